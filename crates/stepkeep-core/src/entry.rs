@@ -1,0 +1,356 @@
+//! What a journal holds. These types are the stored format: add to them, and change nothing.
+
+use std::ops::Not;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AccountId, Change, Data, Decision, EffectId, Failure, Gate, GateId, Graph, Recording, ScopeId, Secrets, Spend,
+    Timestamp, Usage, VisitId,
+};
+
+/// Recorded with each run. A process leaves a run of a later version alone.
+pub const JOURNAL_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// Counts from 1, without gaps.
+    pub seq: u64,
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub entry: Entry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Entry {
+    RunStarted(Arc<Start>),
+    /// A process took the run over from one that died.
+    RunRecovered,
+    /// The run, or a child run, starts nothing new and will end this way.
+    RunStopping {
+        #[serde(default, skip_serializing_if = "ScopeId::is_root")]
+        scope: ScopeId,
+        ending: Ending,
+    },
+    RunCompleted {
+        output: Data,
+    },
+    RunFailed {
+        error: Failure,
+    },
+    RunCancelled {
+        by: String,
+    },
+    /// A failed run goes on, and makes the calls that failed it again.
+    RunResumed,
+    ChildStarted(Child),
+
+    VisitStarted {
+        visit: VisitId,
+        #[serde(default, skip_serializing_if = "ScopeId::is_root")]
+        scope: ScopeId,
+        step: String,
+    },
+    VisitFinished {
+        visit: VisitId,
+        #[serde(flatten)]
+        outcome: Outcome,
+    },
+    /// One part of it has failed, and it will fail once its other calls are settled.
+    VisitStopping {
+        visit: VisitId,
+        error: Failure,
+    },
+    VisitFailed {
+        visit: VisitId,
+        error: Failure,
+    },
+    /// It lost a `first` join.
+    VisitWithdrawn {
+        visit: VisitId,
+    },
+    /// A part of a visit makes a new attempt.
+    VisitRetried {
+        visit: VisitId,
+        part: String,
+        error: Failure,
+    },
+
+    EffectRequested {
+        #[serde(flatten)]
+        id: EffectId,
+        #[serde(flatten)]
+        purpose: Purpose,
+        request: Data,
+    },
+    /// A hook changed the request.
+    EffectRewritten {
+        #[serde(flatten)]
+        id: EffectId,
+        request: Data,
+    },
+    /// The intent to send. It is durable before each try.
+    EffectStarted {
+        #[serde(flatten)]
+        id: EffectId,
+        #[serde(default, skip_serializing_if = "Spend::is_zero")]
+        reserved: Spend,
+        /// Those charged besides the run's own.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        accounts: Vec<AccountId>,
+    },
+    /// A try definitely failed, and another follows `at` this time.
+    EffectRetried {
+        #[serde(flatten)]
+        id: EffectId,
+        error: Failure,
+        at: Timestamp,
+    },
+    EffectFinished {
+        #[serde(flatten)]
+        id: EffectId,
+        output: Data,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+        /// Taken from the run that this one was forked from.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        reused: bool,
+    },
+    EffectFailed {
+        #[serde(flatten)]
+        id: EffectId,
+        error: Failure,
+        #[serde(default, skip_serializing_if = "Not::not")]
+        reused: bool,
+    },
+
+    GateOpened {
+        gate: Gate,
+    },
+    GateDecided {
+        gate: GateId,
+        #[serde(flatten)]
+        decision: Decision,
+        by: String,
+        at: Timestamp,
+    },
+    GateWithdrawn {
+        gate: GateId,
+    },
+    SignalReceived {
+        event: String,
+        value: Data,
+        by: String,
+        at: Timestamp,
+    },
+    Warning {
+        message: String,
+    },
+}
+
+/// All that a run begins with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Start {
+    pub version: u32,
+    pub id: String,
+    pub flow: String,
+    pub input: Data,
+    pub settings: Settings,
+    /// The random value that idempotency keys derive from.
+    pub nonce: String,
+    pub state: Data,
+    pub graph: Arc<Graph>,
+    /// What the front end needs to rebuild the flow. The engine does not look inside.
+    pub definition: Data,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub past: Option<Past>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub mode: Mode,
+    /// Replaces every agent's model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// For agents that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    ReadOnly,
+    #[default]
+    Ask,
+    Auto,
+}
+
+/// The earlier run that a fork or a replay takes results from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Past {
+    pub run: String,
+    /// This step, and all after it, take nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+    pub recording: Recording,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Child {
+    pub scope: ScopeId,
+    /// The parent's effect that ends with this child's result. Its request is the child's input.
+    #[serde(flatten)]
+    pub parent: EffectId,
+    pub state: Data,
+    pub graph: Arc<Graph>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub accounts: Vec<AccountId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Halted(Data),
+    Failed(Failure),
+    Cancelled { by: String },
+}
+
+/// How a visit ended, already evaluated.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub output: Data,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub patch: Vec<Change>,
+    /// With none, the step emits its own name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<Next>,
+    /// The `state` listeners whose condition the patch turned true.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wakes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Next {
+    Goto(Vec<String>),
+    Emit(Vec<String>),
+    Halt(Data),
+    Fail(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EffectKind {
+    Model,
+    Tool,
+    Question,
+    Event,
+    Timer,
+    /// A timer that, when it fires, stops the part of the visit that it lies in.
+    Timeout,
+    Child,
+}
+
+/// What an effect does to the world.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    #[default]
+    Read,
+    Write,
+    Destructive,
+}
+
+impl Effect {
+    pub fn is_read(&self) -> bool {
+        *self == Self::Read
+    }
+}
+
+/// The facts about an effect that never change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Purpose {
+    pub kind: EffectKind,
+    /// The model, tool, event or flow.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// A digest of the whole request as first made. A model call's `request` is only what is new.
+    pub hash: String,
+    #[serde(default, skip_serializing_if = "Effect::is_read")]
+    pub effect: Effect,
+    /// Not idempotent: with no answer, it is in doubt.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub once: bool,
+    /// The index under `for_each`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub item: Option<usize>,
+}
+
+impl Entry {
+    /// Replaces credentials in all that came from outside the engine.
+    pub fn redact(&mut self, secrets: &Secrets) {
+        match self {
+            Self::RunStarted(start) => {
+                let start = Arc::make_mut(start);
+                [&mut start.input, &mut start.state, &mut start.definition].into_iter().for_each(|d| secrets.redact(d));
+            }
+            Self::ChildStarted(Child { state: data, .. })
+            | Self::RunCompleted { output: data }
+            | Self::RunStopping { ending: Ending::Halted(data), .. }
+            | Self::EffectRequested { request: data, .. }
+            | Self::EffectRewritten { request: data, .. }
+            | Self::EffectFinished { output: data, .. }
+            | Self::SignalReceived { value: data, .. } => secrets.redact(data),
+            Self::RunFailed { error }
+            | Self::RunStopping { ending: Ending::Failed(error), .. }
+            | Self::VisitStopping { error, .. }
+            | Self::VisitFailed { error, .. }
+            | Self::VisitRetried { error, .. }
+            | Self::EffectRetried { error, .. }
+            | Self::EffectFailed { error, .. } => secrets.redact_text(&mut error.message),
+            Self::VisitFinished { outcome, .. } => outcome.redact(secrets),
+            Self::GateOpened { gate } => secrets.redact_text(&mut gate.question.prompt),
+            Self::GateDecided { decision, .. } => decision.redact(secrets),
+            Self::Warning { message } => secrets.redact_text(message),
+            Self::RunRecovered
+            | Self::RunStopping { ending: Ending::Cancelled { .. }, .. }
+            | Self::RunCancelled { .. }
+            | Self::RunResumed
+            | Self::VisitStarted { .. }
+            | Self::VisitWithdrawn { .. }
+            | Self::EffectStarted { .. }
+            | Self::GateWithdrawn { .. } => {}
+        }
+    }
+}
+
+impl Outcome {
+    fn redact(&mut self, secrets: &Secrets) {
+        secrets.redact(&mut self.output);
+        self.patch.iter_mut().for_each(|change| secrets.redact(&mut change.value));
+        match &mut self.next {
+            Some(Next::Halt(output)) => secrets.redact(output),
+            Some(Next::Fail(message)) => secrets.redact_text(message),
+            _ => {}
+        }
+    }
+}
+
+impl Decision {
+    pub fn redact(&mut self, secrets: &Secrets) {
+        match self {
+            Self::Approve { args: Some(data) } | Self::Answer { value: data } => secrets.redact(data),
+            Self::Reject { reason: Some(reason) } => secrets.redact_text(reason),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Why an effect, a visit or a run failed.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Model,
+    Tool,
+    Timeout,
+    /// A hook, such as the permission mode, did not allow it.
+    Denied,
+    /// A person turned it down.
+    Rejected,
+    Expression,
+    /// A value does not fit its schema.
+    Schema,
+    /// A patch would lose another visit's update, or does not fit the state.
+    Patch,
+    /// A limit was reached.
+    Limit,
+    /// A join was left half met.
+    Join,
+    /// The flow said `fail`.
+    Fail,
+    /// The code asked for something other than what the journal holds.
+    Changed,
+    /// The code panicked, or kept killing its process.
+    Crash,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+    /// The HTTP status, or a command's exit status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u16>,
+    /// Keys of the visit's effects that a new try must make again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), step: None, status: None, causes: Vec::new() }
+    }
+
+    pub fn with_status(self, status: Option<u16>) -> Self {
+        Self { status, ..self }
+    }
+
+    pub fn at_step(self, step: &str) -> Self {
+        Self { step: Some(step.into()), ..self }
+    }
+
+    pub fn caused_by(self, key: impl Into<String>) -> Self {
+        Self { causes: vec![key.into()], ..self }
+    }
+
+    /// The object that users see in `error` and that `on_error` receives.
+    pub fn to_value(&self) -> Value {
+        let mut value = json!({"step": self.step, "kind": self.kind, "message": self.message});
+        if let Some(status) = self.status {
+            value["status"] = status.into();
+        }
+        value
+    }
+}

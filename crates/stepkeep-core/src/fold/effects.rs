@@ -1,0 +1,243 @@
+//! The life of an effect, and what it is charged.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Misfit, Run};
+use crate::{
+    AccountId, Data, Decision, EffectId, EffectKind, Failure, GateId, GateKind, Purpose, ScopeId, Spend, Timestamp, Usage,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Progress {
+    Requested,
+    /// Sent, or about to be, with no answer recorded.
+    Started,
+    /// The last try failed, and the next is due at this time.
+    Retrying(Timestamp),
+    Done(Result<Data, Failure>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EffectState {
+    pub purpose: Purpose,
+    /// As it will be sent, after any rewrite.
+    pub request: Data,
+    pub rewritten: bool,
+    pub requested: Timestamp,
+    /// The position of its request in the journal.
+    pub seq: u64,
+    pub progress: Progress,
+    /// Tries that definitely failed.
+    pub failures: u32,
+    /// Its open gate.
+    pub gate: Option<GateId>,
+    /// The decision at its last gate, until a try uses it up.
+    pub decision: Option<Decision>,
+    pub child: Option<ScopeId>,
+    /// See [`RecordedEffect::decided`](crate::RecordedEffect::decided).
+    pub decided: bool,
+    /// A write has succeeded here, or in this child run.
+    pub wrote: bool,
+    pub(super) recorded: Option<usize>,
+    pub(super) reserved: Option<(Spend, Vec<AccountId>)>,
+}
+
+impl EffectState {
+    /// When a timer or a timeout fires.
+    pub fn due(&self) -> Option<Timestamp> {
+        match self.request.get("millis") {
+            Some(millis) => Some(self.requested.plus(Duration::from_millis(millis.as_u64()?))),
+            None => self.request.get("until")?.as_str()?.parse().ok(),
+        }
+    }
+    pub(super) fn rewrite(&mut self, request: Data) {
+        self.request = request;
+        self.rewritten = true;
+    }
+
+    pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision) {
+        self.decision = Some(decision.clone());
+        self.decided = match decision {
+            Decision::Approve { .. } => gate == GateKind::Question,
+            // What a person says of a call that was made is that call's result.
+            Decision::Answer { .. } => !matches!(gate, GateKind::InDoubt | GateKind::Tool),
+            Decision::Reject { .. } | Decision::Expire => true,
+        };
+        if let Decision::Approve { args: Some(args) } = decision {
+            self.rewrite(args.clone());
+        }
+    }
+}
+
+/// A call that may or may not have happened.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InDoubt {
+    pub step: String,
+    pub tool: String,
+    pub arguments: Data,
+}
+
+/// What has been counted against one budget.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Account {
+    pub visits: u64,
+    pub model_calls: u64,
+    pub spent: Spend,
+    /// Held for calls that have not answered.
+    pub reserved: Spend,
+    /// For each limit, how often a person has granted as much again.
+    pub grants: BTreeMap<String, u64>,
+    pub gate: Option<GateId>,
+}
+
+impl Account {
+    pub(super) fn count_visit(&mut self) -> u64 {
+        self.visits += 1;
+        self.visits
+    }
+}
+
+impl Run {
+    /// The calls that are not idempotent and have no answer, those still in flight included.
+    pub fn unanswered(&self) -> impl Iterator<Item = (EffectId, &InDoubt)> {
+        self.unanswered.iter().flat_map(|(visit, calls)| calls.iter().map(|(key, c)| (EffectId::new(*visit, key), c)))
+    }
+
+    pub(super) fn request_effect(
+        &mut self,
+        id: &EffectId,
+        purpose: &Purpose,
+        request: &Data,
+        now: Timestamp,
+    ) -> Result<(), Misfit> {
+        if self.effect(id).is_some() {
+            return Err(Misfit(format!("{id:?} was requested before")));
+        }
+        let mut effect = EffectState {
+            purpose: purpose.clone(),
+            request: request.clone(),
+            rewritten: false,
+            requested: now,
+            seq: self.seq,
+            progress: Progress::Requested,
+            failures: 0,
+            gate: None,
+            decision: None,
+            child: None,
+            decided: false,
+            wrote: false,
+            recorded: None,
+            reserved: None,
+        };
+        if self.start.past.is_some() && purpose.is_recorded() {
+            let place = self.place(id.visit);
+            effect.recorded = self.unmatched.take_effect(&place, purpose);
+        }
+        if purpose.kind == EffectKind::Event
+            && let Some(value) = self.signals.get_mut(&purpose.name).and_then(|early| early.pop_front())
+        {
+            effect.decide(GateKind::Event, &Decision::Answer { value });
+        }
+        self.visit_mut(id.visit)?.effects.insert(id.key.clone(), effect);
+        Ok(())
+    }
+
+    pub(super) fn start_effect(&mut self, id: &EffectId, reserve: Spend, accounts: &[AccountId]) -> Result<(), Misfit> {
+        let step = self.place(id.visit).to_string();
+        if self.effect_mut(id)?.progress == Progress::Started {
+            // A try whose answer was lost is charged in full, and this one is a call of its own.
+            self.charge(id, None);
+        }
+        let effect = self.effect_mut(id)?;
+        let before = std::mem::replace(&mut effect.progress, Progress::Started);
+        effect.decision = None;
+        let (kind, once) = (effect.purpose.kind, effect.purpose.once);
+        let call = InDoubt { step, tool: effect.purpose.name.clone(), arguments: effect.request.clone() };
+        if kind == EffectKind::Model && effect.reserved.is_none() {
+            let accounts: Vec<_> = accounts.iter().cloned().chain([AccountId::default()]).collect();
+            effect.reserved = Some((reserve, accounts.clone()));
+            for account in accounts {
+                let account = self.accounts.entry(account).or_default();
+                account.model_calls += 1;
+                account.reserved += reserve;
+            }
+        } else if before == Progress::Requested {
+            self.tool_calls += 1;
+        }
+        if once {
+            self.unanswered.entry(id.visit).or_default().insert(id.key.clone(), call);
+        }
+        Ok(())
+    }
+
+    pub(super) fn retry_effect(&mut self, id: &EffectId, at: Timestamp) -> Result<(), Misfit> {
+        let effect = self.effect_mut(id)?;
+        effect.progress = Progress::Retrying(at);
+        effect.failures += 1;
+        self.mark_answered(id);
+        Ok(())
+    }
+
+    pub(super) fn end_effect(
+        &mut self,
+        id: &EffectId,
+        result: Result<Data, Failure>,
+        usage: Option<Usage>,
+        reused: bool,
+    ) -> Result<(), Misfit> {
+        let was_decided = self.recorded(id).is_some_and(|recorded| reused && recorded.decided);
+        let effect = self.effect_mut(id)?;
+        let (kind, succeeded) = (effect.purpose.kind, result.is_ok());
+        let answered_by_caller = kind == EffectKind::Tool && effect.progress == Progress::Requested && !reused;
+        let wrote = succeeded && !effect.purpose.effect.is_read();
+        let finished_child = effect.child.filter(|_| succeeded);
+        effect.progress = Progress::Done(result);
+        effect.decided |= was_decided;
+        self.crashes = 0;
+        self.tool_calls += u64::from(answered_by_caller && succeeded);
+        self.mark_answered(id);
+        // An answer that reports no usage is charged its estimate.
+        self.charge(id, usage.map(Spend::from).or((!succeeded).then(Spend::default)));
+        if let Some(usage) = usage {
+            self.usage = Some(self.usage.map_or(usage, |total| total + usage));
+        }
+        if wrote {
+            let parents: Vec<_> = self.parents(id.visit).cloned().collect();
+            for id in parents.iter().chain([id]) {
+                self.effect_mut(id)?.wrote = true;
+            }
+        }
+        if !reused && kind != EffectKind::Child {
+            self.mark_live(id.visit);
+        }
+        if kind == EffectKind::Timeout {
+            self.visit_mut(id.visit)?.stopped.insert(id.part().into());
+        }
+        if let Some(child) = finished_child {
+            self.drop_scope(child);
+        }
+        Ok(())
+    }
+
+    /// Turns an effect's reservation into spending: what it `used`, or else all of it.
+    pub(super) fn charge(&mut self, id: &EffectId, used: Option<Spend>) {
+        let Some((reserved, accounts)) = self.effect_mut(id).ok().and_then(|e| e.reserved.take()) else { return };
+        for account in accounts {
+            let account = self.accounts.entry(account).or_default();
+            account.reserved.release(reserved);
+            account.spent += used.unwrap_or(reserved);
+        }
+    }
+
+    fn mark_answered(&mut self, id: &EffectId) {
+        if let Some(calls) = self.unanswered.get_mut(&id.visit) {
+            calls.remove(&id.key);
+            if calls.is_empty() {
+                self.unanswered.remove(&id.visit);
+            }
+        }
+    }
+}

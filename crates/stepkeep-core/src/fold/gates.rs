@@ -1,0 +1,85 @@
+//! Open gates, and signals that wait for one.
+
+use super::{Misfit, Run};
+use crate::{Data, Decision, Ending, Failure, FailureKind, Gate, GateId, GateKind, Timestamp};
+
+impl Run {
+    /// The gates that can be decided now.
+    pub fn gates(&self) -> impl Iterator<Item = &Gate> {
+        self.gates.values().filter(|gate| self.ended.is_none() && !self.is_stale(gate))
+    }
+
+    pub fn gate(&self, id: GateId) -> Option<&Gate> {
+        self.gates.get(&id)
+    }
+
+    /// The gates whose work has been stopped. One for a call in doubt never is.
+    pub fn stale_gates(&self) -> impl Iterator<Item = GateId> {
+        self.gates.values().filter(|gate| self.is_stale(gate)).map(|gate| gate.id)
+    }
+
+    /// The events that were signalled and that no step has waited for.
+    pub fn unheard_signals(&self) -> impl Iterator<Item = &str> {
+        self.signals.iter().filter(|(_, values)| !values.is_empty()).map(|(event, _)| event.as_str())
+    }
+
+    fn is_stale(&self, gate: &Gate) -> bool {
+        match &gate.effect {
+            _ if gate.question.kind == GateKind::InDoubt => false,
+            Some(id) => self.is_stopped(id) || self.effect(id).is_none_or(|effect| effect.gate != Some(gate.id)),
+            None => self.scope_is_stopped(gate.scope),
+        }
+    }
+
+    pub(super) fn open_gate(&mut self, gate: &Gate) -> Result<(), Misfit> {
+        if let Some(id) = &gate.effect {
+            self.effect_mut(id)?.gate = Some(gate.id);
+        }
+        if let Some((account, _)) = &gate.limit {
+            self.accounts.entry(account.clone()).or_default().gate = Some(gate.id);
+        }
+        self.last_gate = self.last_gate.max(gate.id.0);
+        self.gates.insert(gate.id, gate.clone());
+        Ok(())
+    }
+
+    /// Returns the gate, unless its effect has been forgotten since it opened.
+    pub(super) fn close_gate(&mut self, id: GateId) -> Option<Gate> {
+        let gate = self.gates.remove(&id)?;
+        match (&gate.effect, &gate.limit) {
+            (Some(effect), _) => self.effect_mut(effect).ok()?.gate.take_if(|open| *open == id),
+            (_, Some((account, _))) => self.accounts.get_mut(account)?.gate.take_if(|open| *open == id),
+            (None, None) => None,
+        }?;
+        Some(gate)
+    }
+
+    /// A decision can cross the withdrawal of its gate. It is then on record, and changes nothing.
+    pub(super) fn decide_gate(&mut self, id: GateId, decision: &Decision, by: &str) {
+        let Some(gate) = self.close_gate(id) else { return };
+        if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
+            effect.decide(gate.question.kind, decision);
+        }
+        let Some((account, limit)) = gate.limit else { return };
+        if let Decision::Reject { reason } = decision {
+            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let message = format!("{by} refused to go past the `{limit}` limit{reason}");
+            self.stop_scope(gate.scope, Ending::Failed(Failure::new(FailureKind::Limit, message).at_step(&gate.step)));
+        } else {
+            *self.accounts.entry(account).or_default().grants.entry(limit).or_default() += 1;
+        }
+    }
+
+    /// One signal ends one wait, the oldest, so it does not matter which of the two came first.
+    pub(super) fn receive_signal(&mut self, event: &str, value: &Data, sent: Timestamp) {
+        let waiting = self.gates().find(|gate| {
+            gate.question.kind == GateKind::Event
+                && gate.question.deadline.is_none_or(|deadline| sent < deadline)
+                && gate.effect.as_ref().and_then(|id| self.effect(id)).is_some_and(|e| e.purpose.name == event)
+        });
+        match waiting.map(|gate| gate.id) {
+            Some(gate) => self.decide_gate(gate, &Decision::Answer { value: value.clone() }, ""),
+            None => self.signals.entry(event.into()).or_default().push_back(value.clone()),
+        }
+    }
+}

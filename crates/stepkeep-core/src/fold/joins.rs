@@ -1,0 +1,162 @@
+//! When a listening step fires.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Lineage, Scope, Trigger, Visit};
+use crate::{Data, Listen, VisitId};
+
+/// What has reached an `all` or `settled` join since it last fired.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Round {
+    arrivals: BTreeMap<String, Data>,
+    lineage: Lineage,
+}
+
+/// A `first` join that an emission has just fired.
+pub(super) struct Race {
+    join: usize,
+    winner: usize,
+}
+
+impl Scope {
+    pub(super) fn trigger(&mut self, step: usize, last: Data, lineage: &Lineage) {
+        if lineage.lost.iter().all(|(_, loser)| *loser != step) {
+            let mut lineage = lineage.clone();
+            lineage.lost.retain(|(join, _)| *join != step);
+            self.triggers.push_back(Trigger { step, last, lineage });
+        }
+    }
+
+    /// Tells the listeners of `labels`, and returns the races that `step` won by it.
+    pub(super) fn emit(&mut self, step: usize, labels: &[String], output: &Data, lineage: &Lineage) -> Vec<Race> {
+        let graph = self.graph.clone();
+        let mut races = Vec::<Race>::new();
+        for label in labels {
+            for &listener in graph.listeners(label) {
+                match &graph.steps()[listener].listen {
+                    Some(Listen::All(wanted)) => {
+                        if self.arrive(listener, label, output, lineage, wanted) {
+                            self.fire(listener);
+                        }
+                    }
+                    Some(Listen::Settled(wanted)) => drop(self.arrive(listener, label, output, lineage, wanted)),
+                    Some(Listen::First(_)) if races.iter().any(|race| race.join == listener) => {}
+                    Some(Listen::First(_)) => {
+                        self.trigger(listener, output.clone(), lineage);
+                        races.push(Race { join: listener, winner: step });
+                    }
+                    _ => self.trigger(listener, output.clone(), lineage),
+                }
+            }
+        }
+        races
+    }
+
+    /// A step that failed into its `on_error` has arrived, as far as `settled` is concerned.
+    pub(super) fn settle_with_error(&mut self, step: &str, error: &Data, lineage: &Lineage) {
+        let graph = self.graph.clone();
+        for &listener in graph.listeners(step) {
+            if let Some(Listen::Settled(wanted)) = &graph.steps()[listener].listen {
+                self.arrive(listener, step, error, lineage, wanted);
+            }
+        }
+    }
+
+    /// Returns whether all that is `wanted` has now arrived.
+    fn arrive(&mut self, join: usize, label: &str, output: &Data, lineage: &Lineage, wanted: &[String]) -> bool {
+        let round = self.rounds.entry(join).or_default();
+        round.arrivals.insert(label.into(), output.clone());
+        round.lineage.merge(lineage);
+        wanted.iter().all(|label| round.arrivals.contains_key(label))
+    }
+
+    fn fire(&mut self, join: usize) {
+        let Some(round) = self.rounds.remove(&join) else { return };
+        let arrived = self.labels(join).iter().filter_map(|label| Some((label, round.arrivals.get(label)?)));
+        let last: Value = arrived.map(|(label, output)| (label.clone(), Value::clone(output))).collect();
+        self.trigger(join, Arc::new(last), &round.lineage);
+    }
+
+    /// Withdraws the losers' visits, and keeps branches that are still on their way from starting one.
+    pub(super) fn end_race(&mut self, race: &Race, visits: &mut BTreeMap<VisitId, Visit>) {
+        let graph = self.graph.clone();
+        let labels = self.labels(race.join);
+        let losers: BTreeSet<_> = (0..graph.steps().len())
+            .filter(|&step| step != race.winner && step != race.join)
+            .filter(|&step| graph.steps()[step].emits().any(|label| labels.contains(label)))
+            .collect();
+        // A branch that can also lead to the winner is the start of a later race.
+        let mark = |step: usize, lineage: &mut Lineage| {
+            let ahead = graph.reach([step], Some(race.join), |_, _| true);
+            if !ahead.contains(&race.winner) {
+                lineage.lost.extend(losers.intersection(&ahead).map(|&loser| (race.join, loser)));
+            }
+        };
+        self.triggers.retain(|trigger| !losers.contains(&trigger.step));
+        self.triggers.iter_mut().for_each(|trigger| mark(trigger.step, &mut trigger.lineage));
+        self.rounds.retain(|join, _| !losers.contains(join));
+        self.rounds.iter_mut().for_each(|(join, round)| mark(*join, &mut round.lineage));
+        for (id, step) in &self.visits {
+            let Some(visit) = visits.get_mut(id) else { continue };
+            visit.withdrawn |= losers.contains(step);
+            mark(*step, &mut visit.lineage);
+        }
+    }
+
+    /// Fires each `settled` join that nothing more can reach.
+    pub(super) fn fire_settled(&mut self) {
+        let waiting: Vec<_> = self.rounds.keys().copied().filter(|&join| self.is_settled_join(join)).collect();
+        for &join in &waiting {
+            if !self.can_hear_more(join, true) {
+                self.fire(join);
+            }
+        }
+        // Joins in one loop can each wait for the other. With nothing else left, the earliest goes.
+        if !waiting.is_empty() && self.visits.is_empty() && self.triggers.is_empty() {
+            let order = self.graph.in_flow_order().into_iter();
+            let mut stuck = order.filter(|join| waiting.contains(join) && !self.can_hear_more(*join, false));
+            if let Some(join) = stuck.next() {
+                self.fire(join);
+            }
+        }
+    }
+
+    fn can_hear_more(&self, join: usize, from_other_settled: bool) -> bool {
+        let arrived = |join, label: &str| self.rounds.get(&join).is_some_and(|r| r.arrivals.contains_key(label));
+        let (settled, all): (Vec<_>, Vec<_>) = self.rounds.keys().partition(|&&step| self.is_settled_join(step));
+        let active: Vec<_> = self.visits.values().copied().chain(self.triggers.iter().map(|t| t.step)).collect();
+        // A half-met `all` that only this join can complete lies behind it. One that nothing can
+        // complete holds it back, so that it does not fire on a part of its input.
+        let eventually = self.graph.reach(active.iter().chain(&settled).copied(), None, arrived);
+        let dead = all.into_iter().filter(|step| !eventually.contains(step));
+        let sources = active.iter().copied().chain(dead).chain(settled.into_iter().filter(|_| from_other_settled));
+        let labels = self.labels(join);
+        self.graph.reach(sources, Some(join), arrived).into_iter().any(|step| {
+            let step = &self.graph.steps()[step];
+            step.emits().chain(step.on_error.is_some().then_some(&step.name)).any(|label| labels.contains(label))
+        })
+    }
+
+    /// Each join that has heard something but not fired, with the labels that it has not heard.
+    /// `all` joins come first, since they are what holds the others back.
+    pub fn half_met(&self) -> impl Iterator<Item = (&str, Vec<&str>)> {
+        let mut rounds: Vec<_> = self.rounds.iter().collect();
+        rounds.sort_by_key(|(join, _)| self.is_settled_join(**join));
+        rounds.into_iter().map(|(&join, round)| {
+            let missing = self.labels(join).iter().filter(|label| !round.arrivals.contains_key(*label));
+            (self.graph.steps()[join].name.as_str(), missing.map(String::as_str).collect())
+        })
+    }
+
+    fn is_settled_join(&self, step: usize) -> bool {
+        matches!(self.graph.steps()[step].listen, Some(Listen::Settled(_)))
+    }
+
+    fn labels(&self, step: usize) -> &[String] {
+        self.graph.steps()[step].listen.as_ref().map_or(&[], Listen::labels)
+    }
+}

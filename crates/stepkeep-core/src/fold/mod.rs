@@ -1,0 +1,285 @@
+//! The fold: a [`Run`] is all that its journal's records add up to.
+//!
+//! It keeps only what the future depends on. A finished visit and its effects are forgotten, so a
+//! run's memory follows its state and its open work, not its length.
+
+mod effects;
+mod gates;
+mod joins;
+mod scope;
+mod stops;
+mod visits;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::effects::{Account, EffectState, InDoubt, Progress};
+pub use self::scope::{Conclusion, Lineage, Scope, Trigger, View};
+pub use self::visits::Visit;
+use crate::recording::Unmatched;
+use crate::{
+    AccountId, Data, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record, RecordedEffect, ScopeId,
+    Start, Timestamp, Usage, VisitId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Queued,
+    Running,
+    Waiting,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub const ALL: [Self; 6] =
+        [Self::Queued, Self::Running, Self::Waiting, Self::Completed, Self::Failed, Self::Cancelled];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Completed => "completed",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|status| status.name() == name)
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
+    }
+}
+
+/// The records are not a journal that this version can follow.
+#[derive(Debug, thiserror::Error)]
+pub enum Corrupt {
+    #[error("the journal does not begin with the start of a run")]
+    NoStart,
+    #[error("the run has journal format {0}, and this version reads up to {JOURNAL_VERSION}; upgrade Stepkeep")]
+    Newer(u32),
+    #[error("journal entry {seq} does not follow from those before it: {reason}")]
+    Entry { seq: u64, reason: String },
+}
+
+/// What is wrong with an entry, before its position is added.
+struct Misfit(String);
+
+fn unknown(what: impl std::fmt::Debug) -> Misfit {
+    Misfit(format!("it names {what:?}, which is not open"))
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    start: Arc<Start>,
+    seq: u64,
+    ended: Option<Ending>,
+    scopes: BTreeMap<ScopeId, Scope>,
+    /// The scopes that have a trigger waiting.
+    ready: BTreeSet<ScopeId>,
+    visits: BTreeMap<VisitId, Visit>,
+    gates: BTreeMap<GateId, Gate>,
+    /// Calls that are not idempotent, were started and have no answer.
+    unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
+    signals: BTreeMap<String, VecDeque<Data>>,
+    accounts: BTreeMap<AccountId, Account>,
+    tool_calls: u64,
+    usage: Option<Usage>,
+    warnings: Vec<String>,
+    /// Owners that have died since the run last made progress.
+    crashes: u32,
+    last_visit: u64,
+    last_scope: u64,
+    last_gate: u32,
+    unmatched: Unmatched,
+}
+
+impl Run {
+    pub fn begin(first: &Record) -> Result<Self, Corrupt> {
+        let Entry::RunStarted(start) = &first.entry else { return Err(Corrupt::NoStart) };
+        if start.version > JOURNAL_VERSION {
+            return Err(Corrupt::Newer(start.version));
+        }
+        let root = Scope::new(start.graph.clone(), start.input.clone(), &start.state, Lineage::default());
+        Ok(Self {
+            start: start.clone(),
+            seq: first.seq,
+            ended: None,
+            visits: [(VisitId::RUN, Visit::of_run(root.view.clone(), first.time))].into(),
+            scopes: [(ScopeId::ROOT, root)].into(),
+            ready: [ScopeId::ROOT].into(),
+            gates: BTreeMap::new(),
+            unanswered: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            accounts: BTreeMap::new(),
+            tool_calls: 0,
+            usage: None,
+            warnings: Vec::new(),
+            crashes: 0,
+            last_visit: 0,
+            last_scope: 0,
+            last_gate: 0,
+            unmatched: start.past.as_ref().map(|past| Unmatched::new(&past.recording)).unwrap_or_default(),
+        })
+    }
+
+    pub fn of(records: &[Record]) -> Result<Self, Corrupt> {
+        let (first, rest) = records.split_first().ok_or(Corrupt::NoStart)?;
+        let mut run = Self::begin(first)?;
+        rest.iter().try_for_each(|record| run.apply(record))?;
+        Ok(run)
+    }
+
+    pub fn apply(&mut self, record: &Record) -> Result<(), Corrupt> {
+        let corrupt = |Misfit(reason)| Corrupt::Entry { seq: record.seq, reason };
+        if record.seq.checked_sub(1) != Some(self.seq) {
+            return Err(corrupt(Misfit(format!("the one before it is {}", self.seq))));
+        }
+        self.seq = record.seq;
+        self.apply_entry(&record.entry, record.time).map_err(corrupt)
+    }
+
+    fn apply_entry(&mut self, entry: &Entry, time: Timestamp) -> Result<(), Misfit> {
+        match entry {
+            Entry::RunStarted(_) => return Err(Misfit("the run has already started".into())),
+            Entry::RunRecovered => self.crashes += 1,
+            Entry::RunStopping { scope, ending } => self.stop_scope(*scope, ending.clone()),
+            Entry::RunCompleted { output } => self.ended = Some(Ending::Halted(output.clone())),
+            Entry::RunFailed { error } => self.ended = Some(Ending::Failed(error.clone())),
+            Entry::RunCancelled { by } => self.ended = Some(Ending::Cancelled { by: by.clone() }),
+            Entry::RunResumed => self.revive(),
+            Entry::ChildStarted(child) => self.start_child(child)?,
+            Entry::VisitStarted { visit, scope, step } => self.start_visit(*visit, *scope, step, time)?,
+            Entry::VisitFinished { visit, outcome } => self.finish_visit(*visit, outcome)?,
+            Entry::VisitStopping { visit, error } => drop(self.stop_visit(*visit, error)?),
+            Entry::VisitFailed { visit, error } => self.fail_visit(*visit, error)?,
+            Entry::VisitWithdrawn { visit } => self.withdraw_visit(*visit)?,
+            Entry::VisitRetried { visit, part, error } => self.retry_visit(*visit, part, error)?,
+            Entry::EffectRequested { id, purpose, request } => self.request_effect(id, purpose, request, time)?,
+            Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
+            Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts)?,
+            Entry::EffectRetried { id, at, .. } => self.retry_effect(id, *at)?,
+            Entry::EffectFinished { id, output, usage, reused } => {
+                self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
+            }
+            Entry::EffectFailed { id, error, reused } => self.end_effect(id, Err(error.clone()), None, *reused)?,
+            Entry::GateOpened { gate } => self.open_gate(gate)?,
+            Entry::GateDecided { gate, decision, by, .. } => self.decide_gate(*gate, decision, by),
+            Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),
+            Entry::SignalReceived { event, value, at, .. } => self.receive_signal(event, value, *at),
+            Entry::Warning { message } => self.warnings.push(message.clone()),
+        }
+        Ok(())
+    }
+
+    pub fn start(&self) -> &Arc<Start> {
+        &self.start
+    }
+
+    /// The position of the last record applied.
+    pub fn seq(&self) -> u64 {
+        self.seq
+    }
+
+    pub fn ended(&self) -> Option<&Ending> {
+        self.ended.as_ref()
+    }
+
+    pub fn scope(&self, id: ScopeId) -> Option<&Scope> {
+        self.scopes.get(&id)
+    }
+
+    pub fn scopes(&self) -> impl Iterator<Item = (ScopeId, &Scope)> {
+        self.scopes.iter().map(|(id, scope)| (*id, scope))
+    }
+
+    pub fn root(&self) -> &Scope {
+        &self.scopes[&ScopeId::ROOT]
+    }
+
+    pub fn visit(&self, id: VisitId) -> Option<&Visit> {
+        self.visits.get(&id)
+    }
+
+    pub fn effect(&self, id: &EffectId) -> Option<&EffectState> {
+        self.visits.get(&id.visit)?.effects.get(&id.key)
+    }
+
+    pub fn place(&self, visit: VisitId) -> Place {
+        let visit = self.visits.get(&visit);
+        let path = visit.and_then(|visit| self.scopes.get(&visit.scope)).map(|scope| scope.path.clone());
+        Place { path: path.unwrap_or_default(), step: visit.map(|visit| visit.step.clone()).unwrap_or_default() }
+    }
+
+    /// The next step to visit in each scope that has one and is not stopped.
+    pub fn ready(&self) -> impl Iterator<Item = (ScopeId, &str)> {
+        self.ready.iter().filter(|id| !self.scope_is_stopped(**id)).filter_map(|id| {
+            let scope = self.scopes.get(id)?;
+            Some((*id, scope.graph.steps()[scope.triggers.front()?.step].name.as_str()))
+        })
+    }
+
+    pub fn next_visit(&self) -> VisitId {
+        VisitId(self.last_visit.saturating_add(1))
+    }
+
+    pub fn next_scope(&self) -> ScopeId {
+        ScopeId(self.last_scope.saturating_add(1))
+    }
+
+    pub fn next_gate(&self) -> GateId {
+        GateId(self.last_gate.saturating_add(1))
+    }
+
+    pub fn account(&self, id: &AccountId) -> Account {
+        self.accounts.get(id).cloned().unwrap_or_default()
+    }
+
+    pub fn tool_calls(&self) -> u64 {
+        self.tool_calls
+    }
+
+    /// The total that models have reported.
+    pub fn usage(&self) -> Usage {
+        self.usage.unwrap_or_default()
+    }
+
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub fn crashes(&self) -> u32 {
+        self.crashes
+    }
+
+    /// What the past run did for the effect that this one matched.
+    pub fn recorded(&self, id: &EffectId) -> Option<&RecordedEffect> {
+        self.start.past.as_ref()?.recording.effects.get(self.effect(id)?.recorded?)
+    }
+
+    /// The past run's effects that this one has not asked for.
+    pub fn unmatched(&self) -> Vec<&RecordedEffect> {
+        let effects = self.start.past.as_ref().map_or(&[][..], |past| &past.recording.effects);
+        self.unmatched.effects().into_iter().filter_map(|at| effects.get(at)).collect()
+    }
+
+    fn visit_mut(&mut self, id: VisitId) -> Result<&mut Visit, Misfit> {
+        self.visits.get_mut(&id).ok_or_else(|| unknown(id))
+    }
+
+    fn scope_mut(&mut self, id: ScopeId) -> Result<&mut Scope, Misfit> {
+        self.scopes.get_mut(&id).ok_or_else(|| unknown(id))
+    }
+
+    fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, Misfit> {
+        self.visit_mut(id.visit)?.effects.get_mut(&id.key).ok_or_else(|| unknown(id))
+    }
+}

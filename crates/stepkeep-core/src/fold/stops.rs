@@ -1,0 +1,126 @@
+//! What is stopped, and how a failure is taken back.
+
+use super::{Progress, Run, Visit};
+use crate::{EffectId, EffectKind, Ending, Failure, FailureKind, ScopeId, VisitId};
+
+impl Run {
+    /// The child effects that this visit runs under, innermost first.
+    pub fn parents(&self, visit: VisitId) -> impl Iterator<Item = &EffectId> {
+        let parent = |visit: VisitId| self.scopes.get(&self.visits.get(&visit)?.scope)?.parent.as_ref();
+        std::iter::successors(parent(visit), move |id| parent(id.visit))
+    }
+
+    /// Whether nothing new may start at this key. A part is named by its key with the final slash.
+    pub fn is_stopped(&self, id: &EffectId) -> bool {
+        let Some(visit) = self.visits.get(&id.visit) else { return true };
+        let mut parts = std::iter::once("").chain(id.key.match_indices('/').map(|(at, _)| &id.key[..=at]));
+        visit.withdrawn || visit.failure.is_some() || parts.any(|part| visit.stopped.contains(part)) || self.scope_is_stopped(visit.scope)
+    }
+
+    pub fn scope_is_stopped(&self, id: ScopeId) -> bool {
+        self.ended.is_some()
+            || self.scopes.get(&id).is_none_or(|scope| {
+                scope.ending.is_some() || scope.parent.as_ref().is_some_and(|parent| self.is_stopped(parent))
+            })
+    }
+
+    /// Whether a call that is not idempotent awaits its answer in this part, or in a child run of it.
+    pub fn has_unanswered(&self, visit: VisitId, part: &str) -> bool {
+        let inside = |of: VisitId, key: &str| of == visit && key.starts_with(part);
+        self.unanswered.iter().any(|(of, calls)| {
+            calls.keys().any(|key| inside(*of, key)) || self.parents(*of).any(|id| inside(id.visit, &id.key))
+        })
+    }
+
+    /// Whether `resume` can change anything: `fail` and a half-met join would only happen again.
+    pub fn can_revive(&self) -> bool {
+        let Some(Ending::Failed(failure)) = &self.ended else { return false };
+        match self.root().ending {
+            Some(_) => self.is_revivable(ScopeId::ROOT),
+            None => failure.kind != FailureKind::Join,
+        }
+    }
+
+    fn is_revivable(&self, id: ScopeId) -> bool {
+        let Some(scope) = self.scopes.get(&id) else { return false };
+        let failed_visit = || scope.visits().any(|id| self.visit(id).is_some_and(|visit| visit.failure.is_some()));
+        matches!(&scope.ending, Some(Ending::Failed(failure)) if failure.kind != FailureKind::Fail || failed_visit())
+    }
+
+    /// The first ending holds.
+    pub(super) fn stop_scope(&mut self, id: ScopeId, ending: Ending) {
+        if let Some(scope) = self.scopes.get_mut(&id) {
+            scope.ending.get_or_insert(ending);
+        }
+    }
+
+    pub(super) fn revive(&mut self) {
+        self.ended = None;
+        self.crashes = 0;
+        self.revive_scope(ScopeId::ROOT);
+    }
+
+    fn revive_scope(&mut self, id: ScopeId) {
+        let revivable = self.is_revivable(id);
+        let Some(scope) = self.scopes.get_mut(&id).filter(|_| revivable) else { return };
+        scope.ending = None;
+        for visit in scope.visits().collect::<Vec<_>>() {
+            if let Some(failure) = self.visits.get_mut(&visit).and_then(|visit| visit.failure.take()) {
+                self.go_on_from(visit, &failure);
+            }
+            self.restart_timeouts(visit, "");
+        }
+    }
+
+    /// Forgets the effects that caused a failure, and keeps the rest.
+    pub(super) fn go_on_from(&mut self, visit: VisitId, failure: &Failure) {
+        for key in &failure.causes {
+            match self.effect_mut(&EffectId::new(visit, key)).ok() {
+                Some(effect) if effect.wrote && effect.child.is_none() => {}
+                Some(effect) if effect.child.is_some() => {
+                    effect.progress = Progress::Requested;
+                    effect.child.into_iter().for_each(|child| self.revive_scope(child));
+                }
+                _ => self.forget_effect(visit, key),
+            }
+        }
+    }
+
+    /// Gives a new attempt its full time.
+    pub(super) fn restart_timeouts(&mut self, id: VisitId, part: &str) {
+        let Some(visit) = self.visits.get(&id) else { return };
+        let running = visit.effects_in(part).filter(|(_, effect)| {
+            effect.purpose.kind == EffectKind::Timeout && effect.progress == Progress::Requested
+        });
+        for key in running.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.forget_effect(id, &key);
+        }
+    }
+
+    pub(super) fn forget_effect(&mut self, visit: VisitId, key: &str) {
+        let id = EffectId::new(visit, key);
+        self.charge(&id, None);
+        let Some(visit) = self.visits.get_mut(&visit) else { return };
+        let Some(effect) = visit.effects.remove(key) else { return };
+        if effect.purpose.kind == EffectKind::Timeout {
+            visit.stopped.remove(id.part());
+        }
+        effect.child.into_iter().for_each(|child| self.drop_scope(child));
+    }
+
+    pub(super) fn drop_visit(&mut self, id: VisitId) -> Option<Visit> {
+        let effects = self.visits.get(&id)?.effects.iter();
+        let open = effects.filter(|(_, effect)| effect.child.is_some() || effect.reserved.is_some());
+        for key in open.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.forget_effect(id, &key);
+        }
+        self.visits.remove(&id)
+    }
+
+    pub(super) fn drop_scope(&mut self, id: ScopeId) {
+        self.ready.remove(&id);
+        for visit in self.scopes.remove(&id).iter().flat_map(|scope| scope.visits()) {
+            self.drop_visit(visit);
+        }
+    }
+}

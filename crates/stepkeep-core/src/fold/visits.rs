@@ -1,0 +1,234 @@
+//! The life of a visit: from its trigger to what it sets off.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{EffectState, Lineage, Misfit, Run, Scope, View, unknown};
+use crate::{
+    AccountId, Child, Data, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp, VisitId,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Visit {
+    pub scope: ScopeId,
+    pub step: String,
+    pub began: Timestamp,
+    /// The scope as it was when the visit began.
+    pub view: View,
+    /// The output of the visit that led here.
+    pub last: Data,
+    pub lineage: Lineage,
+    pub effects: BTreeMap<String, EffectState>,
+    /// For each part, the attempts that have failed.
+    pub retries: BTreeMap<String, u32>,
+    /// Which visit this was on each of its scope's accounts, the run's own first.
+    pub ordinals: Vec<u64>,
+    /// It lost a race, and ends once its calls are settled.
+    pub withdrawn: bool,
+    /// It is failing. If that fails its scope it stays open, so that a resume can go on from here.
+    pub failure: Option<Failure>,
+    /// The parts that have timed out.
+    pub(super) stopped: BTreeSet<String>,
+    seq: u64,
+    recorded: Option<usize>,
+}
+
+impl Visit {
+    pub(super) fn of_run(view: View, began: Timestamp) -> Self {
+        Self {
+            scope: ScopeId::ROOT,
+            step: String::new(),
+            began,
+            view,
+            last: Data::default(),
+            lineage: Lineage::default(),
+            effects: BTreeMap::new(),
+            retries: BTreeMap::new(),
+            ordinals: Vec::new(),
+            withdrawn: false,
+            failure: None,
+            stopped: BTreeSet::new(),
+            seq: 0,
+            recorded: None,
+        }
+    }
+
+    pub fn effects_in<'a>(&'a self, part: &'a str) -> impl Iterator<Item = (&'a String, &'a EffectState)> {
+        self.effects.range(part.to_owned()..).take_while(move |(key, _)| key.starts_with(part))
+    }
+
+    /// Whether a write in this part has succeeded, in a child run too.
+    pub fn wrote(&self, part: &str) -> bool {
+        self.effects_in(part).any(|(_, effect)| effect.wrote)
+    }
+}
+
+impl Run {
+    /// What the past run did at the visit that this one matched.
+    pub fn recorded_visit(&self, id: VisitId) -> Option<&RecordedVisit> {
+        self.start.past.as_ref()?.recording.visits.get(self.visit(id)?.recorded?)
+    }
+
+    /// Whether `visit` may finish with this outcome now.
+    pub fn check_outcome(&self, visit: VisitId, outcome: &Outcome) -> Result<(), Failure> {
+        let Some((visit, scope)) = self.visit(visit).and_then(|visit| Some((visit, self.scope(visit.scope)?))) else {
+            return Ok(());
+        };
+        let gotos = if let Some(Next::Goto(steps)) = &outcome.next { steps.as_slice() } else { &[] };
+        if let Some(step) = gotos.iter().chain(&outcome.wakes).find(|step| scope.graph.position(step).is_none()) {
+            return Err(Failure::new(FailureKind::Changed, format!("the run's flow has no step `{step}`")));
+        }
+        scope.check_conflicts(&visit.step, visit.seq, &outcome.patch)?;
+        scope.view.after(&visit.step, &outcome.output, &outcome.patch).map(drop)
+    }
+
+    pub(super) fn start_visit(&mut self, id: VisitId, of: ScopeId, step: &str, now: Timestamp) -> Result<(), Misfit> {
+        if id != self.next_visit() {
+            return Err(Misfit(format!("{id:?} is out of order")));
+        }
+        let scope = self.scopes.get_mut(&of).ok_or_else(|| unknown(of))?;
+        let due = scope.triggers.iter().position(|trigger| scope.graph.steps()[trigger.step].name == step);
+        let trigger = due.and_then(|at| scope.triggers.remove(at));
+        let trigger = trigger.ok_or_else(|| Misfit(format!("nothing has triggered `{step}`")))?;
+        scope.visits.insert(id, trigger.step);
+        if scope.triggers.is_empty() {
+            self.ready.remove(&of);
+        }
+        let accounts = std::iter::once(AccountId::default()).chain(scope.accounts.iter().cloned());
+        let ordinals = accounts.map(|account| self.accounts.entry(account).or_default().count_visit()).collect();
+        let mut lineage = trigger.lineage;
+        lineage.fresh |= of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
+        let opened = Visit::of_run(scope.view.clone(), now);
+        let visit = Visit { scope: of, step: step.into(), last: trigger.last, lineage, ordinals, seq: self.seq, ..opened };
+        self.last_visit = id.0;
+        self.visits.insert(id, visit);
+        if self.start.past.is_some() {
+            let place = self.place(id);
+            self.visit_mut(id)?.recorded = self.unmatched.take_visit(&place);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_visit(&mut self, id: VisitId, outcome: &Outcome) -> Result<(), Misfit> {
+        let recorded = self.recorded_visit(id).and_then(|recorded| recorded.outcome.as_ref());
+        if self.start.past.is_some() && recorded != Some(&outcome.digest()) {
+            self.mark_live(id);
+        }
+        let (visit, step) = self.close_visit(id)?;
+        let scope = self.scopes.get_mut(&visit.scope).ok_or_else(|| unknown(visit.scope))?;
+        let Outcome { output, patch, next, wakes } = outcome;
+        scope.view = scope.view.after(&visit.step, output, patch).map_err(|failure| Misfit(failure.message))?;
+        scope.patched.extend(patch.iter().map(|change| (change.key.clone(), (self.seq, visit.step.clone()))));
+        scope.last_output = output.clone();
+
+        let (mut gotos, mut labels) = (&[][..], &[][..]);
+        match next {
+            None => labels = std::slice::from_ref(&visit.step),
+            Some(Next::Emit(emitted)) => labels = emitted,
+            Some(Next::Goto(steps)) => gotos = steps,
+            Some(Next::Halt(output)) => scope.ending = Some(Ending::Halted(output.clone())),
+            Some(Next::Fail(message)) => {
+                scope.ending = Some(Ending::Failed(Failure::new(FailureKind::Fail, message).at_step(&visit.step)));
+            }
+        }
+        for name in gotos.iter().chain(wakes) {
+            let target = scope.graph.position(name).ok_or_else(|| unknown(name))?;
+            scope.trigger(target, output.clone(), &visit.lineage);
+        }
+        for race in scope.emit(step, labels, output, &visit.lineage) {
+            scope.end_race(&race, &mut self.visits);
+        }
+        self.advance(visit.scope)
+    }
+
+    /// Returns the step that takes the error. With none, the scope stops too.
+    pub(super) fn stop_visit(&mut self, id: VisitId, error: &Failure) -> Result<Option<usize>, Misfit> {
+        let visit = self.visit_mut(id)?;
+        let failure = visit.failure.get_or_insert_with(|| Failure { causes: Vec::new(), ..error.clone() });
+        failure.causes.extend(error.causes.iter().cloned());
+        let of = visit.scope;
+        let scope = self.scope_mut(of)?;
+        let step = &scope.graph.steps()[*scope.visits.get(&id).ok_or_else(|| unknown(id))?];
+        let rescue = step.on_error.as_ref().and_then(|name| scope.graph.position(name));
+        if rescue.is_none() {
+            self.stop_scope(of, Ending::Failed(error.clone()));
+        }
+        Ok(rescue)
+    }
+
+    pub(super) fn fail_visit(&mut self, id: VisitId, error: &Failure) -> Result<(), Misfit> {
+        let Some(rescue) = self.stop_visit(id, error)? else { return Ok(()) };
+        let (visit, _) = self.close_visit(id)?;
+        let of = visit.scope;
+        let (scope, error) = (self.scope_mut(of)?, Arc::new(error.to_value()));
+        scope.trigger(rescue, error.clone(), &visit.lineage);
+        scope.settle_with_error(&visit.step, &error, &visit.lineage);
+        self.advance(of)
+    }
+
+    pub(super) fn withdraw_visit(&mut self, id: VisitId) -> Result<(), Misfit> {
+        let (visit, _) = self.close_visit(id)?;
+        self.advance(visit.scope)
+    }
+
+    /// A new attempt starts from nothing, unless that would repeat a write.
+    pub(super) fn retry_visit(&mut self, id: VisitId, part: &str, error: &Failure) -> Result<(), Misfit> {
+        let visit = self.visit_mut(id)?;
+        *visit.retries.entry(part.into()).or_default() += 1;
+        if visit.wrote(part) {
+            self.go_on_from(id, error);
+        } else {
+            let keys: Vec<_> = visit.effects_in(part).map(|(key, _)| key.clone()).collect();
+            keys.iter().for_each(|key| self.forget_effect(id, key));
+        }
+        self.restart_timeouts(id, part);
+        Ok(())
+    }
+
+    pub(super) fn start_child(&mut self, child: &Child) -> Result<(), Misfit> {
+        if child.scope != self.next_scope() {
+            return Err(Misfit(format!("{:?} is out of order", child.scope)));
+        }
+        let place = self.place(child.parent.visit);
+        let lineage = Lineage { lost: BTreeSet::new(), ..self.visit_mut(child.parent.visit)?.lineage.clone() };
+        let effect = self.effect_mut(&child.parent)?;
+        effect.child = Some(child.scope);
+        let mut scope = Scope::new(child.graph.clone(), effect.request.clone(), &child.state, lineage);
+        scope.path = effect.purpose.item.map_or_else(|| format!("{place}/"), |item| format!("{place}[{item}]/"));
+        scope.parent = Some(child.parent.clone());
+        scope.accounts = child.accounts.clone();
+        self.last_scope = child.scope.0;
+        self.scopes.insert(child.scope, scope);
+        self.advance(child.scope)
+    }
+
+    fn close_visit(&mut self, id: VisitId) -> Result<(Visit, usize), Misfit> {
+        let of = self.visit_mut(id)?.scope;
+        let step = self.scope_mut(of)?.visits.remove(&id).ok_or_else(|| unknown(id))?;
+        self.crashes = 0;
+        Ok((self.drop_visit(id).ok_or_else(|| unknown(id))?, step))
+    }
+
+    fn advance(&mut self, id: ScopeId) -> Result<(), Misfit> {
+        let scope = self.scope_mut(id)?;
+        scope.fire_settled();
+        if scope.triggers.is_empty() {
+            self.ready.remove(&id);
+        } else {
+            self.ready.insert(id);
+        }
+        Ok(())
+    }
+
+    /// Notes that a fork has left its recording here, and so in each parent visit.
+    pub(super) fn mark_live(&mut self, id: VisitId) {
+        let parents: Vec<_> = self.parents(id).map(|parent| parent.visit).collect();
+        for id in parents.into_iter().chain([id]) {
+            if let Some(visit) = self.visits.get_mut(&id) {
+                visit.lineage.live = true;
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Gates, and the decisions that close them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AccountId, Data, EffectId, GateId, ScopeId, Timestamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateKind {
+    Approval,
+    Question,
+    InDoubt,
+    Tool,
+    Budget,
+    Event,
+}
+
+impl GateKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Approval => "approval",
+            Self::Question => "question",
+            Self::InDoubt => "in_doubt",
+            Self::Tool => "tool",
+            Self::Budget => "budget",
+            Self::Event => "event",
+        }
+    }
+}
+
+/// What a gate puts to the person who decides it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub kind: GateKind,
+    pub prompt: String,
+    /// For an approval, what edited arguments must fit; otherwise, what an answer must.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Data>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+}
+
+impl Question {
+    pub fn new(kind: GateKind, prompt: impl Into<String>) -> Self {
+        Self { kind, prompt: prompt.into(), schema: None, deadline: None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub id: GateId,
+    #[serde(default, skip_serializing_if = "ScopeId::is_root")]
+    pub scope: ScopeId,
+    pub step: String,
+    #[serde(flatten)]
+    pub question: Question,
+    /// The effect that waits. A budget gate has none: it holds every call on its account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub effect: Option<EffectId>,
+    /// The account, and the name of the limit that it reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<(AccountId, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub enum Decision {
+    Approve {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        args: Option<Data>,
+    },
+    Reject {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    Answer {
+        value: Data,
+    },
+    /// The deadline passed.
+    Expire,
+}
+
+impl Decision {
+    pub fn past_tense(&self) -> &'static str {
+        match self {
+            Self::Approve { .. } => "approved",
+            Self::Reject { .. } => "rejected",
+            Self::Answer { .. } => "answered",
+            Self::Expire => "timed out",
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Helpers for the JSON values that runs pass around.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// A value shared between the journal, the fold and the visits that read it.
+pub type Data = Arc<Value>;
+
+/// The deepest nesting that may enter a journal. It leaves room, under the JSON parser's limit of
+/// 128, for the entry around the value.
+pub const MAX_DEPTH: usize = 100;
+
+pub fn too_deep(value: &Value) -> bool {
+    fn exceeds(value: &Value, room: usize) -> bool {
+        match value {
+            Value::Array(items) => room == 0 || items.iter().any(|item| exceeds(item, room - 1)),
+            Value::Object(fields) => room == 0 || fields.values().any(|field| exceeds(field, room - 1)),
+            _ => false,
+        }
+    }
+    exceeds(value, MAX_DEPTH)
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadJson {
+    #[error(transparent)]
+    Syntax(#[from] serde_json::Error),
+    #[error("it is nested deeper than the limit of {MAX_DEPTH} levels")]
+    TooDeep,
+}
+
+/// Parses JSON from outside into a value that a journal can hold.
+pub fn parse(text: &str) -> Result<Value, BadJson> {
+    let value = serde_json::from_str(text)?;
+    if too_deep(&value) { Err(BadJson::TooDeep) } else { Ok(value) }
+}
+
+/// Text as it is, and any other value as JSON.
+pub fn to_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// What kind of value this is, for an error message.
+pub fn kind(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "true or false",
+        Value::Number(_) => "a number",
+        Value::String(_) => "text",
+        Value::Array(_) => "a list",
+        Value::Object(_) => "a map",
+    }
+}
+
+/// The start of a text on one line, at most `chars` long before the ellipsis.
+pub fn excerpt(text: &str, chars: usize) -> String {
+    let mut flat = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let mut start: String = flat.by_ref().take(chars).collect();
+    if flat.next().is_some() {
+        start.push('…');
+    }
+    start
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
+        let _ = write!(text, "{byte:02x}");
+        text
+    })
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
+}
+
+/// A 128-bit digest that ignores the order of keys. Journals hold these, so it must never change.
+pub fn digest(value: &Value) -> String {
+    fn feed(hasher: &mut Sha256, value: &Value) {
+        match value {
+            Value::Array(items) => {
+                hasher.update(b"[");
+                items.iter().for_each(|item| feed(hasher, item));
+                hasher.update(b"]");
+            }
+            Value::Object(fields) => {
+                let mut sorted: Vec<_> = fields.iter().collect();
+                sorted.sort_by_key(|(key, _)| *key);
+                hasher.update(b"{");
+                for (key, field) in sorted {
+                    feed_text(hasher, key);
+                    feed(hasher, field);
+                }
+                hasher.update(b"}");
+            }
+            Value::String(text) => feed_text(hasher, text),
+            scalar => hasher.update(format!("{scalar};")),
+        }
+    }
+    fn feed_text(hasher: &mut Sha256, text: &str) {
+        hasher.update(format!("\"{}:", text.len()));
+        hasher.update(text);
+    }
+    let mut hasher = Sha256::new();
+    feed(&mut hasher, value);
+    hex(&hasher.finalize()[..16])
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_digest_ignores_key_order_and_nothing_else() {
+        assert_eq!(digest(&json!({"a": 1, "b": [2]})), digest(&json!({"b": [2], "a": 1})));
+        assert_ne!(digest(&json!(["ab", "c"])), digest(&json!(["a", "bc"])));
+        assert_ne!(digest(&json!([1, 23])), digest(&json!([12, 3])));
+        assert_ne!(digest(&json!("1")), digest(&json!(1)));
+        assert_eq!(digest(&json!({"a": 1})), sha256(b"{\"1:a1;}")[..32]);
+    }
+
+    #[test]
+    fn nesting_is_refused_just_past_the_limit() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(parse(&nested(MAX_DEPTH)).is_ok());
+        assert!(matches!(parse(&nested(MAX_DEPTH + 1)), Err(BadJson::TooDeep)));
+    }
+}

@@ -1,0 +1,39 @@
+//! The journal's entries, and the fold that reads them.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number, so resume, `show`, replay and
+//! the tests all get the same [`Run`] from the same records.
+
+mod entry;
+mod failure;
+mod fold;
+mod gate;
+mod graph;
+mod ids;
+pub mod json;
+mod recording;
+mod schema;
+mod secrets;
+mod spend;
+mod state;
+mod suggest;
+mod time;
+
+pub use entry::{
+    Child, Effect, EffectKind, Ending, Entry, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record, Settings,
+    Start,
+};
+pub use failure::{Failure, FailureKind};
+pub use fold::{
+    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, Progress, Run, Scope, Status, Trigger, View, Visit,
+};
+pub use gate::{Decision, Gate, GateKind, Question};
+pub use graph::{Graph, Listen, Route, Step, Target};
+pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
+pub use json::Data;
+pub use recording::{Place, RecordedEffect, RecordedVisit, Recording};
+pub use schema::{Schema, SchemaError};
+pub use secrets::Secrets;
+pub use spend::{Spend, Usage};
+pub use state::{Change, Op, Slot, State};
+pub use suggest::{closest, did_you_mean};
+pub use time::{BadDuration, Timestamp, format_duration, parse_duration};

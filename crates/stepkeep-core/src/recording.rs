@@ -1,0 +1,169 @@
+//! A run's results, arranged for a replay or a fork to look up.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Not;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{Corrupt, Data, EffectId, Entry, Failure, Outcome, Progress, Purpose, Record, Run, Timestamp, VisitId, json};
+
+/// Where in a run a visit happened, in terms that outlast an edit of the flow.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Place {
+    /// The steps and items that lead to a child run, as in `each[2]/`. Empty for the root.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub path: String,
+    pub step: String,
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}", self.path, self.step)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedEffect {
+    pub place: Place,
+    pub purpose: Purpose,
+    pub request: Data,
+    /// The request as a hook or a person changed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewritten: Option<Data>,
+    /// The result, with its position in the journal. An effect that was cut off has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<(u64, Result<Data, Failure>)>,
+    /// The result is someone's consent or refusal, and not the outcome of a call.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub decided: bool,
+    /// It changed the world, or may have.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub wrote: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedVisit {
+    pub place: Place,
+    pub began: Timestamp,
+    /// The position of its end in the journal.
+    pub ended: Option<u64>,
+    /// A digest of its outcome.
+    pub outcome: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Recording {
+    pub visits: Vec<RecordedVisit>,
+    pub effects: Vec<RecordedEffect>,
+}
+
+impl Recording {
+    /// Reads a journal. A failure that `resume` went past is left out, as if it had not happened.
+    pub fn of(records: &[Record]) -> Result<Self, Corrupt> {
+        let mut run = Run::begin(records.first().ok_or(Corrupt::NoStart)?)?;
+        let mut visits = BTreeMap::<VisitId, RecordedVisit>::new();
+        let mut effects = BTreeMap::<u64, RecordedEffect>::new();
+        let mut latest = HashMap::<EffectId, u64>::new();
+        for record in &records[1..] {
+            let open = |run: &Run| latest.keys().filter(|id| run.effect(id).is_some()).cloned().collect::<Vec<_>>();
+            let before = matches!(record.entry, Entry::RunResumed).then(|| open(&run));
+            run.apply(record)?;
+            for forgotten in before.into_iter().flatten().filter(|id| run.effect(id).is_none()) {
+                latest.remove(&forgotten).and_then(|seq| effects.remove(&seq));
+            }
+            match &record.entry {
+                Entry::VisitStarted { visit, .. } => {
+                    let (place, began) = (run.place(*visit), record.time);
+                    visits.insert(*visit, RecordedVisit { place, began, ended: None, outcome: None });
+                }
+                Entry::VisitFinished { visit, .. } | Entry::VisitFailed { visit, .. } => {
+                    let Some(visit) = visits.get_mut(visit) else { continue };
+                    visit.ended = Some(record.seq);
+                    if let Entry::VisitFinished { outcome, .. } = &record.entry {
+                        visit.outcome = Some(outcome.digest());
+                    }
+                }
+                Entry::EffectRequested { id, purpose, request } if purpose.is_recorded() && id.visit != VisitId::RUN => {
+                    let effect = RecordedEffect {
+                        place: run.place(id.visit),
+                        purpose: purpose.clone(),
+                        request: request.clone(),
+                        rewritten: None,
+                        result: None,
+                        decided: false,
+                        wrote: false,
+                    };
+                    latest.insert(id.clone(), record.seq);
+                    effects.insert(record.seq, effect);
+                }
+                Entry::EffectStarted { id, .. }
+                | Entry::EffectFinished { id, .. }
+                | Entry::EffectFailed { id, .. } => {
+                    let recorded = latest.get(id).and_then(|seq| effects.get_mut(seq));
+                    let (Some(recorded), Some(effect)) = (recorded, run.effect(id)) else { continue };
+                    recorded.rewritten = effect.rewritten.then(|| effect.request.clone());
+                    recorded.decided = effect.decided;
+                    recorded.wrote = effect.wrote;
+                    match &effect.progress {
+                        Progress::Done(result) => recorded.result = Some((record.seq, result.clone())),
+                        _ => recorded.wrote = !effect.purpose.effect.is_read(),
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect() })
+    }
+}
+
+impl Purpose {
+    /// A child run is not: it runs again, and its own effects are.
+    pub fn is_recorded(&self) -> bool {
+        self.kind != crate::EffectKind::Child
+    }
+}
+
+impl Outcome {
+    pub(crate) fn digest(&self) -> String {
+        json::digest(&json!([self.output, self.patch]))
+    }
+}
+
+/// The positions in a [`Recording`] that nothing has matched yet. Equal requests match in order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Unmatched {
+    visits: BTreeMap<String, VecDeque<usize>>,
+    effects: BTreeMap<String, VecDeque<usize>>,
+}
+
+impl Unmatched {
+    pub(crate) fn new(recording: &Recording) -> Self {
+        let mut unmatched = Self::default();
+        for (at, visit) in recording.visits.iter().enumerate() {
+            unmatched.visits.entry(visit.place.to_string()).or_default().push_back(at);
+        }
+        for (at, effect) in recording.effects.iter().enumerate() {
+            unmatched.effects.entry(Self::key(&effect.place, &effect.purpose)).or_default().push_back(at);
+        }
+        unmatched
+    }
+
+    pub(crate) fn take_visit(&mut self, place: &Place) -> Option<usize> {
+        self.visits.get_mut(&place.to_string())?.pop_front()
+    }
+
+    pub(crate) fn take_effect(&mut self, place: &Place, purpose: &Purpose) -> Option<usize> {
+        self.effects.get_mut(&Self::key(place, purpose))?.pop_front()
+    }
+
+    pub(crate) fn effects(&self) -> Vec<usize> {
+        let mut left: Vec<_> = self.effects.values().flatten().copied().collect();
+        left.sort_unstable();
+        left
+    }
+
+    fn key(place: &Place, purpose: &Purpose) -> String {
+        format!("{place} {:?} {}", purpose.item, purpose.hash)
+    }
+}

@@ -1,0 +1,109 @@
+//! Credential values, and their replacement by name.
+
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use crate::json::Data;
+
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Each value with what replaces it, longest first so that none is left half replaced.
+    known: Vec<(String, String)>,
+}
+
+impl Secrets {
+    /// A shorter value would match ordinary text.
+    pub const MIN_LEN: usize = 8;
+
+    pub fn add(&mut self, name: &str, value: &str) {
+        const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+        let value = value.trim();
+        if value.len() < Self::MIN_LEN {
+            return;
+        }
+        let quoted = Value::from(value).to_string();
+        for form in [value, &utf8_percent_encode(value, IN_URL).to_string(), &quoted[1..quoted.len() - 1]] {
+            if self.known.iter().all(|(known, _)| known != form) {
+                self.known.push((form.into(), format!("${{{name}}}")));
+            }
+        }
+        self.known.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    }
+
+    pub fn redact_text(&self, text: &mut String) {
+        for (value, name) in &self.known {
+            if text.contains(value) {
+                *text = text.replace(value, name);
+            }
+        }
+    }
+
+    pub fn redact(&self, data: &mut Data) {
+        if !self.known.is_empty() && self.appear_in(data) {
+            self.redact_value(Arc::make_mut(data));
+        }
+    }
+
+    /// Drops the end of a text that was cut in the middle of a credential.
+    pub fn trim_cut(&self, text: &mut String) {
+        for (value, _) in &self.known {
+            let cut = (1..value.len()).rev().find(|&len| value.get(..len).is_some_and(|start| text.ends_with(start)));
+            text.truncate(text.len() - cut.unwrap_or(0));
+        }
+    }
+
+    fn appear_in(&self, value: &Value) -> bool {
+        let holds = |text: &str| self.known.iter().any(|(value, _)| text.contains(value));
+        match value {
+            Value::String(text) => holds(text),
+            Value::Number(number) => holds(&number.to_string()),
+            Value::Array(items) => items.iter().any(|item| self.appear_in(item)),
+            Value::Object(fields) => fields.iter().any(|(key, field)| holds(key) || self.appear_in(field)),
+            _ => false,
+        }
+    }
+
+    fn redact_value(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.redact_text(text),
+            Value::Number(number) => {
+                let digits = number.to_string();
+                if let Some((_, name)) = self.known.iter().find(|(value, _)| *value == digits) {
+                    *value = name.as_str().into();
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_value(item)),
+            Value::Object(fields) => {
+                for (mut key, mut field) in std::mem::take(fields) {
+                    self.redact_text(&mut key);
+                    self.redact_value(&mut field);
+                    fields.insert(key, field);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_credential_is_replaced_wherever_and_however_it_is_written() {
+        let mut secrets = Secrets::default();
+        secrets.add("KEY", "s3cret/\"value");
+        secrets.add("SHORT", "a");
+        let mut data = Arc::new(json!({"s3cret/\"value": ["?k=s3cret%2F%22value", r#"{"a":"s3cret/\"value"}"#]}));
+        secrets.redact(&mut data);
+        assert_eq!(*data, json!({"${KEY}": ["?k=${KEY}", r#"{"a":"${KEY}"}"#]}));
+
+        let mut cut = String::from("token: s3cret/");
+        secrets.trim_cut(&mut cut);
+        assert_eq!(cut, "token: ");
+    }
+}

@@ -1,0 +1,73 @@
+//! What calls use, and what budgets count.
+
+use std::ops::{Add, AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+/// What a model reported for one call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// In billionths of a dollar. An unpriced model has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_nano_usd: Option<u64>,
+}
+
+impl Usage {
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.cost_nano_usd.map(|nano| nano as f64 / 1e9)
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    /// One unknown cost makes the total unknown.
+    fn add(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            cost_nano_usd: self.cost_nano_usd.zip(other.cost_nano_usd).map(|(a, b)| a.saturating_add(b)),
+        }
+    }
+}
+
+/// The quantities of a budget that are only estimated until a call answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spend {
+    #[serde(skip_serializing_if = "is_zero")]
+    pub tokens: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub nano_usd: u64,
+}
+
+impl Spend {
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(crate) fn release(&mut self, reserved: Self) {
+        self.tokens = self.tokens.saturating_sub(reserved.tokens);
+        self.nano_usd = self.nano_usd.saturating_sub(reserved.nano_usd);
+    }
+}
+
+impl From<Usage> for Spend {
+    fn from(usage: Usage) -> Self {
+        let tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+        Self { tokens, nano_usd: usage.cost_nano_usd.unwrap_or(0) }
+    }
+}
+
+impl AddAssign for Spend {
+    fn add_assign(&mut self, other: Self) {
+        self.tokens = self.tokens.saturating_add(other.tokens);
+        self.nano_usd = self.nano_usd.saturating_add(other.nano_usd);
+    }
+}

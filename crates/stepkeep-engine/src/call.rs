@@ -1,0 +1,112 @@
+//! A call to a model or a tool, as the engine sees it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use stepkeep_core::{Data, Effect, EffectKind, Failure, Spend, Usage};
+
+#[derive(Clone)]
+pub struct Call {
+    pub kind: EffectKind,
+    pub name: String,
+    /// A tool's arguments, or what is new in a model's request.
+    pub request: Data,
+    /// Whatever else decides the result, such as a digest of the earlier messages.
+    pub context: Value,
+    pub effect: Effect,
+    pub idempotent: bool,
+    pub retry: Retry,
+    /// A model chose this call; the flow's author did not.
+    pub chosen_by_model: bool,
+    pub approval: Approval,
+    pub approval_timeout: Option<Duration>,
+    /// What edited arguments must fit.
+    pub schema: Option<Data>,
+    pub estimate: Spend,
+    /// Whether `estimate` includes a cost.
+    pub priced: bool,
+}
+
+impl Call {
+    /// An idempotent read, tried once.
+    pub fn new(kind: EffectKind, name: impl Into<String>, request: impl Into<Data>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+            request: request.into(),
+            context: Value::Null,
+            effect: Effect::Read,
+            idempotent: true,
+            retry: Retry::ONCE,
+            chosen_by_model: false,
+            approval: Approval::ByMode,
+            approval_timeout: None,
+            schema: None,
+            estimate: Spend::default(),
+            priced: false,
+        }
+    }
+}
+
+/// Whether arguments need approval, or why that could not be worked out.
+type Rule = dyn Fn(&Data) -> Result<bool, String> + Send + Sync;
+
+/// When the author wants a person asked.
+#[derive(Clone)]
+pub enum Approval {
+    ByMode,
+    Always,
+    Never,
+    When(Arc<Rule>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retry {
+    /// In all, the first included.
+    pub attempts: u32,
+    /// The first pause. Each later one is twice as long.
+    pub backoff: Duration,
+}
+
+impl Retry {
+    pub const ONCE: Self = Self::times(1);
+
+    pub const fn times(attempts: u32) -> Self {
+        Self { attempts, backoff: Duration::from_millis(500) }
+    }
+
+    /// Doubling stops at a minute, or at once if the first pause is longer than that.
+    pub(crate) fn pause_after(&self, failures: u32) -> Duration {
+        let doubled = self.backoff.saturating_mul(1 << failures.saturating_sub(1).min(20));
+        doubled.min(self.backoff.max(Duration::from_secs(60)))
+    }
+}
+
+/// One try at a call.
+pub struct Try {
+    /// The request to send, as hooks and people have left it.
+    pub request: Data,
+    /// The same on each try.
+    pub idempotency_key: String,
+}
+
+pub struct Reply {
+    pub output: Value,
+    pub usage: Option<Usage>,
+}
+
+impl From<Value> for Reply {
+    fn from(output: Value) -> Self {
+        Self { output, usage: None }
+    }
+}
+
+pub enum TryError {
+    /// It did not happen, and another try would fare no better.
+    Final(Failure),
+    /// It did not happen. Another try may come, no sooner than `after`.
+    Transient { failure: Failure, after: Option<Duration> },
+    /// It may have happened.
+    Unanswered(Failure),
+}

@@ -1,0 +1,89 @@
+//! A step's own retries and timeout, as opposed to those of a single call.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::future::{Either, pending, select};
+use stepkeep_core::{Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, format_duration};
+
+use super::{Context, Wait};
+use crate::Retry;
+
+const TIMEOUT: &str = "timeout";
+
+impl Context {
+    /// Makes attempts until one succeeds, each within `timeout`. A new attempt starts afresh, or,
+    /// once a write has succeeded, goes on from the failure.
+    pub async fn attempts<F>(
+        &self,
+        retry: Retry,
+        timeout: Option<Duration>,
+        attempt: impl Fn(Context) -> F,
+    ) -> Result<Data, Failure>
+    where
+        F: Future<Output = Result<Data, Failure>>,
+    {
+        if retry.attempts <= 1 && timeout.is_none() {
+            return attempt(self.clone()).await;
+        }
+        let cx = self.part("try");
+        loop {
+            let failed = self.look(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);
+            if failed > 0 {
+                self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed))).await?;
+            }
+            let result = match timeout {
+                Some(timeout) => cx.within(timeout, &attempt).await,
+                None => attempt(cx.clone()).await,
+            };
+            match result {
+                // Starting afresh would drop the record that the code no longer matches.
+                Err(error) if failed + 1 < retry.attempts && error.kind != FailureKind::Changed => {
+                    self.unless_stopped(&self.id("")).await;
+                    self.shared.record(Entry::VisitRetried { visit: self.visit.id, part: cx.part.clone(), error });
+                }
+                result => return result,
+            }
+        }
+    }
+
+    /// If a call that the timeout had to wait for completes the work after all, its result stands.
+    async fn within<F>(&self, timeout: Duration, work: impl Fn(Context) -> F) -> Result<Data, Failure>
+    where
+        F: Future<Output = Result<Data, Failure>>,
+    {
+        let id = self.record_request(TIMEOUT, &Wait::For(timeout).call(EffectKind::Timeout)).await?;
+        let due = self.state(&id).await.due().filter(|_| !self.shared.replay);
+        let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
+        let timer = async {
+            self.fire_timeout(&id).await;
+            pending::<()>().await;
+        };
+        match select(pin!(cx.until_stopped(work(cx.clone()))), pin!(timer)).await {
+            Either::Left((Some(result), _)) => return result,
+            Either::Left((None, _)) | Either::Right(_) => {}
+        }
+        if self.state(&id).await.progress == Progress::Requested {
+            // Something further out has stopped.
+            self.park(pending::<()>()).await;
+        }
+        let message = format!("the step timed out after {}", format_duration(timeout));
+        Err(Failure::new(FailureKind::Timeout, message).caused_by(id.key))
+    }
+
+    async fn fire_timeout(&self, id: &EffectId) {
+        if self.shared.replay {
+            return self.take_from_past(id).await;
+        }
+        let timer = self.state(id).await;
+        let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) else { return };
+        self.await_deadline(due).await;
+        // Each gate settles its own deadline in the store first, so no timely decision is lost.
+        let overdue = |gate: &stepkeep_core::Gate| {
+            gate.question.deadline.is_some_and(|deadline| deadline <= due)
+                && gate.effect.as_ref().is_some_and(|at| at.visit == id.visit && at.key.starts_with(id.part()))
+        };
+        self.shared.until(|live| (!live.run.gates().any(overdue)).then_some(())).await;
+        self.end(id, Ok(Data::default()), None);
+    }
+}

@@ -1,0 +1,154 @@
+//! Calls to models and tools: intent, send, answer, and what happens when no answer comes.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{Either, pending, select};
+use serde_json::json;
+use stepkeep_core::{
+    Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question, json,
+};
+
+use super::Context;
+use super::effect::outcome;
+use super::gate::refusal;
+use crate::drive::live::{Activity, Live};
+use crate::{Approval, Call, GRACE, Reply, Try, TryError};
+
+impl Context {
+    /// Makes a call, unless the journal has its result. `send` makes one try.
+    pub async fn call<F>(&self, key: &str, call: Call, send: impl Fn(Try) -> F) -> Result<Data, Failure>
+    where
+        F: Future<Output = Result<Reply, TryError>>,
+    {
+        let id = self.request(key, &call).await?;
+        let mut doubt = "its process ended before the answer was recorded".to_owned();
+        loop {
+            let effect = self.state(&id).await;
+            let in_doubt = effect.progress == Progress::Started && effect.purpose.once;
+            let may_send = match effect.progress {
+                Progress::Done(result) => return outcome(&id, result),
+                Progress::Started if in_doubt => self.settle_doubt(&id, &effect, &doubt).await,
+                // A model call that was cut off is a new charge on the budget.
+                Progress::Started if call.kind != EffectKind::Model => true,
+                Progress::Started | Progress::Requested => self.clear_call(&id, &effect, &call).await,
+                Progress::Retrying(at) => {
+                    self.sleep_until(at).await;
+                    true
+                }
+            };
+            if !may_send {
+                continue;
+            }
+            // A person's leave to repeat a call holds even where its visit has been stopped.
+            let halted = |live: &Live| if in_doubt { live.is_leaving() } else { live.is_stopped(&id) };
+            if halted(&self.shared.lock()) {
+                self.park(pending::<()>()).await;
+            } else if !in_doubt {
+                self.unless_stopped(&id).await;
+            }
+            if let Some(why) = self.try_once(&id, &call, &send, halted).await {
+                doubt = why;
+            }
+        }
+    }
+
+    /// Returns why, if the call is left without an answer.
+    async fn try_once<F>(
+        &self,
+        id: &EffectId,
+        call: &Call,
+        send: impl Fn(Try) -> F,
+        halted: impl Fn(&Live) -> bool,
+    ) -> Option<String>
+    where
+        F: Future<Output = Result<Reply, TryError>>,
+    {
+        let effect = self.state(id).await;
+        let _busy = self.shared.doing(Activity::Busy);
+        let _spending = (call.kind == EffectKind::Model).then(|| self.shared.doing(Activity::Spending));
+        let accounts = if call.kind == EffectKind::Model { Self::accounts(&self.budgets) } else { Vec::new() };
+        self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
+        self.shared.durable().await;
+
+        let idempotency_key = json::digest(&json!([self.run().nonce, id, effect.request]));
+        // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
+        let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
+        let call = &Call { request: request.clone(), ..call.clone() };
+        let given_up = async {
+            self.shared.until(|live| halted(live).then_some(())).await;
+            if effect.purpose.once {
+                self.shared.engine.clock.sleep_until(self.now().plus(GRACE)).await;
+            }
+        };
+        let sent = async { send(Try { request, idempotency_key: idempotency_key.clone() }).await };
+        let (failure, after) = match select(pin!(given_up), pin!(sent)).await {
+            Either::Left(_) => return Some("it was stopped, and gave no answer in time".into()),
+            Either::Right((Ok(Reply { output, usage }), _)) => {
+                self.end(id, self.after_call(call, Ok(Arc::new(output))).await, usage);
+                return None;
+            }
+            Either::Right((Err(error), _)) => match error {
+                TryError::Unanswered(failure) if effect.purpose.once => return Some(failure.message),
+                TryError::Unanswered(failure) => (failure, Some(Duration::ZERO)),
+                TryError::Transient { failure, after } => (failure, Some(after.unwrap_or_default())),
+                TryError::Final(failure) => (failure, None),
+            },
+        };
+        let failures = effect.failures + 1;
+        match after.filter(|_| failures < call.retry.attempts && self.look(|run| run.effect(id).is_some())) {
+            Some(after) => {
+                let pause = jitter(call.retry.pause_after(failures), &idempotency_key, failures).max(after);
+                self.shared.record(Entry::EffectRetried { id: id.clone(), error: failure, at: self.now().plus(pause) });
+            }
+            None => self.end(id, self.after_call(call, Err(failure)).await, None),
+        }
+        None
+    }
+
+    /// Leaves a call without an answer to a person. Returns whether they want it sent again.
+    async fn settle_doubt(&self, id: &EffectId, effect: &EffectState, why: &str) -> bool {
+        let prompt = format!("`{}` may or may not have run: {why}", effect.purpose.name);
+        match &effect.decision {
+            Some(Decision::Approve { .. }) => return true,
+            Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
+            Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
+            None if !self.is_attended() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
+            None if self.look(|run| run.scope_is_stopped(Default::default())) => self.park(pending()).await,
+            None => self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await,
+        }
+        false
+    }
+
+    /// Asks whoever runs the flow for the result of a tool that has no implementation here.
+    pub async fn call_caller(&self, key: &str, call: Call) -> Result<Data, Failure> {
+        let call = Call { approval: Approval::Never, ..call };
+        let id = self.request(key, &call).await?;
+        let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
+        loop {
+            let effect = self.state(&id).await;
+            let at_own_gate = self.look(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
+            match (&effect.progress, &effect.decision) {
+                (Progress::Done(result), _) => return outcome(&id, result.clone()),
+                (_, Some(Decision::Answer { value })) => self.end(&id, Ok(value.clone()), None),
+                _ if !self.is_attended() => {
+                    let message = format!("`{}` has no implementation; bind it with --tools", call.name);
+                    self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);
+                }
+                _ if at_own_gate == Some(GateKind::Tool) || self.clear_call(&id, &effect, &call).await => {
+                    self.await_gate(&id, question.clone()).await;
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Adds up to half again. It is drawn from the call's key, which is random, so the engine needs no
+/// other source of chance.
+fn jitter(pause: Duration, key: &str, failures: u32) -> Duration {
+    let at = 2 * (failures as usize % 16);
+    let share = key.get(at..at + 2).and_then(|byte| u32::from_str_radix(byte, 16).ok()).unwrap_or(0);
+    pause.saturating_add(pause / 512 * share)
+}

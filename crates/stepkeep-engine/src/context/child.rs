@@ -1,0 +1,68 @@
+//! Child runs. They share their root's journal and lease, each in a scope of its own.
+
+use std::sync::Arc;
+
+use stepkeep_core::{
+    AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, Progress, ScopeId,
+};
+
+use super::effect::outcome;
+use super::{Context, Setting};
+use crate::drive::live::Live;
+use crate::{Budget, Call, Flow, Limits};
+
+pub const MAX_CHILD_DEPTH: usize = 16;
+
+impl Context {
+    /// Runs another flow with this one's mode and budgets, and returns its output.
+    pub async fn child(&self, key: &str, flow: Arc<dyn Flow>, input: Data) -> Result<Data, Failure> {
+        let depth = self.visit.setting.depth + 1;
+        if depth > MAX_CHILD_DEPTH {
+            let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
+            return Err(Failure::new(FailureKind::Limit, message));
+        }
+        let id = self.request(key, &Call::new(EffectKind::Child, flow.name(), input)).await?;
+        loop {
+            let effect = self.state(&id).await;
+            if let Progress::Done(result) = effect.progress {
+                return outcome(&id, result);
+            }
+            let scope = effect.child.unwrap_or_else(|| self.look(|run| run.next_scope()));
+            let mut budgets = self.budgets.clone();
+            if flow.limits() != Limits::default() {
+                budgets.push(Budget { account: AccountId(scope.0.to_string()), limits: flow.limits(), scope });
+            }
+            if effect.child.is_none() {
+                let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
+                self.shared.record(Entry::ChildStarted(Child { scope, parent: id.clone(), state, graph, accounts }));
+            }
+            self.shared.lock().set(scope, Setting { flow: flow.clone(), budgets, deadline: self.deadline, depth });
+            let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
+            self.end(&id, self.result_of(scope, &*flow, conclusion), None);
+            self.shared.lock().settings.remove(&scope);
+        }
+    }
+
+    fn result_of(&self, scope: ScopeId, flow: &dyn Flow, conclusion: Conclusion) -> Result<Data, Failure> {
+        let cx = Self::of_scope(&self.shared, &self.shared.lock(), scope);
+        let result = match conclusion {
+            Conclusion::Finished(last) => cx.map_or(Ok(last.clone()), |cx| cx.output_of_scope(last)),
+            Conclusion::Stopped(Ending::Halted(output)) => Ok(output),
+            Conclusion::Stopped(Ending::Failed(failure)) => Err(failure),
+            Conclusion::Stopped(Ending::Cancelled { by }) => {
+                Err(Failure::new(FailureKind::Rejected, format!("{by} cancelled it")))
+            }
+        };
+        result.map_err(|failure| {
+            let step = failure.step.as_ref().map(|step| format!(" at `{step}`")).unwrap_or_default();
+            let message = format!("the child run `{}` failed{step}: {}", flow.name(), failure.message);
+            Failure { message, step: None, ..failure }
+        })
+    }
+}
+
+/// A child that has been stopped is over only when its calls are settled.
+fn concluded(live: &Live, parent: &EffectId, scope: ScopeId) -> Option<Conclusion> {
+    let conclusion = live.run.scope(scope)?.conclusion()?;
+    (!live.run.has_unanswered(parent.visit, &parent.key)).then_some(conclusion)
+}

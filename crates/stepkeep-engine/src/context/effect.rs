@@ -1,0 +1,160 @@
+//! What all effects share: being requested once, taken from a past run, stopped and ended.
+
+use std::pin::pin;
+
+use futures::channel::oneshot;
+use futures::future::{Either, pending, select};
+use serde_json::json;
+use stepkeep_core::{
+    Data, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, Progress, Purpose, Usage, json,
+};
+
+use super::Context;
+use crate::drive::live::{Activity, Live};
+use crate::{Call, Limits};
+
+impl Context {
+    /// Records the request, unless the journal has it, and takes a past run's result if it may.
+    pub(super) async fn request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
+        let id = self.record_request(key, call).await?;
+        if self.run().past.is_some() && self.is_attended() && call.kind != EffectKind::Child {
+            self.take_from_past(&id).await;
+        }
+        Ok(id)
+    }
+
+    pub(super) async fn record_request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
+        let id = self.id(key);
+        let mut request = call.request.clone();
+        self.secrets().redact(&mut request);
+        let hash = json::digest(&json!([call.kind, call.name, request, call.context]));
+        match self.look(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
+            // A model call is matched by key alone, so that a change of wording strands no run.
+            Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
+            // A notice shows the run as it is now, and is not given twice for that.
+            Some(_) if !self.is_attended() => {}
+            Some(old) => return Err(self.changed(&id, &old, call)),
+            None => {
+                self.unless_stopped(&id).await;
+                let (kind, name, effect, once) = (call.kind, call.name.clone(), call.effect, !call.idempotent);
+                let purpose = Purpose { kind, name, hash, effect, once, item: self.item };
+                self.shared.record(Entry::EffectRequested { id: id.clone(), purpose, request });
+            }
+        }
+        Ok(id)
+    }
+
+    fn changed(&self, id: &EffectId, old: &Purpose, call: &Call) -> Failure {
+        let before = self.look(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
+        let message = format!(
+            "step `{}` now asks for `{}` with {}, where its journal has `{}` with {}; \
+             restore the code and variables that the run began with, then resume it",
+            self.step(),
+            call.name,
+            json::excerpt(&call.request.to_string(), 200),
+            old.name,
+            json::excerpt(&before, 200),
+        );
+        Failure::new(FailureKind::Changed, message)
+    }
+
+    pub(super) async fn take_from_past(&self, id: &EffectId) {
+        let effect = self.state(id).await;
+        if effect.progress != Progress::Requested || effect.gate.is_some() || effect.decision.is_some() {
+            return;
+        }
+        let replay = self.shared.replay;
+        let recorded = self.look(|run| run.recorded(id).cloned());
+        self.await_turn(recorded.as_ref().and_then(|recorded| recorded.result.as_ref()).map(|(at, _)| *at)).await;
+        let lineage = self.look(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
+        let usable = recorded.filter(|recorded| replay || !(lineage.fresh || (recorded.decided && lineage.live)));
+        match usable.and_then(|recorded| Some((recorded.result?.1, recorded.rewritten))) {
+            Some((result, rewritten)) => {
+                if let Some(request) = rewritten {
+                    self.shared.record(Entry::EffectRewritten { id: id.clone(), request });
+                }
+                self.shared.record(ending(id, result, None, true));
+            }
+            None if replay => self.park(pending()).await,
+            None => {}
+        }
+    }
+
+    /// Makes visits end in the order in which they ended in the past run.
+    pub(crate) async fn await_end_turn(&self) {
+        let Some(past) = &self.run().past else { return };
+        let recorded = self.look(|run| run.recorded_visit(self.visit.id).map(|visit| visit.ended));
+        let runaway = self.visit.id.0 > past.recording.visits.len() as u64 + Limits::DEFAULT_VISITS;
+        if self.shared.replay && (recorded == Some(None) || runaway) {
+            self.park(pending::<()>()).await;
+        }
+        self.await_turn(recorded.flatten()).await;
+    }
+
+    /// What has no position in the past run comes after all that has.
+    async fn await_turn(&self, position: Option<u64>) {
+        let (turn, come) = oneshot::channel();
+        {
+            let live = &mut *self.shared.lock();
+            live.tickets += 1;
+            live.turns.insert((position.unwrap_or(u64::MAX), live.tickets), turn);
+        }
+        let _ = come.await;
+    }
+
+    /// An effect that has been forgotten belongs to a visit that is about to be dropped.
+    pub(super) async fn state(&self, id: &EffectId) -> EffectState {
+        match self.look(|run| run.effect(id).cloned()) {
+            Some(effect) => effect,
+            None => self.park(pending()).await,
+        }
+    }
+
+    /// Records an effect's result, unless its visit is gone.
+    pub(super) fn end(&self, id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>) {
+        let live = &mut *self.shared.lock();
+        if live.run.effect(id).is_some() {
+            live.record(ending(id, result, usage, false));
+        }
+    }
+
+    /// Waits for something that the run can also be woken by after it has left memory.
+    pub(super) async fn park<T>(&self, wait: impl Future<Output = T>) -> T {
+        let _parked = self.shared.doing(Activity::Parked(self.visit.id));
+        wait.await
+    }
+
+    /// Resolves at once if something new may start at this key, and otherwise never.
+    pub(super) async fn unless_stopped(&self, id: &EffectId) {
+        if self.shared.lock().is_stopped(id) || self.deadline.is_some_and(|deadline| self.now() >= deadline) {
+            self.park(pending::<()>()).await;
+        }
+    }
+
+    /// Runs `work` until this part is stopped and none of its calls is unanswered.
+    pub(crate) async fn until_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let part = self.id("");
+        let over = |live: &Live| live.run.is_stopped(&part) && !live.run.has_unanswered(part.visit, &part.key);
+        match select(pin!(work), pin!(self.shared.until(|live| over(live).then_some(())))).await {
+            Either::Left((result, _)) => Some(result),
+            Either::Right(_) => None,
+        }
+    }
+
+    /// Whether a person can be asked from here.
+    pub(super) fn is_attended(&self) -> bool {
+        self.visit.id != stepkeep_core::VisitId::RUN
+    }
+}
+
+/// A result as a step sees it: a failure names the effect that a new try must make again.
+pub(super) fn outcome(id: &EffectId, result: Result<Data, Failure>) -> Result<Data, Failure> {
+    result.map_err(|failure| failure.caused_by(&id.key))
+}
+
+fn ending(id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>, reused: bool) -> Entry {
+    match result {
+        Ok(output) => Entry::EffectFinished { id: id.clone(), output, usage, reused },
+        Err(error) => Entry::EffectFailed { id: id.clone(), error: Failure { causes: Vec::new(), ..error }, reused },
+    }
+}

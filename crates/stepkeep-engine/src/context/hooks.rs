@@ -1,0 +1,126 @@
+//! Asking the hooks, and acting on their verdicts.
+
+use futures::future::pending;
+use stepkeep_core::{
+    Data, Decision, EffectId, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Gate, GateKind, Question,
+};
+
+use super::Context;
+use super::gate::refusal;
+use crate::drive::live::Activity;
+use crate::{Budget, Call, Hook, Verdict};
+
+impl Context {
+    fn hooks(&self) -> impl Iterator<Item = &dyn Hook> {
+        self.shared.engine.hooks.iter().filter(|_| self.is_attended()).map(|hook| &**hook)
+    }
+
+    pub(crate) async fn clear_step(&self) -> Result<(), Failure> {
+        const KEY: &str = "hook.approval";
+        let begun = self.look(|run| run.visit(self.visit.id).is_some_and(|v| v.effects.keys().any(|key| key != KEY)));
+        let mut prompt = None;
+        for hook in self.hooks().filter(|_| !begun) {
+            loop {
+                match hook.before_step(self).await {
+                    Verdict::Continue | Verdict::Rewrite(_) => break,
+                    Verdict::Deny(reason) => return Err(Failure::new(FailureKind::Denied, reason)),
+                    Verdict::Ask(question) => break prompt = Some(question),
+                    Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
+                }
+            }
+        }
+        let Some(prompt) = prompt else { return Ok(()) };
+        match self.ask(KEY, prompt, None).await?["approved"].as_bool() {
+            Some(true) => Ok(()),
+            _ => Err(Failure::new(FailureKind::Rejected, "a person rejected this step").caused_by(KEY)),
+        }
+    }
+
+    pub(crate) async fn after_step(&self, mut result: Result<Data, Failure>) -> Result<Data, Failure> {
+        for hook in self.hooks() {
+            result = hook.after_step(self, result).await;
+        }
+        result
+    }
+
+    /// Takes one move towards sending a call, and returns whether it may be sent now.
+    pub(super) async fn clear_call(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
+        match (effect.gate, &effect.decision) {
+            (Some(gate), _) => self.await_closing(gate).await,
+            (_, Some(decision @ (Decision::Reject { .. } | Decision::Expire))) => {
+                self.end(id, Err(refusal("the call was rejected", decision)), None);
+            }
+            // What was approved is what runs, so a tool call is not shown to the hooks again.
+            (_, Some(_)) if call.kind != EffectKind::Model => return true,
+            (_, approved) => {
+                self.unless_stopped(id).await;
+                match self.consult(id, effect, call).await {
+                    Verdict::Deny(reason) => self.end(id, Err(Failure::new(FailureKind::Denied, reason)), None),
+                    Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
+                    Verdict::Ask(prompt) if approved.is_none() => {
+                        let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
+                        let question = Question { kind: GateKind::Approval, prompt, schema: call.schema.clone(), deadline };
+                        self.await_gate(id, question).await;
+                    }
+                    _ => return true,
+                }
+            }
+        }
+        false
+    }
+
+    /// The verdict of all hooks together. A rewrite is recorded, and made only once.
+    async fn consult(&self, id: &EffectId, effect: &EffectState, call: &Call) -> Verdict {
+        let _busy = self.shared.doing(Activity::Busy);
+        let settled = effect.rewritten || effect.decision.is_some();
+        let mut call = call.clone();
+        if effect.rewritten {
+            call.request = effect.request.clone();
+        }
+        let mut prompt = self.repeats_a_write(&call).then(|| {
+            format!("This step already wrote in the run that was forked. Run `{}` as well?", call.name)
+        });
+        for hook in self.hooks() {
+            match hook.before_call(self, &call).await {
+                Verdict::Rewrite(request) if !settled => {
+                    self.shared.record(Entry::EffectRewritten { id: id.clone(), request: request.clone() });
+                    call.request = request;
+                }
+                Verdict::Continue | Verdict::Rewrite(_) => {}
+                Verdict::Ask(question) => drop(prompt.get_or_insert(question)),
+                last_word => return last_word,
+            }
+        }
+        prompt.map_or(Verdict::Continue, Verdict::Ask)
+    }
+
+    fn repeats_a_write(&self, call: &Call) -> bool {
+        let fresh = |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.fresh);
+        !call.effect.is_read()
+            && !self.shared.wrote_before.is_empty()
+            && self.look(|run| !fresh(run) && self.shared.wrote_before.contains(&run.place(self.visit.id).to_string()))
+    }
+
+    pub(super) async fn after_call(&self, call: &Call, mut result: Result<Data, Failure>) -> Result<Data, Failure> {
+        for hook in self.hooks() {
+            result = hook.after_call(self, call, result).await;
+        }
+        result
+    }
+
+    /// Waits at the budget's one gate, or fails its run.
+    async fn hold(&self, budget: &Budget, limit: &str, message: String) {
+        self.unless_stopped(&self.id("")).await;
+        if budget.limits.fail {
+            let ending = Ending::Failed(Failure::new(FailureKind::Limit, message).at_step(self.step()));
+            self.shared.record(Entry::RunStopping { scope: budget.scope, ending });
+            return self.park(pending()).await;
+        }
+        let gate = self.account(budget).gate.unwrap_or_else(|| {
+            let question = Question::new(GateKind::Budget, format!("{message}. Grant as much again?"));
+            let limit = Some((budget.account.clone(), limit.into()));
+            self.open_gate(Gate { scope: budget.scope, limit, ..self.new_gate(question) })
+        });
+        self.await_closing(gate).await;
+    }
+}

@@ -1,0 +1,242 @@
+//! What a step can do. Each effect has a key that is unique within its visit, and by which the
+//! journal answers it when the visit runs again.
+//!
+//! A stopped visit gets no error from its effects: those that have not begun simply never resolve,
+//! and the visit is dropped as soon as its calls that must not be repeated are settled.
+
+mod attempts;
+mod call;
+mod child;
+mod effect;
+mod gate;
+mod hooks;
+mod wait;
+
+use std::sync::Arc;
+
+use stepkeep_core::{
+    Account, AccountId, Data, EffectId, Entry, Failure, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
+};
+
+pub use self::child::MAX_CHILD_DEPTH;
+pub use self::wait::Wait;
+use crate::drive::live::{Activity, Live, Shared};
+use crate::{Budget, Event, Flow, Limits};
+
+/// What a scope's visits inherit from the visit that started it.
+pub(crate) struct Setting {
+    flow: Arc<dyn Flow>,
+    /// The run's own first.
+    budgets: Vec<Budget>,
+    deadline: Option<Timestamp>,
+    depth: usize,
+}
+
+impl Setting {
+    pub(crate) fn of_root(flow: Arc<dyn Flow>) -> Self {
+        let budget = Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
+        Self { flow, budgets: vec![budget], deadline: None, depth: 0 }
+    }
+}
+
+/// The facts of a visit that never change.
+struct Beginning {
+    id: VisitId,
+    scope: ScopeId,
+    step: String,
+    time: Timestamp,
+    view: View,
+    last: Data,
+    start: Arc<Start>,
+    setting: Arc<Setting>,
+}
+
+#[derive(Clone)]
+pub struct Context {
+    shared: Arc<Shared>,
+    visit: Arc<Beginning>,
+    /// The prefix of this context's keys.
+    part: String,
+    item: Option<usize>,
+    /// When the nearest enclosing timeout fires.
+    deadline: Option<Timestamp>,
+    budgets: Vec<Budget>,
+}
+
+impl Context {
+    pub(crate) fn of_visit(shared: &Arc<Shared>, live: &Live, id: VisitId) -> Option<Self> {
+        let visit = live.run.visit(id)?;
+        let recorded = live.run.recorded_visit(id).filter(|_| shared.replay);
+        let beginning = Beginning {
+            id,
+            scope: visit.scope,
+            step: visit.step.clone(),
+            time: recorded.map_or(visit.began, |recorded| recorded.began),
+            view: visit.view.clone(),
+            last: visit.last.clone(),
+            start: live.run.start().clone(),
+            setting: live.settings.get(&visit.scope)?.clone(),
+        };
+        Some(Self::new(shared, beginning))
+    }
+
+    /// For what a flow does outside its steps. It opens no gates and no hook sees its calls.
+    pub(crate) fn of_scope(shared: &Arc<Shared>, live: &Live, scope: ScopeId) -> Option<Self> {
+        let beginning = Beginning {
+            id: VisitId::RUN,
+            scope,
+            step: String::new(),
+            time: shared.engine.now(),
+            view: live.run.scope(scope)?.view.clone(),
+            last: Data::default(),
+            start: live.run.start().clone(),
+            setting: live.settings.get(&scope)?.clone(),
+        };
+        Some(Self { deadline: None, ..Self::new(shared, beginning) })
+    }
+
+    fn new(shared: &Arc<Shared>, visit: Beginning) -> Self {
+        let (deadline, budgets) = (visit.setting.deadline, visit.setting.budgets.clone());
+        Self { shared: shared.clone(), visit: Arc::new(visit), part: String::new(), item: None, deadline, budgets }
+    }
+
+    pub fn run(&self) -> &Start {
+        &self.visit.start
+    }
+
+    pub fn step(&self) -> &str {
+        &self.visit.step
+    }
+
+    /// The run, or the child run, as it was when the visit began.
+    pub fn view(&self) -> &View {
+        &self.visit.view
+    }
+
+    /// The output of the visit that led here.
+    pub fn last(&self) -> &Data {
+        &self.visit.last
+    }
+
+    pub fn began(&self) -> Timestamp {
+        self.visit.time
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.shared.secrets
+    }
+
+    /// A context whose keys cannot clash with those of another part.
+    pub fn part(&self, name: &str) -> Self {
+        Self { part: format!("{}{name}/", self.part), ..self.clone() }
+    }
+
+    /// The part for one item of a list.
+    pub fn item(&self, index: usize) -> Self {
+        Self { item: Some(index), ..self.part(&index.to_string()) }
+    }
+
+    /// A context whose calls also count against these limits.
+    pub fn limited(&self, limits: Limits) -> Self {
+        let mut cx = self.clone();
+        if limits != Limits::default() {
+            let account = AccountId(format!("{}/{}", self.visit.id.0, self.part));
+            cx.budgets.push(Budget { account, limits, scope: self.visit.scope });
+        }
+        cx
+    }
+
+    /// Every budget that covers this context, outermost first.
+    pub fn budgets(&self) -> &[Budget] {
+        &self.budgets
+    }
+
+    pub fn account(&self, budget: &Budget) -> Account {
+        self.look(|run| run.account(&budget.account))
+    }
+
+    /// Each budget of the visit's scope, with which visit this one is on its account.
+    pub fn ordinals(&self) -> Vec<(&Budget, u64)> {
+        let ordinals = self.look(|run| run.visit(self.visit.id).map(|visit| visit.ordinals.clone()));
+        self.visit.setting.budgets.iter().zip(ordinals.unwrap_or_default()).collect()
+    }
+
+    /// Waits until a model call has ended. Returns `false` at once if none is under way.
+    pub async fn await_spending(&self) -> bool {
+        let reserved = |live: &Live| live.run.account(&AccountId::default()).reserved;
+        let Some(before) = Some(self.shared.lock()).filter(|live| live.is(Activity::Spending)).map(|l| reserved(&l)) else {
+            return false;
+        };
+        self.shared.until(|live| (!live.is(Activity::Spending) || reserved(live) != before).then_some(true)).await
+    }
+
+    /// The request of the effect at `key`, if a hook or a person changed it.
+    pub fn rewritten(&self, key: &str) -> Option<Data> {
+        self.look(|run| run.effect(&self.id(key)).filter(|effect| effect.rewritten).map(|effect| effect.request.clone()))
+    }
+
+    /// Whether a write has succeeded in this part.
+    pub fn wrote(&self) -> bool {
+        self.look(|run| run.visit(self.visit.id).is_some_and(|visit| visit.wrote(&self.part)))
+    }
+
+    /// Adds to the run's warnings, unless they already say this.
+    pub fn warn(&self, mut message: String) {
+        self.secrets().redact_text(&mut message);
+        let live = &mut *self.shared.lock();
+        if !live.run.warnings().contains(&message) {
+            live.record(Entry::Warning { message });
+        }
+    }
+
+    /// Fails the visit from one of its concurrent parts. The others are stopped as by any stop.
+    pub fn fail(&self, failure: Failure) {
+        self.shared.record(Entry::VisitStopping { visit: self.visit.id, error: failure.at_step(self.step()) });
+    }
+
+    /// The full key of an effect, to name in [`Failure::causes`].
+    pub fn key(&self, key: &str) -> String {
+        format!("{}{key}", self.part)
+    }
+
+    pub fn stream_text(&self, key: &str, text: &str) {
+        self.shared.observe(Event::Text { effect: &self.id(key), text });
+    }
+
+    pub fn count_items(&self, done: usize, total: usize) {
+        self.shared.observe(Event::Items { visit: self.visit.id, done, total });
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.shared
+    }
+
+    pub(crate) fn visit_id(&self) -> VisitId {
+        self.visit.id
+    }
+
+    pub(crate) fn flow(&self) -> &dyn Flow {
+        &*self.visit.setting.flow
+    }
+
+    pub(crate) fn output_of_scope(&self, last: Data) -> Result<Data, Failure> {
+        self.flow().output(self, self.view(), last)
+    }
+
+    fn id(&self, key: &str) -> EffectId {
+        EffectId::new(self.visit.id, self.key(key))
+    }
+
+    fn look<T>(&self, look: impl FnOnce(&Run) -> T) -> T {
+        look(&self.shared.lock().run)
+    }
+
+    fn now(&self) -> Timestamp {
+        self.shared.engine.now()
+    }
+
+    /// The accounts besides the run's own.
+    fn accounts(budgets: &[Budget]) -> Vec<AccountId> {
+        budgets.iter().skip(1).map(|budget| budget.account.clone()).collect()
+    }
+}

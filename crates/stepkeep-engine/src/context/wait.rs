@@ -1,0 +1,54 @@
+//! Durable timers.
+
+use std::time::Duration;
+
+use serde_json::json;
+use stepkeep_core::{Data, EffectKind, Failure, Progress, Timestamp};
+
+use super::Context;
+use crate::Call;
+use crate::drive::live::Activity;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Wait {
+    /// Counted from when the timer was first recorded, whatever happens to the process.
+    For(Duration),
+    Until(Timestamp),
+}
+
+impl Wait {
+    /// The form that [`EffectState::due`](stepkeep_core::EffectState::due) reads.
+    pub(super) fn call(self, kind: EffectKind) -> Call {
+        let request = match self {
+            Self::For(duration) => json!({"millis": u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)}),
+            Self::Until(time) => json!({"until": time}),
+        };
+        Call::new(kind, "", request)
+    }
+}
+
+impl Context {
+    pub async fn wait(&self, key: &str, wait: Wait) -> Result<(), Failure> {
+        let id = self.request(key, &wait.call(EffectKind::Timer)).await?;
+        let timer = self.state(&id).await;
+        if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
+            self.sleep_until(due).await;
+            if self.deadline.is_some_and(|deadline| deadline < due) {
+                self.unless_stopped(&id).await;
+            }
+            self.end(&id, Ok(Data::default()), None);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn sleep_until(&self, time: Timestamp) {
+        let _timer = self.shared.doing(Activity::Timer(time));
+        self.park(self.shared.engine.clock.sleep_until(time)).await;
+    }
+
+    /// Unlike a timer, a deadline is no reason for a process to stay.
+    pub(super) async fn await_deadline(&self, time: Timestamp) {
+        let _deadline = self.shared.doing(Activity::Deadline(time));
+        self.shared.engine.clock.sleep_until(time).await;
+    }
+}

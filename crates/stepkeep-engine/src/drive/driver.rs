@@ -1,0 +1,287 @@
+//! The future that advances one run: it starts visits, polls them, and commits what they record.
+
+use std::collections::BTreeSet;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{self, Poll, Wake, Waker};
+
+use futures::future::BoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::task::AtomicWaker;
+use futures::{FutureExt, StreamExt};
+use stepkeep_core::{Conclusion, Ending, Entry, GateId, Run, ScopeId, Status, Timestamp, VisitId};
+use stepkeep_store::{Appended, Batch, Lease, Mail, Release, StoreError};
+
+use super::live::{Activity, Live, Shared};
+use super::{Event, commit, visit};
+use crate::context::Setting;
+use crate::engine::checkpoint;
+use crate::{Context, EngineError, Flow};
+
+/// A run that waits gets a checkpoint once this many entries follow its last.
+const CHECKPOINT_EVERY: u64 = 256;
+
+type Inbox = Result<Vec<(u64, Mail)>, StoreError>;
+
+pub(super) struct Driver {
+    shared: Arc<Shared>,
+    lease: Lease,
+    sleep: bool,
+    /// Each resolves to its visit, or to `None` if it is a notice.
+    tasks: FuturesUnordered<BoxFuture<'static, Option<VisitId>>>,
+    visits: BTreeSet<VisitId>,
+    notices: usize,
+    /// The gates whose notice has been started.
+    noticed: BTreeSet<GateId>,
+    /// The gates that the store holds open.
+    published: BTreeSet<GateId>,
+    checkpointed: u64,
+    commit: Option<BoxFuture<'static, Result<commit::Committed, StoreError>>>,
+    /// The commit under way may end the lease, so nothing may happen until it is known.
+    releasing: bool,
+    mail: BoxFuture<'static, Inbox>,
+    interrupt: Option<BoxFuture<'static, ()>>,
+    woken: Arc<Woken>,
+}
+
+/// Notes that a task can make progress, which `FuturesUnordered` does not tell.
+#[derive(Default)]
+struct Woken {
+    flag: AtomicBool,
+    driver: AtomicWaker,
+}
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.flag.store(true, Ordering::SeqCst);
+        self.driver.wake();
+    }
+}
+
+impl Future for Driver {
+    type Output = Result<(), EngineError>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
+        self.woken.driver.register(cx.waker());
+        loop {
+            if self.poll_commit(cx)? == Some(Appended::Released) {
+                return Poll::Ready(Ok(()));
+            }
+            if self.releasing {
+                return Poll::Pending;
+            }
+            self.poll_outside(cx)?;
+            self.schedule();
+            if self.poll_tasks()? || self.next_turn() {
+                continue;
+            }
+            if self.commit.is_some() || !self.begin_commit()? {
+                return Poll::Pending;
+            }
+        }
+    }
+}
+
+impl Driver {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        lease: Lease,
+        flow: Option<Arc<dyn Flow>>,
+        checkpointed: u64,
+        sleep: bool,
+        interrupt: Option<BoxFuture<'static, ()>>,
+    ) -> Self {
+        let mut live = shared.lock();
+        match flow {
+            Some(flow) => live.set(ScopeId::ROOT, Setting::of_root(flow)),
+            None => live.interrupted = true,
+        }
+        let published = open_gates(&live.run);
+        drop(live);
+        Self {
+            mail: await_mail(shared.clone(), lease.clone()),
+            shared,
+            lease,
+            sleep,
+            tasks: FuturesUnordered::new(),
+            visits: BTreeSet::new(),
+            notices: 0,
+            noticed: BTreeSet::new(),
+            published,
+            checkpointed,
+            commit: None,
+            releasing: false,
+            interrupt,
+            woken: Arc::default(),
+        }
+    }
+
+    fn poll_commit(&mut self, cx: &mut task::Context<'_>) -> Result<Option<Appended>, EngineError> {
+        let Some(Poll::Ready(committed)) = self.commit.as_mut().map(|commit| commit.poll_unpin(cx)) else {
+            return Ok(None);
+        };
+        (self.commit, self.releasing) = (None, false);
+        let commit::Committed { appended, records, inbox } = committed?;
+        records.iter().for_each(|record| self.shared.observe(Event::Recorded(record)));
+        let live = &mut *self.shared.lock();
+        live.durable += records.len() as u64;
+        live.changed = true;
+        live.take_mail(inbox);
+        Ok(Some(appended))
+    }
+
+    fn poll_outside(&mut self, cx: &mut task::Context<'_>) -> Result<(), EngineError> {
+        while let Poll::Ready(inbox) = self.mail.poll_unpin(cx) {
+            self.shared.lock().take_mail(inbox?);
+            self.mail = await_mail(self.shared.clone(), self.lease.clone());
+        }
+        if self.interrupt.take_if(|interrupt| interrupt.poll_unpin(cx).is_ready()).is_some() {
+            let live = &mut *self.shared.lock();
+            (live.interrupted, live.changed) = (true, true);
+        }
+        Ok(())
+    }
+
+    /// Starts whatever the fold says is due.
+    fn schedule(&mut self) {
+        let shared = self.shared.clone();
+        let live = &mut *shared.lock();
+        if live.is_leaving() {
+            return;
+        }
+        for scope in std::mem::take(&mut live.newly_set) {
+            let open: Vec<_> = live.run.scope(scope).into_iter().flat_map(|scope| scope.visits()).collect();
+            open.into_iter().for_each(|visit| self.spawn(live, visit));
+        }
+        while let Some((scope, step)) = next_step(live) {
+            let visit = live.run.next_visit();
+            live.record(Entry::VisitStarted { visit, scope, step });
+            self.spawn(live, visit);
+        }
+    }
+
+    fn spawn(&mut self, live: &Live, id: VisitId) {
+        if let Some(cx) = Context::of_visit(&self.shared, live, id).filter(|_| self.visits.insert(id)) {
+            self.tasks.push(visit::visit(cx).map(move |()| Some(id)).boxed());
+        }
+    }
+
+    /// Returns whether anything has moved, so that there may be more to do at once.
+    fn poll_tasks(&mut self) -> Result<bool, EngineError> {
+        if std::mem::take(&mut self.shared.lock().changed) {
+            self.shared.wake_visits();
+        }
+        self.woken.flag.store(false, Ordering::SeqCst);
+        let waker = Waker::from(self.woken.clone());
+        while let Poll::Ready(Some(done)) = self.tasks.poll_next_unpin(&mut task::Context::from_waker(&waker)) {
+            match done {
+                Some(visit) => drop(self.visits.remove(&visit)),
+                None => self.notices -= 1,
+            }
+        }
+        let mut live = self.shared.lock();
+        live.fault.take().map_or(Ok(()), Err)?;
+        if live.changed || self.woken.flag.load(Ordering::SeqCst) {
+            return Ok(true);
+        }
+        drop(live);
+        Ok(self.tend_gates())
+    }
+
+    /// Withdraws the gates of stopped work, and gives notice of new ones.
+    fn tend_gates(&mut self) -> bool {
+        let live = &mut *self.shared.lock();
+        let stale: Vec<_> = live.run.stale_gates().collect();
+        stale.iter().for_each(|&gate| live.record(Entry::GateWithdrawn { gate }));
+        let before = self.notices;
+        if !live.is_leaving() && !self.shared.replay {
+            for gate in live.run.gates().filter(|gate| live.settings.contains_key(&gate.scope)) {
+                if self.noticed.insert(gate.id) {
+                    self.notices += 1;
+                    self.tasks.push(visit::notice(&self.shared, live, gate).map(|()| None).boxed());
+                }
+            }
+        }
+        !stale.is_empty() || self.notices > before
+    }
+
+    /// Lets the earliest recorded result through, once every visit has come as far as it can.
+    fn next_turn(&mut self) -> bool {
+        let live = &mut *self.shared.lock();
+        !live.is(Activity::Flushing) && live.turns.pop_first().map(|(_, turn)| turn.send(())).is_some()
+    }
+
+    /// Returns whether there was anything to commit.
+    fn begin_commit(&mut self) -> Result<bool, EngineError> {
+        let release = self.release();
+        let live = &mut *self.shared.lock();
+        live.fault.take().map_or(Ok(()), Err)?;
+        if release.is_none() && live.pending.is_empty() && live.mail_taken.is_empty() {
+            return Ok(false);
+        }
+        self.releasing = release.is_some();
+        let open = open_gates(&live.run);
+        let batch = Batch {
+            after: live.durable,
+            records: std::mem::take(&mut live.pending),
+            gates_opened: open.difference(&self.published).copied().collect(),
+            gates_closed: self.published.difference(&open).copied().collect(),
+            mail_taken: std::mem::take(&mut live.mail_taken),
+            release: release.map(|(status, wake_at)| {
+                let due = !status.has_ended() && live.run.seq() >= self.checkpointed + CHECKPOINT_EVERY;
+                Release { status, wake_at, checkpoint: due.then(|| checkpoint(&live.run)).flatten() }
+            }),
+        };
+        self.published = open;
+        self.commit = Some(commit::commit(self.shared.engine.clone(), self.lease.clone(), batch).boxed());
+        Ok(true)
+    }
+
+    /// The status to leave the run in, if this process has nothing more to do for it.
+    fn release(&mut self) -> Option<(Status, Option<Timestamp>)> {
+        let live = self.shared.lock();
+        if live.is(Activity::Busy) {
+            return None;
+        }
+        let conclusion = match live.run.root().conclusion() {
+            _ if live.run.ended().is_some() => None,
+            Some(Conclusion::Finished(_)) if live.interrupted || self.notices > 0 => None,
+            conclusion => conclusion,
+        };
+        drop(live);
+        if let Some(conclusion) = conclusion {
+            self.tasks.clear();
+            visit::end_run(&self.shared, conclusion);
+        }
+        let live = self.shared.lock();
+        let (timer, alarm) = live.alarms();
+        let parked = self.notices == 0 && self.visits.iter().all(|visit| live.is(Activity::Parked(*visit)));
+        match live.run.ended() {
+            Some(Ending::Halted(_)) => Some((Status::Completed, None)),
+            Some(Ending::Failed(_)) => Some((Status::Failed, None)),
+            Some(Ending::Cancelled { .. }) => Some((Status::Cancelled, None)),
+            None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
+            None if live.interrupted => Some((Status::Waiting, Some(self.shared.engine.now()))),
+            None if !parked || live.is(Activity::Flushing) || (self.sleep && timer.is_some()) => None,
+            None => Some((Status::Waiting, alarm)),
+        }
+    }
+}
+
+fn next_step(live: &Live) -> Option<(ScopeId, String)> {
+    let mut ready = live.run.ready().filter(|(scope, _)| live.fault.is_none() && live.settings.contains_key(scope));
+    ready.next().map(|(scope, step)| (scope, step.into()))
+}
+
+fn open_gates(run: &Run) -> BTreeSet<GateId> {
+    run.gates().map(|gate| gate.id).collect()
+}
+
+fn await_mail(shared: Arc<Shared>, lease: Lease) -> BoxFuture<'static, Inbox> {
+    Box::pin(async move {
+        let after = shared.lock().last_mail;
+        shared.engine.store.await_mail(&lease, after).await?;
+        shared.engine.store.inbox(&lease.run).await
+    })
+}

@@ -1,0 +1,205 @@
+//! What a run's driver and its visits share while the run is leased.
+//!
+//! They all live in one task, so between two awaits nothing else touches the run.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::channel::oneshot;
+use parking_lot::{Mutex, MutexGuard};
+use stepkeep_core::{EffectId, Entry, Record, Run, ScopeId, Secrets, Timestamp, VisitId};
+use stepkeep_store::Mail;
+use tokio::sync::Notify;
+
+use super::{Drive, Event, Observer};
+use crate::context::Setting;
+use crate::mail::entry_for;
+use crate::{Clock, Engine, EngineError};
+
+pub(crate) struct Shared {
+    pub(crate) engine: Engine,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) replay: bool,
+    /// The places at which the past run changed the world.
+    pub(crate) wrote_before: HashSet<String>,
+    observer: Option<Observer>,
+    live: Mutex<Live>,
+    changed: Notify,
+}
+
+pub(crate) struct Live {
+    /// Ahead of the store by the records that are not yet durable.
+    pub(crate) run: Run,
+    pub(crate) pending: Vec<Record>,
+    pub(crate) durable: u64,
+    pub(crate) mail_taken: Vec<u64>,
+    pub(crate) last_mail: u64,
+    pub(crate) interrupted: bool,
+    /// Something that a visit may be waiting for has happened.
+    pub(crate) changed: bool,
+    pub(crate) fault: Option<EngineError>,
+    /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
+    pub(crate) settings: HashMap<ScopeId, Arc<Setting>>,
+    pub(crate) newly_set: Vec<ScopeId>,
+    /// Effects that wait to be answered from the past run, in its order.
+    pub(crate) turns: BTreeMap<(u64, u64), oneshot::Sender<()>>,
+    pub(crate) tickets: u64,
+    activities: BTreeMap<Activity, usize>,
+    clock: Arc<dyn Clock>,
+    secrets: Arc<Secrets>,
+}
+
+/// What a visit is doing. From these the driver tells whether the run can only wait.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Activity {
+    /// Waiting for a commit.
+    Flushing,
+    /// In a call, a hook or the store.
+    Busy,
+    /// In a model call, which holds a part of a budget.
+    Spending,
+    /// Waiting for something that will also wake the run from the store.
+    Parked(VisitId),
+    Timer(Timestamp),
+    Deadline(Timestamp),
+}
+
+/// Lasts as long as its activity. It takes the lock, so it must not be dropped under it.
+pub(crate) struct Doing<'a>(&'a Shared, Activity);
+
+impl Drop for Doing<'_> {
+    fn drop(&mut self) {
+        let live = &mut *self.0.lock();
+        if let Some(count) = live.activities.get_mut(&self.1) {
+            *count -= 1;
+            if *count == 0 {
+                live.activities.remove(&self.1);
+            }
+        }
+        live.changed |= self.1 == Activity::Spending;
+    }
+}
+
+impl Shared {
+    pub(super) fn new(engine: Engine, run: Run, options: Drive) -> Arc<Self> {
+        let past = run.start().past.iter().flat_map(|past| &past.recording.effects);
+        let wrote_before = past.filter(|effect| effect.wrote).map(|effect| effect.place.to_string()).collect();
+        let secrets = Arc::new(options.secrets);
+        let live = Mutex::new(Live {
+            durable: run.seq(),
+            run,
+            pending: Vec::new(),
+            mail_taken: Vec::new(),
+            last_mail: 0,
+            interrupted: false,
+            changed: false,
+            fault: None,
+            settings: HashMap::new(),
+            newly_set: Vec::new(),
+            turns: BTreeMap::new(),
+            tickets: 0,
+            activities: BTreeMap::new(),
+            clock: engine.clock.clone(),
+            secrets: secrets.clone(),
+        });
+        let Drive { observer, replay, .. } = options;
+        Arc::new(Self { engine, secrets, replay, wrote_before, observer, live, changed: Notify::new() })
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {
+        self.live.lock()
+    }
+
+    pub(crate) fn record(&self, entry: Entry) {
+        self.lock().record(entry);
+    }
+
+    pub(crate) fn observe(&self, event: Event<'_>) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+
+    pub(crate) fn doing(&self, activity: Activity) -> Doing<'_> {
+        *self.lock().activities.entry(activity).or_default() += 1;
+        Doing(self, activity)
+    }
+
+    pub(super) fn wake_visits(&self) {
+        self.changed.notify_waiters();
+    }
+
+    /// Resolves when `look` finds something. It looks now, and again after every change.
+    pub(crate) async fn until<T>(&self, mut look: impl FnMut(&Live) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = look(&self.lock()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    /// Resolves once all that has been recorded so far is durable.
+    pub(crate) async fn durable(&self) {
+        let _flushing = self.doing(Activity::Flushing);
+        let seq = self.lock().run.seq();
+        self.until(|live| (live.durable >= seq).then_some(())).await;
+    }
+}
+
+impl Live {
+    /// Applies an entry at once. The driver commits it with whatever else has gathered by then.
+    pub(crate) fn record(&mut self, mut entry: Entry) {
+        entry.redact(&self.secrets);
+        let record = Record { seq: self.run.seq() + 1, time: self.clock.now(), entry };
+        match self.run.apply(&record) {
+            Ok(()) => self.pending.push(record),
+            Err(corrupt) => drop(self.fault.get_or_insert(corrupt.into())),
+        }
+        self.changed = true;
+    }
+
+    pub(crate) fn take_mail(&mut self, inbox: Vec<(u64, Mail)>) {
+        for (number, mail) in inbox {
+            if number > self.last_mail {
+                self.last_mail = number;
+                self.mail_taken.push(number);
+                entry_for(&self.run, mail).into_iter().for_each(|entry| self.record(entry));
+            }
+        }
+    }
+
+    pub(crate) fn set(&mut self, scope: ScopeId, setting: Setting) {
+        self.settings.insert(scope, Arc::new(setting));
+        self.newly_set.push(scope);
+        self.changed = true;
+    }
+
+    /// Whether this process is on its way to leaving the run.
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.interrupted || self.run.scope_is_stopped(ScopeId::ROOT)
+    }
+
+    pub(crate) fn is_stopped(&self, id: &EffectId) -> bool {
+        self.interrupted || self.run.is_stopped(id)
+    }
+
+    pub(crate) fn is(&self, activity: Activity) -> bool {
+        self.activities.contains_key(&activity)
+    }
+
+    /// When the first timer is due, and the first timer or deadline.
+    pub(super) fn alarms(&self) -> (Option<Timestamp>, Option<Timestamp>) {
+        let first = |from: Activity| self.activities.range(from..).next().map(|(activity, _)| *activity);
+        let timer = match first(Activity::Timer(Timestamp::default())) {
+            Some(Activity::Timer(time)) => Some(time),
+            _ => None,
+        };
+        let deadline = match first(Activity::Deadline(Timestamp::default())) {
+            Some(Activity::Deadline(time)) => Some(time),
+            _ => None,
+        };
+        (timer, timer.into_iter().chain(deadline).min())
+    }
+}

@@ -1,0 +1,87 @@
+//! The tasks that a driver runs: a visit from its hooks to its record, and the notice of a gate.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate, ScopeId};
+
+use super::live::{Live, Shared};
+use crate::{Context, GateReport};
+
+pub(super) async fn visit(cx: Context) {
+    let shared = cx.shared().clone();
+    shared.durable().await;
+    let result = cx.until_stopped(act(&cx)).await;
+
+    let (visit, live) = (cx.visit_id(), shared.lock());
+    let Some(open) = live.run.visit(visit) else { return };
+    let (withdrawn, failing, stopped) = (open.withdrawn, open.failure.clone(), live.run.scope_is_stopped(open.scope));
+    let Some(now) = live.run.scope(open.scope).map(|scope| scope.view.clone()) else { return };
+    drop(live);
+    let outcome = match (result, failing) {
+        _ if withdrawn => return shared.record(Entry::VisitWithdrawn { visit }),
+        (_, Some(failure)) => Err(failure),
+        (Some(Err(failure)), _) => Err(failure),
+        (Some(Ok(output)), _) if !stopped => cx.flow().follow(&cx, &now, output),
+        // It stays open, and goes on if the run is revived.
+        _ => return,
+    };
+    let live = &mut *shared.lock();
+    match outcome.and_then(|outcome| live.run.check_outcome(visit, &outcome).map(|()| outcome)) {
+        Ok(outcome) => live.record(Entry::VisitFinished { visit, outcome }),
+        Err(failure) => live.record(Entry::VisitFailed { visit, error: failure.at_step(cx.step()) }),
+    }
+}
+
+async fn act(cx: &Context) -> Result<Data, Failure> {
+    let with_hooks = async {
+        cx.clear_step().await?;
+        cx.after_step(cx.flow().act(cx).await).await
+    };
+    let result = AssertUnwindSafe(with_hooks).catch_unwind().await.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        Err(Failure::new(FailureKind::Crash, format!("the step panicked: {}", text.unwrap_or("no message"))))
+    });
+    cx.await_end_turn().await;
+    result
+}
+
+/// Tells the gate's own flow and each one above it.
+pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Future<Output = ()> + use<> {
+    let report = GateReport::new(&live.run, gate);
+    let parent = |scope: &ScopeId| Some(live.run.visit(live.run.scope(*scope)?.parent.as_ref()?.visit)?.scope);
+    let hearers: Vec<_> = std::iter::successors(Some(gate.scope), parent)
+        .filter_map(|scope| {
+            let cx = Context::of_scope(shared, live, scope)?.part(&format!("notice.{}.{}", gate.id, scope.0));
+            Some((cx, live.run.scope(scope)?.view.clone()))
+        })
+        .collect();
+    async move {
+        for (cx, now) in hearers {
+            if let Err(failure) = cx.flow().notice(&cx, &now, &report).await {
+                cx.warn(format!("`on_gate` failed for gate {}: {failure}", report.id));
+            }
+        }
+    }
+}
+
+pub(super) fn end_run(shared: &Arc<Shared>, conclusion: Conclusion) {
+    let root = Context::of_scope(shared, &shared.lock(), ScopeId::ROOT);
+    let ending = match (conclusion, root) {
+        (Conclusion::Stopped(ending), _) => ending,
+        (Conclusion::Finished(last), Some(cx)) => cx.output_of_scope(last).map_or_else(Ending::Failed, Ending::Halted),
+        (Conclusion::Finished(_), None) => return,
+    };
+    let live = &mut *shared.lock();
+    if let Ending::Halted(_) = ending {
+        for event in live.run.unheard_signals().map(String::from).collect::<Vec<_>>() {
+            live.record(Entry::Warning { message: format!("no step waited for the signal `{event}`") });
+        }
+    }
+    live.record(match ending {
+        Ending::Halted(output) => Entry::RunCompleted { output },
+        Ending::Failed(error) => Entry::RunFailed { error },
+        Ending::Cancelled { by } => Entry::RunCancelled { by },
+    });
+}

@@ -1,0 +1,156 @@
+//! Making runs, and reading them back.
+
+use std::sync::Arc;
+
+use stepkeep_core::{Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json};
+use stepkeep_store::{Store, StoreError};
+
+use crate::{Clock, EngineError, Flow, Hook, Refusal, SystemClock};
+
+/// How many records are read, and so held in memory, at a time.
+const PAGE: usize = 1024;
+
+/// Marks checkpoints, since the fold's fields are free to change between versions.
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1 ");
+
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) hooks: Vec<Arc<dyn Hook>>,
+}
+
+pub struct NewRun {
+    pub id: String,
+    pub input: Data,
+    pub settings: Settings,
+    /// What the front end needs to rebuild the flow.
+    pub definition: Data,
+    pub past: Option<Past>,
+    pub nonce: String,
+}
+
+impl NewRun {
+    /// Draws the run's random value, and from it an id if none is given.
+    pub fn new(id: Option<String>, input: Data) -> Result<Self, EngineError> {
+        let mut random = [0; 22];
+        getrandom::fill(&mut random).map_err(|error| StoreError::Failed(format!("no random numbers: {error}")))?;
+        let id = id.unwrap_or_else(|| format!("r{}", json::hex(&random[16..])));
+        let fits = |c: char| c.is_alphanumeric() || "-_.:@".contains(c);
+        if !id.starts_with(char::is_alphanumeric) || id.chars().count() > 128 || !id.chars().all(fits) {
+            return Err(Refusal::BadId(json::excerpt(&id, 140)).into());
+        }
+        let nonce = json::hex(&random[..16]);
+        Ok(Self { id, input, settings: Settings::default(), definition: Data::default(), past: None, nonce })
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Started {
+    New,
+    /// The id belongs to a run of the same flow with the same input.
+    Existing,
+}
+
+impl Engine {
+    pub fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, clock: Arc::new(SystemClock), hooks: Vec::new() }
+    }
+
+    pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
+        Self { clock, ..self }
+    }
+
+    pub fn with_hook(mut self, hook: impl Hook + 'static) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    pub fn store(&self) -> &dyn Store {
+        &*self.store
+    }
+
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// Queues a run. Doing so twice is harmless.
+    pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
+        let NewRun { id, mut input, settings, definition, past, nonce } = new;
+        secrets.redact(&mut input);
+        let mut entry = Entry::RunStarted(Arc::new(Start {
+            version: JOURNAL_VERSION,
+            id: id.clone(),
+            flow: flow.name().into(),
+            input: input.clone(),
+            settings,
+            nonce,
+            state: flow.initial_state(),
+            graph: flow.graph(),
+            definition,
+            past,
+        }));
+        entry.redact(secrets);
+        if self.store.create(&id, flow.name(), Record { seq: 1, time: self.now(), entry }).await? {
+            return Ok(Started::New);
+        }
+        match self.start_of(&id).await? {
+            start if start.input != input => Err(Refusal::OtherRun { run: id, what: "input" }.into()),
+            start if start.flow != flow.name() => Err(Refusal::OtherRun { run: id, what: "flow" }.into()),
+            _ => Ok(Started::Existing),
+        }
+    }
+
+    pub async fn start_of(&self, id: &str) -> Result<Arc<Start>, EngineError> {
+        Ok(Run::of(&self.store.read(id, 0, 1).await?)?.start().clone())
+    }
+
+    /// The whole journal.
+    pub async fn records(&self, id: &str) -> Result<Vec<Record>, EngineError> {
+        let mut records = Vec::new();
+        self.read(id, 0, |record| {
+            records.push(record);
+            Ok::<_, EngineError>(())
+        })
+        .await?;
+        Ok(records)
+    }
+
+    /// Hands `each` the records after a position, a page at a time.
+    pub async fn read<E: From<StoreError>>(
+        &self,
+        id: &str,
+        mut after: u64,
+        mut each: impl FnMut(Record) -> Result<(), E>,
+    ) -> Result<(), E> {
+        loop {
+            let page = self.store.read(id, after, PAGE).await?;
+            let was_last = page.len() < PAGE;
+            after = page.last().map_or(after, |record| record.seq);
+            page.into_iter().try_for_each(&mut each)?;
+            if was_last {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Folds the journal, from its checkpoint if that can be used. Also returns where it began.
+    pub(crate) async fn fold(&self, id: &str) -> Result<(Run, u64), EngineError> {
+        let checkpoint = self.store.checkpoint(id).await?;
+        let mut run = checkpoint.and_then(|text| serde_json::from_str::<Run>(text.strip_prefix(FOLD_VERSION)?).ok());
+        let from = run.as_ref().map_or(0, Run::seq);
+        self.read(id, from, |record| {
+            match &mut run {
+                Some(run) => run.apply(&record)?,
+                None => run = Some(Run::begin(&record)?),
+            }
+            Ok::<_, EngineError>(())
+        })
+        .await?;
+        Ok((run.ok_or(Corrupt::NoStart)?, from))
+    }
+}
+
+pub(crate) fn checkpoint(run: &Run) -> Option<String> {
+    serde_json::to_string(run).ok().map(|fold| format!("{FOLD_VERSION}{fold}"))
+}

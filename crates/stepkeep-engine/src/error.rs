@@ -1,0 +1,41 @@
+use stepkeep_core::{Corrupt, GateId, SchemaError, Status, Timestamp};
+use stepkeep_store::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Corrupt(#[from] Corrupt),
+}
+
+/// A request that cannot be granted. Nothing has changed.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("`{0}` cannot be a run's id; use up to 128 letters, digits and `-_.:@`, and begin with a letter or digit")]
+    BadId(String),
+    #[error("run `{run}` exists with another {what}; choose another id")]
+    OtherRun { run: String, what: &'static str },
+    #[error("run `{0}` is being driven by a process that is still alive")]
+    Held(String),
+    #[error("run `{run}` has already ended: it is {}", status.name())]
+    Ended { run: String, status: Status },
+    #[error("run `{0}` has no open gate")]
+    NoGate(String),
+    #[error("run `{run}` has several open gates; name one of {open}")]
+    SeveralGates { run: String, open: String },
+    #[error("run `{run}` has no gate {gate}")]
+    UnknownGate { run: String, gate: GateId },
+    #[error("gate {gate} is closed: {how}")]
+    GateClosed { gate: GateId, how: String },
+    #[error("gate {gate} passed its deadline at {deadline}; resume the run to let it go on")]
+    TooLate { gate: GateId, deadline: Timestamp },
+    #[error("gate {gate} {rule}")]
+    WrongDecision { gate: GateId, rule: String },
+    #[error("that does not fit the schema of gate {gate}: {fault}")]
+    OffSchema { gate: GateId, fault: SchemaError },
+    #[error("the flow has no step `{step}`; {hint}")]
+    UnknownStep { step: String, hint: String },
+}

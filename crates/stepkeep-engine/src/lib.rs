@@ -1,0 +1,29 @@
+//! Drives runs.
+//!
+//! An [`Engine`] takes a run's lease, folds its journal and runs the visits that are open. A front
+//! end supplies a [`Flow`], whose steps reach the outside only through their [`Context`]. That is
+//! what lets a visit run again from its top after a crash, with its effects answered from the
+//! journal.
+
+mod call;
+mod clock;
+mod context;
+mod drive;
+mod engine;
+mod error;
+mod flow;
+mod hook;
+mod mail;
+mod past;
+mod report;
+
+pub use call::{Approval, Call, Reply, Retry, Try, TryError};
+pub use clock::{Clock, SystemClock};
+pub use context::{Context, MAX_CHILD_DEPTH, Wait};
+pub use drive::{Drive, Event, GRACE};
+pub use engine::{Engine, NewRun, Started};
+pub use error::{EngineError, Refusal};
+pub use flow::{Flow, Limits};
+pub use hook::{Budget, Hook, Verdict};
+pub use past::{Difference, fork_of};
+pub use report::{GateReport, Report, UsageReport};

@@ -1,0 +1,148 @@
+//! What others may ask of a run: a decision, a signal or a cancel.
+
+use std::time::Duration;
+
+use stepkeep_core::{Data, Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, Schema, ScopeId};
+use stepkeep_store::{Mail, Posted, Request};
+
+use crate::{Drive, Engine, EngineError, GRACE, Refusal};
+
+/// The entry by which an owner takes this mail, if it still means anything.
+pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
+    let Mail { by, at, request } = mail;
+    Some(match request {
+        // Only an approval has a result at its deadline. Any other gate's is the step's timeout.
+        Request::Decide { gate, decision: Decision::Expire }
+            if run.gate(gate).is_some_and(|gate| gate.question.kind != GateKind::Approval) =>
+        {
+            Entry::GateWithdrawn { gate }
+        }
+        Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, at },
+        Request::Signal { event, value } => Entry::SignalReceived { event, value, by, at },
+        Request::Cancel if run.ended().is_some() => return None,
+        Request::Cancel => Entry::RunStopping { scope: ScopeId::ROOT, ending: Ending::Cancelled { by } },
+    })
+}
+
+impl Engine {
+    /// The run as it will be once its owner has read its inbox.
+    pub async fn load(&self, id: &str) -> Result<Run, EngineError> {
+        let inbox = self.store.inbox(id).await?;
+        let (mut run, _) = self.fold(id).await?;
+        for (_, mail) in inbox {
+            let time = mail.at;
+            if let Some(entry) = entry_for(&run, mail) {
+                run.apply(&Record { seq: run.seq() + 1, time, entry })?;
+            }
+        }
+        Ok(run)
+    }
+
+    /// Decides a gate, or the only one that is open. It takes effect when the run is next driven.
+    pub async fn decide(&self, id: &str, gate: Option<GateId>, decision: Decision, by: &str) -> Result<GateId, EngineError> {
+        let run = self.load(id).await?;
+        let open: Vec<_> = run.gates().filter(|open| gate.is_none_or(|named| named == open.id)).collect();
+        let gate = match (open.as_slice(), gate) {
+            ([gate], _) => *gate,
+            ([], Some(named)) if named < run.next_gate() => return Err(self.why_closed(id, named).await?.into()),
+            ([], Some(gate)) => return Err(Refusal::UnknownGate { run: id.into(), gate }.into()),
+            ([], None) => return Err(self.ended(id).await?.unwrap_or(Refusal::NoGate(id.into())).into()),
+            (several, _) => {
+                let open = several.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(", ");
+                return Err(Refusal::SeveralGates { run: id.into(), open }.into());
+            }
+        };
+        check(gate, &decision)?;
+        let at = self.now();
+        if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
+            return Err(Refusal::TooLate { gate: gate.id, deadline }.into());
+        }
+        let request = Request::Decide { gate: gate.id, decision };
+        match self.store.post(id, Mail { by: by.into(), at, request }).await? {
+            Posted::Accepted => Ok(gate.id),
+            Posted::GateClosed | Posted::RunEnded => Err(self.why_closed(id, gate.id).await?.into()),
+        }
+    }
+
+    pub async fn signal(&self, id: &str, event: &str, value: Data, by: &str) -> Result<(), EngineError> {
+        self.post(id, Request::Signal { event: event.into(), value }, by).await
+    }
+
+    /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.
+    pub async fn cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
+        self.post(id, Request::Cancel, by).await?;
+        let patience = self.now().plus(GRACE + Duration::from_secs(5));
+        while self.now() < patience {
+            match self.drive_with(id, None, Drive::default()).await {
+                Err(EngineError::Refused(Refusal::Held(_))) => {}
+                other => return other.map(drop),
+            }
+            self.clock.sleep_until(self.now().plus(Duration::from_millis(50))).await;
+        }
+        Ok(())
+    }
+
+    async fn post(&self, id: &str, request: Request, by: &str) -> Result<(), EngineError> {
+        match self.store.post(id, Mail { by: by.into(), at: self.now(), request }).await? {
+            Posted::Accepted => Ok(()),
+            _ => Err(self.ended(id).await?.unwrap_or(Refusal::Held(id.into())).into()),
+        }
+    }
+
+    async fn ended(&self, id: &str) -> Result<Option<Refusal>, EngineError> {
+        let status = self.store.summary(id).await?.status;
+        Ok(status.has_ended().then(|| Refusal::Ended { run: id.into(), status }))
+    }
+
+    async fn why_closed(&self, id: &str, gate: GateId) -> Result<Refusal, EngineError> {
+        let mut how = None;
+        let mut note = |decided: GateId, decision: &Decision, by: &str, at| match decision {
+            _ if decided != gate => {}
+            Decision::Expire => how = Some(format!("it timed out at {at}")),
+            _ => how = Some(format!("{by} {} it at {at}", decision.past_tense())),
+        };
+        for (_, mail) in self.store.inbox(id).await? {
+            if let Request::Decide { gate, decision } = &mail.request {
+                note(*gate, decision, &mail.by, mail.at);
+            }
+        }
+        self.read(id, 0, |record| {
+            if let Entry::GateDecided { gate, decision, by, at } = &record.entry {
+                note(*gate, decision, by, *at);
+            }
+            Ok::<_, EngineError>(())
+        })
+        .await?;
+        Ok(match (how, self.ended(id).await?) {
+            (None, Some(ended)) => ended,
+            (how, _) => Refusal::GateClosed { gate, how: how.unwrap_or("the run no longer waits for it".into()) },
+        })
+    }
+}
+
+/// Whether this kind of gate takes this decision.
+fn check(gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
+    use {Decision as D, GateKind as G};
+    let refuse = |rule: &str| Err(Refusal::WrongDecision { gate: gate.id, rule: rule.into() });
+    let value = match (gate.question.kind, decision) {
+        (G::Event, _) => return refuse("waits for an event, and only `signal` decides it"),
+        (_, D::Expire) => return refuse("times out only at its deadline"),
+        (G::Approval | G::Budget, D::Answer { .. }) => return refuse("takes `approve` or `reject`, not a value"),
+        (G::Tool, D::Approve { .. }) => return refuse("needs the tool's result: use `answer`, or `reject`"),
+        (G::Question, D::Approve { .. }) if gate.question.schema.is_some() => {
+            return refuse("needs a value that fits its schema: use `answer`, or `reject`");
+        }
+        (G::Approval, D::Approve { args: Some(args) }) if !args.is_object() => {
+            return refuse("takes its arguments as a JSON object");
+        }
+        (G::Approval, D::Approve { args: Some(value) }) | (_, D::Answer { value }) => value,
+        (G::InDoubt, D::Approve { args: Some(_) }) => {
+            return refuse("repeats the very same call, so its arguments cannot be edited");
+        }
+        (_, D::Approve { args: Some(_) }) => return refuse("has no arguments to edit"),
+        (_, D::Approve { .. } | D::Reject { .. }) => return Ok(()),
+    };
+    let Some(schema) = &gate.question.schema else { return Ok(()) };
+    let fits = Schema::new(schema.clone()).and_then(|schema| schema.check(value));
+    fits.map_err(|fault| Refusal::OffSchema { gate: gate.id, fault })
+}

@@ -1,0 +1,93 @@
+//! Replay and fork: running a flow on the results of an earlier run.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use stepkeep_core::{Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, did_you_mean};
+use stepkeep_store::MemoryStore;
+
+use crate::{Drive, Engine, EngineError, Flow, NewRun, Refusal};
+
+/// Where a replay first left its recording.
+#[derive(Debug)]
+pub struct Difference {
+    /// `None` where only the run's result differs.
+    pub place: Option<Place>,
+    pub recorded: Option<Value>,
+    pub replayed: Option<Value>,
+}
+
+/// What a fork of this journal onto `flow` starts with.
+pub fn fork_of(mut records: Vec<Record>, flow: &dyn Flow, from: Option<String>) -> Result<Past, EngineError> {
+    let graph = flow.graph();
+    if let Some(step) = from.clone().filter(|step| graph.position(step).is_none()) {
+        let hint = did_you_mean(&step, graph.steps().iter().map(|step| step.name.as_str()));
+        return Err(Refusal::UnknownStep { step, hint }.into());
+    }
+    let original = Run::of(&records)?;
+    if original.can_revive() {
+        // The call that failed the run is one to make again, not a result to take.
+        records.push(Record { seq: original.seq() + 1, time: Default::default(), entry: Entry::RunResumed });
+    }
+    Ok(Past { run: original.start().id.clone(), from, recording: Recording::of(&records)? })
+}
+
+impl Engine {
+    /// Runs `flow` with every effect answered from `records`. It calls and stores nothing.
+    pub async fn replay(
+        records: &[Record],
+        flow: Arc<dyn Flow>,
+        secrets: Secrets,
+    ) -> Result<Option<Difference>, EngineError> {
+        let original = Run::of(records)?;
+        let start = original.start();
+        let new = NewRun {
+            id: start.id.clone(),
+            input: start.input.clone(),
+            settings: start.settings.clone(),
+            definition: Data::default(),
+            past: Some(Past { run: start.id.clone(), from: None, recording: Recording::of(records)? }),
+            nonce: start.nonce.clone(),
+        };
+        let engine = Self::new(Arc::new(MemoryStore::default()));
+        engine.start(&*flow, new, &secrets).await?;
+        let replayed = engine.drive(&start.id, flow, Drive { secrets, replay: true, ..Drive::default() }).await?;
+        Ok(compare(&original, &replayed))
+    }
+}
+
+fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
+    let shown = |name: &str, request: &Data| match name {
+        "" => Value::clone(request),
+        _ => json!({name: request}),
+    };
+    let unmatched = replayed.unmatched();
+    // A request without a recording waits for ever, so its visit is still open.
+    for id in replayed.scopes().flat_map(|(_, scope)| scope.visits()) {
+        let (Some(visit), place) = (replayed.visit(id), replayed.place(id)) else { continue };
+        let effects = visit.effects.iter().filter(|(_, effect)| effect.purpose.is_recorded());
+        let new = effects.filter(|(key, _)| replayed.recorded(&EffectId::new(id, *key)).is_none());
+        let Some((_, new)) = new.min_by_key(|(_, effect)| effect.seq) else { continue };
+        let mut here = unmatched.iter().filter(|old| old.place == place && old.purpose.item == new.purpose.item);
+        let old = here.clone().find(|old| old.purpose.kind == new.purpose.kind).or_else(|| here.next());
+        let was_cut_off = replayed.recorded_visit(id).is_some_and(|visit| visit.ended.is_none());
+        if old.is_some() || !was_cut_off {
+            let recorded = old.map(|old| shown(&old.purpose.name, &old.request));
+            return Some(Difference { place: Some(place), recorded, replayed: Some(shown(&new.purpose.name, &new.request)) });
+        }
+    }
+    let result = |run: &Run| match run.ended() {
+        Some(Ending::Halted(output)) => Some(json!({"output": output})),
+        Some(Ending::Failed(failure)) => Some(json!({"error": failure.to_value()})),
+        Some(Ending::Cancelled { .. }) | None => None,
+    };
+    let (recorded, now) = (result(original), result(replayed));
+    let failed_anew = matches!(replayed.ended(), Some(Ending::Failed(_))) && recorded != now;
+    if let Some(old) = unmatched.iter().find(|old| old.result.is_some()).filter(|_| !failed_anew) {
+        let recorded = Some(shown(&old.purpose.name, &old.request));
+        return Some(Difference { place: Some(old.place.clone()), recorded, replayed: None });
+    }
+    // A run that was stopped from outside, by a budget or a crash, replays as far as it got.
+    let as_far = now.is_none() && !matches!(original.ended(), Some(Ending::Halted(_)));
+    (recorded != now && !as_far).then_some(Difference { place: None, recorded, replayed: now })
+}

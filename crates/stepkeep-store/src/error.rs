@@ -1,0 +1,28 @@
+use std::path::PathBuf;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("there is no run `{0}` in this store")]
+    NoSuchRun(String),
+    #[error("another process has taken run `{0}` over")]
+    Fenced(String),
+    #[error("the journal of run `{run}` ends at entry {actual}, not at {expected}")]
+    Stale { run: String, expected: u64, actual: u64 },
+    /// The only error after which the transaction may have been committed.
+    #[error("the store did not say whether it committed: {0}")]
+    Unclear(String),
+    #[error("entry {seq} of run `{run}` is damaged ({reason}); other runs are not affected")]
+    Damaged { run: String, seq: u64, reason: String },
+    #[error("{} is not a Stepkeep store, and was left as it is; name another file with --store", .0.display())]
+    NotAStore(PathBuf),
+    #[error("{} has store format {found}, and this version reads up to {known}; upgrade Stepkeep", path.display())]
+    Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("the disk that holds {} is full; all that was recorded is safe, so free some space and try again", .0.display())]
+    Full(PathBuf),
+    #[error("cannot write to {}: {reason}; allow it, or name another store with --store", path.display())]
+    Unwritable { path: PathBuf, reason: String },
+    #[error("another program keeps {} locked; end its transaction and try again", .0.display())]
+    Locked(PathBuf),
+    #[error("the store failed: {0}")]
+    Failed(String),
+}

@@ -1,0 +1,52 @@
+CREATE TABLE runs (
+    number  INTEGER PRIMARY KEY AUTOINCREMENT,
+    id      TEXT NOT NULL UNIQUE,
+    flow    TEXT NOT NULL,
+    status  TEXT NOT NULL,
+    created INTEGER NOT NULL,
+    wake_at INTEGER,
+    owner   TEXT,
+    claims  INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX runs_by_status ON runs (status, wake_at);
+
+-- `position` is the run's number times 2^32 plus the entry's seq. A run's entries lie together,
+-- and an append touches no index.
+CREATE TABLE journal (
+    position INTEGER PRIMARY KEY,
+    time     INTEGER NOT NULL,
+    entry    TEXT NOT NULL
+) STRICT;
+
+-- Large values, once each, by SHA-256.
+CREATE TABLE blobs (
+    number INTEGER PRIMARY KEY,
+    hash   BLOB NOT NULL UNIQUE,
+    json   TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE blob_uses (
+    run  INTEGER NOT NULL,
+    blob INTEGER NOT NULL,
+    PRIMARY KEY (run, blob)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX blob_uses_by_blob ON blob_uses (blob);
+
+-- A gate has a row while it is open. Whoever deletes the row has decided it.
+CREATE TABLE gates (
+    run  INTEGER NOT NULL,
+    gate INTEGER NOT NULL,
+    PRIMARY KEY (run, gate)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE inbox (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    run    INTEGER NOT NULL,
+    mail   TEXT NOT NULL
+) STRICT;
+CREATE INDEX inbox_by_run ON inbox (run);
+
+CREATE TABLE checkpoints (
+    run  INTEGER PRIMARY KEY,
+    fold TEXT NOT NULL
+) STRICT;

@@ -1,0 +1,154 @@
+//! The SQLite store: one file, shared by any number of processes on one machine.
+
+mod codec;
+mod owner;
+mod queries;
+mod schema;
+mod writer;
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use rusqlite::{Connection, ErrorCode};
+use stepkeep_core::Record;
+
+use self::owner::Owners;
+use self::queries::Db;
+use self::writer::Writer;
+use crate::{Appended, Batch, Claim, Filter, Lease, Mail, Posted, Result, Store, StoreError, Summary};
+
+pub struct SqliteStore {
+    writer: Writer,
+}
+
+impl SqliteStore {
+    /// Opens the store, creating it and its folder if need be, and brings it to the current format.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (connection, path) = schema::open(path)?;
+        Ok(Self { writer: Writer::start(Db { connection, owners: Owners::beside(&path), path })? })
+    }
+}
+
+/// A fault inside this module, before the store's path is known to the message.
+enum Fault {
+    Sqlite(rusqlite::Error),
+    Store(StoreError),
+}
+
+impl From<rusqlite::Error> for Fault {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(error)
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+impl Fault {
+    fn at(self, path: &Path) -> StoreError {
+        let error = match self {
+            Self::Sqlite(error) => error,
+            Self::Store(error) => return error,
+        };
+        let path = PathBuf::from(path);
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => StoreError::Full(path),
+            Some(ErrorCode::NotADatabase) => StoreError::NotAStore(path),
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => StoreError::Locked(path),
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::PermissionDenied) => {
+                StoreError::Unwritable { path, reason: "it or its folder is read-only".into() }
+            }
+            Some(ErrorCode::SystemIoFailure) => StoreError::Failed(format!(
+                "{}: {error}; check that the disk has space and is sound, then try again",
+                path.display()
+            )),
+            _ => StoreError::Failed(format!("{}: {error}", path.display())),
+        }
+    }
+}
+
+fn io_error(path: &Path, error: &std::io::Error) -> StoreError {
+    match error.kind() {
+        std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => StoreError::Full(path.into()),
+        _ => StoreError::Unwritable { path: path.into(), reason: error.to_string() },
+    }
+}
+
+fn pragma(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
+    let mut statement = connection.prepare(statement)?;
+    let mut rows = statement.query([])?;
+    while rows.next()?.is_some() {}
+    Ok(())
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn create(&self, id: &str, flow: &str, first: Record) -> Result<bool> {
+        let (id, flow) = (id.to_owned(), flow.to_owned());
+        self.writer.write(move |db| db.create(&id, &flow, &first)).await
+    }
+
+    async fn claim(&self, id: &str) -> Result<Claim> {
+        let id = id.to_owned();
+        self.writer.write(move |db| db.claim(&id)).await
+    }
+
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
+        let lease = lease.clone();
+        self.writer.write(move |db| db.append(&lease, &batch)).await
+    }
+
+    async fn abandon(&self, lease: &Lease) -> Result<()> {
+        let lease = lease.clone();
+        self.writer.write(move |db| db.abandon(&lease)).await
+    }
+
+    async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
+        let id = id.to_owned();
+        self.writer.write(move |db| db.post(&id, &mail)).await
+    }
+
+    async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
+        let id = id.to_owned();
+        self.writer.read(move |db| db.inbox(&id)).await
+    }
+
+    async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
+        self.writer.watch(lease.run.clone(), after).await
+    }
+
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
+        let id = id.to_owned();
+        self.writer.read(move |db| db.read(&id, after, limit)).await
+    }
+
+    async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
+        let id = id.to_owned();
+        self.writer.read(move |db| db.checkpoint(&id)).await
+    }
+
+    async fn summary(&self, id: &str) -> Result<Summary> {
+        let id = id.to_owned();
+        self.writer.read(move |db| db.summary(&id)).await
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
+        self.writer.read(move |db| db.list(&filter)).await
+    }
+
+    async fn remove(&self, id: &str) -> Result<bool> {
+        let id = id.to_owned();
+        self.writer.write(move |db| db.remove(&id)).await
+    }
+
+    async fn compact(&self) -> Result<()> {
+        let compact = |db: &Db| {
+            pragma(&db.connection, "PRAGMA incremental_vacuum")?;
+            Ok(pragma(&db.connection, "PRAGMA wal_checkpoint(TRUNCATE)")?)
+        };
+        self.writer.read(compact).await
+    }
+}

@@ -1,0 +1,137 @@
+//! Opening a file as a store, and moving it to the current format.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+
+use super::{Fault, io_error, pragma};
+use crate::{Result, StoreError};
+
+/// Marks the file as ours: "Stkp".
+const APPLICATION_ID: u32 = 0x5374_6B70;
+
+/// How long to wait for another process's transaction.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The script at position N moves a store from format N to N + 1. A released one never changes.
+const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+
+/// Also returns the file's real path, which all processes agree on.
+pub(super) fn open(path: &Path) -> Result<(Connection, PathBuf)> {
+    if path.is_dir() {
+        return Err(StoreError::NotAStore(path.into()));
+    }
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder).map_err(|error| io_error(folder, &error))?;
+    }
+    let connection = connect(path, MIGRATIONS).map_err(|fault| fault.at(path))?;
+    Ok((connection, path.canonicalize().map_err(|error| io_error(path, &error))?))
+}
+
+fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
+    // An absolute path is never taken for `:memory:` or a URI.
+    let absolute = std::path::absolute(path).map_err(|error| io_error(path, &error))?;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let mut connection = Connection::open_with_flags(&absolute, flags)?;
+    connection.busy_timeout(PATIENCE)?;
+    connection.set_prepared_statement_cache_capacity(32);
+    let found = format_of(&connection, path, migrations.len())?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608")?;
+    if found == migrations.len() {
+        return Ok(connection);
+    }
+    use_write_ahead_log(&connection)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have got here first.
+    for script in &migrations[format_of(&transaction, path, migrations.len())?..] {
+        transaction.execute_batch(script)?;
+    }
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
+    transaction.commit()?;
+    Ok(connection)
+}
+
+/// Zero for an empty file.
+fn format_of(connection: &Connection, path: &Path, known: usize) -> Result<usize, Fault> {
+    let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) \
+                 FROM pragma_application_id, pragma_user_version";
+    let header: (i64, i64, i64) = connection.query_row(query, [], |row| row.try_into())?;
+    match (header, u32::try_from(header.1)) {
+        // SQLite takes a file of one byte for an empty database.
+        ((0, 0, 0), _) if path.metadata().is_ok_and(|file| file.len() != 1) => Ok(0),
+        ((id, ..), Ok(found)) if id == i64::from(APPLICATION_ID) => match found as usize {
+            format if format <= known => Ok(format),
+            _ => Err(StoreError::Newer { path: path.into(), found, known: known as u32 }.into()),
+        },
+        _ => Err(StoreError::NotAStore(path.into()).into()),
+    }
+}
+
+/// SQLite does not wait for the lock that this change needs, so processes that start together retry.
+fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
+    let began = Instant::now();
+    loop {
+        let changed = pragma(connection, "PRAGMA auto_vacuum = INCREMENTAL")
+            .and_then(|()| pragma(connection, "PRAGMA journal_mode = WAL"));
+        match changed {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && began.elapsed() < PATIENCE => {
+                std::thread::sleep(Duration::from_millis(5));
+            }
+            other => return other,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn try_open(path: &Path, migrations: &[&str]) -> Result<Connection> {
+        connect(path, migrations).map_err(|fault| fault.at(path))
+    }
+
+    fn number(connection: &Connection, query: &str) -> i64 {
+        connection.query_row(query, [], |row| row.get(0)).unwrap()
+    }
+
+    #[test]
+    fn a_migration_keeps_the_data_and_happens_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let first = "CREATE TABLE t (a); INSERT INTO t VALUES (7)";
+        try_open(&path, &[first]).unwrap();
+
+        try_open(&path, &[first, "UPDATE t SET a = 0; nonsense"]).unwrap_err();
+        assert_eq!(number(&try_open(&path, &[first]).unwrap(), "SELECT a FROM t"), 7);
+
+        let moved = try_open(&path, &[first, "ALTER TABLE t ADD b DEFAULT 1"]).unwrap();
+        assert_eq!(number(&moved, "SELECT a + b FROM t"), 8);
+        assert!(matches!(try_open(&path, &[first]), Err(StoreError::Newer { found: 2, known: 1, .. })));
+    }
+
+    #[test]
+    fn a_file_that_is_no_store_is_refused_and_left_as_it_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let [text, byte, other] = ["notes.txt", "byte", "other.db"].map(|name| folder.path().join(name));
+        std::fs::write(&text, "some notes\n".repeat(200)).unwrap();
+        std::fs::write(&byte, "x").unwrap();
+        Connection::open(&other).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
+        for path in [text, byte, other] {
+            let before = std::fs::read(&path).unwrap();
+            assert!(matches!(open(&path), Err(StoreError::NotAStore(_))), "{path:?}");
+            assert_eq!(std::fs::read(&path).unwrap(), before);
+        }
+    }
+
+    #[test]
+    fn every_connection_flushes_each_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        for _ in ["new", "reopened"] {
+            let (connection, _) = open(&folder.path().join("store.db")).unwrap();
+            assert_eq!(number(&connection, "PRAGMA synchronous"), 2);
+            assert_eq!(number(&connection, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! What every store must do. A back end joins by one line at the end of this file.
+#![cfg(test)]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use stepkeep_core::{Decision, Entry, GateId, Record, Status, Timestamp};
+use stepkeep_store::*;
+
+/// Each call stands for a new process on the same runs. Dropping a store is that process's death.
+type Connect<'a> = &'a dyn Fn() -> Box<dyn Store>;
+
+fn record(seq: u64, output: Value) -> Record {
+    Record { seq, time: Timestamp::from_millis(1000 + seq as i64), entry: Entry::RunCompleted { output: Arc::new(output) } }
+}
+
+fn batch(after: u64, count: u64) -> Batch {
+    Batch { after, records: (1..=count).map(|n| record(after + n, json!(after + n))).collect(), ..Batch::default() }
+}
+
+fn release(after: u64, status: Status) -> Batch {
+    Batch { release: Some(Release { status, wake_at: None, checkpoint: None }), ..batch(after, 0) }
+}
+
+fn mail(request: Request) -> Mail {
+    Mail { by: "tester".into(), at: Timestamp::from_millis(5), request }
+}
+
+fn approve(gate: u32) -> Mail {
+    mail(Request::Decide { gate: GateId(gate), decision: Decision::Approve { args: Some(Arc::new(json!({"a": 1}))) } })
+}
+
+async fn claim(store: &dyn Store, id: &str) -> (Lease, bool) {
+    match store.claim(id).await.unwrap() {
+        Claim::Taken { lease, recovered } => (lease, recovered),
+        Claim::Held => panic!("{id} is held"),
+    }
+}
+
+async fn begin(store: &dyn Store, id: &str) -> Lease {
+    assert!(store.create(id, "flow", record(1, json!(1))).await.unwrap());
+    claim(store, id).await.0
+}
+
+async fn length(store: &dyn Store, id: &str) -> usize {
+    store.read(id, 0, usize::MAX).await.unwrap().len()
+}
+
+async fn an_id_is_created_once(connect: Connect<'_>) {
+    let store = connect();
+    assert!(store.create("r", "one", record(1, json!("first"))).await.unwrap());
+    assert!(!connect().create("r", "two", record(1, json!("second"))).await.unwrap());
+    assert_eq!(store.read("r", 0, 9).await.unwrap(), [record(1, json!("first"))]);
+    let summary = store.summary("r").await.unwrap();
+    assert_eq!((summary.flow.as_str(), summary.status), ("one", Status::Queued));
+    assert!(matches!(store.claim("other").await, Err(StoreError::NoSuchRun(_))));
+}
+
+async fn any_value_comes_back_as_it_went_in(connect: Connect<'_>) {
+    let store = connect();
+    let lease = begin(&*store, "r").await;
+    let long = "é\0😀".repeat(400);
+    let values = [
+        json!({"z": "a\0b", "a": u64::MAX, "f": 0.1 + 0.2, "blobs": [["/output", "00"]]}),
+        json!({"a/b~c": [long, null, {"": long}], "many": (0..999).collect::<Vec<_>>()}),
+        json!(long),
+        (0..stepkeep_core::json::MAX_DEPTH).fold(json!(long), |inner, _| json!([inner])),
+    ];
+    let records: Vec<_> = (2..).zip(values).map(|(seq, value)| record(seq, value)).collect();
+    store.append(&lease, Batch { records: records.clone(), ..batch(1, 0) }).await.unwrap();
+    let read = connect().read("r", 1, 9).await.unwrap();
+    assert_eq!(serde_json::to_string(&read).unwrap(), serde_json::to_string(&records).unwrap());
+    assert_eq!(store.read("r", 2, 2).await.unwrap(), records[1..3]);
+}
+
+async fn a_live_owner_keeps_its_run_and_a_dead_one_loses_it(connect: Connect<'_>) {
+    let (first, second) = (connect(), connect());
+    let old = begin(&*first, "r").await;
+    assert_eq!(second.claim("r").await.unwrap(), Claim::Held);
+    assert_eq!(first.claim("r").await.unwrap(), Claim::Held);
+    assert!(second.summary("r").await.unwrap().owner_alive);
+    drop(first);
+    assert!(!second.summary("r").await.unwrap().owner_alive);
+    let (new, recovered) = claim(&*second, "r").await;
+    assert!(recovered);
+    assert!(matches!(second.append(&old, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert!(matches!(second.abandon(&old).await, Err(StoreError::Fenced(_))));
+    second.append(&new, batch(1, 1)).await.unwrap();
+}
+
+async fn a_lease_ends_with_its_release(connect: Connect<'_>) {
+    let store = connect();
+    let lease = begin(&*store, "r").await;
+    assert_eq!(store.append(&lease, release(1, Status::Failed)).await.unwrap(), Appended::Released);
+    assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert!(store.remove("r").await.unwrap());
+    let again = begin(&*store, "r").await;
+    assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    store.abandon(&again).await.unwrap();
+    assert_eq!(store.summary("r").await.unwrap().status, Status::Queued);
+    assert!(!claim(&*store, "r").await.1);
+}
+
+async fn a_refused_append_changes_nothing_and_spares_the_others(connect: Connect<'_>) {
+    let store = connect();
+    let mut leases = Vec::new();
+    for n in 0..9 {
+        leases.push(begin(&*store, &format!("r{n}")).await);
+    }
+    let appends = leases.iter().zip(0..).map(|(lease, n)| {
+        store.append(lease, Batch { gates_opened: vec![GateId(1)], ..batch(if n == 4 { 7 } else { 1 }, 2) })
+    });
+    let results = join_all(appends).await;
+    assert!(matches!(results[4], Err(StoreError::Stale { expected: 7, actual: 1, .. })));
+    assert_eq!(results.iter().filter(|result| result.is_ok()).count(), 8);
+    assert_eq!((length(&*store, "r4").await, length(&*store, "r5").await), (1, 3));
+    assert_eq!(store.post("r4", approve(1)).await.unwrap(), Posted::GateClosed);
+}
+
+async fn one_of_racing_decisions_is_accepted(connect: Connect<'_>) {
+    let store = connect();
+    let lease = begin(&*store, "r").await;
+    let gates_opened = (1..=3).map(GateId).collect();
+    store.append(&lease, Batch { gates_opened, ..batch(1, 0) }).await.unwrap();
+    let racers: Vec<_> = (0..6).map(|_| connect()).collect();
+    let posted = join_all(racers.iter().map(|racer| racer.post("r", approve(1)))).await;
+    assert_eq!(posted.into_iter().filter(|posted| *posted.as_ref().unwrap() == Posted::Accepted).count(), 1);
+
+    store.append(&lease, Batch { gates_closed: vec![GateId(2)], ..batch(1, 0) }).await.unwrap();
+    assert_eq!(store.post("r", approve(2)).await.unwrap(), Posted::GateClosed);
+    assert_eq!(store.post("r", mail(Request::Cancel)).await.unwrap(), Posted::Accepted);
+    assert_eq!(store.post("r", approve(3)).await.unwrap(), Posted::GateClosed);
+    let inbox: Vec<_> = store.inbox("r").await.unwrap().into_iter().map(|(_, mail)| mail).collect();
+    assert_eq!(inbox, [approve(1), mail(Request::Cancel)]);
+}
+
+async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
+    let store = connect();
+    let lease = begin(&*store, "r").await;
+    let signal = mail(Request::Signal { event: "paid".into(), value: Arc::default() });
+    connect().post("r", signal.clone()).await.unwrap();
+    assert_eq!(store.append(&lease, release(1, Status::Waiting)).await.unwrap(), Appended::Kept);
+    let mail_taken = vec![store.inbox("r").await.unwrap()[0].0];
+    let last = Batch { mail_taken, ..release(1, Status::Waiting) };
+    assert_eq!(store.append(&lease, last).await.unwrap(), Appended::Released);
+    assert_eq!(store.summary("r").await.unwrap().status, Status::Waiting);
+
+    store.post("r", signal.clone()).await.unwrap();
+    assert_eq!(store.summary("r").await.unwrap().status, Status::Queued);
+    let ended = begin(&*store, "ended").await;
+    store.append(&ended, release(1, Status::Completed)).await.unwrap();
+    assert_eq!(store.post("ended", signal).await.unwrap(), Posted::RunEnded);
+}
+
+async fn an_owner_hears_of_new_mail_only(connect: Connect<'_>) {
+    let (store, other) = (connect(), connect());
+    let lease = begin(&*store, "r").await;
+    let (heard, _) = tokio::join!(store.await_mail(&lease, 0), other.post("r", mail(Request::Cancel)));
+    heard.unwrap();
+    let seen = store.inbox("r").await.unwrap()[0].0;
+    assert!(tokio::time::timeout(Duration::from_millis(150), store.await_mail(&lease, seen)).await.is_err());
+}
+
+async fn runs_are_listed_by_status_and_by_open_gates(connect: Connect<'_>) {
+    let store = connect();
+    let (gated, _running) = (begin(&*store, "z").await, begin(&*store, "a").await);
+    let wake_at = Some(Timestamp::from_millis(77));
+    let release = Some(Release { status: Status::Waiting, wake_at, checkpoint: None });
+    store.append(&gated, Batch { gates_opened: vec![GateId(1)], release, ..batch(1, 2) }).await.unwrap();
+    let ids = async |filter| store.list(filter).await.unwrap().into_iter().map(|run| run.id).collect::<Vec<_>>();
+    assert_eq!(ids(Filter::default()).await, ["z", "a"]);
+    assert_eq!(ids(Filter { status: Some(Status::Running), ..Filter::default() }).await, ["a"]);
+    assert_eq!(ids(Filter { with_open_gates: true, ..Filter::default() }).await, ["z"]);
+    let summary = store.summary("z").await.unwrap();
+    assert_eq!((summary.created.millis(), summary.updated.millis(), summary.wake_at), (1001, 1003, wake_at));
+}
+
+async fn a_checkpoint_lasts_until_the_run_ends(connect: Connect<'_>) {
+    let store = connect();
+    store.create("r", "flow", record(1, json!(1))).await.unwrap();
+    let steps = [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
+    for (status, written, kept) in steps {
+        let release = Some(Release { status, wake_at: None, checkpoint: written.map(String::from) });
+        store.append(&claim(&*store, "r").await.0, Batch { release, ..batch(1, 0) }).await.unwrap();
+        assert_eq!(store.checkpoint("r").await.unwrap().as_deref(), kept);
+    }
+}
+
+async fn removing_a_run_harms_no_other(connect: Connect<'_>) {
+    let store = connect();
+    let shared = record(1, json!("x".repeat(5000)));
+    for id in ["gone", "kept"] {
+        store.create(id, "flow", shared.clone()).await.unwrap();
+    }
+    assert!(!store.remove("gone").await.unwrap());
+    store.append(&claim(&*store, "gone").await.0, release(1, Status::Cancelled)).await.unwrap();
+    assert!(store.remove("gone").await.unwrap());
+    store.compact().await.unwrap();
+    assert!(matches!(store.read("gone", 0, 9).await, Err(StoreError::NoSuchRun(_))));
+    assert_eq!(store.read("kept", 0, 9).await.unwrap(), [shared]);
+}
+
+macro_rules! conformance {
+    ($backend:ident, $connect:expr) => {
+        conformance!($backend, $connect;
+            an_id_is_created_once,
+            any_value_comes_back_as_it_went_in,
+            a_live_owner_keeps_its_run_and_a_dead_one_loses_it,
+            a_lease_ends_with_its_release,
+            a_refused_append_changes_nothing_and_spares_the_others,
+            one_of_racing_decisions_is_accepted,
+            a_run_is_not_released_over_unread_mail,
+            an_owner_hears_of_new_mail_only,
+            runs_are_listed_by_status_and_by_open_gates,
+            a_checkpoint_lasts_until_the_run_ends,
+            removing_a_run_harms_no_other
+        );
+    };
+    ($backend:ident, $connect:expr; $($case:ident),*) => {
+        mod $backend {
+            use super::*;
+            $(#[tokio::test]
+            async fn $case() {
+                super::$case(&$connect).await;
+            })*
+        }
+    };
+}
+
+fn in_memory() -> impl Fn() -> Box<dyn Store> {
+    let store = MemoryStore::default();
+    move || Box::new(store.connect())
+}
+
+fn in_sqlite() -> impl Fn() -> Box<dyn Store> {
+    let folder = tempfile::tempdir().unwrap();
+    move || Box::new(SqliteStore::open(&folder.path().join("store.db")).unwrap())
+}
+
+conformance!(memory, in_memory());
+conformance!(sqlite, in_sqlite());
