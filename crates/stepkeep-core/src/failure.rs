@@ -1,5 +1,7 @@
 //! Why an effect, a visit or a run failed.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -43,6 +45,23 @@ pub struct Failure {
     /// Keys of the visit's effects that a new try must make again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
+}
+
+/// How one try at a call went wrong.
+#[derive(Debug)]
+pub enum TryError {
+    /// It did not happen, and another try would fare no better.
+    Final(Failure),
+    /// It did not happen. Another try may come, no sooner than `after`.
+    Transient { failure: Failure, after: Option<Duration> },
+    /// It may have happened.
+    Unanswered(Failure),
+}
+
+impl From<Failure> for TryError {
+    fn from(failure: Failure) -> Self {
+        Self::Final(failure)
+    }
 }
 
 impl Failure {

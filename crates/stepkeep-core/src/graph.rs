@@ -12,7 +12,10 @@ pub enum Listen {
     Settled(Vec<String>),
     First(Vec<String>),
     /// `reads` lists the keys of the state that `when` depends on; `None` stands for any.
-    State { when: String, reads: Option<Vec<String>> },
+    State {
+        when: String,
+        reads: Option<Vec<String>>,
+    },
 }
 
 impl Listen {

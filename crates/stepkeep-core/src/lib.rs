@@ -4,6 +4,7 @@
 //! the tests all get the same [`Run`] from the same records.
 
 mod entry;
+mod env;
 mod failure;
 mod fold;
 mod gate;
@@ -22,7 +23,8 @@ pub use entry::{
     Child, Effect, EffectKind, Ending, Entry, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record, Settings,
     Start,
 };
-pub use failure::{Failure, FailureKind};
+pub use env::Env;
+pub use failure::{Failure, FailureKind, TryError};
 pub use fold::{
     Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, Progress, Run, Scope, Status, Trigger, View, Visit,
 };

@@ -6,7 +6,9 @@ use std::ops::Not;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::{Corrupt, Data, EffectId, Entry, Failure, Outcome, Progress, Purpose, Record, Run, Timestamp, VisitId, json};
+use crate::{
+    Corrupt, Data, EffectId, Entry, Failure, Outcome, Progress, Purpose, Record, Run, Timestamp, VisitId, json,
+};
 
 /// Where in a run a visit happened, in terms that outlast an edit of the flow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,7 +86,9 @@ impl Recording {
                         visit.outcome = Some(outcome.digest());
                     }
                 }
-                Entry::EffectRequested { id, purpose, request } if purpose.is_recorded() && id.visit != VisitId::RUN => {
+                Entry::EffectRequested { id, purpose, request }
+                    if purpose.is_recorded() && id.visit != VisitId::RUN =>
+                {
                     let effect = RecordedEffect {
                         place: run.place(id.visit),
                         purpose: purpose.clone(),
@@ -97,9 +101,7 @@ impl Recording {
                     latest.insert(id.clone(), record.seq);
                     effects.insert(record.seq, effect);
                 }
-                Entry::EffectStarted { id, .. }
-                | Entry::EffectFinished { id, .. }
-                | Entry::EffectFailed { id, .. } => {
+                Entry::EffectStarted { id, .. } | Entry::EffectFinished { id, .. } | Entry::EffectFailed { id, .. } => {
                     let recorded = latest.get(id).and_then(|seq| effects.get_mut(seq));
                     let (Some(recorded), Some(effect)) = (recorded, run.effect(id)) else { continue };
                     recorded.rewritten = effect.rewritten.then(|| effect.request.clone());

@@ -17,6 +17,18 @@ impl Secrets {
     /// A shorter value would match ordinary text.
     pub const MIN_LEN: usize = 8;
 
+    /// Whether a variable, a header or a query parameter of this name holds a credential.
+    pub fn is_named_like_one(name: &str) -> bool {
+        const WORDS: &[&str] =
+            &["key", "apikey", "token", "secret", "pass", "pat", "credentials", "authorization", "cookie"];
+        let name = name.to_lowercase();
+        let mut words = name.split(['_', '-']);
+        let is_reference =
+            words.clone().next_back().is_some_and(|last| ["file", "path", "dir", "id", "name"].contains(&last));
+        !is_reference
+            && words.any(|word| WORDS.contains(&word) || word.ends_with("password") || word.ends_with("passwd"))
+    }
+
     pub fn add(&mut self, name: &str, value: &str) {
         const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
         let value = value.trim();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Data, Effect, EffectKind, Failure, Spend, Usage};
+use stepkeep_core::{Data, Effect, EffectKind, Spend, Usage};
 
 #[derive(Clone)]
 pub struct Call {
@@ -100,13 +100,4 @@ impl From<Value> for Reply {
     fn from(output: Value) -> Self {
         Self { output, usage: None }
     }
-}
-
-pub enum TryError {
-    /// It did not happen, and another try would fare no better.
-    Final(Failure),
-    /// It did not happen. Another try may come, no sooner than `after`.
-    Transient { failure: Failure, after: Option<Duration> },
-    /// It may have happened.
-    Unanswered(Failure),
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json};
+use stepkeep_core::{
+    Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
+};
 use stepkeep_store::{Store, StoreError};
 
 use crate::{Clock, EngineError, Flow, Hook, Refusal, SystemClock};

@@ -36,7 +36,7 @@ pub trait Flow: Send + Sync {
         Ok(last)
     }
 
-    /// Tells someone of a gate in this flow or below it. It too may be called again.
+    /// Tells someone of a gate in the context's step, or in a child run of it. It too may be called again.
     async fn notice(&self, _cx: &Context, _now: &View, _gate: &GateReport) -> Result<(), Failure> {
         Ok(())
     }

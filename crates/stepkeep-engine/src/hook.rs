@@ -37,7 +37,11 @@ pub enum Verdict {
     /// Opens an approval with this prompt, once every hook has had its say.
     Ask(String),
     /// Holds the work behind the budget's one gate, and asks the hooks again once that is granted.
-    OverBudget { budget: Budget, limit: &'static str, message: String },
+    OverBudget {
+        budget: Budget,
+        limit: &'static str,
+        message: String,
+    },
 }
 
 /// Limits, and the account that is counted against them.

@@ -39,7 +39,13 @@ impl Engine {
     }
 
     /// Decides a gate, or the only one that is open. It takes effect when the run is next driven.
-    pub async fn decide(&self, id: &str, gate: Option<GateId>, decision: Decision, by: &str) -> Result<GateId, EngineError> {
+    pub async fn decide(
+        &self,
+        id: &str,
+        gate: Option<GateId>,
+        decision: Decision,
+        by: &str,
+    ) -> Result<GateId, EngineError> {
         let run = self.load(id).await?;
         let open: Vec<_> = run.gates().filter(|open| gate.is_none_or(|named| named == open.id)).collect();
         let gate = match (open.as_slice(), gate) {

@@ -73,7 +73,11 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
         let was_cut_off = replayed.recorded_visit(id).is_some_and(|visit| visit.ended.is_none());
         if old.is_some() || !was_cut_off {
             let recorded = old.map(|old| shown(&old.purpose.name, &old.request));
-            return Some(Difference { place: Some(place), recorded, replayed: Some(shown(&new.purpose.name, &new.request)) });
+            return Some(Difference {
+                place: Some(place),
+                recorded,
+                replayed: Some(shown(&new.purpose.name, &new.request)),
+            });
         }
     }
     let result = |run: &Run| match run.ended() {

@@ -49,6 +49,8 @@ pub struct UsageReport {
     pub tool_calls: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
+    pub cached_tokens: u64,
+    pub reasoning_tokens: u64,
     pub cost_usd: Option<f64>,
 }
 
@@ -87,6 +89,8 @@ impl Report {
                 tool_calls: run.tool_calls(),
                 input_tokens: usage.input_tokens,
                 output_tokens: usage.output_tokens,
+                cached_tokens: usage.cached_tokens,
+                reasoning_tokens: usage.reasoning_tokens,
                 cost_usd: usage.cost_usd(),
             },
             in_doubt: lost.map(|(_, call)| call.clone()).collect(),

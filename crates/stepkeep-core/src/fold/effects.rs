@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Misfit, Run};
 use crate::{
-    AccountId, Data, Decision, EffectId, EffectKind, Failure, GateId, GateKind, Purpose, ScopeId, Spend, Timestamp, Usage,
+    AccountId, Data, Decision, EffectId, EffectKind, Failure, GateId, GateKind, Purpose, ScopeId, Spend, Timestamp,
+    Usage,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

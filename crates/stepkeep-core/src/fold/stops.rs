@@ -14,7 +14,10 @@ impl Run {
     pub fn is_stopped(&self, id: &EffectId) -> bool {
         let Some(visit) = self.visits.get(&id.visit) else { return true };
         let mut parts = std::iter::once("").chain(id.key.match_indices('/').map(|(at, _)| &id.key[..=at]));
-        visit.withdrawn || visit.failure.is_some() || parts.any(|part| visit.stopped.contains(part)) || self.scope_is_stopped(visit.scope)
+        visit.withdrawn
+            || visit.failure.is_some()
+            || parts.any(|part| visit.stopped.contains(part))
+            || self.scope_is_stopped(visit.scope)
     }
 
     pub fn scope_is_stopped(&self, id: ScopeId) -> bool {
@@ -25,8 +28,10 @@ impl Run {
     }
 
     /// Whether a call that is not idempotent awaits its answer in this part, or in a child run of it.
+    /// An effect's own key names just that effect.
     pub fn has_unanswered(&self, visit: VisitId, part: &str) -> bool {
-        let inside = |of: VisitId, key: &str| of == visit && key.starts_with(part);
+        let is_part = part.is_empty() || part.ends_with('/');
+        let inside = |of: VisitId, key: &str| of == visit && (key == part || (is_part && key.starts_with(part)));
         self.unanswered.iter().any(|(of, calls)| {
             calls.keys().any(|key| inside(*of, key)) || self.parents(*of).any(|id| inside(id.visit, &id.key))
         })
@@ -89,9 +94,9 @@ impl Run {
     /// Gives a new attempt its full time.
     pub(super) fn restart_timeouts(&mut self, id: VisitId, part: &str) {
         let Some(visit) = self.visits.get(&id) else { return };
-        let running = visit.effects_in(part).filter(|(_, effect)| {
-            effect.purpose.kind == EffectKind::Timeout && effect.progress == Progress::Requested
-        });
+        let running = visit
+            .effects_in(part)
+            .filter(|(_, effect)| effect.purpose.kind == EffectKind::Timeout && effect.progress == Progress::Requested);
         for key in running.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.forget_effect(id, &key);
         }

@@ -99,9 +99,11 @@ impl Run {
         let accounts = std::iter::once(AccountId::default()).chain(scope.accounts.iter().cloned());
         let ordinals = accounts.map(|account| self.accounts.entry(account).or_default().count_visit()).collect();
         let mut lineage = trigger.lineage;
-        lineage.fresh |= of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
+        lineage.fresh |=
+            of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
         let opened = Visit::of_run(scope.view.clone(), now);
-        let visit = Visit { scope: of, step: step.into(), last: trigger.last, lineage, ordinals, seq: self.seq, ..opened };
+        let visit =
+            Visit { scope: of, step: step.into(), last: trigger.last, lineage, ordinals, seq: self.seq, ..opened };
         self.last_visit = id.0;
         self.visits.insert(id, visit);
         if self.start.past.is_some() {

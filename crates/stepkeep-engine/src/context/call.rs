@@ -7,14 +7,15 @@ use std::time::Duration;
 use futures::future::{Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
-    Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question, json,
+    Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question,
+    TryError, json,
 };
 
 use super::Context;
 use super::effect::outcome;
 use super::gate::refusal;
 use crate::drive::live::{Activity, Live};
-use crate::{Approval, Call, GRACE, Reply, Try, TryError};
+use crate::{Approval, Call, GRACE, Reply, Try};
 
 impl Context {
     /// Makes a call, unless the journal has its result. `send` makes one try.

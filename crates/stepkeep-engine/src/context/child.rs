@@ -44,7 +44,7 @@ impl Context {
     }
 
     fn result_of(&self, scope: ScopeId, flow: &dyn Flow, conclusion: Conclusion) -> Result<Data, Failure> {
-        let cx = Self::of_scope(&self.shared, &self.shared.lock(), scope);
+        let cx = Self::of_scope(&self.shared, &self.shared.lock(), scope, "");
         let result = match conclusion {
             Conclusion::Finished(last) => cx.map_or(Ok(last.clone()), |cx| cx.output_of_scope(last)),
             Conclusion::Stopped(Ending::Halted(output)) => Ok(output),

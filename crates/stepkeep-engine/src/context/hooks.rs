@@ -59,7 +59,8 @@ impl Context {
                     Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
                     Verdict::Ask(prompt) if approved.is_none() => {
                         let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
-                        let question = Question { kind: GateKind::Approval, prompt, schema: call.schema.clone(), deadline };
+                        let question =
+                            Question { kind: GateKind::Approval, prompt, schema: call.schema.clone(), deadline };
                         self.await_gate(id, question).await;
                     }
                     _ => return true,
@@ -77,9 +78,9 @@ impl Context {
         if effect.rewritten {
             call.request = effect.request.clone();
         }
-        let mut prompt = self.repeats_a_write(&call).then(|| {
-            format!("This step already wrote in the run that was forked. Run `{}` as well?", call.name)
-        });
+        let mut prompt = self
+            .repeats_a_write(&call)
+            .then(|| format!("This step already wrote in the run that was forked. Run `{}` as well?", call.name));
         for hook in self.hooks() {
             match hook.before_call(self, &call).await {
                 Verdict::Rewrite(request) if !settled => {

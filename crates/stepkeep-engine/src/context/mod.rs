@@ -34,7 +34,8 @@ pub(crate) struct Setting {
 
 impl Setting {
     pub(crate) fn of_root(flow: Arc<dyn Flow>) -> Self {
-        let budget = Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
+        let budget =
+            Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
         Self { flow, budgets: vec![budget], deadline: None, depth: 0 }
     }
 }
@@ -81,11 +82,11 @@ impl Context {
     }
 
     /// For what a flow does outside its steps. It opens no gates and no hook sees its calls.
-    pub(crate) fn of_scope(shared: &Arc<Shared>, live: &Live, scope: ScopeId) -> Option<Self> {
+    pub(crate) fn of_scope(shared: &Arc<Shared>, live: &Live, scope: ScopeId, step: &str) -> Option<Self> {
         let beginning = Beginning {
             id: VisitId::RUN,
             scope,
-            step: String::new(),
+            step: step.into(),
             time: shared.engine.now(),
             view: live.run.scope(scope)?.view.clone(),
             last: Data::default(),
@@ -164,7 +165,8 @@ impl Context {
     /// Waits until a model call has ended. Returns `false` at once if none is under way.
     pub async fn await_spending(&self) -> bool {
         let reserved = |live: &Live| live.run.account(&AccountId::default()).reserved;
-        let Some(before) = Some(self.shared.lock()).filter(|live| live.is(Activity::Spending)).map(|l| reserved(&l)) else {
+        let Some(before) = Some(self.shared.lock()).filter(|live| live.is(Activity::Spending)).map(|l| reserved(&l))
+        else {
             return false;
         };
         self.shared.until(|live| (!live.is(Activity::Spending) || reserved(live) != before).then_some(true)).await
@@ -172,7 +174,9 @@ impl Context {
 
     /// The request of the effect at `key`, if a hook or a person changed it.
     pub fn rewritten(&self, key: &str) -> Option<Data> {
-        self.look(|run| run.effect(&self.id(key)).filter(|effect| effect.rewritten).map(|effect| effect.request.clone()))
+        self.look(|run| {
+            run.effect(&self.id(key)).filter(|effect| effect.rewritten).map(|effect| effect.request.clone())
+        })
     }
 
     /// Whether a write has succeeded in this part.

@@ -57,7 +57,12 @@ impl Engine {
     }
 
     /// With no flow, it only takes the run's mail.
-    pub(crate) async fn drive_with(&self, id: &str, flow: Option<Arc<dyn Flow>>, options: Drive) -> Result<Run, EngineError> {
+    pub(crate) async fn drive_with(
+        &self,
+        id: &str,
+        flow: Option<Arc<dyn Flow>>,
+        options: Drive,
+    ) -> Result<Run, EngineError> {
         if self.store.summary(id).await?.status.has_ended() {
             let (run, _) = self.fold(id).await?;
             if run.ended().is_some() && !(options.resume && run.can_revive()) {
@@ -98,7 +103,8 @@ impl Engine {
             }
             live.take_mail(inbox);
             if recovered && !resume && live.run.crashes() >= MAX_CRASHES {
-                let message = format!("{MAX_CRASHES} processes in a row died while driving this run; resume it to try again");
+                let message =
+                    format!("{MAX_CRASHES} processes in a row died while driving this run; resume it to try again");
                 let ending = Ending::Failed(Failure::new(FailureKind::Crash, message));
                 live.record(Entry::RunStopping { scope: ScopeId::ROOT, ending });
             }

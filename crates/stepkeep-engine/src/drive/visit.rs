@@ -50,10 +50,13 @@ async fn act(cx: &Context) -> Result<Data, Failure> {
 /// Tells the gate's own flow and each one above it.
 pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Future<Output = ()> + use<> {
     let report = GateReport::new(&live.run, gate);
-    let parent = |scope: &ScopeId| Some(live.run.visit(live.run.scope(*scope)?.parent.as_ref()?.visit)?.scope);
-    let hearers: Vec<_> = std::iter::successors(Some(gate.scope), parent)
-        .filter_map(|scope| {
-            let cx = Context::of_scope(shared, live, scope)?.part(&format!("notice.{}.{}", gate.id, scope.0));
+    let parent = |(scope, _): &(ScopeId, &str)| {
+        let visit = live.run.visit(live.run.scope(*scope)?.parent.as_ref()?.visit)?;
+        Some((visit.scope, visit.step.as_str()))
+    };
+    let hearers: Vec<_> = std::iter::successors(Some((gate.scope, gate.step.as_str())), parent)
+        .filter_map(|(scope, step)| {
+            let cx = Context::of_scope(shared, live, scope, step)?.part(&format!("notice.{}.{}", gate.id, scope.0));
             Some((cx, live.run.scope(scope)?.view.clone()))
         })
         .collect();
@@ -67,7 +70,7 @@ pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Fut
 }
 
 pub(super) fn end_run(shared: &Arc<Shared>, conclusion: Conclusion) {
-    let root = Context::of_scope(shared, &shared.lock(), ScopeId::ROOT);
+    let root = Context::of_scope(shared, &shared.lock(), ScopeId::ROOT, "");
     let ending = match (conclusion, root) {
         (Conclusion::Stopped(ending), _) => ending,
         (Conclusion::Finished(last), Some(cx)) => cx.output_of_scope(last).map_or_else(Ending::Failed, Ending::Halted),
