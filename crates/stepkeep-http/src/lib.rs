@@ -1,0 +1,130 @@
+//! The one HTTP client, and the few facts about answers that models and tools both need.
+
+mod tls;
+
+use std::error::Error as _;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use reqwest::header::{ACCEPT, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
+pub use reqwest::{Error, Method, Request, Response, StatusCode, Url, header};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// Never repeats a request by itself: only its caller knows whether that is safe.
+#[derive(Default)]
+pub struct Client {
+    direct: OnceLock<reqwest::Client>,
+    /// Honours the proxy variables.
+    outward: OnceLock<reqwest::Client>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    #[error("cannot connect to {origin}: {reason}")]
+    NotSent { origin: String, reason: String },
+    #[error("the connection to {origin} broke: {reason}")]
+    Broken { origin: String, reason: String },
+}
+
+impl SendError {
+    /// Leaves the URL's path and query out, since they may hold a credential.
+    pub fn new(url: &Url, error: Error) -> Self {
+        let (origin, sent) = (url.origin().ascii_serialization(), !(error.is_connect() || error.is_builder()));
+        let error = error.without_url();
+        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+        let reason = root.map_or_else(|| error.to_string(), ToString::to_string);
+        if sent { Self::Broken { origin, reason } } else { Self::NotSent { origin, reason } }
+    }
+}
+
+impl Client {
+    /// Follows redirects for GET and HEAD only, and takes no credential to another origin.
+    pub async fn send(&self, mut request: Request) -> Result<Response, SendError> {
+        let mut redirects = 0;
+        loop {
+            let url = request.url().clone();
+            let again = matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
+            let sent = async { self.client_for(&url)?.execute(request).await };
+            let response = sent.await.map_err(|error| SendError::new(&url, error))?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
+            let (Some(next), Some(target), true) = (again, target, redirects < MAX_REDIRECTS) else {
+                return Ok(response);
+            };
+            (request, redirects) = (next, redirects + 1);
+            if target.origin() != url.origin() {
+                let kept = request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT].contains(name));
+                *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+            }
+            *request.url_mut() = target;
+        }
+    }
+
+    fn client_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
+        let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let slot = if is_loopback { &self.direct } else { &self.outward };
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls::config())
+            .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(Duration::from_secs(15))
+            // Servers commonly close an idle connection at 5 s, and a write sent just then is in doubt.
+            .pool_idle_timeout(Duration::from_secs(4));
+        let client = if is_loopback { builder.no_proxy() } else { builder }.build()?;
+        Ok(slot.get_or_init(|| client))
+    }
+}
+
+/// The start of a body, and whether there was more.
+pub async fn read_up_to(response: &mut Response, limit: usize) -> Result<(Vec<u8>, bool), Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        let room = limit - body.len();
+        body.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        if chunk.len() > room {
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
+}
+
+/// Whether an answer with this status is worth asking for again.
+pub fn is_transient(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500..)
+}
+
+/// How long the server asks its client to wait.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+    let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    text("retry-after-ms").and_then(|millis| seconds(millis, 0.001)).or_else(|| {
+        let after = text(RETRY_AFTER.as_str())?;
+        seconds(after, 1.0).or_else(|| {
+            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(after).ok()?;
+            Duration::try_from(date.duration_since(jiff::Timestamp::now())).ok()
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_is_read_from_seconds_milliseconds_or_a_date() {
+        let pause = |name: &'static str, value: &str| {
+            retry_after(&HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]))
+        };
+        assert_eq!(pause("retry-after", "2"), Some(Duration::from_secs(2)));
+        assert_eq!(pause("retry-after-ms", "1500"), Some(Duration::from_millis(1500)));
+        assert!(pause("retry-after", "Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(86_400));
+        for junk in ["-1", "NaN", "1e999", "soon", "Thu, 01 Jan 1970 00:00:00 GMT"] {
+            assert_eq!(pause("retry-after", junk), None, "{junk}");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use stepkeep_core::TryError;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+
+use crate::{Bounds, Output, failure};
+
+/// How much of the end of standard error is kept for the error message.
+const ERROR_TAIL: usize = 16 << 10;
+
+/// How long output may go on after the exit, from a child that the command left running.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// A program, run without a shell and with no environment but `env`.
+pub struct Command {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub folder: PathBuf,
+    pub stdin: String,
+}
+
+/// Kills a command and all its children, if its call is dropped before it has exited.
+struct Group(Option<u32>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(leader) = self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+impl Command {
+    pub async fn run(self, bounds: Bounds) -> Result<Output, TryError> {
+        let Some((program, arguments)) = self.argv.split_first() else {
+            return Err(failure("the command is empty").into());
+        };
+        let path = if program.contains('/') { self.folder.join(program) } else { program.into() };
+        let mut command = tokio::process::Command::new(path);
+        command.args(arguments).env_clear().envs(self.env).current_dir(&self.folder).kill_on_drop(true);
+        // In a group of its own, it is spared the terminal's Ctrl+C and can finish a write.
+        #[cfg(unix)]
+        command.process_group(0);
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut child = spawned
+            .map_err(|error| failure(format!("cannot start `{program}` in {}: {error}", self.folder.display())))?;
+        let mut group = Group(child.id());
+        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+
+        let (mut output, mut errors) = (Output::default(), Vec::new());
+        let exit = bounds.in_time(async {
+            let mut talk = pin!(async {
+                let write = async {
+                    if let Some(mut stdin) = stdin {
+                        // A command need not read its input.
+                        let _ = stdin.write_all(self.stdin.as_bytes()).await;
+                    }
+                };
+                let keep_tail = |bytes: &[u8]| {
+                    errors.extend_from_slice(bytes);
+                    errors.drain(..errors.len().saturating_sub(ERROR_TAIL));
+                };
+                tokio::join!(
+                    write,
+                    drain(stdout, |bytes| output.push(bytes, bounds.max_output)),
+                    drain(stderr, keep_tail)
+                );
+            });
+            let (exit, has_talked) = tokio::select! {
+                exit = child.wait() => (exit, false),
+                () = &mut talk => (child.wait().await, true),
+            };
+            group.0 = None;
+            if !has_talked {
+                let _ = tokio::time::timeout(LINGER, talk).await;
+            }
+            exit.map_err(|error| TryError::Unanswered(failure(format!("lost track of `{program}`: {error}"))))
+        });
+        let exit = exit.await?;
+        if exit.success() {
+            Ok(output)
+        } else {
+            Err(failed(program, exit, if errors.is_empty() { &output.bytes } else { &errors }))
+        }
+    }
+}
+
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&[u8])) {
+    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 << 10]) else { return };
+    while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
+        take(&buffer[..len]);
+    }
+}
+
+fn failed(program: &str, exit: ExitStatus, said: &[u8]) -> TryError {
+    let said = String::from_utf8_lossy(&said[said.len().saturating_sub(ERROR_TAIL)..]);
+    let said = Some(said.trim()).filter(|said| !said.is_empty()).map(|said| format!(": {said}")).unwrap_or_default();
+    match exit.code() {
+        Some(code) => {
+            let failure =
+                failure(format!("`{program}` exited with status {code}{said}")).with_status(code.try_into().ok());
+            TryError::Transient { failure, after: None }
+        }
+        None => TryError::Unanswered(failure(format!("`{program}` was ended by {exit}{said}"))),
+    }
+}

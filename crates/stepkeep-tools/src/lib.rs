@@ -1,0 +1,35 @@
+//! One try at a built-in tool. Whether, when and how often to try is the engine's business.
+
+mod command;
+mod files;
+mod http;
+mod output;
+
+use std::time::Duration;
+
+pub use command::Command;
+pub use files::{FileTool, Files};
+pub use http::HttpCall;
+pub use output::Output;
+use stepkeep_core::{Failure, FailureKind, TryError, format_duration};
+
+/// What one try may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub timeout: Duration,
+    /// In bytes. What comes after is never held.
+    pub max_output: usize,
+}
+
+impl Bounds {
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, TryError>>) -> Result<T, TryError> {
+        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
+            let message = format!("it timed out after {}", format_duration(self.timeout));
+            Err(TryError::Unanswered(Failure::new(FailureKind::Timeout, message)))
+        })
+    }
+}
+
+fn failure(message: impl Into<String>) -> Failure {
+    Failure::new(FailureKind::Tool, message)
+}

@@ -1,0 +1,55 @@
+use serde_json::Value;
+use stepkeep_core::{Secrets, json};
+
+/// What a tool wrote, up to its limit.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Output {
+    pub bytes: Vec<u8>,
+    pub cut: bool,
+}
+
+impl Output {
+    pub(crate) fn push(&mut self, bytes: &[u8], limit: usize) {
+        let room = limit.saturating_sub(self.bytes.len());
+        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        self.cut |= bytes.len() > room;
+    }
+
+    /// The text as it is, with a note if it was cut.
+    pub fn into_text(self, secrets: &Secrets) -> String {
+        let mut text = String::from_utf8_lossy(&self.bytes).into_owned();
+        if self.cut {
+            text.truncate(text.trim_end_matches(char::REPLACEMENT_CHARACTER).len());
+            secrets.trim_cut(&mut text);
+            text += &format!("\n[The output was cut here, at its limit of {} bytes.]", self.bytes.len());
+        }
+        text
+    }
+
+    /// JSON if it may be parsed and does parse, and otherwise text without its final newline.
+    pub fn into_value(self, parse: bool, secrets: &Secrets) -> Value {
+        let text = self.into_text(secrets);
+        // A whole number too long for 64 bits, such as an id, would lose digits.
+        let is_exact = |value: &Value| !value.is_f64() || text.contains(['.', 'e', 'E']);
+        parse.then(|| json::parse(&text).ok()).flatten().filter(is_exact).unwrap_or_else(|| {
+            text.strip_suffix('\n').map_or(&*text, |line| line.strip_suffix('\r').unwrap_or(line)).into()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn output_is_json_where_that_loses_nothing() {
+        let value =
+            |text: &str, parse| Output { bytes: text.into(), cut: false }.into_value(parse, &Secrets::default());
+        assert_eq!(value("{\"a\": 1}\n", true), json!({"a": 1}));
+        assert_eq!(value("7\n", false), json!("7"));
+        assert_eq!(value("two\n\n", true), json!("two\n"));
+        assert_eq!(value("123456789012345678901234567890\n", true), json!("123456789012345678901234567890"));
+    }
+}
