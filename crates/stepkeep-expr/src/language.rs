@@ -1,0 +1,89 @@
+//! MiniJinja as it is set up here, with the filters that rewritten source calls.
+
+use std::sync::LazyLock;
+
+use minijinja::value::{Rest, ValueKind};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use stepkeep_core::{did_you_mean, json};
+
+use crate::values::to_data;
+use crate::{MAX_WORK, Unset};
+
+pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| language(Ok));
+
+/// Prints each value as one segment or parameter of a URL.
+pub(crate) static URL: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    language(|text| match text.as_str() {
+        // Even when encoded, these would move the URL to another path.
+        "." | ".." => Err(invalid(format!("`{text}` cannot be put in a URL"))),
+        _ => Ok(utf8_percent_encode(&text, RESERVED).to_string()),
+    })
+});
+
+pub(crate) fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidOperation, message)
+}
+
+fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static> {
+    let mut language = Environment::new();
+    language.set_debug(false);
+    language.set_fuel(Some(MAX_WORK));
+    language.set_recursion_limit(100);
+    language.set_undefined_behavior(UndefinedBehavior::Strict);
+    language.set_formatter(move |out, _, value| {
+        let text = match value.as_str() {
+            Some(text) if value.is_safe() => text.to_owned(),
+            _ => escape(to_text(value)?)?,
+        };
+        Ok(out.write_str(&text)?)
+    });
+    language.remove_global("debug");
+    language.add_filter("_at", |root: Value, path: Rest<Value>| follow(root, &path).map_err(invalid));
+    language.add_filter("_maybe", |root: Value, path: Rest<Value>| follow(root, &path).unwrap_or_default());
+    language.add_filter("_unset", |name: String| Err::<Value, _>(invalid(Unset(name).to_string())));
+    language.add_filter("_typed", |text: &str| match json::parse(text) {
+        Ok(value) if value.is_number() || value.is_boolean() => Value::from(minijinja::value::Serde(value)),
+        _ => Value::from(text),
+    });
+    // The built-in `tojson` escapes for HTML, and its result would not be encoded in a URL.
+    language.add_filter("tojson", |value: Value| to_data(&value).map(|data| data.to_string()));
+    language.add_filter("string", |value: Value| to_text(&value));
+    language
+}
+
+fn to_text(value: &Value) -> Result<String, Error> {
+    value.as_str().map_or_else(|| to_data(value).map(|data| json::to_text(&data)), |text| Ok(text.into()))
+}
+
+/// `path` begins with the name of `root`.
+fn follow(root: Value, path: &[Value]) -> Result<Value, String> {
+    let shown = |len: usize| {
+        let keys = path[..len].iter().enumerate().map(|(at, key)| match key.as_str() {
+            Some(name) if at == 0 => name.to_owned(),
+            Some(name) => format!(".{}", json::excerpt(name, 60)),
+            None => format!("[{key}]"),
+        });
+        keys.collect::<String>()
+    };
+    if root.is_undefined() {
+        return Err(format!("`{}` is not defined here", shown(path.len().min(1))));
+    }
+    path.iter().enumerate().skip(1).try_fold(root, |parent, (at, key)| {
+        parent.get_item(key).ok().filter(|child| !child.is_undefined()).ok_or_else(|| {
+            let holder = shown(at);
+            let why = match parent.kind() {
+                _ if holder == "steps" => "that step has not finished yet; allow for this with `| default(…)`".into(),
+                ValueKind::Map if parent.len() == Some(0) => format!("`{holder}` is empty"),
+                ValueKind::Map => {
+                    let keys: Vec<_> = parent.try_iter().into_iter().flatten().take(200).collect();
+                    did_you_mean(&key.to_string(), keys.iter().filter_map(Value::as_str))
+                }
+                ValueKind::Seq => format!("`{holder}` is a list of {}", parent.len().unwrap_or(0)),
+                _ => format!("`{holder}` is {}", to_data(&parent).map_or("not a map", |data| json::kind(&data))),
+            };
+            format!("`{}` is not defined: {why}", shown(at + 1))
+        })
+    })
+}

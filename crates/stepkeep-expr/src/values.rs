@@ -1,0 +1,131 @@
+//! JSON values as MiniJinja sees them, and back. Reading one copies only what is read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
+use minijinja::{Error, Value};
+use rpds::VectorSync;
+use serde_json::Value as Json;
+use stepkeep_core::{Data, json};
+
+use crate::MAX_RESULT;
+use crate::language::invalid;
+
+#[derive(Clone, Debug)]
+enum Key {
+    Index(usize),
+    Name(String),
+}
+
+/// A list or a map somewhere inside a shared value.
+#[derive(Debug)]
+struct Inside {
+    whole: Data,
+    path: Vec<Key>,
+}
+
+impl Inside {
+    fn get(&self) -> Option<&Json> {
+        self.path.iter().try_fold(&*self.whole, |value, key| match key {
+            Key::Index(index) => value.get(index),
+            Key::Name(name) => value.get(name),
+        })
+    }
+
+    fn into_value(self) -> Option<Value> {
+        Some(match self.get()? {
+            Json::Array(_) | Json::Object(_) => Value::from_object(self),
+            Json::String(text) => Value::from(text),
+            scalar => Value::from(Serde(scalar)),
+        })
+    }
+}
+
+impl Object for Inside {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        if self.get().is_some_and(Json::is_array) { ObjectRepr::Seq } else { ObjectRepr::Map }
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let key = key.as_str().map(|name| Key::Name(name.into())).or_else(|| key.as_usize().map(Key::Index))?;
+        Self { whole: self.whole.clone(), path: self.path.iter().cloned().chain([key]).collect() }.into_value()
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        match self.get() {
+            Some(Json::Array(items)) => Enumerator::Seq(items.len()),
+            Some(Json::Object(fields)) => Enumerator::Values(fields.keys().map(Value::from).collect()),
+            _ => Enumerator::Empty,
+        }
+    }
+
+    fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.get().map_or(Ok(()), |value| write!(f, "{value}"))
+    }
+}
+
+/// A list of the state that has been appended to.
+#[derive(Debug)]
+pub(crate) struct Appended(pub(crate) VectorSync<Data>);
+
+impl Object for Appended {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.0.get(key.as_usize()?).map(from_data)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(self.0.len())
+    }
+}
+
+pub(crate) fn from_data(data: &Data) -> Value {
+    Inside { whole: data.clone(), path: Vec::new() }.into_value().unwrap_or_default()
+}
+
+pub(crate) fn to_data(value: &Value) -> Result<Data, Error> {
+    match value.downcast_object_ref::<Inside>() {
+        Some(inside) if inside.path.is_empty() => Ok(inside.whole.clone()),
+        _ => to_json(value, json::MAX_DEPTH, &mut { MAX_RESULT }).map(Arc::new),
+    }
+}
+
+pub(crate) fn too_large() -> Error {
+    invalid(format!("its result passes the limit of {} MiB", MAX_RESULT >> 20))
+}
+
+fn to_json(value: &Value, depth: usize, room: &mut usize) -> Result<Json, Error> {
+    *room = room.checked_sub(value.as_str().map_or(0, str::len) + 8).ok_or_else(too_large)?;
+    let deeper = || {
+        depth
+            .checked_sub(1)
+            .ok_or_else(|| invalid(format!("its result passes the limit of {} levels", json::MAX_DEPTH)))
+    };
+    Ok(match value.kind() {
+        ValueKind::None => Json::Null,
+        ValueKind::Bool => value.is_true().into(),
+        ValueKind::String => value.as_str().into(),
+        ValueKind::Number => match serde_json::to_value(value) {
+            Ok(number @ Json::Number(_)) => number,
+            _ => return Err(invalid(format!("{value} is not a number that JSON can hold"))),
+        },
+        ValueKind::Seq | ValueKind::Iterable => {
+            let depth = deeper()?;
+            value.try_iter()?.map(|item| to_json(&item, depth, room)).collect::<Result<_, _>>()?
+        }
+        ValueKind::Map => {
+            let depth = deeper()?;
+            let field = |key: Value| {
+                let name = json::to_text(&to_json(&key, depth, room)?);
+                Ok((name, to_json(&value.get_item(&key)?, depth, room)?))
+            };
+            value.try_iter()?.map(field).collect::<Result<_, Error>>()?
+        }
+        ValueKind::Undefined => return Err(invalid("it has no value; allow for this with `| default(…)`".into())),
+        other => return Err(invalid(format!("its result is {other}, which is not data"))),
+    })
+}

@@ -1,0 +1,83 @@
+#![cfg(test)]
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use stepkeep_core::Env;
+use stepkeep_expr::{Condition, Names, Template, expand};
+
+fn env() -> Env {
+    Env::from_iter([("API", "http://h/a b"), ("LIMIT", "10"), ("TRAP", "{{ 7*7 }}\" ${API}"), ("EMPTY", "")])
+}
+
+fn names() -> Names {
+    let input = json!({"n": 2, "list": [1, null, {"ok": true}], "text": "{{ 7*7 }} ${API}", "a-b": "é/?", "up": ".."});
+    Names::default().with("input", &Arc::new(input))
+}
+
+fn fill(text: &str) -> Result<Value, String> {
+    let value = Template::new(text, &env()).and_then(|template| template.value(&names()));
+    value.map(Arc::unwrap_or_clone).map_err(|error| error.to_string())
+}
+
+#[test]
+fn one_tag_keeps_its_type_and_text_prints_json() {
+    for (text, want) in [
+        ("{{ input.n + 1 }}", json!(3)),
+        ("{{ input.list[-1] }}", json!({"ok": true})),
+        ("{{ input.list[1:] | length }}", json!(2)),
+        ("{{ {'k': input['a-b']} }}", json!({"k": "é/?"})),
+        ("{{ input.list.1 == null }}", json!(true)),
+        ("<{{ input.list }}> {{ input.list[2].ok }} {{ none }}\n", json!("<[1,null,{\"ok\":true}]> true null\n")),
+        ("{% for x in range(input.n) %}{{ loop.index }}:{{ x }} {% endfor %}", json!("1:0 2:1 ")),
+        ("{% set twice = input.n * 2 %}{{ twice }}{% raw %} {{ x }}{% endraw %}", json!("4 {{ x }}")),
+        ("{{ input.gone.deeper | default('none') }}", json!("none")),
+        ("{{ input.gone[0] is not defined }}", json!(true)),
+        ("{{ 'a<b' | tojson }}", json!("\"a<b\"")),
+        ("$5 or ${{ input.n }} 😀", json!("$5 or $2 😀")),
+    ] {
+        assert_eq!(fill(text), Ok(want), "{text}");
+    }
+}
+
+#[test]
+fn a_missing_path_is_named_wherever_it_stands() {
+    for text in ["{{ input.lst }}", "{{ [input.lst] }}", "{{ input.lst == 1 }}", "{% if input.lst %}x{% endif %}"] {
+        assert!(fill(text).unwrap_err().ends_with("`input.lst` is not defined: did you mean `list`?"), "{text}");
+    }
+    assert!(fill("{{ input.n.x }}").unwrap_err().contains("`input.n` is a number"));
+    assert!(fill("{{ input.n | nonesuch }}").unwrap_err().contains("no filter `nonesuch`"));
+}
+
+#[test]
+fn values_and_variables_are_never_evaluated_again() {
+    assert_eq!(fill("<{{ input.text }}>"), Ok(json!("<{{ 7*7 }} ${API}>")));
+    assert_eq!(fill("${TRAP}|{{ '${TRAP}' }}"), Ok(json!("{{ 7*7 }}\" ${API}|{{ 7*7 }}\" ${API}")));
+    assert_eq!(expand("${env.LIMIT} ${EMPTY:-d} $${API} ${low} ${", &env()).unwrap(), "10 d ${API} ${low} ${");
+    assert!(fill("${GONE}").unwrap_err().contains("GONE is not set"));
+    assert!(Condition::new("input.n < ${LIMIT}", &env()).unwrap().holds(&names()).unwrap());
+}
+
+#[test]
+fn a_url_encodes_values_and_not_variables() {
+    let url = |text| Template::url(text, &env()).unwrap().text(&names());
+    assert_eq!(url("${API}/{{ input['a-b'] }}?n={{ input.n }}").unwrap(), "http://h/a b/%C3%A9%2F%3F?n=2");
+    assert!(url("${API}/{{ input.up }}").is_err());
+}
+
+#[test]
+fn work_and_size_are_limited_by_name() {
+    let spin = "{% for a in range(9999) %}{% for b in range(9999) %}x{% endfor %}{% endfor %}";
+    assert!(fill(spin).unwrap_err().contains("units of work"));
+    assert!(fill("{{ 'x' * 20000000 }}").unwrap_err().contains("16 MiB"));
+    assert!(fill("{{ [['x' * 100000] * 1000] * 1000 }}").unwrap_err().contains("limit"));
+    assert!(fill(&format!("{{{{ {}1{} }}}}", "(".repeat(9000), ")".repeat(9000))).unwrap_err().contains("limit"));
+    assert!(fill(&format!("{{{{ 1{} }}}}", "+1".repeat(200))).is_ok());
+}
+
+#[test]
+fn only_free_names_are_listed() {
+    let template = Template::new("{% for x in range(steps.a['b'][0].c) %}{{ x.y }}{% endfor %}", &env()).unwrap();
+    let paths: Vec<_> = template.paths().iter().map(|path| (path.root.as_str(), path.keys.join("."))).collect();
+    assert_eq!(paths, [("steps", "a.b".to_owned())]);
+}
