@@ -1,0 +1,96 @@
+//! The body of a successful answer, streamed or plain, on its way to a [`Completion`]. No I/O.
+
+use serde_json::Value;
+use stepkeep_core::json;
+
+use crate::error::words_of_page;
+use crate::sse::Events;
+use crate::wire::Decoder;
+use crate::{Class, Completion, ModelError, OnText};
+
+/// The most bytes in one event, or in an answer that is not streamed.
+const MAX_EVENT: usize = 16 << 20;
+
+/// The most bytes in a whole stream.
+const MAX_STREAM: usize = 256 << 20;
+
+pub(crate) struct Answer {
+    decoder: Box<dyn Decoder>,
+    body: Body,
+    bytes: usize,
+}
+
+/// Told by the first byte, since servers mislabel their answers.
+enum Body {
+    Unknown,
+    Plain(Vec<u8>),
+    Stream(Events),
+}
+
+impl Answer {
+    pub(crate) fn new(decoder: Box<dyn Decoder>) -> Self {
+        Self { decoder, body: Body::Unknown, bytes: 0 }
+    }
+
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], on_text: OnText<'_>) -> Result<(), ModelError> {
+        self.bytes += bytes.len();
+        if let Body::Unknown = self.body {
+            // Blank lines and a byte-order mark may come first.
+            bytes = &bytes[bytes.iter().position(u8::is_ascii_graphic).unwrap_or(bytes.len())..];
+            self.body = match bytes.first() {
+                None => Body::Unknown,
+                Some(b'{' | b'[' | b'<') => Body::Plain(Vec::new()),
+                Some(_) => Body::Stream(Events::default()),
+            };
+        }
+        let (events, held) = match &mut self.body {
+            Body::Unknown => (Vec::new(), 0),
+            Body::Plain(body) => {
+                body.extend_from_slice(bytes);
+                (Vec::new(), body.len())
+            }
+            Body::Stream(events) => (events.feed(bytes), events.held()),
+        };
+        if held > MAX_EVENT || self.bytes > MAX_STREAM {
+            let limit = format!("{} MiB for one event or {} MiB in all", MAX_EVENT >> 20, MAX_STREAM >> 20);
+            return Err(ModelError::new(Class::Invalid, format!("the answer passed the limit of {limit}")));
+        }
+        events.iter().try_for_each(|event| self.event(event, on_text))
+    }
+
+    pub(crate) fn finish(mut self, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        match std::mem::replace(&mut self.body, Body::Unknown) {
+            Body::Unknown => {}
+            Body::Stream(mut events) => events.finish().iter().try_for_each(|event| self.event(event, on_text))?,
+            Body::Plain(body) => match parse(&String::from_utf8_lossy(&body))? {
+                Value::Array(payloads) => payloads.iter().try_for_each(|payload| self.payload(payload, on_text))?,
+                payload => self.payload(&payload, on_text)?,
+            },
+        }
+        let completion = self.decoder.finish(on_text)?;
+        completion.ok_or_else(|| ModelError::new(Class::Transient, "the answer ended before it was complete"))
+    }
+
+    fn event(&mut self, data: &str, on_text: OnText<'_>) -> Result<(), ModelError> {
+        if data == "[DONE]" {
+            self.decoder.done();
+            return Ok(());
+        }
+        // Some servers leave out the blank line between events.
+        let lines = || data.lines().filter(|line| line.trim() != "[DONE]").map(parse).collect::<Result<Vec<_>, _>>();
+        let payloads = parse(data).map(|payload| vec![payload]).or_else(|error| lines().or(Err(error)))?;
+        payloads.iter().try_for_each(|payload| self.payload(payload, on_text))
+    }
+
+    fn payload(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
+        if !payload["error"].is_null() || payload["type"] == "error" || payload["object"] == "error" {
+            return Err(ModelError::of_payload(None, payload));
+        }
+        self.decoder.take(payload, on_text)
+    }
+}
+
+fn parse(text: &str) -> Result<Value, ModelError> {
+    json::parse(text)
+        .map_err(|_| ModelError::new(Class::Transient, format!("the answer is not JSON: {}", words_of_page(text))))
+}

@@ -1,0 +1,161 @@
+//! A conversation in no provider's terms. Journals hold these types: add to them, and change nothing.
+
+use std::ops::Not;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stepkeep_core::{Data, Usage, json};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Request {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub system: String,
+    pub messages: Vec<Arc<Message>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<ToolSpec>,
+    /// What the final answer should fit. A provider may ignore it, so the caller still checks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Data>,
+    #[serde(flatten)]
+    pub sampling: Sampling,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_tokens: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub top_p: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frequency_penalty: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub presence_penalty: Option<f64>,
+    /// Such as `low` or `high`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Data,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum Message {
+    User {
+        text: String,
+    },
+    Assistant(Turn),
+    /// One result for each call of the turn before, in call order. Position is the only link.
+    Tool {
+        results: Vec<ToolResult>,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Turn {
+    /// The `provider:name` that wrote it.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub model: String,
+    pub text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+    /// It ended at the token limit, so none of its calls may run.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub cut: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native: Option<Native>,
+}
+
+/// Reasoning and signatures, as they came. They go back only to the same model in the same format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Native {
+    pub wire: String,
+    pub items: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ToolCall {
+    /// The provider's. It may be empty or repeated, and identifies nothing.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, JSON or not.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub failed: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Completion {
+    pub turn: Turn,
+    pub usage: Option<Usage>,
+}
+
+impl Message {
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::User { text: text.into() }
+    }
+
+    /// Its size as a model reads it.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::User { text } => text.len(),
+            Self::Assistant(turn) => {
+                turn.text.len() + turn.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+            }
+            Self::Tool { results } => results.iter().map(|result| result.text.len()).sum(),
+        }
+    }
+}
+
+impl Request {
+    /// A guess on the high side: most text has four bytes to a token.
+    pub fn input_tokens(&self) -> u64 {
+        let tools =
+            self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+        let messages = self.messages.iter().map(|message| message.bytes() + 12);
+        (self.system.len() + tools.chain(messages).sum::<usize>()).div_ceil(3) as u64
+    }
+}
+
+impl ToolCall {
+    /// Nothing, or `null`, means no arguments.
+    pub fn parsed(&self) -> Result<Value, String> {
+        match self.arguments.trim() {
+            "" | "null" => Ok(json!({})),
+            text => match json::parse(text) {
+                Ok(object @ Value::Object(_)) => Ok(object),
+                Ok(other) => Err(format!("the arguments are {}, and must be a JSON object", json::kind(&other))),
+                Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+            },
+        }
+    }
+
+    /// For sending back: servers refuse a history with broken JSON in it.
+    pub fn echoed(&self) -> Value {
+        self.parsed().unwrap_or_else(|_| json!({}))
+    }
+}
+
+impl ToolResult {
+    /// For formats that have no flag for an error.
+    pub fn marked(&self) -> String {
+        if self.failed { format!("Error: {}", self.text) } else { self.text.clone() }
+    }
+}

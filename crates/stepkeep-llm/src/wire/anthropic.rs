@@ -1,0 +1,161 @@
+//! Anthropic's Messages.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+use stepkeep_core::Usage;
+
+use super::history::{Answered, Exchange, History};
+use super::strict::{is_strict, native_schema};
+use super::{Decoder, Wire, append, arguments, count, drop_unset, filled, items, text};
+use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+
+/// The format demands a limit, and every current model allows this one.
+const DEFAULT_MAX_TOKENS: u64 = 8192;
+
+pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
+    let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
+    // Roles must alternate, and no message may be empty.
+    let mut add = |role, blocks: Vec<Value>| match messages.last_mut() {
+        Some((last, earlier)) if *last == role => earlier.extend(blocks),
+        _ if blocks.is_empty() => {}
+        _ => messages.push((role, blocks)),
+    };
+    let text_block = |text: &str| filled(text.trim()).map(|_| json!({"type": "text", "text": text}));
+    let call_block = |call: &Answered<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name(), "input": call.call.echoed()});
+    for exchange in &history.0 {
+        match exchange {
+            Exchange::User(text) => add("user", text_block(text).or(text_block("(empty)")).into_iter().collect()),
+            Exchange::Turn { text: said, calls, native } => {
+                let mut unsent = calls.iter();
+                let echoed =
+                    native.iter().flat_map(|native| items(native)).filter_map(|block| match text(&block["type"]) {
+                        "tool_use" => unsent.next().map(call_block),
+                        "text" if text(&block["text"]).trim().is_empty() => None,
+                        "thinking" if text(&block["signature"]).is_empty() => None,
+                        _ => Some(block.clone()),
+                    });
+                let plain = text_block(said).into_iter().chain(calls.iter().map(call_block));
+                add("assistant", if native.is_some() { echoed.collect() } else { plain.collect() });
+                let results = calls.iter().map(|Answered { id, result, .. }| {
+                    json!({"type": "tool_result", "tool_use_id": id, "content": result.text, "is_error": result.failed})
+                });
+                add("user", results.collect());
+            }
+        }
+    }
+    let tools = request
+        .tools
+        .iter()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+    let sampling = &request.sampling;
+    let format = native_schema(request)
+        .filter(|schema| is_strict(schema))
+        .map(|schema| json!({"type": "json_schema", "schema": schema}));
+    let mut output = json!({"format": format, "effort": sampling.reasoning_effort});
+    drop_unset(&mut output);
+    json!({
+        "model": model,
+        "max_tokens": sampling.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "system": filled(&request.system),
+        "messages": messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect::<Value>(),
+        "tools": tools.collect::<Value>(),
+        "stream": true,
+        // A write to the cache costs extra, so it is asked for only where a next turn is likely.
+        "cache_control": (!request.tools.is_empty() || history.0.len() > 1).then(|| json!({"type": "ephemeral"})),
+        "thinking": sampling.reasoning_effort.as_ref().map(|_| json!({"type": "adaptive"})),
+        "output_config": (output != json!({})).then_some(output),
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+    })
+}
+
+#[derive(Default)]
+pub(super) struct Assembly {
+    /// Each block, with the JSON of its input so far.
+    blocks: BTreeMap<u64, (Map<String, Value>, String)>,
+    usage: Map<String, Value>,
+    stop: String,
+    explanation: String,
+}
+
+impl Assembly {
+    fn take_message(&mut self, message: &Value, usage: &Value) {
+        // Later counts are totals, not increments.
+        let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| !count.is_null());
+        self.usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
+        if let Some(stop) = filled(text(&message["stop_reason"])) {
+            (self.stop, self.explanation) = (stop.into(), text(&message["stop_details"]["explanation"]).into());
+        }
+        (0..).zip(items(&message["content"])).for_each(|(index, block)| self.start_block(index, block));
+    }
+
+    fn start_block(&mut self, index: u64, block: &Value) {
+        self.blocks.insert(index, (block.as_object().cloned().unwrap_or_default(), String::new()));
+    }
+}
+
+impl Decoder for Assembly {
+    fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
+        let (index, delta) = (count(&payload["index"]), &payload["delta"]);
+        match text(&payload["type"]) {
+            "message" => self.take_message(payload, &payload["usage"]),
+            "message_start" => self.take_message(&payload["message"], &payload["message"]["usage"]),
+            "message_delta" => self.take_message(delta, &payload["usage"]),
+            "content_block_start" => self.start_block(index, &payload["content_block"]),
+            "content_block_delta" => {
+                let Some((block, input)) = self.blocks.get_mut(&index) else { return Ok(()) };
+                *input += text(&delta["partial_json"]);
+                for name in ["text", "thinking", "signature"].into_iter().filter(|name| delta[name].is_string()) {
+                    append(block, name, text(&delta[name]));
+                }
+                filled(text(&delta["text"])).into_iter().for_each(on_text);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+        let cut = match self.stop.as_str() {
+            "" => return Ok(None),
+            "refusal" => return Err(ModelError::new(Class::Refusal, filled(&self.explanation).unwrap_or("refusal"))),
+            "schema_enforcement_failed" => return Err(ModelError::new(Class::Transient, self.stop)),
+            stop => matches!(stop, "max_tokens" | "model_context_window_exceeded" | "pause_turn"),
+        };
+        let (mut turn, mut blocks) = (Turn { cut, ..Turn::default() }, Vec::new());
+        for (mut block, input) in self.blocks.into_values() {
+            if let Ok(input) = stepkeep_core::json::parse(&input) {
+                block.insert("input".into(), input);
+            }
+            let block = Value::from(block);
+            match text(&block["type"]) {
+                "text" => turn.text += text(&block["text"]),
+                "tool_use" => turn.calls.push(ToolCall {
+                    id: text(&block["id"]).into(),
+                    name: text(&block["name"]).into(),
+                    arguments: if input.is_empty() { arguments(&block["input"]) } else { input },
+                }),
+                _ => {}
+            }
+            blocks.push(block);
+        }
+        let is_plain = blocks.iter().all(|block| block["type"] == "text" || block["type"] == "tool_use");
+        turn.native = (!is_plain).then(|| Wire::Anthropic.native(blocks.into()));
+        let tokens = |name: &str| self.usage.get(name).map_or(0, count);
+        let (cached_tokens, cache_write_tokens) =
+            (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
+        let usage = Usage {
+            input_tokens: tokens("input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens),
+            output_tokens: tokens("output_tokens"),
+            cached_tokens,
+            cache_write_tokens,
+            reasoning_tokens: self
+                .usage
+                .get("output_tokens_details")
+                .map_or(0, |details| count(&details["thinking_tokens"])),
+            cost_nano_usd: None,
+        };
+        Ok(Some(Completion { turn, usage: (!self.usage.is_empty()).then_some(usage) }))
+    }
+}

@@ -1,0 +1,129 @@
+//! Wire formats. Encoding and decoding are pure functions of their input.
+
+mod anthropic;
+mod chat;
+mod gemini;
+mod history;
+mod responses;
+mod strict;
+#[cfg(test)]
+mod tests;
+
+use serde_json::{Map, Value};
+
+use self::history::History;
+use crate::{Completion, ModelError, ModelName, Native, OnText, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Wire {
+    Chat(Dialect),
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+/// How a server departs from Chat Completions as most speak it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Common,
+    /// Knows only `max_completion_tokens`.
+    OpenAi,
+    /// Refuses its own reasoning when that is sent back.
+    Groq,
+    /// Refuses unknown fields, and a user's message straight after a tool's.
+    Mistral,
+}
+
+pub(crate) trait Decoder: Send {
+    /// Takes one event of a stream, or a whole answer.
+    fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError>;
+
+    /// The stream said `[DONE]`.
+    fn done(&mut self) {}
+
+    /// `None` if the answer never said that it was complete.
+    fn finish(self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Completion>, ModelError>;
+}
+
+impl Wire {
+    /// Stored with native items, so it must never change.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Chat(_) => "chat",
+            Self::Responses => "responses",
+            Self::Anthropic => "anthropic",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// What follows the base URL.
+    pub(crate) fn path(self, model: &str) -> String {
+        match self {
+            Self::Chat(_) => "chat/completions".into(),
+            Self::Responses => "responses".into(),
+            Self::Anthropic => "v1/messages".into(),
+            Self::Gemini => format!("v1beta/models/{}:streamGenerateContent", model.trim_start_matches("models/")),
+        }
+    }
+
+    pub(crate) fn encode(self, request: &Request, model: &ModelName) -> Value {
+        let history = History::new(request, model, self.name());
+        let mut body = match self {
+            Self::Chat(dialect) => chat::encode(request, &history, &model.name, dialect),
+            Self::Responses => responses::encode(request, &history, &model.name),
+            Self::Anthropic => anthropic::encode(request, &history, &model.name),
+            Self::Gemini => gemini::encode(request, &history),
+        };
+        drop_unset(&mut body);
+        body
+    }
+
+    pub(crate) fn decoder(self, _request: &Request) -> Box<dyn Decoder> {
+        match self {
+            Self::Chat(_) => Box::<chat::Assembly>::default(),
+            Self::Responses => Box::<responses::Assembly>::default(),
+            Self::Anthropic => Box::<anthropic::Assembly>::default(),
+            Self::Gemini => Box::<gemini::Assembly>::default(),
+        }
+    }
+
+    fn native(self, items: Value) -> Native {
+        Native { wire: self.name().into(), items }
+    }
+}
+
+/// Takes the fields that are null or an empty list out of an object.
+fn drop_unset(object: &mut Value) {
+    if let Value::Object(fields) = object {
+        fields.retain(|_, field| !field.is_null() && field.as_array().is_none_or(|items| !items.is_empty()));
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
+}
+
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn filled(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
+}
+
+/// Adds streamed text to a field.
+fn append(fields: &mut Map<String, Value>, name: &str, more: &str) {
+    match fields.get_mut(name) {
+        Some(Value::String(text)) => text.push_str(more),
+        _ => drop(fields.insert(name.into(), more.into())),
+    }
+}
+
+/// Arguments come as JSON text, or from some servers as an object.
+fn arguments(value: &Value) -> String {
+    if value.is_null() { String::new() } else { stepkeep_core::json::to_text(value) }
+}

@@ -1,0 +1,149 @@
+//! OpenAI's Responses, with the whole history in each request and nothing stored on the server.
+
+use serde_json::{Value, json};
+use stepkeep_core::Usage;
+
+use super::history::{Answered, Exchange, History};
+use super::strict::{is_strict, native_schema};
+use super::{Decoder, Wire, arguments, count, filled, items, text};
+use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+
+pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
+    let mut input = Vec::new();
+    for exchange in &history.0 {
+        match exchange {
+            Exchange::User(text) => input.push(json!({"role": "user", "content": text})),
+            Exchange::Turn { text, calls, native } => {
+                match native {
+                    Some(native) => input.extend(echo(items(native), calls)),
+                    None => {
+                        input.extend(filled(text).map(|text| json!({"role": "assistant", "content": text})));
+                        input.extend(calls.iter().map(|call| with_call(json!({"type": "function_call"}), call)));
+                    }
+                }
+                let result = |call: &Answered<'_>| json!({"type": "function_call_output", "call_id": call.id, "output": call.result.marked()});
+                input.extend(calls.iter().map(result));
+            }
+        }
+    }
+    let tools = request.tools.iter().map(|tool| {
+        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
+    });
+    let format = native_schema(request).map(|schema| {
+        json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": is_strict(schema)}})
+    });
+    let sampling = &request.sampling;
+    let cannot_reason = ["gpt-3", "gpt-4", "chatgpt"].iter().any(|family| model.starts_with(family));
+    json!({
+        "model": model,
+        "instructions": filled(&request.system),
+        "input": input,
+        "tools": tools.collect::<Value>(),
+        "text": format,
+        "stream": true,
+        "store": false,
+        "include": (!cannot_reason).then_some(["reasoning.encrypted_content"]),
+        "max_output_tokens": sampling.max_tokens,
+        "temperature": sampling.temperature,
+        "top_p": sampling.top_p,
+        "reasoning": sampling.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
+    })
+}
+
+fn with_call(mut item: Value, call: &Answered<'_>) -> Value {
+    item["call_id"] = call.id.as_str().into();
+    item["name"] = call.name().into();
+    item["arguments"] = call.call.echoed().to_string().into();
+    item
+}
+
+/// A turn's own items. Reasoning that the server could not read back, or that nothing follows, is
+/// refused, and so are the ids of the items that came with it.
+fn echo(native: &[Value], calls: &[Answered<'_>]) -> Vec<Value> {
+    let is_lost = |at: usize| {
+        let is_readable =
+            filled(text(&native[at]["encrypted_content"])).is_some() || !items(&native[at]["content"]).is_empty();
+        native[at]["type"] == "reasoning"
+            && (!is_readable || native[at..].iter().all(|item| item["type"] == "reasoning"))
+    };
+    let (any_lost, mut calls) = ((0..native.len()).any(is_lost), calls.iter());
+    let kept = (0..native.len()).filter(|&at| !is_lost(at)).filter_map(|at| {
+        let mut item = native[at].as_object()?.clone();
+        if any_lost && native[at]["type"] != "reasoning" {
+            item.shift_remove("id");
+        }
+        Some(if native[at]["type"] == "function_call" { with_call(item.into(), calls.next()?) } else { item.into() })
+    });
+    kept.collect()
+}
+
+#[derive(Default)]
+pub(super) struct Assembly {
+    items: Vec<Value>,
+    /// The item that is being written. A turn cut at the limit may never finish it.
+    open: Option<Value>,
+    streamed: String,
+    response: Option<Value>,
+}
+
+impl Decoder for Assembly {
+    fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
+        match text(&payload["type"]) {
+            "response.output_text.delta" => {
+                self.streamed += text(&payload["delta"]);
+                on_text(text(&payload["delta"]));
+            }
+            "response.output_item.added" => self.open = Some(payload["item"].clone()),
+            "response.output_item.done" => {
+                self.open = None;
+                self.items.push(payload["item"].clone());
+            }
+            "response.completed" | "response.incomplete" => self.response = Some(payload["response"].clone()),
+            "response.failed" => return Err(ModelError::of_payload(None, &payload["response"])),
+            "" if payload["output"].is_array() => self.response = Some(payload.clone()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+        let Self { items: mut output, open, streamed, response: Some(response) } = *self else { return Ok(None) };
+        if items(&response["output"]).len() > output.len() {
+            output = items(&response["output"]).into();
+        } else {
+            output.extend(open.filter(|item| item["type"] == "function_call"));
+        }
+        let parts = || output.iter().filter(|item| item["type"] == "message").flat_map(|item| items(&item["content"]));
+        let refusal: String = parts().map(|part| text(&part["refusal"])).collect();
+        let cut = match text(&response["incomplete_details"]["reason"]) {
+            _ if !refusal.is_empty() => return Err(ModelError::new(Class::Refusal, refusal)),
+            "content_filter" => return Err(ModelError::new(Class::Refusal, "content_filter")),
+            _ => response["status"] == "incomplete",
+        };
+        let calls = output.iter().filter(|item| item["type"] == "function_call").map(|item| ToolCall {
+            id: text(&item["call_id"]).into(),
+            name: text(&item["name"]).into(),
+            arguments: arguments(&item["arguments"]),
+        });
+        let said: String = parts().map(|part| text(&part["text"])).collect();
+        let is_plain = output
+            .iter()
+            .all(|item| item["type"] == "function_call" || (item["type"] == "message" && item["phase"].is_null()));
+        let turn = Turn {
+            text: if said.is_empty() { streamed } else { said },
+            calls: calls.collect(),
+            cut,
+            native: (!is_plain).then(|| Wire::Responses.native(output.into())),
+            ..Turn::default()
+        };
+        let usage = Some(&response["usage"]).filter(|usage| usage.is_object()).map(|usage| Usage {
+            input_tokens: count(&usage["input_tokens"]),
+            output_tokens: count(&usage["output_tokens"]),
+            cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
+            cache_write_tokens: count(&usage["input_tokens_details"]["cache_write_tokens"]),
+            reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
+            cost_nano_usd: None,
+        });
+        Ok(Some(Completion { turn, usage }))
+    }
+}
