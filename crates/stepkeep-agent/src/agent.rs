@@ -1,0 +1,181 @@
+//! The loop: ask the model, make its calls, and again until it answers.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde_json::json;
+use stepkeep_core::{Data, Failure, FailureKind, Mode, Schema, Settings, did_you_mean, json};
+use stepkeep_engine::{Context, Limits, Retry};
+use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
+
+use crate::transcript::Transcript;
+use crate::{Caller, Host, Tool, answer};
+
+/// How often a model is told to mend an answer that does not fit its schema.
+const MENDS: usize = 2;
+
+#[derive(Clone)]
+pub struct Agent {
+    pub name: String,
+    pub system: String,
+    /// Exchanges that come before every task.
+    pub examples: Vec<Message>,
+    /// As its author wrote it, and with its variables filled.
+    pub model: Option<(String, String)>,
+    pub sampling: Sampling,
+    /// For model calls.
+    pub retry: Retry,
+    pub tools: Vec<Tool>,
+    pub limits: Limits,
+    pub output_schema: Option<Schema>,
+    /// Added to a failed tool's error, and the answer when no model can be reached.
+    pub fallback_text: Option<String>,
+}
+
+impl Agent {
+    pub fn new(name: impl Into<String>, system: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            system: system.into(),
+            examples: Vec::new(),
+            model: None,
+            sampling: Sampling::default(),
+            retry: Retry::times(3),
+            tools: Vec::new(),
+            limits: Limits::default(),
+            output_schema: None,
+            fallback_text: None,
+        }
+    }
+
+    /// What the journal calls its model in a run with these settings, and the model's name.
+    pub fn model_for<'a>(&'a self, settings: &'a Settings) -> (&'a str, &'a str) {
+        match (&settings.model, &self.model) {
+            (None, Some((written, name))) => (written, name),
+            (forced, _) => {
+                forced.as_deref().or(settings.default_model.as_deref()).map_or(("local", "local"), |name| (name, name))
+            }
+        }
+    }
+
+    pub(crate) fn open(&self, cx: &Context, messages: Vec<Arc<Message>>, schema: Option<&Schema>) -> Transcript {
+        let is_offered = |tool: &&Tool| cx.run().settings.mode != Mode::ReadOnly || tool.effect.is_read();
+        let tools = self.tools.iter().filter(is_offered).map(|tool| {
+            // Providers take only an object, and some only one that lists its properties.
+            let mut parameters = json!({"type": "object", "properties": {}});
+            for (keyword, value) in tool.parameters.iter().filter_map(|schema| schema.source().as_object()).flatten() {
+                parameters[keyword] = value.clone();
+            }
+            ToolSpec {
+                name: tool.name.clone(),
+                description: tool.description.clone(),
+                parameters: Arc::new(parameters),
+            }
+        });
+        let format = schema
+            .map(|schema| format!("\n\nGive your final answer as JSON alone, to fit this schema: {}", schema.source()));
+        Transcript::new(Request {
+            system: format!("{}{}", self.system, format.unwrap_or_default()),
+            messages: self.examples.iter().cloned().map(Arc::new).chain(messages).collect(),
+            tools: tools.collect(),
+            schema: schema.map(|schema| schema.source().clone()),
+            sampling: self.sampling.clone(),
+        })
+    }
+
+    pub(crate) async fn converse(
+        &self,
+        cx: &Context,
+        host: &Host,
+        transcript: &mut Transcript,
+        schema: Option<&Schema>,
+    ) -> Result<Data, Failure> {
+        let mut mends = 0;
+        loop {
+            let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
+                (Err(failure), Some(text)) if is_unreachable(&failure) && schema.is_none() => {
+                    cx.warn(format!("no model could be reached, so `{}` gave its fallback text: {failure}", self.name));
+                    return Ok(Arc::new(text.as_str().into()));
+                }
+                (turn, _) => turn?,
+            };
+            if turn.cut {
+                let lost =
+                    if turn.calls.is_empty() { "its answer may be incomplete" } else { "its calls were not made" };
+                cx.warn(format!("`{}` reached the model's token limit in step `{}`, so {lost}", self.name, cx.step()));
+            }
+            if !turn.calls.is_empty() {
+                let results = self.make_calls(cx, host, &turn, transcript.calls()).await?;
+                transcript.push(Message::Tool { results });
+                continue;
+            }
+            let Some(schema) = schema else { return Ok(Arc::new(turn.text.into())) };
+            match answer::checked(&turn.text, schema) {
+                Ok(value) => return Ok(Arc::new(value)),
+                Err(fault) if mends < MENDS => {
+                    mends += 1;
+                    transcript.push(Message::user(format!(
+                        "That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
+                    )));
+                }
+                Err(fault) => {
+                    let message =
+                        format!("the answer of `{}` does not fit its schema after {MENDS} mends: {fault}", self.name);
+                    return Err(Failure::new(FailureKind::Schema, message).caused_by(cx.key(&transcript.key())));
+                }
+            }
+        }
+    }
+
+    /// Makes a turn's calls at once. The results are in call order, however they finish.
+    async fn make_calls(
+        &self,
+        cx: &Context,
+        host: &Host,
+        turn: &Turn,
+        number: usize,
+    ) -> Result<Vec<ToolResult>, Failure> {
+        let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
+            let key = format!("tool.{number}.{position}");
+            let result = if turn.cut {
+                Err(Failure::new(
+                    FailureKind::Model,
+                    "your turn was cut at the token limit, so none of its calls was made; write less",
+                ))
+            } else {
+                self.make_call(cx, host, &key, call).await
+            };
+            let (text, failed) = match result {
+                Ok(output) => (json::to_text(&output), false),
+                // The code no longer matches the journal, and no model can mend that.
+                Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
+                Err(failure) => (
+                    [failure.message].into_iter().chain(self.fallback_text.clone()).collect::<Vec<_>>().join("\n"),
+                    true,
+                ),
+            };
+            let edited = cx.rewritten(&key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
+            let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
+            Ok(ToolResult { text: text + &note.unwrap_or_default(), failed })
+        });
+        join_all(results).await.into_iter().collect()
+    }
+
+    async fn make_call(&self, cx: &Context, host: &Host, key: &str, call: &ToolCall) -> Result<Data, Failure> {
+        let Some(tool) = self.tools.iter().find(|tool| tool.name == call.name) else {
+            let hint = did_you_mean(&call.name, self.tools.iter().map(|tool| tool.name.as_str()));
+            return Err(Failure::new(
+                FailureKind::Tool,
+                format!("there is no tool `{}`; {hint}", json::excerpt(&call.name, 100)),
+            ));
+        };
+        let arguments = call.parsed().map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
+        tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
+    }
+}
+
+/// A wrong key or request is for someone to mend, and must not be papered over.
+fn is_unreachable(failure: &Failure) -> bool {
+    let is_down = failure.status.map_or(!failure.message.starts_with("the model refused"), stepkeep_http::is_transient);
+    failure.kind == FailureKind::Model && is_down
+}

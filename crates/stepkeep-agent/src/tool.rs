@@ -1,0 +1,218 @@
+//! A tool as its author declared it, and one call of it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use serde_json::Value;
+use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, json};
+use stepkeep_engine::{Approval, Call, Context, Reply, Retry, Try};
+use stepkeep_expr::{Names, Template};
+use stepkeep_http::Method;
+use stepkeep_tools::{Bounds, Command, FileTool, Files, HttpCall, Output};
+
+use crate::Host;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How many characters of a tool's own words a failure keeps.
+const MAX_ERROR: usize = 2000;
+
+#[derive(Clone)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub parameters: Option<Schema>,
+    pub action: Action,
+    pub effect: Effect,
+    pub idempotent: bool,
+    pub idempotency_key: Option<Template>,
+    pub timeout: Duration,
+    pub retry: Retry,
+    pub approval: Approval,
+    pub approval_timeout: Option<Duration>,
+    pub parse: bool,
+    /// In bytes. The default depends on the [`Caller`].
+    pub max_output: Option<usize>,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    Http {
+        method: Method,
+        endpoint: Template,
+        headers: Vec<(String, Template)>,
+    },
+    Command {
+        argv: Vec<Template>,
+        env: Vec<(String, Template)>,
+        folder: PathBuf,
+    },
+    /// A step's own command. Its request is `{"argv", "args"}`, so the journal holds what was run.
+    Step {
+        env: Vec<(String, Template)>,
+        folder: PathBuf,
+    },
+    Files {
+        root: PathBuf,
+        tool: FileTool,
+    },
+    /// It has no implementation, and whoever runs the flow gives its result.
+    Unbound,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    Model,
+    Step,
+}
+
+impl Caller {
+    fn max_output(self) -> usize {
+        match self {
+            Self::Model => 100_000,
+            Self::Step => 16 << 20,
+        }
+    }
+}
+
+impl Tool {
+    /// A tool with the defaults of its kind.
+    pub fn new(name: impl Into<String>, action: Action) -> Self {
+        let effect = match &action {
+            Action::Http { method: Method::GET | Method::HEAD, .. } => Effect::Read,
+            Action::Files { tool, .. } => tool.effect(),
+            _ => Effect::Destructive,
+        };
+        let tool = Self {
+            name: name.into(),
+            description: String::new(),
+            parameters: None,
+            action,
+            effect,
+            idempotent: false,
+            idempotency_key: None,
+            timeout: DEFAULT_TIMEOUT,
+            retry: Retry::ONCE,
+            approval: Approval::ByMode,
+            approval_timeout: None,
+            parse: true,
+            max_output: None,
+        };
+        tool.with_effect(effect, None)
+    }
+
+    /// Also sets the defaults that follow from these.
+    pub fn with_effect(self, effect: Effect, idempotent: Option<bool>) -> Self {
+        let idempotent = idempotent.unwrap_or(effect.is_read());
+        let retry =
+            if idempotent && matches!(self.action, Action::Http { .. }) { Retry::times(3) } else { Retry::ONCE };
+        Self { effect, idempotent, retry, ..self }
+    }
+
+    pub async fn call(
+        &self,
+        cx: &Context,
+        host: &Host,
+        key: &str,
+        arguments: Data,
+        caller: Caller,
+    ) -> Result<Data, Failure> {
+        self.check(&arguments)?;
+        let call = Call {
+            effect: self.effect,
+            idempotent: self.idempotent,
+            retry: self.retry,
+            chosen_by_model: caller == Caller::Model,
+            approval: self.approval.clone(),
+            approval_timeout: self.approval_timeout,
+            schema: self.parameters.as_ref().map(|schema| schema.source().clone()),
+            ..Call::new(EffectKind::Tool, &self.name, arguments)
+        };
+        if let Action::Unbound = self.action {
+            return cx.call_caller(key, call).await;
+        }
+        let bounds = Bounds { timeout: self.timeout, max_output: self.max_output.unwrap_or(caller.max_output()) };
+        cx.call(key, call, |attempt| async move {
+            let output = self.send(host, attempt, bounds).await.map_err(|error| shortened(cx, error))?;
+            if output.cut {
+                cx.warn(format!(
+                    "the output of `{}` was cut at its `max_output` of {} bytes",
+                    self.name, bounds.max_output
+                ));
+            }
+            Ok(Reply::from(match self.action {
+                Action::Files { tool: FileTool::Read, .. } => output.into_text(cx.secrets()).into(),
+                Action::Files { .. } => output.into_value(false, cx.secrets()),
+                _ => output.into_value(self.parse, cx.secrets()),
+            }))
+        })
+        .await
+    }
+
+    fn check(&self, arguments: &Value) -> Result<(), Failure> {
+        let checked = self.parameters.as_ref().map_or(Ok(()), |schema| schema.check(arguments));
+        checked.map_err(|fault| {
+            Failure::new(FailureKind::Schema, format!("the arguments do not fit `{}`: {fault}", self.name))
+        })
+    }
+
+    async fn send(&self, host: &Host, attempt: Try, bounds: Bounds) -> Result<Output, TryError> {
+        let Try { request, idempotency_key } = attempt;
+        // A hook may have rewritten them since the first check.
+        self.check(&request)?;
+        let names = Names::default().with("args", &request);
+        let fill = |template: &Template| template.text(&names).map_err(Failure::from);
+        let fill_all = |pairs: &[(String, Template)]| {
+            pairs.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect::<Result<Vec<_>, Failure>>()
+        };
+        let key = self.idempotency_key.as_ref().map_or(Ok(idempotency_key), fill)?;
+        let run = |argv, env: Vec<_>, folder: &PathBuf, arguments: &Value| {
+            let is_inherited =
+                |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
+            let inherited =
+                host.env.iter().filter(|(name, _)| is_inherited(name)).chain([("STEPKEEP_IDEMPOTENCY_KEY", &*key)]);
+            let env = inherited.map(|(name, value)| (name.into(), value.into())).chain(env).collect();
+            Command { argv, env, folder: folder.clone(), stdin: format!("{arguments}\n") }.run(bounds)
+        };
+        match &self.action {
+            Action::Http { method, endpoint, headers } => {
+                let mut arguments = request.as_object().cloned().unwrap_or_default();
+                let in_endpoint = |name: &String| endpoint.paths().iter().any(|path| path.keys.first() == Some(name));
+                arguments.retain(|name, _| !in_endpoint(name));
+                let mut sent = vec![("idempotency-key".into(), utf8_percent_encode(&key, CONTROLS).to_string())];
+                sent.extend(fill_all(headers)?);
+                HttpCall { method: method.clone(), url: fill(endpoint)?, headers: sent, arguments }
+                    .send(&host.client, bounds)
+                    .await
+            }
+            Action::Command { argv, env, folder } => {
+                run(argv.iter().map(fill).collect::<Result<_, _>>()?, fill_all(env)?, folder, &request).await
+            }
+            Action::Step { env, folder } => {
+                let argv = request["argv"].as_array().into_iter().flatten().map(json::to_text).collect();
+                run(argv, fill_all(env)?, folder, &request["args"]).await
+            }
+            Action::Files { root, tool } => {
+                Files { root: root.clone(), store: host.store.clone() }
+                    .call(*tool, Value::clone(&request), bounds)
+                    .await
+            }
+            Action::Unbound => {
+                Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into())
+            }
+        }
+    }
+}
+
+/// Keeps both ends of a long error, once no credential can be cut in two.
+fn shortened(cx: &Context, mut error: TryError) -> TryError {
+    let (TryError::Final(failure) | TryError::Transient { failure, .. } | TryError::Unanswered(failure)) = &mut error;
+    cx.secrets().redact_text(&mut failure.message);
+    let chars: Vec<_> = failure.message.chars().collect();
+    if chars.len() > MAX_ERROR {
+        let (head, tail) = (&chars[..MAX_ERROR / 2], &chars[chars.len() - MAX_ERROR / 2..]);
+        failure.message = head.iter().chain(&['\n', '…', '\n']).chain(tail).collect();
+    }
+    error
+}
