@@ -1,0 +1,249 @@
+//! Every field of every file. The reader finds unknown fields by these tables, and the JSON Schema
+//! is made from them.
+
+pub(crate) struct Field {
+    pub(crate) name: &'static str,
+    pub(crate) shape: Shape,
+    pub(crate) doc: &'static str,
+}
+
+pub(crate) type Table = &'static [Field];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Shape {
+    Any,
+    Text,
+    Number,
+    Flag,
+    Duration,
+    /// One name, or a list of them.
+    Names,
+    Schema,
+    Choice(&'static [&'static str]),
+    Object(Table),
+    ListOf(&'static Shape),
+    MapOf(&'static Shape),
+    Either(&'static [Shape]),
+    /// It describes, and is not meant to have an effect.
+    Note,
+}
+
+use Shape::{Any, Choice, Duration, Either, Flag, ListOf, MapOf, Names, Note, Number, Object, Schema, Text};
+
+macro_rules! table {
+    ($($name:literal: $shape:expr, $doc:literal;)*) => { &[$(Field { name: $name, shape: $shape, doc: $doc }),*] };
+}
+
+pub(crate) const EFFECTS: &[&str] = &["read", "write", "destructive"];
+pub(crate) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
+pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files"];
+
+const RETRY: Shape = Either(&[
+    Number,
+    Object(table! {
+        "attempts": Number, "Tries in all, the first included.";
+        "backoff": Duration, "The first pause. Each later one is twice as long.";
+    }),
+]);
+
+const LIMITS: Shape = Object(table! {
+    "visits": Number, "Visits of steps. Default: 100,000.";
+    "model_calls": Number, "Calls to models. Default: 200.";
+    "tokens": Number, "Input and output tokens together.";
+    "cost_usd": Number, "Cost in US dollars. Every model needs a price.";
+    "on_exceed": Choice(&["ask", "fail"]), "Open a budget gate, which is the default, or fail the run.";
+});
+
+const ON_GATE: Shape = Object(table! {
+    "tool": Text, "A tool of `tools`.";
+    "args": Any, "Its arguments, with `gate` in scope.";
+});
+
+pub(crate) const TOOL: Table = table! {
+    "type": Choice(TOOL_TYPES), "How the tool is called. Default: function.";
+    "name": Text, "What models and steps call it.";
+    "description": Text, "What the model is told about it.";
+    "parameters": Schema, "A JSON Schema that its arguments are checked against.";
+    "inputSchema": Schema, "The same as `parameters`.";
+    "input_schema": Schema, "The same as `parameters`.";
+    "effect": Choice(EFFECTS), "What it does to the world. Default: read for GET and HEAD, else destructive.";
+    "idempotent": Flag, "Whether it is safe to repeat. Default: true for a read.";
+    "idempotency_key": Text, "A template over `args`. Default: unique to the call.";
+    "timeout": Duration, "For one try. Default: 60s.";
+    "retry": RETRY, "Tries of one call. Default: 3 for an idempotent HTTP call, else 1.";
+    "approval": Either(&[Choice(&["always", "never"]), Text]), "always, never, or a condition over `args`.";
+    "approval_timeout": Duration, "An approval still open after this long is rejected.";
+    "parse": Flag, "With false, output stays text even if it is JSON.";
+    "max_output": Number, "Bytes of output that are kept. Default: 100,000 for a model, 16 MiB for a step.";
+    "endpoint": Text, "http: the URL. `{{ args.x }}` in it is percent-encoded.";
+    "method": Choice(METHODS), "http: the method. Default: GET.";
+    "headers": MapOf(&Text), "http: headers to send.";
+    "auth": Object(table! {
+        "type": Choice(&["bearer", "token", "apikey", "none"]), "`apikey` is sent as X-API-Key, the others as a bearer token.";
+        "credentials": Text, "The variable that holds it, as VAR or env:VAR.";
+    }), "http: a credential to send.";
+    "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
+    "env": MapOf(&Text), "command: variables to set.";
+    "root": Text, "files: the folder that the tools are confined to.";
+    "config": Any, "Any of a tool's fields may stand in here.";
+    "capabilities": Note, "";
+    "version": Note, "";
+    "output": Note, "";
+    "output_schema": Note, "";
+    "outputSchema": Note, "";
+};
+
+const TOOLS: Shape = ListOf(&Object(TOOL));
+
+const LLM: Shape = Object(table! {
+    "provider": Text, "Such as openai, anthropic, google, ollama or local.";
+    "model": Text, "The model's name at that provider.";
+    "temperature": Number, "Sent with each call.";
+    "maxTokens": Number, "The most tokens that one call may write.";
+    "max_tokens": Number, "The same as `maxTokens`.";
+    "topP": Number, "Sent with each call.";
+    "top_p": Number, "The same as `topP`.";
+    "frequencyPenalty": Number, "Sent with each call, where the format has it.";
+    "frequency_penalty": Number, "The same as `frequencyPenalty`.";
+    "presencePenalty": Number, "Sent with each call, where the format has it.";
+    "presence_penalty": Number, "The same as `presencePenalty`.";
+    "reasoning_effort": Text, "Such as low or high, for models that reason.";
+    "retry_config": Object(table! {
+        "max_attempts": Number, "Tries of one model call in all. Default: 3.";
+        "initial_delay_ms": Number, "The first pause. Default: 500.";
+        "backoff_strategy": Note, "";
+    }), "Retries of model calls.";
+});
+
+pub(crate) const AGENT: Table = table! {
+    "role": Text, "The start of the system prompt.";
+    "prompts": Object(table! {
+        "system": Either(&[Text, Object(table! { "template": Text, "The text."; "version": Note, ""; })]), "Follows `role` in the system prompt.";
+        "few_shot_examples": ListOf(&Object(table! {
+            "input": Text, "What a user says.";
+            "output": Text, "What the agent answers.";
+            "description": Note, "";
+        })), "Exchanges that come before every task.";
+    }), "More of the prompt.";
+    "llm": LLM, "The model, and how it is called.";
+    "tools": TOOLS, "What the model may call.";
+    "functions": TOOLS, "More tools.";
+    "limits": LIMITS, "Budgets for one task.";
+    "on_gate": ON_GATE, "A tool to call for each gate that opens.";
+    "output_schema": Schema, "A JSON Schema that the answer must fit.";
+    "autonomy": Object(table! {
+        "level": Text, "With `supervised`, every call needs approval.";
+        "approval_required": Either(&[Flag, Names]), "Every call, or those of the tools named, needs approval in every mode.";
+        "blocked_actions": Names, "Tools that are neither offered nor run.";
+    }), "What the agent may do by itself.";
+    "safety": Object(table! {
+        "human_in_loop": Object(table! { "enabled": Flag, "Every call needs approval in every mode."; }), "Approvals.";
+    }), "Protections.";
+    "errorHandling": Object(table! {
+        "retries": Number, "The default number of further tries of a model call or an idempotent tool call.";
+        "fallback": Text, "Added to a failed tool's error, and the answer when no model can be reached.";
+    }), "What happens when a call fails.";
+    "constraints": Object(table! { "max_turns": Number, "A limit on model calls that fails the run."; }), "Limits.";
+    "reasoning": Object(table! { "max_steps": Number, "A limit on model calls that fails the run."; }), "Limits.";
+    "lifecycle": Object(table! { "max_turns": Number, "A limit on model calls that fails the run."; }), "Limits.";
+    "completion": Object(table! { "max_iterations": Number, "A limit on model calls that fails the run."; }), "Limits.";
+    "description": Note, "";
+    "taxonomy": Note, "";
+    "capabilities": Note, "";
+    "type": Note, "";
+    "subtype": Note, "";
+    "identity": Note, "";
+};
+
+pub(crate) const AGENT_FILE: Table = table! {
+    "apiVersion": Text, "ossa/v0.2 to ossa/v0.5, or ossa/v1.";
+    "kind": Choice(&["Agent"]), "What the file holds.";
+    "metadata": Note, "Its `name` names the agent.";
+    "spec": Object(AGENT), "The agent.";
+    "$schema": Note, "";
+};
+
+pub(crate) const INCLUDE: Table = table! { "file": Text, "An agent manifest, relative to this file."; };
+
+pub(crate) const LISTEN: Table = table! {
+    "any": Names, "Fires once for each emission of any of them.";
+    "all": Names, "Fires when each has emitted since this step last fired.";
+    "settled": Names, "Fires when one has emitted and nothing can still lead to any of them.";
+    "first": Names, "Fires at the first emission, and withdraws the others.";
+    "state": Text, "Fires each time a patch turns this condition true.";
+};
+
+pub(crate) const WAIT: Table = table! {
+    "for": Duration, "A duration.";
+    "until": Text, "A time with its offset, as in 2030-01-31T09:00:00Z.";
+    "event": Text, "The name of an event that `signal` sends.";
+};
+
+pub(crate) const ROUTE: Table = table! {
+    "if": Either(&[Text, Flag]), "A condition. Without one, the rule always applies.";
+    "goto": Names, "Starts these steps.";
+    "emit": Names, "Emits these labels.";
+    "halt": Any, "Completes the run with this output.";
+    "fail": Text, "Fails the run with this message.";
+};
+
+pub(crate) const STEP: Table = table! {
+    "description": Note, "For readers.";
+    "start": Flag, "Runs when the flow starts.";
+    "listen": Either(&[Names, Object(LISTEN)]), "The steps or labels that it runs after.";
+    "agent": Text, "Gives `prompt` to this agent.";
+    "prompt": Text, "The agent's task.";
+    "expected_output": Text, "What the agent's answer should be, in words.";
+    "schema": Schema, "A JSON Schema for the answer of an agent or a person.";
+    "escalate": Object(table! {
+        "to": Text, "The agent that takes over.";
+        "if": Either(&[Text, Flag]), "A condition over `output`. A failure escalates in any case.";
+    }), "Gives the task to a second agent.";
+    "tool": Text, "Calls this tool.";
+    "args": Any, "The arguments of a tool or a command.";
+    "command": ListOf(&Text), "Runs this program. No shell reads it.";
+    "effect": Choice(EFFECTS), "What the command does to the world. Default: destructive.";
+    "idempotent": Flag, "Whether the command is safe to repeat.";
+    "env": MapOf(&Text), "Variables for the command.";
+    "parse": Flag, "With false, the command's output stays text even if it is JSON.";
+    "ask": Text, "Asks a person.";
+    "wait": Object(WAIT), "Waits for a time or an event.";
+    "flow": Text, "Runs this file as a child run.";
+    "input": Any, "The child run's input.";
+    "value": Any, "Outputs this value.";
+    "for_each": Any, "Does the action for each item of this list.";
+    "concurrency": Number, "How many items at once. Default: 16.";
+    "retry": RETRY, "Attempts at the whole action.";
+    "timeout": Duration, "Fails an attempt that takes longer, waiting included.";
+    "on_error": Text, "The step to go to on a failure, or `continue`.";
+    "set": MapOf(&Any), "Replaces keys of the state.";
+    "append": MapOf(&Any), "Adds one element to lists of the state.";
+    "extend": MapOf(&Any), "Adds a list's elements to lists of the state.";
+    "add": MapOf(&Any), "Adds to numbers of the state.";
+    "route": Either(&[ListOf(&Object(ROUTE)), Object(ROUTE)]), "The first rule that holds applies. With none, the step emits its name.";
+};
+
+pub(crate) const FLOW: Table = table! {
+    "description": Note, "For readers.";
+    "input": Schema, "A JSON Schema for the run's input.";
+    "state": MapOf(&Any), "The state that a run begins with.";
+    "limits": LIMITS, "Budgets for the run and its children.";
+    "agents": MapOf(&Either(&[Object(AGENT), Object(INCLUDE)])), "The agents that steps name.";
+    "tools": TOOLS, "The tools that steps name.";
+    "on_gate": ON_GATE, "A tool to call for each gate that opens.";
+    "steps": MapOf(&Object(STEP)), "The steps, by name.";
+    "output": Any, "The run's output. Default: that of the visit that finished last.";
+};
+
+pub(crate) const FLOW_FILE: Table = table! {
+    "apiVersion": Choice(&["stepkeep/v1"]), "The file's format.";
+    "kind": Choice(&["Flow"]), "What the file holds.";
+    "metadata": Note, "Its `name` names the flow.";
+    "spec": Object(FLOW), "The flow.";
+    "$schema": Note, "";
+};
+
+pub(crate) const TOOLS_FILE: Table = table! {
+    "tools": TOOLS, "Implementations for function tools of the same names.";
+    "$schema": Note, "";
+};

@@ -1,0 +1,149 @@
+//! Doing a step's action.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+use stepkeep_agent::{Caller, Escalation, Task};
+use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
+use stepkeep_engine::{Context, Retry, Wait};
+use stepkeep_expr::{Names, Pattern};
+
+use super::{Action, AgentTask, Body, FileFlow};
+
+impl FileFlow {
+    pub(super) async fn visit(&self, cx: &Context, body: &Body) -> Result<Data, Failure> {
+        let names = self.names(cx, cx.view());
+        let Some((list, concurrency)) = &body.for_each else { return self.attempt(cx, body, &names).await };
+        let list = list.value(&names).map_err(Failure::from).and_then(|list| match Arc::unwrap_or_clone(list) {
+            Value::Array(items) => Ok(items),
+            other => Err(misfit(format!("`for_each` needs a list, and got {}", json::kind(&other)))),
+        });
+        match list {
+            Ok(items) => self.for_each(cx, body, &names, items, *concurrency).await,
+            Err(failure) => carry_on(cx, body, failure),
+        }
+    }
+
+    async fn for_each(
+        &self,
+        cx: &Context,
+        body: &Body,
+        names: &Names,
+        items: Vec<Value>,
+        concurrency: usize,
+    ) -> Result<Data, Failure> {
+        let (mut outputs, mut first_failure, mut done) = (vec![Value::Null; items.len()], None, 0);
+        let mut results = stream::iter(items.into_iter().enumerate())
+            .map(|(index, item)| async move {
+                let names = names.clone().with("item", &Arc::new(item)).with("index", &Arc::new(index.into()));
+                (index, self.attempt(&cx.item(index), body, &names).await)
+            })
+            .buffer_unordered(concurrency);
+        cx.count_items(0, outputs.len());
+        while let Some((index, result)) = results.next().await {
+            match result {
+                Ok(output) => outputs[index] = Arc::unwrap_or_clone(output),
+                // The others are still polled, so that a write under way gets its answer.
+                Err(failure) if first_failure.is_none() || !failure.causes.is_empty() => {
+                    let failure = Failure { message: format!("item {index}: {}", failure.message), ..failure };
+                    cx.fail(failure.clone());
+                    first_failure.get_or_insert(failure);
+                }
+                Err(_) => {}
+            }
+            done += 1;
+            cx.count_items(done, outputs.len());
+        }
+        first_failure.map_or(Ok(Arc::new(outputs.into())), Err)
+    }
+
+    async fn attempt(&self, cx: &Context, body: &Body, names: &Names) -> Result<Data, Failure> {
+        let act = |cx: Context| async move { self.perform(&cx, &body.action, names).await };
+        cx.attempts(body.retry.unwrap_or(Retry::ONCE), body.timeout, act)
+            .await
+            .or_else(|failure| carry_on(cx, body, failure))
+    }
+
+    async fn perform(&self, cx: &Context, action: &Action, names: &Names) -> Result<Data, Failure> {
+        match action {
+            Action::Pass => Ok(cx.last().clone()),
+            Action::Value(value) => Ok(value.value(names)?),
+            Action::Agent(task) => Box::pin(self.give_task(cx, task, names)).await,
+            Action::Tool(tool, args) => {
+                Box::pin(tool.call(cx, &self.host, "tool", arguments(args.as_ref(), names)?, Caller::Step)).await
+            }
+            Action::Command(tool, argv, args) => {
+                let args = arguments(args.as_ref(), names)?;
+                let names = names.clone().with("args", &args);
+                let argv = argv.iter().map(|word| word.text(&names)).collect::<Result<Vec<_>, _>>()?;
+                Box::pin(tool.call(cx, &self.host, "tool", Arc::new(json!({"argv": argv, "args": args})), Caller::Step))
+                    .await
+            }
+            Action::Ask(prompt, schema) => {
+                cx.ask("ask", prompt.text(names)?, schema.as_ref().map(|schema| schema.source().clone())).await
+            }
+            Action::WaitFor(duration) => {
+                let duration = parse_duration(&duration.text(names)?).map_err(misfit)?;
+                cx.wait("wait", Wait::For(duration)).await.map(|()| Data::default())
+            }
+            Action::WaitUntil(time) => {
+                cx.wait("wait", Wait::Until(time.text(names)?.parse().map_err(misfit)?)).await.map(|()| Data::default())
+            }
+            Action::Event(name) => cx.event("event", &name.text(names)?).await,
+            Action::Child(flow, input) => {
+                let input = input.as_ref().map_or(Ok(Arc::new(json!({}))), |input| input.value(names))?;
+                let unfit = |fault| {
+                    Failure::new(FailureKind::Schema, format!("the input does not fit `{}`: {fault}", flow.name))
+                };
+                flow.check_input(&input).map_err(unfit)?;
+                cx.child("flow", flow.clone(), input).await
+            }
+        }
+    }
+
+    async fn give_task(&self, cx: &Context, task: &AgentTask, names: &Names) -> Result<Data, Failure> {
+        let mut prompt =
+            task.prompt.as_ref().map_or_else(|| Ok(message(&cx.view().input)), |prompt| prompt.text(names))?;
+        if let Some(expected) = &task.expected_output {
+            prompt += &format!("\n\nExpected output: {}", expected.text(names)?);
+        }
+        let escalation = task.escalate.as_ref().map(|(second, when)| Escalation {
+            to: &second.agent,
+            when: Box::new(move |output| {
+                Ok(when.as_ref().map_or(Ok(false), |when| when.holds(&names.clone().with("output", output)))?)
+            }),
+        });
+        Task { agent: &task.agent.agent, prompt, schema: task.schema.as_ref(), escalation }.run(cx, &self.host).await
+    }
+}
+
+/// What an agent is told of a run's input.
+fn message(input: &Value) -> String {
+    match (input.as_object(), input.get("message")) {
+        (Some(fields), Some(message)) if fields.len() == 1 => json::to_text(message),
+        (Some(fields), _) if fields.is_empty() => "Begin.".into(),
+        _ => json::to_text(input),
+    }
+}
+
+pub(super) fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure> {
+    match args.map_or(Ok(Arc::new(json!({}))), |args| args.value(names))? {
+        args if args.is_object() => Ok(args),
+        other => Err(misfit(format!("`args` must be a map, and is {}", json::kind(&other)))),
+    }
+}
+
+/// Under `on_error: continue` a failure is an output, unless it is the run's own code that is wrong.
+fn carry_on(cx: &Context, body: &Body, failure: Failure) -> Result<Data, Failure> {
+    match failure.kind {
+        kind if body.continues && kind != FailureKind::Changed => {
+            Ok(Arc::new(json!({"error": failure.at_step(cx.step()).to_value()})))
+        }
+        _ => Err(failure),
+    }
+}
+
+fn misfit(why: impl ToString) -> Failure {
+    Failure::new(FailureKind::Expression, why.to_string())
+}

@@ -1,0 +1,21 @@
+//! From YAML and JSON files to flows.
+//!
+//! Loading reads files and nothing else. It goes on past a fault, so that all are reported at once.
+
+mod agent;
+mod diagnostic;
+mod fields;
+mod flow;
+mod limits;
+mod load;
+mod needs;
+mod reader;
+mod schema;
+mod text;
+mod tool;
+mod yaml;
+
+pub use diagnostic::{Diagnostic, Diagnostics};
+pub use load::{Definition, Manifest};
+pub use schema::schema;
+pub use text::{ReadError, read_text};

@@ -1,0 +1,315 @@
+//! Loading a file with all that it includes, from the disk or from a run's own copy.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use stepkeep_agent::{Host, Tool};
+use stepkeep_core::SchemaError;
+use stepkeep_engine::{Flow, MAX_CHILD_DEPTH};
+
+use crate::agent::DeclaredAgent;
+use crate::diagnostic::{Diagnostic, Diagnostics, Source};
+use crate::fields::{AGENT_FILE, FLOW_FILE, TOOLS_FILE};
+use crate::flow::FileFlow;
+use crate::needs::Needs;
+use crate::reader::Reader;
+use crate::text::{ReadError, read_text};
+use crate::yaml::{Documents, Node, Span};
+
+/// The files that a run began with, as they were written. Journals hold this: add to it, and
+/// change nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Definition {
+    file: PathBuf,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tools: Option<PathBuf>,
+    texts: BTreeMap<PathBuf, String>,
+}
+
+impl Definition {
+    /// Nothing is read until it is loaded.
+    pub fn of_file(file: &Path) -> Self {
+        Self::default().with_file(file)
+    }
+
+    /// The same tools file, for a flow that is read afresh.
+    pub fn with_file(mut self, file: &Path) -> Self {
+        self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
+        Self { file: absolute(file), ..self }
+    }
+
+    pub fn with_tools(mut self, tools: &Path) -> Self {
+        let tools = absolute(tools);
+        self.texts.remove(&tools);
+        Self { tools: Some(tools), ..self }
+    }
+}
+
+/// With its folder resolved, so that `..` in an include means what it says.
+fn absolute(file: &Path) -> PathBuf {
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
+    file.parent()
+        .zip(file.file_name())
+        .and_then(|(folder, name)| Some(folder.canonicalize().ok()?.join(name)))
+        .unwrap_or(file)
+}
+
+/// A file that has loaded without an error.
+pub struct Manifest {
+    pub(crate) flow: Arc<FileFlow>,
+    pub(crate) host: Arc<Host>,
+    pub(crate) needs: Needs,
+    pub definition: Definition,
+    pub warnings: Diagnostics,
+}
+
+impl Manifest {
+    /// On an error, returns every error and warning.
+    pub fn load(definition: Definition, host: &Arc<Host>) -> Result<Self, Diagnostics> {
+        let (file, tools) = (definition.file.clone(), definition.tools.clone());
+        let mut loader = Loader {
+            host: host.clone(),
+            definition,
+            diagnostics: Diagnostics::default(),
+            needs: Needs::default(),
+            bindings: HashMap::new(),
+            including: Vec::new(),
+            loaded: HashMap::new(),
+        };
+        let bound = tools.and_then(|tools| loader.bind(&tools));
+        let unit = loader.unit(&file).map_err(|error| loader.unreadable(&file, &error)).ok().flatten();
+        for (name, _) in loader.bindings.iter().filter(|(_, binding)| !binding.is_used && unit.is_some()) {
+            let message = format!(
+                "{} implements `{name}`, and no function tool has that name",
+                bound.as_deref().unwrap_or_default()
+            );
+            loader.diagnostics.0.push(Diagnostic { is_error: false, message, help: None, place: None });
+        }
+        let Loader { host, definition, mut diagnostics, needs, .. } = loader;
+        diagnostics.sort();
+        match unit.filter(|_| diagnostics.errors() == 0) {
+            Some(unit) => Ok(Self { flow: unit.into_flow(&host), host, needs, definition, warnings: diagnostics }),
+            None => Err(diagnostics),
+        }
+    }
+
+    pub fn flow(&self) -> Arc<dyn Flow> {
+        self.flow.clone()
+    }
+
+    /// Whether it is one agent that answers in text.
+    pub fn answers_in_text(&self) -> bool {
+        self.flow.answers_in_text()
+    }
+
+    pub fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
+        self.flow.check_input(input)
+    }
+}
+
+/// What one file holds.
+#[derive(Clone)]
+pub(crate) enum Unit {
+    Agent(DeclaredAgent),
+    Flow(Arc<FileFlow>),
+}
+
+impl Unit {
+    pub(crate) fn into_flow(self, host: &Arc<Host>) -> Arc<FileFlow> {
+        match self {
+            Self::Agent(agent) => Arc::new(FileFlow::of_agent(agent, host.clone())),
+            Self::Flow(flow) => flow,
+        }
+    }
+}
+
+/// A tool of the `--tools` file.
+pub(crate) struct Binding {
+    pub(crate) tool: Tool,
+    pub(crate) is_used: bool,
+}
+
+pub(crate) struct Loader {
+    pub(crate) host: Arc<Host>,
+    pub(crate) diagnostics: Diagnostics,
+    pub(crate) needs: Needs,
+    pub(crate) bindings: HashMap<String, Binding>,
+    definition: Definition,
+    /// The files that are being read, outermost first.
+    including: Vec<PathBuf>,
+    /// `None` for a file whose fault has been noted.
+    loaded: HashMap<PathBuf, Option<Unit>>,
+}
+
+impl Loader {
+    fn reader(&mut self, path: &Path) -> Result<Reader<'_>, ReadError> {
+        if path.to_str().is_none() {
+            return Err(std::io::Error::other("its path is not UTF-8, so a journal cannot hold it; rename it").into());
+        }
+        let text = match self.definition.texts.get(path) {
+            Some(text) => text.clone(),
+            None => read_text(File::open(path), None)?,
+        };
+        self.definition.texts.insert(path.into(), text.clone());
+        let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
+        Ok(Reader { loader: self, source, folder, strict: true, mentions: Vec::new() })
+    }
+
+    fn unreadable(&mut self, path: &Path, error: &ReadError) {
+        let message = format!("cannot read {}: {error}", shown(path));
+        self.diagnostics.0.push(Diagnostic { is_error: true, message, help: None, place: None });
+    }
+
+    /// Returns the file's name.
+    fn bind(&mut self, path: &Path) -> Option<String> {
+        let mut reader = match self.reader(path) {
+            Ok(reader) => reader,
+            Err(error) => {
+                self.unreadable(path, &error);
+                return None;
+            }
+        };
+        let document = reader.document(|_| true)?;
+        reader.report_unknown_fields(&document, TOOLS_FILE);
+        let declared = reader.required(&document, "tools");
+        let declared = reader.list(declared);
+        self.bindings = reader
+            .tools(declared, None)
+            .into_iter()
+            .map(|tool| (tool.name.clone(), Binding { tool, is_used: false }))
+            .collect();
+        Some(shown(path))
+    }
+
+    fn unit(&mut self, path: &Path) -> Result<Option<Unit>, ReadError> {
+        if let Some(unit) = self.loaded.get(path) {
+            return Ok(unit.clone());
+        }
+        self.including.push(path.into());
+        let unit =
+            self.reader(path).map(|mut reader| reader.unit(&path.file_stem().unwrap_or_default().to_string_lossy()));
+        self.including.pop();
+        unit.inspect(|unit| drop(self.loaded.insert(path.into(), unit.clone())))
+    }
+}
+
+fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
+}
+
+impl Reader<'_> {
+    /// Loads the file that `node` names.
+    pub(crate) fn include(&mut self, node: &Node) -> Option<Unit> {
+        let mut path = PathBuf::new();
+        for component in self.folder.clone().join(self.text(node)?).components() {
+            if component != Component::ParentDir || !path.pop() {
+                path.push(component);
+            }
+        }
+        let including = &self.loader.including;
+        if let Some(at) = including.iter().position(|open| *open == path) {
+            let cycle: Vec<_> = including[at..].iter().chain([&path]).map(|path| shown(path)).collect();
+            self.error(&node.span, format!("{} includes itself", shown(&path))).help(cycle.join(" → "));
+            return None;
+        }
+        if including.len() > MAX_CHILD_DEPTH {
+            self.error(&node.span, format!("this passes the limit of {MAX_CHILD_DEPTH} nested child runs"));
+            return None;
+        }
+        // Reading a pipe or a device could wait for ever.
+        let is_odd =
+            !self.loader.definition.texts.contains_key(&path) && path.metadata().is_ok_and(|found| !found.is_file());
+        let unit = if is_odd { Err(std::io::Error::other("it is not a file").into()) } else { self.loader.unit(&path) };
+        unit.unwrap_or_else(|error| {
+            self.error(&node.span, format!("cannot read {}: {error}", shown(&path)));
+            None
+        })
+    }
+
+    /// The first document that `fits`, or else the first of all.
+    fn document(&mut self, fits: impl Fn(&Node) -> bool) -> Option<Node> {
+        let source = self.source.clone();
+        let (mut documents, mut first) = (Documents::new(&source.text), None);
+        loop {
+            match documents.next() {
+                Ok(Some(document)) if document.is_null() => {}
+                Ok(Some(document)) if fits(&document) && document.is_map() => {
+                    if first.is_some() || !documents.next().is_ok_and(|next| next.is_none_or(|next| next.is_null())) {
+                        self.warn(&document.span, "the file has several documents, and only this one is read");
+                    }
+                    return Some(document);
+                }
+                Ok(Some(document)) => drop(first.get_or_insert(document)),
+                Ok(None) if first.as_ref().is_some_and(Node::is_map) => return first,
+                Ok(None) => {
+                    let found = first.as_ref().map_or("an empty file", Node::describe);
+                    self.error(
+                        &first.map(|node| node.span).unwrap_or_default(),
+                        format!("expected a map of fields, found {found}"),
+                    );
+                    return None;
+                }
+                Err(fault) => {
+                    self.error(&fault.span, fault.message);
+                    return None;
+                }
+            }
+        }
+    }
+
+    fn unit(&mut self, file_stem: &str) -> Option<Unit> {
+        let word = |document: &Node, name| document.get(name).and_then(Node::text).unwrap_or_default().to_lowercase();
+        let document = self.document(|document| matches!(word(document, "kind").as_str(), "agent" | "flow"))?;
+        let span = |name| document.get(name).unwrap_or(&document).span.clone();
+        let name = document.at("metadata.name").and_then(|name| self.written(name)).unwrap_or(file_stem);
+        let (kind, version) = (word(&document, "kind"), word(&document, "apiVersion"));
+        let is_ossa = ["ossa/v0.2", "ossa/v0.3", "ossa/v0.4", "ossa/v0.5", "ossa/v1"].iter().any(|known| {
+            version.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+        });
+        match kind.as_str() {
+            "agent" if is_ossa => {
+                self.strict = false;
+                self.report_unknown_fields(&document, AGENT_FILE);
+                let spec = self.required(&document, "spec")?;
+                spec.is_map().then(|| Unit::Agent(self.agent(name, spec))).or_else(|| self.expected(spec, "a map"))
+            }
+            "flow" if version == "stepkeep/v1" => {
+                self.report_unknown_fields(&document, FLOW_FILE);
+                let spec = self.required(&document, "spec")?;
+                Some(Unit::Flow(Arc::new(self.flow(name, spec))))
+            }
+            "agent" => self.wrong_head(
+                &span("apiVersion"),
+                "apiVersion",
+                &version,
+                "for an agent, write `apiVersion: ossa/v0.4`; 0.2 to 0.5 and v1 are read",
+            ),
+            "flow" => self.wrong_head(
+                &span("apiVersion"),
+                "apiVersion",
+                &version,
+                "for a flow, write `apiVersion: stepkeep/v1`",
+            ),
+            _ => {
+                let written = document.get("kind").and_then(Node::text).unwrap_or_default();
+                let help = "write `kind: Agent` with `role`, `llm` and `tools` under `spec`, or `kind: Flow` for several steps";
+                self.wrong_head(&span("kind"), "kind", written, help)
+            }
+        }
+    }
+
+    fn wrong_head(&mut self, span: &Span, field: &str, written: &str, help: &str) -> Option<Unit> {
+        let message = if written.is_empty() {
+            format!("`{field}` is missing")
+        } else {
+            format!("`{field}: {written}` cannot be run")
+        };
+        self.error(span, message).help(help);
+        None
+    }
+}

@@ -1,0 +1,66 @@
+//! What a process must have in order to drive a run. One that lacks any of it leaves the run alone.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use stepkeep_agent::Agent;
+use stepkeep_core::{Secrets, Settings, Usage};
+use stepkeep_engine::Flow;
+use stepkeep_expr::{Unset, expand};
+
+use crate::Manifest;
+
+#[derive(Default)]
+pub(crate) struct Needs {
+    pub(crate) unset: BTreeSet<String>,
+    pub(crate) folders: BTreeSet<PathBuf>,
+    pub(crate) agents: Vec<Arc<Agent>>,
+    /// What no process of this version has.
+    pub(crate) lacks: BTreeSet<String>,
+    /// Variables that are used as credentials, whatever they are called.
+    pub(crate) credentials: BTreeSet<String>,
+}
+
+impl Manifest {
+    /// The variables that the files read and that are not set.
+    pub fn unset(&self) -> impl Iterator<Item = &str> {
+        self.needs.unset.iter().map(String::as_str)
+    }
+
+    /// Whether any agent names no model.
+    pub fn uses_default_model(&self) -> bool {
+        self.needs.agents.iter().any(|agent| agent.model.is_none())
+    }
+
+    /// In words, with what to do about each. It starts no program and opens no connection.
+    pub fn lacks(&self, settings: &Settings) -> BTreeSet<String> {
+        let (needs, host) = (&self.needs, &self.host);
+        let mut lacks = needs.lacks.clone();
+        lacks.extend(needs.unset.iter().map(|name| Unset(name.clone()).to_string()));
+        let missing = needs.folders.iter().filter(|folder| !folder.is_dir());
+        lacks.extend(
+            missing.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
+        );
+        lacks.extend(needs.agents.iter().filter_map(|agent| {
+            let (written, model) = agent.model_for(settings);
+            let has_cost_limit = agent.limits.nano_usd.or(self.flow.limits().nano_usd).is_some();
+            let is_unpriced = has_cost_limit && host.models.cost(model, &Usage::default()).is_none();
+            let unset = expand(written, &host.env).err().map(|unset| unset.to_string());
+            unset.or_else(|| host.models.check(model).err().map(|error| error.to_string())).or_else(|| {
+                is_unpriced.then(|| {
+                    format!("a cost limit needs the price of `{model}`; add [prices.\"{model}\"] to stepkeep.toml")
+                })
+            })
+        }));
+        lacks
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = self.host.env.secrets();
+        for name in &self.needs.credentials {
+            secrets.add(name, self.host.env.get(name).unwrap_or_default());
+        }
+        secrets
+    }
+}

@@ -1,0 +1,197 @@
+//! Reading one file's values. A fault is noted, and reading goes on without the value.
+
+mod expressions;
+mod unknown;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use stepkeep_core::{Schema, Secrets, did_you_mean, json, parse_duration};
+use stepkeep_expr::{expand, variables};
+
+pub(crate) use self::expressions::Mention;
+use crate::diagnostic::{Diagnostic, Source};
+use crate::load::Loader;
+use crate::yaml::{Entry, Kind, Node, Span};
+
+pub(crate) struct Reader<'a> {
+    pub(crate) loader: &'a mut Loader,
+    pub(crate) source: Arc<Source>,
+    pub(crate) folder: PathBuf,
+    /// Stepkeep's own formats refuse what they do not know. OSSA is read as it is found.
+    pub(crate) strict: bool,
+    /// The paths that expressions have read, until what they lead into is known.
+    pub(crate) mentions: Vec<Mention>,
+}
+
+impl Reader<'_> {
+    pub(crate) fn error(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.note(true, span, message.into())
+    }
+
+    pub(crate) fn warn(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.note(false, span, message.into())
+    }
+
+    /// An error in Stepkeep's own formats, and a warning in OSSA.
+    pub(crate) fn object(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
+        self.note(self.strict, span, message.into())
+    }
+
+    fn note(&mut self, is_error: bool, span: &Span, message: String) -> &mut Diagnostic {
+        let all = &mut self.loader.diagnostics.0;
+        all.push(Diagnostic { is_error, message, help: None, place: Some((self.source.clone(), span.clone())) });
+        let last = all.len() - 1;
+        &mut all[last]
+    }
+
+    pub(crate) fn expected<T>(&mut self, node: &Node, what: &str) -> Option<T> {
+        let found = node
+            .text()
+            .filter(|_| !node.is_null())
+            .map_or(node.describe().into(), |text| format!("`{}`", json::excerpt(text, 60)));
+        self.error(&node.span, format!("expected {what}, found {found}"));
+        None
+    }
+
+    /// Notes that there is no `what` of this name.
+    pub(crate) fn unknown<'k>(
+        &mut self,
+        span: &Span,
+        what: &str,
+        name: &str,
+        known: impl IntoIterator<Item = &'k str>,
+    ) {
+        // A search for each of very many would take quadratic time, and they are not all shown.
+        let hint = (self.loader.diagnostics.0.len() < 200).then(|| did_you_mean(name, known));
+        self.error(span, format!("there is no {what} `{}`", json::excerpt(name, 80))).help = hint;
+    }
+
+    pub(crate) fn required<'n>(&mut self, map: &'n Node, name: &str) -> Option<&'n Node> {
+        if map.get(name).is_none() {
+            self.error(&map.span, format!("`{name}` is missing here"));
+        }
+        map.get(name)
+    }
+
+    /// With its variables as they are written.
+    pub(crate) fn written<'n>(&mut self, node: &'n Node) -> Option<&'n str> {
+        node.text().or_else(|| self.expected(node, "text"))
+    }
+
+    pub(crate) fn need_variables(&mut self, text: &str) {
+        for (name, has_default) in variables(text) {
+            if !has_default && self.loader.host.env.get(name).is_none() {
+                self.loader.needs.unset.insert(name.into());
+            }
+        }
+    }
+
+    /// The variables in the value of a header or a setting of this name hold credentials.
+    pub(crate) fn note_credentials(&mut self, name: &str, value: &str) {
+        if Secrets::is_named_like_one(name) {
+            self.loader.needs.credentials.extend(variables(value).map(|(name, _)| name.to_owned()));
+        }
+    }
+
+    /// `None`, with no error, if a variable is not set: only a run needs that.
+    fn filled(&mut self, node: &Node) -> Option<String> {
+        let written = self.written(node)?;
+        self.need_variables(written);
+        expand(written, &self.loader.host.env).ok()
+    }
+
+    pub(crate) fn text(&mut self, node: &Node) -> Option<String> {
+        self.filled(node).or_else(|| node.text().map(String::from))
+    }
+
+    fn parsed<T>(&mut self, node: &Node, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let text = node.text().or_else(|| self.expected(node, what)).and_then(|_| self.filled(node))?;
+        parse(text.trim()).or_else(|| self.expected(node, what))
+    }
+
+    pub(crate) fn number(&mut self, node: &Node) -> Option<f64> {
+        self.parsed(node, "a number", |text| text.parse().ok().filter(|number: &f64| number.is_finite()))
+    }
+
+    /// A whole number, from `least` up.
+    pub(crate) fn count(&mut self, node: &Node, least: u64) -> Option<u64> {
+        self.parsed(node, &format!("a whole number of {least} or more"), |text| {
+            text.replace('_', "")
+                .parse()
+                .ok()
+                .filter(|count: &f64| count.fract() == 0.0 && *count >= least as f64)
+                .map(|count| count as u64)
+        })
+    }
+
+    pub(crate) fn flag(&mut self, node: &Node) -> Option<bool> {
+        self.parsed(node, "true or false", as_flag)
+    }
+
+    pub(crate) fn duration(&mut self, node: &Node) -> Option<Duration> {
+        self.parsed(node, "a duration such as 500ms, 30s, 5m, 2h or 3d", |text| parse_duration(text).ok())
+    }
+
+    /// Letter case does not matter.
+    pub(crate) fn choice(&mut self, node: &Node, choices: &[&'static str]) -> Option<&'static str> {
+        let find = |text: &str| choices.iter().copied().find(|choice| choice.eq_ignore_ascii_case(text));
+        self.parsed(node, &format!("one of {}", choices.join(", ")), find)
+    }
+
+    pub(crate) fn list<'n>(&mut self, node: Option<&'n Node>) -> &'n [Node] {
+        match node {
+            Some(Node { kind: Kind::List(items), .. }) => items,
+            other => other.and_then(|node| self.expected(node, "a list")).unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn map<'n>(&mut self, node: Option<&'n Node>) -> &'n [Entry] {
+        match node {
+            Some(Node { kind: Kind::Map(entries), .. }) => entries,
+            other => other.and_then(|node| self.expected(node, "a map")).unwrap_or_default(),
+        }
+    }
+
+    /// One name or a list of them, each with its place.
+    pub(crate) fn names(&mut self, node: &Node) -> Vec<(String, Span)> {
+        let items = if let Kind::List(items) = &node.kind { items } else { std::slice::from_ref(node) };
+        items.iter().filter_map(|item| Some((self.text(item)?, item.span.clone()))).collect()
+    }
+
+    /// The one of these fields that a map has.
+    pub(crate) fn one_of<'n>(&mut self, map: &'n Node, names: &[&str], holder: &str) -> Option<&'n Entry> {
+        let mut found = map.entries().iter().filter(|entry| names.contains(&&*entry.name));
+        let first = found.next()?;
+        for extra in found {
+            self.error(&extra.span, format!("{holder} cannot have both `{}` and `{}`", first.name, extra.name));
+        }
+        Some(first)
+    }
+
+    /// As data: variables are filled, and `{{ }}` is text.
+    pub(crate) fn json(&mut self, node: &Node) -> Value {
+        match &node.kind {
+            Kind::Scalar { .. } => node.unquoted().unwrap_or_else(|| self.text(node).into()),
+            Kind::List(items) => items.iter().map(|item| self.json(item)).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| (entry.name.to_string(), self.json(&entry.value))).collect()
+            }
+        }
+    }
+
+    pub(crate) fn schema(&mut self, node: &Node) -> Option<Schema> {
+        let schema = Schema::new(self.json(node));
+        schema.map_err(|fault| self.error(&node.span, "this is not a valid JSON Schema").help(fault.to_string())).ok()
+    }
+}
+
+pub(crate) fn as_flag(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Some(true),
+        "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}

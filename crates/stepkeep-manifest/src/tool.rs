@@ -1,0 +1,300 @@
+//! Reading `tools`.
+
+use std::sync::Arc;
+
+use stepkeep_agent::{Action, Tool};
+use stepkeep_core::{Data, Effect, Schema, closest};
+use stepkeep_engine::{Approval, Retry};
+use stepkeep_expr::{Names, Template};
+use stepkeep_http::Method;
+use stepkeep_tools::FileTool;
+
+use crate::fields::{EFFECTS, METHODS, TOOL_TYPES};
+use crate::reader::{Reader, as_flag};
+use crate::yaml::{Kind, Node};
+
+const ARGS: &[&str] = &["args"];
+
+/// The most that `max_output` may be. A journal entry holds the whole of it.
+const MAX_OUTPUT: u64 = 64 << 20;
+
+/// The fields that only one type of tool reads.
+const OWNERS: &[(&str, &str)] = &[
+    ("endpoint", "http"),
+    ("method", "http"),
+    ("headers", "http"),
+    ("auth", "http"),
+    ("command", "command"),
+    ("env", "command"),
+    ("root", "files"),
+];
+
+/// A tool's fields, which may also stand under its `config`.
+#[derive(Clone, Copy)]
+struct Declaration<'n>(&'n Node);
+
+impl<'n> Declaration<'n> {
+    fn get(self, name: &str) -> Option<&'n Node> {
+        self.0.get(name).or_else(|| self.0.get("config")?.get(name))
+    }
+}
+
+impl Reader<'_> {
+    /// `attempts` replaces the default for idempotent tools.
+    pub(crate) fn tools<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>, attempts: Option<u32>) -> Vec<Tool> {
+        let (mut tools, mut names) = (Vec::new(), std::collections::HashSet::new());
+        for node in nodes.into_iter().filter(|node| node.is_map()) {
+            let mentioned = self.mentions.len();
+            for tool in self.declared(Declaration(node)) {
+                let tool = self.with_settings(tool, Declaration(node), attempts);
+                for mention in self.mentions.split_off(mentioned) {
+                    let Some(schema) = &tool.parameters else { break };
+                    self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
+                }
+                if names.insert(tool.name.clone()) {
+                    tools.push(tool);
+                } else {
+                    let span = &node.get("name").unwrap_or(node).span;
+                    self.object(span, format!("there is already a tool `{}`, so this one cannot be called", tool.name));
+                }
+            }
+            self.mentions.truncate(mentioned);
+        }
+        tools
+    }
+
+    /// The tools that a declaration stands for, with the defaults of their type.
+    fn declared(&mut self, fields: Declaration<'_>) -> Vec<Tool> {
+        let kind = self.tool_type(fields);
+        for (name, owner) in OWNERS.iter().filter(|(_, owner)| kind.is_some_and(|kind| kind != *owner)) {
+            if let Some(stray) = fields.get(name) {
+                self.object(&stray.span, format!("`{name}` has no effect without `type: {owner}`"));
+            }
+        }
+        if kind == Some("files") {
+            return self.file_tools(fields);
+        }
+        let name = fields.0.get("name").and_then(|name| self.text(name));
+        let (Some(kind), Some(name)) = (kind, name) else {
+            if kind.is_some() {
+                self.object(&fields.0.span, "this tool has no `name`, so nothing can call it");
+            }
+            return Vec::new();
+        };
+        let action = match kind {
+            "http" => self.http(fields),
+            "command" => self.command(fields),
+            _ => None,
+        };
+        let mut tool = match (action, self.loader.bindings.get_mut(&name)) {
+            (None, Some(binding)) => {
+                binding.is_used = true;
+                binding.tool.clone()
+            }
+            (action, _) => self.with_effect(
+                Tool::new(name, action.unwrap_or(Action::Unbound)),
+                fields.get("effect"),
+                fields.get("idempotent"),
+            ),
+        };
+        if let Some(description) = fields.get("description").and_then(|text| self.text(text)) {
+            tool.description = description;
+        }
+        let parameters = ["parameters", "inputSchema", "input_schema"].into_iter().find_map(|name| fields.get(name));
+        tool.parameters = parameters.and_then(|schema| self.parameters(schema)).or(tool.parameters);
+        vec![tool]
+    }
+
+    /// `None` for a type that cannot run here.
+    fn tool_type(&mut self, fields: Declaration<'_>) -> Option<&'static str> {
+        let Some(node) = fields.0.get("type") else { return Some("function") };
+        let written = self.text(node)?.to_lowercase();
+        if let Some(known) = TOOL_TYPES.iter().find(|known| **known == written) {
+            return Some(known);
+        }
+        if ["mcp", "chain", "agent"].contains(&written.as_str()) {
+            let lack = format!("this version cannot run a tool of type `{written}`");
+            self.object(&node.span, &lack);
+            self.loader.needs.lacks.insert(lack);
+            return None;
+        }
+        if self.strict {
+            self.unknown(&node.span, "type of tool", &written, TOOL_TYPES.iter().copied());
+            return None;
+        }
+        let near = closest(&written, TOOL_TYPES.iter().copied()).map(|near| format!("did you mean `{near}`?"));
+        self.warn(&node.span, format!("a tool of type `{written}` is treated as a function")).help = near;
+        Some("function")
+    }
+
+    fn http(&mut self, fields: Declaration<'_>) -> Option<Action> {
+        let Some(node) = fields.get("endpoint") else {
+            self.object(&fields.0.span, "this `http` tool has no `endpoint`, and so no implementation");
+            return None;
+        };
+        let written = node.text().unwrap_or_default();
+        for (name, value) in written.split(['?', '&']).skip(1).filter_map(|parameter| parameter.split_once('=')) {
+            self.note_credentials(name, value);
+        }
+        if !["http://", "https://", "${", "{{"].iter().any(|start| written.to_lowercase().starts_with(start)) {
+            self.object(&node.span, "an endpoint must begin with http:// or https://");
+        }
+        let method = fields.get("method").and_then(|method| self.choice(method, METHODS)?.parse().ok());
+        let mut headers: Vec<_> = fields.get("auth").and_then(|auth| self.auth(auth)).into_iter().collect();
+        headers.extend(self.templates(fields.get("headers"), ARGS));
+        Some(Action::Http {
+            method: method.unwrap_or(Method::GET),
+            endpoint: self.compile(node, ARGS, Template::url)?,
+            headers,
+        })
+    }
+
+    fn auth(&mut self, auth: &Node) -> Option<(String, Template)> {
+        let node = auth.get("credentials")?;
+        let written = self.written(node)?;
+        let value = if written.contains("${") {
+            written.into()
+        } else {
+            format!("${{{}}}", written.trim_start_matches("env:"))
+        };
+        let (header, text) = match auth.get("type").and_then(Node::text).unwrap_or("bearer").to_lowercase().as_str() {
+            "none" => return None,
+            "bearer" | "token" => ("authorization", format!("Bearer {value}")),
+            "apikey" | "api_key" => ("x-api-key", value),
+            other => {
+                self.object(
+                    &auth.span,
+                    format!("`auth` of type `{other}` is not sent; write the header under `headers`"),
+                );
+                return None;
+            }
+        };
+        if stepkeep_expr::variables(&text).next().is_none() {
+            self.object(&node.span, "`credentials` must name a variable, such as API_TOKEN, so nothing is sent");
+            return None;
+        }
+        self.note_credentials(header, &text);
+        let node = Node { span: node.span.clone(), kind: Kind::Scalar { text: text.into(), quoted: true } };
+        Some((header.into(), self.template(&node, &[])?))
+    }
+
+    fn command(&mut self, fields: Declaration<'_>) -> Option<Action> {
+        let argv = self.argv(fields.get("command"), fields.0, ARGS)?;
+        Some(Action::Command { argv, env: self.templates(fields.get("env"), ARGS), folder: self.folder.clone() })
+    }
+
+    pub(crate) fn argv(&mut self, node: Option<&Node>, holder: &Node, scope: &[&str]) -> Option<Vec<Template>> {
+        match node.map(|node| &node.kind) {
+            Some(Kind::List(items)) if !items.is_empty() => {
+                self.loader.needs.folders.insert(self.folder.clone());
+                Some(items.iter().filter_map(|item| self.template(item, scope)).collect())
+            }
+            _ => {
+                let help = "no shell reads it, so write each word as an element, as in [git, status]";
+                self.object(&node.unwrap_or(holder).span, "`command` must be a list of a program and its arguments")
+                    .help(help);
+                None
+            }
+        }
+    }
+
+    fn file_tools(&mut self, fields: Declaration<'_>) -> Vec<Tool> {
+        for name in ["effect", "idempotent", "parameters"] {
+            if let Some(stray) = fields.get(name) {
+                self.object(&stray.span, format!("`{name}` has no effect: each of the file tools has its own"));
+            }
+        }
+        let Some(root) =
+            fields.get("root").or_else(|| self.required(fields.0, "root")).and_then(|root| self.text(root))
+        else {
+            return Vec::new();
+        };
+        let root = self.folder.join(root);
+        self.loader.needs.folders.insert(root.clone());
+        let tools = FileTool::ALL.map(|tool| Tool {
+            description: tool.description().into(),
+            parameters: Schema::new(tool.parameters()).ok(),
+            ..Tool::new(tool.name(), Action::Files { root: root.clone(), tool })
+        });
+        tools.into()
+    }
+
+    /// OSSA's examples also write just the properties, or a list of them.
+    fn parameters(&mut self, node: &Node) -> Option<Schema> {
+        const KEYWORDS: &[&str] =
+            &["type", "properties", "$ref", "$defs", "not", "if", "additionalProperties", "patternProperties"];
+        let is_property = |entry: &crate::yaml::Entry| entry.value.is_map() && !KEYWORDS.contains(&&*entry.name);
+        let mut schema = self.json(node);
+        if !node.entries().is_empty() && node.entries().iter().all(is_property) {
+            schema = serde_json::json!({"type": "object", "properties": schema});
+        }
+        let unfit = |fault: stepkeep_core::SchemaError| {
+            self.object(&node.span, "this is not a valid JSON Schema, so no arguments can be checked against it")
+                .help(fault.to_string());
+        };
+        Schema::new(schema).map_err(unfit).ok()
+    }
+
+    pub(crate) fn with_effect(&mut self, tool: Tool, effect: Option<&Node>, idempotent: Option<&Node>) -> Tool {
+        let effect = match effect.and_then(|effect| self.choice(effect, EFFECTS)) {
+            Some("read") => Effect::Read,
+            Some("write") => Effect::Write,
+            Some(_) => Effect::Destructive,
+            None => tool.effect,
+        };
+        tool.with_effect(effect, idempotent.and_then(|flag| self.flag(flag)))
+    }
+
+    fn with_settings(&mut self, tool: Tool, fields: Declaration<'_>, attempts: Option<u32>) -> Tool {
+        let retry = attempts.filter(|_| tool.idempotent).map_or(tool.retry, Retry::times);
+        let max_output = fields.get("max_output").and_then(|node| match self.count(node, 1)? {
+            bytes @ ..=MAX_OUTPUT => bytes.try_into().ok(),
+            _ => self.expected(node, &format!("at most {MAX_OUTPUT} bytes")),
+        });
+        Tool {
+            idempotency_key: fields
+                .get("idempotency_key")
+                .and_then(|key| self.template(key, ARGS))
+                .or(tool.idempotency_key),
+            timeout: fields.get("timeout").and_then(|timeout| self.duration(timeout)).unwrap_or(tool.timeout),
+            retry: fields.get("retry").map_or(retry, |retry| self.retry(retry)),
+            approval: stricter(
+                fields.get("approval").and_then(|rule| self.approval(rule)).unwrap_or(Approval::ByMode),
+                tool.approval,
+            ),
+            approval_timeout: fields
+                .get("approval_timeout")
+                .and_then(|timeout| self.duration(timeout))
+                .or(tool.approval_timeout),
+            parse: fields.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse),
+            max_output: max_output.or(tool.max_output),
+            ..tool
+        }
+    }
+
+    fn approval(&mut self, node: &Node) -> Option<Approval> {
+        let text = self.text(node)?.trim().to_lowercase();
+        Some(match (text.as_str(), as_flag(&text)) {
+            ("always", _) | (_, Some(true)) => Approval::Always,
+            ("never", _) | (_, Some(false)) => Approval::Never,
+            _ => {
+                let rule = self.condition(node, ARGS)?;
+                Approval::When(Arc::new(move |args| {
+                    rule.holds(&Names::default().with("args", args)).map_err(|fault| fault.to_string())
+                }))
+            }
+        })
+    }
+}
+
+/// Where a function and its implementation both have a rule, either can call for approval.
+fn stricter(one: Approval, other: Approval) -> Approval {
+    match (one, other) {
+        (Approval::When(one), Approval::When(other)) => {
+            Approval::When(Arc::new(move |args: &Data| Ok(one(args)? || other(args)?)))
+        }
+        (Approval::ByMode, only) | (only, Approval::ByMode) => only,
+        (Approval::Never, only) | (only, Approval::Never) => only,
+        _ => Approval::Always,
+    }
+}
