@@ -1,0 +1,119 @@
+//! What is drawn, in no format's terms.
+
+use stepkeep_core::{Graph, Listen, Target, json};
+
+pub struct Picture {
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) edges: Vec<Edge>,
+}
+
+pub(crate) struct Node {
+    pub(crate) title: String,
+    pub(crate) detail: String,
+    /// The start or an end, and not a step.
+    pub(crate) is_terminal: bool,
+    pub(crate) mark: Option<Mark>,
+}
+
+pub(crate) struct Edge {
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    pub(crate) label: String,
+    /// Taken on an error or a change of state.
+    pub(crate) is_dashed: bool,
+}
+
+/// How a step stands in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    Finished,
+    Open,
+    Failed,
+}
+
+impl Mark {
+    pub(crate) fn fill(self) -> &'static str {
+        match self {
+            Self::Finished => "#d3f0d9",
+            Self::Open => "#fff0bf",
+            Self::Failed => "#fbd3d0",
+        }
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Finished => "finished",
+            Self::Open => "open",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl Picture {
+    pub fn new(graph: &Graph, mark_of: impl Fn(&str) -> Option<Mark>) -> Self {
+        let nodes = graph.steps().iter().map(|step| {
+            let join = match &step.listen {
+                Some(Listen::All(_)) => "after all",
+                Some(Listen::Settled(_)) => "when settled",
+                Some(Listen::First(_)) => "at the first",
+                _ => "",
+            };
+            let mark = mark_of(&step.name);
+            let detail: Vec<_> =
+                [join, &step.action, mark.map_or("", Mark::word)].into_iter().filter(|part| !part.is_empty()).collect();
+            Node { title: printable(&step.name), detail: printable(&detail.join(" · ")), is_terminal: false, mark }
+        });
+        let mut picture = Self { nodes: nodes.collect(), edges: Vec::new() };
+        let start = picture.terminal("start");
+        graph.starts().for_each(|step| picture.edge(start, step, "", false));
+        (0..graph.steps().len()).for_each(|step| picture.leave(graph, step));
+        picture
+    }
+
+    fn leave(&mut self, graph: &Graph, from: usize) {
+        let step = &graph.steps()[from];
+        let otherwise = if step.routes.iter().any(|route| route.when.is_some()) { "else" } else { "" };
+        for route in step.live_routes() {
+            let when = route.when.as_deref().unwrap_or(otherwise);
+            match &route.to {
+                Target::Goto(steps) => {
+                    steps.iter().filter_map(|name| graph.position(name)).for_each(|to| self.edge(from, to, when, false))
+                }
+                Target::Emit(labels) => {
+                    for label in labels {
+                        let text = if when.is_empty() { label.clone() } else { format!("{label}: {when}") };
+                        graph.listeners(label).iter().for_each(|&to| self.edge(from, to, &text, false));
+                    }
+                }
+                end => {
+                    let to = self.terminal(if *end == Target::Halt { "halt" } else { "fail" });
+                    self.edge(from, to, when, false);
+                }
+            }
+        }
+        if step.falls_through() {
+            graph.listeners(&step.name).iter().for_each(|&to| self.edge(from, to, otherwise, false));
+        }
+        if let Some(to) = step.on_error.as_ref().and_then(|name| graph.position(name)) {
+            self.edge(from, to, "on error", true);
+        }
+        for to in graph.woken_by(from) {
+            if let Some(Listen::State { when, .. }) = &graph.steps()[to].listen {
+                self.edge(from, to, when, true);
+            }
+        }
+    }
+
+    fn terminal(&mut self, title: &str) -> usize {
+        self.nodes.push(Node { title: title.into(), detail: String::new(), is_terminal: true, mark: None });
+        self.nodes.len() - 1
+    }
+
+    fn edge(&mut self, from: usize, to: usize, label: &str, is_dashed: bool) {
+        self.edges.push(Edge { from, to, label: printable(label), is_dashed });
+    }
+}
+
+fn printable(text: &str) -> String {
+    json::excerpt(text, 60).replace(char::is_control, " ")
+}
