@@ -27,7 +27,10 @@ pub struct Lease {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim {
     /// `recovered` says that the last owner died holding the run.
-    Taken { lease: Lease, recovered: bool },
+    Taken {
+        lease: Lease,
+        recovered: bool,
+    },
     Held,
 }
 

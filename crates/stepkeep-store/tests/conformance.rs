@@ -13,7 +13,11 @@ use stepkeep_store::*;
 type Connect<'a> = &'a dyn Fn() -> Box<dyn Store>;
 
 fn record(seq: u64, output: Value) -> Record {
-    Record { seq, time: Timestamp::from_millis(1000 + seq as i64), entry: Entry::RunCompleted { output: Arc::new(output) } }
+    Record {
+        seq,
+        time: Timestamp::from_millis(1000 + seq as i64),
+        entry: Entry::RunCompleted { output: Arc::new(output) },
+    }
 }
 
 fn batch(after: u64, count: u64) -> Batch {
@@ -180,7 +184,8 @@ async fn runs_are_listed_by_status_and_by_open_gates(connect: Connect<'_>) {
 async fn a_checkpoint_lasts_until_the_run_ends(connect: Connect<'_>) {
     let store = connect();
     store.create("r", "flow", record(1, json!(1))).await.unwrap();
-    let steps = [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
+    let steps =
+        [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
     for (status, written, kept) in steps {
         let release = Some(Release { status, wake_at: None, checkpoint: written.map(String::from) });
         store.append(&claim(&*store, "r").await.0, Batch { release, ..batch(1, 0) }).await.unwrap();

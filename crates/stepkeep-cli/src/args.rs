@@ -1,0 +1,233 @@
+//! The command line. Its names are a promise: add to them, and change nothing.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Parser, Subcommand, ValueEnum};
+use stepkeep_core::{GateId, Mode, Status, parse_duration};
+
+/// Durable runs of LLM agents and flows.
+#[derive(Parser)]
+#[command(name = "stepkeep", version)]
+#[command(after_help = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) global: Global,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options for every command")]
+pub(crate) struct Global {
+    /// The store [default: STEPKEEP_STORE, else `store` in stepkeep.toml, else .stepkeep/store.db]
+    #[arg(long, global = true, value_name = "PATH")]
+    pub(crate) store: Option<PathBuf>,
+    /// Print the result as JSON, with no progress and no questions
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Start a run, and drive it until it ends or only gates remain
+    Run(Run),
+    /// Drive a crashed, failed or waiting run on
+    Resume { id: String },
+    /// Let a gate through
+    Approve {
+        #[command(flatten)]
+        gate: Gate,
+        /// Run the tool with these arguments instead
+        #[arg(long, value_name = "JSON|@FILE")]
+        args: Option<String>,
+    },
+    /// Turn a gate down
+    Reject {
+        #[command(flatten)]
+        gate: Gate,
+        /// What the model or the flow is told
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: Option<String>,
+    },
+    /// Give a gate its value
+    Answer {
+        #[command(flatten)]
+        gate: Gate,
+        /// The value, as JSON
+        #[arg(long, value_name = "JSON|@FILE", required_unless_present = "text", allow_negative_numbers = true)]
+        value: Option<String>,
+        /// The value, as text
+        #[arg(long, conflicts_with = "value", allow_hyphen_values = true)]
+        text: Option<String>,
+    },
+    /// Send an event to a run; one sent early is kept
+    Signal {
+        id: String,
+        event: String,
+        /// The event's value
+        #[arg(long, value_name = "JSON|@FILE", allow_negative_numbers = true)]
+        value: Option<String>,
+        #[command(flatten)]
+        sender: Sender,
+    },
+    /// End a run and its children, and stop their tools
+    Cancel {
+        id: String,
+        /// Who cancels it [default: the login name]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+    },
+    /// Show a run's timeline, and what it waits for
+    Show {
+        id: String,
+        /// Show every row of a long timeline
+        #[arg(long)]
+        all: bool,
+    },
+    /// List runs
+    Runs {
+        /// Only those with this status
+        #[arg(long, value_parser = status())]
+        status: Option<Status>,
+    },
+    /// List the open gates of all runs
+    Gates,
+    /// Print a run's journal as JSON Lines
+    Events {
+        id: String,
+        /// Begin after this entry
+        #[arg(long, value_name = "SEQ", default_value_t = 0)]
+        after: u64,
+        /// Keep printing until the run ends
+        #[arg(long)]
+        follow: bool,
+    },
+    /// Print all of a run, for `replay` to read
+    Export { id: String },
+    /// Run a recorded run again with no calls, and say whether it does the same
+    Replay {
+        /// A run's id, or a file written by `export`
+        #[arg(value_name = "ID|EXPORT")]
+        run: String,
+        /// Replay against this file [default: the run's own copy]
+        #[arg(long)]
+        file: Option<PathBuf>,
+    },
+    /// Start a run that reuses another's results wherever its requests are the same
+    Fork(Fork),
+    /// Remove runs that have ended
+    Rm {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Remove old runs that have ended, except those with a call in doubt
+    Prune {
+        /// Since the run ended, as in 30d
+        #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+        older_than: Duration,
+    },
+    /// Find the faults in files without running them
+    Check {
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+        /// Implementations for function tools
+        #[arg(long, value_name = "FILE")]
+        tools: Option<PathBuf>,
+    },
+    /// Draw a flow, or a stored run
+    Graph {
+        #[arg(required_unless_present = "run")]
+        file: Option<PathBuf>,
+        /// Draw this run, with how far it has come
+        #[arg(long, value_name = "ID", conflicts_with = "file")]
+        run: Option<String>,
+        #[arg(long, default_value = "mermaid")]
+        format: Format,
+    },
+    /// Print a JSON Schema of flow and agent files, for editors
+    Schema,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Run {
+    /// An agent manifest or a flow
+    pub(crate) file: PathBuf,
+    /// Short for --input '{"message": MESSAGE}'
+    pub(crate) message: Option<String>,
+    /// The run's input; `-` reads standard input
+    #[arg(long, value_name = "JSON|@FILE|-", conflicts_with = "message", allow_negative_numbers = true)]
+    pub(crate) input: Option<String>,
+    #[command(flatten)]
+    pub(crate) options: StartOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Fork {
+    /// The run to take results from. It does not change
+    #[arg(value_name = "ID")]
+    pub(crate) original: String,
+    /// Run this file [default: the original's own copy]
+    #[arg(long)]
+    pub(crate) file: Option<PathBuf>,
+    /// Run this step, and all after it, live
+    #[arg(long, value_name = "STEP")]
+    pub(crate) from: Option<String>,
+    #[command(flatten)]
+    pub(crate) options: StartOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct StartOptions {
+    /// The new run's id. If it exists with the same input, it is resumed
+    #[arg(long)]
+    pub(crate) id: Option<String>,
+    /// Replace every agent's model, as in openai:gpt-4o-mini
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// What a model may do without asking [default: ask]
+    #[arg(long, value_parser = mode())]
+    pub(crate) mode: Option<Mode>,
+    /// Implementations for function tools
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tools: Option<PathBuf>,
+    /// Only queue the run
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Gate {
+    pub(crate) id: String,
+    /// May be left out when just one is open
+    pub(crate) gate: Option<GateId>,
+    #[command(flatten)]
+    pub(crate) sender: Sender,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Sender {
+    /// Who this comes from [default: the login name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) by: Option<String>,
+    /// Record it, and leave the run for another process to drive
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Mermaid,
+    Dot,
+    Svg,
+}
+
+fn status() -> impl TypedValueParser<Value = Status> {
+    PossibleValuesParser::new(Status::ALL.map(Status::name))
+        .try_map(|name| Status::from_name(&name).ok_or("not a status"))
+}
+
+fn mode() -> impl TypedValueParser<Value = Mode> {
+    PossibleValuesParser::new(["read-only", "ask", "auto"]).try_map(|name| serde_json::from_value(name.into()))
+}

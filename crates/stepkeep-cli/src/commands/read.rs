@@ -1,0 +1,87 @@
+//! `show`, `runs`, `gates`, `events` and `export`.
+
+use std::time::Duration;
+
+use serde_json::json;
+use stepkeep_core::{Status, format_duration};
+use stepkeep_engine::{Engine, EngineError, Report};
+use stepkeep_store::{Filter, StoreError};
+
+use crate::error::{Error, Exit};
+use crate::project::Project;
+use crate::terminal::{self, Lines, Timeline};
+
+pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit, Error> {
+    let engine = project.engine()?;
+    let report = engine.report(id).await?;
+    if project.json {
+        return terminal::print_json(&report);
+    }
+    let mut timeline = Timeline::default();
+    let each = |record| {
+        timeline.add(&record);
+        Ok::<_, Error>(())
+    };
+    engine.read(id, 0, each).await?;
+    let is_alive = engine.store().summary(id).await?.owner_alive;
+    let rows = timeline.rows(if report.status.has_ended() { report.updated_at } else { engine.now() }, is_alive, all);
+    terminal::print(&terminal::describe(project, &report, rows))
+}
+
+pub(crate) async fn runs(project: &Project, status: Option<Status>) -> Result<Exit, Error> {
+    let (engine, filter) = (project.engine()?, Filter { status, ..Filter::default() });
+    if project.json {
+        return terminal::print_json(&reports(&engine, filter).await?);
+    }
+    let rows = engine.store().list(filter).await?.into_iter().map(|run| {
+        let died = if run.status == Status::Running && !run.owner_alive { " (its process died)" } else { "" };
+        let ago = Duration::from_secs(engine.now().since(run.updated).as_secs().max(1));
+        vec![run.id, run.flow, format!("{}{died}", run.status.name()), format!("{} ago", format_duration(ago))]
+    });
+    terminal::print_table(&["ID", "FLOW", "STATUS", "UPDATED"], rows.collect(), "There are no such runs.")
+}
+
+pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
+    let reports = reports(&project.engine()?, Filter { with_open_gates: true, ..Filter::default() }).await?;
+    let gates: Vec<_> = reports.into_iter().flat_map(|report| report.gates).collect();
+    if project.json {
+        return terminal::print_json(&gates);
+    }
+    let rows = gates.into_iter().map(|gate| {
+        let about =
+            format!("{} {}", gate.prompt, gate.arguments.map(|arguments| arguments.to_string()).unwrap_or_default());
+        vec![gate.run, gate.id.to_string(), gate.kind.name().into(), gate.path + &gate.step, about]
+    });
+    terminal::print_table(&["RUN", "GATE", "KIND", "STEP", "PROMPT"], rows.collect(), "No gate is open.")
+}
+
+pub(crate) async fn events(project: &Project, id: &str, mut after: u64, follow: bool) -> Result<Exit, Error> {
+    let (engine, mut lines) = (project.engine()?, Lines::new());
+    loop {
+        let has_ended = engine.store().summary(id).await?.status.has_ended();
+        let from = after;
+        let each = |record: stepkeep_core::Record| {
+            after = record.seq;
+            lines.write(&json!(record).to_string())
+        };
+        engine.read(id, from, each).await?;
+        lines.flush()?;
+        if has_ended || !follow || lines.is_closed() {
+            return Ok(Exit::Completed);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// One run that cannot be read does not hide the others.
+async fn reports(engine: &Engine, filter: Filter) -> Result<Vec<Report>, Error> {
+    let mut reports = Vec::new();
+    for summary in engine.store().list(filter).await? {
+        match engine.report(&summary.id).await {
+            Ok(report) => reports.push(report),
+            Err(EngineError::Store(StoreError::NoSuchRun(_))) => {}
+            Err(error) => terminal::warn(&format!("run `{}` is left out: {error}", summary.id)),
+        }
+    }
+    Ok(reports)
+}

@@ -1,0 +1,114 @@
+//! `run`, `fork` and `resume`.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use stepkeep_core::{Data, Settings, Start};
+use stepkeep_engine::{Engine, NewRun, Started, fork_of};
+use stepkeep_manifest::{Definition, Manifest};
+use stepkeep_store::StoreError;
+
+use crate::args::{Fork, Run, StartOptions};
+use crate::drive::{Reason, drive};
+use crate::error::{Error, Exit};
+use crate::project::{Project, definition_of, json_argument};
+use crate::terminal::{self, conclude, conclude_detached};
+
+pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
+    let input = match (args.input, args.message) {
+        (Some(input), _) => json_argument("--input", &input)?,
+        (None, Some(message)) => Arc::new(json!({"message": message})),
+        (None, None) => Arc::new(json!({})),
+    };
+    let (manifest, new) = prepare(project, Definition::of_file(&args.file), input, Settings::default(), &args.options)?;
+    start(project, &manifest, new, args.options.detach).await
+}
+
+pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
+    let engine = project.engine()?;
+    let original = engine.start_of(&args.original).await?;
+    if let Some(id) = &args.options.id
+        && engine.start_of(id).await.is_ok_and(|taken| taken.past.as_ref().is_none_or(|past| past.run != args.original))
+    {
+        return Err(Error::Input(format!(
+            "run `{id}` exists, and is no fork of `{}`; choose another id",
+            args.original
+        )));
+    }
+    let definition = args.file.iter().fold(definition_of(&original)?, |definition, file| definition.with_file(file));
+    let (manifest, mut new) =
+        prepare(project, definition, original.input.clone(), original.settings.clone(), &args.options)?;
+    new.past = Some(fork_of(engine.records(&args.original).await?, &*manifest.flow(), args.from)?);
+    drop(engine);
+    start(project, &manifest, new, args.options.detach).await
+}
+
+pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
+    resume_on(project, &project.engine()?, id).await
+}
+
+async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
+    if engine.store().summary(id).await?.status.has_ended() && !engine.load(id).await?.can_revive() {
+        return conclude(project, engine, &engine.report(id).await?, None).await;
+    }
+    let manifest = manifest_of(project, &*engine.start_of(id).await?)?;
+    drive(project, engine, id, &manifest, Reason::Resume).await
+}
+
+/// The run's own copy of its files, if this process has all that they need.
+pub(crate) fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, Error> {
+    let manifest = project.load(definition_of(start)?)?;
+    refuse_lacks(&manifest, &start.settings).map(|()| manifest)
+}
+
+fn refuse_lacks(manifest: &Manifest, settings: &Settings) -> Result<(), Error> {
+    let lacks = manifest.lacks(settings);
+    if lacks.is_empty() { Ok(()) } else { Err(Error::Lacks(lacks.into_iter().collect())) }
+}
+
+/// `inherited` holds what `options` leave open.
+fn prepare(
+    project: &Project,
+    definition: Definition,
+    input: Data,
+    inherited: Settings,
+    options: &StartOptions,
+) -> Result<(Manifest, NewRun), Error> {
+    let manifest =
+        project.load(options.tools.iter().fold(definition, |definition, tools| definition.with_tools(tools)))?;
+    terminal::diagnose(&manifest.warnings);
+    manifest
+        .check_input(&input)
+        .map_err(|fault| Error::Input(format!("the input does not fit the flow's schema: {fault}")))?;
+    let settings = Settings {
+        mode: options.mode.unwrap_or(inherited.mode),
+        model: options.model.clone().or(inherited.model),
+        default_model: inherited.default_model.or(project.default_model.clone()),
+        ..inherited
+    };
+    let definition = Arc::new(json!(manifest.definition));
+    Ok((manifest, NewRun { settings, definition, ..NewRun::new(options.id.clone(), input)? }))
+}
+
+async fn start(project: &Project, manifest: &Manifest, new: NewRun, detach: bool) -> Result<Exit, Error> {
+    let (id, settings) = (new.id.clone(), new.settings.clone());
+    // A run that is only queued, or that exists already, may need nothing of this process.
+    if let Some(lacks) = refuse_lacks(manifest, &settings).err().filter(|_| !detach)
+        && let Err(StoreError::NoSuchRun(_)) = project.engine()?.store().summary(&id).await
+    {
+        return Err(lacks);
+    }
+    let engine = project.engine_for_new_run()?;
+    match engine.start(&*manifest.flow(), new, &manifest.secrets()).await? {
+        _ if detach => conclude_detached(project, &engine, &id).await,
+        Started::Existing => resume_on(project, &engine, &id).await,
+        Started::New => {
+            if manifest.uses_default_model() && settings.model.is_none() && settings.default_model.is_none() {
+                terminal::note(
+                    "no model is named, so a small one runs in this process; for real work, give --model or set STEPKEEP_MODEL",
+                );
+            }
+            drive(project, &engine, &id, manifest, Reason::News).await
+        }
+    }
+}

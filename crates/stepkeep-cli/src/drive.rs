@@ -1,0 +1,198 @@
+//! Driving a run from the command line: with progress, with signals, and with gates asked in place.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::{Fuse, FusedFuture};
+use parking_lot::Mutex;
+use stepkeep_core::{Decision, Entry, GateId, GateKind, Run, Secrets};
+use stepkeep_engine::{Drive, Engine, EngineError, Event, GRACE, GateReport, Refusal};
+use stepkeep_manifest::Manifest;
+use tokio::sync::{Notify, watch};
+
+use crate::error::{Error, Exit};
+use crate::project::Project;
+use crate::terminal::{self, Keyboard, Progress, conclude};
+
+const FRAME: Duration = Duration::from_millis(80);
+
+/// How often a question on the screen is checked against what other processes have done.
+const RECHECK: Duration = Duration::from_secs(1);
+
+/// Why this process drives the run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reason {
+    /// It was asked for by name: a failed run is revived, and one that has an owner is refused.
+    Resume,
+    /// Something has been recorded for it, which any owner will see.
+    News,
+}
+
+pub(crate) async fn drive(
+    project: &Project,
+    engine: &Engine,
+    id: &str,
+    manifest: &Manifest,
+    reason: Reason,
+) -> Result<Exit, Error> {
+    let secrets = manifest.secrets();
+    let driving = Driving {
+        project,
+        engine,
+        id,
+        manifest,
+        secrets,
+        progress: Arc::new(Mutex::new(Progress::new(project.screen.clone(), manifest.answers_in_text()))),
+        gates_changed: Arc::default(),
+        stops: count_stops().map_err(Error::System)?,
+    };
+    let driven = driving.until_idle(reason).await;
+    project.screen.clear();
+    match driven {
+        Err(EngineError::Refused(refusal)) => Err(refusal.into()),
+        Err(cause) => Err(Error::Midway { cause, resume: project.command(&format!("resume {id}")) }),
+        Ok(()) => {
+            let report = engine.report(id).await?;
+            let streamed = driving.progress.lock().streamed();
+            conclude(project, engine, &report, streamed.as_deref()).await
+        }
+    }
+}
+
+struct Driving<'a> {
+    project: &'a Project,
+    engine: &'a Engine,
+    id: &'a str,
+    manifest: &'a Manifest,
+    secrets: Secrets,
+    progress: Arc<Mutex<Progress>>,
+    gates_changed: Arc<Notify>,
+    /// How many signals have asked this process to stop.
+    stops: watch::Receiver<u32>,
+}
+
+impl Driving<'_> {
+    /// A question may be on the screen while the run is driven, and stays there after its lease is given up.
+    async fn until_idle(&self, reason: Reason) -> Result<(), EngineError> {
+        let (keyboard, mut stops) = (Keyboard::new(&self.project.screen), self.stops.clone());
+        let mut driving = Box::pin(self.once(reason).fuse());
+        let mut asking = Box::pin(Fuse::terminated());
+        let (mut asked, mut put_off, mut has_news) = (None, HashSet::new(), false);
+        let (mut frames, mut rechecks) = (tokio::time::interval(FRAME), tokio::time::interval(RECHECK));
+        loop {
+            tokio::select! {
+                driven = &mut driving, if !driving.is_terminated() => {
+                    if driven?.is_some_and(|run| run.ended().is_some()) || keyboard.is_none() || *stops.borrow() > 0 {
+                        return Ok(());
+                    }
+                }
+                decision = &mut asking, if !asking.is_terminated() => match (asked.take(), decision) {
+                    (Some(gate), Some(decision)) => has_news |= self.decide(gate, decision, &mut put_off).await?,
+                    (gate, _) => put_off.extend(gate),
+                },
+                _ = stops.changed() => {
+                    asking.set(Fuse::terminated());
+                    if driving.is_terminated() || *stops.borrow() > 1 {
+                        return Ok(());
+                    }
+                    self.progress.lock().stopping(GRACE);
+                    continue;
+                }
+                _ = frames.tick(), if self.project.screen.is_live() => {
+                    self.progress.lock().draw(self.engine.now());
+                    continue;
+                }
+                () = self.gates_changed.notified() => {}
+                _ = rechecks.tick(), if asked.is_some() => {}
+            }
+            let Some(keyboard) = keyboard.as_ref().filter(|_| *stops.borrow() == 0) else { continue };
+            if driving.is_terminated() && std::mem::take(&mut has_news) {
+                driving.set(self.once(Reason::News).fuse());
+            }
+            let open = self.gates_to_ask(&put_off).await?;
+            if asked.is_none_or(|asked| open.iter().all(|gate| gate.id != asked)) {
+                // The old question must leave the screen before the new one comes.
+                asking.set(Fuse::terminated());
+                asked = open.first().map(|gate| gate.id);
+                open.into_iter().take(1).for_each(|gate| asking.set(keyboard.ask(gate).fuse()));
+            }
+            if driving.is_terminated() && asked.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// `None` if another process has the run.
+    async fn once(&self, reason: Reason) -> Result<Option<Run>, EngineError> {
+        let (progress, gates_changed, mut stops) =
+            (self.progress.clone(), self.gates_changed.clone(), self.stops.clone());
+        let observer = move |event: Event<'_>| {
+            let is_gate = |entry: &Entry| {
+                matches!(entry, Entry::GateOpened { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. })
+            };
+            if matches!(event, Event::Loaded(_)) || matches!(event, Event::Recorded(record) if is_gate(&record.entry)) {
+                gates_changed.notify_one();
+            }
+            progress.lock().observe(&event);
+        };
+        let options = Drive {
+            resume: reason == Reason::Resume,
+            sleep: true,
+            interrupt: Some(Box::pin(async move { drop(stops.wait_for(|stops| *stops > 0).await) })),
+            observer: Some(Arc::new(observer)),
+            secrets: self.secrets.clone(),
+            replay: false,
+        };
+        match self.engine.drive(self.id, self.manifest.flow(), options).await {
+            Err(EngineError::Refused(Refusal::Held(_))) if reason == Reason::News => Ok(None),
+            driven => driven.map(Some),
+        }
+    }
+
+    async fn gates_to_ask(&self, put_off: &HashSet<GateId>) -> Result<Vec<GateReport>, EngineError> {
+        let mut gates = self.engine.report(self.id).await?.gates;
+        gates.retain(|gate| gate.kind != GateKind::Event && !put_off.contains(&gate.id));
+        Ok(gates)
+    }
+
+    /// Returns whether the run has something new to act on. A decision that does not fit is asked for again.
+    async fn decide(
+        &self,
+        gate: GateId,
+        mut decision: Decision,
+        put_off: &mut HashSet<GateId>,
+    ) -> Result<bool, EngineError> {
+        decision.redact(&self.secrets);
+        match self.engine.decide(self.id, Some(gate), decision, &self.project.login(None)).await {
+            Err(EngineError::Refused(refusal)) => {
+                self.project.screen.say(terminal::error_line(&refusal.to_string()));
+                let is_late = matches!(refusal, Refusal::TooLate { .. });
+                put_off.extend(is_late.then_some(gate));
+                Ok(is_late)
+            }
+            decided => decided.map(|_| true),
+        }
+    }
+}
+
+fn count_stops() -> std::io::Result<watch::Receiver<u32>> {
+    let (count, stops) = watch::channel(0);
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+    };
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c()?];
+    for mut signal in signals {
+        let count = count.clone();
+        tokio::spawn(async move {
+            while signal.recv().await.is_some() {
+                count.send_modify(|stops| *stops += 1);
+            }
+        });
+    }
+    Ok(stops)
+}

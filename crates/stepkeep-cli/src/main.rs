@@ -1,0 +1,55 @@
+//! The `stepkeep` command: parse, call, print.
+
+mod args;
+mod commands;
+mod config;
+mod drive;
+mod error;
+mod project;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::commands::{decide, files, read, remove, replay, start};
+use crate::error::{Error, Exit};
+use crate::project::Project;
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    let result =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::System).and_then(|runtime| {
+            let result = runtime.block_on(dispatch(args));
+            // A local model may still be in the middle of a token.
+            runtime.shutdown_background();
+            result
+        });
+    ExitCode::from(result.unwrap_or_else(Error::report) as u8)
+}
+
+async fn dispatch(args: Args) -> Result<Exit, Error> {
+    let project = &Project::open(args.global)?;
+    match args.command {
+        Command::Run(run) => start::run(project, run).await,
+        Command::Resume { id } => start::resume(project, &id).await,
+        Command::Fork(fork) => start::fork(project, fork).await,
+        Command::Approve { gate, args } => decide::approve(project, gate, args).await,
+        Command::Reject { gate, reason } => decide::reject(project, gate, reason).await,
+        Command::Answer { gate, value, text } => decide::answer(project, gate, value, text).await,
+        Command::Signal { id, event, value, sender } => decide::signal(project, &id, &event, value, sender).await,
+        Command::Cancel { id, by } => decide::cancel(project, &id, by).await,
+        Command::Show { id, all } => read::show(project, &id, all).await,
+        Command::Runs { status } => read::runs(project, status).await,
+        Command::Gates => read::gates(project).await,
+        Command::Events { id, after, follow } => read::events(project, &id, after, follow).await,
+        Command::Export { id } => read::events(project, &id, 0, false).await,
+        Command::Replay { run, file } => replay::replay(project, &run, file).await,
+        Command::Rm { ids } => remove::rm(project, ids).await,
+        Command::Prune { older_than } => remove::prune(project, older_than).await,
+        Command::Check { files, tools } => files::check(project, &files, tools),
+        Command::Graph { file, run, format } => files::graph(project, file, run, format).await,
+        Command::Schema => files::schema(),
+    }
+}

@@ -1,0 +1,146 @@
+//! What every command works with: the settings, the store and the models.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde_json::Value;
+use stepkeep_agent::{Host, governed};
+use stepkeep_core::{Data, Env, Start, json};
+use stepkeep_engine::Engine;
+use stepkeep_manifest::{Definition, Manifest, read_text};
+use stepkeep_store::{MemoryStore, SqliteStore};
+
+use crate::args::Global;
+use crate::config::{self, Config};
+use crate::error::Error;
+use crate::terminal::{self, Screen};
+
+const MAX_INPUT: usize = 64 << 20;
+
+pub(crate) struct Project {
+    pub(crate) json: bool,
+    pub(crate) host: Arc<Host>,
+    pub(crate) screen: Arc<Screen>,
+    pub(crate) default_model: Option<String>,
+    store: PathBuf,
+    store_is_named: bool,
+}
+
+impl Project {
+    pub(crate) fn open(global: Global) -> Result<Self, Error> {
+        let (env, config, screen) = (config::env()?, Config::read()?, Arc::new(Screen::new(global.json)));
+        terminal::hide(env.secrets());
+        let named = global.store.clone().or(env.filled("STEPKEEP_STORE").map(PathBuf::from)).or(config.store.clone());
+        let store = named.unwrap_or(".stepkeep/store.db".into());
+        let mut host = Host::new(env.clone());
+        host.store = real_path(&store);
+        config.apply(&mut host.models)?;
+        #[cfg(feature = "local")]
+        {
+            let screen = screen.clone();
+            let on_progress = move |at: stepkeep_local::Download<'_>| {
+                screen.download(&format!("{} of {}", at.file, at.model), at.done, at.total)
+            };
+            let local = stepkeep_local::Local::new(env.clone(), host.client.clone(), on_progress);
+            host.models.providers.insert("local".into(), Arc::new(local));
+        }
+        let default_model = env.filled("STEPKEEP_MODEL").map(String::from).or(config.model);
+        Ok(Self {
+            json: global.json,
+            host: Arc::new(host),
+            screen,
+            default_model,
+            store,
+            store_is_named: global.store.is_some(),
+        })
+    }
+
+    pub(crate) fn env(&self) -> &Env {
+        &self.host.env
+    }
+
+    /// Makes no store where there is none.
+    pub(crate) fn engine(&self) -> Result<Engine, Error> {
+        let is_absent = self.store.try_exists().is_ok_and(|exists| !exists) && !self.store_is_url();
+        if is_absent { Ok(Engine::new(Arc::new(MemoryStore::default()))) } else { self.engine_for_new_run() }
+    }
+
+    pub(crate) fn engine_for_new_run(&self) -> Result<Engine, Error> {
+        if self.store_is_url() {
+            return Err(Error::Input(
+                "this version keeps runs in SQLite only; give the store as a path, not a URL".into(),
+            ));
+        }
+        Ok(governed(Engine::new(Arc::new(SqliteStore::open(&self.store)?))))
+    }
+
+    fn store_is_url(&self) -> bool {
+        self.store.to_string_lossy().contains("://")
+    }
+
+    pub(crate) fn load(&self, definition: Definition) -> Result<Manifest, Error> {
+        Manifest::load(definition, &self.host).map_err(Error::File)
+    }
+
+    pub(crate) fn login(&self, by: Option<String>) -> String {
+        let from_env =
+            || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
+        by.or_else(from_env).or_else(user_of_process).unwrap_or("unknown".into())
+    }
+
+    /// A line that runs this program on this store.
+    pub(crate) fn command(&self, words: &str) -> String {
+        let program =
+            std::env::args_os().next().map_or("stepkeep".into(), |program| quoted(&program.to_string_lossy()));
+        let store = self.store_is_named.then(|| format!(" --store {}", quoted(&self.store.to_string_lossy())));
+        format!("{program} {words}{}", store.unwrap_or_default())
+    }
+}
+
+pub(crate) fn definition_of(start: &Start) -> Result<Definition, Error> {
+    serde_json::from_value(Value::clone(&start.definition)).map_err(|_| {
+        Error::Lacks(vec![format!("run `{}` has no file: only the program that started it can drive it", start.id)])
+    })
+}
+
+/// JSON given in place, as `@FILE`, or as `-` for standard input.
+pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
+    let (source, text) = match given.strip_prefix('@') {
+        Some(path) => (path, read_text(File::open(path), Some(MAX_INPUT))),
+        None if given == "-" => ("standard input", read_text(Ok(std::io::stdin()), Some(MAX_INPUT))),
+        None => (flag, Ok(given.into())),
+    };
+    let text = text.map_err(|error| Error::Input(format!("cannot read {source}: {error}")))?;
+    let hint =
+        if source == flag { "; text needs its own quotes, as in '\"yes\"', and a file is given as @FILE" } else { "" };
+    json::parse(&text).map(Arc::new).map_err(|error| Error::Input(format!("{source} is not valid JSON: {error}{hint}")))
+}
+
+/// For a shell.
+pub(crate) fn quoted(word: &str) -> String {
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@=+,".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
+}
+
+/// With links resolved, as far as the path exists.
+fn real_path(path: &std::path::Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    path.ancestors().find_map(|ancestor| {
+        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?).components().collect())
+    })
+}
+
+fn user_of_process() -> Option<String> {
+    #[cfg(unix)]
+    {
+        let (uid, users) = (
+            rustix::process::getuid().as_raw().to_string(),
+            std::fs::read_to_string("/etc/passwd").unwrap_or_default(),
+        );
+        let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&uid));
+        Some(entry.and_then(|line| line.split(':').next()).map_or(format!("uid {uid}"), String::from))
+    }
+    #[cfg(not(unix))]
+    None
+}

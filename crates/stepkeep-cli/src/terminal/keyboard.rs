@@ -1,0 +1,114 @@
+//! Asking a gate of the person at the terminal.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use console::style;
+use stepkeep_core::{Data, Decision, GateKind, json};
+use stepkeep_engine::GateReport;
+use tokio::sync::{Mutex, mpsc};
+
+use super::outcome::gate_lines;
+use super::{Screen, error, to_stderr};
+
+pub(crate) struct Keyboard<'a> {
+    screen: &'a Screen,
+    /// Started at the first question, so that a run without gates leaves standard input alone.
+    lines: Mutex<Option<mpsc::UnboundedReceiver<String>>>,
+}
+
+/// Holds the screen for as long as a question is on it.
+struct Question<'a> {
+    screen: &'a Screen,
+    is_open: bool,
+}
+
+impl Drop for Question<'_> {
+    fn drop(&mut self) {
+        if self.is_open {
+            to_stderr("\n");
+        }
+        self.screen.hold(false);
+    }
+}
+
+impl<'a> Keyboard<'a> {
+    pub(crate) fn new(screen: &'a Screen) -> Option<Self> {
+        let is_attended = !screen.is_quiet() && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        is_attended.then(|| Self { screen, lines: Mutex::default() })
+    }
+
+    /// `None` if the person leaves it for later.
+    pub(crate) async fn ask(&self, gate: GateReport) -> Option<Decision> {
+        self.screen.hold(true);
+        let mut question = Question { screen: self.screen, is_open: true };
+        to_stderr(&format!("\n{}\n", gate_lines(&gate).join("\n")));
+        let choices: &[&str] = match gate.kind {
+            GateKind::Approval => &["approve", "edit", "reject", "later"],
+            GateKind::Question if gate.schema.is_some() => &["value", "reject", "later"],
+            GateKind::Question => &["approve", "value", "reject", "later"],
+            GateKind::InDoubt => &["send it again", "it happened", "not done", "later"],
+            GateKind::Tool => &["value", "reject", "later"],
+            GateKind::Budget | GateKind::Event => &["approve", "reject", "later"],
+        };
+        let decision = match self.choose(choices).await? {
+            "approve" | "send it again" => Some(Decision::Approve { args: None }),
+            "edit" => Some(Decision::Approve { args: Some(self.arguments().await?) }),
+            "value" | "it happened" => Some(Decision::Answer { value: self.value(&gate).await? }),
+            "reject" | "not done" => Some(Decision::Reject {
+                reason: Some(self.line("reason (optional)").await?).filter(|reason| !reason.is_empty()),
+            }),
+            _ => None,
+        };
+        question.is_open = false;
+        decision
+    }
+
+    async fn choose<'c>(&self, choices: &[&'c str]) -> Option<&'c str> {
+        let shown: Vec<_> = choices
+            .iter()
+            .map(|choice| format!("[{}]{}", style(&choice[..1]).for_stderr().bold(), &choice[1..]))
+            .collect();
+        loop {
+            let typed = self.line(&shown.join(", ")).await?.to_lowercase();
+            if let Some(choice) = choices.iter().find(|choice| !typed.is_empty() && choice.starts_with(&typed)) {
+                return Some(choice);
+            }
+        }
+    }
+
+    async fn arguments(&self) -> Option<Data> {
+        loop {
+            match json::parse(&self.line("arguments, as JSON").await?) {
+                Ok(arguments) => return Some(Arc::new(arguments)),
+                Err(fault) => error(&format!("that is not valid JSON: {fault}")),
+            }
+        }
+    }
+
+    async fn value(&self, gate: &GateReport) -> Option<Data> {
+        let typed = self.line("value (JSON or text)").await?;
+        let wants_text = gate.schema.as_ref().is_some_and(|schema| schema["type"] == "string");
+        Some(Arc::new(
+            json::parse(&typed).ok().filter(|value| value.is_string() || !wants_text).unwrap_or(typed.into()),
+        ))
+    }
+
+    /// `None` at the end of input.
+    async fn line(&self, prompt: &str) -> Option<String> {
+        let mut lines = self.lines.lock().await;
+        // What was typed before a question was shown must not answer it.
+        #[cfg(unix)]
+        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        let lines = lines.get_or_insert_with(|| {
+            let (typed, lines) = mpsc::unbounded_channel();
+            std::thread::spawn(move || {
+                std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| typed.send(line))
+            });
+            lines
+        });
+        while lines.try_recv().is_ok() {}
+        to_stderr(&format!("  {prompt}: "));
+        lines.recv().await.map(|line| line.trim().to_owned())
+    }
+}

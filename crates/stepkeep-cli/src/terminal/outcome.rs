@@ -1,0 +1,199 @@
+//! How a run stands, and the commands that take it further.
+
+use std::io::IsTerminal;
+
+use console::style;
+use serde_json::Value;
+use stepkeep_core::{GateKind, Status, format_duration};
+use stepkeep_engine::{Engine, GateReport, Report};
+
+use super::{brief, clean, counted, error, print, print_json, to_stderr, warn};
+use crate::error::{Error, Exit};
+use crate::project::{Project, quoted};
+
+/// How many gates are spelt out. `gates` lists the rest.
+const MAX_GATES: usize = 10;
+
+/// Prints the result of a command that drives. `streamed` is what the terminal has already shown.
+pub(crate) async fn conclude(
+    project: &Project,
+    engine: &Engine,
+    report: &Report,
+    streamed: Option<&str>,
+) -> Result<Exit, Error> {
+    let exit = match report.status {
+        Status::Completed => Exit::Completed,
+        Status::Failed | Status::Cancelled => Exit::Failed,
+        Status::Queued | Status::Running | Status::Waiting => Exit::Unfinished,
+    };
+    if project.json {
+        return print_json(report).map(|_| exit);
+    }
+    report.warnings.iter().for_each(|warning| warn(warning));
+    doubts(report).for_each(|doubt| warn(&doubt));
+    let id = &report.id;
+    match report.status {
+        Status::Completed => {
+            let is_terminal = std::io::stdout().is_terminal();
+            let text = output_text(&report.output, is_terminal);
+            if !(report.output.is_null()
+                || (is_terminal && streamed.is_some_and(|streamed| clean(streamed).trim() == text.trim())))
+            {
+                print(text.strip_suffix('\n').unwrap_or(&text))?;
+            }
+            if project.screen.is_live() {
+                to_stderr(&format!(
+                    "{}\n",
+                    style(format!("Run {id} completed: {}", totals(report))).for_stderr().dim()
+                ));
+            }
+        }
+        Status::Failed => {
+            error(&format!("run {id} failed{}", failure(report)));
+            if engine.load(id).await?.can_revive() {
+                to_stderr(&format!("To try again from there: {}\n", project.command(&format!("resume {id}"))));
+            }
+        }
+        Status::Cancelled => to_stderr(&format!("Run {id} is cancelled.\n")),
+        status => to_stderr(&format!("Run {id} is {}.\n{}\n", status.name(), way_on(project, report).join("\n"))),
+    }
+    Ok(exit)
+}
+
+/// Being queued is what `--detach` asks for.
+pub(crate) async fn conclude_detached(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
+    let report = engine.report(id).await?;
+    let exit = conclude(project, engine, &report, None).await?;
+    match report.status {
+        Status::Queued if project.json => Ok(Exit::Completed),
+        Status::Queued => print(id),
+        _ => Ok(exit),
+    }
+}
+
+/// All that `show` prints.
+pub(crate) fn describe(project: &Project, report: &Report, timeline: Vec<String>) -> String {
+    let status = match report.status {
+        Status::Completed => style(report.status.name()).green(),
+        Status::Failed | Status::Cancelled => style(report.status.name()).red(),
+        _ => style(report.status.name()).yellow(),
+    };
+    let head = format!("Run {} of {} is {}", style(&report.id).bold(), brief(&report.flow, 80), status.bold());
+    let mut parts = vec![vec![head, format!("Started {}; {}", report.created_at, totals(report))], timeline];
+    parts.push(
+        report
+            .warnings
+            .iter()
+            .cloned()
+            .chain(doubts(report))
+            .map(|warning| format!("Warning: {}", clean(&warning)))
+            .collect(),
+    );
+    parts.push(match report.status {
+        Status::Completed => vec!["Output:".into(), output_text(&report.output, true)],
+        Status::Failed => vec![clean(&format!("It failed{}", failure(report)))],
+        Status::Cancelled => Vec::new(),
+        _ => way_on(project, report),
+    });
+    parts.iter().filter(|part| !part.is_empty()).map(|part| part.join("\n")).collect::<Vec<_>>().join("\n\n")
+}
+
+/// A gate in full: what is approved must have been shown.
+pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
+    let mut text = format!(
+        "{} ({}) in {}{}: {}",
+        gate.id,
+        gate.kind.name().replace('_', " "),
+        gate.path,
+        gate.step,
+        gate.prompt.trim_end()
+    );
+    let shown =
+        |value: &Value| Some(value.to_string()).filter(|line| line.len() <= 70).unwrap_or_else(|| format!("{value:#}"));
+    text.extend(gate.arguments.as_ref().map(|arguments| format!("\narguments: {}", shown(arguments))));
+    text.extend(
+        gate.schema.as_ref().filter(|_| gate.kind == GateKind::Question).map(|schema| format!("\nschema: {schema}")),
+    );
+    text.extend(gate.deadline.map(|deadline| format!("\ndeadline: {deadline}")));
+    clean(&text)
+        .lines()
+        .enumerate()
+        .map(|(at, line)| if at == 0 { line.into() } else { format!("  │ {line}") })
+        .collect()
+}
+
+fn way_on(project: &Project, report: &Report) -> Vec<String> {
+    let (id, mut lines) = (&report.id, Vec::new());
+    for gate in report.gates.iter().take(MAX_GATES) {
+        let command = |verb: &str, rest: &str| {
+            format!("  {}", project.command(format!("{verb} {id} {} {rest}", gate.id).trim_end()))
+        };
+        let (approve, reject, answer) =
+            (command("approve", ""), command("reject", "--reason TEXT"), command("answer", "--value JSON"));
+        lines.extend(gate_lines(gate));
+        lines.extend(match gate.kind {
+            GateKind::Question if gate.schema.is_some() => vec![answer, reject],
+            GateKind::Question => vec![approve, reject, answer],
+            GateKind::Approval | GateKind::Budget => vec![approve, reject],
+            GateKind::Tool => vec![answer, reject],
+            GateKind::InDoubt => vec![
+                approve + "  # send it again",
+                answer + "  # it happened, with this result",
+                reject + "  # it did not",
+            ],
+            GateKind::Event => {
+                vec![format!(
+                    "  {}",
+                    project
+                        .command(&clean(&format!("signal {id} {}", quoted(gate.event.as_deref().unwrap_or_default()))))
+                )]
+            }
+        });
+    }
+    if report.gates.len() > MAX_GATES {
+        lines.push(format!("… and {} more: {}", report.gates.len() - MAX_GATES, project.command("gates")));
+    }
+    // The report lists a need for a process first, then its gates, then the rest.
+    let needs_process = report.waiting_for.first().is_some_and(|wait| wait.starts_with("a process"));
+    let (first, rest) = report.waiting_for.split_at(usize::from(needs_process));
+    let waits = first.iter().chain(rest.iter().skip(report.gates.len()));
+    lines.extend(waits.take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
+    if needs_process || (report.status == Status::Waiting && report.gates.is_empty()) {
+        lines.push(format!("To go on: {}", project.command(&format!("resume {id}"))));
+    }
+    lines
+}
+
+fn output_text(output: &Value, for_terminal: bool) -> String {
+    match output {
+        Value::String(text) if for_terminal => clean(text),
+        Value::String(text) => text.clone(),
+        other if for_terminal => clean(&format!("{other:#}")),
+        other => other.to_string(),
+    }
+}
+
+fn failure(report: &Report) -> String {
+    let error = report.error.as_ref().unwrap_or(&Value::Null);
+    let step = error["step"].as_str().map(|step| format!(" at `{step}`")).unwrap_or_default();
+    format!("{step}: {}", error["message"].as_str().unwrap_or_default())
+}
+
+fn doubts(report: &Report) -> impl Iterator<Item = String> {
+    report
+        .in_doubt
+        .iter()
+        .map(|call| format!("`{}` in `{}` may or may not have run, with {}", call.tool, call.step, call.arguments))
+}
+
+fn totals(report: &Report) -> String {
+    let usage = &report.usage;
+    let mut parts = vec![format_duration(report.updated_at.since(report.created_at))];
+    if usage.model_calls > 0 {
+        parts.push(counted(usage.model_calls, "model call"));
+        parts.push(format!("{} tokens in and {} out", usage.input_tokens, usage.output_tokens));
+    }
+    parts.extend(usage.cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!("${cost:.4}")));
+    parts.extend((usage.tool_calls > 0).then(|| counted(usage.tool_calls, "tool call")));
+    parts.join(", ")
+}
