@@ -13,7 +13,7 @@ pub use agent::Agent;
 pub use host::Host;
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
-pub use tool::{Action, Caller, Tool};
+pub use tool::{Action, Caller, Function, Tool};
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
 pub fn governed(engine: Engine) -> Engine {

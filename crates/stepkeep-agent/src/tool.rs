@@ -1,8 +1,10 @@
 //! A tool as its author declared it, and one call of it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, json};
@@ -36,6 +38,9 @@ pub struct Tool {
     pub max_output: Option<usize>,
 }
 
+/// One try at a tool that the host program implements.
+pub type Function = dyn Fn(Try) -> BoxFuture<'static, Result<Value, TryError>> + Send + Sync;
+
 #[derive(Clone)]
 pub enum Action {
     Http {
@@ -57,6 +62,7 @@ pub enum Action {
         root: PathBuf,
         tool: FileTool,
     },
+    Function(Arc<Function>),
     /// It has no implementation, and whoever runs the flow gives its result.
     Unbound,
 }
@@ -197,6 +203,12 @@ impl Tool {
                 Files { root: root.clone(), store: host.store.clone() }
                     .call(*tool, Value::clone(&request), bounds)
                     .await
+            }
+            Action::Function(function) => {
+                let value = bounds.in_time(function(Try { request: request.clone(), idempotency_key: key.clone() })).await?;
+                let mut output = Output::default();
+                output.push(value.to_string().as_bytes(), bounds.max_output);
+                Ok(output)
             }
             Action::Unbound => {
                 Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into())

@@ -206,7 +206,9 @@ impl Graph {
                     order.push(step);
                 } else if !std::mem::replace(&mut seen[step], true) {
                     stack.push((step, true));
-                    stack.extend(self.successors(step).map(|(next, _)| (next, false)));
+                    // Where a loop can be entered at several steps, the one declared first leads.
+let next: BTreeSet<_> = self.successors(step).map(|(next, _)| next).collect();
+stack.extend(next.into_iter().rev().map(|next| (next, false)));
                 }
             }
         }

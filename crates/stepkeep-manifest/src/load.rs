@@ -76,7 +76,7 @@ impl Manifest {
             definition,
             diagnostics: Diagnostics::default(),
             needs: Needs::default(),
-            bindings: HashMap::new(),
+            bindings: host.functions.iter().map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true })).collect(),
             including: Vec::new(),
             loaded: HashMap::new(),
         };
@@ -127,7 +127,7 @@ impl Unit {
     }
 }
 
-/// A tool of the `--tools` file.
+/// An implementation from the host program or the `--tools` file.
 pub(crate) struct Binding {
     pub(crate) tool: Tool,
     pub(crate) is_used: bool,
@@ -177,11 +177,8 @@ impl Loader {
         reader.report_unknown_fields(&document, TOOLS_FILE);
         let declared = reader.required(&document, "tools");
         let declared = reader.list(declared);
-        self.bindings = reader
-            .tools(declared, None)
-            .into_iter()
-            .map(|tool| (tool.name.clone(), Binding { tool, is_used: false }))
-            .collect();
+        let tools = reader.tools(declared, None);
+        self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
         Some(shown(path))
     }
 

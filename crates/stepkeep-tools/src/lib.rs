@@ -22,7 +22,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    async fn in_time<T>(&self, work: impl Future<Output = Result<T, TryError>>) -> Result<T, TryError> {
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, TryError>>) -> Result<T, TryError> {
         tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
             let message = format!("it timed out after {}", format_duration(self.timeout));
             Err(TryError::Unanswered(Failure::new(FailureKind::Timeout, message)))

@@ -9,7 +9,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub(crate) fn push(&mut self, bytes: &[u8], limit: usize) {
+    pub fn push(&mut self, bytes: &[u8], limit: usize) {
         let room = limit.saturating_sub(self.bytes.len());
         self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
         self.cut |= bytes.len() > room;

@@ -81,11 +81,11 @@ impl Context {
     }
 
     /// Makes visits end in the order in which they ended in the past run.
-    pub(crate) async fn await_end_turn(&self) {
+    pub(crate) async fn await_end_turn(&self, is_stopped: bool) {
         let Some(past) = &self.run().past else { return };
         let recorded = self.look(|run| run.recorded_visit(self.visit.id).map(|visit| visit.ended));
         let runaway = self.visit.id.0 > past.recording.visits.len() as u64 + Limits::DEFAULT_VISITS;
-        if self.shared.replay && (recorded == Some(None) || runaway) {
+        if self.shared.replay && !is_stopped && (recorded == Some(None) || runaway) {
             self.park(pending::<()>()).await;
         }
         self.await_turn(recorded.flatten()).await;

@@ -150,13 +150,8 @@ impl Driver {
         if live.is_leaving() {
             return;
         }
-        for scope in std::mem::take(&mut live.newly_set) {
-            let open: Vec<_> = live.run.scope(scope).into_iter().flat_map(|scope| scope.visits()).collect();
-            open.into_iter().for_each(|visit| self.spawn(live, visit));
-        }
-        while let Some((scope, step)) = next_step(live) {
-            let visit = live.run.next_visit();
-            live.record(Entry::VisitStarted { visit, scope, step });
+        live.open_due();
+        for visit in std::mem::take(&mut live.unspawned) {
             self.spawn(live, visit);
         }
     }
@@ -269,10 +264,7 @@ impl Driver {
     }
 }
 
-fn next_step(live: &Live) -> Option<(ScopeId, String)> {
-    let mut ready = live.run.ready().filter(|(scope, _)| live.fault.is_none() && live.settings.contains_key(scope));
-    ready.next().map(|(scope, step)| (scope, step.into()))
-}
+
 
 fn open_gates(run: &Run) -> BTreeSet<GateId> {
     run.gates().map(|gate| gate.id).collect()

@@ -40,7 +40,8 @@ pub(crate) struct Live {
     pub(crate) fault: Option<EngineError>,
     /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
     pub(crate) settings: HashMap<ScopeId, Arc<Setting>>,
-    pub(crate) newly_set: Vec<ScopeId>,
+    /// Open visits that the driver has yet to give a task.
+pub(crate) unspawned: Vec<VisitId>,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) turns: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     pub(crate) tickets: u64,
@@ -95,7 +96,7 @@ impl Shared {
             changed: false,
             fault: None,
             settings: HashMap::new(),
-            newly_set: Vec::new(),
+            unspawned: Vec::new(),
             turns: BTreeMap::new(),
             tickets: 0,
             activities: BTreeMap::new(),
@@ -172,8 +173,23 @@ impl Live {
 
     pub(crate) fn set(&mut self, scope: ScopeId, setting: Setting) {
         self.settings.insert(scope, Arc::new(setting));
-        self.newly_set.push(scope);
+        self.unspawned.extend(self.run.scope(scope).into_iter().flat_map(|scope| scope.visits()));
         self.changed = true;
+    }
+
+    /// Opens the visits that are due. This follows each visit's end at once, so what a visit sees
+    /// depends only on the order of those ends, which a replay keeps.
+    pub(crate) fn open_due(&mut self) {
+        while let Some((scope, step)) = self.next_due() {
+            let visit = self.run.next_visit();
+            self.record(Entry::VisitStarted { visit, scope, step });
+            self.unspawned.push(visit);
+        }
+    }
+
+    fn next_due(&self) -> Option<(ScopeId, String)> {
+        let mut ready = self.run.ready().filter(|(scope, _)| self.fault.is_none() && self.settings.contains_key(scope));
+        ready.next().map(|(scope, step)| (scope, step.into()))
     }
 
     /// Whether this process is on its way to leaving the run.

@@ -10,10 +10,18 @@ use super::live::{Live, Shared};
 use crate::{Context, GateReport};
 
 pub(super) async fn visit(cx: Context) {
-    let shared = cx.shared().clone();
-    shared.durable().await;
+    cx.shared().durable().await;
     let result = cx.until_stopped(act(&cx)).await;
+    if result.is_none() {
+        cx.await_end_turn(true).await;
+    }
+    end(&cx, result);
+    cx.shared().lock().open_due();
+}
 
+/// `result` is `None` if the visit was stopped first.
+fn end(cx: &Context, result: Option<Result<Data, Failure>>) {
+    let shared = cx.shared();
     let (visit, live) = (cx.visit_id(), shared.lock());
     let Some(open) = live.run.visit(visit) else { return };
     let (withdrawn, failing, stopped) = (open.withdrawn, open.failure.clone(), live.run.scope_is_stopped(open.scope));
@@ -23,7 +31,7 @@ pub(super) async fn visit(cx: Context) {
         _ if withdrawn => return shared.record(Entry::VisitWithdrawn { visit }),
         (_, Some(failure)) => Err(failure),
         (Some(Err(failure)), _) => Err(failure),
-        (Some(Ok(output)), _) if !stopped => cx.flow().follow(&cx, &now, output),
+        (Some(Ok(output)), _) if !stopped => cx.flow().follow(cx, &now, output),
         // It stays open, and goes on if the run is revived.
         _ => return,
     };
@@ -43,7 +51,7 @@ async fn act(cx: &Context) -> Result<Data, Failure> {
         let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
         Err(Failure::new(FailureKind::Crash, format!("the step panicked: {}", text.unwrap_or("no message"))))
     });
-    cx.await_end_turn().await;
+    cx.await_end_turn(false).await;
     result
 }
 

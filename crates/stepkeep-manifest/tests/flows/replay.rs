@@ -1,0 +1,62 @@
+//! Replay and fork.
+
+use serde_json::json;
+use stepkeep_core::{GateKind, Secrets};
+use stepkeep_engine::{Difference, Engine, Report, fork_of};
+
+use crate::world::{APPROVE, World};
+
+const FLOW: &str = "steps:
+  draft: {start: true, agent: a, prompt: 'one {{ now }}'}
+  pay: {listen: draft, for_each: [1, 2], tool: pay, args: {n: '{{ item }}'}}
+  nap: {listen: pay, wait: {for: 2d}}
+  last: {listen: nap, agent: a, prompt: two}";
+
+async fn replay(world: &World, spec: &str) -> Option<Difference> {
+    Engine::replay(&world.records("r").await, world.load(spec).flow(), Secrets::default()).await.unwrap()
+}
+
+async fn fork(world: &World, spec: &str, from: Option<&str>) -> Report {
+    let manifest = world.load(spec);
+    world.start("f", &manifest, Some(fork_of(world.records("r").await, &*manifest.flow(), from.map(String::from)).unwrap())).await;
+    world.drive("f", &manifest).await
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_names_the_step_of_a_changed_an_added_or_a_dropped_request() {
+    let world = World::new(0);
+    world.run(&world.load(FLOW)).await;
+    assert!(replay(&world, FLOW).await.is_none());
+    for (from, to, step) in [("two", "three", "last"), ("[1, 2]", "[1, 2, 3]", "pay"), ("[1, 2]", "[1]", "pay"), ("2d", "3d", "nap")] {
+        assert_eq!(replay(&world, &FLOW.replace(from, to)).await.unwrap().place.unwrap().step, step, "{to}");
+    }
+    assert_eq!(replay(&world, &format!("{FLOW}\noutput: other")).await.unwrap().replayed, Some(json!({"output": "other"})));
+    assert_eq!((world.model_calls(), world.sent("pay")), (2, json!([1, 2])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_write_needs_approval_unless_the_fork_is_from_there() {
+    let changed = FLOW.replace("[1, 2]", "[1, 5]");
+    let world = World::new(0);
+    world.run(&world.load(FLOW)).await;
+    let gates = fork(&world, &changed, None).await.gates;
+    assert_eq!((gates.len(), gates[0].kind, world.sent("pay")), (1, GateKind::Approval, json!([1, 2])));
+    world.decide("f", gates[0].id, APPROVE).await;
+    world.drive("f", &world.load(&changed)).await;
+    assert_eq!(world.sent("pay"), json!([1, 2, 5]));
+
+    let world = World::new(0);
+    world.run(&world.load(FLOW)).await;
+    assert!(fork(&world, &changed, Some("pay")).await.gates.is_empty());
+    assert_eq!(world.sent("pay"), json!([1, 2, 1, 5]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_of_a_failed_run_makes_the_failed_call_again() {
+    let (world, flow) = (World::new(0), "steps: {a: {start: true, tool: pay, args: {n: 1}}, b: {listen: a, tool: look, args: {n: 2}}}");
+    world.service(|name, _| if name == "look" { Err("down".into()) } else { Ok(0.into()) });
+    world.run(&world.load(flow)).await;
+    assert!(replay(&world, flow).await.is_none());
+    world.service(|_, _| Ok("up".into()));
+    assert_eq!((&*fork(&world, flow, None).await.output, world.sent("pay")), (&json!("up"), json!([1])));
+}

@@ -1,0 +1,289 @@
+//! What outlives a process: the store, the clock, and the outside that tools and models stand for.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use stepkeep_agent::{Action, Host, Tool, governed};
+use stepkeep_core::{Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage};
+use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
+use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
+use stepkeep_manifest::{Definition, Diagnostics, Manifest};
+use stepkeep_store::{Appended, Batch, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+type Script = dyn Fn(&Request) -> Result<Turn, ModelError> + Send + Sync;
+type Service = dyn Fn(&str, &Value) -> Result<Value, String> + Send + Sync;
+
+/// A call that reached the outside.
+#[derive(Clone, Debug)]
+pub(crate) struct Sent {
+    pub(crate) name: &'static str,
+    pub(crate) args: Value,
+    pub(crate) key: String,
+}
+
+pub(crate) struct Outside {
+    pub(crate) sent: Vec<Sent>,
+    pub(crate) requests: Vec<Request>,
+    /// By default a model repeats the last that it was told.
+    pub(crate) script: Arc<Script>,
+    /// By default a tool returns its argument `n`, or fails if it has `fail`.
+    pub(crate) service: Arc<Service>,
+    /// Draws how long each call takes, unless its argument `millis` says.
+    pub(crate) chance: fastrand::Rng,
+}
+
+pub(crate) struct World {
+    pub(crate) outside: Arc<Mutex<Outside>>,
+    pub(crate) mode: Mode,
+    store: MemoryStore,
+    clock: Arc<TestClock>,
+    host: Arc<Host>,
+    folder: tempfile::TempDir,
+}
+
+/// What happens at one commit of a process.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Fault {
+    DiesBefore,
+    DiesAfter,
+    /// It commits, and the store cannot say so.
+    Unclear,
+}
+
+pub(crate) fn says(text: &str) -> Turn {
+    Turn { text: text.into(), ..Turn::default() }
+}
+
+pub(crate) fn calls(calls: &[(&str, Value)]) -> Turn {
+    let call = |(name, args): &(&str, Value)| ToolCall { id: String::new(), name: (*name).into(), arguments: args.to_string() };
+    Turn { calls: calls.iter().map(call).collect(), ..Turn::default() }
+}
+
+pub(crate) fn last_told(request: &Request) -> String {
+    match &**request.messages.last().unwrap() {
+        Message::User { text } => text.clone(),
+        Message::Tool { results } => results.iter().map(|result| result.text.as_str()).collect::<Vec<_>>().join("|"),
+        Message::Assistant(_) => panic!("the model is asked to answer itself"),
+    }
+}
+
+impl World {
+    /// `look` is a read and `pay` a write.
+    pub(crate) fn new(seed: u64) -> Self {
+        let outside = Arc::new(Mutex::new(Outside {
+            sent: Vec::new(),
+            requests: Vec::new(),
+            script: Arc::new(|request| Ok(says(&last_told(request)))),
+            service: Arc::new(|_, args| if args["fail"] == true { Err("declined".into()) } else { Ok(args["n"].clone()) }),
+            chance: fastrand::Rng::with_seed(seed),
+        }));
+        let mut host = Host::new(Env::default());
+        host.functions = vec![function("look", Effect::Read, &outside), function("pay", Effect::Destructive, &outside)];
+        host.models.providers.insert("local".into(), Arc::new(Scripted(outside.clone())));
+        // A dollar a token.
+        host.models.prices.insert("local".parse().unwrap(), serde_json::from_value(json!({"input": 1e6, "output": 1e6})).unwrap());
+        let (store, clock) = (MemoryStore::default(), Arc::new(TestClock(Instant::now())));
+        Self { outside, mode: Mode::Ask, store, clock, host: Arc::new(host), folder: tempfile::tempdir().unwrap() }
+    }
+
+    pub(crate) fn script(&self, script: impl Fn(&Request) -> Result<Turn, ModelError> + Send + Sync + 'static) {
+        self.outside.lock().script = Arc::new(script);
+    }
+
+    pub(crate) fn service(&self, service: impl Fn(&str, &Value) -> Result<Value, String> + Send + Sync + 'static) {
+        self.outside.lock().service = Arc::new(service);
+    }
+
+    /// The argument `n` of each call of a tool.
+    pub(crate) fn sent(&self, name: &str) -> Value {
+        self.outside.lock().sent.iter().filter(|sent| sent.name == name).map(|sent| sent.args["n"].clone()).collect()
+    }
+
+    pub(crate) fn model_calls(&self) -> usize {
+        self.outside.lock().requests.len()
+    }
+
+    /// Writes a flow that has both tools, an agent `a` that has them too, and an agent `b`.
+    pub(crate) fn write(&self, name: &str, spec: &str) -> Definition {
+        let given = "tools: &t [{name: look}, {name: pay}]\n  agents: {a: {role: a, tools: *t}, b: {role: b, tools: *t}}";
+        self.write_text(name, &format!("apiVersion: stepkeep/v1\nkind: Flow\nspec:\n  {given}\n{}\n", indented(spec)))
+    }
+
+    pub(crate) fn write_text(&self, name: &str, text: &str) -> Definition {
+        std::fs::write(self.folder.path().join(name), text).unwrap();
+        Definition::of_file(&self.folder.path().join(name))
+    }
+
+    pub(crate) fn try_load(&self, definition: Definition) -> Result<Manifest, Diagnostics> {
+        Manifest::load(definition, &self.host)
+    }
+
+    pub(crate) fn load(&self, spec: &str) -> Manifest {
+        self.try_load(self.write("flow.yaml", spec)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))
+    }
+
+    pub(crate) fn engine(&self) -> Engine {
+        governed(Engine::new(Arc::new(self.store.connect()))).with_clock(self.clock.clone())
+    }
+
+    pub(crate) async fn start(&self, id: &str, manifest: &Manifest, past: Option<Past>) {
+        let mut new = NewRun { past, ..NewRun::new(Some(id.into()), Arc::new(json!({}))).unwrap() };
+        (new.settings.mode, new.nonce) = (self.mode, id.into());
+        self.engine().start(&*manifest.flow(), new, &Secrets::default()).await.unwrap();
+    }
+
+    /// Starts the run `r`, and drives it.
+    pub(crate) async fn run(&self, manifest: &Manifest) -> Report {
+        self.start("r", manifest, None).await;
+        self.drive("r", manifest).await
+    }
+
+    pub(crate) async fn drive(&self, id: &str, manifest: &Manifest) -> Report {
+        let driven = Drive { resume: true, sleep: true, ..Drive::default() };
+        within_a_year(self.engine().drive(id, manifest.flow(), driven)).await.unwrap();
+        self.engine().report(id).await.unwrap()
+    }
+
+    /// Drives `r` in a process that meets a fault at one commit. Returns how many commits it tried.
+    pub(crate) async fn drive_into(&self, manifest: &Manifest, commit: usize, fault: Fault) -> usize {
+        let store = Arc::new(Faulty { inner: self.store.connect(), commits: AtomicUsize::new(0), at: commit, fault, died: Notify::new() });
+        let engine = governed(Engine::new(store.clone())).with_clock(self.clock.clone());
+        let is_new = !engine.report("r").await.unwrap().status.has_ended();
+        tokio::select! {
+            biased;
+            () = store.died.notified() => {}
+            driven = within_a_year(engine.drive("r", manifest.flow(), Drive { resume: is_new, sleep: true, ..Drive::default() })) => drop(driven.unwrap()),
+        }
+        store.commits.load(Ordering::SeqCst)
+    }
+
+    pub(crate) async fn decide(&self, id: &str, gate: stepkeep_core::GateId, decision: Decision) {
+        self.engine().decide(id, Some(gate), decision, "test").await.unwrap();
+    }
+
+    pub(crate) async fn records(&self, id: &str) -> Vec<Record> {
+        self.engine().records(id).await.unwrap()
+    }
+}
+
+pub(crate) const APPROVE: Decision = Decision::Approve { args: None };
+
+/// The clock jumps to the next timer when nothing can move, so a run that hangs ends up here at once.
+async fn within_a_year<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(365 * 86_400), work).await.expect("the run hangs")
+}
+
+fn indented(spec: &str) -> String {
+    let lines = || spec.lines().filter(|line| !line.trim().is_empty());
+    let margin = lines().map(|line| line.len() - line.trim_start().len()).min().unwrap_or(0);
+    lines().map(|line| format!("  {}", &line[margin..])).collect::<Vec<_>>().join("\n")
+}
+
+fn function(name: &'static str, effect: Effect, outside: &Arc<Mutex<Outside>>) -> Tool {
+    let outside = outside.clone();
+    let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
+        let mut outside = outside.lock();
+        outside.sent.push(Sent { name, args: Value::clone(&request), key: idempotency_key });
+        let (result, millis) = ((outside.service)(name, &request), request["millis"].as_u64().unwrap_or(outside.chance.u64(..50)));
+        Box::pin(async move {
+            sleep(Duration::from_millis(millis)).await;
+            result.map_err(|message| TryError::Final(Failure::new(FailureKind::Tool, message)))
+        })
+    }));
+    Tool::new(name, action).with_effect(effect, None)
+}
+
+struct Scripted(Arc<Mutex<Outside>>);
+
+impl Provider for Scripted {
+    fn model(&self, _: &str) -> Result<Arc<dyn Model>, ModelError> {
+        Ok(Arc::new(Self(self.0.clone())))
+    }
+}
+
+#[async_trait]
+impl Model for Scripted {
+    async fn complete(&self, request: &Request, _: OnText<'_>) -> Result<Completion, ModelError> {
+        self.0.lock().requests.push(request.clone());
+        let millis = self.0.lock().chance.u64(..50);
+        sleep(Duration::from_millis(millis)).await;
+        let script = self.0.lock().script.clone();
+        Ok(Completion { turn: script(request)?, usage: Some(Usage { input_tokens: 50, output_tokens: 50, ..Usage::default() }) })
+    }
+}
+
+struct TestClock(Instant);
+
+impl Clock for TestClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::default().plus(self.0.elapsed())
+    }
+}
+
+struct Faulty {
+    inner: MemoryStore,
+    commits: AtomicUsize,
+    at: usize,
+    fault: Fault,
+    died: Notify,
+}
+
+#[async_trait]
+impl Store for Faulty {
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
+        // A commit takes time, in which calls can answer.
+        sleep(Duration::from_millis(2)).await;
+        let fault = Some(self.fault).filter(|_| self.commits.fetch_add(1, Ordering::SeqCst) == self.at);
+        let appended = if fault == Some(Fault::DiesBefore) { Ok(Appended::Kept) } else { self.inner.append(lease, batch).await };
+        match fault {
+            None => appended,
+            Some(Fault::Unclear) => Err(StoreError::Unclear("the connection broke".into())),
+            Some(_) => {
+                self.died.notify_one();
+                std::future::pending().await
+            }
+        }
+    }
+    async fn create(&self, id: &str, flow: &str, first: Record) -> Result<bool> {
+        self.inner.create(id, flow, first).await
+    }
+    async fn claim(&self, id: &str) -> Result<Claim> {
+        self.inner.claim(id).await
+    }
+    async fn abandon(&self, lease: &Lease) -> Result<()> {
+        self.inner.abandon(lease).await
+    }
+    async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
+        self.inner.post(id, mail).await
+    }
+    async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
+        self.inner.inbox(id).await
+    }
+    async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
+        self.inner.await_mail(lease, after).await
+    }
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
+        self.inner.read(id, after, limit).await
+    }
+    async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
+        self.inner.checkpoint(id).await
+    }
+    async fn summary(&self, id: &str) -> Result<Summary> {
+        self.inner.summary(id).await
+    }
+    async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
+        self.inner.list(filter).await
+    }
+    async fn remove(&self, id: &str) -> Result<bool> {
+        self.inner.remove(id).await
+    }
+    async fn compact(&self) -> Result<()> {
+        self.inner.compact().await
+    }
+}
