@@ -205,7 +205,8 @@ impl Tool {
                     .await
             }
             Action::Function(function) => {
-                let value = bounds.in_time(function(Try { request: request.clone(), idempotency_key: key.clone() })).await?;
+                let value =
+                    bounds.in_time(function(Try { request: request.clone(), idempotency_key: key.clone() })).await?;
                 let mut output = Output::default();
                 output.push(value.to_string().as_bytes(), bounds.max_output);
                 Ok(output)

@@ -207,8 +207,8 @@ impl Graph {
                 } else if !std::mem::replace(&mut seen[step], true) {
                     stack.push((step, true));
                     // Where a loop can be entered at several steps, the one declared first leads.
-let next: BTreeSet<_> = self.successors(step).map(|(next, _)| next).collect();
-stack.extend(next.into_iter().rev().map(|next| (next, false)));
+                    let next: BTreeSet<_> = self.successors(step).map(|(next, _)| next).collect();
+                    stack.extend(next.into_iter().rev().map(|next| (next, false)));
                 }
             }
         }

@@ -79,7 +79,9 @@ impl Recording {
                     let (place, began) = (run.place(*visit), record.time);
                     visits.insert(*visit, RecordedVisit { place, began, ended: None, outcome: None });
                 }
-                Entry::VisitFinished { visit, .. } | Entry::VisitFailed { visit, .. } | Entry::VisitWithdrawn { visit } => {
+                Entry::VisitFinished { visit, .. }
+                | Entry::VisitFailed { visit, .. }
+                | Entry::VisitWithdrawn { visit } => {
                     let Some(visit) = visits.get_mut(visit) else { continue };
                     visit.ended = Some(record.seq);
                     if let Entry::VisitFinished { outcome, .. } = &record.entry {

@@ -76,7 +76,11 @@ impl Manifest {
             definition,
             diagnostics: Diagnostics::default(),
             needs: Needs::default(),
-            bindings: host.functions.iter().map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true })).collect(),
+            bindings: host
+                .functions
+                .iter()
+                .map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true }))
+                .collect(),
             including: Vec::new(),
             loaded: HashMap::new(),
         };

@@ -264,8 +264,6 @@ impl Driver {
     }
 }
 
-
-
 fn open_gates(run: &Run) -> BTreeSet<GateId> {
     run.gates().map(|gate| gate.id).collect()
 }

@@ -41,7 +41,7 @@ pub(crate) struct Live {
     /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
     pub(crate) settings: HashMap<ScopeId, Arc<Setting>>,
     /// Open visits that the driver has yet to give a task.
-pub(crate) unspawned: Vec<VisitId>,
+    pub(crate) unspawned: Vec<VisitId>,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) turns: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     pub(crate) tickets: u64,

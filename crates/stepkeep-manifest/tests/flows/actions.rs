@@ -17,10 +17,13 @@ fn kinds(report: &Report) -> Vec<GateKind> {
 #[tokio::test(start_paused = true)]
 async fn a_deadline_takes_effect_at_the_next_drive_and_refuses_a_late_decision() {
     let world = World::new(0);
-    let manifest = world.load("steps: {ask: {start: true, ask: Go?, timeout: 3d, on_error: late}, late: {value: '{{ last.kind }}'}}");
+    let manifest = world
+        .load("steps: {ask: {start: true, ask: Go?, timeout: 3d, on_error: late}, late: {value: '{{ last.kind }}'}}");
     let gate = world.run(&manifest).await.gates[0].id;
     tokio::time::advance(Duration::from_secs(4 * 86_400)).await;
-    assert!(world.engine().decide("r", Some(gate), APPROVE, "test").await.unwrap_err().to_string().contains("deadline"));
+    assert!(
+        world.engine().decide("r", Some(gate), APPROVE, "test").await.unwrap_err().to_string().contains("deadline")
+    );
     assert_eq!(*world.drive("r", &manifest).await.output, "timeout");
 }
 
@@ -88,7 +91,8 @@ async fn escalation_hands_over_the_transcript_only_after_a_write() {
             ("a", _) => Err(ModelError::new(Class::Invalid, "broken")),
             (_, messages) => Ok(says(&messages.to_string())),
         });
-        let report = world.run(&world.load("steps: {work: {start: true, agent: a, prompt: go, escalate: {to: b}}}")).await;
+        let report =
+            world.run(&world.load("steps: {work: {start: true, agent: a, prompt: go, escalate: {to: b}}}")).await;
         assert_eq!((&*report.output, world.sent(tool)), (&json!(messages.to_string()), json!([1])));
     }
 }
@@ -98,7 +102,9 @@ async fn tokens_and_cost_hold_across_children_parallel_calls_and_restarts() {
     for limit in ["tokens: 1500", "cost_usd: 1500"] {
         let world = World::new(0);
         world.write("child.yaml", "steps: {ask: {start: true, agent: a, prompt: go}}");
-        let manifest = world.load(&format!("limits: {{{limit}}}\nsteps: {{all: {{start: true, for_each: '{{{{ range(20) }}}}', flow: child.yaml}}}}"));
+        let manifest = world.load(&format!(
+            "limits: {{{limit}}}\nsteps: {{all: {{start: true, for_each: '{{{{ range(20) }}}}', flow: child.yaml}}}}"
+        ));
         for report in [world.run(&manifest).await, world.drive("r", &manifest).await] {
             // Each call uses 100, and holds about 550 until it has answered.
             assert_eq!((kinds(&report), world.model_calls()), (vec![GateKind::Budget], 10), "{limit}");
@@ -111,7 +117,12 @@ async fn tokens_and_cost_hold_across_children_parallel_calls_and_restarts() {
 #[tokio::test(start_paused = true)]
 async fn an_endless_loop_stops_at_its_visits() {
     let world = World::new(0);
-    let report = world.run(&world.load("limits: {visits: 5, on_exceed: fail}\nsteps: {a: {start: true, add: {n: 1}, route: {goto: a}}}")).await;
+    let report = world
+        .run(
+            &world
+                .load("limits: {visits: 5, on_exceed: fail}\nsteps: {a: {start: true, add: {n: 1}, route: {goto: a}}}"),
+        )
+        .await;
     assert_eq!((&report.error.unwrap()["kind"], report.state), (&json!("limit"), json!({"n": 5})));
 }
 
@@ -159,7 +170,10 @@ steps:
     let gate = world.run(&manifest).await.gates.remove(0);
     assert!(world.engine().store().checkpoint("r").await.unwrap().is_some());
     world.decide("r", gate.id, APPROVE).await;
-    assert_eq!((gate.prompt.as_str(), world.drive("r", &manifest).await.state), ("n is 0", json!({"n": 200, "seen": 200})));
+    assert_eq!(
+        (gate.prompt.as_str(), world.drive("r", &manifest).await.state),
+        ("n is 0", json!({"n": 200, "seen": 200}))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -167,7 +181,13 @@ async fn a_long_conversation_is_stored_in_linear_space() {
     let mut sizes = Vec::new();
     for turns in [15, 150] {
         let world = World::new(0);
-        world.script(move |request| Ok(if request.messages.len() > 2 * turns { says("done") } else { calls(&[("look", json!({"n": "x".repeat(200)}))]) }));
+        world.script(move |request| {
+            Ok(if request.messages.len() > 2 * turns {
+                says("done")
+            } else {
+                calls(&[("look", json!({"n": "x".repeat(200)}))])
+            })
+        });
         assert_eq!(*world.run(&world.load("steps: {work: {start: true, agent: a, prompt: go}}")).await.output, "done");
         sizes.push(json!(world.records("r").await).to_string().len());
     }

@@ -7,11 +7,20 @@ use crate::world::World;
 /// Each fault as `LINE:COLUMN level: message`, with lines counted from the start of `spec`.
 fn faults(spec: &str) -> Vec<String> {
     let world = World::new(0);
-    let diagnostics = world.try_load(world.write("flow.yaml", spec)).map_or_else(|all| all, |manifest| manifest.warnings);
+    let diagnostics =
+        world.try_load(world.write("flow.yaml", spec)).map_or_else(|all| all, |manifest| manifest.warnings);
     let lines = diagnostics.iter().map(|fault| {
         let (_, line, column) = fault.position().unwrap();
         let help = fault.help.as_deref().filter(|help| help.starts_with("did you mean")).unwrap_or_default();
-        format!("{}:{} {}: {} {help}", line - 5, column - 2, if fault.is_error { "error" } else { "warning" }, fault.message).trim().to_owned()
+        format!(
+            "{}:{} {}: {} {help}",
+            line - 5,
+            column - 2,
+            if fault.is_error { "error" } else { "warning" },
+            fault.message
+        )
+        .trim()
+        .to_owned()
     });
     lines.collect()
 }
@@ -63,7 +72,11 @@ fn what_can_never_happen_is_a_warning() {
 
 #[test]
 fn what_is_ambiguous_in_yaml_is_refused_with_its_cause() {
-    for (spec, cause) in [("steps: {a: {start: true}, a: {}}", "given twice"), ("steps: {a: {value: {{ x }}}}", "put it in quotes"), ("steps: !env X", "YAML tag")] {
+    for (spec, cause) in [
+        ("steps: {a: {start: true}, a: {}}", "given twice"),
+        ("steps: {a: {value: {{ x }}}}", "put it in quotes"),
+        ("steps: !env X", "YAML tag"),
+    ] {
         assert!(faults(spec)[0].contains(cause), "{:?}", faults(spec));
     }
 }
@@ -71,8 +84,14 @@ fn what_is_ambiguous_in_yaml_is_refused_with_its_cause() {
 #[test]
 fn no_damage_to_a_file_panics_the_reader() {
     let (world, chance) = (World::new(0), &mut fastrand::Rng::with_seed(1));
-    let examples = [include_str!("../../../../examples/analysis/flow.yaml"), include_str!("../../../../examples/refund/agent.yaml")];
-    let bits = ["", ": ", "- ", "{", "]", "\"", "\n", "\t", "é", "*finding", "{{", "${", "{% ", "~", "-1", "1e999", "<<: ", "\0", "|"];
+    let examples = [
+        include_str!("../../../../examples/analysis/flow.yaml"),
+        include_str!("../../../../examples/refund/agent.yaml"),
+    ];
+    let bits = [
+        "", ": ", "- ", "{", "]", "\"", "\n", "\t", "é", "*finding", "{{", "${", "{% ", "~", "-1", "1e999", "<<: ",
+        "\0", "|",
+    ];
     let mut refused = 0;
     for _ in 0..1500 {
         let mut letters: Vec<_> = examples[chance.usize(..2)].chars().collect();

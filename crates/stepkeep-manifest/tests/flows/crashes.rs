@@ -38,7 +38,9 @@ async fn finished(world: &World) -> Vec<Value> {
     let (mut requests, mut finished) = (HashMap::new(), Vec::new());
     for record in world.records("r").await {
         match record.entry {
-            Entry::EffectRequested { id, purpose, request } if purpose.kind == EffectKind::Tool => drop(requests.insert(id, request)),
+            Entry::EffectRequested { id, purpose, request } if purpose.kind == EffectKind::Tool => {
+                drop(requests.insert(id, request))
+            }
             Entry::EffectFinished { id, .. } => finished.extend(requests.get(&id).map(|request| Value::clone(request))),
             _ => {}
         }
@@ -50,7 +52,9 @@ async fn finished(world: &World) -> Vec<Value> {
 async fn run_with_fault(seed: u64, commit: usize, fault: Fault) -> bool {
     let world = World::new(seed);
     world.script(|request| match &**request.messages.last().unwrap() {
-        Message::User { .. } => Ok(calls(&[("pay", json!({"n": 1})), ("look", json!({"n": 2})), ("pay", json!({"n": 3}))])),
+        Message::User { .. } => {
+            Ok(calls(&[("pay", json!({"n": 1})), ("look", json!({"n": 2})), ("pay", json!({"n": 3}))]))
+        }
         _ => Ok(says(&last_told(request))),
     });
     world.write("child.yaml", r#"steps: {pay: {start: true, tool: pay, args: {n: "{{ input.n }}"}}}"#);
@@ -68,19 +72,31 @@ async fn run_with_fault(seed: u64, commit: usize, fault: Fault) -> bool {
         attend(&world, &report).await;
     };
     assert_eq!(report.status, Status::Completed, "{case}: {:?}", report.error);
-    assert_eq!((&*report.output, &report.state), (&json!(["1|2|3", [10, 11, 12], "declined", 20]), &json!({"paid": 4})), "{case}");
+    assert_eq!(
+        (&*report.output, &report.state),
+        (&json!(["1|2|3", [10, 11, 12], "declined", 20]), &json!({"paid": 4})),
+        "{case}"
+    );
     let mut paid: Vec<u64> = serde_json::from_value(world.sent("pay")).unwrap();
     paid.sort_unstable();
     assert_eq!(paid, [1, 3, 10, 11, 12, 20], "{case}");
     assert!(world.model_calls() <= if fault == Fault::Unclear { 2 } else { 3 }, "{case}");
     let outside = world.outside.lock();
-    assert!(outside.sent.iter().all(|one| outside.sent.iter().all(|other| (one.key == other.key) == (one.args == other.args))), "{case}");
+    assert!(
+        outside
+            .sent
+            .iter()
+            .all(|one| outside.sent.iter().all(|other| (one.key == other.key) == (one.args == other.args))),
+        "{case}"
+    );
     commits > commit
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_at_any_commit_loses_nothing_and_repeats_nothing_finished() {
-    for (seed, fault) in (0..2).flat_map(|seed| [Fault::DiesBefore, Fault::DiesAfter, Fault::Unclear].map(|fault| (seed, fault))) {
+    for (seed, fault) in
+        (0..2).flat_map(|seed| [Fault::DiesBefore, Fault::DiesAfter, Fault::Unclear].map(|fault| (seed, fault)))
+    {
         let mut commit = 0;
         while run_with_fault(seed, commit, fault).await {
             commit += 1;
@@ -96,7 +112,8 @@ async fn nothing_is_sent_before_its_intent_is_durable() {
     world.start("r", &manifest, None).await;
     for commit in [0, 1] {
         world.drive_into(&manifest, commit, Fault::DiesBefore).await;
-        let has_intent = world.records("r").await.iter().any(|record| matches!(record.entry, Entry::EffectStarted { .. }));
+        let has_intent =
+            world.records("r").await.iter().any(|record| matches!(record.entry, Entry::EffectStarted { .. }));
         assert_eq!(world.sent("pay"), if has_intent { json!([1]) } else { json!([]) });
     }
 }

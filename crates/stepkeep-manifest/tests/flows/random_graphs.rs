@@ -33,7 +33,9 @@ fn random_steps(chance: &mut Rng) -> Vec<Step> {
         adds: chance.u8(..4) == 0,
     };
     let mut steps: Vec<_> = (0..count).map(step).collect();
-    let emitted = steps.iter().flat_map(|step| if let Some(Exit::Emit(labels)) = &step.exit { labels.clone() } else { Vec::new() });
+    let emitted = steps
+        .iter()
+        .flat_map(|step| if let Some(Exit::Emit(labels)) = &step.exit { labels.clone() } else { Vec::new() });
     let labels: Vec<_> = names.iter().copied().chain(emitted).collect();
     let mut has_settled = false;
     for (at, step) in steps.iter_mut().enumerate().skip(1) {
@@ -94,19 +96,29 @@ async fn run_to_the_end(seed: u64, steps: &[Step], spec: &str, chance: &mut Rng)
     let manifest = world.load(spec);
     world.start("r", &manifest, None).await;
     loop {
-        world.drive_into(&manifest, chance.usize(..25), if chance.bool() { Fault::DiesBefore } else { Fault::DiesAfter }).await;
+        world
+            .drive_into(&manifest, chance.usize(..25), if chance.bool() { Fault::DiesBefore } else { Fault::DiesAfter })
+            .await;
         let report = world.engine().report("r").await.unwrap();
         if report.status.has_ended() {
-            let difference = Engine::replay(&world.records("r").await, manifest.flow(), Secrets::default()).await.unwrap();
+            let difference =
+                Engine::replay(&world.records("r").await, manifest.flow(), Secrets::default()).await.unwrap();
             assert!(difference.is_none(), "{difference:?}");
             return (world, report);
         }
         let is_waiting = report.status == Status::Waiting;
-        assert!(!report.waiting_for.is_empty() && is_waiting != report.waiting_for[0].starts_with("a process"), "{report:?}");
+        assert!(
+            !report.waiting_for.is_empty() && is_waiting != report.waiting_for[0].starts_with("a process"),
+            "{report:?}"
+        );
         assert!(!(is_waiting && report.gates.is_empty()), "{report:?}");
         if let Some(gate) = chance.choice(&report.gates) {
             let answer = |args| Decision::Answer { value: Arc::new(result_for(seed, steps, &args).into()) };
-            let decision = if gate.kind == GateKind::InDoubt { APPROVE } else { answer(serde_json::from_str(&gate.prompt).unwrap()) };
+            let decision = if gate.kind == GateKind::InDoubt {
+                APPROVE
+            } else {
+                answer(serde_json::from_str(&gate.prompt).unwrap())
+            };
             world.decide("r", gate.id, decision).await;
         }
     }

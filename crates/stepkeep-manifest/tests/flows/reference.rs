@@ -71,7 +71,8 @@ pub(crate) struct Reference<'a> {
 
 impl<'a> Reference<'a> {
     pub(crate) fn new(seed: u64, steps: &'a [Step]) -> Self {
-        let mut reference = Self { seed, steps, work: Vec::new(), heard: BTreeMap::new(), log: Vec::new(), k: 0, stopped: None };
+        let mut reference =
+            Self { seed, steps, work: Vec::new(), heard: BTreeMap::new(), log: Vec::new(), k: 0, stopped: None };
         (0..steps.len()).filter(|&step| steps[step].start).for_each(|step| reference.trigger(step, &Late::new()));
         reference
     }
@@ -79,12 +80,14 @@ impl<'a> Reference<'a> {
     pub(crate) fn begin(&mut self, visit: u64, step: usize) {
         assert_eq!(self.stopped, None, "s{step} began after the stop");
         let due = self.work.iter_mut().find(|work| work.step == step && work.begun.is_none());
-        due.unwrap_or_else(|| panic!("s{step} began, and nothing had set it off")).begun = Some((visit, self.log.len()));
+        due.unwrap_or_else(|| panic!("s{step} began, and nothing had set it off")).begun =
+            Some((visit, self.log.len()));
     }
 
     /// Returns how the visit should have ended.
     pub(crate) fn end(&mut self, visit: u64) -> &'static str {
-        let work = self.work.remove(self.work.iter().position(|work| work.begun.is_some_and(|(id, _)| id == visit)).unwrap());
+        let work =
+            self.work.remove(self.work.iter().position(|work| work.begun.is_some_and(|(id, _)| id == visit)).unwrap());
         let how = match result(self.seed, self.steps, work.step, work.begun.unwrap().1) {
             _ if work.has_lost => "withdrawn",
             Some(output) => self.finish(&work, output),
@@ -112,7 +115,11 @@ impl<'a> Reference<'a> {
             targets.iter().for_each(|&target| self.trigger(target, &work.late));
         }
         if step.adds && self.k % 2 == 1 && self.k < 6 {
-            self.all().filter(|&at| self.steps[at].listen == Listen::State).collect::<Vec<_>>().into_iter().for_each(|at| self.trigger(at, &work.late));
+            self.all()
+                .filter(|&at| self.steps[at].listen == Listen::State)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|at| self.trigger(at, &work.late));
         }
         match exit {
             Exit::Emit(labels) => self.emit(work, &labels),
@@ -129,7 +136,11 @@ impl<'a> Reference<'a> {
             return "failed";
         };
         self.trigger(rescue, &work.late);
-        for join in self.all().filter(|&join| matches!(&self.steps[join].listen, Listen::Settled(labels) if labels.contains(&work.step))).collect::<Vec<_>>() {
+        for join in self
+            .all()
+            .filter(|&join| matches!(&self.steps[join].listen, Listen::Settled(labels) if labels.contains(&work.step)))
+            .collect::<Vec<_>>()
+        {
             self.hear(join, work.step, &work.late);
         }
         "failed"
@@ -137,7 +148,9 @@ impl<'a> Reference<'a> {
 
     fn emit(&mut self, work: &Work, labels: &[usize]) {
         let mut won = Vec::new();
-        for (&label, at) in labels.iter().flat_map(|label| (0..self.steps.len()).map(move |at| (label, at))).collect::<Vec<_>>() {
+        for (&label, at) in
+            labels.iter().flat_map(|label| (0..self.steps.len()).map(move |at| (label, at))).collect::<Vec<_>>()
+        {
             match &self.steps[at].listen {
                 _ if !self.labels(at).contains(&label) => {}
                 Listen::All(wanted) if self.hear(at, label, &work.late) == wanted.len() => self.fire(at),
@@ -151,11 +164,17 @@ impl<'a> Reference<'a> {
             }
         }
         for join in won {
-            let is_rival = |&at: &usize| at != work.step && at != join && self.emits(at).iter().any(|label| self.labels(join).contains(label));
+            let is_rival = |&at: &usize| {
+                at != work.step && at != join && self.emits(at).iter().any(|label| self.labels(join).contains(label))
+            };
             let rivals: BTreeSet<_> = self.all().filter(is_rival).collect();
             let too_late = |from: usize| {
                 let ahead = self.ahead(&[from], Some(join), false);
-                rivals.intersection(&ahead).filter(|_| !ahead.contains(&work.step)).map(|&rival| (join, rival)).collect::<Late>()
+                rivals
+                    .intersection(&ahead)
+                    .filter(|_| !ahead.contains(&work.step))
+                    .map(|&rival| (join, rival))
+                    .collect::<Late>()
             };
             let too_late: Vec<_> = self.all().map(too_late).collect();
             self.work.retain(|other| other.begun.is_some() || !rivals.contains(&other.step));
@@ -178,11 +197,21 @@ impl<'a> Reference<'a> {
     }
 
     fn may_hear_more(&self, join: usize) -> bool {
-        let mut sources: Vec<_> = self.work.iter().map(|work| work.step).chain(self.heard.keys().copied().filter(|&at| self.is_settled(at))).collect();
+        let mut sources: Vec<_> = self
+            .work
+            .iter()
+            .map(|work| work.step)
+            .chain(self.heard.keys().copied().filter(|&at| self.is_settled(at)))
+            .collect();
         // A half-met `all` that nothing can complete holds it back for good.
         let completed = self.ahead(&sources, None, true);
         sources.extend(self.heard.keys().filter(|at| !completed.contains(at)));
-        let can_send = |at: usize| self.emits(at).into_iter().chain(self.steps[at].on_error.map(|_| at)).any(|label| self.labels(join).contains(&label));
+        let can_send = |at: usize| {
+            self.emits(at)
+                .into_iter()
+                .chain(self.steps[at].on_error.map(|_| at))
+                .any(|label| self.labels(join).contains(&label))
+        };
         self.ahead(&sources, Some(join), true).into_iter().any(can_send)
     }
 
@@ -191,22 +220,34 @@ impl<'a> Reference<'a> {
         let mut found: BTreeSet<_> = sources.iter().copied().filter(|&at| Some(at) != except).collect();
         loop {
             let comes = |label: &usize| found.iter().any(|&from| self.emits(from).contains(label));
-            let has_come = |at: usize, label: &usize| self.heard.get(&at).is_some_and(|(heard, _)| heard.contains(label));
+            let has_come =
+                |at: usize, label: &usize| self.heard.get(&at).is_some_and(|(heard, _)| heard.contains(label));
             let is_heard = |at: usize| match &self.steps[at].listen {
                 Listen::State => found.iter().any(|&from| self.steps[from].adds),
-                Listen::All(labels) if needs_all && !labels.iter().all(|label| comes(label) || has_come(at, label)) => false,
+                Listen::All(labels) if needs_all && !labels.iter().all(|label| comes(label) || has_come(at, label)) => {
+                    false
+                }
                 _ => self.labels(at).iter().any(comes),
             };
-            let goes_to = |from: &Step, at| from.on_error == Some(at) || matches!(&from.exit, Some(Exit::Goto(steps)) if steps.contains(&at));
+            let goes_to = |from: &Step, at| {
+                from.on_error == Some(at) || matches!(&from.exit, Some(Exit::Goto(steps)) if steps.contains(&at))
+            };
             let is_next = |at| is_heard(at) || found.iter().any(|&from| goes_to(&self.steps[from], at));
-            let Some(next) = self.all().find(|&at| Some(at) != except && !found.contains(&at) && is_next(at)) else { return found };
+            let Some(next) = self.all().find(|&at| Some(at) != except && !found.contains(&at) && is_next(at)) else {
+                return found;
+            };
             found.insert(next);
         }
     }
 
     fn trigger(&mut self, step: usize, late: &Late) {
         if late.iter().all(|(_, rival)| *rival != step) {
-            self.work.push(Work { step, late: late.iter().copied().filter(|(join, _)| *join != step).collect(), begun: None, has_lost: false });
+            self.work.push(Work {
+                step,
+                late: late.iter().copied().filter(|(join, _)| *join != step).collect(),
+                begun: None,
+                has_lost: false,
+            });
         }
     }
 

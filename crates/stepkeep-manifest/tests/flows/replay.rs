@@ -18,7 +18,13 @@ async fn replay(world: &World, spec: &str) -> Option<Difference> {
 
 async fn fork(world: &World, spec: &str, from: Option<&str>) -> Report {
     let manifest = world.load(spec);
-    world.start("f", &manifest, Some(fork_of(world.records("r").await, &*manifest.flow(), from.map(String::from)).unwrap())).await;
+    world
+        .start(
+            "f",
+            &manifest,
+            Some(fork_of(world.records("r").await, &*manifest.flow(), from.map(String::from)).unwrap()),
+        )
+        .await;
     world.drive("f", &manifest).await
 }
 
@@ -27,10 +33,15 @@ async fn a_replay_names_the_step_of_a_changed_an_added_or_a_dropped_request() {
     let world = World::new(0);
     world.run(&world.load(FLOW)).await;
     assert!(replay(&world, FLOW).await.is_none());
-    for (from, to, step) in [("two", "three", "last"), ("[1, 2]", "[1, 2, 3]", "pay"), ("[1, 2]", "[1]", "pay"), ("2d", "3d", "nap")] {
+    for (from, to, step) in
+        [("two", "three", "last"), ("[1, 2]", "[1, 2, 3]", "pay"), ("[1, 2]", "[1]", "pay"), ("2d", "3d", "nap")]
+    {
         assert_eq!(replay(&world, &FLOW.replace(from, to)).await.unwrap().place.unwrap().step, step, "{to}");
     }
-    assert_eq!(replay(&world, &format!("{FLOW}\noutput: other")).await.unwrap().replayed, Some(json!({"output": "other"})));
+    assert_eq!(
+        replay(&world, &format!("{FLOW}\noutput: other")).await.unwrap().replayed,
+        Some(json!({"output": "other"}))
+    );
     assert_eq!((world.model_calls(), world.sent("pay")), (2, json!([1, 2])));
 }
 
@@ -53,7 +64,8 @@ async fn a_changed_write_needs_approval_unless_the_fork_is_from_there() {
 
 #[tokio::test(start_paused = true)]
 async fn a_fork_of_a_failed_run_makes_the_failed_call_again() {
-    let (world, flow) = (World::new(0), "steps: {a: {start: true, tool: pay, args: {n: 1}}, b: {listen: a, tool: look, args: {n: 2}}}");
+    let (world, flow) =
+        (World::new(0), "steps: {a: {start: true, tool: pay, args: {n: 1}}, b: {listen: a, tool: look, args: {n: 2}}}");
     world.service(|name, _| if name == "look" { Err("down".into()) } else { Ok(0.into()) });
     world.run(&world.load(flow)).await;
     assert!(replay(&world, flow).await.is_none());

@@ -8,11 +8,15 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stepkeep_agent::{Action, Host, Tool, governed};
-use stepkeep_core::{Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage};
+use stepkeep_core::{
+    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
+};
 use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
-use stepkeep_store::{Appended, Batch, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary};
+use stepkeep_store::{
+    Appended, Batch, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary,
+};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -61,7 +65,11 @@ pub(crate) fn says(text: &str) -> Turn {
 }
 
 pub(crate) fn calls(calls: &[(&str, Value)]) -> Turn {
-    let call = |(name, args): &(&str, Value)| ToolCall { id: String::new(), name: (*name).into(), arguments: args.to_string() };
+    let call = |(name, args): &(&str, Value)| ToolCall {
+        id: String::new(),
+        name: (*name).into(),
+        arguments: args.to_string(),
+    };
     Turn { calls: calls.iter().map(call).collect(), ..Turn::default() }
 }
 
@@ -80,14 +88,18 @@ impl World {
             sent: Vec::new(),
             requests: Vec::new(),
             script: Arc::new(|request| Ok(says(&last_told(request)))),
-            service: Arc::new(|_, args| if args["fail"] == true { Err("declined".into()) } else { Ok(args["n"].clone()) }),
+            service: Arc::new(
+                |_, args| if args["fail"] == true { Err("declined".into()) } else { Ok(args["n"].clone()) },
+            ),
             chance: fastrand::Rng::with_seed(seed),
         }));
         let mut host = Host::new(Env::default());
         host.functions = vec![function("look", Effect::Read, &outside), function("pay", Effect::Destructive, &outside)];
         host.models.providers.insert("local".into(), Arc::new(Scripted(outside.clone())));
         // A dollar a token.
-        host.models.prices.insert("local".parse().unwrap(), serde_json::from_value(json!({"input": 1e6, "output": 1e6})).unwrap());
+        host.models
+            .prices
+            .insert("local".parse().unwrap(), serde_json::from_value(json!({"input": 1e6, "output": 1e6})).unwrap());
         let (store, clock) = (MemoryStore::default(), Arc::new(TestClock(Instant::now())));
         Self { outside, mode: Mode::Ask, store, clock, host: Arc::new(host), folder: tempfile::tempdir().unwrap() }
     }
@@ -111,7 +123,8 @@ impl World {
 
     /// Writes a flow that has both tools, an agent `a` that has them too, and an agent `b`.
     pub(crate) fn write(&self, name: &str, spec: &str) -> Definition {
-        let given = "tools: &t [{name: look}, {name: pay}]\n  agents: {a: {role: a, tools: *t}, b: {role: b, tools: *t}}";
+        let given =
+            "tools: &t [{name: look}, {name: pay}]\n  agents: {a: {role: a, tools: *t}, b: {role: b, tools: *t}}";
         self.write_text(name, &format!("apiVersion: stepkeep/v1\nkind: Flow\nspec:\n  {given}\n{}\n", indented(spec)))
     }
 
@@ -152,7 +165,13 @@ impl World {
 
     /// Drives `r` in a process that meets a fault at one commit. Returns how many commits it tried.
     pub(crate) async fn drive_into(&self, manifest: &Manifest, commit: usize, fault: Fault) -> usize {
-        let store = Arc::new(Faulty { inner: self.store.connect(), commits: AtomicUsize::new(0), at: commit, fault, died: Notify::new() });
+        let store = Arc::new(Faulty {
+            inner: self.store.connect(),
+            commits: AtomicUsize::new(0),
+            at: commit,
+            fault,
+            died: Notify::new(),
+        });
         let engine = governed(Engine::new(store.clone())).with_clock(self.clock.clone());
         let is_new = !engine.report("r").await.unwrap().status.has_ended();
         tokio::select! {
@@ -190,7 +209,8 @@ fn function(name: &'static str, effect: Effect, outside: &Arc<Mutex<Outside>>) -
     let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
         let mut outside = outside.lock();
         outside.sent.push(Sent { name, args: Value::clone(&request), key: idempotency_key });
-        let (result, millis) = ((outside.service)(name, &request), request["millis"].as_u64().unwrap_or(outside.chance.u64(..50)));
+        let (result, millis) =
+            ((outside.service)(name, &request), request["millis"].as_u64().unwrap_or(outside.chance.u64(..50)));
         Box::pin(async move {
             sleep(Duration::from_millis(millis)).await;
             result.map_err(|message| TryError::Final(Failure::new(FailureKind::Tool, message)))
@@ -214,7 +234,10 @@ impl Model for Scripted {
         let millis = self.0.lock().chance.u64(..50);
         sleep(Duration::from_millis(millis)).await;
         let script = self.0.lock().script.clone();
-        Ok(Completion { turn: script(request)?, usage: Some(Usage { input_tokens: 50, output_tokens: 50, ..Usage::default() }) })
+        Ok(Completion {
+            turn: script(request)?,
+            usage: Some(Usage { input_tokens: 50, output_tokens: 50, ..Usage::default() }),
+        })
     }
 }
 
@@ -240,7 +263,8 @@ impl Store for Faulty {
         // A commit takes time, in which calls can answer.
         sleep(Duration::from_millis(2)).await;
         let fault = Some(self.fault).filter(|_| self.commits.fetch_add(1, Ordering::SeqCst) == self.at);
-        let appended = if fault == Some(Fault::DiesBefore) { Ok(Appended::Kept) } else { self.inner.append(lease, batch).await };
+        let appended =
+            if fault == Some(Fault::DiesBefore) { Ok(Appended::Kept) } else { self.inner.append(lease, batch).await };
         match fault {
             None => appended,
             Some(Fault::Unclear) => Err(StoreError::Unclear("the connection broke".into())),

@@ -1,0 +1,12 @@
+//! The built binary, as real processes on a real store, against servers on loopback.
+
+#![cfg(test)]
+#![cfg(unix)]
+
+mod bad_input;
+mod calls;
+mod crashes;
+mod server;
+mod shell;
+mod storage;
+mod terminal;
