@@ -1,6 +1,7 @@
 //! The loop: ask the model, make its calls, and again until it answers.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
@@ -22,6 +23,10 @@ pub struct Agent {
     pub examples: Vec<Message>,
     /// As its author wrote it, and with its variables filled.
     pub model: Option<(String, String)>,
+    /// For when that model cannot be reached.
+    pub fallback_models: Vec<String>,
+    /// How long an answer serves an equal request.
+    pub cache: Option<Duration>,
     pub sampling: Sampling,
     /// For model calls.
     pub retry: Retry,
@@ -39,6 +44,8 @@ impl Agent {
             system: system.into(),
             examples: Vec::new(),
             model: None,
+            fallback_models: Vec::new(),
+            cache: None,
             sampling: Sampling::default(),
             retry: Retry::times(3),
             tools: Vec::new(),
@@ -48,14 +55,15 @@ impl Agent {
         }
     }
 
-    /// What the journal calls its model in a run with these settings, and the model's name.
-    pub fn model_for<'a>(&'a self, settings: &'a Settings) -> (&'a str, &'a str) {
-        match (&settings.model, &self.model) {
-            (None, Some((written, name))) => (written, name),
-            (forced, _) => {
-                forced.as_deref().or(settings.default_model.as_deref()).map_or(("local", "local"), |name| (name, name))
-            }
-        }
+    /// What the journal calls its model in a run with these settings, and the models to try in order.
+    pub fn models_for<'a>(&'a self, settings: &'a Settings) -> (&'a str, Vec<&'a str>) {
+        let default = settings.default_model.as_deref().unwrap_or("local");
+        let (written, name) = match (&settings.model, &self.model) {
+            (Some(forced), _) => return (forced, vec![forced]),
+            (None, Some((written, name))) => (written.as_str(), name.as_str()),
+            (None, None) => (default, default),
+        };
+        (written, [name].into_iter().chain(self.fallback_models.iter().map(String::as_str)).collect())
     }
 
     pub(crate) fn open(&self, cx: &Context, messages: Vec<Arc<Message>>, schema: Option<&Schema>) -> Transcript {
@@ -80,6 +88,7 @@ impl Agent {
             tools: tools.collect(),
             schema: schema.map(|schema| schema.source().clone()),
             sampling: self.sampling.clone(),
+            ..Request::default()
         })
     }
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Spend, Usage, json};
-use stepkeep_engine::{Call, Context, Reply};
-use stepkeep_llm::{Message, Request, Turn};
+use stepkeep_engine::{Cache, Call, Context, Reply};
+use stepkeep_llm::{Message, Origin, Request, Turn};
 
 use crate::{Agent, Host};
 
@@ -49,24 +49,26 @@ impl Transcript {
 
     pub(crate) async fn ask(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<Turn, Failure> {
         self.calls += 1;
-        let (key, (label, model)) = (self.key(), agent.model_for(&cx.run().settings));
+        let (key, (label, models)) = (self.key(), agent.models_for(&cx.run().settings));
         let mut added = Arc::new(json!(self.unsent));
         cx.secrets().redact(&mut added);
         let whole = self.with(&added)?;
         let output_tokens = whole.sampling.max_tokens.unwrap_or(ASSUMED_OUTPUT);
         let guess = Usage { input_tokens: whole.input_tokens(), output_tokens, ..Usage::default() };
-        let cost_nano_usd = host.models.cost(model, &guess);
+        let cost_nano_usd = host.models.estimate(&models, &guess).ok();
         let call = Call {
             context: self.digest.clone(),
             retry: agent.retry,
             estimate: Spend::from(Usage { cost_nano_usd, ..guess }),
             priced: cost_nano_usd.is_some(),
+            cache: agent.cache.map(|lasts| Cache { lasts, scope: json!(models), keeps: |turn| turn["cut"] != true }),
             ..Call::new(EffectKind::Model, label, added.clone())
         };
-        let (this, key) = (&*self, key.as_str());
+        let (this, key, models) = (&*self, key.as_str(), &models);
         let output = cx.call(key, call, |attempt| async move {
-            let request = this.with(&attempt.request)?;
-            let completion = host.models.complete(model, &request, &|text| cx.stream_text(key, text)).await?;
+            let origin = Origin { run: cx.run().id.clone(), conversation: cx.address() };
+            let request = Request { origin, ..this.with(&attempt.request)? };
+            let completion = host.models.complete(models, &request, &|text| cx.stream_text(key, text)).await?;
             Ok(Reply { output: json!(completion.turn), usage: completion.usage })
         });
         let turn: Turn = serde_json::from_value(Value::clone(&*output.await?)).map_err(unreadable)?;

@@ -146,6 +146,12 @@ pub(crate) enum Command {
         #[arg(long, default_value = "mermaid")]
         format: Format,
     },
+    /// List pools, and ask each endpoint whether it is there
+    Models {
+        /// Pools or models [default: every pool, and the default model]
+        #[arg(value_name = "MODEL")]
+        names: Vec<String>,
+    },
     /// Print a JSON Schema of flow and agent files, for editors
     Schema,
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 use stepkeep_core::{Env, parse_duration};
-use stepkeep_llm::{Models, Price};
+use stepkeep_llm::{Models, PoolSpec, Price};
 use stepkeep_manifest::{Diagnostic, ReadError, read_text};
 use toml::Spanned;
 
@@ -20,6 +20,7 @@ pub(crate) struct Config {
     pub(crate) store: Option<PathBuf>,
     pub(crate) model: Option<String>,
     stall_timeout: Option<Spanned<toml::Value>>,
+    models: BTreeMap<Spanned<String>, PoolSpec>,
     prices: BTreeMap<Spanned<String>, Price>,
     #[serde(skip)]
     text: String,
@@ -39,6 +40,12 @@ impl Config {
     pub(crate) fn apply(&self, models: &mut Models) -> Result<(), Error> {
         for (model, price) in &self.prices {
             models.prices.insert(model.get_ref().parse().map_err(|error| self.fault(model, error))?, *price);
+        }
+        for (name, pool) in &self.models {
+            if pool.endpoints.is_empty() {
+                return Err(self.fault(name, "a pool needs at least one endpoint"));
+            }
+            models.pools.insert(name.get_ref().clone(), pool.clone());
         }
         if let Some(timeout) = &self.stall_timeout {
             let value = timeout.get_ref();

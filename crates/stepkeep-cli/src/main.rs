@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::args::{Args, Command};
-use crate::commands::{decide, files, read, remove, replay, start};
+use crate::commands::{decide, files, models, read, remove, replay, start};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
@@ -50,6 +50,7 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Prune { older_than } => remove::prune(project, older_than).await,
         Command::Check { files, tools } => files::check(project, &files, tools),
         Command::Graph { file, run, format } => files::graph(project, file, run, format).await,
+        Command::Models { names } => models::models(project, names).await,
         Command::Schema => files::schema(),
     }
 }

@@ -117,6 +117,9 @@ pub enum Entry {
         /// Taken from the run that this one was forked from.
         #[serde(default, skip_serializing_if = "Not::not")]
         reused: bool,
+        /// Taken from the cache, with no call made.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        cached: bool,
     },
     EffectFailed {
         #[serde(flatten)]

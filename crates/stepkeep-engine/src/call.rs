@@ -26,6 +26,17 @@ pub struct Call {
     pub estimate: Spend,
     /// Whether `estimate` includes a cost.
     pub priced: bool,
+    pub cache: Option<Cache>,
+}
+
+/// Leave for a call to share its result with equal calls, in this run and in later ones.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    pub lasts: Duration,
+    /// What else must be equal, besides the request and the run's user.
+    pub scope: Value,
+    /// Whether a result is worth keeping.
+    pub keeps: fn(&Value) -> bool,
 }
 
 impl Call {
@@ -45,6 +56,7 @@ impl Call {
             schema: None,
             estimate: Spend::default(),
             priced: false,
+            cache: None,
         }
     }
 }

@@ -17,7 +17,7 @@ mod mail;
 mod past;
 mod report;
 
-pub use call::{Approval, Call, Reply, Retry, Try};
+pub use call::{Approval, Cache, Call, Reply, Retry, Try};
 pub use clock::{Clock, SystemClock};
 pub use context::{Context, MAX_CHILD_DEPTH, Wait};
 pub use drive::{Drive, Event, GRACE};

@@ -75,6 +75,16 @@ impl ModelError {
         Self { class, message: message.into(), status: None, retry_after: None }
     }
 
+    /// Whether the fault lies with where the call went, so that another endpoint may do better.
+    pub(crate) fn is_the_endpoints(&self) -> bool {
+        self.class.is_transient() || self.class == Class::Quota || matches!(self.status, Some(401 | 403 | 404))
+    }
+
+    /// Of two errors of one try, the one that gives most hope for the next.
+    pub(crate) fn or(self, later: Self) -> Self {
+        std::cmp::min_by_key(self, later, |error| (!error.class.is_transient(), error.retry_after))
+    }
+
     /// From the body of an answer whose status is not success.
     pub(crate) fn of_answer(status: u16, body: &[u8]) -> Self {
         let body = String::from_utf8_lossy(body);

@@ -4,6 +4,8 @@ mod answer;
 mod error;
 mod message;
 mod models;
+mod name;
+mod pool;
 mod price;
 mod provider;
 mod remote;
@@ -12,8 +14,10 @@ mod wire;
 
 use async_trait::async_trait;
 pub use error::{Class, ModelError};
-pub use message::{Completion, Message, Native, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
-pub use models::{ModelName, Models, Provider};
+pub use message::{Completion, Message, Native, Origin, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
+pub use models::{Models, Provider};
+pub use name::ModelName;
+pub use pool::{EndpointSpec, PoolSpec};
 pub use price::Price;
 
 /// Takes provisional text as a model writes it.
@@ -23,4 +27,14 @@ pub type OnText<'a> = &'a (dyn Fn(&str) + Send + Sync);
 pub trait Model: Send + Sync {
     /// Makes one try. Dropping the future stops it.
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError>;
+
+    /// The server that it runs on, if any.
+    fn server(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether it could be called, found out without spending a token.
+    async fn probe(&self) -> Result<(), ModelError> {
+        Ok(())
+    }
 }

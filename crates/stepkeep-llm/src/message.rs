@@ -20,6 +20,15 @@ pub struct Request {
     pub schema: Option<Data>,
     #[serde(flatten)]
     pub sampling: Sampling,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Whose call it is. This decides where and when it is made, and never what is sent.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    pub run: String,
+    pub conversation: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,48 +1,18 @@
-//! From a model's name to something that can be called.
+//! From the names that an agent gives to the pools that answer for them.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use stepkeep_core::{Env, Usage};
+use stepkeep_core::{Env, Usage, did_you_mean};
 use stepkeep_http::Client;
 
+use crate::pool::Pool;
 use crate::remote::Remote;
-use crate::{Class, Completion, Model, ModelError, OnText, Price, Request, provider};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ModelName {
-    pub provider: String,
-    pub name: String,
-}
-
-impl FromStr for ModelName {
-    type Err = ModelError;
-
-    /// `local` alone is that provider's default.
-    fn from_str(text: &str) -> Result<Self, ModelError> {
-        let (provider, name) = text.trim().split_once([':', '/']).unwrap_or((text.trim(), ""));
-        let provider = match provider.to_lowercase().as_str() {
-            "gemini" => "google".into(),
-            "llama.cpp" => "llamacpp".into(),
-            other => other.to_owned(),
-        };
-        if name.is_empty() && provider != "local" {
-            let message = format!("`{text}` is not a model; write provider:name, as in openai:gpt-4o-mini");
-            return Err(ModelError::new(Class::Invalid, message));
-        }
-        Ok(Self { provider, name: name.into() })
-    }
-}
-
-impl fmt::Display for ModelName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}", self.provider, if self.name.is_empty() { "" } else { ":" }, self.name)
-    }
-}
+use crate::{
+    Class, Completion, EndpointSpec, Model, ModelError, ModelName, OnText, PoolSpec, Price, Request, price, provider,
+};
 
 /// A source of models that are not behind one of the built-in wire formats.
 pub trait Provider: Send + Sync {
@@ -54,76 +24,129 @@ pub trait Provider: Send + Sync {
     }
 }
 
+/// Its methods take `names`: a model or a pool, and then those to fall back to.
 pub struct Models {
     env: Env,
     client: Arc<Client>,
     pub providers: BTreeMap<String, Arc<dyn Provider>>,
+    pub pools: BTreeMap<String, PoolSpec>,
     pub prices: HashMap<ModelName, Price>,
     /// The longest that a server may say nothing.
     pub stall_timeout: Duration,
-    resolved: Mutex<HashMap<String, Arc<dyn Model>>>,
+    open: Mutex<HashMap<String, Arc<Pool>>>,
 }
 
 impl Models {
     pub fn new(env: Env, client: Arc<Client>) -> Self {
-        let stall_timeout = Duration::from_secs(300);
-        Self {
-            env,
-            client,
-            providers: BTreeMap::new(),
-            prices: HashMap::new(),
-            stall_timeout,
-            resolved: Mutex::default(),
+        let (providers, pools, prices, open) = Default::default();
+        Self { env, client, providers, pools, prices, stall_timeout: Duration::from_secs(300), open }
+    }
+
+    /// Says what this process lacks for them, without calling any.
+    pub fn check(&self, names: &[&str]) -> Result<(), ModelError> {
+        self.chain(names).into_iter().try_for_each(|name| self.pool(name).map(drop))
+    }
+
+    /// The most that a call can cost, wherever it lands, or else the name of a model with no price.
+    pub fn estimate(&self, names: &[&str], usage: &Usage) -> Result<u64, String> {
+        let endpoints = self.chain(names).into_iter().flat_map(|name| self.endpoints(name).unwrap_or_default());
+        endpoints
+            .map(|spec| self.cost(&spec.model, usage).ok_or(spec.model.to_string()))
+            .try_fold(0, |most, cost| Ok(cost?.max(most)))
+    }
+
+    /// Makes one try: it goes down the endpoints and the fallbacks until one answers.
+    pub async fn complete(
+        &self,
+        names: &[&str],
+        request: &Request,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let (chain, mut failed) = (self.chain(names), None::<ModelError>);
+        for (at, name) in chain.iter().enumerate() {
+            match self.pool(name)?.complete(request, at + 1 < chain.len(), on_text).await {
+                Ok(mut completion) => {
+                    if let (Some(usage), Ok(model)) = (&mut completion.usage, completion.turn.model.parse()) {
+                        // What the provider says that it charged is better than a price list.
+                        let listed = (usage.cost_nano_usd.is_none() || self.prices.contains_key(&model))
+                            .then(|| self.cost(&model, usage));
+                        usage.cost_nano_usd = listed.unwrap_or(usage.cost_nano_usd);
+                    }
+                    return Ok(completion);
+                }
+                // Another model may read more.
+                Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => return Err(error),
+                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+            }
+        }
+        Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
+    }
+
+    /// The endpoints of a pool, or the one of a model.
+    pub fn endpoints(&self, name: &str) -> Result<Vec<EndpointSpec>, ModelError> {
+        match (self.pools.get(name), name.parse::<ModelName>()) {
+            (Some(pool), _) if pool.endpoints.is_empty() => {
+                Err(ModelError::new(Class::Invalid, format!("the pool `{name}` has no endpoints")))
+            }
+            (Some(pool), _) => Ok(pool.endpoints.clone()),
+            (None, Err(mut error)) if !self.pools.is_empty() => {
+                error.message +=
+                    &format!(", or name a pool: {}", did_you_mean(name, self.pools.keys().map(String::as_str)));
+                Err(error)
+            }
+            (None, model) => Ok(vec![model?.into()]),
         }
     }
 
-    /// Says what this process lacks for a model, without calling it.
-    pub fn check(&self, name: &str) -> Result<(), ModelError> {
-        self.resolve(name).map(drop)
-    }
-
-    /// `None` for a model with no price.
-    pub fn cost(&self, name: &str, usage: &Usage) -> Option<u64> {
-        let model: ModelName = name.parse().ok()?;
-        let price =
-            self.prices.get(&model).copied().or_else(|| self.providers.get(&model.provider)?.price(&model.name));
-        price.map(|price| price.nano_usd(usage))
-    }
-
-    /// Makes one try, and prices it.
-    pub async fn complete(&self, name: &str, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        let mut completion = self.resolve(name)?.complete(request, on_text).await?;
-        if completion.turn.model.is_empty() {
-            completion.turn.model = name.into();
-        }
-        if let Some(usage) = &mut completion.usage {
-            usage.cost_nano_usd = self.cost(&completion.turn.model, usage).or(usage.cost_nano_usd);
-        }
-        Ok(completion)
-    }
-
-    fn resolve(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
-        let mut resolved = self.resolved.lock();
-        if let Some(model) = resolved.get(name) {
-            return Ok(model.clone());
-        }
-        let model = self.single(name.parse()?)?;
-        resolved.insert(name.into(), model.clone());
-        Ok(model)
-    }
-
-    fn single(&self, model: ModelName) -> Result<Arc<dyn Model>, ModelError> {
-        match self.providers.get(&model.provider) {
-            Some(provider) => provider.model(&model.name),
-            None if model.provider == "local" => {
+    pub fn model(&self, spec: &EndpointSpec) -> Result<Arc<dyn Model>, ModelError> {
+        match self.providers.get(&spec.model.provider) {
+            Some(provider) => provider.model(&spec.model.name),
+            None if spec.model.provider == "local" => {
                 let message =
                     "this build has no `local` provider; name another model, or build with the `local` feature";
                 Err(ModelError::new(Class::Invalid, message))
             }
             None => {
-                let address = provider::address(&model, None, None, &self.env)?;
-                Ok(Arc::new(Remote { model, address, client: self.client.clone(), patience: self.stall_timeout }))
+                let address =
+                    provider::address(&spec.model, spec.base_url.as_deref(), spec.api_key_env.as_deref(), &self.env)?;
+                Ok(Arc::new(Remote {
+                    model: spec.model.clone(),
+                    address,
+                    client: self.client.clone(),
+                    patience: self.stall_timeout,
+                }))
             }
         }
+    }
+
+    /// `None` for a model with no price.
+    pub fn cost(&self, model: &ModelName, usage: &Usage) -> Option<u64> {
+        let own = self.prices.get(model).copied().or_else(|| self.providers.get(&model.provider)?.price(&model.name));
+        own.map(|price| price.nano_usd(usage)).or_else(|| price::listed(model, usage))
+    }
+
+    /// Each name once, followed by its own fallbacks.
+    fn chain<'a>(&'a self, names: &[&'a str]) -> Vec<&'a str> {
+        let (mut chain, mut next) = (Vec::new(), names.iter().rev().copied().collect::<Vec<_>>());
+        while let Some(name) = next.pop() {
+            if !chain.contains(&name) {
+                chain.push(name);
+                next.extend(
+                    self.pools.get(name).into_iter().flat_map(|pool| pool.fallback.iter().rev().map(String::as_str)),
+                );
+            }
+        }
+        chain
+    }
+
+    fn pool(&self, name: &str) -> Result<Arc<Pool>, ModelError> {
+        let mut open = self.open.lock();
+        if let Some(pool) = open.get(name) {
+            return Ok(pool.clone());
+        }
+        let specs = self.endpoints(name)?;
+        let pool =
+            Pool::new(specs.iter().map(|spec| Ok((spec, self.model(spec)?))).collect::<Result<_, ModelError>>()?);
+        Ok(open.entry(name.into()).or_insert(pool).clone())
     }
 }

@@ -35,6 +35,7 @@ const PRESETS: &[Preset] = &[
     preset("mistral", Wire::Chat(Dialect::Mistral), &["MISTRAL_API_KEY"], ["MISTRAL_BASE_URL", "https://api.mistral.ai/v1"]),
     preset("openrouter", CHAT, &["OPENROUTER_API_KEY"], ["OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1"]),
     preset("xai", CHAT, &["XAI_API_KEY"], ["XAI_BASE_URL", "https://api.x.ai/v1"]),
+    preset("harmony", Wire::Harmony, &["HARMONY_API_KEY"], ["HARMONY_BASE_URL", ""]),
     preset("ollama", CHAT, &["OLLAMA_API_KEY"], ["OLLAMA_HOST", "http://127.0.0.1:11434"]),
     preset("vllm", CHAT, &["VLLM_API_KEY"], ["VLLM_BASE_URL", "http://127.0.0.1:8000/v1"]),
     preset("llamacpp", CHAT, &["LLAMA_API_KEY"], ["LLAMACPP_BASE_URL", "http://127.0.0.1:8080/v1"]),

@@ -31,16 +31,31 @@ impl Model for Remote {
         completion.turn.model = self.model.to_string();
         Ok(completion)
     }
+
+    fn server(&self) -> Option<String> {
+        Some(self.address.base.origin().ascii_serialization())
+    }
+
+    async fn probe(&self) -> Result<(), ModelError> {
+        let request = self.http_request(Method::GET, self.address.wire.path_of_list())?;
+        let mut response = self.unless_stalled(self.client.send(request)).await?.map_err(broken)?;
+        if response.status().is_success() { Ok(()) } else { Err(refusal(&mut response).await) }
+    }
 }
 
 impl Remote {
     async fn exchange(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        let sent = self.client.send(self.http_request(request)?);
-        let mut response = self.unless_stalled(sent).await?.map_err(broken)?;
+        let wire = self.address.wire;
+        let mut sent = self.http_request(Method::POST, &wire.path(&self.model.name))?;
+        if wire == Wire::Gemini {
+            sent.url_mut().query_pairs_mut().append_pair("alt", "sse");
+        }
+        *sent.body_mut() = Some(wire.encode(request, &self.model).to_string().into());
+        let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
         if !response.status().is_success() {
             return Err(self.unless_stalled(refusal(&mut response)).await?);
         }
-        let mut answer = Answer::new(self.address.wire.decoder(request));
+        let mut answer = Answer::new(wire.decoder(request));
         let cut = |error| broken(SendError::new(&self.address.base, error));
         while let Some(bytes) = self.unless_stalled(response.chunk()).await?.map_err(cut)? {
             answer.feed(&bytes, on_text)?;
@@ -48,14 +63,11 @@ impl Remote {
         answer.finish(on_text)
     }
 
-    fn http_request(&self, request: &Request) -> Result<stepkeep_http::Request, ModelError> {
-        let Address { wire, base, headers } = &self.address;
+    fn http_request(&self, method: Method, path: &str) -> Result<stepkeep_http::Request, ModelError> {
+        let Address { base, headers, .. } = &self.address;
         let mut url = base.clone();
-        url.set_path(&format!("{}/{}", base.path().trim_end_matches('/'), wire.path(&self.model.name)));
-        if *wire == Wire::Gemini {
-            url.query_pairs_mut().append_pair("alt", "sse");
-        }
-        let mut sent = stepkeep_http::Request::new(Method::POST, url);
+        url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
+        let mut sent = stepkeep_http::Request::new(method, url);
         sent.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         for (name, value) in headers {
             let unfit = |_| {
@@ -66,7 +78,6 @@ impl Remote {
             };
             sent.headers_mut().insert(*name, value.parse().map_err(unfit)?);
         }
-        *sent.body_mut() = Some(wire.encode(request, &self.model).to_string().into());
         Ok(sent)
     }
 

@@ -38,6 +38,12 @@ impl Reader<'_> {
         let agent = Arc::new(Agent {
             examples: self.examples(spec),
             model: spec.get("llm").and_then(|llm| self.model(llm)),
+            fallback_models: self
+                .list(spec.at("llm.fallback_models"))
+                .iter()
+                .filter_map(|llm| self.fallback_model(llm))
+                .collect(),
+            cache: spec.get("cache").and_then(|lasts| self.duration(lasts)),
             sampling: spec.get("llm").map(|llm| self.sampling(llm)).unwrap_or_default(),
             retry: self.model_retry(spec, attempts),
             tools: self.within_autonomy(spec, tools),
@@ -77,6 +83,12 @@ impl Reader<'_> {
         };
         let filled = expand(&written, &self.loader.host.env).unwrap_or_else(|_| written.clone());
         Some((written, filled))
+    }
+
+    fn fallback_model(&mut self, llm: &Node) -> Option<String> {
+        let Some((written, filled)) = self.model(llm) else { return self.text(llm) };
+        self.need_variables(&written);
+        Some(filled)
     }
 
     fn sampling(&mut self, llm: &Node) -> Sampling {

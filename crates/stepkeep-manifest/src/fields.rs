@@ -97,7 +97,7 @@ const TOOLS: Shape = ListOf(&Object(TOOL));
 
 const LLM: Shape = Object(table! {
     "provider": Text, "Such as openai, anthropic, google, ollama or local.";
-    "model": Text, "The model's name at that provider.";
+    "model": Text, "The model's name at that provider. With no provider: provider:name, or a pool.";
     "temperature": Number, "Sent with each call.";
     "maxTokens": Number, "The most tokens that one call may write.";
     "max_tokens": Number, "The same as `maxTokens`.";
@@ -108,6 +108,10 @@ const LLM: Shape = Object(table! {
     "presencePenalty": Number, "Sent with each call, where the format has it.";
     "presence_penalty": Number, "The same as `presencePenalty`.";
     "reasoning_effort": Text, "Such as low or high, for models that reason.";
+    "fallback_models": ListOf(&Either(&[Text, Object(table! {
+        "provider": Text, "Its provider.";
+        "model": Text, "Its name.";
+    })])), "Models to try, in order, when this one cannot be reached.";
     "retry_config": Object(table! {
         "max_attempts": Number, "Tries of one model call in all. Default: 3.";
         "initial_delay_ms": Number, "The first pause. Default: 500.";
@@ -131,6 +135,7 @@ pub(crate) const AGENT: Table = table! {
     "limits": LIMITS, "Budgets for one task.";
     "on_gate": ON_GATE, "A tool to call for each gate that opens.";
     "output_schema": Schema, "A JSON Schema that the answer must fit.";
+    "cache": Duration, "How long an answer serves an identical request to the model.";
     "autonomy": Object(table! {
         "level": Text, "With `supervised`, every call needs approval.";
         "approval_required": Either(&[Flag, Names]), "Every call, or those of the tools named, needs approval in every mode.";

@@ -43,12 +43,12 @@ impl Manifest {
             missing.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
         );
         lacks.extend(needs.agents.iter().filter_map(|agent| {
-            let (written, model) = agent.model_for(settings);
+            let (written, models) = agent.models_for(settings);
             let has_cost_limit = agent.limits.nano_usd.or(self.flow.limits().nano_usd).is_some();
-            let is_unpriced = has_cost_limit && host.models.cost(model, &Usage::default()).is_none();
+
             let unset = expand(written, &host.env).err().map(|unset| unset.to_string());
-            unset.or_else(|| host.models.check(model).err().map(|error| error.to_string())).or_else(|| {
-                is_unpriced.then(|| {
+            unset.or_else(|| host.models.check(&models).err().map(|error| error.to_string())).or_else(|| {
+                has_cost_limit.then(|| host.models.estimate(&models, &Usage::default()).err()).flatten().map(|model| {
                     format!("a cost limit needs the price of `{model}`; add [prices.\"{model}\"] to stepkeep.toml")
                 })
             })
@@ -58,7 +58,8 @@ impl Manifest {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.host.env.secrets();
-        for name in &self.needs.credentials {
+        let endpoints = self.host.models.pools.values().flat_map(|pool| &pool.endpoints);
+        for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()).chain(&self.needs.credentials) {
             secrets.add(name, self.host.env.get(name).unwrap_or_default());
         }
         secrets

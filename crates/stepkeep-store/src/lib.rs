@@ -109,6 +109,14 @@ pub struct Summary {
     pub wake_at: Option<Timestamp>,
 }
 
+/// A result that later calls, of any run, may reuse.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cached {
+    pub value: Data,
+    pub made: Timestamp,
+    pub expires: Timestamp,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub status: Option<Status>,
@@ -148,6 +156,12 @@ pub trait Store: Send + Sync {
 
     /// Oldest first.
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>>;
+
+    /// Keeps a result until it expires or this run is removed, and drops those that have expired.
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()>;
+
+    /// It may have expired.
+    async fn recall(&self, key: &str) -> Result<Option<Cached>>;
 
     /// Removes a run with all that only it refers to, or returns `false` if it has not ended.
     async fn remove(&self, id: &str) -> Result<bool>;

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use stepkeep_core::{GateId, Record, Status, Timestamp};
 use tokio::sync::Notify;
 
-use crate::{Appended, Batch, Claim, Filter, Lease, Mail, Posted, Request, Result, Store, StoreError, Summary};
+use crate::{Appended, Batch, Cached, Claim, Filter, Lease, Mail, Posted, Request, Result, Store, StoreError, Summary};
 
 #[derive(Default)]
 pub struct MemoryStore {
@@ -26,6 +26,8 @@ struct Shared {
 #[derive(Default)]
 struct Tables {
     runs: BTreeMap<String, Stored>,
+    /// Each with the number of the run that made it.
+    cache: BTreeMap<String, (u64, Cached)>,
     /// Numbers runs, tokens and mail alike.
     counter: u64,
 }
@@ -197,6 +199,20 @@ impl Store for MemoryStore {
         let runs = &mut self.shared.tables.lock().runs;
         let ended = runs.get(id).ok_or_else(|| StoreError::NoSuchRun(id.into()))?.status.has_ended();
         Ok(ended && runs.remove(id).is_some())
+    }
+
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        let mut tables = self.shared.tables.lock();
+        let run = tables.runs.get(id).ok_or_else(|| StoreError::NoSuchRun(id.into()))?.number;
+        tables.cache.retain(|_, (_, old)| old.expires > cached.made);
+        tables.cache.insert(key.into(), (run, cached));
+        Ok(())
+    }
+
+    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        let tables = self.shared.tables.lock();
+        let kept = tables.cache.get(key).filter(|(maker, _)| tables.runs.values().any(|run| run.number == *maker));
+        Ok(kept.map(|(_, cached)| cached.clone()))
     }
 
     async fn compact(&self) -> Result<()> {

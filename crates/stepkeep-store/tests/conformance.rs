@@ -207,6 +207,22 @@ async fn removing_a_run_harms_no_other(connect: Connect<'_>) {
     assert_eq!(store.read("kept", 0, 9).await.unwrap(), [shared]);
 }
 
+async fn a_cached_result_lasts_until_it_expires_or_its_run_is_removed(connect: Connect<'_>) {
+    let store = connect();
+    store.append(&begin(&*store, "r").await, release(1, Status::Completed)).await.unwrap();
+    let at = |made| Cached {
+        value: Arc::new(json!(made)),
+        made: Timestamp::from_millis(made),
+        expires: Timestamp::from_millis(made + 10),
+    };
+    for (key, made) in [("old", 0), ("new", 5), ("new", 10)] {
+        store.remember("r", key, at(made)).await.unwrap();
+    }
+    assert_eq!((connect().recall("old").await.unwrap(), connect().recall("new").await.unwrap()), (None, Some(at(10))));
+    store.remove("r").await.unwrap();
+    assert_eq!(store.recall("new").await.unwrap(), None);
+}
+
 macro_rules! conformance {
     ($backend:ident, $connect:expr) => {
         conformance!($backend, $connect;
@@ -220,6 +236,7 @@ macro_rules! conformance {
             an_owner_hears_of_new_mail_only,
             runs_are_listed_by_status_and_by_open_gates,
             a_checkpoint_lasts_until_the_run_ends,
+            a_cached_result_lasts_until_it_expires_or_its_run_is_removed,
             removing_a_run_harms_no_other
         );
     };

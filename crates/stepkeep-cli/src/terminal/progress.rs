@@ -159,7 +159,7 @@ impl Progress {
                     format!("{}; trying again in {}", brief(&error.message, 160), format_duration(at.since(*time)));
                 self.log_call(id, &paint(Style::new().yellow(), "↻"), &detail);
             }
-            Entry::EffectFinished { id, reused, .. } => {
+            Entry::EffectFinished { id, reused, cached, .. } => {
                 self.end_text();
                 let is_shown =
                     |call: &&Call| !(call.is_item || (call.kind == EffectKind::Model && !self.text.is_empty()));
@@ -168,7 +168,7 @@ impl Progress {
                     self.log_call(
                         id,
                         &paint(Style::new().green(), "✓"),
-                        &took.unwrap_or(if *reused { "reused" } else { "answered" }.into()),
+                        &took.unwrap_or(source(*reused, *cached).unwrap_or("answered").into()),
                     );
                 }
                 self.calls.remove(id);
@@ -265,6 +265,11 @@ pub(super) fn call_label(purpose: &Purpose, request: &Data) -> String {
         EffectKind::Model => format!("model {}", brief(&purpose.name, 64)),
         _ => brief(&purpose.name, 64),
     }
+}
+
+/// Where a result came from, if not from a call.
+pub(super) fn source(reused: bool, cached: bool) -> Option<&'static str> {
+    reused.then_some("reused").or(cached.then_some("cached"))
 }
 
 fn paint(style: Style, text: &str) -> String {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use console::style;
 use stepkeep_core::{EffectId, EffectKind, Entry, GateId, Record, ScopeId, Timestamp, VisitId, format_duration};
 
-use super::progress::call_label;
+use super::progress::{call_label, source};
 use super::{brief, columns};
 
 /// Without `--all`, a longer timeline loses its middle.
@@ -70,9 +70,14 @@ impl Timeline {
                 self.effects.insert(id.clone(), key);
             }
             Entry::EffectRetried { id, .. } => self.note(self.effects.get(id).cloned(), "retried".into()),
-            Entry::EffectFinished { id, usage, reused, .. } => {
+            Entry::EffectFinished { id, usage, reused, cached, .. } => {
                 let tokens = usage.map(|usage| format!("{} in, {} out", usage.input_tokens, usage.output_tokens));
-                self.close(self.effects.get(id).cloned(), time, tokens.or(reused.then(|| "reused".into())), false);
+                self.close(
+                    self.effects.get(id).cloned(),
+                    time,
+                    tokens.or(source(*reused, *cached).map(String::from)),
+                    false,
+                );
             }
             Entry::EffectFailed { id, error, .. } => {
                 self.close(self.effects.get(id).cloned(), time, Some(error.message.clone()), true)

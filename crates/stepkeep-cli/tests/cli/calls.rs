@@ -100,3 +100,31 @@ fn a_stream_that_stalls_fails_the_call_by_name() {
     shell.server.script(|_| never());
     assert!(shell.run("run agent.yaml go", 1).err.contains("stall_timeout"));
 }
+
+#[test]
+fn a_pool_falls_back_and_models_says_why() {
+    let (shell, down) = (Shell::new(), Server::start());
+    down.script(|_| answer(503, "loading"));
+    shell.agent("");
+    let pool = format!(
+        "endpoints = [{{model = 'openai:big', base_url = '{}'}}]\nfallback = ['openai:spare', 'fast']",
+        down.url
+    );
+    shell.write("stepkeep.toml", format!("model = 'fast'\n[models.fast]\n{pool}"));
+    shell.server.script(|request| says(request.body["model"].as_str().unwrap_or_default()));
+    assert_eq!(shell.run("run agent.yaml go --model fast", 0).out, "spare\n");
+    assert!(shell.run("run agent.yaml go --model fats", 2).err.contains("did you mean `fast`"));
+    let probed = shell.json("models", 0);
+    assert_eq!((&probed[0]["detail"], &probed[1]["ok"]), (&json!("HTTP 503: loading"), &json!(true)));
+}
+
+#[test]
+fn a_server_that_refuses_a_native_schema_is_asked_without_it() {
+    let shell = Shell::new();
+    shell.agent("output_schema: {type: object, required: [a]}");
+    let refusal = r#"{"error": {"message": "This response_format type is unavailable"}}"#;
+    shell.server.script(|request| {
+        if request.body["response_format"].is_null() { says("{\"a\": 1}") } else { answer(400, refusal) }
+    });
+    assert_eq!((shell.run("run agent.yaml go", 0).out.as_str(), shell.server.hits("/v1").len()), ("{\"a\":1}\n", 2));
+}

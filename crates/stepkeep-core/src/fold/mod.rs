@@ -167,7 +167,7 @@ impl Run {
             Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
             Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts)?,
             Entry::EffectRetried { id, at, .. } => self.retry_effect(id, *at)?,
-            Entry::EffectFinished { id, output, usage, reused } => {
+            Entry::EffectFinished { id, output, usage, reused, .. } => {
                 self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
             }
             Entry::EffectFailed { id, error, reused } => self.end_effect(id, Err(error.clone()), None, *reused)?,

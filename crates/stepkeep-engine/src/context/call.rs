@@ -24,6 +24,7 @@ impl Context {
         F: Future<Output = Result<Reply, TryError>>,
     {
         let id = self.request(key, &call).await?;
+        let mut cached = self.recall(&id, &call).await;
         let mut doubt = "its process ended before the answer was recorded".to_owned();
         loop {
             let effect = self.state(&id).await;
@@ -39,7 +40,7 @@ impl Context {
                     true
                 }
             };
-            if !may_send {
+            if !may_send || self.answer_from_cache(&id, cached.take()) {
                 continue;
             }
             // A person's leave to repeat a call holds even where its visit has been stopped.
@@ -88,6 +89,7 @@ impl Context {
             Either::Left(_) => return Some("it was stopped, and gave no answer in time".into()),
             Either::Right((Ok(Reply { output, usage }), _)) => {
                 self.end(id, self.after_call(call, Ok(Arc::new(output))).await, usage);
+                self.remember(id, call).await;
                 return None;
             }
             Either::Right((Err(error), _)) => match error {

@@ -154,7 +154,7 @@ pub(super) fn outcome(id: &EffectId, result: Result<Data, Failure>) -> Result<Da
 
 fn ending(id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>, reused: bool) -> Entry {
     match result {
-        Ok(output) => Entry::EffectFinished { id: id.clone(), output, usage, reused },
+        Ok(output) => Entry::EffectFinished { id: id.clone(), output, usage, reused, cached: false },
         Err(error) => Entry::EffectFailed { id: id.clone(), error: Failure { causes: Vec::new(), ..error }, reused },
     }
 }

@@ -5,6 +5,7 @@
 //! and the visit is dropped as soon as its calls that must not be repeated are settled.
 
 mod attempts;
+mod cache;
 mod call;
 mod child;
 mod effect;
@@ -201,6 +202,11 @@ impl Context {
     /// The full key of an effect, to name in [`Failure::causes`].
     pub fn key(&self, key: &str) -> String {
         format!("{}{key}", self.part)
+    }
+
+    /// Tells this part of this visit from all others, in any run.
+    pub fn address(&self) -> String {
+        format!("{}/{}/{}", self.run().id, self.visit.id.0, self.part)
     }
 
     pub fn stream_text(&self, key: &str, text: &str) {

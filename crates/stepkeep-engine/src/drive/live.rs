@@ -35,6 +35,8 @@ pub(crate) struct Live {
     pub(crate) mail_taken: Vec<u64>,
     pub(crate) last_mail: u64,
     pub(crate) interrupted: bool,
+    /// This process has taken the run's failure back.
+    pub(crate) revived: bool,
     /// Something that a visit may be waiting for has happened.
     pub(crate) changed: bool,
     pub(crate) fault: Option<EngineError>,
@@ -93,6 +95,7 @@ impl Shared {
             mail_taken: Vec::new(),
             last_mail: 0,
             interrupted: false,
+            revived: false,
             changed: false,
             fault: None,
             settings: HashMap::new(),

@@ -100,6 +100,7 @@ impl Engine {
             }
             if resume && live.run.can_revive() {
                 live.record(Entry::RunResumed);
+                live.revived = true;
             }
             live.take_mail(inbox);
             if recovered && !resume && live.run.crashes() >= MAX_CRASHES {

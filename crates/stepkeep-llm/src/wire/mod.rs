@@ -3,6 +3,7 @@
 mod anthropic;
 mod chat;
 mod gemini;
+mod harmony;
 mod history;
 mod responses;
 mod strict;
@@ -20,6 +21,7 @@ pub(crate) enum Wire {
     Responses,
     Anthropic,
     Gemini,
+    Harmony,
 }
 
 /// How a server departs from Chat Completions as most speak it.
@@ -53,6 +55,7 @@ impl Wire {
             Self::Responses => "responses",
             Self::Anthropic => "anthropic",
             Self::Gemini => "gemini",
+            Self::Harmony => "harmony",
         }
     }
 
@@ -62,7 +65,17 @@ impl Wire {
             Self::Chat(_) => "chat/completions".into(),
             Self::Responses => "responses".into(),
             Self::Anthropic => "v1/messages".into(),
+            Self::Harmony => "completions".into(),
             Self::Gemini => format!("v1beta/models/{}:streamGenerateContent", model.trim_start_matches("models/")),
+        }
+    }
+
+    /// Where the server lists its models.
+    pub(crate) fn path_of_list(self) -> &'static str {
+        match self {
+            Self::Chat(_) | Self::Responses | Self::Harmony => "models",
+            Self::Anthropic => "v1/models",
+            Self::Gemini => "v1beta/models",
         }
     }
 
@@ -73,17 +86,19 @@ impl Wire {
             Self::Responses => responses::encode(request, &history, &model.name),
             Self::Anthropic => anthropic::encode(request, &history, &model.name),
             Self::Gemini => gemini::encode(request, &history),
+            Self::Harmony => harmony::encode(request, &history, &model.name),
         };
         drop_unset(&mut body);
         body
     }
 
-    pub(crate) fn decoder(self, _request: &Request) -> Box<dyn Decoder> {
+    pub(crate) fn decoder(self, request: &Request) -> Box<dyn Decoder> {
         match self {
             Self::Chat(_) => Box::<chat::Assembly>::default(),
             Self::Responses => Box::<responses::Assembly>::default(),
             Self::Anthropic => Box::<anthropic::Assembly>::default(),
             Self::Gemini => Box::<gemini::Assembly>::default(),
+            Self::Harmony => Box::new(harmony::Parser::new(request)),
         }
     }
 

@@ -193,3 +193,20 @@ async fn a_long_conversation_is_stored_in_linear_space() {
     }
     assert!(sizes[1] < 11 * sizes[0], "{sizes:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_cached_answer_serves_an_equal_request_until_it_expires() {
+    let world = World::new(0);
+    let agent = |role: &str| {
+        let text = format!("apiVersion: ossa/v0.4\nkind: Agent\nspec: {{role: {role}, cache: 1h}}");
+        world.try_load(world.write_text("agent.yaml", &text)).unwrap_or_else(|_| panic!())
+    };
+    for (id, role, minutes, calls) in [("a", "one", 0, 1), ("b", "one", 59, 0), ("c", "two", 0, 1), ("d", "one", 2, 1)]
+    {
+        tokio::time::advance(Duration::from_secs(60 * minutes)).await;
+        world.start(id, &agent(role), None).await;
+        let report = world.drive(id, &agent(role)).await;
+        assert_eq!((&*report.output, report.usage.model_calls), (&json!("Begin."), calls), "{id}");
+    }
+    assert_eq!(world.model_calls(), 3);
+}

@@ -15,7 +15,7 @@ use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::{
-    Appended, Batch, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary,
+    Appended, Batch, Cached, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary,
 };
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -306,6 +306,12 @@ impl Store for Faulty {
     }
     async fn remove(&self, id: &str) -> Result<bool> {
         self.inner.remove(id).await
+    }
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        self.inner.remember(id, key, cached).await
+    }
+    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        self.inner.recall(key).await
     }
     async fn compact(&self) -> Result<()> {
         self.inner.compact().await

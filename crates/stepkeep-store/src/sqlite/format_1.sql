@@ -50,3 +50,14 @@ CREATE TABLE checkpoints (
     run  INTEGER PRIMARY KEY,
     fold TEXT NOT NULL
 ) STRICT;
+
+-- Results that later calls may reuse. Each goes when it expires, or with the run that made it.
+CREATE TABLE cache (
+    key     TEXT PRIMARY KEY,
+    run     INTEGER NOT NULL,
+    made    INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    json    TEXT NOT NULL
+) STRICT;
+CREATE INDEX cache_by_run ON cache (run);
+CREATE INDEX cache_by_expiry ON cache (expires);

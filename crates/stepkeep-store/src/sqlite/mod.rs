@@ -15,7 +15,7 @@ use stepkeep_core::Record;
 use self::owner::Owners;
 use self::queries::Db;
 use self::writer::Writer;
-use crate::{Appended, Batch, Claim, Filter, Lease, Mail, Posted, Result, Store, StoreError, Summary};
+use crate::{Appended, Batch, Cached, Claim, Filter, Lease, Mail, Posted, Result, Store, StoreError, Summary};
 
 pub struct SqliteStore {
     writer: Writer,
@@ -137,6 +137,16 @@ impl Store for SqliteStore {
 
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
         self.writer.read(move |db| db.list(&filter)).await
+    }
+
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        let (id, key) = (id.to_owned(), key.to_owned());
+        self.writer.write(move |db| db.remember(&id, &key, &cached)).await
+    }
+
+    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        let key = key.to_owned();
+        self.writer.read(move |db| db.recall(&key)).await
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {

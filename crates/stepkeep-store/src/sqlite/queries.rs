@@ -7,7 +7,7 @@ use stepkeep_core::{Record, Status, Timestamp};
 
 use super::owner::Owners;
 use super::{Fault, codec};
-use crate::{Appended, Batch, Claim, Filter, Lease, Mail, Posted, Request, StoreError, Summary};
+use crate::{Appended, Batch, Cached, Claim, Filter, Lease, Mail, Posted, Request, StoreError, Summary};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -228,6 +228,20 @@ impl Db {
         })
     }
 
+    pub(super) fn remember(&self, id: &str, key: &str, cached: &Cached) -> Result<()> {
+        self.execute("DELETE FROM cache WHERE expires <= ?", [cached.made.millis()])?;
+        let row = (key, self.run(id)?.number, cached.made.millis(), cached.expires.millis(), cached.value.to_string());
+        self.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    pub(super) fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        let row = self.one("SELECT json, made, expires FROM cache WHERE key = ?", [key], |row| row.try_into())?;
+        Ok(row.and_then(|(json, made, expires): (String, i64, i64)| {
+            let [made, expires] = [made, expires].map(Timestamp::from_millis);
+            Some(Cached { value: serde_json::from_str(&json).ok()?, made, expires })
+        }))
+    }
+
     pub(super) fn remove(&self, id: &str) -> Result<bool> {
         let run = self.run(id)?;
         if !run.status.has_ended() {
@@ -239,6 +253,7 @@ impl Db {
              AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number AND run <> ?1)",
             "DELETE FROM blob_uses WHERE run = ?",
             "DELETE FROM gates WHERE run = ?",
+            "DELETE FROM cache WHERE run = ?",
             "DELETE FROM runs WHERE number = ?",
         ];
         deletions.into_iter().try_for_each(|sql| self.execute(sql, [run.number]).map(drop))?;

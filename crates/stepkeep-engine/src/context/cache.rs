@@ -1,0 +1,57 @@
+//! Results that calls share through the store. A cache that fails is only a miss.
+
+use serde_json::json;
+use stepkeep_core::{Data, EffectId, Entry, Progress, json};
+use stepkeep_store::Cached;
+
+use super::Context;
+use crate::drive::live::{Activity, Live};
+use crate::{Cache, Call};
+
+impl Context {
+    /// Asked before the hooks, since nothing may be awaited between their verdict and the call.
+    pub(super) async fn recall(&self, id: &EffectId, call: &Call) -> Option<Data> {
+        let cache = call.cache.as_ref()?;
+        // Whoever tries again wants another answer than last time.
+        let is_first_try = |live: &Live| {
+            let is_first_attempt = live.run.visit(id.visit).is_some_and(|visit| {
+                !visit.lineage.fresh && visit.retries.keys().all(|part| !id.key.starts_with(part))
+            });
+            is_first_attempt
+                && !live.revived
+                && live.run.effect(id).is_some_and(|effect| effect.progress == Progress::Requested)
+        };
+        let key = self.cache_key(id, cache).filter(|_| is_first_try(&self.shared.lock()))?;
+        let _busy = self.shared.doing(Activity::Busy);
+        let cached = self.shared.engine.store.recall(&key).await.ok()??;
+        (self.now() < cached.expires.min(cached.made.plus(cache.lasts))).then_some(cached.value)
+    }
+
+    /// Returns whether the effect has its result now.
+    pub(super) fn answer_from_cache(&self, id: &EffectId, cached: Option<Data>) -> bool {
+        let Some(output) = cached.filter(|_| self.look(|run| run.effect(id).is_some_and(|effect| !effect.rewritten)))
+        else {
+            return false;
+        };
+        self.shared.record(Entry::EffectFinished { id: id.clone(), output, usage: None, reused: false, cached: true });
+        true
+    }
+
+    /// Keeps the result as the journal has it, with its credentials replaced.
+    pub(super) async fn remember(&self, id: &EffectId, call: &Call) {
+        let Some(cache) = &call.cache else { return };
+        let progress = self.look(|run| run.effect(id).map(|effect| effect.progress.clone()));
+        let (Some(Progress::Done(Ok(value))), Some(key)) = (progress, self.cache_key(id, cache)) else { return };
+        if (cache.keeps)(&value) {
+            let cached = Cached { value, made: self.now(), expires: self.now().plus(cache.lasts) };
+            let _ = self.shared.engine.store.remember(&self.run().id, &key, cached).await;
+        }
+    }
+
+    /// `None` for a request that a hook or a person has changed.
+    fn cache_key(&self, id: &EffectId, cache: &Cache) -> Option<String> {
+        let hash = self
+            .look(|run| run.effect(id).filter(|effect| !effect.rewritten).map(|effect| effect.purpose.hash.clone()))?;
+        Some(json::digest(&json!([hash, cache.scope, self.run().settings.user])))
+    }
+}

@@ -1,0 +1,142 @@
+//! One name for several endpoints. Every model is a pool, if only of one.
+//!
+//! A pool's limits and health are those that this process sees.
+
+mod endpoint;
+mod queue;
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZeroU64;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use self::endpoint::Endpoint;
+use self::queue::{Queue, Unavailable, Wish};
+use crate::{Class, Completion, Model, ModelError, ModelName, OnText, Request};
+
+/// A pool as `stepkeep.toml` declares it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PoolSpec {
+    pub endpoints: Vec<EndpointSpec>,
+    /// Models or pools for when no endpoint can take a call.
+    #[serde(default)]
+    pub fallback: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EndpointSpec {
+    pub model: ModelName,
+    pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub max_concurrency: Option<NonZeroU64>,
+    pub requests_per_minute: Option<NonZeroU64>,
+    pub tokens_per_minute: Option<NonZeroU64>,
+}
+
+impl From<ModelName> for EndpointSpec {
+    fn from(model: ModelName) -> Self {
+        Self {
+            model,
+            base_url: None,
+            api_key_env: None,
+            max_concurrency: None,
+            requests_per_minute: None,
+            tokens_per_minute: None,
+        }
+    }
+}
+
+pub(crate) struct Pool {
+    models: Vec<(ModelName, Arc<dyn Model>)>,
+    queue: Mutex<Queue<oneshot::Sender<Result<Slot, Unavailable>>>>,
+    /// When a timer will next look at the queue.
+    alarm: Mutex<Option<Instant>>,
+}
+
+/// The right to make one call at an endpoint. Dropping it passes the room on.
+struct Slot {
+    pool: Arc<Pool>,
+    endpoint: usize,
+    ticket: u64,
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.pool.queue.lock().endpoints[self.endpoint].release();
+        self.pool.dispatch();
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(endpoints: Vec<(&EndpointSpec, Arc<dyn Model>)>) -> Arc<Self> {
+        let queue = Mutex::new(Queue::new(endpoints.iter().map(|(spec, _)| Endpoint::new(spec)).collect()));
+        let models = endpoints.into_iter().map(|(spec, model)| (spec.model.clone(), model)).collect();
+        Arc::new(Self { models, queue, alarm: Mutex::default() })
+    }
+
+    /// Tries each endpoint at most once. With a fallback, it does not wait for one that is down.
+    pub(crate) async fn complete(
+        self: &Arc<Self>,
+        request: &Request,
+        has_fallback: bool,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let tokens = request.input_tokens().saturating_add(request.sampling.max_tokens.unwrap_or(0));
+        let mut wish =
+            Wish { conversation: request.origin.conversation.clone(), tokens, tried: Vec::new(), has_fallback };
+        let mut failed: Option<ModelError> = None;
+        loop {
+            let (grant, granted) = oneshot::channel();
+            self.queue.lock().push(&request.origin.run, wish.clone(), grant);
+            self.dispatch();
+            let slot = match granted.await.unwrap_or(Err(Unavailable(None))) {
+                Ok(slot) => slot,
+                Err(Unavailable(retry_after)) => {
+                    let message = "every endpoint is failing, or has asked for a pause";
+                    return Err(
+                        failed.unwrap_or(ModelError { retry_after, ..ModelError::new(Class::Transient, message) })
+                    );
+                }
+            };
+            let (name, model) = &self.models[slot.endpoint];
+            let result = model.complete(request, on_text).await;
+            self.queue.lock().endpoints[slot.endpoint].learn(slot.ticket, &result, Instant::now());
+            wish.tried.push(slot.endpoint);
+            match result {
+                Ok(mut completion) => {
+                    if completion.turn.model.is_empty() {
+                        completion.turn.model = name.to_string();
+                    }
+                    return Ok(completion);
+                }
+                Err(error) if !error.is_the_endpoints() => return Err(error),
+                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+            }
+        }
+    }
+
+    fn dispatch(self: &Arc<Self>) {
+        let (grants, wake) = self.queue.lock().dispatch(Instant::now(), oneshot::Sender::is_closed);
+        // Sent outside the lock, since a slot that nobody takes is dropped here.
+        for (grant, verdict) in grants {
+            let _ = grant.send(verdict.map(|(endpoint, ticket)| Slot { pool: self.clone(), endpoint, ticket }));
+        }
+        let mut alarm = self.alarm.lock();
+        let wake = wake.filter(|wake| alarm.is_none_or(|set| *wake < set || set <= Instant::now()));
+        if let (Some(wake), Ok(runtime)) = (wake, tokio::runtime::Handle::try_current()) {
+            let pool = Arc::downgrade(self);
+            *alarm = Some(wake);
+            runtime.spawn(async move {
+                tokio::time::sleep_until(wake).await;
+                Weak::upgrade(&pool).inspect(Self::dispatch);
+            });
+        }
+    }
+}
