@@ -38,11 +38,14 @@ pub struct Question {
     pub schema: Option<Data>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// The deadline is an approval's own, and rejects it. Any other is a step's timeout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expires: bool,
 }
 
 impl Question {
     pub fn new(kind: GateKind, prompt: impl Into<String>) -> Self {
-        Self { kind, prompt: prompt.into(), schema: None, deadline: None }
+        Self { kind, prompt: prompt.into(), schema: None, deadline: None, expires: false }
     }
 }
 

@@ -35,7 +35,31 @@ pub enum BadJson {
 /// Parses JSON from outside into a value that a journal can hold.
 pub fn parse(text: &str) -> Result<Value, BadJson> {
     let value = serde_json::from_str(text)?;
+    let value = quote_long_integers(text).map_or(Ok(value), |quoted| serde_json::from_str(&quoted))?;
     if too_deep(&value) { Err(BadJson::TooDeep) } else { Ok(value) }
+}
+
+/// A whole number too long for 64 bits, such as an id, would lose digits, so it becomes text.
+fn quote_long_integers(json: &str) -> Option<String> {
+    let (bytes, mut quoted, mut copied, mut at) = (json.as_bytes(), String::new(), 0, 0);
+    while let Some(byte) = bytes.get(at) {
+        let start = at;
+        at += 1;
+        if *byte == b'"' {
+            while *bytes.get(at)? != b'"' {
+                at += 1 + usize::from(bytes[at] == b'\\');
+            }
+            at += 1;
+        } else if matches!(byte, b'-' | b'0'..=b'9') {
+            at += bytes[at..].iter().take_while(|byte| b"0123456789.eE+-".contains(byte)).count();
+            let number = &json[start..at];
+            if !number.contains(['.', 'e', 'E']) && number.parse::<i64>().is_err() && number.parse::<u64>().is_err() {
+                quoted.extend([&json[copied..start], "\"", number, "\""]);
+                copied = at;
+            }
+        }
+    }
+    (copied > 0).then(|| quoted + &json[copied..])
 }
 
 /// Text as it is, and any other value as JSON.
@@ -124,6 +148,12 @@ mod tests {
         assert_ne!(digest(&json!([1, 23])), digest(&json!([12, 3])));
         assert_ne!(digest(&json!("1")), digest(&json!(1)));
         assert_eq!(digest(&json!({"a": 1})), sha256(b"{\"1:a1;}")[..32]);
+    }
+
+    #[test]
+    fn no_whole_number_loses_a_digit() {
+        let text = r#"{"a\"99999999999999999999": [-99999999999999999999, 18446744073709551615, 1e30]}"#;
+        assert_eq!(parse(text).unwrap(), json!({"a\"99999999999999999999": ["-99999999999999999999", u64::MAX, 1e30]}));
     }
 
     #[test]

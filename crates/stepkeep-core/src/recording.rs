@@ -1,13 +1,14 @@
 //! A run's results, arranged for a replay or a fork to look up.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Not;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Corrupt, Data, EffectId, Entry, Failure, Outcome, Progress, Purpose, Record, Run, Timestamp, VisitId, json,
+    Corrupt, Data, EffectId, Ending, Entry, Failure, FailureKind, Outcome, Progress, Purpose, Record, Run, Timestamp,
+    VisitId, json,
 };
 
 /// Where in a run a visit happened, in terms that outlast an edit of the flow.
@@ -17,6 +18,14 @@ pub struct Place {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
     pub step: String,
+}
+
+impl Place {
+    /// The same for all items, since an edit can move an item to another index.
+    pub fn without_items(&self) -> String {
+        let steps = self.path.split('/').filter_map(|step| step.split('[').next());
+        steps.collect::<Vec<_>>().join("/") + &self.step
+    }
 }
 
 impl std::fmt::Display for Place {
@@ -42,6 +51,8 @@ pub struct RecordedEffect {
     /// It changed the world, or may have.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub wrote: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub sent: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,12 +63,17 @@ pub struct RecordedVisit {
     pub ended: Option<u64>,
     /// A digest of its outcome.
     pub outcome: Option<String>,
+    /// A limit failed its scope, at this position, while it was open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<(u64, Failure)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Recording {
     pub visits: Vec<RecordedVisit>,
     pub effects: Vec<RecordedEffect>,
+    /// Where this run, or any that it was forked from, changed the world or may have.
+    pub wrote: BTreeSet<String>,
 }
 
 impl Recording {
@@ -70,14 +86,34 @@ impl Recording {
         for record in &records[1..] {
             let open = |run: &Run| latest.keys().filter(|id| run.effect(id).is_some()).cloned().collect::<Vec<_>>();
             let before = matches!(record.entry, Entry::RunResumed).then(|| open(&run));
+            let limited = match &record.entry {
+                Entry::RunStopping { scope, .. } => Some(*scope),
+                Entry::GateDecided { gate, .. } => {
+                    run.gate(*gate).filter(|gate| gate.limit.is_some()).map(|gate| gate.scope)
+                }
+                _ => None,
+            };
             run.apply(record)?;
+            if let Some(scope) = limited.and_then(|id| run.scope(id))
+                && let Some(Ending::Failed(failure @ Failure { kind: FailureKind::Limit, .. })) = &scope.ending
+                && let Some(visit) = scope.visits().next().and_then(|id| visits.get_mut(&id))
+            {
+                visit.stopped.get_or_insert((record.seq, failure.clone()));
+            }
             for forgotten in before.into_iter().flatten().filter(|id| run.effect(id).is_none()) {
                 latest.remove(&forgotten).and_then(|seq| effects.remove(&seq));
             }
             match &record.entry {
                 Entry::VisitStarted { visit, .. } => {
                     let (place, began) = (run.place(*visit), record.time);
-                    visits.insert(*visit, RecordedVisit { place, began, ended: None, outcome: None });
+                    visits.insert(*visit, RecordedVisit { place, began, ended: None, outcome: None, stopped: None });
+                }
+                Entry::RunResumed => {
+                    for id in
+                        run.scopes().filter(|(_, scope)| scope.ending.is_none()).flat_map(|(_, scope)| scope.visits())
+                    {
+                        visits.entry(id).and_modify(|visit| (visit.ended, visit.stopped) = (None, None));
+                    }
                 }
                 Entry::VisitFinished { visit, .. }
                 | Entry::VisitFailed { visit, .. }
@@ -99,6 +135,7 @@ impl Recording {
                         result: None,
                         decided: false,
                         wrote: false,
+                        sent: false,
                     };
                     latest.insert(id.clone(), record.seq);
                     effects.insert(record.seq, effect);
@@ -111,13 +148,20 @@ impl Recording {
                     recorded.wrote = effect.wrote;
                     match &effect.progress {
                         Progress::Done(result) => recorded.result = Some((record.seq, result.clone())),
-                        _ => recorded.wrote = !effect.purpose.effect.is_read(),
+                        _ => (recorded.sent, recorded.wrote) = (true, !effect.purpose.effect.is_read()),
                     }
                 }
                 _ => {}
             }
         }
-        Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect() })
+        let inherited = run.start().past.iter().flat_map(|past| past.recording.wrote.iter().cloned());
+        let wrote = effects
+            .values()
+            .filter(|effect| effect.wrote)
+            .map(|effect| effect.place.without_items())
+            .chain(inherited)
+            .collect();
+        Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect(), wrote })
     }
 }
 

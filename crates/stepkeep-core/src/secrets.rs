@@ -58,6 +58,12 @@ impl Secrets {
         }
     }
 
+    /// The first `${NAME}` in a value that stands for a credential.
+    pub fn name_in(&self, value: &Value) -> Option<&str> {
+        let text = Some(value).filter(|_| !self.known.is_empty())?.to_string();
+        self.known.iter().map(|(_, name)| name.as_str()).find(|name| text.contains(name))
+    }
+
     /// Drops the end of a text that was cut in the middle of a credential.
     pub fn trim_cut(&self, text: &mut String) {
         for (value, _) in &self.known {

@@ -11,9 +11,8 @@ use crate::{Drive, Engine, EngineError, GRACE, Refusal};
 pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
     let Mail { by, at, request } = mail;
     Some(match request {
-        // Only an approval has a result at its deadline. Any other gate's is the step's timeout.
         Request::Decide { gate, decision: Decision::Expire }
-            if run.gate(gate).is_some_and(|gate| gate.question.kind != GateKind::Approval) =>
+            if run.gate(gate).is_some_and(|gate| !gate.question.expires) =>
         {
             Entry::GateWithdrawn { gate }
         }

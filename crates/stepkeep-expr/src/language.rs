@@ -42,6 +42,7 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     language.remove_global("debug");
     language.add_filter("_at", |root: Value, path: Rest<Value>| follow(root, &path).map_err(invalid));
     language.add_filter("_maybe", |root: Value, path: Rest<Value>| follow(root, &path).unwrap_or_default());
+    language.add_filter("_compare", crate::compare::compare);
     language.add_filter("_unset", |name: String| Err::<Value, _>(invalid(Unset(name).to_string())));
     language.add_filter("_typed", |text: &str| match json::parse(text) {
         Ok(value) if value.is_number() || value.is_boolean() => Value::from(minijinja::value::Serde(value)),

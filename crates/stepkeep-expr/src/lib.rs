@@ -1,9 +1,10 @@
 //! Expressions in users' files.
 //!
-//! The language is MiniJinja, with three differences: a missing path is an error that names it,
-//! values print as JSON, and `${VAR}` reads the environment. Only an author's text is ever compiled.
-//! What it evaluates to stays data.
+//! The language is MiniJinja, with these differences: a missing path is an error that names it, so is
+//! `<` between unlike values, values print as JSON, and `${VAR}` reads the environment. Only an
+//! author's text is ever compiled. What it evaluates to stays data.
 
+mod compare;
 mod language;
 mod names;
 mod rewrite;

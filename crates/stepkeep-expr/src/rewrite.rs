@@ -143,7 +143,7 @@ impl Rewriter {
                 _ => (*text).into(),
             });
         }
-        source.join(" ")
+        crate::compare::guarded(source).join(" ")
     }
 
     /// Also returns how many of the words after the root belong to the path.

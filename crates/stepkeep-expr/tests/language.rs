@@ -50,6 +50,16 @@ fn a_missing_path_is_named_wherever_it_stands() {
 }
 
 #[test]
+fn unlike_values_cannot_be_ordered() {
+    for text in ["{{ '0.9' <= 0.95 }}", "{{ true and not [input.list[1] > input.n + 1] }}"] {
+        assert!(fill(text).unwrap_err().contains("cannot compare"), "{text}");
+    }
+    let sound =
+        "{{ ['0.9' | float <= 0.95, 1 if (2 < 1) == false else 0, not -input.n * 2 >= 0, 1 < 2 < 3, 'a' < 'b'] }}";
+    assert_eq!(fill(sound), Ok(json!([true, 1, true, true, true])));
+}
+
+#[test]
 fn values_and_variables_are_never_evaluated_again() {
     assert_eq!(fill("<{{ input.text }}>"), Ok(json!("<{{ 7*7 }} ${API}>")));
     assert_eq!(fill("${TRAP}|{{ '${TRAP}' }}"), Ok(json!("{{ 7*7 }}\" ${API}|{{ 7*7 }}\" ${API}")));

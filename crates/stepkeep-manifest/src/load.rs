@@ -200,7 +200,7 @@ impl Loader {
 
 fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    path.strip_prefix(here).unwrap_or(path).display().to_string()
+    path.strip_prefix(here).ok().filter(|inside| !inside.as_os_str().is_empty()).unwrap_or(path).display().to_string()
 }
 
 impl Reader<'_> {

@@ -29,9 +29,7 @@ impl Output {
     /// JSON if it may be parsed and does parse, and otherwise text without its final newline.
     pub fn into_value(self, parse: bool, secrets: &Secrets) -> Value {
         let text = self.into_text(secrets);
-        // A whole number too long for 64 bits, such as an id, would lose digits.
-        let is_exact = |value: &Value| !value.is_f64() || text.contains(['.', 'e', 'E']);
-        parse.then(|| json::parse(&text).ok()).flatten().filter(is_exact).unwrap_or_else(|| {
+        parse.then(|| json::parse(&text).ok()).flatten().unwrap_or_else(|| {
             text.strip_suffix('\n').map_or(&*text, |line| line.strip_suffix('\r').unwrap_or(line)).into()
         })
     }
@@ -50,6 +48,6 @@ mod tests {
         assert_eq!(value("{\"a\": 1}\n", true), json!({"a": 1}));
         assert_eq!(value("7\n", false), json!("7"));
         assert_eq!(value("two\n\n", true), json!("two\n"));
-        assert_eq!(value("123456789012345678901234567890\n", true), json!("123456789012345678901234567890"));
+        assert_eq!(value("[123456789012345678901234567890]\n", true), json!(["123456789012345678901234567890"]));
     }
 }

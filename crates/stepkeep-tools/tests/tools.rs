@@ -79,3 +79,15 @@ async fn no_path_leaves_the_root_or_reaches_the_store() {
     );
     assert!(!outer.join("new").exists());
 }
+
+#[tokio::test]
+async fn edits_of_one_file_at_once_all_apply() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("f"), "abcdefgh").unwrap();
+    let files = Files { root: folder.path().into(), store: None };
+    let edit = |old: char| {
+        files.clone().call(FileTool::Edit, json!({"path": "f", "old": old, "new": old.to_ascii_uppercase()}), BOUNDS)
+    };
+    ('a'..='h').map(edit).collect::<tokio::task::JoinSet<_>>().join_all().await;
+    assert_eq!(fs::read_to_string(folder.path().join("f")).unwrap(), "ABCDEFGH");
+}

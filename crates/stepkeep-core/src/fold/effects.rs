@@ -37,6 +37,8 @@ pub struct EffectState {
     pub gate: Option<GateId>,
     /// The decision at its last gate, until a try uses it up.
     pub decision: Option<Decision>,
+    /// When that decision was made, or that signal sent.
+    pub decided_at: Timestamp,
     pub child: Option<ScopeId>,
     /// See [`RecordedEffect::decided`](crate::RecordedEffect::decided).
     pub decided: bool,
@@ -59,8 +61,8 @@ impl EffectState {
         self.rewritten = true;
     }
 
-    pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision) {
-        self.decision = Some(decision.clone());
+    pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision, at: Timestamp) {
+        (self.decision, self.decided_at) = (Some(decision.clone()), at);
         self.decided = match decision {
             Decision::Approve { .. } => gate == GateKind::Question,
             // What a person says of a call that was made is that call's result.
@@ -107,6 +109,13 @@ impl Run {
         self.unanswered.iter().flat_map(|(visit, calls)| calls.iter().map(|(key, c)| (EffectId::new(*visit, key), c)))
     }
 
+    /// Names an effect in terms that are the same in each attempt, also where a child run starts afresh.
+    pub fn address(&self, id: &EffectId) -> Vec<(String, u64, String)> {
+        let place =
+            |id: &EffectId| self.visit(id.visit).map(|visit| (visit.step.clone(), visit.number, id.key.clone()));
+        [id].into_iter().chain(self.parents(id.visit)).filter_map(place).collect()
+    }
+
     pub(super) fn request_effect(
         &mut self,
         id: &EffectId,
@@ -127,6 +136,7 @@ impl Run {
             failures: 0,
             gate: None,
             decision: None,
+            decided_at: now,
             child: None,
             decided: false,
             wrote: false,
@@ -138,9 +148,9 @@ impl Run {
             effect.recorded = self.unmatched.take_effect(&place, purpose);
         }
         if purpose.kind == EffectKind::Event
-            && let Some(value) = self.signals.get_mut(&purpose.name).and_then(|early| early.pop_front())
+            && let Some((sent, value)) = self.signals.get_mut(&purpose.name).and_then(|early| early.pop_front())
         {
-            effect.decide(GateKind::Event, &Decision::Answer { value });
+            effect.decide(GateKind::Event, &Decision::Answer { value }, sent);
         }
         self.visit_mut(id.visit)?.effects.insert(id.key.clone(), effect);
         Ok(())

@@ -55,10 +55,10 @@ impl Run {
     }
 
     /// A decision can cross the withdrawal of its gate. It is then on record, and changes nothing.
-    pub(super) fn decide_gate(&mut self, id: GateId, decision: &Decision, by: &str) {
+    pub(super) fn decide_gate(&mut self, id: GateId, decision: &Decision, by: &str, at: Timestamp) {
         let Some(gate) = self.close_gate(id) else { return };
         if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
-            effect.decide(gate.question.kind, decision);
+            effect.decide(gate.question.kind, decision, at);
         }
         let Some((account, limit)) = gate.limit else { return };
         if let Decision::Reject { reason } = decision {
@@ -78,8 +78,11 @@ impl Run {
                 && gate.effect.as_ref().and_then(|id| self.effect(id)).is_some_and(|e| e.purpose.name == event)
         });
         match waiting.map(|gate| gate.id) {
-            Some(gate) => self.decide_gate(gate, &Decision::Answer { value: value.clone() }, ""),
-            None => self.signals.entry(event.into()).or_default().push_back(value.clone()),
+            Some(gate) => self.decide_gate(gate, &Decision::Answer { value: value.clone() }, "", sent),
+            None => {
+                let kept = self.signals.entry(event.into()).or_default();
+                kept.insert(kept.partition_point(|(earlier, _)| *earlier <= sent), (sent, value.clone()));
+            }
         }
     }
 }

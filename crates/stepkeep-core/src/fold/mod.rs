@@ -89,7 +89,7 @@ pub struct Run {
     gates: BTreeMap<GateId, Gate>,
     /// Calls that are not idempotent, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
-    signals: BTreeMap<String, VecDeque<Data>>,
+    signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
     accounts: BTreeMap<AccountId, Account>,
     tool_calls: u64,
     usage: Option<Usage>,
@@ -172,7 +172,7 @@ impl Run {
             }
             Entry::EffectFailed { id, error, reused } => self.end_effect(id, Err(error.clone()), None, *reused)?,
             Entry::GateOpened { gate } => self.open_gate(gate)?,
-            Entry::GateDecided { gate, decision, by, .. } => self.decide_gate(*gate, decision, by),
+            Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
             Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),
             Entry::SignalReceived { event, value, at, .. } => self.receive_signal(event, value, *at),
             Entry::Warning { message } => self.warnings.push(message.clone()),

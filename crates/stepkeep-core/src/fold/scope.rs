@@ -72,6 +72,8 @@ pub struct Scope {
     pub ending: Option<Ending>,
     /// The open visits, each with its step.
     pub(super) visits: BTreeMap<VisitId, usize>,
+    /// For each step, how many visits have begun.
+    pub(super) begun: BTreeMap<usize, u64>,
     pub(super) triggers: VecDeque<Trigger>,
     /// The joins that are half met.
     pub(super) rounds: BTreeMap<usize, Round>,
@@ -100,6 +102,7 @@ impl Scope {
             accounts: Vec::new(),
             ending: None,
             visits: BTreeMap::new(),
+            begun: BTreeMap::new(),
             rounds: BTreeMap::new(),
             patched: BTreeMap::new(),
             last_output: Data::default(),

@@ -1,7 +1,7 @@
 //! What is stopped, and how a failure is taken back.
 
 use super::{Progress, Run, Visit};
-use crate::{EffectId, EffectKind, Ending, Failure, FailureKind, ScopeId, VisitId};
+use crate::{Decision, EffectId, EffectKind, Ending, Failure, FailureKind, ScopeId, VisitId};
 
 impl Run {
     /// The child effects that this visit runs under, innermost first.
@@ -110,12 +110,19 @@ impl Run {
         if effect.purpose.kind == EffectKind::Timeout {
             visit.stopped.remove(id.part());
         }
+        // A signal that its wait never got to use is kept for the next.
+        if let (EffectKind::Event, Progress::Requested, Some(Decision::Answer { value })) =
+            (effect.purpose.kind, &effect.progress, &effect.decision)
+        {
+            self.receive_signal(&effect.purpose.name, value, effect.decided_at);
+        }
         effect.child.into_iter().for_each(|child| self.drop_scope(child));
     }
 
     pub(super) fn drop_visit(&mut self, id: VisitId) -> Option<Visit> {
         let effects = self.visits.get(&id)?.effects.iter();
-        let open = effects.filter(|(_, effect)| effect.child.is_some() || effect.reserved.is_some());
+        let open = effects
+            .filter(|(_, effect)| effect.child.is_some() || effect.reserved.is_some() || effect.decision.is_some());
         for key in open.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.forget_effect(id, &key);
         }

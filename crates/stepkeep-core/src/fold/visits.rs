@@ -31,7 +31,10 @@ pub struct Visit {
     pub failure: Option<Failure>,
     /// The parts that have timed out.
     pub(super) stopped: BTreeSet<String>,
-    seq: u64,
+    /// The position of its start in the journal.
+    pub seq: u64,
+    /// Which visit of its step it is, in its scope.
+    pub(super) number: u64,
     recorded: Option<usize>,
 }
 
@@ -51,6 +54,7 @@ impl Visit {
             failure: None,
             stopped: BTreeSet::new(),
             seq: 0,
+            number: 0,
             recorded: None,
         }
     }
@@ -93,6 +97,7 @@ impl Run {
         let trigger = due.and_then(|at| scope.triggers.remove(at));
         let trigger = trigger.ok_or_else(|| Misfit(format!("nothing has triggered `{step}`")))?;
         scope.visits.insert(id, trigger.step);
+        let number = *scope.begun.entry(trigger.step).and_modify(|begun| *begun += 1).or_insert(1);
         if scope.triggers.is_empty() {
             self.ready.remove(&of);
         }
@@ -102,8 +107,16 @@ impl Run {
         lineage.fresh |=
             of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
         let opened = Visit::of_run(scope.view.clone(), now);
-        let visit =
-            Visit { scope: of, step: step.into(), last: trigger.last, lineage, ordinals, seq: self.seq, ..opened };
+        let visit = Visit {
+            scope: of,
+            step: step.into(),
+            last: trigger.last,
+            lineage,
+            ordinals,
+            number,
+            seq: self.seq,
+            ..opened
+        };
         self.last_visit = id.0;
         self.visits.insert(id, visit);
         if self.start.past.is_some() {

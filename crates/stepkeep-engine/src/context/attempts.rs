@@ -84,6 +84,7 @@ impl Context {
                 && gate.effect.as_ref().is_some_and(|at| at.visit == id.visit && at.key.starts_with(id.part()))
         };
         self.shared.until(|live| (!live.run.gates().any(overdue)).then_some(())).await;
+        self.await_arrival(due).await;
         self.end(id, Ok(Data::default()), None);
     }
 }

@@ -24,6 +24,12 @@ impl Context {
         F: Future<Output = Result<Reply, TryError>>,
     {
         let id = self.request(key, &call).await?;
+        if let Some(name) = self.secrets().name_in(&call.request).filter(|_| call.kind == EffectKind::Tool) {
+            self.warn(format!(
+                "`{}` is given the text {name}: a credential's value does not pass through a run's data",
+                call.name
+            ));
+        }
         let mut cached = self.recall(&id, &call).await;
         let mut doubt = "its process ended before the answer was recorded".to_owned();
         loop {
@@ -74,7 +80,8 @@ impl Context {
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
 
-        let idempotency_key = json::digest(&json!([self.run().nonce, id, effect.request]));
+        let idempotency_key =
+            json::digest(&json!([self.run().nonce, self.look(|run| run.address(id)), effect.request]));
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };
@@ -134,7 +141,10 @@ impl Context {
             let at_own_gate = self.look(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
             match (&effect.progress, &effect.decision) {
                 (Progress::Done(result), _) => return outcome(&id, result.clone()),
-                (_, Some(Decision::Answer { value })) => self.end(&id, Ok(value.clone()), None),
+                (_, Some(Decision::Answer { value })) => {
+                    self.await_arrival(effect.decided_at).await;
+                    self.end(&id, Ok(value.clone()), None);
+                }
                 _ if !self.is_attended() => {
                     let message = format!("`{}` has no implementation; bind it with --tools", call.name);
                     self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);

@@ -8,10 +8,21 @@ use stepkeep_core::{
 
 use super::effect::outcome;
 use super::{Context, Setting};
-use crate::drive::live::Live;
+use crate::drive::live::{Live, Shared};
 use crate::{Budget, Call, Flow, Limits};
 
 pub const MAX_CHILD_DEPTH: usize = 16;
+
+/// A child's visits run only while its parent waits for it. A new attempt brings a new deadline.
+struct Lent<'a>(&'a Shared, ScopeId);
+
+impl Drop for Lent<'_> {
+    fn drop(&mut self) {
+        let live = &mut *self.0.lock();
+        live.settings.remove(&self.1);
+        live.changed = true;
+    }
+}
 
 impl Context {
     /// Runs another flow with this one's mode and budgets, and returns its output.
@@ -37,9 +48,9 @@ impl Context {
                 self.shared.record(Entry::ChildStarted(Child { scope, parent: id.clone(), state, graph, accounts }));
             }
             self.shared.lock().set(scope, Setting { flow: flow.clone(), budgets, deadline: self.deadline, depth });
+            let _lent = Lent(&self.shared, scope);
             let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
             self.end(&id, self.result_of(scope, &*flow, conclusion), None);
-            self.shared.lock().settings.remove(&scope);
         }
     }
 

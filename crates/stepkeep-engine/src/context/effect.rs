@@ -6,7 +6,8 @@ use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
-    Data, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, Progress, Purpose, Usage, json,
+    Data, EffectId, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, Purpose, RecordedEffect,
+    Spend, Timestamp, Usage, json,
 };
 
 use super::Context;
@@ -65,9 +66,21 @@ impl Context {
         }
         let replay = self.shared.replay;
         let recorded = self.look(|run| run.recorded(id).cloned());
+        // Like the call that it stands for, it holds a stop up until it is answered.
+        if replay && effect.purpose.once && recorded.as_ref().is_some_and(|recorded| recorded.sent) {
+            self.shared.record(Entry::EffectStarted {
+                id: id.clone(),
+                reserved: Spend::default(),
+                accounts: Vec::new(),
+            });
+        }
         self.await_turn(recorded.as_ref().and_then(|recorded| recorded.result.as_ref()).map(|(at, _)| *at)).await;
         let lineage = self.look(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
-        let usable = recorded.filter(|recorded| replay || !(lineage.fresh || (recorded.decided && lineage.live)));
+        // A fork may have another mode, so its hooks are asked again.
+        let was_denied = |recorded: &RecordedEffect| matches!(&recorded.result, Some((_, Err(failure))) if failure.kind == FailureKind::Denied);
+        let usable = recorded.filter(|recorded| {
+            replay || !(lineage.fresh || (recorded.decided && lineage.live) || was_denied(recorded))
+        });
         match usable.and_then(|recorded| Some((recorded.result?.1, recorded.rewritten))) {
             Some((result, rewritten)) => {
                 if let Some(request) = rewritten {
@@ -89,6 +102,27 @@ impl Context {
             self.park(pending::<()>()).await;
         }
         self.await_turn(recorded.flatten()).await;
+    }
+
+    /// In a replay, stops the visit's scope where a limit stopped it in the past run.
+    pub(crate) async fn repeat_stop(&self) {
+        let stop = self.look(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
+        if let Some((position, failure)) = stop.filter(|_| self.shared.replay) {
+            self.await_turn(Some(position)).await;
+            self.shared.record(Entry::RunStopping { scope: self.visit.scope, ending: Ending::Failed(failure) });
+        }
+    }
+
+    /// Decisions and timers that came while no process was looking take effect in the order of their
+    /// times, so that the earlier wins a race.
+    pub(super) async fn await_arrival(&self, time: Timestamp) {
+        let (turn, come) = oneshot::channel();
+        {
+            let live = &mut *self.shared.lock();
+            live.tickets += 1;
+            live.arrivals.insert((time, live.tickets), turn);
+        }
+        let _ = come.await;
     }
 
     /// What has no position in the past run comes after all that has.

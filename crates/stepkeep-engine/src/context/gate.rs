@@ -44,6 +44,7 @@ impl Context {
                     continue;
                 }
             };
+            self.await_arrival(effect.decided_at).await;
             self.end(&id, Ok(output), None);
         }
     }
@@ -55,6 +56,7 @@ impl Context {
             None => {
                 if question.kind != GateKind::InDoubt {
                     self.unless_stopped(id).await;
+                    question.expires = question.deadline.is_some_and(|own| self.deadline.is_none_or(|step| own < step));
                     question.deadline = question.deadline.into_iter().chain(self.deadline).min();
                 }
                 self.open_gate(Gate { effect: Some(id.clone()), ..self.new_gate(question) })

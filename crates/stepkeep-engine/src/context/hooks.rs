@@ -59,8 +59,11 @@ impl Context {
                     Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
                     Verdict::Ask(prompt) if approved.is_none() => {
                         let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
-                        let question =
-                            Question { kind: GateKind::Approval, prompt, schema: call.schema.clone(), deadline };
+                        let question = Question {
+                            schema: call.schema.clone(),
+                            deadline,
+                            ..Question::new(GateKind::Approval, prompt)
+                        };
                         self.await_gate(id, question).await;
                     }
                     _ => return true,
@@ -97,9 +100,8 @@ impl Context {
 
     fn repeats_a_write(&self, call: &Call) -> bool {
         let fresh = |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.fresh);
-        !call.effect.is_read()
-            && !self.shared.wrote_before.is_empty()
-            && self.look(|run| !fresh(run) && self.shared.wrote_before.contains(&run.place(self.visit.id).to_string()))
+        let Some(past) = self.run().past.as_ref().filter(|_| !call.effect.is_read()) else { return false };
+        self.look(|run| !fresh(run) && past.recording.wrote.contains(&run.place(self.visit.id).without_items()))
     }
 
     pub(super) async fn after_call(&self, call: &Call, mut result: Result<Data, Failure>) -> Result<Data, Failure> {

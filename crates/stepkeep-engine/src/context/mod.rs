@@ -221,6 +221,16 @@ impl Context {
         &self.shared
     }
 
+    /// Resolves once the visit that started this child run has stopped waiting for it.
+    pub(crate) async fn orphaned(&self) {
+        let is_current =
+            |live: &Live| live.settings.get(&self.visit.scope).is_some_and(|now| Arc::ptr_eq(now, &self.visit.setting));
+        match self.visit.scope {
+            ScopeId::ROOT => std::future::pending().await,
+            _ => self.shared.until(|live| (!is_current(live)).then_some(())).await,
+        }
+    }
+
     pub(crate) fn visit_id(&self) -> VisitId {
         self.visit.id
     }

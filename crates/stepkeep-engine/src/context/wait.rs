@@ -36,6 +36,7 @@ impl Context {
             if self.deadline.is_some_and(|deadline| deadline < due) {
                 self.unless_stopped(&id).await;
             }
+            self.await_arrival(due).await;
             self.end(&id, Ok(Data::default()), None);
         }
         Ok(())

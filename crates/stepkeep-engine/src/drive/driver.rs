@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
-use stepkeep_core::{Conclusion, Ending, Entry, GateId, Run, ScopeId, Status, Timestamp, VisitId};
+use stepkeep_core::{Conclusion, EffectId, Ending, Entry, GateId, Run, ScopeId, Status, Timestamp, VisitId};
 use stepkeep_store::{Appended, Batch, Lease, Mail, Release, StoreError};
 
 use super::live::{Activity, Live, Shared};
@@ -171,7 +171,15 @@ impl Driver {
         let waker = Waker::from(self.woken.clone());
         while let Poll::Ready(Some(done)) = self.tasks.poll_next_unpin(&mut task::Context::from_waker(&waker)) {
             match done {
-                Some(visit) => drop(self.visits.remove(&visit)),
+                Some(visit) => {
+                    self.visits.remove(&visit);
+                    // It may have ended with its parent's last attempt, and be wanted by the next.
+                    let live = &mut *self.shared.lock();
+                    if !live.run.is_stopped(&EffectId::new(visit, "")) {
+                        live.unspawned.push(visit);
+                        live.changed = true;
+                    }
+                }
                 None => self.notices -= 1,
             }
         }
@@ -201,10 +209,17 @@ impl Driver {
         !stale.is_empty() || self.notices > before
     }
 
-    /// Lets the earliest recorded result through, once every visit has come as far as it can.
+    /// Lets the earliest arrival or recorded result through, once every visit has come as far as it can.
     fn next_turn(&mut self) -> bool {
         let live = &mut *self.shared.lock();
-        !live.is(Activity::Flushing) && live.turns.pop_first().map(|(_, turn)| turn.send(())).is_some()
+        let arrival = live.arrivals.pop_first().map(|(_, turn)| turn);
+        let turn = arrival.or_else(|| {
+            Some(live.is(Activity::Flushing))
+                .filter(|is| !is)
+                .and_then(|_| live.turns.pop_first())
+                .map(|(_, turn)| turn)
+        });
+        turn.map(|turn| turn.send(())).is_some()
     }
 
     /// Returns whether there was anything to commit.

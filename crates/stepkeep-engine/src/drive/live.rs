@@ -2,7 +2,7 @@
 //!
 //! They all live in one task, so between two awaits nothing else touches the run.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use futures::channel::oneshot;
@@ -20,8 +20,7 @@ pub(crate) struct Shared {
     pub(crate) engine: Engine,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) replay: bool,
-    /// The places at which the past run changed the world.
-    pub(crate) wrote_before: HashSet<String>,
+
     observer: Option<Observer>,
     live: Mutex<Live>,
     changed: Notify,
@@ -46,6 +45,8 @@ pub(crate) struct Live {
     pub(crate) unspawned: Vec<VisitId>,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) turns: BTreeMap<(u64, u64), oneshot::Sender<()>>,
+    /// Decisions and timers that wait to take effect, in the order of their times.
+    pub(crate) arrivals: BTreeMap<(Timestamp, u64), oneshot::Sender<()>>,
     pub(crate) tickets: u64,
     activities: BTreeMap<Activity, usize>,
     clock: Arc<dyn Clock>,
@@ -85,8 +86,6 @@ impl Drop for Doing<'_> {
 
 impl Shared {
     pub(super) fn new(engine: Engine, run: Run, options: Drive) -> Arc<Self> {
-        let past = run.start().past.iter().flat_map(|past| &past.recording.effects);
-        let wrote_before = past.filter(|effect| effect.wrote).map(|effect| effect.place.to_string()).collect();
         let secrets = Arc::new(options.secrets);
         let live = Mutex::new(Live {
             durable: run.seq(),
@@ -101,13 +100,14 @@ impl Shared {
             settings: HashMap::new(),
             unspawned: Vec::new(),
             turns: BTreeMap::new(),
+            arrivals: BTreeMap::new(),
             tickets: 0,
             activities: BTreeMap::new(),
             clock: engine.clock.clone(),
             secrets: secrets.clone(),
         });
         let Drive { observer, replay, .. } = options;
-        Arc::new(Self { engine, secrets, replay, wrote_before, observer, live, changed: Notify::new() })
+        Arc::new(Self { engine, secrets, replay, observer, live, changed: Notify::new() })
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {

@@ -1,17 +1,29 @@
 //! The tasks that a driver runs: a visit from its hooks to its record, and the notice of a gate.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::{Either, select};
 use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate, ScopeId};
 
 use super::live::{Live, Shared};
 use crate::{Context, GateReport};
 
 pub(super) async fn visit(cx: Context) {
-    cx.shared().durable().await;
-    let result = cx.until_stopped(act(&cx)).await;
+    let is_new = |live: &Live| live.run.visit(cx.visit_id()).is_some_and(|visit| visit.seq > live.durable);
+    if is_new(&cx.shared().lock()) {
+        cx.shared().durable().await;
+    }
+    let watch = async {
+        cx.repeat_stop().await;
+        cx.orphaned().await;
+    };
+    let result = match select(pin!(cx.until_stopped(act(&cx))), pin!(watch)).await {
+        Either::Left((result, _)) => result,
+        Either::Right(_) => return,
+    };
     if result.is_none() {
         cx.await_end_turn(true).await;
     }

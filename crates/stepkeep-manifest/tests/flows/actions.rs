@@ -210,3 +210,77 @@ async fn a_cached_answer_serves_an_equal_request_until_it_expires() {
     }
     assert_eq!(world.model_calls(), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_child_that_is_retried_after_a_timeout_asks_again() {
+    let world = World::new(0);
+    world.write("child.yaml", "steps: {pay: {start: true, tool: pay, args: {n: 1}}, ask: {listen: pay, ask: Go?}}");
+    let manifest =
+        world.load("steps: {child: {start: true, flow: child.yaml, timeout: 1m, retry: {attempts: 2, backoff: 0}}}");
+    world.run(&manifest).await;
+    tokio::time::advance(Duration::from_secs(61)).await;
+    world.decide("r", world.drive("r", &manifest).await.gates[0].id, APPROVE).await;
+    assert_eq!((world.drive("r", &manifest).await.status, world.sent("pay")), (Status::Completed, json!([1])));
+    world.assert_replays(&manifest).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_keeps_its_key_when_its_child_run_starts_afresh() {
+    let world = World::new(0);
+    world.write("child.yaml", "steps: {slow: {start: true, tool: look, args: {millis: 2000}}}");
+    let manifest = world.load(
+        "steps: {child: {start: true, for_each: [1, 2], flow: child.yaml, timeout: 1s, retry: 3, on_error: continue}}",
+    );
+    world.run(&manifest).await;
+    let keys: Vec<_> = world.outside.lock().sent.iter().map(|sent| sent.key.clone()).collect();
+    assert_eq!((keys.len(), keys.iter().collect::<std::collections::HashSet<_>>().len()), (6, 2));
+    world.assert_replays(&manifest).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_race_goes_to_what_came_first_whenever_the_run_is_driven() {
+    let (ask, nap) = ("ask: {start: true, ask: Go?}", "nap: {start: true, wait: {for: 1m}}");
+    for (steps, seconds) in [[ask, nap], [nap, ask]].into_iter().flat_map(|steps| [(steps, 50), (steps, 70)]) {
+        let world = World::new(0);
+        let manifest = world.load(&format!("steps: {{{}, end: {{listen: {{first: [ask, nap]}}}}}}", steps.join(", ")));
+        world.start("r", &manifest, None).await;
+        let run = world.engine().drive("r", manifest.flow(), Default::default()).await.unwrap();
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        world.decide("r", run.gates().next().unwrap().id, APPROVE).await;
+        tokio::time::advance(Duration::from_secs(100)).await;
+        assert_eq!(world.drive("r", &manifest).await.output.is_null(), seconds > 60, "{steps:?}");
+        world.assert_replays(&manifest).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_for_the_loser_of_a_race_is_kept() {
+    let world = World::new(0);
+    let manifest = world.load("steps: {b: {start: true, wait: {event: y}}, a: {start: true, wait: {event: x}}, z: {listen: {first: [a, b]}, wait: {event: y}}}");
+    world.run(&manifest).await;
+    for event in ["x", "y"] {
+        tokio::time::advance(Duration::from_secs(1)).await;
+        world.engine().signal("r", event, Arc::new(event.into()), "test").await.unwrap();
+    }
+    assert_eq!(*world.drive("r", &manifest).await.output, "y");
+    world.assert_replays(&manifest).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_at_an_approval_is_no_rejection_and_the_approvals_own_deadline_is() {
+    for (tool, step, kind) in [
+        ("approval: always", "timeout: 1m", "timeout"),
+        ("approval: always, approval_timeout: 1m", "timeout: 1h", "rejected"),
+    ] {
+        let world = World::new(0);
+        let text = format!(
+            "{{apiVersion: stepkeep/v1, kind: Flow, spec: {{tools: [{{name: pay, {tool}}}], steps: {{a: {{start: true, tool: pay, {step}}}}}}}}}"
+        );
+        let manifest = world.try_load(world.write_text("flow.yaml", &text)).unwrap_or_else(|_| panic!());
+        world.run(&manifest).await;
+        tokio::time::advance(Duration::from_secs(61)).await;
+        assert_eq!(world.drive("r", &manifest).await.error.unwrap()["kind"], kind);
+        world.assert_replays(&manifest).await;
+        assert_eq!(kinds(&world.drive("r", &manifest).await), [GateKind::Approval]);
+    }
+}

@@ -77,6 +77,7 @@ async fn run_with_fault(seed: u64, commit: usize, fault: Fault) -> bool {
         (&json!(["1|2|3", [10, 11, 12], "declined", 20]), &json!({"paid": 4})),
         "{case}"
     );
+    world.assert_replays(&manifest).await;
     let mut paid: Vec<u64> = serde_json::from_value(world.sent("pay")).unwrap();
     paid.sort_unstable();
     assert_eq!(paid, [1, 3, 10, 11, 12, 20], "{case}");
@@ -89,6 +90,7 @@ async fn run_with_fault(seed: u64, commit: usize, fault: Fault) -> bool {
             .all(|one| outside.sent.iter().all(|other| (one.key == other.key) == (one.args == other.args))),
         "{case}"
     );
+
     commits > commit
 }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use stepkeep_core::{Decision, Entry, GateKind, Secrets, Status};
-use stepkeep_engine::{Engine, Report};
+use stepkeep_core::{Decision, Entry, GateKind, Status};
+use stepkeep_engine::Report;
 
 use crate::reference::{Exit, LABELS, LENGTH, Listen, Reference, Step, result};
 use crate::world::{APPROVE, Fault, World};
@@ -101,9 +101,7 @@ async fn run_to_the_end(seed: u64, steps: &[Step], spec: &str, chance: &mut Rng)
             .await;
         let report = world.engine().report("r").await.unwrap();
         if report.status.has_ended() {
-            let difference =
-                Engine::replay(&world.records("r").await, manifest.flow(), Secrets::default()).await.unwrap();
-            assert!(difference.is_none(), "{difference:?}");
+            world.assert_replays(&manifest).await;
             return (world, report);
         }
         let is_waiting = report.status == Status::Waiting;

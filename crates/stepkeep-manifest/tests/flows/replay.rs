@@ -72,3 +72,41 @@ async fn a_fork_of_a_failed_run_makes_the_failed_call_again() {
     world.service(|_, _| Ok("up".into()));
     assert_eq!((&*fork(&world, flow, None).await.output, world.sent("pay")), (&json!("up"), json!([1])));
 }
+
+#[tokio::test(start_paused = true)]
+async fn what_was_stopped_replays_as_it_went() {
+    for spec in [
+        "steps: {a: {start: true, tool: pay, args: {n: 1, millis: 2000}, timeout: 1s}}",
+        "steps: {a: {start: true, flow: child.yaml, on_error: continue}}",
+        "steps: {a: {start: true, tool: pay, args: {millis: 30000}}, b: {start: true, wait: {for: 1s}}, c: {listen: {first: [a, b]}}}",
+    ] {
+        let world = World::new(0);
+        world.write("child.yaml", "limits: {model_calls: 1, on_exceed: fail}\nsteps: {a: {start: true, agent: a, prompt: go, route: {goto: a}}}");
+        let manifest = world.load(spec);
+        world.run(&manifest).await;
+        world.assert_replays(&manifest).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_needs_approval_wherever_its_item_has_moved_and_in_a_fork_of_a_fork() {
+    let world = World::new(0);
+    world.write("child.yaml", "steps: {pay: {start: true, tool: pay, args: {n: '{{ input }}'}}}");
+    let over = |items: &str| {
+        format!("steps: {{each: {{start: true, for_each: {items}, flow: child.yaml, input: '{{{{ item }}}}'}}}}")
+    };
+    world.run(&world.load(&over("[1]"))).await;
+    assert_eq!(fork(&world, &over("[2, 1]"), None).await.gates.len(), 2);
+    let manifest = world.load(&over("[3]"));
+    world.start("g", &manifest, Some(fork_of(world.records("f").await, &*manifest.flow(), None).unwrap())).await;
+    assert_eq!((world.drive("g", &manifest).await.gates.len(), world.sent("pay")), (1, json!([1])));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_in_another_mode_is_not_bound_by_the_old_one() {
+    let (mut world, flow) = (World::new(0), "steps: {a: {start: true, tool: pay, args: {n: 1}, on_error: continue}}");
+    world.mode = stepkeep_core::Mode::ReadOnly;
+    world.run(&world.load(flow)).await;
+    world.mode = stepkeep_core::Mode::Auto;
+    assert_eq!(*fork(&world, flow, None).await.output, 1);
+}

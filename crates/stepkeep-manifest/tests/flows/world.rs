@@ -186,6 +186,11 @@ impl World {
         self.engine().decide(id, Some(gate), decision, "test").await.unwrap();
     }
 
+    pub(crate) async fn assert_replays(&self, manifest: &Manifest) {
+        let difference = Engine::replay(&self.records("r").await, manifest.flow(), Secrets::default()).await.unwrap();
+        assert!(difference.is_none(), "{difference:?}");
+    }
+
     pub(crate) async fn records(&self, id: &str) -> Vec<Record> {
         self.engine().records(id).await.unwrap()
     }

@@ -91,6 +91,10 @@ impl Files {
     fn run(&self, tool: FileTool, path: &str, arguments: &Value, limit: usize) -> io::Result<Output> {
         let (real, text) = (self.confine(path)?, |name: &str| arguments[name].as_str().unwrap_or_default());
         let mut output = Output::default();
+        // Two edits of one file at once would each save a copy without the other's change.
+        let _lock = (!tool.effect().is_read())
+            .then(|| File::open(&self.root).and_then(|root| root.lock().map(|()| root)))
+            .transpose()?;
         match tool {
             FileTool::Read => {
                 let mut file = open_text(&real)?;
