@@ -261,6 +261,8 @@ pub enum EffectKind {
     /// A timer that, when it fires, stops the part of the visit that it lies in.
     Timeout,
     Child,
+    /// A value from the step's own process, such as the time or a random number.
+    Note,
 }
 
 /// What an effect does to the world.

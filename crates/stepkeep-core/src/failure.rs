@@ -24,7 +24,7 @@ pub enum FailureKind {
     Limit,
     /// A join was left half met.
     Join,
-    /// The flow said `fail`.
+    /// The flow said `fail`, or a step's own code returned an error.
     Fail,
     /// The code asked for something other than what the journal holds.
     Changed,

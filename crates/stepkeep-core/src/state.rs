@@ -63,7 +63,7 @@ impl Slot {
 pub struct State(RedBlackTreeMapSync<String, Slot>);
 
 impl State {
-    pub(crate) fn new(initial: &Value) -> Self {
+    pub fn new(initial: &Value) -> Self {
         let fields = initial.as_object().into_iter().flatten();
         Self(fields.map(|(key, value)| (key.clone(), Slot::Value(Arc::new(value.clone())))).collect())
     }
@@ -80,7 +80,7 @@ impl State {
         self.0.iter().map(|(key, slot)| (key.clone(), slot.to_value())).collect()
     }
 
-    pub(crate) fn apply(&mut self, change: &Change) -> Result<(), Failure> {
+    pub fn apply(&mut self, change: &Change) -> Result<(), Failure> {
         let misfit = |why: String| {
             Failure::new(FailureKind::Patch, format!("cannot {} `state.{}`: {why}", change.op.name(), change.key))
         };

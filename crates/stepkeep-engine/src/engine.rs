@@ -72,6 +72,10 @@ impl Engine {
         &*self.store
     }
 
+    pub fn clock(&self) -> &dyn Clock {
+        &*self.clock
+    }
+
     pub fn now(&self) -> Timestamp {
         self.clock.now()
     }

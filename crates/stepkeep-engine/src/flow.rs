@@ -27,9 +27,7 @@ pub trait Flow: Send + Sync {
 
     /// Works out the patch and the route. `now` is the run as the visit ends; nothing else happens
     /// in the run between this call and its record.
-    fn follow(&self, _cx: &Context, _now: &View, output: Data) -> Result<Outcome, Failure> {
-        Ok(Outcome { output, ..Outcome::default() })
-    }
+    fn follow(&self, cx: &Context, now: &View, output: Data) -> Result<Outcome, Failure>;
 
     /// The result of a run that has nothing left to do. `last` is the output of its last visit.
     fn output(&self, _cx: &Context, _now: &View, last: Data) -> Result<Data, Failure> {

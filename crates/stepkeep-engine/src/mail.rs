@@ -73,9 +73,14 @@ impl Engine {
         self.post(id, Request::Signal { event: event.into(), value }, by).await
     }
 
+    /// It takes effect when the run is next driven.
+    pub async fn request_cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
+        self.post(id, Request::Cancel, by).await
+    }
+
     /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.
     pub async fn cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
-        self.post(id, Request::Cancel, by).await?;
+        self.request_cancel(id, by).await?;
         let patience = self.now().plus(GRACE + Duration::from_secs(5));
         while self.now() < patience {
             match self.drive_with(id, None, Drive::default()).await {

@@ -6,6 +6,7 @@
 mod bad_input;
 mod calls;
 mod crashes;
+mod rust_runs;
 mod server;
 mod shell;
 mod storage;

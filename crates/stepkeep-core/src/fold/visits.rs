@@ -166,7 +166,12 @@ impl Run {
         let of = visit.scope;
         let scope = self.scope_mut(of)?;
         let step = &scope.graph.steps()[*scope.visits.get(&id).ok_or_else(|| unknown(id))?];
-        let rescue = step.on_error.as_ref().and_then(|name| scope.graph.position(name));
+        // Code that no longer matches its journal is for a person to put right.
+        let rescue = step
+            .on_error
+            .as_ref()
+            .filter(|_| error.kind != FailureKind::Changed)
+            .and_then(|name| scope.graph.position(name));
         if rescue.is_none() {
             self.stop_scope(of, Ending::Failed(error.clone()));
         }

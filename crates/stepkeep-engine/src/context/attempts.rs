@@ -23,9 +23,6 @@ impl Context {
     where
         F: Future<Output = Result<Data, Failure>>,
     {
-        if retry.attempts <= 1 && timeout.is_none() {
-            return attempt(self.clone()).await;
-        }
         let cx = self.part("try");
         loop {
             let failed = self.look(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);

@@ -15,8 +15,9 @@ mod wait;
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use stepkeep_core::{
-    Account, AccountId, Data, EffectId, Entry, Failure, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
+    Account, AccountId, Data, EffectId, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
 };
 
 pub use self::child::MAX_CHILD_DEPTH;
@@ -41,7 +42,7 @@ impl Setting {
     }
 }
 
-/// The facts of a visit that never change.
+/// What all parts of a visit share.
 struct Beginning {
     id: VisitId,
     scope: ScopeId,
@@ -51,6 +52,7 @@ struct Beginning {
     last: Data,
     start: Arc<Start>,
     setting: Arc<Setting>,
+    draft: Mutex<Outcome>,
 }
 
 #[derive(Clone)]
@@ -78,6 +80,7 @@ impl Context {
             last: visit.last.clone(),
             start: live.run.start().clone(),
             setting: live.settings.get(&visit.scope)?.clone(),
+            draft: Mutex::default(),
         };
         Some(Self::new(shared, beginning))
     }
@@ -93,6 +96,7 @@ impl Context {
             last: Data::default(),
             start: live.run.start().clone(),
             setting: live.settings.get(&scope)?.clone(),
+            draft: Mutex::default(),
         };
         Some(Self { deadline: None, ..Self::new(shared, beginning) })
     }
@@ -118,6 +122,11 @@ impl Context {
     /// The output of the visit that led here.
     pub fn last(&self) -> &Data {
         &self.visit.last
+    }
+
+    /// Whether the flow's start led here, and no other visit.
+    pub fn is_start(&self) -> bool {
+        self.visit.view.steps.is_empty() && self.visit.last.is_null()
     }
 
     pub fn began(&self) -> Timestamp {
@@ -178,6 +187,20 @@ impl Context {
         self.look(|run| {
             run.effect(&self.id(key)).filter(|effect| effect.rewritten).map(|effect| effect.request.clone())
         })
+    }
+
+    /// Whether the journal has an effect at this key, or, with a final slash, in this part.
+    pub fn has(&self, key: &str) -> bool {
+        let key = self.key(key);
+        self.look(|run| {
+            let first = run.visit(self.visit.id).and_then(|visit| visit.effects_in(&key).next());
+            first.is_some_and(|(found, _)| key.ends_with('/') || *found == key)
+        })
+    }
+
+    /// Carries what [`Flow::act`] has worked out over to [`Flow::follow`]. Returns what was carried before.
+    pub fn replace_draft(&self, outcome: Outcome) -> Outcome {
+        std::mem::replace(&mut self.visit.draft.lock(), outcome)
     }
 
     /// Whether a write has succeeded in this part.

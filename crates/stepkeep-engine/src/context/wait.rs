@@ -1,8 +1,8 @@
-//! Durable timers.
+//! Durable timers, and the recorded clock.
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectKind, Failure, Progress, Timestamp};
 
 use super::Context;
@@ -40,6 +40,17 @@ impl Context {
             self.end(&id, Ok(Data::default()), None);
         }
         Ok(())
+    }
+
+    /// Records a value the first time, and gives that same value ever after.
+    pub async fn note(&self, key: &str, name: &str, make: impl FnOnce(Timestamp) -> Value) -> Result<Data, Failure> {
+        let id = self.request(key, &Call::new(EffectKind::Note, name, Data::default())).await?;
+        if let Progress::Done(result) = self.state(&id).await.progress {
+            return result;
+        }
+        let value = Data::new(make(self.now()));
+        self.end(&id, Ok(value.clone()), None);
+        Ok(value)
     }
 
     pub(super) async fn sleep_until(&self, time: Timestamp) {

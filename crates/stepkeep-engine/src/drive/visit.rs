@@ -1,6 +1,7 @@
 //! The tasks that a driver runs: a visit from its hooks to its record, and the notice of a gate.
 
-use std::panic::AssertUnwindSafe;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -43,7 +44,9 @@ fn end(cx: &Context, result: Option<Result<Data, Failure>>) {
         _ if withdrawn => return shared.record(Entry::VisitWithdrawn { visit }),
         (_, Some(failure)) => Err(failure),
         (Some(Err(failure)), _) => Err(failure),
-        (Some(Ok(output)), _) if !stopped => cx.flow().follow(cx, &now, output),
+        (Some(Ok(output)), _) if !stopped => {
+            catch_unwind(AssertUnwindSafe(|| cx.flow().follow(cx, &now, output))).unwrap_or_else(panicked)
+        }
         // It stays open, and goes on if the run is revived.
         _ => return,
     };
@@ -59,12 +62,14 @@ async fn act(cx: &Context) -> Result<Data, Failure> {
         cx.clear_step().await?;
         cx.after_step(cx.flow().act(cx).await).await
     };
-    let result = AssertUnwindSafe(with_hooks).catch_unwind().await.unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(Failure::new(FailureKind::Crash, format!("the step panicked: {}", text.unwrap_or("no message"))))
-    });
+    let result = AssertUnwindSafe(with_hooks).catch_unwind().await.unwrap_or_else(panicked);
     cx.await_end_turn(false).await;
     result
+}
+
+fn panicked<T>(panic: Box<dyn Any + Send>) -> Result<T, Failure> {
+    let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    Err(Failure::new(FailureKind::Crash, format!("the step panicked: {}", text.unwrap_or("no message"))))
 }
 
 /// Tells the gate's own flow and each one above it.

@@ -1,0 +1,88 @@
+use crate::Tool;
+
+/// A role, a model and tools. Give it work with [`Context::task`](crate::Context::task), or run it
+/// alone as a [`Flow`](crate::Flow).
+#[derive(Clone)]
+pub struct Agent(pub(crate) stepkeep_agent::Agent);
+
+impl Agent {
+    /// `role` is its system prompt.
+    pub fn new(name: impl Into<String>, role: impl Into<String>) -> Self {
+        Self(stepkeep_agent::Agent::new(name, role))
+    }
+
+    /// As in `anthropic:claude-haiku-4-5`. Without one, it uses the runtime's.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        let model = model.into();
+        self.0.model = Some((model.clone(), model));
+        self
+    }
+
+    /// Adds a model for when those before it cannot be reached.
+    pub fn fallback(mut self, model: impl Into<String>) -> Self {
+        self.0.fallback_models.push(model.into());
+        self
+    }
+
+    /// Adds a tool, in place of any of the same name.
+    pub fn tool(mut self, tool: impl Into<Tool>) -> Self {
+        let Tool(tool) = tool.into();
+        self.0.tools.retain(|old| old.name != tool.name);
+        self.0.tools.push(tool);
+        self
+    }
+
+    /// The most tokens that one call may write.
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        self.0.sampling.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Sent with each call.
+    pub fn temperature(mut self, temperature: f64) -> Self {
+        self.0.sampling.temperature = Some(temperature);
+        self
+    }
+
+    /// Budgets for one task.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.0.limits = limits.0;
+        self
+    }
+}
+
+/// Budgets. Reaching one opens a gate. A run has 100,000 visits and 200 model calls unless it says otherwise.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits(pub(crate) stepkeep_engine::Limits);
+
+impl Limits {
+    /// Visits of steps.
+    pub fn visits(mut self, visits: u64) -> Self {
+        self.0.visits = Some(visits);
+        self
+    }
+
+    /// Calls to models.
+    pub fn model_calls(mut self, calls: u64) -> Self {
+        self.0.model_calls = Some(calls);
+        self
+    }
+
+    /// Input and output tokens together.
+    pub fn tokens(mut self, tokens: u64) -> Self {
+        self.0.tokens = Some(tokens);
+        self
+    }
+
+    /// A call to a model with no price is then denied.
+    pub fn cost_usd(mut self, dollars: f64) -> Self {
+        self.0.nano_usd = Some((dollars * 1e9).round() as u64);
+        self
+    }
+
+    /// Fails the run at a limit, and opens no gate.
+    pub fn or_fail(mut self) -> Self {
+        self.0.fail = true;
+        self
+    }
+}

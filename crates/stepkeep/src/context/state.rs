@@ -1,0 +1,118 @@
+//! Typed changes to the state, turned into patches.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use stepkeep_core::{Change, Op};
+
+use super::Context;
+use crate::{Error, ErrorKind, Json, State, data};
+
+impl<S: State> Context<S> {
+    /// The state as it was when this visit began, with this visit's own changes.
+    pub fn state(&self) -> Result<S, Error> {
+        let mut state = self.engine.view().state.clone();
+        let patched = self.attempt.patch.lock().iter().try_for_each(|change| state.apply(change));
+        self.noted(patched.map_err(Error::of).and_then(|()| read(&state.to_value())))
+    }
+
+    /// Changes the state, when the step succeeds. The journal gets only the fields that differ, and of a
+    /// list that has grown, only the new items.
+    ///
+    /// Lists that grow merge with what parallel steps add. Any other change to a field that another step
+    /// has changed meanwhile fails this one, with both names.
+    pub fn update(&self, change: impl FnOnce(&mut S)) -> Result<(), Error> {
+        let patch = diff(self.state()?, change)?;
+        self.attempt.patch.lock().extend(patch);
+        Ok(())
+    }
+
+    /// Adds an item to a list, as in `cx.append(|state| &mut state.drafts, draft)`. For a field of the
+    /// state itself this reads nothing, so it costs the same however long the list is.
+    pub fn append<T: Json>(&self, list: impl Fn(&mut S) -> &mut Vec<T>, item: T) -> Result<(), Error> {
+        let written = data::write(&item)?;
+        let (mut blank, mut item) = (S::default(), Some(item));
+        // What the change does to a blank state shows which field it is.
+        list(&mut blank).clear();
+        match diff(blank, |state| list(state).extend(item.take()))?.as_slice() {
+            [change @ Change { op: Op::Extend, .. }] => self.attempt.patch.lock().push(change.clone()),
+            _ => {
+                return data::accept("the item", &written).and_then(|item| self.update(|state| list(state).push(item)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds to a number that is a field of the state itself. Adds of parallel steps merge.
+    pub fn add(&self, number: impl Fn(&mut S) -> &mut i64, amount: i64) -> Result<(), Error> {
+        match diff(S::default(), |state| *number(state) ^= 1)?.as_slice() {
+            [Change { key, value, .. }] if value.is_number() => {
+                self.attempt.patch.lock().push(Change {
+                    op: Op::Add,
+                    key: key.clone(),
+                    value: Arc::new(amount.into()),
+                    literal: false,
+                });
+                Ok(())
+            }
+            _ => Err(Error::new(
+                ErrorKind::Patch,
+                "`add` needs a field of the state itself; change a deeper one with `update`",
+            )),
+        }
+    }
+}
+
+/// A state with no fields is `()`.
+pub(crate) fn read<S: State>(state: &Value) -> Result<S, Error> {
+    data::read("the state", state)
+        .or_else(|error| S::deserialize(&Value::Null).ok().filter(|_| *state == json!({})).ok_or(error))
+}
+
+fn diff<S: State>(mut state: S, change: impl FnOnce(&mut S)) -> Result<Vec<Change>, Error> {
+    let before = serde_json::to_value(&state).unwrap_or_default();
+    change(&mut state);
+    let after = data::write(&state)?;
+    let fields = after.as_object().into_iter().flatten();
+    // A patch cannot take a field away, so one that is now left out becomes empty.
+    let gone = before.as_object().into_iter().flatten().filter(|(key, _)| after.get(key).is_none());
+    let emptied: Vec<_> = gone
+        .map(|(key, old)| {
+            (
+                key,
+                if old.is_array() {
+                    json!([])
+                } else if old.is_object() {
+                    json!({})
+                } else {
+                    Value::Null
+                },
+            )
+        })
+        .collect();
+    let changed = fields
+        .chain(emptied.iter().map(|(key, empty)| (*key, empty)))
+        .filter(|(key, new)| before.get(key) != Some(new));
+    let patch = changed.map(|(key, new)| {
+        let (op, value) = match (before[key].as_array(), new.as_array()) {
+            (Some(old), Some(new)) if new.starts_with(old) => (Op::Extend, new[old.len()..].into()),
+            _ => (Op::Set, new.clone()),
+        };
+        Change { op, key: key.clone(), value: Arc::new(value), literal: false }
+    });
+    let patch: Vec<_> = patch.collect();
+    if !emptied.is_empty() {
+        let mut patched = stepkeep_core::State::new(&before);
+        patch.iter().try_for_each(|change| patched.apply(change)).map_err(Error::of)?;
+        if !read::<S>(&patched.to_value())
+            .and_then(|state| data::write(&state))
+            .is_ok_and(|again| data::is_alike(&again, &after))
+        {
+            return Err(Error::new(
+                ErrorKind::Schema,
+                format!("`{}` is left out of the state's JSON, and a patch cannot do that", emptied[0].0),
+            ));
+        }
+    }
+    Ok(patch)
+}

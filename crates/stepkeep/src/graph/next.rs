@@ -1,0 +1,113 @@
+//! What a step returns.
+
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use stepkeep_core::{self as core, Data};
+
+use crate::{Error, Json, Result, Step, data};
+
+/// A step's choice of what follows it. `Out` is what it passes to the steps that run after it.
+pub struct Next<Out = ()>(Result<Way, Error>, PhantomData<fn() -> Out>);
+
+pub(super) enum Way {
+    Known(Data, Option<core::Next>),
+    Interrupt(Question<serde_json::Value>, &'static str),
+}
+
+impl<Out> Next<Out> {
+    fn new<T: Json>(output: &T, next: impl FnOnce(&Data) -> Option<core::Next>) -> Self {
+        Self(data::write(output).map(|output| Way::Known(output.clone(), next(&output))), PhantomData)
+    }
+
+    /// Falls through to the steps that run after this one, as a step that returns a plain value does.
+    pub fn pass(output: Out) -> Self
+    where
+        Out: Json,
+    {
+        Self::new(&output, |_| None)
+    }
+
+    /// Runs `step` with this input, and none of those that run after this one.
+    pub fn goto<In: Json, T>(step: Step<In, T>, input: In) -> Self {
+        Self::new(&input, |_| Some(core::Next::Goto(vec![step.name.into()])))
+    }
+
+    /// Completes the run with this output, and stops its other steps.
+    pub fn halt(output: impl Json) -> Self {
+        Self::new(&output, |output| Some(core::Next::Halt(output.clone())))
+    }
+
+    /// Asks a person, and runs `step` with their answer.
+    pub fn interrupt<A, T>(question: Question<A>, step: Step<A, T>) -> Self {
+        Self(
+            Ok(Way::Interrupt(
+                Question { prompt: question.prompt, schema: question.schema, answer: PhantomData },
+                step.name,
+            )),
+            PhantomData,
+        )
+    }
+}
+
+/// What a person is asked, with the type of their answer.
+pub struct Question<A> {
+    pub(crate) prompt: String,
+    /// With none, it is approved or rejected.
+    pub(crate) schema: Option<Result<Data, Error>>,
+    answer: PhantomData<fn() -> A>,
+}
+
+impl<A: JsonSchema> Question<A> {
+    /// An answer that does not fit `A` is refused. A rejection is an error of the step.
+    pub fn new(prompt: impl Into<String>) -> Self {
+        Self {
+            prompt: prompt.into(),
+            schema: Some(data::schema::<A>().map(|schema| schema.source().clone())),
+            answer: PhantomData,
+        }
+    }
+}
+
+impl Question<bool> {
+    /// The answer is whether it was approved.
+    pub fn approval(prompt: impl Into<String>) -> Self {
+        Self { prompt: prompt.into(), schema: None, answer: PhantomData }
+    }
+}
+
+/// What a step's function may return: `Result<Out>` or `Result<Next<Out>>`. You cannot implement it.
+#[diagnostic::on_unimplemented(
+    message = "a step cannot return `{Self}`",
+    note = "return `stepkeep::Result<T>` or `stepkeep::Result<Next<T>>`, where `T` is `Serialize` and `Deserialize`"
+)]
+pub trait Returned {
+    /// What it passes to the steps that run after it.
+    type Out;
+
+    #[doc(hidden)]
+    fn into_way(self) -> Result<Sealed>;
+}
+
+/// Public, but with no path to it from outside.
+mod sealed {
+    pub struct Sealed(pub(in crate::graph) super::Way);
+}
+
+use sealed::Sealed;
+
+impl<T: Json> Returned for Result<T> {
+    type Out = T;
+
+    fn into_way(self) -> Result<Sealed> {
+        self.map(Next::pass).into_way()
+    }
+}
+
+impl<T> Returned for Result<Next<T>> {
+    type Out = T;
+
+    fn into_way(self) -> Result<Sealed> {
+        Ok(Sealed(self?.0?))
+    }
+}

@@ -1,0 +1,29 @@
+#![doc = include_str!("../../../docs/rust.md")]
+#![warn(missing_docs)]
+
+mod agent;
+mod context;
+mod data;
+mod error;
+mod graph;
+mod hook;
+pub mod model;
+mod runtime;
+pub mod testing;
+mod tool;
+
+pub use agent::{Agent, Limits};
+pub use context::{Context, Effect};
+pub use data::{Json, State};
+pub use error::{BoxError, Error, ErrorKind, Result};
+pub use graph::{Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
+pub use hook::{Call, Hook, Verdict, Visit};
+pub use runtime::{Builder, Decision, Event, Gate, GateKind, Mode, Report, Run, Runtime, Status, Usage};
+pub use stepkeep_macros::{flow, tool};
+pub use tool::Tool;
+
+/// For the macros' own use. None of it is promised.
+#[doc(hidden)]
+pub mod __private {
+    pub use {schemars, serde};
+}

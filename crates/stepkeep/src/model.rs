@@ -1,0 +1,149 @@
+//! Your own model provider.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use stepkeep_llm as llm;
+
+use crate::{Error, ErrorKind, Result};
+
+/// A source of answers. Add it with [`Builder::provider`](crate::Builder::provider).
+pub trait Model: Send + Sync + 'static {
+    /// Makes one try. Only an [`Error::transient`] is tried again.
+    fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Reply>> + Send;
+}
+
+/// A whole conversation, for the model to add a turn to.
+#[non_exhaustive]
+pub struct Request<'a> {
+    /// What follows the colon in the model's name.
+    pub model: &'a str,
+    /// The system prompt.
+    pub system: &'a str,
+    /// Oldest first.
+    pub messages: Vec<Message>,
+    /// What the model may call.
+    pub tools: Vec<ToolSpec<'a>>,
+    /// A JSON Schema that the final answer must fit.
+    pub schema: Option<&'a Value>,
+    /// The most tokens that it may write.
+    pub max_tokens: Option<u64>,
+    /// The agent's, if it has one.
+    pub temperature: Option<f64>,
+}
+
+/// One part of a conversation.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Message {
+    /// What the user said.
+    User(String),
+    /// What the model replied.
+    Assistant(Reply),
+    /// A result or an error for each call of the reply before, in call order.
+    Results(Vec<Result<String, String>>),
+}
+
+/// A tool, as a model is told of it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct ToolSpec<'a> {
+    /// What to call it by.
+    pub name: &'a str,
+    /// What it does.
+    pub description: &'a str,
+    /// A JSON Schema for its arguments.
+    pub parameters: &'a Value,
+}
+
+/// A model's turn. With no calls, it is the answer.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Reply {
+    /// What it says.
+    pub text: String,
+    /// The tools that it calls, each with its arguments.
+    pub calls: Vec<(String, Value)>,
+    /// Input and output tokens, if known.
+    pub tokens: Option<(u64, u64)>,
+    /// It ended at the token limit, so none of its calls is made.
+    pub cut: bool,
+}
+
+impl Reply {
+    /// An answer.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+
+    /// One tool call. Push to [`Reply::calls`] for more.
+    pub fn call(tool: impl Into<String>, arguments: Value) -> Self {
+        Self { calls: vec![(tool.into(), arguments)], ..Self::default() }
+    }
+}
+
+pub(crate) struct Adapter<M> {
+    pub(crate) model: Arc<M>,
+    pub(crate) name: String,
+}
+
+impl<M: Model> llm::Provider for Adapter<M> {
+    fn model(&self, name: &str) -> Result<Arc<dyn llm::Model>, llm::ModelError> {
+        Ok(Arc::new(Self { model: self.model.clone(), name: name.into() }))
+    }
+}
+
+#[async_trait]
+impl<M: Model> llm::Model for Adapter<M> {
+    async fn complete(&self, request: &llm::Request, _: llm::OnText<'_>) -> Result<llm::Completion, llm::ModelError> {
+        let tools = request.tools.iter().map(|tool| ToolSpec {
+            name: &tool.name,
+            description: &tool.description,
+            parameters: &tool.parameters,
+        });
+        let request = Request {
+            model: &self.name,
+            system: &request.system,
+            messages: request.messages.iter().map(|sent| message(sent)).collect(),
+            tools: tools.collect(),
+            schema: request.schema.as_deref(),
+            max_tokens: request.sampling.max_tokens,
+            temperature: request.sampling.temperature,
+        };
+        let Reply { text, calls, tokens, cut } = self.model.complete(request).await.map_err(|error| {
+            let error = Error::of_user(error, ErrorKind::Model);
+            llm::ModelError::new(
+                if error.kind() == ErrorKind::Transient { llm::Class::Transient } else { llm::Class::Invalid },
+                error.to_string(),
+            )
+        })?;
+        let calls = calls.into_iter().map(|(name, arguments)| llm::ToolCall {
+            id: String::new(),
+            name,
+            arguments: arguments.to_string(),
+        });
+        let usage = tokens.map(|(input_tokens, output_tokens)| stepkeep_core::Usage {
+            input_tokens,
+            output_tokens,
+            ..Default::default()
+        });
+        Ok(llm::Completion { turn: llm::Turn { text, calls: calls.collect(), cut, ..llm::Turn::default() }, usage })
+    }
+}
+
+fn message(message: &llm::Message) -> Message {
+    match message {
+        llm::Message::User { text } => Message::User(text.clone()),
+        llm::Message::Assistant(turn) => {
+            let calls = turn.calls.iter().map(|call| (call.name.clone(), call.echoed())).collect();
+            Message::Assistant(Reply { text: turn.text.clone(), calls, tokens: None, cut: turn.cut })
+        }
+        llm::Message::Tool { results } => Message::Results(
+            results
+                .iter()
+                .map(|result| if result.failed { Err(result.text.clone()) } else { Ok(result.text.clone()) })
+                .collect(),
+        ),
+    }
+}

@@ -1,0 +1,128 @@
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::Serialize;
+use stepkeep_agent::{Host, governed};
+use stepkeep_core::{Env, Settings};
+use stepkeep_engine::Engine;
+use stepkeep_store::{MemoryStore, SqliteStore, Store};
+
+use super::{Runtime, Shared, Worker};
+use crate::error::same_name;
+use crate::graph::Code;
+use crate::model::Model;
+use crate::testing::{Clock, Script, Ticking};
+use crate::{Error, Flow, Hook, Tool};
+
+/// What a model may do without asking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Only reads run. A step that would write fails too.
+    ReadOnly,
+    /// Each destructive call that a model chooses waits for approval. This is the default.
+    Ask,
+    /// Nothing waits, except by a tool's own rule.
+    Auto,
+}
+
+/// The options of a [`Runtime`]. Keys and addresses of providers come from the environment.
+pub struct Builder {
+    host: Host,
+    settings: Settings,
+    flows: Vec<Code>,
+    /// Hooks and the clock, which wait for the store.
+    additions: Vec<Box<dyn FnOnce(Engine) -> Engine + Send>>,
+}
+
+pub(crate) fn process_env() -> Env {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        let host = Host::new(process_env());
+        #[cfg(feature = "local")]
+        let host = {
+            let (local, mut host) = (stepkeep_local::Local::new(host.env.clone(), host.client.clone(), |_| {}), host);
+            host.models.providers.insert("local".into(), Arc::new(local));
+            host
+        };
+        let settings =
+            Settings { default_model: host.env.filled("STEPKEEP_MODEL").map(String::from), ..Settings::default() };
+        Self { host, settings, flows: Vec::new(), additions: Vec::new() }
+    }
+}
+
+impl Builder {
+    /// Makes a flow's code known, so that its stored runs can go on here. Starting one does that too.
+    pub fn flow<I>(mut self, flow: &Flow<I>) -> Self {
+        self.flows.push(flow.code.clone());
+        self
+    }
+
+    /// Implements the function tool of the same name in files that are loaded.
+    pub fn tool(mut self, tool: impl Into<Tool>) -> Self {
+        self.host.functions.push(tool.into().0);
+        self
+    }
+
+    /// Adds a hook, after those added before.
+    pub fn hook(mut self, hook: impl Hook) -> Self {
+        self.additions.push(Box::new(|engine| engine.with_hook(crate::hook::Adapter(hook))));
+        self
+    }
+
+    /// The model of agents that name none. The default is `STEPKEEP_MODEL`, or else `local`.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.settings.default_model = Some(model.into());
+        self
+    }
+
+    /// Serves every model named `name:…`.
+    pub fn provider(mut self, name: &str, model: impl Model) -> Self {
+        let adapter = crate::model::Adapter { model: Arc::new(model), name: String::new() };
+        self.host.models.providers.insert(name.to_lowercase(), Arc::new(adapter));
+        self
+    }
+
+    /// The mode of the runs that it starts.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.settings.mode = same_name(mode).unwrap_or_default();
+        self
+    }
+
+    /// For tests: in the runs that it starts, this answers for every agent, whatever model that names.
+    pub fn script(mut self, script: Script) -> Self {
+        self.settings.model = Some("script:test".into());
+        self.provider("script", script)
+    }
+
+    /// For tests: takes the time from this clock.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.additions.push(Box::new(|engine| engine.with_clock(Arc::new(Ticking(clock)))));
+        self
+    }
+
+    /// Opens or creates a SQLite store.
+    pub fn open(mut self, store: impl AsRef<Path>) -> Result<Runtime, Error> {
+        let opened = SqliteStore::open(store.as_ref()).map_err(Error::of_engine)?;
+        self.host.store = store.as_ref().canonicalize().ok();
+        Ok(self.on(Arc::new(opened)))
+    }
+
+    /// Keeps runs in memory, where nothing outlives the process.
+    pub fn in_memory(self) -> Runtime {
+        self.on(Arc::new(MemoryStore::default()))
+    }
+
+    fn on(self, store: Arc<dyn Store>) -> Runtime {
+        let engine = governed(self.additions.into_iter().fold(Engine::new(store), |engine, add| add(engine)));
+        let (host, worker) = (Arc::new(self.host), Worker::new(engine.clone()));
+        let runtime =
+            Runtime(Arc::new(Shared { engine, host, settings: self.settings, flows: Default::default(), worker }));
+        self.flows.iter().for_each(|code| runtime.register(code));
+        runtime
+    }
+}

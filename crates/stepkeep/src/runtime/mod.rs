@@ -1,0 +1,200 @@
+//! Starting runs, and finding them again.
+
+mod builder;
+mod report;
+mod run;
+mod worker;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use stepkeep_agent::Host;
+use stepkeep_core::{Ending, FailureKind, Settings, Status as Stored};
+use stepkeep_engine::{Engine, NewRun};
+use stepkeep_manifest::{Definition, Manifest};
+use stepkeep_store::{Filter, Summary};
+
+pub(crate) use self::builder::process_env;
+pub use self::builder::{Builder, Mode};
+pub use self::report::{Decision, Event, Gate, GateKind, Report, Status, Usage};
+pub use self::run::Run;
+use self::worker::Worker;
+use crate::graph::Code;
+use crate::{Error, ErrorKind, Flow, Json};
+
+/// How often the store is asked for what other processes have done.
+const POLL: Duration = Duration::from_millis(200);
+
+/// A store, and the tasks that drive its runs. It needs Tokio. A clone is the same runtime.
+///
+/// Dropping the last of it and of its [`Run`]s stops its runs as a crash would. [`Runtime::shutdown`]
+/// lets their writes finish.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    host: Arc<Host>,
+    settings: Settings,
+    flows: Mutex<HashMap<String, Code>>,
+    worker: Worker,
+}
+
+impl Runtime {
+    /// For a runtime with options.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Opens or creates a SQLite store, which other processes and the `stepkeep` command can share.
+    pub fn open(store: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder().open(store)
+    }
+
+    /// Loads a flow file or an agent manifest. Its function tools are bound to those of [`Builder::tool`].
+    pub fn load(&self, file: impl AsRef<Path>) -> Result<Flow<Value>, Error> {
+        self.load_definition(Definition::of_file(file.as_ref())).map(Flow::new)
+    }
+
+    /// Starts a run in the background, once it is durable.
+    pub async fn start<I: Json>(&self, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        self.start_new(None, flow, input).await
+    }
+
+    /// The same, under an id of your own. If that run exists with the same flow and input it is the one
+    /// returned, and with others this is refused.
+    pub async fn start_as<I: Json>(&self, id: &str, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        self.start_new(Some(id.into()), flow, input).await
+    }
+
+    /// A stored run.
+    pub async fn run(&self, id: &str) -> Result<Run, Error> {
+        self.summary(id).await.map(|run| self.handle(run.id))
+    }
+
+    /// The open gates of all runs.
+    pub async fn gates(&self) -> Result<Vec<Gate>, Error> {
+        let mut gates = Vec::new();
+        for run in self.list(Filter { with_open_gates: true, ..Filter::default() }).await? {
+            gates.extend(self.handle(run.id).report().await?.gates);
+        }
+        Ok(gates)
+    }
+
+    /// Call this at start-up. Of the runs whose code this runtime has, it drives on those that crashed,
+    /// that have news or a timer, and that stopped because their code had changed. Returns them.
+    pub async fn recover(&self) -> Result<Vec<Run>, Error> {
+        let mut recovered = Vec::new();
+        for run in self.list(Filter::default()).await? {
+            let is_changed =
+                |ended: &Ending| matches!(ended, Ending::Failed(failure) if failure.kind == FailureKind::Changed);
+            let revives = run.status == Stored::Failed
+                && self.0.engine.load(&run.id).await.is_ok_and(|run| run.ended().is_some_and(is_changed));
+            if (revives || self.is_due(&run) || run.wake_at.is_some()) && self.drive(&run.id, revives).await.is_ok() {
+                recovered.push(self.handle(run.id));
+            }
+        }
+        Ok(recovered)
+    }
+
+    /// Recovers, and then keeps driving whatever becomes due, such as a run whose gate another process
+    /// has decided. It returns only if the store fails.
+    pub async fn work(&self) -> Result<std::convert::Infallible, Error> {
+        self.recover().await?;
+        loop {
+            tokio::time::sleep(POLL).await;
+            for status in [Stored::Queued, Stored::Running, Stored::Waiting] {
+                for run in self.list(Filter { status: Some(status), ..Filter::default() }).await? {
+                    if self.is_due(&run) && !self.0.worker.is_driving(&run.id) {
+                        // A run that this process cannot drive is left for one that can.
+                        let _ = self.drive(&run.id, false).await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stops every run that this runtime drives, and leaves it to be recovered. A write under way gets
+    /// ten seconds to answer.
+    pub async fn shutdown(&self) {
+        self.0.worker.shutdown().await;
+    }
+
+    async fn start_new<I: Json>(&self, id: Option<String>, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        let Shared { engine, host, settings, .. } = &*self.0;
+        let new = NewRun::new(id, flow.input(&input)?).map_err(Error::of_engine)?;
+        let new = NewRun { settings: settings.clone(), definition: flow.code.definition(), ..new };
+        let run = self.handle(new.id.clone());
+        refuse_lacks(&flow.code, settings)?;
+        self.register(&flow.code);
+        engine.start(&*flow.code.bind(host), new, &flow.code.secrets(host)).await.map_err(Error::of_engine)?;
+        self.drive(run.id(), false).await.map(|()| run)
+    }
+
+    fn register(&self, code: &Code) {
+        if let Code::Rust(program) = code {
+            self.0.flows.lock().insert(program.name.clone(), code.clone());
+        }
+    }
+
+    /// Refuses if this process lacks the run's code, or something that the code needs.
+    async fn drive(&self, id: &str, resume: bool) -> Result<(), Error> {
+        let code = self.code_of(id).await?;
+        self.0.worker.drive(id, code.bind(&self.0.host), code.secrets(&self.0.host), resume);
+        Ok(())
+    }
+
+    async fn code_of(&self, id: &str) -> Result<Code, Error> {
+        let start = self.0.engine.start_of(id).await.map_err(Error::of_engine)?;
+        let code = match serde_json::from_value(Value::clone(&start.definition)) {
+            Ok(definition) => self.load_definition(definition)?,
+            Err(_) => self.0.flows.lock().get(&start.flow).cloned().ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Refused,
+                    format!("run `{id}` needs the flow `{}`; add it with `Builder::flow`", start.flow),
+                )
+            })?,
+        };
+        refuse_lacks(&code, &start.settings).map(|()| code)
+    }
+
+    fn load_definition(&self, definition: Definition) -> Result<Code, Error> {
+        let manifest = Manifest::load(definition, &self.0.host)
+            .map_err(|faults| Error::new(ErrorKind::Refused, faults.render(false).trim_end()))?;
+        Ok(Code::File(Arc::new(manifest)))
+    }
+
+    fn is_due(&self, run: &Summary) -> bool {
+        match run.status {
+            Stored::Queued => true,
+            Stored::Running => !run.owner_alive,
+            Stored::Waiting => run.wake_at.is_some_and(|time| time <= self.0.engine.now()),
+            Stored::Completed | Stored::Failed | Stored::Cancelled => false,
+        }
+    }
+
+    async fn summary(&self, id: &str) -> Result<Summary, Error> {
+        self.0.engine.store().summary(id).await.map_err(Error::of_engine)
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Summary>, Error> {
+        self.0.engine.store().list(filter).await.map_err(Error::of_engine)
+    }
+
+    fn handle(&self, id: String) -> Run {
+        Run { runtime: self.clone(), id }
+    }
+}
+
+fn refuse_lacks(code: &Code, settings: &Settings) -> Result<(), Error> {
+    match code {
+        Code::File(manifest) => {
+            manifest.lacks(settings).pop_first().map_or(Ok(()), |lack| Err(Error::new(ErrorKind::Refused, lack)))
+        }
+        Code::Rust(_) => Ok(()),
+    }
+}

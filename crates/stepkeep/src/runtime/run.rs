@@ -1,0 +1,153 @@
+use std::collections::VecDeque;
+
+use futures::Stream;
+use serde_json::json;
+use stepkeep_core::{self as core, Status as Stored};
+use stepkeep_engine::{Engine, Refusal};
+
+use super::{Decision, Event, POLL, Report, Runtime};
+use crate::{Error, ErrorKind, Json, data};
+
+/// A handle on one run. The run does not depend on it.
+#[derive(Clone)]
+pub struct Run {
+    pub(super) runtime: Runtime,
+    pub(super) id: String,
+}
+
+impl Run {
+    /// Its id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// How it stands now.
+    pub async fn report(&self) -> Result<Report, Error> {
+        self.engine().report(&self.id).await.map_err(Error::of_engine).and_then(Report::of)
+    }
+
+    /// Waits until it has ended, or is at a gate with nothing running. It waits through timers.
+    pub async fn wait(&self) -> Result<Report, Error> {
+        self.until(|report| !report.gates.is_empty()).await
+    }
+
+    /// Waits until it has ended or has nothing running, though a timer may be. For a test, this is when
+    /// to advance its clock.
+    pub async fn idle(&self) -> Result<Report, Error> {
+        self.until(|_| true).await
+    }
+
+    /// Waits until it has ended, however long its gates take, and returns its output or its error.
+    pub async fn output<T: Json>(&self) -> Result<T, Error> {
+        self.until(|_| false).await?.output()
+    }
+
+    /// Decides a gate, by its [`id`](crate::Gate::id), and drives the run on if its code is here. A gate is
+    /// decided once; a second decision is refused.
+    pub async fn decide(&self, gate: &str, decision: Decision) -> Result<(), Error> {
+        let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
+        let Decision { verdict, by } = decision;
+        let mut verdict = verdict?;
+        verdict.redact(&self.secrets().await);
+        self.engine()
+            .decide(&self.id, Some(gate), verdict, by.as_deref().unwrap_or(HOST))
+            .await
+            .map_err(Error::of_engine)?;
+        self.go_on().await
+    }
+
+    /// Sends an event. One that comes early is kept until a step waits for it.
+    pub async fn signal(&self, event: &str, value: impl Json) -> Result<(), Error> {
+        let mut value = data::write(&value)?;
+        self.secrets().await.redact(&mut value);
+        self.engine().signal(&self.id, event, value, HOST).await.map_err(Error::of_engine)?;
+        self.go_on().await
+    }
+
+    /// Ends it, with its children. A write under way gets ten seconds to answer.
+    pub async fn cancel(&self) -> Result<Report, Error> {
+        match self.runtime.code_of(&self.id).await {
+            Ok(_) => self.engine().request_cancel(&self.id, HOST).await,
+            Err(_) => self.engine().cancel(&self.id, HOST).await,
+        }
+        .map_err(Error::of_engine)?;
+        self.until(|_| false).await
+    }
+
+    /// Drives it on, also after a failure: the calls that failed are made again, and the rest are kept.
+    pub async fn resume(&self) -> Result<(), Error> {
+        if self.runtime.summary(&self.id).await?.owner_alive && !self.runtime.0.worker.is_driving(&self.id) {
+            return Err(Error::of_engine(Refusal::Held(self.id.clone())));
+        }
+        self.runtime.drive(&self.id, true).await
+    }
+
+    /// Its journal from the entry after `after` (0 for all), as entries become durable. It ends with the run.
+    pub fn events(&self, after: u64) -> impl Stream<Item = Result<Event, Error>> + Send + Unpin + use<> {
+        Box::pin(futures::stream::try_unfold(
+            (self.clone(), after, VecDeque::new()),
+            |(run, after, mut page)| async move {
+                while page.is_empty() {
+                    let (mut changes, status) =
+                        (run.runtime.0.worker.changes(), run.runtime.summary(&run.id).await?.status);
+                    page = run.engine().store().read(&run.id, after, 256).await.map_err(Error::of_engine)?.into();
+                    match page.is_empty() {
+                        true if status.has_ended() && !run.runtime.0.worker.is_driving(&run.id) => return Ok(None),
+                        true => drop(tokio::time::timeout(POLL / 4, changes.changed()).await),
+                        false => {}
+                    }
+                }
+                Ok(page.pop_front().map(|record: core::Record| (Event::of(&record), (run, record.seq, page))))
+            },
+        ))
+    }
+
+    /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
+    pub async fn export(&self) -> Result<String, Error> {
+        let records = self.engine().records(&self.id).await.map_err(Error::of_engine)?;
+        Ok(records.iter().map(|record| format!("{}\n", json!(record))).collect())
+    }
+
+    /// Drives it whenever it is due, until it has ended or is waiting in a way that `suffices`.
+    async fn until(&self, suffices: impl Fn(&Report) -> bool) -> Result<Report, Error> {
+        let (runtime, worker) = (&self.runtime, &self.runtime.0.worker);
+        loop {
+            let mut changes = worker.changes();
+            if !worker.is_driving(&self.id) {
+                worker.take_fault(&self.id).map_or(Ok(()), Err)?;
+                let run = runtime.summary(&self.id).await?;
+                if runtime.is_due(&run) && worker.is_stopped() {
+                    return Err(Error::new(ErrorKind::Unfinished, "the runtime has been shut down"));
+                } else if runtime.is_due(&run) {
+                    runtime.drive(&self.id, false).await?;
+                } else if run.status != Stored::Running {
+                    let report = self.report().await?;
+                    if run.status.has_ended() || (report.status == super::Status::Waiting && suffices(&report)) {
+                        return Ok(report);
+                    }
+                }
+            }
+            let _ = tokio::time::timeout(POLL, changes.changed()).await;
+        }
+    }
+
+    /// What has been recorded stands even if this process cannot act on it.
+    async fn go_on(&self) -> Result<(), Error> {
+        self.runtime
+            .drive(&self.id, false)
+            .await
+            .or_else(|error| if error.kind() == ErrorKind::Refused { Ok(()) } else { Err(error) })
+    }
+
+    async fn secrets(&self) -> core::Secrets {
+        let host = &self.runtime.0.host;
+        self.runtime.code_of(&self.id).await.map_or_else(|_| host.env.secrets(), |code| code.secrets(host))
+    }
+
+    fn engine(&self) -> &Engine {
+        &self.runtime.0.engine
+    }
+}
+
+/// Who a request comes from, unless it says.
+const HOST: &str = "host";

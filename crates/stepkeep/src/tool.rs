@@ -1,0 +1,78 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use stepkeep_agent::Action;
+use stepkeep_core::Effect;
+use stepkeep_engine::{Approval, Retry, Try};
+
+use crate::{Error, Json, Result, data};
+
+/// A function that a model or a step can call. [`#[tool]`](macro@crate::tool) makes one from an `async fn`.
+///
+/// Until told otherwise it is taken to be destructive: a model's call of it waits for approval, and a
+/// call that is cut off is in doubt.
+#[derive(Clone)]
+pub struct Tool(pub(crate) stepkeep_agent::Tool);
+
+impl Tool {
+    /// `function` gets the arguments, which should be a struct, and the call's idempotency key.
+    pub fn new<A, T, F>(
+        name: &str,
+        description: &str,
+        function: impl Fn(A, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: Json + JsonSchema,
+        T: Json,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
+            let called = data::accept("the arguments", &request).map(|arguments| function(arguments, idempotency_key));
+            Box::pin(async move { crate::context::written(called.map_err(Error::into_failure)?.await) })
+        }));
+        // Without a schema, the arguments are still checked by being read.
+        let parameters = data::schema::<A>().ok();
+        Self(stepkeep_agent::Tool {
+            description: description.into(),
+            parameters,
+            ..stepkeep_agent::Tool::new(name, action)
+        })
+    }
+
+    /// It changes nothing, so it is idempotent, needs no approval, and runs in a read-only run.
+    pub fn read(mut self) -> Self {
+        (self.0.effect, self.0.idempotent) = (Effect::Read, true);
+        self
+    }
+
+    /// It makes changes that need no approval.
+    pub fn write(mut self) -> Self {
+        self.0.effect = Effect::Write;
+        self
+    }
+
+    /// It is safe to repeat with the same idempotency key, so it is never in doubt.
+    pub fn idempotent(mut self) -> Self {
+        self.0.idempotent = true;
+        self
+    }
+
+    /// A call needs approval, in every mode, exactly when this holds for its arguments.
+    pub fn approval(mut self, rule: impl Fn(&serde_json::Value) -> bool + Send + Sync + 'static) -> Self {
+        self.0.approval = Approval::When(Arc::new(move |arguments| Ok(rule(arguments))));
+        self
+    }
+
+    /// The tries of one call in all. The default is one.
+    pub fn retry(mut self, attempts: u32) -> Self {
+        self.0.retry = Retry::times(attempts);
+        self
+    }
+
+    /// For one try. The default is a minute.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.0.timeout = timeout;
+        self
+    }
+}

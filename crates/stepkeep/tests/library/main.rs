@@ -1,0 +1,9 @@
+//! The public API, used as a host would.
+
+#![cfg(test)]
+
+mod changes;
+mod flows;
+mod hosting;
+mod kills;
+mod macro_errors;
