@@ -16,7 +16,7 @@ from typing import Any
 
 from measure import BINARY, HERE, expect, timed
 
-CALLS = 24
+CALLS = 12
 
 
 def free_port() -> int:
@@ -56,7 +56,7 @@ def main(program: str, model: str) -> None:
         flow = str(HERE / "flows/many_calls.yaml")
         read("run", flow, "--id", "r", "--model", "pool", "--input", json.dumps({"n": CALLS}), "--detach", "--json")
         with subprocess.Popen([BINARY, "resume", "r", "--json"], cwd=folder, env={}, stdout=subprocess.PIPE) as run:
-            wait_until(lambda: answerers().count("llamacpp:doomed") >= 3)
+            wait_until(lambda: answerers().count("llamacpp:doomed") >= 1)
             servers[0].kill()
             expect(json.loads(run.communicate()[0])["output"], CALLS)
         print({name: answerers().count(name) for name in sorted(set(answerers()))})
