@@ -3,6 +3,7 @@
 mod agent;
 mod answer;
 mod budgets;
+mod chain;
 mod host;
 mod permissions;
 mod task;
@@ -10,10 +11,11 @@ mod tool;
 mod transcript;
 
 pub use agent::Agent;
+pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
 pub use host::Host;
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
-pub use tool::{Action, Caller, Function, Tool};
+pub use tool::{Action, Caller, Function, Tool, portable};
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
 pub fn governed(engine: Engine) -> Engine {

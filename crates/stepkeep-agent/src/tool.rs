@@ -8,12 +8,12 @@ use futures::future::BoxFuture;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, json};
-use stepkeep_engine::{Approval, Call, Context, Reply, Retry, Try};
+use stepkeep_engine::{Approval, Cache, Call, Context, Flow, Reply, Retry, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_http::Method;
 use stepkeep_tools::{Bounds, Command, FileTool, Files, HttpCall, Output};
 
-use crate::Host;
+use crate::{Chain, Host};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -36,6 +36,8 @@ pub struct Tool {
     pub parse: bool,
     /// In bytes. The default depends on the [`Caller`].
     pub max_output: Option<usize>,
+    /// How long a result serves equal calls.
+    pub cache: Option<Duration>,
 }
 
 /// One try at a tool that the host program implements.
@@ -63,6 +65,9 @@ pub enum Action {
         tool: FileTool,
     },
     Function(Arc<Function>),
+    Chain(Chain),
+    /// Another agent or flow, as a child run.
+    Child(Arc<dyn Flow>),
     /// It has no implementation, and whoever runs the flow gives its result.
     Unbound,
 }
@@ -88,6 +93,8 @@ impl Tool {
         let effect = match &action {
             Action::Http { method: Method::GET | Method::HEAD, .. } => Effect::Read,
             Action::Files { tool, .. } => tool.effect(),
+            // The calls inside it are judged one by one.
+            Action::Chain(_) | Action::Child(_) => Effect::Read,
             _ => Effect::Destructive,
         };
         let tool = Self {
@@ -104,6 +111,7 @@ impl Tool {
             approval_timeout: None,
             parse: true,
             max_output: None,
+            cache: None,
         };
         tool.with_effect(effect, None)
     }
@@ -125,7 +133,20 @@ impl Tool {
         caller: Caller,
     ) -> Result<Data, Failure> {
         self.check(&arguments)?;
+        match &self.action {
+            Action::Chain(chain) => {
+                let cx = self.approved(cx, key, &arguments).await?;
+                return run_chain(chain, &cx, host, &arguments, caller).await;
+            }
+            Action::Child(flow) => {
+                return self.approved(cx, key, &arguments).await?.child("flow", flow.clone(), arguments).await;
+            }
+            _ => {}
+        }
         let call = Call {
+            cache: self
+                .cache
+                .and_then(|lasts| Some(Cache { lasts, scope: self.destination(&arguments)?, keeps: |_| true })),
             effect: self.effect,
             idempotent: self.idempotent,
             retry: self.retry,
@@ -154,6 +175,40 @@ impl Tool {
             }))
         })
         .await
+    }
+
+    /// The part that the calls inside this tool are made in, once its author's own rule is satisfied.
+    async fn approved(&self, cx: &Context, key: &str, arguments: &Data) -> Result<Context, Failure> {
+        let cx = cx.part(key);
+        let asks = match &self.approval {
+            Approval::Always => true,
+            Approval::When(rule) => rule(arguments).unwrap_or(true),
+            Approval::ByMode | Approval::Never => false,
+        };
+        if !asks {
+            return Ok(cx);
+        }
+        let decision = cx.ask("approval", format!("Run `{}` with {arguments}?", self.name), None).await?;
+        let reason = decision["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let rejected =
+            Failure::new(FailureKind::Rejected, format!("the call was rejected{reason}")).caused_by(cx.key("approval"));
+        if decision["approved"] == true { Ok(cx) } else { Err(rejected) }
+    }
+
+    /// Where a call goes and with which credentials, for the cache to tell calls apart by.
+    fn destination(&self, arguments: &Data) -> Option<Value> {
+        let names = Names::default().with("args", arguments);
+        let (place, words, pairs) = match &self.action {
+            Action::Http { method, endpoint, headers } => {
+                (method.to_string(), std::slice::from_ref(endpoint), &headers[..])
+            }
+            Action::Command { argv, env, folder } => (folder.display().to_string(), &argv[..], &env[..]),
+            Action::Files { root, .. } => (root.display().to_string(), &[][..], &[][..]),
+            _ => Default::default(),
+        };
+        let filled =
+            words.iter().chain(pairs.iter().map(|(_, value)| value)).map(|template| template.text(&names).ok());
+        Some(serde_json::json!([place, filled.collect::<Option<Vec<_>>>()?, self.parse, self.max_output]))
     }
 
     fn check(&self, arguments: &Value) -> Result<(), Failure> {
@@ -211,11 +266,31 @@ impl Tool {
                 output.push(value.to_string().as_bytes(), bounds.max_output);
                 Ok(output)
             }
-            Action::Unbound => {
+            Action::Unbound | Action::Chain(_) | Action::Child(_) => {
                 Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into())
             }
         }
     }
+}
+
+/// A name that every provider takes.
+pub fn portable(name: &str) -> String {
+    let lead = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
+    lead.into_iter()
+        .chain(name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }))
+        .take(64)
+        .collect()
+}
+
+/// Boxed, since a chain calls tools in its turn.
+fn run_chain<'a>(
+    chain: &'a Chain,
+    cx: &'a Context,
+    host: &'a Host,
+    arguments: &'a Data,
+    caller: Caller,
+) -> BoxFuture<'a, Result<Data, Failure>> {
+    Box::pin(chain.run(cx, host, arguments, caller))
 }
 
 /// Keeps both ends of a long error, once no credential can be cut in two.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepkeep_agent::{Agent, Tool};
+use stepkeep_agent::{Action, Agent, Chain, Tool, portable};
 use stepkeep_engine::{Approval, Limits, Retry};
 use stepkeep_expr::expand;
 use stepkeep_llm::{Message, Sampling, Turn};
@@ -135,9 +135,13 @@ impl Reader<'_> {
         tools.retain(|tool| !blocked.contains(&tool.name));
         let mut taken: std::collections::HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
         for tool in &mut tools {
-            if asks_for_all || approved.contains(&tool.name) {
+            // Each link of a chain is asked for by itself.
+            if (asks_for_all && !matches!(tool.action, Action::Chain(_))) || approved.contains(&tool.name) {
                 tool.approval = Approval::Always;
             }
+        }
+        Chain::connect(&mut tools);
+        for tool in &mut tools {
             let portable = portable(&tool.name);
             if portable != tool.name {
                 let mut candidates =
@@ -147,12 +151,4 @@ impl Reader<'_> {
         }
         tools
     }
-}
-
-fn portable(name: &str) -> String {
-    let lead = (!name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')).then_some('_');
-    lead.into_iter()
-        .chain(name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }))
-        .take(64)
-        .collect()
 }

@@ -36,7 +36,13 @@ macro_rules! table {
 
 pub(crate) const EFFECTS: &[&str] = &["read", "write", "destructive"];
 pub(crate) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files"];
+pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files", "chain", "agent"];
+
+const LINK: Table = table! {
+    "id": Text, "Names its result, as `calls.ID`.";
+    "tool": Text, "The tool to call.";
+    "args": Any, "Its arguments, with `args` and `calls` in scope.";
+};
 
 const RETRY: Shape = Either(&[
     Number,
@@ -85,10 +91,14 @@ pub(crate) const TOOL: Table = table! {
     "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
     "env": MapOf(&Text), "command: variables to set.";
     "root": Text, "files: the folder that the tools are confined to.";
+    "calls": ListOf(&Either(&[Object(LINK), Object(table! { "parallel": ListOf(&Object(LINK)), "Links that run at once."; })])),
+        "chain: its links, in order. Without them, the model writes them.";
+    "file": Text, "agent: another agent or flow, to run as a child.";
+    "cache": Duration, "How long a read's result serves equal calls.";
     "config": Any, "Any of a tool's fields may stand in here.";
     "capabilities": Note, "";
     "version": Note, "";
-    "output": Note, "";
+    "output": Any, "chain: its result. Default: all of `calls`.";
     "output_schema": Note, "";
     "outputSchema": Note, "";
 };

@@ -3,6 +3,7 @@
 //! Loading reads files and nothing else. It goes on past a fault, so that all are reported at once.
 
 mod agent;
+mod chain;
 mod diagnostic;
 mod fields;
 mod flow;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::{Action, Tool};
+use stepkeep_agent::{Action, Chain, Tool};
 use stepkeep_core::{Data, Effect, Schema, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::{Names, Template};
@@ -11,7 +11,7 @@ use stepkeep_tools::FileTool;
 
 use crate::fields::{EFFECTS, METHODS, TOOL_TYPES};
 use crate::reader::{Reader, as_flag};
-use crate::yaml::{Kind, Node};
+use crate::yaml::{Kind, Node, Span};
 
 const ARGS: &[&str] = &["args"];
 
@@ -27,6 +27,8 @@ const OWNERS: &[(&str, &str)] = &[
     ("command", "command"),
     ("env", "command"),
     ("root", "files"),
+    ("calls", "chain"),
+    ("file", "agent"),
 ];
 
 /// A tool's fields, which may also stand under its `config`.
@@ -43,9 +45,10 @@ impl Reader<'_> {
     /// `attempts` replaces the default for idempotent tools.
     pub(crate) fn tools<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>, attempts: Option<u32>) -> Vec<Tool> {
         let (mut tools, mut names) = (Vec::new(), std::collections::HashSet::new());
+        let mut links = Vec::new();
         for node in nodes.into_iter().filter(|node| node.is_map()) {
             let mentioned = self.mentions.len();
-            for tool in self.declared(Declaration(node)) {
+            for tool in self.declared(Declaration(node), &mut links) {
                 let tool = self.with_settings(tool, Declaration(node), attempts);
                 for mention in self.mentions.split_off(mentioned) {
                     let Some(schema) = &tool.parameters else { break };
@@ -60,11 +63,13 @@ impl Reader<'_> {
             }
             self.mentions.truncate(mentioned);
         }
+        self.check_links(&tools, &links);
+        Chain::connect(&mut tools);
         tools
     }
 
     /// The tools that a declaration stands for, with the defaults of their type.
-    fn declared(&mut self, fields: Declaration<'_>) -> Vec<Tool> {
+    fn declared(&mut self, fields: Declaration<'_>, links: &mut Vec<(String, String, Span)>) -> Vec<Tool> {
         let kind = self.tool_type(fields);
         for (name, owner) in OWNERS.iter().filter(|(_, owner)| kind.is_some_and(|kind| kind != *owner)) {
             if let Some(stray) = fields.get(name) {
@@ -86,12 +91,29 @@ impl Reader<'_> {
             "command" => self.command(fields),
             _ => None,
         };
-        let mut tool = match (action, self.loader.bindings.get_mut(&name)) {
-            (None, Some(binding)) => {
+        let composite = match kind {
+            "chain" => Some(self.chain(&name, fields.get("calls"), fields.get("output"), links)),
+            "agent" => self.child_tool(&name, fields.get("file"), fields.0),
+            _ => None,
+        };
+        for name in ["effect", "idempotent", "timeout", "retry", "cache", "approval_timeout"]
+            .into_iter()
+            .filter(|_| composite.is_some())
+        {
+            if let Some(stray) = fields.get(name) {
+                self.object(
+                    &stray.span,
+                    format!("`{name}` has no effect here: the calls inside this tool have their own"),
+                );
+            }
+        }
+        let mut tool = match (composite, action, self.loader.bindings.get_mut(&name)) {
+            (Some(composite), ..) => composite,
+            (_, None, Some(binding)) => {
                 binding.is_used = true;
                 binding.tool.clone()
             }
-            (action, _) => self.with_effect(
+            (_, action, _) => self.with_effect(
                 Tool::new(name, action.unwrap_or(Action::Unbound)),
                 fields.get("effect"),
                 fields.get("idempotent"),
@@ -112,7 +134,7 @@ impl Reader<'_> {
         if let Some(known) = TOOL_TYPES.iter().find(|known| **known == written) {
             return Some(known);
         }
-        if ["mcp", "chain", "agent"].contains(&written.as_str()) {
+        if written == "mcp" {
             let lack = format!("this version cannot run a tool of type `{written}`");
             self.object(&node.span, &lack);
             self.loader.needs.lacks.insert(lack);
@@ -251,7 +273,13 @@ impl Reader<'_> {
             bytes @ ..=MAX_OUTPUT => bytes.try_into().ok(),
             _ => self.expected(node, &format!("at most {MAX_OUTPUT} bytes")),
         });
+        let cache = fields.get("cache").and_then(|node| match tool.effect.is_read() {
+            true => self.duration(node),
+            false if matches!(tool.action, Action::Files { .. }) => None,
+            false => self.expected(node, "no `cache` on a tool whose `effect` is not `read`"),
+        });
         Tool {
+            cache: cache.or(tool.cache),
             idempotency_key: fields
                 .get("idempotency_key")
                 .and_then(|key| self.template(key, ARGS))

@@ -128,3 +128,18 @@ fn a_server_that_refuses_a_native_schema_is_asked_without_it() {
     });
     assert_eq!((shell.run("run agent.yaml go", 0).out.as_str(), shell.server.hits("/v1").len()), ("{\"a\":1}\n", 2));
 }
+
+#[test]
+fn a_cached_read_serves_only_the_same_arguments_and_credentials() {
+    let shell = Shell::new();
+    shell.agent(
+        r#"tools: [{type: http, name: look, endpoint: "${API}/look", headers: {authorization: "${WHO}"}, cache: 1h}]"#,
+    );
+    for (query, who, calls) in
+        [("a", "ann-0123456", 1), ("a", "ann-0123456", 1), ("b", "ann-0123456", 2), ("a", "bob-0123456", 3)]
+    {
+        shell.server.agent(json!({"look": {"q": query}}), |request| answer(200, &request.path));
+        assert_eq!(finish(shell.command("run agent.yaml go").env("WHO", who), 0).out, format!("/look?q={query}\n"));
+        assert_eq!(shell.server.hits("/look").len(), calls);
+    }
+}

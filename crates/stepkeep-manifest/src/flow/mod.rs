@@ -116,6 +116,10 @@ impl FileFlow {
         matches!(&self.bodies[..], [Body { action: Action::Agent(task), .. }] if task.prompt.is_none() && task.agent.agent.output_schema.is_none())
     }
 
+    pub(crate) fn input_schema(&self) -> Option<&Schema> {
+        self.input.as_ref()
+    }
+
     pub(crate) fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
         self.input.as_ref().map_or(Ok(()), |schema| schema.check(input))
     }

@@ -8,4 +8,5 @@ mod crashes;
 mod random_graphs;
 mod reference;
 mod replay;
+mod tools;
 mod world;

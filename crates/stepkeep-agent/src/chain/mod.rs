@@ -1,0 +1,123 @@
+//! One tool made of others. Each link is a call of its own: recorded, gated and retried by itself.
+
+mod written;
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use serde_json::{Map, Value};
+use stepkeep_core::{Data, Failure, FailureKind, did_you_mean};
+use stepkeep_engine::Context;
+use stepkeep_expr::{Names, Pattern};
+
+pub use self::written::parameters;
+use crate::{Action, Caller, Host, Tool, portable};
+
+#[derive(Clone, Default)]
+pub struct Chain {
+    /// In order; the links of one stage run at once. With none, the caller writes them as its argument.
+    pub stages: Option<Vec<Vec<Link>>>,
+    /// The default is the results of all links.
+    pub output: Option<Pattern>,
+    /// What its links may name. [`Chain::connect`] fills it in.
+    tools: Arc<Vec<Tool>>,
+}
+
+#[derive(Clone)]
+pub struct Link {
+    pub id: String,
+    pub tool: String,
+    pub args: Arguments,
+}
+
+#[derive(Clone)]
+pub enum Arguments {
+    /// An author's.
+    Pattern(Pattern),
+    /// A model's, which is never compiled.
+    Written(Value),
+}
+
+impl Chain {
+    pub fn new(stages: Option<Vec<Vec<Link>>>, output: Option<Pattern>) -> Self {
+        Self { stages, output, tools: Arc::default() }
+    }
+
+    /// Gives each chain the tools beside it. It can reach only chains that were connected before it,
+    /// so there is no cycle: an author's in the order declared, and then those that a model writes.
+    pub fn connect(tools: &mut [Tool]) {
+        let mut reachable: Vec<_> =
+            tools.iter().filter(|tool| !matches!(tool.action, Action::Chain(_))).cloned().collect();
+        for is_authored in [true, false] {
+            for tool in tools.iter_mut() {
+                let Action::Chain(chain) = &mut tool.action else { continue };
+                if chain.stages.is_some() == is_authored {
+                    chain.tools = Arc::new(reachable.clone());
+                    let links = chain.stages.iter().flatten().flatten();
+                    tool.effect =
+                        links.filter_map(|link| Some(chain.tool(&link.tool).ok()?.effect)).max().unwrap_or_default();
+                    reachable.extend(is_authored.then(|| tool.clone()));
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn run(
+        &self,
+        cx: &Context,
+        host: &Host,
+        arguments: &Data,
+        caller: Caller,
+    ) -> Result<Data, Failure> {
+        let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
+        stages.iter().flatten().try_for_each(|link| self.tool(&link.tool).map(drop))?;
+        let names = |results: &Data| Names::default().with("args", arguments).with("calls", results);
+        let mut results: Data = Arc::new(Map::new().into());
+        for (number, stage) in stages.iter().enumerate() {
+            let earlier = &results;
+            let calls = stage.iter().enumerate().map(|(position, link)| async move {
+                let args = match &link.args {
+                    Arguments::Pattern(args) => args.value(&names(earlier))?,
+                    Arguments::Written(args) => Arc::new(written::fill(args, earlier)?),
+                };
+                self.tool(&link.tool)?.call(cx, host, &format!("{number}.{position}"), args, caller).await
+            });
+            let mut failures = Vec::new();
+            for (link, result) in stage.iter().zip(join_all(calls).await) {
+                match result {
+                    Ok(output) => Arc::make_mut(&mut results)[&link.id] = Arc::unwrap_or_clone(output),
+                    Err(failure) => failures.push(Failure {
+                        message: format!("link `{}` failed: {}", link.id, failure.message),
+                        ..failure
+                    }),
+                }
+            }
+            if let Some(first) = failures.first() {
+                // Whoever tries again must know what has already happened.
+                let messages: Vec<_> = failures.iter().map(|failure| failure.message.as_str()).collect();
+                let message = format!("{}\nThe links that succeeded gave {results}", messages.join("\n"));
+                return Err(Failure {
+                    message,
+                    causes: failures.iter().flat_map(|failure| failure.causes.clone()).collect(),
+                    ..first.clone()
+                });
+            }
+        }
+        Ok(self.output.as_ref().map_or(Ok(results.clone()), |output| output.value(&names(&results)))?)
+    }
+
+    fn tool(&self, name: &str) -> Result<&Tool, Failure> {
+        let mut tools = self.tools.iter();
+        tools
+            .clone()
+            .find(|tool| tool.name == name)
+            .or_else(|| tools.find(|tool| portable(&tool.name) == name))
+            .ok_or_else(|| {
+                let hint = did_you_mean(name, self.tools.iter().map(|tool| tool.name.as_str()));
+                Failure::new(
+                    FailureKind::Tool,
+                    format!("the chain names `{name}`, which it cannot call, so none of it ran; {hint}"),
+                )
+            })
+    }
+}
