@@ -127,6 +127,9 @@ pub enum Entry {
         error: Failure,
         #[serde(default, skip_serializing_if = "Not::not")]
         reused: bool,
+        /// The call succeeded, and a hook refused its result. It is not made again.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        happened: bool,
     },
 
     GateOpened {

@@ -27,6 +27,8 @@ pub struct Call {
     /// Whether `estimate` includes a cost.
     pub priced: bool,
     pub cache: Option<Cache>,
+    /// Whether a result that a person gives for a call in doubt can be used.
+    pub fits: fn(&Value) -> bool,
 }
 
 /// Leave for a call to share its result with equal calls, in this run and in later ones.
@@ -57,6 +59,7 @@ impl Call {
             estimate: Spend::default(),
             priced: false,
             cache: None,
+            fits: |_| true,
         }
     }
 }

@@ -77,7 +77,9 @@ impl ModelError {
 
     /// Whether the fault lies with where the call went, so that another endpoint may do better.
     pub(crate) fn is_the_endpoints(&self) -> bool {
-        self.class.is_transient() || self.class == Class::Quota || matches!(self.status, Some(401 | 403 | 404))
+        self.class.is_transient()
+            || self.class == Class::Quota
+            || matches!(self.status, Some(401 | 403 | 404 | 429 | 500..))
     }
 
     /// Of two errors of one try, the one that gives most hope for the next.

@@ -57,10 +57,16 @@ impl Remote {
         }
         let mut answer = Answer::new(wire.decoder(request));
         let cut = |error| broken(SendError::new(&self.address.base, error));
-        while let Some(bytes) = self.unless_stalled(response.chunk()).await?.map_err(cut)? {
-            answer.feed(&bytes, on_text)?;
+        loop {
+            match self.unless_stalled(response.chunk()).await.and_then(|chunk| chunk.map_err(cut)) {
+                Ok(Some(bytes)) => answer.feed(&bytes, on_text)?,
+                Ok(None) => return answer.finish(on_text),
+                // An answer that had said it was complete is good, however its connection ends.
+                Err(error) => {
+                    return answer.finish(on_text).map_err(|own| if own.class.is_transient() { error } else { own });
+                }
+            }
         }
-        answer.finish(on_text)
     }
 
     fn http_request(&self, method: Method, path: &str) -> Result<stepkeep_http::Request, ModelError> {

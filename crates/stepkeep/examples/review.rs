@@ -29,7 +29,7 @@ async fn draft(cx: Context<Article>, topic: String) -> Result<String> {
 }
 
 async fn review(cx: Context<Article>, text: String) -> Result<Next> {
-    cx.append(|article| &mut article.versions, text.clone())?;
+    cx.update(|article| article.versions.push(text.clone()))?;
     let verdict: Verdict = cx.task(&Agent::new("critic", "You review articles."), &text).await?;
     if verdict.confidence > 0.8 && cx.ask(Question::approval(format!("Publish this? {text}"))).await? {
         return Ok(Next::halt(text));

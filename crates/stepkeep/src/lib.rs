@@ -16,7 +16,7 @@ pub use agent::{Agent, Limits};
 pub use context::{Context, Effect};
 pub use data::{Json, State};
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use graph::{Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
+pub use graph::{Arrival, Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
 pub use hook::{Call, Hook, Verdict, Visit};
 pub use runtime::{Builder, Decision, Event, Gate, GateKind, Mode, Report, Run, Runtime, Status, Usage};
 pub use stepkeep_macros::{flow, tool};

@@ -143,3 +143,11 @@ fn a_cached_read_serves_only_the_same_arguments_and_credentials() {
         assert_eq!(shell.server.hits("/look").len(), calls);
     }
 }
+
+#[test]
+fn a_complete_answer_is_kept_though_its_connection_breaks() {
+    let shell = Shell::new();
+    shell.agent("");
+    shell.server.script(|_| says("whole").replace("connection: close", "content-length: 9999"));
+    assert_eq!((shell.run("run agent.yaml go", 0).out.as_str(), shell.server.hits("/v1").len()), ("whole\n", 1));
+}

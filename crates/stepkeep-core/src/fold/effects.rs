@@ -44,6 +44,8 @@ pub struct EffectState {
     pub decided: bool,
     /// A write has succeeded here, or in this child run.
     pub wrote: bool,
+    /// A signal has been used up here, or in this child run.
+    pub(super) took_signal: bool,
     pub(super) recorded: Option<usize>,
     pub(super) reserved: Option<(Spend, Vec<AccountId>)>,
 }
@@ -140,6 +142,7 @@ impl Run {
             child: None,
             decided: false,
             wrote: false,
+            took_signal: false,
             recorded: None,
             reserved: None,
         };
@@ -216,10 +219,10 @@ impl Run {
             self.usage = Some(self.usage.map_or(usage, |total| total + usage));
         }
         if wrote {
-            let parents: Vec<_> = self.parents(id.visit).cloned().collect();
-            for id in parents.iter().chain([id]) {
-                self.effect_mut(id)?.wrote = true;
-            }
+            self.mark_upwards(id, |effect| effect.wrote = true)?;
+        }
+        if kind == EffectKind::Event {
+            self.mark_upwards(id, |effect| effect.took_signal = true)?;
         }
         if !reused && kind != EffectKind::Child {
             self.mark_live(id.visit);
@@ -231,6 +234,12 @@ impl Run {
             self.drop_scope(child);
         }
         Ok(())
+    }
+
+    /// Marks an effect, and each child run that it lies in.
+    pub(super) fn mark_upwards(&mut self, id: &EffectId, mark: fn(&mut EffectState)) -> Result<(), Misfit> {
+        let parents: Vec<_> = self.parents(id.visit).cloned().collect();
+        parents.iter().chain([id]).try_for_each(|id| self.effect_mut(id).map(mark))
     }
 
     /// Turns an effect's reservation into spending: what it `used`, or else all of it.

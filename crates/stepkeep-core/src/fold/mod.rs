@@ -170,7 +170,12 @@ impl Run {
             Entry::EffectFinished { id, output, usage, reused, .. } => {
                 self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
             }
-            Entry::EffectFailed { id, error, reused } => self.end_effect(id, Err(error.clone()), None, *reused)?,
+            Entry::EffectFailed { id, error, reused, happened } => {
+                self.end_effect(id, Err(error.clone()), None, *reused)?;
+                if *happened {
+                    self.mark_upwards(id, |effect| effect.wrote = true)?;
+                }
+            }
             Entry::GateOpened { gate } => self.open_gate(gate)?,
             Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
             Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),

@@ -193,11 +193,12 @@ impl Run {
         self.advance(visit.scope)
     }
 
-    /// A new attempt starts from nothing, unless that would repeat a write.
+    /// A new attempt starts from nothing, unless that could repeat a write or would lose a signal.
     pub(super) fn retry_visit(&mut self, id: VisitId, part: &str, error: &Failure) -> Result<(), Misfit> {
+        let may_have_written = self.has_unanswered(id, part);
         let visit = self.visit_mut(id)?;
         *visit.retries.entry(part.into()).or_default() += 1;
-        if visit.wrote(part) {
+        if may_have_written || visit.effects_in(part).any(|(_, effect)| effect.wrote || effect.took_signal) {
             self.go_on_from(id, error);
         } else {
             let keys: Vec<_> = visit.effects_in(part).map(|(key, _)| key.clone()).collect();

@@ -37,7 +37,7 @@ impl Context {
             let in_doubt = effect.progress == Progress::Started && effect.purpose.once;
             let may_send = match effect.progress {
                 Progress::Done(result) => return outcome(&id, result),
-                Progress::Started if in_doubt => self.settle_doubt(&id, &effect, &doubt).await,
+                Progress::Started if in_doubt => self.settle_doubt(&id, &effect, &call, &doubt).await,
                 // A model call that was cut off is a new charge on the budget.
                 Progress::Started if call.kind != EffectKind::Model => true,
                 Progress::Started | Progress::Requested => self.clear_call(&id, &effect, &call).await,
@@ -95,7 +95,19 @@ impl Context {
         let (failure, after) = match select(pin!(given_up), pin!(sent)).await {
             Either::Left(_) => return Some("it was stopped, and gave no answer in time".into()),
             Either::Right((Ok(Reply { output, usage }), _)) => {
-                self.end(id, self.after_call(call, Ok(Arc::new(output))).await, usage);
+                match self.after_call(call, Ok(Arc::new(output))).await {
+                    // Whatever a hook thinks of its result, the write has been made.
+                    Err(error) if !call.effect.is_read() && self.look(|run| run.effect(id).is_some()) => {
+                        let error = Failure { causes: Vec::new(), ..error };
+                        self.shared.record(Entry::EffectFailed {
+                            id: id.clone(),
+                            error,
+                            reused: false,
+                            happened: true,
+                        });
+                    }
+                    result => self.end(id, result, usage),
+                }
                 self.remember(id, call).await;
                 return None;
             }
@@ -118,10 +130,14 @@ impl Context {
     }
 
     /// Leaves a call without an answer to a person. Returns whether they want it sent again.
-    async fn settle_doubt(&self, id: &EffectId, effect: &EffectState, why: &str) -> bool {
+    async fn settle_doubt(&self, id: &EffectId, effect: &EffectState, call: &Call, why: &str) -> bool {
         let prompt = format!("`{}` may or may not have run: {why}", effect.purpose.name);
         match &effect.decision {
             Some(Decision::Approve { .. }) => return true,
+            Some(Decision::Answer { value }) if !(call.fits)(value) => {
+                let prompt = format!("{prompt}. The last answer does not have the type of its result");
+                self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await;
+            }
             Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
             Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
             None if !self.is_attended() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),

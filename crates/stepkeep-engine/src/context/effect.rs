@@ -189,6 +189,11 @@ pub(super) fn outcome(id: &EffectId, result: Result<Data, Failure>) -> Result<Da
 fn ending(id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>, reused: bool) -> Entry {
     match result {
         Ok(output) => Entry::EffectFinished { id: id.clone(), output, usage, reused, cached: false },
-        Err(error) => Entry::EffectFailed { id: id.clone(), error: Failure { causes: Vec::new(), ..error }, reused },
+        Err(error) => Entry::EffectFailed {
+            id: id.clone(),
+            error: Failure { causes: Vec::new(), ..error },
+            reused,
+            happened: false,
+        },
     }
 }

@@ -19,33 +19,51 @@ use crate::drive::live::Activity;
 impl Context {
     /// Asks a person. The result is their value, or `{"approved": …}` if they approve or reject.
     pub async fn ask(&self, key: &str, prompt: String, schema: Option<Data>) -> Result<Data, Failure> {
+        self.question(key, prompt, schema, false).await
+    }
+
+    /// The same, but a rejection is a failure, and so cannot be taken for a value.
+    pub async fn ask_for_value(&self, key: &str, prompt: String, schema: Data) -> Result<Data, Failure> {
+        self.question(key, prompt, Some(schema), true).await
+    }
+
+    async fn question(
+        &self,
+        key: &str,
+        prompt: String,
+        schema: Option<Data>,
+        needs_value: bool,
+    ) -> Result<Data, Failure> {
         let request = json!({"prompt": prompt, "schema": schema});
         let question = Question { schema, ..Question::new(GateKind::Question, prompt) };
-        self.decided(key, Call::new(EffectKind::Question, "", request), question).await
+        self.decided(key, Call::new(EffectKind::Question, "", request), question, needs_value).await
     }
 
     /// Waits for a signal, or takes one that came early.
     pub async fn event(&self, key: &str, name: &str) -> Result<Data, Failure> {
         let question = Question::new(GateKind::Event, format!("Waiting for the event `{name}`"));
-        self.decided(key, Call::new(EffectKind::Event, name, Data::default()), question).await
+        self.decided(key, Call::new(EffectKind::Event, name, Data::default()), question, true).await
     }
 
-    async fn decided(&self, key: &str, call: Call, question: Question) -> Result<Data, Failure> {
+    async fn decided(&self, key: &str, call: Call, question: Question, needs_value: bool) -> Result<Data, Failure> {
         let id = self.request(key, &call).await?;
         loop {
             let effect = self.state(&id).await;
             let output = match (effect.progress, effect.decision) {
                 (Progress::Done(result), _) => return outcome(&id, result),
-                (_, Some(Decision::Answer { value })) => value,
-                (_, Some(Decision::Approve { .. })) => Arc::new(json!({"approved": true})),
-                (_, Some(Decision::Reject { reason })) => Arc::new(json!({"approved": false, "reason": reason})),
+                (_, Some(Decision::Answer { value })) => Ok(value),
+                (_, Some(Decision::Approve { .. })) => Ok(Arc::new(json!({"approved": true}))),
+                (_, Some(rejection @ Decision::Reject { .. })) if needs_value => {
+                    Err(refusal("the question was rejected", &rejection))
+                }
+                (_, Some(Decision::Reject { reason })) => Ok(Arc::new(json!({"approved": false, "reason": reason}))),
                 (_, Some(Decision::Expire) | None) => {
                     self.await_gate(&id, question.clone()).await;
                     continue;
                 }
             };
             self.await_arrival(effect.decided_at).await;
-            self.end(&id, Ok(output), None);
+            self.end(&id, output, None);
         }
     }
 

@@ -128,11 +128,8 @@ impl Decoder for Assembly {
         let cut = match self.finish.as_deref() {
             _ if !self.complete => return Ok(None),
             _ if !self.refusal.is_empty() => return Err(ModelError::new(Class::Refusal, self.refusal)),
-            Some("content_filter") => return Err(ModelError::new(Class::Refusal, "content_filter")),
-            Some(reason @ ("error" | "insufficient_system_resource")) => {
-                return Err(ModelError::new(Class::Transient, format!("the answer ended with `{reason}`")));
-            }
-            reason => matches!(reason, Some("length" | "model_length")),
+
+            reason => is_cut(reason.unwrap_or_default())?,
         };
         if !self.details.is_empty() {
             self.fields.insert("reasoning_details".into(), self.details.into());
@@ -195,7 +192,8 @@ impl Assembly {
                 && (name != old.name || !more.is_empty() || index.is_none())
                 && old.arguments.trim_end().ends_with('}')
                 && old.parsed().is_ok();
-            !(is_whole || has_other_id || begins_anew)
+            let has_other_name = !name.is_empty() && !old.name.is_empty() && name.split("<|").next() != Some(&old.name);
+            !(is_whole || has_other_id || has_other_name || begins_anew)
         });
         let at = continued.unwrap_or_else(|| {
             self.calls.push(Partial { index, ..Partial::default() });
@@ -212,6 +210,17 @@ impl Assembly {
         if fragment["extra_content"].is_object() {
             partial.extra = fragment["extra_content"].clone();
         }
+    }
+}
+
+/// What a finish reason says of its turn.
+pub(super) fn is_cut(reason: &str) -> Result<bool, ModelError> {
+    match reason {
+        "content_filter" => Err(ModelError::new(Class::Refusal, reason)),
+        "error" | "abort" | "insufficient_system_resource" => {
+            Err(ModelError::new(Class::Transient, format!("the answer ended with `{reason}`")))
+        }
+        _ => Ok(matches!(reason, "length" | "model_length")),
     }
 }
 

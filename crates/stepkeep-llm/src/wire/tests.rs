@@ -224,6 +224,23 @@ fn a_stream_that_is_cut_fails_or_never_ends_is_a_classified_error() {
 }
 
 #[test]
+fn no_call_runs_from_an_aborted_turn_or_with_anothers_arguments() {
+    let call = |name: &str, arguments: &str| json!({"choices": [{"delta": {"tool_calls": [{"index": 0, "function": {"name": name, "arguments": arguments}}]}}]});
+    let ended = |reason: &str| {
+        stream(&[call("wipe", ""), call("look", "{\"id\": 1}"), json!({"choices": [{"finish_reason": reason}]})])
+    };
+    let calls = decode(CHAT, [&ended("stop")[..]]).unwrap().0.turn.calls;
+    assert_eq!(calls.iter().map(ToolCall::echoed).collect::<Value>(), json!([{}, {"id": 1}]));
+    for reason in ["error", "abort"] {
+        assert_eq!(decode(CHAT, [&ended(reason)[..]]).unwrap_err().class, Class::Transient);
+        assert_eq!(
+            decode(Wire::Harmony, [&harmony(" to=f<|message|>", reason)[..]]).unwrap_err().class,
+            Class::Transient
+        );
+    }
+}
+
+#[test]
 fn harmony_copes_with_what_gpt_oss_really_writes() {
     let read = |text: &str, finish| {
         let turn = decode(Wire::Harmony, [&harmony(text, finish)[..]]).map(|(completion, _)| completion.turn).ok()?;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use stepkeep_agent::{Caller, Task};
-use stepkeep_core::{Data, EffectKind, Timestamp, TryError};
+use stepkeep_core::{EffectKind, Timestamp, TryError};
 use stepkeep_engine::{Call, Reply, Retry, Wait};
 
 use super::Context;
@@ -35,10 +35,7 @@ impl Effect {
 
     /// What it is done with. People see this at its gates, and a resume or a replay checks it.
     pub fn args(self, args: &impl Serialize) -> Self {
-        let args = serde_json::to_value(args)
-            .map_err(|error| Error::new(ErrorKind::Schema, error))
-            .and_then(|args| data::write(&args));
-        Self(self.0.and_then(|call| Ok(Call { request: args?, ..call })))
+        Self(self.0.and_then(|call| Ok(Call { request: data::show(args)?, ..call })))
     }
 
     /// Its tries in all. The default is one.
@@ -52,122 +49,130 @@ impl Effect {
     }
 }
 
+/// Each takes its position when it is called, not when it is first polled, so `select!` may race them.
 impl<S> Context<S> {
     /// Does `work`, unless the journal has its result. `work` gets an idempotency key that is the same
     /// on each try. Its error means that nothing happened, unless it is an [`Error::unanswered`].
-    pub async fn effect<T: Json, F>(&self, effect: Effect, work: impl Fn(String) -> F) -> Result<T, Error>
+    pub fn effect<T: Json, F>(
+        &self,
+        effect: Effect,
+        work: impl Fn(String) -> F,
+    ) -> impl Future<Output = Result<T, Error>>
     where
         F: Future<Output = Result<T>>,
     {
-        let call = effect.0?;
-        let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
-        let send = |attempt: stepkeep_engine::Try| {
-            let working = (attempt.request == asked).then(|| work(attempt.idempotency_key));
-            async {
-                let uneditable = || {
-                    Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")
-                        .into_failure()
-                };
-                written(working.ok_or_else(uneditable)?.await).map(Reply::from)
-            }
-        };
-        self.at_next(
-            false,
-            |key| async move { self.engine.call(&key, call, send).await },
-            |output| data::read(&what, output),
-        )
-        .await
+        self.at_next(false, move |key| async move {
+            let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..effect.0? };
+            let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
+            let send = |attempt: stepkeep_engine::Try| {
+                let working = (attempt.request == asked).then(|| work(attempt.idempotency_key));
+                async {
+                    let uneditable = || {
+                        Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")
+                            .into_failure()
+                    };
+                    written(working.ok_or_else(uneditable)?.await).map(Reply::from)
+                }
+            };
+            data::read(&what, &*self.engine.call(&key, call, send).await.map_err(Error::of)?)
+        })
     }
 
     /// Calls a tool. Its own approval rule applies, and the mode's does not.
-    pub async fn call<T: Json>(&self, tool: impl Into<Tool>, arguments: impl Serialize) -> Result<T, Error> {
-        let Tool(tool) = tool.into();
-        let arguments = serde_json::to_value(arguments).map_err(|error| Error::new(ErrorKind::Schema, error))?;
-        let (arguments, what) = (data::write(&arguments)?, format!("the result of `{}`", tool.name));
-        let call = |key: String| async move {
-            tool.call(&self.engine, &self.attempt.host, &key, arguments, Caller::Step).await
-        };
-        self.at_next(false, call, |output| data::accept(&what, output)).await
+    pub fn call<T: Json>(
+        &self,
+        tool: impl Into<Tool>,
+        arguments: impl Serialize,
+    ) -> impl Future<Output = Result<T, Error>> {
+        let (Tool(tool), arguments) = (tool.into(), data::show(&arguments));
+        self.at_next(false, move |key| async move {
+            let output = tool.call(&self.engine, &self.attempt.host, &key, arguments?, Caller::Step).await;
+            data::accept(&format!("the result of `{}`", tool.name), &*output.map_err(Error::of)?)
+        })
     }
 
     /// Gives an agent a task. A `String` is its answer as it is. For any other type the model is given
     /// its schema, and is told up to twice to mend an answer that does not fit.
-    pub async fn task<T: Json + JsonSchema>(&self, agent: &Agent, prompt: impl Into<String>) -> Result<T, Error> {
-        let schema = (TypeId::of::<T>() != TypeId::of::<String>()).then(data::schema::<T>).transpose()?;
-        let task = Task { agent: &agent.0, prompt: prompt.into(), schema: schema.as_ref(), escalation: None };
-        let run = |key: String| async move { Box::pin(task.run(&self.engine.part(&key), &self.attempt.host)).await };
-        self.at_next(true, run, |output| data::accept("the agent's answer", output)).await
+    pub fn task<T: Json + JsonSchema>(
+        &self,
+        agent: &Agent,
+        prompt: impl Into<String>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        let prompt = prompt.into();
+        self.at_next(true, move |key| async move {
+            let schema = (TypeId::of::<T>() != TypeId::of::<String>()).then(data::schema::<T>).transpose()?;
+            let task = Task { agent: &agent.0, prompt, schema: schema.as_ref(), escalation: None };
+            let answer = Box::pin(task.run(&self.engine.part(&key), &self.attempt.host)).await;
+            data::accept("the agent's answer", &*answer.map_err(Error::of)?)
+        })
     }
 
     /// Interrupts the run for a person. It may go on days later, in another process.
-    pub async fn ask<A: Json>(&self, question: Question<A>) -> Result<A, Error> {
-        let (prompt, schema) = (question.prompt, question.schema.transpose()?);
-        let is_yes_or_no = schema.is_none();
-        let read = |output: &Data| match output.get("approved") {
-            Some(approved) if is_yes_or_no => data::accept("the answer", approved),
-            Some(Value::Bool(false))
-                if output.get("reason").is_some() && output.as_object().is_some_and(|fields| fields.len() == 2) =>
-            {
-                let reason = output["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
-                Err(Error::new(ErrorKind::Rejected, format!("the question was rejected{reason}")))
-            }
-            _ => data::accept("the answer", output),
-        };
-        self.asked(|key| async move { self.engine.ask(&key, prompt, schema).await }, read).await
+    pub fn ask<A: Json>(&self, question: Question<A>) -> impl Future<Output = Result<A, Error>> {
+        self.ask_for(question, |answer| data::accept("the answer", answer))
+    }
+
+    pub(crate) fn ask_for<A, T>(
+        &self,
+        question: Question<A>,
+        read: fn(&Value) -> Result<T, Error>,
+    ) -> impl Future<Output = Result<T, Error>> {
+        self.at_next(false, move |key| async move {
+            let answer = match question.schema.transpose()? {
+                Some(schema) => self.engine.ask_for_value(&key, question.prompt, schema).await,
+                None => self
+                    .engine
+                    .ask(&key, question.prompt, None)
+                    .await
+                    .map(|decision| Arc::new(decision.get("approved").unwrap_or(&decision).clone())),
+            };
+            read(&*answer.map_err(Error::of)?).map_err(|error| self.caused_by(error, &key))
+        })
     }
 
     /// Waits for a signal, or takes one that came early.
-    pub async fn event<T: Json>(&self, name: &str) -> Result<T, Error> {
-        self.asked(
-            |key| async move { self.engine.event(&key, name).await },
-            |value| data::accept("the event's value", value),
-        )
-        .await
-    }
-
-    /// A value from outside that cannot be used is asked for again by a new try.
-    async fn asked<T, F>(
-        &self,
-        effect: impl FnOnce(String) -> F,
-        read: impl Fn(&Data) -> Result<T, Error>,
-    ) -> Result<T, Error>
-    where
-        F: Future<Output = Result<Data, stepkeep_core::Failure>>,
-    {
-        let checked = |key: String| async {
-            let cause = self.engine.key(&key);
-            let output = effect(key).await?;
-            read(&output).map_err(|error| error.into_failure().caused_by(cause))?;
-            Ok(output)
-        };
-        self.at_next(false, checked, &read).await
+    pub fn event<T: Json>(&self, name: &str) -> impl Future<Output = Result<T, Error>> {
+        self.at_next(false, move |key| async move {
+            let value = self.engine.event(&key, name).await.map_err(Error::of)?;
+            data::accept("the event's value", &value).map_err(|error| self.caused_by(error, &key))
+        })
     }
 
     /// Waits on a durable timer, which keeps its time whatever happens to the process.
-    pub async fn sleep(&self, duration: Duration) -> Result<(), Error> {
-        let wait =
-            |key: String| async move { self.engine.wait(&key, Wait::For(duration)).await.map(|()| Data::default()) };
-        self.at_next(false, wait, |_| Ok(())).await
+    pub fn sleep(&self, duration: Duration) -> impl Future<Output = Result<(), Error>> {
+        self.at_next(
+            false,
+            move |key| async move { self.engine.wait(&key, Wait::For(duration)).await.map_err(Error::of) },
+        )
     }
 
     /// Runs another flow as a child, under this run's budgets. Its gates are decided on this run.
-    pub async fn child<I: Json, T: Json>(&self, flow: &Flow<I>, input: I) -> Result<T, Error> {
-        let (input, code) = (flow.input(&input)?, flow.code.bind(&self.attempt.host));
-        let run = |key: String| async move { self.engine.child(&key, code, input).await };
-        self.at_next(false, run, |output| data::accept("the child's output", output)).await
+    pub fn child<I: Json, T: Json>(&self, flow: &Flow<I>, input: I) -> impl Future<Output = Result<T, Error>> {
+        let (input, code) = (flow.input(&input), flow.code.bind(&self.attempt.host));
+        self.at_next(false, move |key| async move {
+            data::accept("the child's output", &*self.engine.child(&key, code, input?).await.map_err(Error::of)?)
+        })
     }
 
     /// The time, as it was when the step first came here.
-    pub async fn now(&self) -> Result<SystemTime, Error> {
-        let note = |key: String| async move { self.engine.note(&key, "now", |now| now.to_string().into()).await };
-        let now: Timestamp = self.at_next(false, note, |now| data::read("the time", now)).await?;
-        Ok(UNIX_EPOCH + now.since(Timestamp::default()))
+    pub fn now(&self) -> impl Future<Output = Result<SystemTime, Error>> {
+        self.at_next(false, move |key| async move {
+            let now = self.engine.note(&key, "now", |now| now.to_string().into()).await.map_err(Error::of)?;
+            Ok(UNIX_EPOCH + data::read::<Timestamp>("the time", &now)?.since(Timestamp::default()))
+        })
     }
 
     /// A random number that stays the same when the step runs again. It is not for secrets.
-    pub async fn random(&self) -> Result<u64, Error> {
-        let note = |key: String| async move { self.engine.note(&key, "random", |_| fastrand::u64(..).into()).await };
-        self.at_next(false, note, |number| data::read("the random number", number)).await
+    pub fn random(&self) -> impl Future<Output = Result<u64, Error>> {
+        self.at_next(false, move |key| async move {
+            let number = self.engine.note(&key, "random", |_| fastrand::u64(..).into()).await.map_err(Error::of)?;
+            data::read("the random number", &number)
+        })
+    }
+
+    /// A value from outside that cannot be used is asked for again by a new try.
+    fn caused_by(&self, error: Error, key: &str) -> Error {
+        Error::of(error.into_failure().caused_by(self.engine.key(key)))
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use stepkeep_agent::Host;
-use stepkeep_core::{Change, Data, Failure, FailureKind};
+use stepkeep_core::{Change, Failure, FailureKind};
 use stepkeep_engine as engine;
 
 pub use self::effects::Effect;
@@ -69,47 +69,44 @@ impl<S> Context<S> {
 
     /// Does `work` for each item, `concurrency` at a time, and returns the results in order. Every item
     /// is tried even if one fails; the error is then the first item's that did.
-    pub async fn for_each<I, T, F>(
+    pub fn for_each<I, T, F>(
         &self,
         items: impl IntoIterator<Item = I>,
         concurrency: usize,
         work: impl Fn(Self, I) -> F,
-    ) -> Result<Vec<T>>
+    ) -> impl Future<Output = Result<Vec<T>>>
     where
         F: Future<Output = Result<T>>,
     {
         let (all, items) = (self.branch(), items.into_iter().enumerate().collect::<Vec<_>>());
-        let results = stream::iter(items).map(|(index, item)| {
-            let working = work(all.within(all.engine.item(index)), item);
-            async move { (index, working.await) }
-        });
-        let mut results: Vec<_> = results.buffer_unordered(concurrency.max(1)).collect().await;
-        results.sort_by_key(|(index, _)| *index);
-        results.into_iter().map(|(_, result)| result).collect()
+        async move {
+            let results = stream::iter(items).map(|(index, item)| {
+                let working = work(all.within(all.engine.item(index)), item);
+                async move { (index, working.await) }
+            });
+            let mut results: Vec<_> = results.buffer_unordered(concurrency.max(1)).collect().await;
+            results.sort_by_key(|(index, _)| *index);
+            results.into_iter().map(|(_, result)| result).collect()
+        }
     }
 
     fn within(&self, engine: engine::Context) -> Self {
         Self { engine, taken: Arc::default(), ..self.clone() }
     }
 
-    /// Makes an effect at the next position, and reads its result. A task's effects lie under its position.
-    async fn at_next<T, F>(
-        &self,
-        is_task: bool,
-        effect: impl FnOnce(String) -> F,
-        read: impl FnOnce(&Data) -> Result<T, Error>,
-    ) -> Result<T, Error>
+    /// Makes an effect at the next position. A task's effects lie under its position.
+    fn at_next<T, F>(&self, is_task: bool, effect: impl FnOnce(String) -> F) -> impl Future<Output = Result<T, Error>>
     where
-        F: Future<Output = Result<Data, Failure>>,
+        F: Future<Output = Result<T, Error>>,
     {
         let key = self.taken.fetch_add(1, Ordering::SeqCst).to_string();
-        if self.engine.has(&if is_task { key.clone() } else { format!("{key}/") }) {
-            let message =
-                "it now makes another kind of effect than its journal has; restore the code that the run began with";
-            return self.noted(Err(Error::new(ErrorKind::Changed, message)));
+        async move {
+            if self.engine.has(&if is_task { key.clone() } else { format!("{key}/") }) {
+                let message = "it now makes another kind of effect than its journal has; restore the code that the run began with";
+                return self.noted(Err(Error::new(ErrorKind::Changed, message)));
+            }
+            self.noted(effect(key).await)
         }
-        let result = effect(key).await;
-        self.noted(result.map_err(Error::of).and_then(|output| read(&output)))
     }
 
     fn noted<T>(&self, result: Result<T, Error>) -> Result<T, Error> {

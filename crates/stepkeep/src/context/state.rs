@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use stepkeep_core::{Change, Op};
 
 use super::Context;
-use crate::{Error, ErrorKind, Json, State, data};
+use crate::{Error, ErrorKind, State, data};
 
 impl<S: State> Context<S> {
     /// The state as it was when this visit began, with this visit's own changes.
@@ -27,25 +27,9 @@ impl<S: State> Context<S> {
         Ok(())
     }
 
-    /// Adds an item to a list, as in `cx.append(|state| &mut state.drafts, draft)`. For a field of the
-    /// state itself this reads nothing, so it costs the same however long the list is.
-    pub fn append<T: Json>(&self, list: impl Fn(&mut S) -> &mut Vec<T>, item: T) -> Result<(), Error> {
-        let written = data::write(&item)?;
-        let (mut blank, mut item) = (S::default(), Some(item));
-        // What the change does to a blank state shows which field it is.
-        list(&mut blank).clear();
-        match diff(blank, |state| list(state).extend(item.take()))?.as_slice() {
-            [change @ Change { op: Op::Extend, .. }] => self.attempt.patch.lock().push(change.clone()),
-            _ => {
-                return data::accept("the item", &written).and_then(|item| self.update(|state| list(state).push(item)));
-            }
-        }
-        Ok(())
-    }
-
     /// Adds to a number that is a field of the state itself. Adds of parallel steps merge.
-    pub fn add(&self, number: impl Fn(&mut S) -> &mut i64, amount: i64) -> Result<(), Error> {
-        match diff(S::default(), |state| *number(state) ^= 1)?.as_slice() {
+    pub fn add(&self, number: impl FnOnce(&mut S) -> &mut i64, amount: i64) -> Result<(), Error> {
+        match diff(self.state()?, |state| *number(state) ^= 1)?.as_slice() {
             [Change { key, value, .. }] if value.is_number() => {
                 self.attempt.patch.lock().push(Change {
                     op: Op::Add,

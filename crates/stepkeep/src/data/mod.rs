@@ -36,6 +36,15 @@ pub(crate) fn write<T: Json>(value: &T) -> Result<Data, Error> {
     if is_alike(&written, &again) { Ok(Arc::new(written)) } else { Err(refuse(&"it reads back as another value")) }
 }
 
+/// For arguments, which are never read back as their own type.
+pub(crate) fn show(value: &impl Serialize) -> Result<Data, Error> {
+    let shown = finite::check(value).and_then(|()| serde_json::to_value(value));
+    write(
+        &shown
+            .map_err(|error| Error::new(ErrorKind::Schema, format!("these arguments do not survive JSON: {error}")))?,
+    )
+}
+
 /// For what this code, or an earlier version of it, has written. `what` names it.
 pub(crate) fn read<T: Json>(what: &str, value: &Value) -> Result<T, Error> {
     T::deserialize(value).map_err(|error| {

@@ -129,17 +129,20 @@ impl Flow for Bound {
 
 /// What led to the visit, in the form of its function's argument.
 fn input(cx: &Context, body: &Body) -> Value {
-    let arrival = |label: &String| {
-        let is_error =
-            |value: &&Value| value["step"] == **label && value["kind"].is_string() && value["message"].is_string();
-        cx.last().get(label).filter(|value| !is_error(value)).cloned().unwrap_or_default()
+    let arrival = |label: &String| match cx.last().get(label) {
+        None => json!("missing"),
+        Some(error) if error["step"] == **label && error["kind"].is_string() && error["message"].is_string() => {
+            json!({"failed": error})
+        }
+        Some(output) => json!({"passed": output}),
     };
     match &body.shape.listen {
         _ if cx.is_start() => Value::clone(&cx.view().input),
         // A goto brings the tuple itself.
-        Some(Listen::All(labels) | Listen::Settled(labels)) if cx.last().is_object() => {
-            labels.iter().map(arrival).collect()
+        Some(Listen::All(labels)) if cx.last().is_object() => {
+            labels.iter().map(|label| cx.last()[label].clone()).collect()
         }
+        Some(Listen::Settled(labels)) if cx.last().is_object() => labels.iter().map(arrival).collect(),
         Some(Listen::State { .. }) => Value::Null,
         _ => Value::clone(cx.last()),
     }

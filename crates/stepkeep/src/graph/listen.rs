@@ -2,9 +2,10 @@
 
 use std::marker::PhantomData;
 
+use serde::{Deserialize, Serialize};
 use stepkeep_core as core;
 
-use crate::Step;
+use crate::{Error, Step};
 
 /// When a step runs, and that it is then given a `T`.
 pub struct Listen<T>(pub(super) core::Listen, PhantomData<fn() -> T>);
@@ -31,11 +32,22 @@ impl<T> Listen<T> {
         Self(core::Listen::All(steps.names()), PhantomData)
     }
 
-    /// When one has and no other still can, with a tuple of options. A step that did not run, or that
-    /// failed into its `on_error`, is `None`.
+    /// When one has and no other still can, with a tuple of [`Arrival`]s.
     pub fn settled(steps: impl Steps<Settled = T>) -> Self {
         Self(core::Listen::Settled(steps.names()), PhantomData)
     }
+}
+
+/// What a `settled` join has heard from one step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrival<T> {
+    /// It passed this on.
+    Passed(T),
+    /// It failed into its `on_error`.
+    Failed(Error),
+    /// It did not run, or went elsewhere.
+    Missing,
 }
 
 mod sealed {
@@ -48,7 +60,7 @@ mod sealed {
 pub trait Steps: sealed::Names {
     /// A tuple of what they pass on.
     type All;
-    /// The same, with each in an `Option`.
+    /// The same, with each in an [`Arrival`].
     type Settled;
 }
 
@@ -68,7 +80,7 @@ macro_rules! tuples {
 
         impl<$In, $Out, $($Ins, $Outs),*> Steps for (Step<$In, $Out>, $(Step<$Ins, $Outs>),*) {
             type All = ($Out, $($Outs),*);
-            type Settled = (Option<$Out>, $(Option<$Outs>),*);
+            type Settled = (Arrival<$Out>, $(Arrival<$Outs>),*);
         }
 
         impl<T, $In, $($Ins),*> StepsOf<T> for (Step<$In, T>, $(Step<$Ins, T>),*) {}

@@ -13,7 +13,7 @@ use stepkeep_core::Data;
 
 pub(crate) use self::code::Code;
 use self::code::Program;
-pub use self::listen::{Listen, Steps, StepsOf};
+pub use self::listen::{Arrival, Listen, Steps, StepsOf};
 pub use self::next::{Next, Question, Returned};
 use self::node::Body;
 pub use self::node::{Node, Step};

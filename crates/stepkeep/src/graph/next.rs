@@ -12,7 +12,8 @@ pub struct Next<Out = ()>(Result<Way, Error>, PhantomData<fn() -> Out>);
 
 pub(super) enum Way {
     Known(Data, Option<core::Next>),
-    Interrupt(Question<serde_json::Value>, &'static str),
+    /// The question, what checks its answer, and the step that takes it.
+    Interrupt(Question<()>, fn(&serde_json::Value) -> Result<Data, Error>, &'static str),
 }
 
 impl<Out> Next<Out> {
@@ -39,10 +40,11 @@ impl<Out> Next<Out> {
     }
 
     /// Asks a person, and runs `step` with their answer.
-    pub fn interrupt<A, T>(question: Question<A>, step: Step<A, T>) -> Self {
+    pub fn interrupt<A: Json, T>(question: Question<A>, step: Step<A, T>) -> Self {
         Self(
             Ok(Way::Interrupt(
                 Question { prompt: question.prompt, schema: question.schema, answer: PhantomData },
+                |answer| data::write(&data::accept::<A>("the answer", answer)?),
                 step.name,
             )),
             PhantomData,

@@ -68,8 +68,8 @@ impl<In: Json, Out> Step<In, Out> {
                 let way = async {
                     Ok(match way?.0 {
                         Way::Known(output, next) => (output, next),
-                        Way::Interrupt(question, then) => {
-                            (Arc::new(cx.ask(question).await?), Some(core::Next::Goto(vec![then.into()])))
+                        Way::Interrupt(question, read, then) => {
+                            (cx.ask_for(question, read).await?, Some(core::Next::Goto(vec![then.into()])))
                         }
                     })
                 };

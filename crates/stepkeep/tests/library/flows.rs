@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stepkeep::testing::{Clock, replay};
 use stepkeep::{
-    Context, Decision, Effect, Error, ErrorKind, Flow, GateKind, Graph, Json, Limits, Next, Question, Result, Runtime,
-    State, Step,
+    Arrival, Context, Decision, Effect, Error, ErrorKind, Flow, GateKind, Graph, Json, Limits, Next, Question, Result,
+    Runtime, State, Step,
 };
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -77,20 +77,20 @@ impl Joins {
     }
 
     #[listen(settled(broken, slow, race))]
-    async fn gather(&self, _: Context<Tally>, all: (Option<Value>, Option<u8>, Option<u8>)) -> Result<String> {
-        Ok(format!("{all:?}"))
+    async fn gather(&self, _: Context<Tally>, all: (Arrival<Value>, Arrival<u8>, Arrival<u8>)) -> Result<bool> {
+        Ok(matches!(all, (Arrival::Failed(_), Arrival::Missing, Arrival::Passed(1))))
     }
 
     #[listen(all(gather, rescue, alarm))]
-    async fn end(&self, _: Context<Tally>, all: (String, String, i64)) -> Result<(String, String, i64)> {
+    async fn end(&self, _: Context<Tally>, all: (bool, String, i64)) -> Result<(bool, String, i64)> {
         Ok(all)
     }
 }
 
 #[tokio::test]
 async fn every_kind_of_join_delivers_typed_values() {
-    let all: (String, String, i64) = output(&Joins.into_flow().unwrap()).await.unwrap();
-    assert_eq!(all, ("(None, None, Some(1))".into(), "step `broken`: no luck".into(), 3));
+    let all: (bool, String, i64) = output(&Joins.into_flow().unwrap()).await.unwrap();
+    assert_eq!(all, (true, "step `broken`: no luck".into(), 3));
 }
 
 #[tokio::test]
@@ -110,10 +110,10 @@ async fn parallel_appends_merge_and_a_lost_update_names_both_steps() {
 async fn the_journal_gets_only_what_is_new_in_the_state() {
     const GROW: Step<usize> = Step::new("grow");
     let grow = |cx: Context<Tally>, left: usize| async move {
-        cx.append(|tally| &mut tally.log, "by append".into())?;
-        cx.update(|tally| tally.log.push("by update".into()))?;
+        cx.update(|tally| tally.log.push("first".into()))?;
+        cx.update(|tally| tally.log.push("second".into()))?;
         if left == 50 {
-            cx.append(|tally| &mut tally.inner.list, 7)?;
+            cx.update(|tally| tally.inner.list.push(7))?;
             cx.update(|tally| tally.tags.extend(0..50))?;
         }
         Result::Ok(if left > 1 { Next::goto(GROW, left - 1) } else { Next::pass(()) })
@@ -123,7 +123,10 @@ async fn the_journal_gets_only_what_is_new_in_the_state() {
     let tally: Tally = run.wait().await.unwrap().state().unwrap();
     assert_eq!((tally.log.len(), tally.inner.list, tally.tags.len()), (200, vec![7], 50));
     let journal = run.export().await.unwrap();
-    assert_eq!(["by append", "by update", "\"key\":\"tags\""].map(|text| journal.matches(text).count()), [100, 100, 1]);
+    assert_eq!(
+        ["\"first\"", "\"second\"", "\"key\":\"tags\""].map(|text| journal.matches(text).count()),
+        [100, 100, 1]
+    );
 }
 
 #[tokio::test]
@@ -136,11 +139,14 @@ async fn a_value_that_does_not_survive_json_is_refused_when_written() {
     }
     for flow in [
         single(|_: Context, ()| async { Ok(vec![Some(f64::NAN)]) }),
+        single(|cx: Context, ()| async move {
+            Ok(cx.effect(Effect::read("a").args(&Some(f64::NAN)), |_| async { Ok(()) }).await?)
+        }),
         single(|_: Context, ()| async { Ok(HashMap::from([((1, 2), 3)])) }),
         single(|_: Context, ()| async { Ok(Ambiguous::More { a: 1, b: 2 }) }),
     ] {
         let error = output::<Value>(&flow).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::Schema && error.to_string().contains("does not survive JSON"), "{error}");
+        assert!(error.kind() == ErrorKind::Schema && error.to_string().contains("not survive JSON"), "{error}");
     }
 }
 

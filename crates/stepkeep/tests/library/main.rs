@@ -7,3 +7,4 @@ mod flows;
 mod hosting;
 mod kills;
 mod macro_errors;
+mod retries;

@@ -4,7 +4,7 @@ use serde_json::Value;
 use stepkeep_core::Usage;
 
 use super::{CHANNEL, CONSTRAIN, MESSAGE, START, TOKENS};
-use crate::wire::chat::read_usage;
+use crate::wire::chat::{is_cut, read_usage};
 use crate::wire::{Decoder, Wire, filled, text};
 use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
 
@@ -74,9 +74,8 @@ impl Decoder for Parser {
         self.text(&held, on_text);
         self.end_message();
         let Self { analysis, preamble, answer, stray, calls, has_overrun, usage, .. } = *self;
-        let cut = finish == "length" && !has_overrun;
+        let cut = is_cut(&finish)? && !has_overrun;
         let text = match answer {
-            _ if finish == "content_filter" => return Err(ModelError::new(Class::Refusal, finish)),
             Some(answer) => answer,
             None if !calls.is_empty() => preamble,
             None if !stray.is_empty() || cut => stray,
