@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Mode, Schema, Settings, did_you_mean, json};
+use stepkeep_core::{Data, Failure, FailureKind, Mode, Schema, Settings, json};
 use stepkeep_engine::{Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 
+use crate::tool::find;
 use crate::transcript::Transcript;
 use crate::{Caller, Host, Tool, answer};
 
@@ -171,13 +172,7 @@ impl Agent {
     }
 
     async fn make_call(&self, cx: &Context, host: &Host, key: &str, call: &ToolCall) -> Result<Data, Failure> {
-        let Some(tool) = self.tools.iter().find(|tool| tool.name == call.name) else {
-            let hint = did_you_mean(&call.name, self.tools.iter().map(|tool| tool.name.as_str()));
-            return Err(Failure::new(
-                FailureKind::Tool,
-                format!("there is no tool `{}`; {hint}", json::excerpt(&call.name, 100)),
-            ));
-        };
+        let tool = find(&self.tools, &call.name)?;
         let arguments = call.parsed().map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
         tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use stepkeep_core::Env;
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
+use stepkeep_tools::McpServers;
 
 use crate::Tool;
 
@@ -12,6 +13,7 @@ pub struct Host {
     pub env: Env,
     pub client: Arc<Client>,
     pub models: Models,
+    pub(crate) mcp: McpServers,
     /// Implementations for the function tools of the same names.
     pub functions: Vec<Tool>,
     /// The store's real path, which file tools keep away from.
@@ -21,6 +23,23 @@ pub struct Host {
 impl Host {
     pub fn new(env: Env) -> Self {
         let client = Arc::<Client>::default();
-        Self { models: Models::new(env.clone(), client.clone()), env, client, functions: Vec::new(), store: None }
+        Self {
+            models: Models::new(env.clone(), client.clone()),
+            env,
+            client,
+            mcp: McpServers::default(),
+            functions: Vec::new(),
+            store: None,
+        }
+    }
+
+    /// The variables that a program gets without asking.
+    pub fn inherited(&self) -> Vec<(String, String)> {
+        let is_inherited = |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
+        self.env
+            .iter()
+            .filter(|(name, _)| is_inherited(name))
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect()
     }
 }

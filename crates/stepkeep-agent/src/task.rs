@@ -6,7 +6,7 @@ use stepkeep_core::{Data, Failure, FailureKind, Schema, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::Message;
 
-use crate::{Agent, Host};
+use crate::{Agent, Chain, Host, mcp};
 
 pub struct Task<'a> {
     pub agent: &'a Agent,
@@ -58,6 +58,13 @@ impl Task<'_> {
         messages: Vec<Arc<Message>>,
     ) -> (Result<Data, Failure>, Vec<Arc<Message>>) {
         let (cx, schema) = (&cx.limited(agent.limits), self.schema.or(agent.output_schema.as_ref()));
+        let agent = match mcp::expand(cx, host, &agent.tools).await {
+            Ok(mut tools) => {
+                Chain::connect(&mut tools);
+                &Agent { tools, ..agent.clone() }
+            }
+            Err(failure) => return (Err(failure), messages),
+        };
         let mut transcript = agent.open(cx, messages, schema);
         let result = agent.converse(cx, host, &mut transcript, schema).await;
         (result, transcript.into_messages().into_iter().skip(agent.examples.len()).collect())

@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
-use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, json};
+use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, did_you_mean, json};
 use stepkeep_engine::{Approval, Cache, Call, Context, Flow, Reply, Retry, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_http::Method;
-use stepkeep_tools::{Bounds, Command, FileTool, Files, HttpCall, Output};
+use stepkeep_tools::{Bounds, Command, FileTool, Files, HttpCall, McpServer, Output};
 
-use crate::{Chain, Host};
+use crate::mcp::{self, Exchange};
+use crate::{Chain, Host, Mcp};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -66,6 +67,14 @@ pub enum Action {
     },
     Function(Arc<Function>),
     Chain(Chain),
+    /// Stands for all the tools of a server, until it has been asked for them.
+    McpServer(Mcp),
+    McpTool {
+        server: Option<Arc<McpServer>>,
+        name: String,
+    },
+    /// The tool of this name among these, once their servers have been asked.
+    Listed(Arc<Vec<Tool>>),
     /// Another agent or flow, as a child run.
     Child(Arc<dyn Flow>),
     /// It has no implementation, and whoever runs the flow gives its result.
@@ -94,7 +103,7 @@ impl Tool {
             Action::Http { method: Method::GET | Method::HEAD, .. } => Effect::Read,
             Action::Files { tool, .. } => tool.effect(),
             // The calls inside it are judged one by one.
-            Action::Chain(_) | Action::Child(_) => Effect::Read,
+            Action::Chain(_) | Action::Child(_) | Action::McpServer(_) | Action::Listed(_) => Effect::Read,
             _ => Effect::Destructive,
         };
         let tool = Self {
@@ -141,12 +150,19 @@ impl Tool {
             Action::Child(flow) => {
                 return self.approved(cx, key, &arguments).await?.child("flow", flow.clone(), arguments).await;
             }
+            Action::Listed(tools) => {
+                return call_listed(tools, &self.name, cx.part(key), host, arguments, caller).await;
+            }
             _ => {}
         }
         let call = Call {
-            cache: self
-                .cache
-                .and_then(|lasts| Some(Cache { lasts, scope: self.destination(&arguments)?, keeps: |_| true })),
+            cache: self.cache.and_then(|lasts| {
+                Some(Cache {
+                    lasts,
+                    scope: self.destination(&arguments)?,
+                    keeps: |output| output.get(mcp::NEEDS_INPUT).is_none(),
+                })
+            }),
             effect: self.effect,
             idempotent: self.idempotent,
             retry: self.retry,
@@ -160,21 +176,28 @@ impl Tool {
             return cx.call_caller(key, call).await;
         }
         let bounds = Bounds { timeout: self.timeout, max_output: self.max_output.unwrap_or(caller.max_output()) };
+        if let Action::McpTool { server, name } = &self.action {
+            return Box::pin(Exchange { cx, host, tool: self, server, name, bounds }.run(key, call)).await;
+        }
         cx.call(key, call, |attempt| async move {
             let output = self.send(host, attempt, bounds).await.map_err(|error| shortened(cx, error))?;
-            if output.cut {
-                cx.warn(format!(
-                    "the output of `{}` was cut at its `max_output` of {} bytes",
-                    self.name, bounds.max_output
-                ));
-            }
-            Ok(Reply::from(match self.action {
-                Action::Files { tool: FileTool::Read, .. } => output.into_text(cx.secrets()).into(),
-                Action::Files { .. } => output.into_value(false, cx.secrets()),
-                _ => output.into_value(self.parse, cx.secrets()),
-            }))
+            Ok(Reply::from(self.value_of(cx, output, bounds)))
         })
         .await
+    }
+
+    pub(crate) fn value_of(&self, cx: &Context, output: Output, bounds: Bounds) -> Value {
+        if output.cut {
+            cx.warn(format!(
+                "the output of `{}` was cut at its `max_output` of {} bytes",
+                self.name, bounds.max_output
+            ));
+        }
+        match self.action {
+            Action::Files { tool: FileTool::Read, .. } => output.into_text(cx.secrets()).into(),
+            Action::Files { .. } => output.into_value(false, cx.secrets()),
+            _ => output.into_value(self.parse, cx.secrets()),
+        }
     }
 
     /// The part that the calls inside this tool are made in, once its author's own rule is satisfied.
@@ -204,6 +227,7 @@ impl Tool {
             }
             Action::Command { argv, env, folder } => (folder.display().to_string(), &argv[..], &env[..]),
             Action::Files { root, .. } => (root.display().to_string(), &[][..], &[][..]),
+            Action::McpTool { server, name } => (format!("{name} {}", server.as_ref()?.identity()), &[][..], &[][..]),
             _ => Default::default(),
         };
         let filled =
@@ -229,11 +253,12 @@ impl Tool {
         };
         let key = self.idempotency_key.as_ref().map_or(Ok(idempotency_key), fill)?;
         let run = |argv, env: Vec<_>, folder: &PathBuf, arguments: &Value| {
-            let is_inherited =
-                |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
-            let inherited =
-                host.env.iter().filter(|(name, _)| is_inherited(name)).chain([("STEPKEEP_IDEMPOTENCY_KEY", &*key)]);
-            let env = inherited.map(|(name, value)| (name.into(), value.into())).chain(env).collect();
+            let env = host
+                .inherited()
+                .into_iter()
+                .chain([("STEPKEEP_IDEMPOTENCY_KEY".into(), key.clone())])
+                .chain(env)
+                .collect();
             Command { argv, env, folder: folder.clone(), stdin: format!("{arguments}\n") }.run(bounds)
         };
         match &self.action {
@@ -266,9 +291,7 @@ impl Tool {
                 output.push(value.to_string().as_bytes(), bounds.max_output);
                 Ok(output)
             }
-            Action::Unbound | Action::Chain(_) | Action::Child(_) => {
-                Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into())
-            }
+            _ => Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into()),
         }
     }
 }
@@ -293,8 +316,33 @@ fn run_chain<'a>(
     Box::pin(chain.run(cx, host, arguments, caller))
 }
 
+fn call_listed<'a>(
+    tools: &'a [Tool],
+    name: &'a str,
+    cx: Context,
+    host: &'a Host,
+    arguments: Data,
+    caller: Caller,
+) -> BoxFuture<'a, Result<Data, Failure>> {
+    Box::pin(async move {
+        find(&mcp::expand(&cx, host, tools).await?, name)?.call(&cx, host, "call", arguments, caller).await
+    })
+}
+
+/// By its own name, or by the one that models know it by.
+pub(crate) fn find<'a>(tools: &'a [Tool], name: &str) -> Result<&'a Tool, Failure> {
+    let found = tools
+        .iter()
+        .find(|tool| tool.name == name)
+        .or_else(|| tools.iter().find(|tool| portable(&tool.name) == portable(name)));
+    found.ok_or_else(|| {
+        let hint = did_you_mean(name, tools.iter().map(|tool| tool.name.as_str()));
+        Failure::new(FailureKind::Tool, format!("there is no tool `{}`; {hint}", json::excerpt(name, 100)))
+    })
+}
+
 /// Keeps both ends of a long error, once no credential can be cut in two.
-fn shortened(cx: &Context, mut error: TryError) -> TryError {
+pub(crate) fn shortened(cx: &Context, mut error: TryError) -> TryError {
     let (TryError::Final(failure) | TryError::Transient { failure, .. } | TryError::Unanswered(failure)) = &mut error;
     cx.secrets().redact_text(&mut failure.message);
     let chars: Vec<_> = failure.message.chars().collect();

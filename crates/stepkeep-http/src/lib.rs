@@ -45,7 +45,7 @@ impl Client {
         loop {
             let url = request.url().clone();
             let again = matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
-            let sent = async { self.client_for(&url)?.execute(request).await };
+            let sent = async { self.for_url(&url)?.execute(request).await };
             let response = sent.await.map_err(|error| SendError::new(&url, error))?;
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
@@ -61,7 +61,8 @@ impl Client {
         }
     }
 
-    fn client_for(&self, url: &Url) -> Result<&reqwest::Client, Error> {
+    /// For a library that makes its own requests.
+    pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
         let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
         let slot = if is_loopback { &self.direct } else { &self.outward };
         if let Some(client) = slot.get() {

@@ -135,6 +135,9 @@ impl Reader<'_> {
         tools.retain(|tool| !blocked.contains(&tool.name));
         let mut taken: std::collections::HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
         for tool in &mut tools {
+            if let Action::McpServer(mcp) = &mut tool.action {
+                (mcp.blocked, mcp.approved) = (blocked.clone(), approved.clone());
+            }
             // Each link of a chain is asked for by itself.
             if (asks_for_all && !matches!(tool.action, Action::Chain(_))) || approved.contains(&tool.name) {
                 tool.approval = Approval::Always;

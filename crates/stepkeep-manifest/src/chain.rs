@@ -68,6 +68,7 @@ impl Reader<'_> {
         let position = |name: &str| tools.iter().position(|tool| tool.name == name);
         for (chain, name, span) in named {
             match position(name).map(|at| (at, &tools[at].action)) {
+                None if tools.iter().any(|tool| matches!(tool.action, Action::McpServer(_))) => {}
                 None => self.unknown(span, "tool", name, tools.iter().map(|tool| tool.name.as_str())),
                 Some((at, Action::Chain(other))) if other.stages.is_none() || Some(at) >= position(chain) => {
                     let help = "a chain may call only those chains that have `calls` and are declared above it, which rules out a cycle";

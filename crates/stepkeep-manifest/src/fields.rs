@@ -36,7 +36,7 @@ macro_rules! table {
 
 pub(crate) const EFFECTS: &[&str] = &["read", "write", "destructive"];
 pub(crate) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files", "chain", "agent"];
+pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files", "chain", "agent", "mcp"];
 
 const LINK: Table = table! {
     "id": Text, "Names its result, as `calls.ID`.";
@@ -94,6 +94,9 @@ pub(crate) const TOOL: Table = table! {
     "calls": ListOf(&Either(&[Object(LINK), Object(table! { "parallel": ListOf(&Object(LINK)), "Links that run at once."; })])),
         "chain: its links, in order. Without them, the model writes them.";
     "file": Text, "agent: another agent or flow, to run as a child.";
+    "server": Text, "mcp: an entry of .mcp.json. Or give `command` and `env`, or `endpoint` and `headers`.";
+    "include": Names, "mcp: offer only these of its tools.";
+    "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
     "config": Any, "Any of a tool's fields may stand in here.";
     "capabilities": Note, "";

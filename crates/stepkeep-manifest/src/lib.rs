@@ -9,6 +9,7 @@ mod fields;
 mod flow;
 mod limits;
 mod load;
+mod mcp;
 mod needs;
 mod reader;
 mod schema;

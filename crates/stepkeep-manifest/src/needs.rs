@@ -16,10 +16,12 @@ pub(crate) struct Needs {
     pub(crate) unset: BTreeSet<String>,
     pub(crate) folders: BTreeSet<PathBuf>,
     pub(crate) agents: Vec<Arc<Agent>>,
-    /// What no process of this version has.
+    /// What else is missing, in words.
     pub(crate) lacks: BTreeSet<String>,
     /// Variables that are used as credentials, whatever they are called.
     pub(crate) credentials: BTreeSet<String>,
+    /// Credentials that are written out, each with the name of its setting.
+    pub(crate) literal_credentials: Vec<(String, String)>,
 }
 
 impl Manifest {
@@ -58,6 +60,7 @@ impl Manifest {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.host.env.secrets();
+        self.needs.literal_credentials.iter().for_each(|(name, value)| secrets.add(name, value));
         let endpoints = self.host.models.pools.values().flat_map(|pool| &pool.endpoints);
         for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()).chain(&self.needs.credentials) {
             secrets.add(name, self.host.env.get(name).unwrap_or_default());

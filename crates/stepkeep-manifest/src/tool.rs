@@ -29,14 +29,16 @@ const OWNERS: &[(&str, &str)] = &[
     ("root", "files"),
     ("calls", "chain"),
     ("file", "agent"),
+    ("server", "mcp"),
+    ("include", "mcp"),
 ];
 
 /// A tool's fields, which may also stand under its `config`.
 #[derive(Clone, Copy)]
-struct Declaration<'n>(&'n Node);
+pub(crate) struct Declaration<'n>(pub(crate) &'n Node);
 
 impl<'n> Declaration<'n> {
-    fn get(self, name: &str) -> Option<&'n Node> {
+    pub(crate) fn get(self, name: &str) -> Option<&'n Node> {
         self.0.get(name).or_else(|| self.0.get("config")?.get(name))
     }
 }
@@ -54,7 +56,7 @@ impl Reader<'_> {
                     let Some(schema) = &tool.parameters else { break };
                     self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
                 }
-                if names.insert(tool.name.clone()) {
+                if matches!(tool.action, Action::McpServer(_)) || names.insert(tool.name.clone()) {
                     tools.push(tool);
                 } else {
                     let span = &node.get("name").unwrap_or(node).span;
@@ -71,6 +73,12 @@ impl Reader<'_> {
     /// The tools that a declaration stands for, with the defaults of their type.
     fn declared(&mut self, fields: Declaration<'_>, links: &mut Vec<(String, String, Span)>) -> Vec<Tool> {
         let kind = self.tool_type(fields);
+        if kind == Some("mcp") {
+            if let Some(auth) = fields.get("auth") {
+                self.object(&auth.span, "`auth` is not sent to an MCP server; write the header under `headers`");
+            }
+            return vec![self.mcp(fields)];
+        }
         for (name, owner) in OWNERS.iter().filter(|(_, owner)| kind.is_some_and(|kind| kind != *owner)) {
             if let Some(stray) = fields.get(name) {
                 self.object(&stray.span, format!("`{name}` has no effect without `type: {owner}`"));
@@ -133,12 +141,6 @@ impl Reader<'_> {
         let written = self.text(node)?.to_lowercase();
         if let Some(known) = TOOL_TYPES.iter().find(|known| **known == written) {
             return Some(known);
-        }
-        if written == "mcp" {
-            let lack = format!("this version cannot run a tool of type `{written}`");
-            self.object(&node.span, &lack);
-            self.loader.needs.lacks.insert(lack);
-            return None;
         }
         if self.strict {
             self.unknown(&node.span, "type of tool", &written, TOOL_TYPES.iter().copied());
@@ -268,7 +270,9 @@ impl Reader<'_> {
     }
 
     fn with_settings(&mut self, tool: Tool, fields: Declaration<'_>, attempts: Option<u32>) -> Tool {
-        let retry = attempts.filter(|_| tool.idempotent).map_or(tool.retry, Retry::times);
+        let retry = attempts
+            .filter(|_| tool.idempotent && !matches!(tool.action, Action::McpServer(_)))
+            .map_or(tool.retry, Retry::times);
         let max_output = fields.get("max_output").and_then(|node| match self.count(node, 1)? {
             bytes @ ..=MAX_OUTPUT => bytes.try_into().ok(),
             _ => self.expected(node, &format!("at most {MAX_OUTPUT} bytes")),

@@ -1,10 +1,11 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use stepkeep_core::TryError;
+use stepkeep_core::{Failure, TryError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Child;
 
 use crate::{Bounds, Output, failure};
 
@@ -23,7 +24,7 @@ pub struct Command {
 }
 
 /// Kills a command and all its children, if its call is dropped before it has exited.
-struct Group(Option<u32>);
+pub(crate) struct Group(Option<u32>);
 
 impl Drop for Group {
     fn drop(&mut self) {
@@ -34,24 +35,44 @@ impl Drop for Group {
     }
 }
 
+/// The end of what a process has said.
+#[derive(Default)]
+pub(crate) struct Tail(Vec<u8>);
+
+impl Tail {
+    pub(crate) fn push(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(ERROR_TAIL)..]);
+        self.0.drain(..self.0.len().saturating_sub(ERROR_TAIL));
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.0).trim().into()
+    }
+}
+
+/// Starts a program with all three of its streams piped.
+pub(crate) fn spawn(argv: &[String], env: Vec<(String, String)>, folder: &Path) -> Result<(Child, Group), Failure> {
+    let (program, arguments) = argv.split_first().ok_or_else(|| failure("the command is empty"))?;
+    let mut command =
+        tokio::process::Command::new(if program.contains('/') { folder.join(program) } else { program.into() });
+    command.args(arguments).env_clear().envs(env).current_dir(folder).kill_on_drop(true);
+    // In a group of its own, it is spared the terminal's Ctrl+C and can finish a write.
+    #[cfg(unix)]
+    command.process_group(0);
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let child =
+        spawned.map_err(|error| failure(format!("cannot start `{program}` in {}: {error}", folder.display())))?;
+    let group = Group(child.id());
+    Ok((child, group))
+}
+
 impl Command {
     pub async fn run(self, bounds: Bounds) -> Result<Output, TryError> {
-        let Some((program, arguments)) = self.argv.split_first() else {
-            return Err(failure("the command is empty").into());
-        };
-        let path = if program.contains('/') { self.folder.join(program) } else { program.into() };
-        let mut command = tokio::process::Command::new(path);
-        command.args(arguments).env_clear().envs(self.env).current_dir(&self.folder).kill_on_drop(true);
-        // In a group of its own, it is spared the terminal's Ctrl+C and can finish a write.
-        #[cfg(unix)]
-        command.process_group(0);
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned
-            .map_err(|error| failure(format!("cannot start `{program}` in {}: {error}", self.folder.display())))?;
-        let mut group = Group(child.id());
+        let (mut child, mut group) = spawn(&self.argv, self.env, &self.folder)?;
+        let program = &self.argv[0];
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
 
-        let (mut output, mut errors) = (Output::default(), Vec::new());
+        let (mut output, mut errors) = (Output::default(), Tail::default());
         let exit = bounds.in_time(async {
             let mut talk = pin!(async {
                 let write = async {
@@ -60,14 +81,10 @@ impl Command {
                         let _ = stdin.write_all(self.stdin.as_bytes()).await;
                     }
                 };
-                let keep_tail = |bytes: &[u8]| {
-                    errors.extend_from_slice(bytes);
-                    errors.drain(..errors.len().saturating_sub(ERROR_TAIL));
-                };
                 tokio::join!(
                     write,
                     drain(stdout, |bytes| output.push(bytes, bounds.max_output)),
-                    drain(stderr, keep_tail)
+                    drain(stderr, |bytes| errors.push(bytes))
                 );
             });
             let (exit, has_talked) = tokio::select! {
@@ -82,23 +99,24 @@ impl Command {
         });
         let exit = exit.await?;
         if exit.success() {
-            Ok(output)
-        } else {
-            Err(failed(program, exit, if errors.is_empty() { &output.bytes } else { &errors }))
+            return Ok(output);
         }
+        if errors.0.is_empty() {
+            errors.push(&output.bytes);
+        }
+        Err(failed(program, exit, &errors.text()))
     }
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&[u8])) {
+pub(crate) async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&[u8])) {
     let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 << 10]) else { return };
     while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
         take(&buffer[..len]);
     }
 }
 
-fn failed(program: &str, exit: ExitStatus, said: &[u8]) -> TryError {
-    let said = String::from_utf8_lossy(&said[said.len().saturating_sub(ERROR_TAIL)..]);
-    let said = Some(said.trim()).filter(|said| !said.is_empty()).map(|said| format!(": {said}")).unwrap_or_default();
+fn failed(program: &str, exit: ExitStatus, said: &str) -> TryError {
+    let said = Some(said).filter(|said| !said.is_empty()).map(|said| format!(": {said}")).unwrap_or_default();
     match exit.code() {
         Some(code) => {
             let failure =

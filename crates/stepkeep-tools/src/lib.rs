@@ -3,6 +3,7 @@
 mod command;
 mod files;
 mod http;
+mod mcp;
 mod output;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use command::Command;
 pub use files::{FileTool, Files};
 pub use http::HttpCall;
+pub use mcp::{Elicitation, McpReply, McpServer, McpServers, Transport};
 pub use output::Output;
 use stepkeep_core::{Failure, FailureKind, TryError, format_duration};
 

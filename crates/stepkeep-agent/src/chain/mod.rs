@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use serde_json::{Map, Value};
-use stepkeep_core::{Data, Failure, FailureKind, did_you_mean};
+use stepkeep_core::{Data, Failure};
 use stepkeep_engine::Context;
 use stepkeep_expr::{Names, Pattern};
 
 pub use self::written::parameters;
-use crate::{Action, Caller, Host, Tool, portable};
+use crate::tool::find;
+use crate::{Action, Caller, Host, Tool, mcp};
 
 #[derive(Clone, Default)]
 pub struct Chain {
@@ -54,8 +55,10 @@ impl Chain {
                 if chain.stages.is_some() == is_authored {
                     chain.tools = Arc::new(reachable.clone());
                     let links = chain.stages.iter().flatten().flatten();
-                    tool.effect =
-                        links.filter_map(|link| Some(chain.tool(&link.tool).ok()?.effect)).max().unwrap_or_default();
+                    tool.effect = links
+                        .filter_map(|link| Some(find(&chain.tools, &link.tool).ok()?.effect))
+                        .max()
+                        .unwrap_or_default();
                     reachable.extend(is_authored.then(|| tool.clone()));
                 }
             }
@@ -70,7 +73,9 @@ impl Chain {
         caller: Caller,
     ) -> Result<Data, Failure> {
         let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
-        stages.iter().flatten().try_for_each(|link| self.tool(&link.tool).map(drop))?;
+        let tools = &mcp::expand(cx, host, &self.tools).await?;
+        let unknown = |failure: Failure| Failure { message: format!("none of the chain ran: {failure}"), ..failure };
+        stages.iter().flatten().try_for_each(|link| find(tools, &link.tool).map(drop)).map_err(unknown)?;
         let names = |results: &Data| Names::default().with("args", arguments).with("calls", results);
         let mut results: Data = Arc::new(Map::new().into());
         for (number, stage) in stages.iter().enumerate() {
@@ -80,7 +85,7 @@ impl Chain {
                     Arguments::Pattern(args) => args.value(&names(earlier))?,
                     Arguments::Written(args) => Arc::new(written::fill(args, earlier)?),
                 };
-                self.tool(&link.tool)?.call(cx, host, &format!("{number}.{position}"), args, caller).await
+                find(tools, &link.tool)?.call(cx, host, &format!("{number}.{position}"), args, caller).await
             });
             let mut failures = Vec::new();
             for (link, result) in stage.iter().zip(join_all(calls).await) {
@@ -104,20 +109,5 @@ impl Chain {
             }
         }
         Ok(self.output.as_ref().map_or(Ok(results.clone()), |output| output.value(&names(&results)))?)
-    }
-
-    fn tool(&self, name: &str) -> Result<&Tool, Failure> {
-        let mut tools = self.tools.iter();
-        tools
-            .clone()
-            .find(|tool| tool.name == name)
-            .or_else(|| tools.find(|tool| portable(&tool.name) == name))
-            .ok_or_else(|| {
-                let hint = did_you_mean(name, self.tools.iter().map(|tool| tool.name.as_str()));
-                Failure::new(
-                    FailureKind::Tool,
-                    format!("the chain names `{name}`, which it cannot call, so none of it ran; {hint}"),
-                )
-            })
     }
 }

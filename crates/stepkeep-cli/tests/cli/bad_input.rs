@@ -74,3 +74,23 @@ fn the_examples_have_no_error_and_no_warning() {
         assert_eq!(printed.err, "");
     }
 }
+
+#[test]
+fn an_mcp_server_that_does_not_start_is_named_with_its_last_output() {
+    for (command, said) in [
+        ("[nonesuch]", "cannot start `nonesuch`"),
+        ("[sh, -c, 'echo Usage: junk; sleep 100']", "Usage: junk"),
+        ("[sh, -c, 'head -c 20000000 /dev/zero >&2; echo last words >&2']", "last words"),
+    ] {
+        let shell = Shell::new();
+        shell.agent(&format!("tools: [{{type: mcp, name: broken, timeout: 2s, command: {command}}}]"));
+        let error = shell.run("run agent.yaml go", 1).err;
+        assert!(error.contains("MCP server `broken`") && error.contains(said) && error.len() < 20_000, "{error}");
+    }
+    let shell = Shell::new();
+    shell.agent("tools: [{type: mcp, server: unlisted}]");
+    assert!(
+        shell.run("check agent.yaml", 0).err.contains("warning")
+            && shell.run("run agent.yaml go", 2).err.contains(".mcp.json")
+    );
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stepkeep_agent::Tool;
+use stepkeep_agent::{Action, Tool};
 use stepkeep_core::Graph;
 use stepkeep_expr::Pattern;
 
@@ -85,7 +85,12 @@ impl Reader<'_> {
         scope: &[&str],
     ) -> Option<(Tool, Option<Pattern>)> {
         let (wanted, pattern) = (self.text(name)?, args.map(|args| self.pattern(args, scope)));
-        let Some(tool) = tools.iter().find(|tool| tool.name == wanted) else {
+        let is_server = |tool: &Tool| matches!(tool.action, Action::McpServer(_));
+        let Some(tool) = tools.iter().find(|tool| tool.name == wanted && !is_server(tool)) else {
+            // Only a run can ask a server for its tools.
+            if tools.iter().any(is_server) {
+                return Some((Tool::new(wanted, Action::Listed(Arc::new(tools.into()))), pattern));
+            }
             self.unknown(&name.span, "tool", &wanted, tools.iter().map(|tool| tool.name.as_str()));
             return None;
         };

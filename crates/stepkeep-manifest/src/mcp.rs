@@ -1,0 +1,130 @@
+//! Reading a tool of type `mcp`, and `.mcp.json`.
+
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use stepkeep_agent::{Action, Mcp, Tool};
+use stepkeep_core::{Secrets, did_you_mean, json};
+use stepkeep_expr::expand;
+use stepkeep_tools::{McpServer, Transport};
+
+use crate::reader::Reader;
+use crate::text::{ReadError, read_text};
+use crate::tool::Declaration;
+use crate::yaml::Node;
+
+const FILE: &str = ".mcp.json";
+
+impl Reader<'_> {
+    pub(crate) fn mcp(&mut self, fields: Declaration<'_>) -> Tool {
+        let named = fields.get("server").or(fields.0.get("name"));
+        let name = named.and_then(Node::text).unwrap_or("mcp").to_owned();
+        let transport = match fields.get("command").or(fields.get("endpoint")) {
+            Some(_) => {
+                let mut entry = Value::Object(Default::default());
+                for field in ["command", "endpoint", "env", "headers"] {
+                    entry[field] = fields.get(field).map(written).into();
+                }
+                self.transport(&entry, &self.folder.clone())
+            }
+            None => self.listed(&name),
+        };
+        let server = transport.map(|transport| Arc::new(McpServer { name: name.clone(), transport })).map_err(|why| {
+            let lack = format!("the MCP server `{name}` cannot be used: {why}");
+            self.warn(&named.unwrap_or(fields.0).span, &lack);
+            self.loader.needs.lacks.insert(lack);
+        });
+        let tool = self.with_effect(Tool::new(name, Action::Unbound), fields.get("effect"), fields.get("idempotent"));
+        let include =
+            fields.get("include").or(fields.get("toolNames")).map(|names| self.names(names)).unwrap_or_default();
+        let mcp = Mcp {
+            server: server.ok(),
+            include: include.into_iter().map(|(name, _)| name).collect(),
+            effect: fields.get("effect").map(|_| tool.effect),
+            idempotent: fields.get("idempotent").map(|_| tool.idempotent),
+            ..Mcp::default()
+        };
+        Tool::new(tool.name, Action::McpServer(mcp))
+    }
+
+    /// `.mcp.json` belongs to the machine, as `.env` does, and may hold credentials. A run keeps no copy.
+    fn listed(&mut self, name: &str) -> Result<Transport, String> {
+        for folder in [self.folder.clone(), std::env::current_dir().unwrap_or_default()] {
+            let path = folder.join(FILE);
+            let text = match read_text(File::open(&path), None) {
+                Err(ReadError::Missing) => continue,
+                text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+            };
+            let listed =
+                json::parse(&text).map_err(|error| format!("{} is not valid JSON: {error}", path.display()))?;
+            let Some(entry) = listed["mcpServers"].get(name) else {
+                let known = listed["mcpServers"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+                return Err(format!(
+                    "it is not under `mcpServers` in {}; {}",
+                    path.display(),
+                    did_you_mean(name, known)
+                ));
+            };
+            let settings = ["env", "headers"].into_iter().filter_map(|field| entry[field].as_object()).flatten();
+            let literal = settings
+                .filter_map(|(name, value)| Some((name, value.as_str()?)))
+                .filter(|(name, value)| Secrets::is_named_like_one(name) && !value.contains("${"));
+            self.loader
+                .needs
+                .literal_credentials
+                .extend(literal.map(|(name, value)| (name.clone(), value.trim_start_matches("Bearer ").into())));
+            return self.transport(entry, &folder);
+        }
+        Err(format!(
+            "give it a `command` or an `endpoint`, or list it in a {FILE} beside this file or in the working folder"
+        ))
+    }
+
+    fn transport(&mut self, entry: &Value, folder: &Path) -> Result<Transport, String> {
+        let list = |value: &Value| {
+            value.as_array().cloned().unwrap_or_else(|| value.as_str().map(Value::from).into_iter().collect())
+        };
+        let argv: Vec<_> = [list(&entry["command"]), list(&entry["args"])]
+            .concat()
+            .iter()
+            .map(|word| self.setting("", word))
+            .collect();
+        if !argv.is_empty() {
+            self.loader.needs.folders.insert(folder.into());
+            let env = self.loader.host.inherited().into_iter().chain(self.settings(&entry["env"])).collect();
+            return Ok(Transport::Stdio { argv, env, folder: folder.into() });
+        }
+        match [&entry["url"], &entry["endpoint"]].into_iter().find(|url| url.is_string()) {
+            _ if entry["type"] == "sse" => {
+                Err("the old `sse` transport is not supported; use its streamable HTTP address".into())
+            }
+            Some(url) => Ok(Transport::Http { url: self.setting("", url), headers: self.settings(&entry["headers"]) }),
+            None => Err("it has neither a `command` nor a `url`".into()),
+        }
+    }
+
+    fn settings(&mut self, map: &Value) -> Vec<(String, String)> {
+        map.as_object().into_iter().flatten().map(|(name, value)| (name.clone(), self.setting(name, value))).collect()
+    }
+
+    fn setting(&mut self, name: &str, value: &Value) -> String {
+        let text = json::to_text(value);
+        self.need_variables(&text);
+        self.note_credentials(name, &text);
+
+        expand(&text, &self.loader.host.env).unwrap_or(text)
+    }
+}
+
+/// With every scalar as text, and its variables as they are written.
+fn written(node: &Node) -> Value {
+    match &node.kind {
+        crate::yaml::Kind::Scalar { text, .. } => (**text).into(),
+        crate::yaml::Kind::List(items) => items.iter().map(written).collect(),
+        crate::yaml::Kind::Map(entries) => {
+            entries.iter().map(|entry| (entry.name.to_string(), written(&entry.value))).collect()
+        }
+    }
+}
