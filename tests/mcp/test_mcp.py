@@ -81,14 +81,14 @@ def test_a_request_for_input_is_a_gate(either_transport):
         assert (gate["kind"], gate["prompt"]) == ("question", "`paint` asks: Which colour?")
         stepkeep("answer", "r", "--value", '{"name": 7}', status=2)
         stepkeep("answer", "r", "--value", '{"name": "red"}', status=None)
-    assert until(lambda: stepkeep("show", "r")["output"]) == "painted red"
+    assert stepkeep("resume", "r")["output"] == "painted red"
 
 
 def test_a_write_cut_off_is_in_doubt_and_the_server_starts_again(python):
     steps = {
         "before": {"start": True, "tool": "pid"},
         "write": {"listen": "before", "tool": "crash_once"},
-        "pause": {"listen": "before", "wait": {"for": "1s"}},
+        "pause": {"listen": "before", "wait": {"for": "2s"}},
         "after": {"listen": "pause", "tool": "pid", "set": {"pids": "{{ [steps.before, output] }}"}},
     }
     run = stepkeep("run", flow(steps), "--id", "r", status=3)

@@ -121,7 +121,10 @@ impl Exchange<'_> {
         let mut answers = HashMap::new();
         for round in 1..=MAX_ROUNDS {
             let Some(needs) = output.get(NEEDS_INPUT) else { return Ok(output) };
-            let (key, mut more) = (format!("{key}.{round}"), json!({"requestState": needs["requestState"]}));
+            let (key, mut more) = (format!("{key}.{round}"), json!({}));
+            if let Some(state) = needs.get("requestState") {
+                more["requestState"] = state.clone();
+            }
             for (at, (id, asked)) in needs["inputRequests"].as_object().into_iter().flatten().enumerate() {
                 // A server that begins again asks again, and nobody need answer twice.
                 more["inputResponses"][id] = match answers.entry(json::digest(&json!([id, asked]))) {

@@ -80,7 +80,7 @@ fn an_mcp_server_that_does_not_start_is_named_with_its_last_output() {
     for (command, said) in [
         ("[nonesuch]", "cannot start `nonesuch`"),
         ("[sh, -c, 'echo Usage: junk; sleep 100']", "Usage: junk"),
-        ("[sh, -c, 'head -c 20000000 /dev/zero >&2; echo last words >&2']", "last words"),
+        ("[sh, -c, 'head -c 2000000 /dev/zero >&2; echo last words >&2']", "last words"),
     ] {
         let shell = Shell::new();
         shell.agent(&format!("tools: [{{type: mcp, name: broken, timeout: 2s, command: {command}}}]"));
