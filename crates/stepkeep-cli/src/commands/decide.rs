@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Decision, Secrets};
+use stepkeep_core::{Decision, Secrets, Start};
 use stepkeep_engine::Engine;
+use stepkeep_manifest::Manifest;
 
-use super::start::manifest_of;
+use super::start::refuse_lacks;
 use crate::args::{Gate, Sender};
 use crate::drive::{Reason, drive};
 use crate::error::{Error, Exit};
@@ -39,10 +40,10 @@ pub(crate) async fn signal(
     sender: Sender,
 ) -> Result<Exit, Error> {
     let mut value = json_argument("--value", value.as_deref().unwrap_or("null"))?;
-    let engine = project.engine()?;
-    secrets(project, &engine, id).await?.redact(&mut value);
-    engine.signal(id, event, value, &project.login(sender.by)).await?;
-    go_on(project, &engine, id, sender.detach).await
+    let run = Recipient::find(project, id).await?;
+    run.secrets().redact(&mut value);
+    run.engine.signal(id, event, value, &project.login(sender.by)).await?;
+    run.go_on(sender.detach).await
 }
 
 pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>) -> Result<Exit, Error> {
@@ -52,27 +53,44 @@ pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>) -> R
 }
 
 async fn decide(project: &Project, Gate { id, gate, sender }: Gate, mut decision: Decision) -> Result<Exit, Error> {
-    let engine = project.engine()?;
-    decision.redact(&secrets(project, &engine, &id).await?);
-    engine.decide(&id, gate, decision, &project.login(sender.by)).await?;
-    go_on(project, &engine, &id, sender.detach).await
+    let run = Recipient::find(project, &id).await?;
+    decision.redact(&run.secrets());
+    run.engine.decide(&id, gate, decision, &project.login(sender.by)).await?;
+    run.go_on(sender.detach).await
 }
 
-/// The inbox is stored too, so credentials are replaced before anything is put there.
-async fn secrets(project: &Project, engine: &Engine, id: &str) -> Result<Secrets, Error> {
-    let manifest = definition_of(&*engine.start_of(id).await?).and_then(|definition| project.load(definition));
-    Ok(manifest.map_or_else(|_| project.env().secrets(), |manifest| manifest.secrets()))
+/// The run that a decision or a signal is for, with its files if they load here.
+struct Recipient<'a> {
+    project: &'a Project,
+    engine: Engine,
+    start: Arc<Start>,
+    manifest: Result<Manifest, Error>,
 }
 
-async fn go_on(project: &Project, engine: &Engine, id: &str, detach: bool) -> Result<Exit, Error> {
-    if detach {
-        return conclude_detached(project, engine, id).await;
+impl<'a> Recipient<'a> {
+    async fn find(project: &'a Project, id: &str) -> Result<Self, Error> {
+        let engine = project.engine()?;
+        let start = engine.start_of(id).await?;
+        let manifest = definition_of(&start).and_then(|definition| project.load(definition));
+        Ok(Self { project, engine, start, manifest })
     }
-    match manifest_of(project, &*engine.start_of(id).await?) {
-        Ok(manifest) => drive(project, engine, id, &manifest, Reason::News).await,
-        Err(lack) => {
-            terminal::note(&format!("that is recorded, but this process cannot drive the run: {lack}"));
-            conclude(project, engine, &engine.report(id).await?, None).await
+
+    /// The inbox is stored too, so credentials are replaced before anything is put there.
+    fn secrets(&self) -> Secrets {
+        self.manifest.as_ref().map_or_else(|_| self.project.env().secrets(), Manifest::secrets)
+    }
+
+    async fn go_on(self, detach: bool) -> Result<Exit, Error> {
+        let Self { project, engine, start, manifest } = self;
+        if detach {
+            return conclude_detached(project, &engine, &start.id).await;
+        }
+        match manifest.and_then(|manifest| refuse_lacks(&manifest, &start.settings).map(|()| manifest)) {
+            Ok(manifest) => drive(project, &engine, &start.id, &manifest, Reason::News).await,
+            Err(lack) => {
+                terminal::note(&format!("that is recorded, but this process cannot drive the run: {lack}"));
+                conclude(project, &engine, &engine.report(&start.id).await?, None).await
+            }
         }
     }
 }

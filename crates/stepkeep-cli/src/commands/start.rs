@@ -56,12 +56,12 @@ async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit,
 }
 
 /// The run's own copy of its files, if this process has all that they need.
-pub(crate) fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, Error> {
+fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, Error> {
     let manifest = project.load(definition_of(start)?)?;
     refuse_lacks(&manifest, &start.settings).map(|()| manifest)
 }
 
-fn refuse_lacks(manifest: &Manifest, settings: &Settings) -> Result<(), Error> {
+pub(super) fn refuse_lacks(manifest: &Manifest, settings: &Settings) -> Result<(), Error> {
     let lacks = manifest.lacks(settings);
     if lacks.is_empty() { Ok(()) } else { Err(Error::Lacks(lacks.into_iter().collect())) }
 }
