@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Mode, Schema, Settings, json};
+use stepkeep_core::{Data, Failure, FailureKind, Mode, ModelFault, Schema, Settings, json};
 use stepkeep_engine::{Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 
+use crate::conversation::{History, Said};
 use crate::tool::find;
 use crate::transcript::Transcript;
-use crate::{Caller, Host, Tool, answer};
+use crate::{Caller, Daily, Host, Notice, Tool, Window, answer};
 
 /// How often a model is told to mend an answer that does not fit its schema.
 const MENDS: usize = 2;
@@ -19,6 +20,8 @@ const MENDS: usize = 2;
 #[derive(Clone)]
 pub struct Agent {
     pub name: String,
+    /// What other roles are told of it.
+    pub description: String,
     pub system: String,
     /// Exchanges that come before every task.
     pub examples: Vec<Message>,
@@ -33,6 +36,13 @@ pub struct Agent {
     pub retry: Retry,
     pub tools: Vec<Tool>,
     pub limits: Limits,
+    pub daily: Daily,
+    /// How long calls may be under way for one task.
+    pub timeout: Option<Duration>,
+    /// It keeps no conversation.
+    pub stateless: bool,
+    pub window: Window,
+    pub notice: Option<Arc<Notice>>,
     pub output_schema: Option<Schema>,
     /// Added to a failed tool's error, and the answer when no model can be reached.
     pub fallback_text: Option<String>,
@@ -51,6 +61,12 @@ impl Agent {
             retry: Retry::times(3),
             tools: Vec::new(),
             limits: Limits::default(),
+            description: String::new(),
+            daily: Daily::default(),
+            timeout: None,
+            stateless: false,
+            window: Window::default(),
+            notice: None,
             output_schema: None,
             fallback_text: None,
         }
@@ -67,7 +83,13 @@ impl Agent {
         (written, [name].into_iter().chain(self.fallback_models.iter().map(String::as_str)).collect())
     }
 
-    pub(crate) fn open(&self, cx: &Context, messages: Vec<Arc<Message>>, schema: Option<&Schema>) -> Transcript {
+    pub(crate) fn open(
+        &self,
+        cx: &Context,
+        history: History,
+        messages: Vec<Arc<Message>>,
+        schema: Option<&Schema>,
+    ) -> Transcript {
         let is_offered = |tool: &&Tool| cx.run().settings.mode != Mode::ReadOnly || tool.effect.is_read();
         let tools = self.tools.iter().filter(is_offered).map(|tool| {
             // Providers take only an object, and some only one that lists its properties.
@@ -83,14 +105,15 @@ impl Agent {
         });
         let format = schema
             .map(|schema| format!("\n\nGive your final answer as JSON alone, to fit this schema: {}", schema.source()));
-        Transcript::new(Request {
+        let first = Request {
             system: format!("{}{}", self.system, format.unwrap_or_default()),
             messages: self.examples.iter().cloned().map(Arc::new).chain(messages).collect(),
             tools: tools.collect(),
             schema: schema.map(|schema| schema.source().clone()),
             sampling: self.sampling.clone(),
             ..Request::default()
-        })
+        };
+        Transcript::new(first, self.examples.len(), history)
     }
 
     pub(crate) async fn converse(
@@ -103,7 +126,13 @@ impl Agent {
         let mut mends = 0;
         loop {
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
-                (Err(failure), Some(text)) if is_unreachable(&failure) && schema.is_none() => {
+                (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
+                    match transcript.make_room(cx, host, self).await? {
+                        true => continue,
+                        false => return Err(failure),
+                    }
+                }
+                (Err(failure), Some(text)) if failure.fault == Some(ModelFault::Unreachable) && schema.is_none() => {
                     cx.warn(format!("no model could be reached, so `{}` gave its fallback text: {failure}", self.name));
                     return Ok(Arc::new(text.as_str().into()));
                 }
@@ -115,7 +144,7 @@ impl Agent {
                 cx.warn(format!("`{}` reached the model's token limit in step `{}`, so {lost}", self.name, cx.step()));
             }
             if !turn.calls.is_empty() {
-                let results = self.make_calls(cx, host, &turn, transcript.calls()).await?;
+                let results = self.make_calls(cx, host, &turn, transcript).await?;
                 transcript.push(Message::Tool { results });
                 continue;
             }
@@ -143,8 +172,10 @@ impl Agent {
         cx: &Context,
         host: &Host,
         turn: &Turn,
-        number: usize,
+        transcript: &Transcript,
     ) -> Result<Vec<ToolResult>, Failure> {
+        let (number, history) = (transcript.calls(), &transcript.history);
+        history.say(cx, &Said::Calls { number, turn: turn.clone() });
         let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
             let key = format!("tool.{number}.{position}");
             let result = if turn.cut {
@@ -166,7 +197,9 @@ impl Agent {
             };
             let edited = cx.rewritten(&key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
             let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
-            Ok(ToolResult { text: text + &note.unwrap_or_default(), failed })
+            let result = ToolResult { text: text + &note.unwrap_or_default(), failed };
+            history.say(cx, &Said::Result { number, position, result: result.clone() });
+            Ok(result)
         });
         join_all(results).await.into_iter().collect()
     }
@@ -176,10 +209,4 @@ impl Agent {
         let arguments = call.parsed().map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
         tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
     }
-}
-
-/// A wrong key or request is for someone to mend, and must not be papered over.
-fn is_unreachable(failure: &Failure) -> bool {
-    let is_down = failure.status.map_or(!failure.message.starts_with("the model refused"), stepkeep_http::is_transient);
-    failure.kind == FailureKind::Model && is_down
 }

@@ -1,23 +1,33 @@
-//! Agents and tools on the engine: the model-tool loop, and the hooks that govern it.
+//! Agents and tools on the engine: the model-tool loop, conversations, teams, and the hooks that govern them.
 
 mod agent;
 mod answer;
 mod budgets;
 mod chain;
+mod conversation;
+mod daily;
 mod host;
 mod mcp;
+mod notice;
 mod permissions;
+mod solo;
 mod task;
+mod team;
 mod tool;
 mod transcript;
 
 pub use agent::Agent;
 pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
+pub use conversation::{ConversationReport, MessageReport, Window};
+pub use daily::Daily;
 pub use host::Host;
 pub use mcp::Mcp;
+pub use notice::{Notice, arguments, names};
+pub use solo::Solo;
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
-pub use tool::{Action, Caller, Function, Tool, portable};
+pub use team::{INBOX, InboxRule, Judge, Messenger, Peer, Role, SEND_MESSAGE, Team};
+pub use tool::{Action, Caller, Function, TokenFile, Tool, portable};
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
 pub fn governed(engine: Engine) -> Engine {

@@ -1,16 +1,22 @@
 //! One piece of work for an agent, and its way up to a second agent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use stepkeep_core::{Data, Failure, FailureKind, Schema, json};
+use stepkeep_core::{Data, Failure, FailureKind, Parties, Schema, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::Message;
 
-use crate::{Agent, Chain, Host, mcp};
+use crate::conversation::{History, Said};
+use crate::{Action, Agent, Chain, Host, mcp};
 
 pub struct Task<'a> {
     pub agent: &'a Agent,
     pub prompt: String,
+    /// Messages that come before the prompt.
+    pub earlier: Vec<Message>,
+    /// The conversation that the task is a turn of.
+    pub conversation: Option<Parties>,
     /// Replaces the agent's own.
     pub schema: Option<&'a Schema>,
     pub escalation: Option<Escalation<'a>>,
@@ -24,15 +30,19 @@ pub struct Escalation<'a> {
     pub when: Box<Judge<'a>>,
 }
 
-impl Task<'_> {
+impl<'a> Task<'a> {
+    pub fn new(agent: &'a Agent, prompt: String) -> Self {
+        Self { agent, prompt, earlier: Vec::new(), conversation: None, schema: None, escalation: None }
+    }
+
     pub async fn run(self, cx: &Context, host: &Host) -> Result<Data, Failure> {
-        let prompt = Arc::new(Message::user(&self.prompt));
+        let asked: Vec<_> = self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
+        let mut messages = asked.clone();
         let Some(Escalation { to, when }) = &self.escalation else {
-            return self.give(self.agent, cx, host, vec![prompt]).await.0;
+            return self.give(self.agent, cx, host, &mut messages).await;
         };
         let first = cx.part("first");
-        let (result, mut messages) = self.give(self.agent, &first, host, vec![prompt.clone()]).await;
-        let why = match result {
+        let why = match self.give(self.agent, &first, host, &mut messages).await {
             Ok(output) if !when(&output)? => return Ok(output),
             Ok(_) => "its answer was not good enough".to_owned(),
             Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
@@ -44,29 +54,46 @@ impl Task<'_> {
             );
             messages.push(Arc::new(Message::user(note)));
         } else {
-            messages = vec![prompt];
+            messages = asked;
         }
-        self.give(to, &cx.part("second"), host, messages).await.0
+        self.give(to, &cx.part("second"), host, &mut messages).await
     }
 
-    /// Also returns the conversation, without the agent's examples.
+    /// Adds to `messages` all that is said, even if it fails.
     async fn give(
         &self,
         agent: &Agent,
         cx: &Context,
         host: &Host,
-        messages: Vec<Arc<Message>>,
-    ) -> (Result<Data, Failure>, Vec<Arc<Message>>) {
-        let (cx, schema) = (&cx.limited(agent.limits), self.schema.or(agent.output_schema.as_ref()));
-        let agent = match mcp::expand(cx, host, &agent.tools).await {
-            Ok(mut tools) => {
-                Chain::connect(&mut tools);
-                &Agent { tools, ..agent.clone() }
-            }
-            Err(failure) => return (Err(failure), messages),
+        messages: &mut Vec<Arc<Message>>,
+    ) -> Result<Data, Failure> {
+        let cx = &agent.timeout.map_or_else(|| cx.clone(), |_| cx.part("timed")).limited(agent.limits);
+        let (schema, mut transcript) = (self.schema.or(agent.output_schema.as_ref()), None);
+        let work = async {
+            let history = match self.conversation.clone() {
+                Some(parties) => History::open(cx, host, agent, parties, &self.prompt).await?,
+                None => History::default(),
+            };
+            let agent = with_listed_tools(cx, host, agent).await?;
+            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema));
+            let answer = agent.converse(cx, host, transcript, schema).await?;
+            transcript.history.say(cx, &Said::Answered { text: json::to_text(&answer) });
+            Ok(answer)
         };
-        let mut transcript = agent.open(cx, messages, schema);
-        let result = agent.converse(cx, host, &mut transcript, schema).await;
-        (result, transcript.into_messages().into_iter().skip(agent.examples.len()).collect())
+        let result = match agent.timeout {
+            Some(timeout) => Box::pin(cx.working(timeout, work)).await,
+            None => Box::pin(work).await,
+        };
+        transcript.into_iter().for_each(|transcript| *messages = transcript.into_messages());
+        result
     }
+}
+
+async fn with_listed_tools<'a>(cx: &Context, host: &Host, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
+    if !agent.tools.iter().any(|tool| matches!(tool.action, Action::McpServer(_) | Action::Chain(_))) {
+        return Ok(Cow::Borrowed(agent));
+    }
+    let mut tools = mcp::expand(cx, host, &agent.tools).await?;
+    Chain::connect(&mut tools);
+    Ok(Cow::Owned(Agent { tools, ..agent.clone() }))
 }

@@ -10,6 +10,7 @@ use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Spend, Usage, json};
 use stepkeep_engine::{Cache, Call, Context, Reply};
 use stepkeep_llm::{Message, Origin, Request, Turn};
 
+use crate::conversation::History;
 use crate::{Agent, Host};
 
 /// What a call is assumed to write, for budgets, where its agent sets no `max_tokens`.
@@ -23,19 +24,55 @@ pub(crate) struct Transcript {
     unsent: Request,
     digest: Value,
     calls: usize,
+    /// It is sent after the examples, and no journal holds it.
+    pub(crate) history: History,
+    examples: usize,
+    /// The results in this many messages from the start are no longer sent.
+    elided: usize,
+    /// Its text is not shown as it comes.
+    is_aside: bool,
 }
 
 impl Transcript {
-    pub(crate) fn new(first: Request) -> Self {
-        Self { unsent: first, ..Self::default() }
+    pub(crate) fn new(first: Request, examples: usize, history: History) -> Self {
+        Self { unsent: first, digest: history.digest.clone(), examples, history, ..Self::default() }
+    }
+
+    /// `digest` stands for the text.
+    pub(crate) fn to_summarise(text: String, digest: Value, agent: &Agent) -> Self {
+        let system =
+            "You summarise conversations. Keep names, numbers, decisions, what has been done and what is still open.";
+        let messages = vec![Arc::new(Message::user("Summarise the conversation above, briefly."))];
+        let first = Request { system: system.into(), messages, sampling: agent.sampling.clone(), ..Request::default() };
+        Self { is_aside: true, ..Self::new(first, 0, History::of_text(text, digest)) }
+    }
+
+    /// Leaves out earlier turns, or failing that, this turn's results but the latest. The calls stay, so
+    /// that the model does not make them again. Returns `false` if nothing more can go.
+    pub(crate) async fn make_room(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<bool, Failure> {
+        let has_results =
+            self.sent.messages.iter().skip(self.elided).any(|message| matches!(**message, Message::Tool { .. }));
+        if !self.history.halve(cx, host, agent).await? {
+            if !has_results {
+                return Ok(false);
+            }
+            self.elided = self.sent.messages.len();
+            cx.warn(format!(
+                "`{}` overflowed its model's context, so older results of its calls were left out",
+                agent.name
+            ));
+        }
+        self.digest = json::digest(&json!([self.digest, self.history.digest, self.elided])).into();
+        Ok(true)
     }
 
     pub(crate) fn push(&mut self, message: Message) {
         self.unsent.messages.push(Arc::new(message));
     }
 
+    /// Without the examples.
     pub(crate) fn into_messages(self) -> Vec<Arc<Message>> {
-        [self.sent.messages, self.unsent.messages].concat()
+        self.sent.messages.into_iter().chain(self.unsent.messages).skip(self.examples).collect()
     }
 
     /// The key of the latest call.
@@ -54,12 +91,14 @@ impl Transcript {
         cx.secrets().redact(&mut added);
         let whole = self.with(&added)?;
         let output_tokens = whole.sampling.max_tokens.unwrap_or(ASSUMED_OUTPUT);
-        let guess = Usage { input_tokens: whole.input_tokens(), output_tokens, ..Usage::default() };
+        let guess =
+            Usage { input_tokens: self.to_send(whole.clone()).input_tokens(), output_tokens, ..Usage::default() };
         let cost_nano_usd = host.models.estimate(&models, &guess).ok();
+        let estimate = Spend::from(Usage { cost_nano_usd, ..guess });
         let call = Call {
             context: self.digest.clone(),
             retry: agent.retry,
-            estimate: Spend::from(Usage { cost_nano_usd, ..guess }),
+            estimate,
             priced: cost_nano_usd.is_some(),
             cache: agent.cache.map(|lasts| Cache { lasts, scope: json!(models), keeps: |turn| turn["cut"] != true }),
             ..Call::new(EffectKind::Model, label, added.clone())
@@ -67,8 +106,20 @@ impl Transcript {
         let (this, key, models) = (&*self, key.as_str(), &models);
         let output = cx.call(key, call, |attempt| async move {
             let origin = Origin { run: cx.run().id.clone(), conversation: cx.address() };
-            let request = Request { origin, ..this.with(&attempt.request)? };
-            let completion = host.models.complete(models, &request, &|text| cx.stream_text(key, text)).await?;
+            let request = Request { origin, ..this.to_send(this.with(&attempt.request)?) };
+            let held = agent.daily.reserve(cx, estimate).await?;
+            let on_text = |text: &str| {
+                if !this.is_aside {
+                    cx.stream_text(key, text);
+                }
+            };
+            let completion = host.models.complete(models, &request, &on_text).await;
+            held.settle(
+                cx,
+                completion.as_ref().map_or(Spend::default(), |done| done.usage.map_or(estimate, Spend::from)),
+            )
+            .await;
+            let completion = completion?;
             Ok(Reply { output: json!(completion.turn), usage: completion.usage })
         });
         let turn: Turn = serde_json::from_value(Value::clone(&*output.await?)).map_err(unreadable)?;
@@ -80,6 +131,18 @@ impl Transcript {
         self.digest = json::digest(&json!([self.digest, added, turn.text, calls])).into();
         self.sent.messages.push(Arc::new(Message::Assistant(turn.clone())));
         Ok(turn)
+    }
+
+    fn to_send(&self, mut whole: Request) -> Request {
+        for message in
+            whole.messages.iter_mut().take(self.elided).filter(|message| matches!(***message, Message::Tool { .. }))
+        {
+            let Message::Tool { results } = Arc::make_mut(message) else { continue };
+            results.iter_mut().for_each(|result| result.text = json::excerpt(&result.text, 200));
+        }
+        let at = self.examples.min(whole.messages.len());
+        whole.messages.splice(at..at, self.history.messages());
+        whole
     }
 
     /// The whole request, given what the next call adds.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Parser, Subcommand, ValueEnum};
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
+use stepkeep_manifest::Definition;
 
 /// Durable runs of LLM agents and flows.
 #[derive(Parser)]
@@ -33,6 +34,8 @@ pub(crate) struct Global {
 pub(crate) enum Command {
     /// Start a run, and drive it until it ends or only gates remain
     Run(Run),
+    /// Talk to an agent or a team
+    Chat(Chat),
     /// Drive a crashed, failed or waiting run on
     Resume { id: String },
     /// Let a gate through
@@ -94,6 +97,8 @@ pub(crate) enum Command {
     },
     /// List the open gates of all runs
     Gates,
+    /// List, show or delete conversations
+    Conversations(Conversations),
     /// Print a run's journal as JSON Lines
     Events {
         id: String,
@@ -128,6 +133,13 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         older_than: Duration,
     },
+    /// Write a file to begin from
+    Init {
+        #[arg(default_value = "agent")]
+        kind: Starter,
+        /// [default: KIND.yaml]
+        file: Option<PathBuf>,
+    },
     /// Find the faults in files without running them
     Check {
         #[arg(required = true, value_name = "FILE")]
@@ -158,15 +170,67 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// An agent manifest or a flow
+    /// An agent manifest, a flow or a team
     pub(crate) file: PathBuf,
     /// Short for --input '{"message": MESSAGE}'
     pub(crate) message: Option<String>,
     /// The run's input; `-` reads standard input
     #[arg(long, value_name = "JSON|@FILE|-", conflicts_with = "message", allow_negative_numbers = true)]
     pub(crate) input: Option<String>,
+    /// Who the run is for [default: user]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    /// Take a turn on this topic of the user's, and go on with its conversation
+    #[arg(long, value_name = "NAME")]
+    pub(crate) topic: Option<String>,
     #[command(flatten)]
     pub(crate) options: StartOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Chat {
+    /// An agent manifest or a team
+    pub(crate) file: PathBuf,
+    /// Who is talking [default: user]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    /// The conversation to go on with [default: the agent's or the team's name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) topic: Option<String>,
+    #[command(flatten)]
+    pub(crate) options: RunOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Conversations {
+    #[arg(default_value = "list")]
+    pub(crate) action: ConversationAction,
+    /// Only this user's
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    /// Only those on this topic
+    #[arg(long, value_name = "NAME")]
+    pub(crate) topic: Option<String>,
+    /// Only those that this agent or role keeps
+    #[arg(long, value_name = "NAME")]
+    pub(crate) owner: Option<String>,
+    /// Only those with this party
+    #[arg(long, value_name = "NAME")]
+    pub(crate) remote: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum ConversationAction {
+    List,
+    Show,
+    Delete,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Starter {
+    Agent,
+    Flow,
+    Team,
 }
 
 #[derive(clap::Args)]
@@ -189,6 +253,15 @@ pub(crate) struct StartOptions {
     /// The new run's id. If it exists with the same input, it is resumed
     #[arg(long)]
     pub(crate) id: Option<String>,
+    #[command(flatten)]
+    pub(crate) run: RunOptions,
+    /// Only queue the run
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RunOptions {
     /// Replace every agent's model, as in openai:gpt-4o-mini
     #[arg(long)]
     pub(crate) model: Option<String>,
@@ -198,9 +271,12 @@ pub(crate) struct StartOptions {
     /// Implementations for function tools
     #[arg(long, value_name = "FILE")]
     pub(crate) tools: Option<PathBuf>,
-    /// Only queue the run
-    #[arg(long)]
-    pub(crate) detach: bool,
+}
+
+impl RunOptions {
+    pub(crate) fn bind(&self, definition: Definition) -> Definition {
+        self.tools.iter().fold(definition, |definition, tools| definition.with_tools(tools))
+    }
 }
 
 #[derive(clap::Args)]

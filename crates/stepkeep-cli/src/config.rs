@@ -70,8 +70,7 @@ pub(crate) fn env() -> Result<Env, Error> {
         let line = at.map(|at| format!(":{}", text[..at].matches('\n').count() + 1)).unwrap_or_default();
         Error::Input(format!(".env{line}: expected NAME=value; put a value with spaces or quotes in it inside quotes"))
     })?;
-    let real = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Ok(from_file.into_iter().chain(real).collect())
+    Ok(Env::of_os(from_file.into_iter().map(|(name, value)| (name.into(), value.into())).chain(std::env::vars_os())))
 }
 
 fn optional(name: &str) -> Result<String, Error> {

@@ -10,11 +10,13 @@ use parking_lot::Mutex;
 use stepkeep_core::{Decision, Entry, GateId, GateKind, Run, Secrets};
 use stepkeep_engine::{Drive, Engine, EngineError, Event, GRACE, GateReport, Refusal};
 use stepkeep_manifest::Manifest;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use crate::error::{Error, Exit};
 use crate::project::Project;
+use crate::stops::Stops;
 use crate::terminal::{self, Keyboard, Progress, conclude};
+use crate::topic;
 
 const FRAME: Duration = Duration::from_millis(80);
 
@@ -28,6 +30,8 @@ pub(crate) enum Reason {
     Resume,
     /// Something has been recorded for it, which any owner will see.
     News,
+    /// This process has started it, and wants its result whoever drives it.
+    Start,
 }
 
 pub(crate) async fn drive(
@@ -37,6 +41,25 @@ pub(crate) async fn drive(
     manifest: &Manifest,
     reason: Reason,
 ) -> Result<Exit, Error> {
+    let stops = Stops::listen()?;
+    let streamed = drive_with(project, engine, id, manifest, reason, stops.clone()).await?;
+    let report = engine.report(id).await?;
+    let exit = conclude(project, engine, &report, streamed.as_deref()).await?;
+    if report.topic.is_some() && report.status.has_ended() && stops.count() == 0 {
+        topic::pass_on(project, engine, id).await;
+    }
+    Ok(exit)
+}
+
+/// Returns the answer, if the screen has already shown it.
+pub(crate) async fn drive_with(
+    project: &Project,
+    engine: &Engine,
+    id: &str,
+    manifest: &Manifest,
+    reason: Reason,
+    stops: Stops,
+) -> Result<Option<String>, Error> {
     let secrets = manifest.secrets();
     let driving = Driving {
         project,
@@ -46,18 +69,14 @@ pub(crate) async fn drive(
         secrets,
         progress: Arc::new(Mutex::new(Progress::new(project.screen.clone(), manifest.answers_in_text()))),
         gates_changed: Arc::default(),
-        stops: count_stops().map_err(Error::System)?,
+        stops,
     };
     let driven = driving.until_idle(reason).await;
     project.screen.clear();
     match driven {
         Err(EngineError::Refused(refusal)) => Err(refusal.into()),
         Err(cause) => Err(Error::Midway { cause, resume: project.command(&format!("resume {id}")) }),
-        Ok(()) => {
-            let report = engine.report(id).await?;
-            let streamed = driving.progress.lock().streamed();
-            conclude(project, engine, &report, streamed.as_deref()).await
-        }
+        Ok(()) => Ok(driving.progress.lock().streamed()),
     }
 }
 
@@ -69,8 +88,7 @@ struct Driving<'a> {
     secrets: Secrets,
     progress: Arc<Mutex<Progress>>,
     gates_changed: Arc<Notify>,
-    /// How many signals have asked this process to stop.
-    stops: watch::Receiver<u32>,
+    stops: Stops,
 }
 
 impl Driving<'_> {
@@ -84,7 +102,7 @@ impl Driving<'_> {
         loop {
             tokio::select! {
                 driven = &mut driving, if !driving.is_terminated() => {
-                    if driven?.is_some_and(|run| run.ended().is_some()) || keyboard.is_none() || *stops.borrow() > 0 {
+                    if driven?.is_some_and(|run| run.ended().is_some()) || keyboard.is_none() || stops.count() > 0 {
                         return Ok(());
                     }
                 }
@@ -92,9 +110,9 @@ impl Driving<'_> {
                     (Some(gate), Some(decision)) => has_news |= self.decide(gate, decision, &mut put_off).await?,
                     (gate, _) => put_off.extend(gate),
                 },
-                _ = stops.changed() => {
+                () = stops.next() => {
                     asking.set(Fuse::terminated());
-                    if driving.is_terminated() || *stops.borrow() > 1 {
+                    if driving.is_terminated() || stops.count() > 1 {
                         return Ok(());
                     }
                     self.progress.lock().stopping(GRACE);
@@ -107,7 +125,7 @@ impl Driving<'_> {
                 () = self.gates_changed.notified() => {}
                 _ = rechecks.tick(), if asked.is_some() => {}
             }
-            let Some(keyboard) = keyboard.as_ref().filter(|_| *stops.borrow() == 0) else { continue };
+            let Some(keyboard) = keyboard.as_ref().filter(|_| stops.count() == 0) else { continue };
             if driving.is_terminated() && std::mem::take(&mut has_news) {
                 driving.set(self.once(Reason::News).fuse());
             }
@@ -124,10 +142,30 @@ impl Driving<'_> {
         }
     }
 
-    /// `None` if another process has the run.
+    /// `None` if another process has the run, or another run its topic.
     async fn once(&self, reason: Reason) -> Result<Option<Run>, EngineError> {
-        let (progress, gates_changed, mut stops) =
-            (self.progress.clone(), self.gates_changed.clone(), self.stops.clone());
+        loop {
+            match self.engine.drive(self.id, self.manifest.flow(), self.options(reason)).await {
+                Err(EngineError::Refused(Refusal::Behind { .. }))
+                    if !self.engine.store().summary(self.id).await?.status.has_ended() =>
+                {
+                    if !topic::await_turn(self.engine, self.id, &self.stops).await? {
+                        return Ok(None);
+                    }
+                }
+                Err(EngineError::Refused(Refusal::Held(_))) if reason == Reason::Start && self.stops.count() == 0 => {
+                    topic::await_owner(self.engine, self.id, &self.stops).await?;
+                }
+                Err(EngineError::Refused(Refusal::Held(_) | Refusal::Behind { .. })) if reason != Reason::Resume => {
+                    return Ok(None);
+                }
+                driven => return driven.map(Some),
+            }
+        }
+    }
+
+    fn options(&self, reason: Reason) -> Drive {
+        let (progress, gates_changed) = (self.progress.clone(), self.gates_changed.clone());
         let observer = move |event: Event<'_>| {
             let is_gate = |entry: &Entry| {
                 matches!(entry, Entry::GateOpened { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. })
@@ -137,17 +175,13 @@ impl Driving<'_> {
             }
             progress.lock().observe(&event);
         };
-        let options = Drive {
+        Drive {
             resume: reason == Reason::Resume,
             sleep: true,
-            interrupt: Some(Box::pin(async move { drop(stops.wait_for(|stops| *stops > 0).await) })),
+            interrupt: Some(self.stops.first()),
             observer: Some(Arc::new(observer)),
             secrets: self.secrets.clone(),
-            replay: false,
-        };
-        match self.engine.drive(self.id, self.manifest.flow(), options).await {
-            Err(EngineError::Refused(Refusal::Held(_))) if reason == Reason::News => Ok(None),
-            driven => driven.map(Some),
+            ..Drive::default()
         }
     }
 
@@ -175,24 +209,4 @@ impl Driving<'_> {
             decided => decided.map(|_| true),
         }
     }
-}
-
-fn count_stops() -> std::io::Result<watch::Receiver<u32>> {
-    let (count, stops) = watch::channel(0);
-    #[cfg(unix)]
-    let signals = {
-        use tokio::signal::unix::{SignalKind, signal};
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
-    };
-    #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c()?];
-    for mut signal in signals {
-        let count = count.clone();
-        tokio::spawn(async move {
-            while signal.recv().await.is_some() {
-                count.send_modify(|stops| *stops += 1);
-            }
-        });
-    }
-    Ok(stops)
 }

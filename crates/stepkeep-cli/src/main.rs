@@ -6,14 +6,16 @@ mod config;
 mod drive;
 mod error;
 mod project;
+mod stops;
 mod terminal;
+mod topic;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 use crate::args::{Args, Command};
-use crate::commands::{decide, files, models, read, remove, replay, start};
+use crate::commands::{chat, conversations, decide, files, init, models, read, remove, replay, start};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
@@ -51,6 +53,9 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Check { files, tools } => files::check(project, &files, tools),
         Command::Graph { file, run, format } => files::graph(project, file, run, format).await,
         Command::Models { names } => models::models(project, names).await,
+        Command::Chat(args) => chat::chat(project, args).await,
+        Command::Conversations(args) => conversations::conversations(project, args).await,
+        Command::Init { kind, file } => init::init(project, kind, file),
         Command::Schema => files::schema(),
     }
 }

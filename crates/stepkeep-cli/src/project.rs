@@ -4,14 +4,13 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde_json::Value;
 use stepkeep_agent::{Host, governed};
-use stepkeep_core::{Data, Env, Start, json};
+use stepkeep_core::{Data, Env, Settings, Start, json};
 use stepkeep_engine::Engine;
 use stepkeep_manifest::{Definition, Manifest, read_text};
 use stepkeep_store::{MemoryStore, SqliteStore};
 
-use crate::args::Global;
+use crate::args::{Global, RunOptions};
 use crate::config::{self, Config};
 use crate::error::Error;
 use crate::terminal::{self, Screen};
@@ -83,6 +82,16 @@ impl Project {
         Manifest::load(definition, &self.host).map_err(Error::File)
     }
 
+    /// `inherited` holds what the options leave open.
+    pub(crate) fn settings(&self, options: &RunOptions, inherited: Settings) -> Settings {
+        Settings {
+            mode: options.mode.unwrap_or(inherited.mode),
+            model: options.model.clone().or(inherited.model),
+            default_model: inherited.default_model.or(self.default_model.clone()),
+            ..inherited
+        }
+    }
+
     pub(crate) fn login(&self, by: Option<String>) -> String {
         let from_env =
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
@@ -99,7 +108,7 @@ impl Project {
 }
 
 pub(crate) fn definition_of(start: &Start) -> Result<Definition, Error> {
-    serde_json::from_value(Value::clone(&start.definition)).map_err(|_| {
+    Definition::of_run(start).ok_or_else(|| {
         Error::Lacks(vec![format!("run `{}` has no file: only the program that started it can drive it", start.id)])
     })
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Change, Data, Decision, EffectId, Failure, Gate, GateId, Graph, Recording, ScopeId, Secrets, Spend,
-    Timestamp, Usage, VisitId,
+    AccountId, Addition, Change, Data, Decision, EffectId, Failure, Gate, GateId, Graph, Recording, ScopeId, Secrets,
+    Spend, Timestamp, Usage, VisitId,
 };
 
 /// Recorded with each run. A process leaves a run of a later version alone.
@@ -151,6 +151,8 @@ pub enum Entry {
         by: String,
         at: Timestamp,
     },
+    /// A conversation grows by one line.
+    LineAdded(Addition),
     Warning {
         message: String,
     },
@@ -303,6 +305,18 @@ pub struct Purpose {
     pub item: Option<usize>,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("line {0} is not one that `export` wrote: {1}")]
+pub struct BadExport(usize, serde_json::Error);
+
+impl Record {
+    /// Reads JSON Lines.
+    pub fn of_export(text: &str) -> Result<Vec<Self>, BadExport> {
+        let lines = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
+        lines.map(|(line, number)| serde_json::from_str(line).map_err(|error| BadExport(number, error))).collect()
+    }
+}
+
 impl Entry {
     /// Replaces credentials in all that came from outside the engine.
     pub fn redact(&mut self, secrets: &Secrets) {
@@ -312,6 +326,7 @@ impl Entry {
                 [&mut start.input, &mut start.state, &mut start.definition].into_iter().for_each(|d| secrets.redact(d));
             }
             Self::ChildStarted(Child { state: data, .. })
+            | Self::LineAdded(Addition { line: data, .. })
             | Self::RunCompleted { output: data }
             | Self::RunStopping { ending: Ending::Halted(data), .. }
             | Self::EffectRequested { request: data, .. }

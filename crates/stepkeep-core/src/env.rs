@@ -16,6 +16,10 @@ impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
 }
 
 impl Env {
+    /// From [`std::env::vars_os`], without those that are not UTF-8.
+    pub fn of_os(variables: impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)>) -> Self {
+        variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
+    }
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }

@@ -45,6 +45,17 @@ pub struct Failure {
     /// Keys of the visit's effects that a new try must make again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<ModelFault>,
+}
+
+/// The ways in which a model call can fail that an agent has an answer to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ModelFault {
+    /// The conversation is too long for it.
+    Overflow,
+    Unreachable,
 }
 
 /// How one try at a call went wrong.
@@ -66,7 +77,7 @@ impl From<Failure> for TryError {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), step: None, status: None, causes: Vec::new() }
+        Self { kind, message: message.into(), step: None, status: None, causes: Vec::new(), fault: None }
     }
 
     pub fn with_status(self, status: Option<u16>) -> Self {

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number, so resume, `show`, replay and
 //! the tests all get the same [`Run`] from the same records.
 
+mod conversation;
 mod entry;
 mod env;
 mod failure;
@@ -19,14 +20,16 @@ mod state;
 mod suggest;
 mod time;
 
+pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
-    Child, Effect, EffectKind, Ending, Entry, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record, Settings,
-    Start,
+    BadExport, Child, Effect, EffectKind, Ending, Entry, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record,
+    Settings, Start,
 };
 pub use env::Env;
-pub use failure::{Failure, FailureKind, TryError};
+pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
     Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, Progress, Run, Scope, Status, Trigger, View, Visit,
+    WORKING_TIMEOUT,
 };
 pub use gate::{Decision, Gate, GateKind, Question};
 pub use graph::{Graph, Listen, Route, Step, Target};
@@ -34,7 +37,7 @@ pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
 pub use recording::{Place, RecordedEffect, RecordedVisit, Recording};
 pub use schema::{Schema, SchemaError};
-pub use secrets::Secrets;
+pub use secrets::{Secrets, percent_encoded};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
 pub use suggest::{closest, did_you_mean};

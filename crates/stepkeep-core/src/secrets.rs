@@ -7,6 +7,12 @@ use serde_json::Value;
 
 use crate::json::Data;
 
+/// A value as it stands in a URL, which is a form that redaction must know.
+pub fn percent_encoded(value: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    utf8_percent_encode(value, RESERVED).to_string()
+}
+
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Each value with what replaces it, longest first so that none is left half replaced.
@@ -30,13 +36,12 @@ impl Secrets {
     }
 
     pub fn add(&mut self, name: &str, value: &str) {
-        const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
         let value = value.trim();
         if value.len() < Self::MIN_LEN {
             return;
         }
         let quoted = Value::from(value).to_string();
-        for form in [value, &utf8_percent_encode(value, IN_URL).to_string(), &quoted[1..quoted.len() - 1]] {
+        for form in [value, &percent_encoded(value), &quoted[1..quoted.len() - 1]] {
             if self.known.iter().all(|(known, _)| known != form) {
                 self.known.push((form.into(), format!("${{{name}}}")));
             }

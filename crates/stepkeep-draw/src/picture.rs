@@ -1,6 +1,6 @@
 //! What is drawn, in no format's terms.
 
-use stepkeep_core::{Graph, Listen, Target, json};
+use stepkeep_core::{Ending, Graph, Listen, Run, Target, json};
 
 pub struct Picture {
     pub(crate) nodes: Vec<Node>,
@@ -50,6 +50,16 @@ impl Mark {
 }
 
 impl Picture {
+    /// With how far it has come.
+    pub fn of_run(run: &Run) -> Self {
+        let open: Vec<_> =
+            run.root().visits().filter_map(|id| run.visit(id)).map(|visit| visit.step.as_str()).collect();
+        Self::new(&run.root().graph, |step| match run.ended() {
+            Some(Ending::Failed(failure)) if failure.step.as_deref() == Some(step) => Some(Mark::Failed),
+            None if open.contains(&step) => Some(Mark::Open),
+            _ => (run.root().view.visits(step) > 0).then_some(Mark::Finished),
+        })
+    }
     pub fn new(graph: &Graph, mark_of: impl Fn(&str) -> Option<Mark>) -> Self {
         let nodes = graph.steps().iter().map(|step| {
             let join = match &step.listen {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stepkeep_core::{
     Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
 };
-use stepkeep_store::{Store, StoreError};
+use stepkeep_store::{Header, Store, StoreError};
 
 use crate::{Clock, EngineError, Flow, Hook, Refusal, SystemClock};
 
@@ -13,7 +13,7 @@ use crate::{Clock, EngineError, Flow, Hook, Refusal, SystemClock};
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change between versions.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+1 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -83,8 +83,17 @@ impl Engine {
     /// Queues a run. Doing so twice is harmless.
     pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
         let NewRun { id, mut input, settings, definition, past, nonce } = new;
+        for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
+            if let Some(name) = name
+                .as_ref()
+                .filter(|name| !(1..=200).contains(&name.chars().count()) || name.contains(char::is_control))
+            {
+                return Err(Refusal::BadName { what, name: json::excerpt(&name.escape_debug().to_string(), 60) }.into());
+            }
+        }
         secrets.redact(&mut input);
-        let mut entry = Entry::RunStarted(Arc::new(Start {
+        let asked_on = (settings.user().to_owned(), settings.topic.clone());
+        let start = Start {
             version: JOURNAL_VERSION,
             id: id.clone(),
             flow: flow.name().into(),
@@ -95,14 +104,29 @@ impl Engine {
             graph: flow.graph(),
             definition,
             past,
-        }));
+        };
+        let needs = json::digest(&serde_json::json!([
+            start.flow,
+            start.definition,
+            start.settings.model,
+            start.settings.default_model
+        ]));
+        let header = Header { id: id.clone(), flow: start.flow.clone(), needs, topic: start.turn_on() };
+        let mut entry = Entry::RunStarted(Arc::new(start));
         entry.redact(secrets);
-        if self.store.create(&id, flow.name(), Record { seq: 1, time: self.now(), entry }).await? {
+        if self.store.create(header, Record { seq: 1, time: self.now(), entry }).await? {
             return Ok(Started::New);
         }
         match self.start_of(&id).await? {
             start if start.input != input => Err(Refusal::OtherRun { run: id, what: "input" }.into()),
             start if start.flow != flow.name() => Err(Refusal::OtherRun { run: id, what: "flow" }.into()),
+            // Left out, they are those that the run remembers.
+            start
+                if asked_on.1.is_some()
+                    && (start.settings.user(), &start.settings.topic) != (&asked_on.0, &asked_on.1) =>
+            {
+                Err(Refusal::OtherRun { run: id, what: "user or topic" }.into())
+            }
             _ => Ok(Started::Existing),
         }
     }

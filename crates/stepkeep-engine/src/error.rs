@@ -20,6 +20,10 @@ pub enum Refusal {
     OtherRun { run: String, what: &'static str },
     #[error("run `{0}` is being driven by a process that is still alive")]
     Held(String),
+    #[error("run `{run}` must wait for run `{holder}`, which holds its topic; let that one end, or cancel it")]
+    Behind { run: String, holder: String },
+    #[error("`{name}` cannot be a {what}; use 1 to 200 characters, and no control character")]
+    BadName { what: &'static str, name: String },
     #[error("run `{run}` has already ended: it is {}", status.name())]
     Ended { run: String, status: Status },
     #[error("run `{0}` has no open gate")]

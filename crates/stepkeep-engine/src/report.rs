@@ -1,18 +1,22 @@
 //! A run as users and scripts see it. The JSON form is a promise: add to it, and change nothing.
 
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use stepkeep_core::{
     AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Progress, Run, Status, Timestamp,
 };
-use stepkeep_store::Summary;
+use stepkeep_store::{StoreError, Summary};
 
 use crate::{Engine, EngineError};
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Run")]
 pub struct Report {
     pub id: String,
     pub flow: String,
+    pub user: String,
+    pub topic: Option<String>,
     pub status: Status,
     pub output: Data,
     pub state: Value,
@@ -27,7 +31,8 @@ pub struct Report {
     pub updated_at: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Gate")]
 pub struct GateReport {
     pub id: GateId,
     pub run: String,
@@ -43,7 +48,8 @@ pub struct GateReport {
     pub deadline: Option<Timestamp>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Usage")]
 pub struct UsageReport {
     pub model_calls: u64,
     pub tool_calls: u64,
@@ -58,6 +64,21 @@ impl Engine {
     pub async fn report(&self, id: &str) -> Result<Report, EngineError> {
         let summary = self.store.summary(id).await?;
         Ok(Report::new(&self.load(id).await?, &summary))
+    }
+}
+
+impl Engine {
+    /// Also returns those that cannot be read, so that one of them hides no other.
+    pub async fn reports(&self, runs: &[Summary]) -> (Vec<Report>, Vec<(String, EngineError)>) {
+        let (mut reports, mut unreadable) = (Vec::new(), Vec::new());
+        for run in runs {
+            match self.report(&run.id).await {
+                Ok(report) => reports.push(report),
+                Err(EngineError::Store(StoreError::NoSuchRun(_))) => {}
+                Err(error) => unreadable.push((run.id.clone(), error)),
+            }
+        }
+        (reports, unreadable)
     }
 }
 
@@ -80,6 +101,8 @@ impl Report {
         Self {
             id: summary.id.clone(),
             flow: summary.flow.clone(),
+            user: run.start().settings.user().into(),
+            topic: run.start().settings.topic.clone(),
             status,
             output,
             state: run.root().view.state.to_value(),
@@ -130,6 +153,7 @@ fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<String> {
         Status::Running if !summary.owner_alive => waits.push("a process to drive it: the last one died".to_owned()),
         _ => {}
     }
+    waits.extend(summary.behind.iter().map(|holder| format!("run `{holder}`, which holds its topic")));
     waits.extend(gates.iter().map(|gate| match &gate.event {
         Some(event) => format!("{}{}: the event `{event}`", gate.path, gate.step),
         None => format!("{}{}: a decision at {} gate {}", gate.path, gate.step, gate.kind.name(), gate.id),

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
 use stepkeep_core::{did_you_mean, json};
 
 use crate::values::to_data;
@@ -14,11 +14,10 @@ pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| langua
 
 /// Prints each value as one segment or parameter of a URL.
 pub(crate) static URL: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     language(|text| match text.as_str() {
         // Even when encoded, these would move the URL to another path.
         "." | ".." => Err(invalid(format!("`{text}` cannot be put in a URL"))),
-        _ => Ok(utf8_percent_encode(&text, RESERVED).to_string()),
+        _ => Ok(stepkeep_core::percent_encoded(&text)),
     })
 });
 

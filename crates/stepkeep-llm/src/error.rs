@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Failure, FailureKind, TryError, json, parse_duration};
+use stepkeep_core::{Failure, FailureKind, ModelFault, TryError, json, parse_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -138,7 +138,14 @@ pub(crate) fn words_of_page(page: &str) -> String {
 
 impl From<ModelError> for TryError {
     fn from(error: ModelError) -> Self {
-        let failure = Failure::new(FailureKind::Model, error.to_string()).with_status(error.status);
+        let fault = match error.class {
+            Class::Overflow => Some(ModelFault::Overflow),
+            Class::Transient | Class::RateLimit => Some(ModelFault::Unreachable),
+            // A wrong key or request is for someone to mend, and must not be papered over.
+            _ => error.status.filter(|status| stepkeep_http::is_transient(*status)).map(|_| ModelFault::Unreachable),
+        };
+        let failure =
+            Failure { fault, ..Failure::new(FailureKind::Model, error.to_string()).with_status(error.status) };
         if error.class.is_transient() {
             Self::Transient { failure, after: error.retry_after }
         } else {

@@ -121,6 +121,10 @@ impl Message {
         Self::User { text: text.into() }
     }
 
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::Assistant(Turn { text: text.into(), ..Turn::default() })
+    }
+
     /// Its size as a model reads it.
     pub fn bytes(&self) -> usize {
         match self {
@@ -135,11 +139,15 @@ impl Message {
 
 impl Request {
     /// A guess on the high side: most text has four bytes to a token.
+    pub fn tokens_in(bytes: usize) -> u64 {
+        bytes.div_ceil(3) as u64
+    }
+
     pub fn input_tokens(&self) -> u64 {
         let tools =
             self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
         let messages = self.messages.iter().map(|message| message.bytes() + 12);
-        (self.system.len() + tools.chain(messages).sum::<usize>()).div_ceil(3) as u64
+        Self::tokens_in(self.system.len() + tools.chain(messages).sum::<usize>())
     }
 }
 

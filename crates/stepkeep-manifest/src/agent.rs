@@ -3,28 +3,29 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepkeep_agent::{Action, Agent, Chain, Tool, portable};
-use stepkeep_engine::{Approval, Limits, Retry};
-use stepkeep_expr::expand;
-use stepkeep_llm::{Message, Sampling, Turn};
-
-use crate::flow::Notice;
+use crate::fields::{STATE_MODES, STRATEGIES};
 use crate::reader::{Reader, as_flag};
 use crate::yaml::Node;
+use stepkeep_agent::{Action, Agent, Chain, Daily, Tool, Window, portable};
+use stepkeep_engine::{Approval, Limits, Retry};
+use stepkeep_expr::expand;
+use stepkeep_llm::{Message, Sampling};
 
 /// Each is a limit on model calls that fails the run.
 const TURN_LIMITS: [&str; 4] =
     ["constraints.max_turns", "reasoning.max_steps", "lifecycle.max_turns", "completion.max_iterations"];
 
-/// An agent, with who is told of the gates that it opens.
-#[derive(Clone)]
-pub(crate) struct DeclaredAgent {
-    pub(crate) agent: Arc<Agent>,
-    pub(crate) notice: Option<Arc<Notice>>,
-}
+/// Each is a limit on working time. Zero is none.
+const TIMEOUTS: [&str; 4] = [
+    "timeout",
+    "constraints.performance.timeoutSeconds",
+    "constraints.timeout_seconds",
+    "constraints.execution_timeout",
+];
 
 impl Reader<'_> {
-    pub(crate) fn agent(&mut self, name: &str, spec: &Node) -> DeclaredAgent {
+    /// `document` is the whole manifest, if the agent has a file of its own.
+    pub(crate) fn agent(&mut self, name: &str, spec: &Node, document: Option<&Node>) -> Arc<Agent> {
         let system = [
             spec.get("role"),
             spec.at("prompts.system.template").or(spec.at("prompts.system").filter(|node| !node.is_map())),
@@ -46,21 +47,37 @@ impl Reader<'_> {
             cache: spec.get("cache").and_then(|lasts| self.duration(lasts)),
             sampling: spec.get("llm").map(|llm| self.sampling(llm)).unwrap_or_default(),
             retry: self.model_retry(spec, attempts),
-            tools: self.within_autonomy(spec, tools),
+            tools: self.within_autonomy(spec, document, tools),
+            description: spec
+                .get("description")
+                .or(document.and_then(|all| all.at("metadata.description")))
+                .and_then(Node::text)
+                .unwrap_or_default()
+                .trim()
+                .into(),
+            daily: self.daily(name, spec),
+            timeout: TIMEOUTS
+                .iter()
+                .filter_map(|path| self.duration(spec.at(path)?))
+                .filter(|limit| !limit.is_zero())
+                .min(),
+            stateless: self.is_stateless(spec),
+            window: self.window(spec),
+            notice,
             limits: self.agent_limits(spec),
             output_schema: spec.get("output_schema").and_then(|schema| self.schema(schema)),
             fallback_text: spec.at("errorHandling.fallback").and_then(|text| self.text(text)),
             ..Agent::new(name, system.join("\n\n"))
         });
         self.loader.needs.agents.push(agent.clone());
-        DeclaredAgent { agent, notice }
+        agent
     }
 
     fn examples(&mut self, spec: &Node) -> Vec<Message> {
         let exchanges = self.list(spec.at("prompts.few_shot_examples")).iter().filter_map(|example| {
             let mut side =
                 |name| self.required(example, name).map(|node| stepkeep_core::json::to_text(&self.json(node)));
-            Some([Message::user(side("input")?), Message::Assistant(Turn { text: side("output")?, ..Turn::default() })])
+            Some([Message::user(side("input")?), Message::assistant(side("output")?)])
         });
         exchanges.flatten().collect()
     }
@@ -111,7 +128,13 @@ impl Reader<'_> {
     }
 
     fn agent_limits(&mut self, spec: &Node) -> Limits {
-        let limits = self.limits(spec.get("limits"));
+        let own = self.limits(spec.get("limits"));
+        let costs = ["constraints.cost.max_cost_per_task", "llm.cost_tracking.budget_limit_usd"];
+        let limits = Limits {
+            tokens: own.tokens.into_iter().chain(self.tokens_per_request(spec)).min(),
+            nano_usd: costs.iter().filter_map(|path| self.nano_usd(spec.at(path)?)).chain(own.nano_usd).min(),
+            ..own
+        };
         match TURN_LIMITS.iter().filter_map(|path| self.count(spec.at(path)?, 1)).min() {
             Some(turns) if limits.model_calls.is_none_or(|calls| turns <= calls) => {
                 Limits { model_calls: Some(turns), fail: true, ..limits }
@@ -120,18 +143,81 @@ impl Reader<'_> {
         }
     }
 
+    fn tokens_per_request(&mut self, spec: &Node) -> Option<u64> {
+        let node = spec.at("constraints.cost.maxTokensPerRequest")?;
+        let limit = self.count(node, 1)?;
+        if let Some(most) = spec.get("llm").and_then(|llm| self.sampling(llm).max_tokens).filter(|most| *most >= limit)
+        {
+            self.warn(&node.span, format!("one call may write {most} tokens, so every task will stop at this budget"))
+                .help("it covers the input and output of all calls of one task; raise it, or lower `llm.maxTokens`");
+        }
+        Some(limit)
+    }
+
+    fn daily(&mut self, name: &str, spec: &Node) -> Daily {
+        if let Some(currency) = spec
+            .at("constraints.cost.currency")
+            .filter(|node| node.text().is_none_or(|text| !text.eq_ignore_ascii_case("usd")))
+        {
+            self.warn(&currency.span, "costs are counted in US dollars, whatever `currency` says");
+        }
+        Daily {
+            account: name.into(),
+            tokens: spec.at("constraints.cost.maxTokensPerDay").and_then(|limit| self.count(limit, 1)),
+            nano_usd: spec.at("constraints.cost.maxCostPerDay").and_then(|limit| self.nano_usd(limit)),
+        }
+    }
+
+    fn is_stateless(&mut self, spec: &Node) -> bool {
+        let mode = spec.at("state.mode").and_then(|mode| self.choice(mode, STATE_MODES));
+        let memory = spec.at("memory.enabled").and_then(|flag| self.flag(flag));
+        mode == Some("stateless") || memory == Some(false)
+    }
+
+    fn window(&mut self, spec: &Node) -> Window {
+        let strategy =
+            spec.at("state.context_window.strategy").and_then(|node| Some((self.choice(node, STRATEGIES)?, node)));
+        if let Some(("importance_weighted", node)) = strategy {
+            self.warn(&node.span, "turns are not weighed here: the oldest are left out, as with `sliding_window`");
+        }
+        let mut least = |paths: &[&str]| paths.iter().filter_map(|path| self.count(spec.at(path)?, 1)).min();
+        Window {
+            max_messages: least(&["state.context_window.max_messages", "memory.window_size"]),
+            max_tokens: least(&["state.context_window.max_tokens", "memory.max_token_limit"]),
+            summarise: matches!(strategy, Some(("summarization", _))),
+        }
+    }
+
+    /// The tools whose permission asks for approval.
+    fn governed_tools(&mut self, holders: [Option<&Node>; 2], tools: &[Tool]) -> Vec<String> {
+        let lists = holders
+            .map(|holder| self.list(holder.and_then(|holder| holder.at("governance.authorization.tool_permissions"))));
+        let asks = lists.into_iter().flatten().filter_map(|permission| {
+            self.flag(permission.get("requires_approval")?).filter(|asks| *asks)?;
+            let node = self.required(permission, "tool")?;
+            let name = self.text(node)?;
+            if !tools.iter().any(|tool| tool.name == name || matches!(tool.action, Action::McpServer(_))) {
+                self.warn(&node.span, format!("there is no tool `{name}`, so this approval protects nothing"));
+            }
+            Some(name)
+        });
+        asks.collect()
+    }
+
     /// The tools that the model gets, with the manifest's own approvals, under names that providers take.
-    fn within_autonomy(&mut self, spec: &Node, mut tools: Vec<Tool>) -> Vec<Tool> {
+    fn within_autonomy(&mut self, spec: &Node, document: Option<&Node>, mut tools: Vec<Tool>) -> Vec<Tool> {
+        let governed = self.governed_tools([Some(spec), document], &tools);
         let mut names = |node: Option<&Node>| {
             node.map(|node| self.names(node)).unwrap_or_default().into_iter().map(|(name, _)| name).collect::<Vec<_>>()
         };
-        let (blocked, approved) =
+        let (blocked, mut approved) =
             (names(spec.at("autonomy.blocked_actions")), names(spec.at("autonomy.approval_required")));
         let is_supervised =
             names(spec.at("autonomy.level")).iter().any(|level| level.eq_ignore_ascii_case("supervised"));
         let asks_for_all = is_supervised
             || matches!(approved.as_slice(), [only] if as_flag(only) == Some(true))
             || spec.at("safety.human_in_loop.enabled").and_then(|flag| self.flag(flag)) == Some(true);
+        approved.extend(governed);
         tools.retain(|tool| !blocked.contains(&tool.name));
         let mut taken: std::collections::HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
         for tool in &mut tools {

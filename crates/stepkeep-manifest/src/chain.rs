@@ -5,7 +5,6 @@ use stepkeep_agent::{Action, Arguments, Chain, Link, Tool};
 use stepkeep_core::Schema;
 use stepkeep_expr::Pattern;
 
-use crate::load::Unit;
 use crate::reader::Reader;
 use crate::yaml::{Node, Span};
 
@@ -86,10 +85,7 @@ impl Reader<'_> {
         };
         let unit = self.include(file)?;
         let message = json!({"type": "object", "required": ["message"], "properties": {"message": {"type": "string"}}});
-        let parameters = match &unit {
-            Unit::Agent(_) => Schema::new(message).ok(),
-            Unit::Flow(flow) => flow.input_schema().cloned(),
-        };
-        Some(Tool { parameters, ..Tool::new(name, Action::Child(unit.into_flow(&self.loader.host))) })
+        let parameters = if unit.converses() { Schema::new(message).ok() } else { unit.input };
+        Some(Tool { parameters, description: unit.description, ..Tool::new(name, Action::Child(unit.flow)) })
     }
 }

@@ -38,6 +38,9 @@ pub(crate) const EFFECTS: &[&str] = &["read", "write", "destructive"];
 pub(crate) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
 pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files", "chain", "agent", "mcp"];
 
+pub(crate) const STATE_MODES: &[&str] = &["stateless", "session", "long_running", "persistent"];
+pub(crate) const STRATEGIES: &[&str] = &["sliding_window", "truncation", "summarization", "importance_weighted"];
+
 const LINK: Table = table! {
     "id": Text, "Names its result, as `calls.ID`.";
     "tool": Text, "The tool to call.";
@@ -65,6 +68,30 @@ const ON_GATE: Shape = Object(table! {
     "args": Any, "Its arguments, with `gate` in scope.";
 });
 
+const TRIGGERS: Shape = ListOf(&Object(table! {
+    "cron": Text, "Minute, hour, day, month and weekday.";
+    "timezone": Text, "cron: such as Europe/Paris. Default: UTC.";
+    "every": Duration, "An interval.";
+    "input": Any, "cron, every: the run's input.";
+    "after": Text, "The name of a flow. The input is its run, as `show --json` prints it.";
+    "status": Choice(&["completed", "failed", "cancelled"]), "after: how that run must end. Default: completed.";
+    "webhook": Text, "Serves POST /hooks/NAME. The body is the input.";
+    "secret": Text, "webhook: what the body is signed with, or the bearer token.";
+    "if": Either(&[Text, Flag]), "webhook: a condition over `input`.";
+    "id": Text, "webhook: the run's id, as a template over `input`.";
+    "signal": Text, "webhook: sends the body to the run `id` as this event, and starts none.";
+}));
+
+const GOVERNANCE: Shape = Object(table! {
+    "authorization": Object(table! {
+        "tool_permissions": ListOf(&Object(table! {
+            "tool": Text, "A tool's name.";
+            "requires_approval": Flag, "Its calls need approval in every mode.";
+            "risk_level": Note, "";
+        })), "Approvals, by tool.";
+    }), "Permissions.";
+});
+
 pub(crate) const TOOL: Table = table! {
     "type": Choice(TOOL_TYPES), "How the tool is called. Default: function.";
     "name": Text, "What models and steps call it.";
@@ -87,13 +114,14 @@ pub(crate) const TOOL: Table = table! {
     "auth": Object(table! {
         "type": Choice(&["bearer", "token", "apikey", "none"]), "`apikey` is sent as X-API-Key, the others as a bearer token.";
         "credentials": Text, "The variable that holds it, as VAR or env:VAR.";
+        "tokenPath": Text, "A file that holds it, and is read for each call.";
     }), "http: a credential to send.";
     "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
     "env": MapOf(&Text), "command: variables to set.";
     "root": Text, "files: the folder that the tools are confined to.";
     "calls": ListOf(&Either(&[Object(LINK), Object(table! { "parallel": ListOf(&Object(LINK)), "Links that run at once."; })])),
         "chain: its links, in order. Without them, the model writes them.";
-    "file": Text, "agent: another agent or flow, to run as a child.";
+    "file": Text, "agent: another agent, flow or team, to run as a child.";
     "server": Text, "mcp: an entry of .mcp.json. Or give `command` and `env`, or `endpoint` and `headers`.";
     "include": Names, "mcp: offer only these of its tools.";
     "toolNames": Names, "The same as `include`.";
@@ -125,6 +153,11 @@ const LLM: Shape = Object(table! {
         "provider": Text, "Its provider.";
         "model": Text, "Its name.";
     })])), "Models to try, in order, when this one cannot be reached.";
+    "cost_tracking": Object(table! {
+        "budget_limit_usd": Number, "A budget in dollars for one task.";
+        "enabled": Note, "";
+        "cost_allocation_tags": Note, "";
+    }), "Cost is always tracked.";
     "retry_config": Object(table! {
         "max_attempts": Number, "Tries of one model call in all. Default: 3.";
         "initial_delay_ms": Number, "The first pause. Default: 500.";
@@ -132,45 +165,84 @@ const LLM: Shape = Object(table! {
     }), "Retries of model calls.";
 });
 
-pub(crate) const AGENT: Table = table! {
-    "role": Text, "The start of the system prompt.";
-    "prompts": Object(table! {
-        "system": Either(&[Text, Object(table! { "template": Text, "The text."; "version": Note, ""; })]), "Follows `role` in the system prompt.";
-        "few_shot_examples": ListOf(&Object(table! {
-            "input": Text, "What a user says.";
-            "output": Text, "What the agent answers.";
-            "description": Note, "";
-        })), "Exchanges that come before every task.";
-    }), "More of the prompt.";
-    "llm": LLM, "The model, and how it is called.";
-    "tools": TOOLS, "What the model may call.";
-    "functions": TOOLS, "More tools.";
-    "limits": LIMITS, "Budgets for one task.";
-    "on_gate": ON_GATE, "A tool to call for each gate that opens.";
-    "output_schema": Schema, "A JSON Schema that the answer must fit.";
-    "cache": Duration, "How long an answer serves an identical request to the model.";
-    "autonomy": Object(table! {
-        "level": Text, "With `supervised`, every call needs approval.";
-        "approval_required": Either(&[Flag, Names]), "Every call, or those of the tools named, needs approval in every mode.";
-        "blocked_actions": Names, "Tools that are neither offered nor run.";
-    }), "What the agent may do by itself.";
-    "safety": Object(table! {
-        "human_in_loop": Object(table! { "enabled": Flag, "Every call needs approval in every mode."; }), "Approvals.";
-    }), "Protections.";
-    "errorHandling": Object(table! {
-        "retries": Number, "The default number of further tries of a model call or an idempotent tool call.";
-        "fallback": Text, "Added to a failed tool's error, and the answer when no model can be reached.";
-    }), "What happens when a call fails.";
-    "constraints": Object(table! { "max_turns": Number, "A limit on model calls that fails the run."; }), "Limits.";
-    "reasoning": Object(table! { "max_steps": Number, "A limit on model calls that fails the run."; }), "Limits.";
-    "lifecycle": Object(table! { "max_turns": Number, "A limit on model calls that fails the run."; }), "Limits.";
-    "completion": Object(table! { "max_iterations": Number, "A limit on model calls that fails the run."; }), "Limits.";
-    "description": Note, "";
-    "taxonomy": Note, "";
-    "capabilities": Note, "";
-    "type": Note, "";
-    "subtype": Note, "";
-    "identity": Note, "";
+/// An agent's fields, and then those given.
+macro_rules! agent {
+    ($($more:tt)*) => { table! {
+        "role": Text, "The start of the system prompt.";
+        "prompts": Object(table! {
+            "system": Either(&[Text, Object(table! { "template": Text, "The text."; "version": Note, ""; })]), "Follows `role` in the system prompt.";
+            "few_shot_examples": ListOf(&Object(table! {
+                "input": Text, "What a user says.";
+                "output": Text, "What the agent answers.";
+                "description": Note, "";
+            })), "Exchanges that come before every task.";
+        }), "More of the prompt.";
+        "llm": LLM, "The model, and how it is called.";
+        "tools": TOOLS, "What the model may call.";
+        "functions": TOOLS, "More tools.";
+        "limits": LIMITS, "Budgets for one task.";
+        "on_gate": ON_GATE, "A tool to call for each gate that opens.";
+        "output_schema": Schema, "A JSON Schema that the answer must fit.";
+        "cache": Duration, "How long an answer serves an identical request to the model.";
+        "autonomy": Object(table! {
+            "level": Text, "With `supervised`, every call needs approval.";
+            "approval_required": Either(&[Flag, Names]), "Every call, or those of the tools named, needs approval in every mode.";
+            "blocked_actions": Names, "Tools that are neither offered nor run.";
+        }), "What the agent may do by itself.";
+        "safety": Object(table! {
+            "human_in_loop": Object(table! { "enabled": Flag, "Every call needs approval in every mode."; }), "Approvals.";
+        }), "Protections.";
+        "errorHandling": Object(table! {
+            "retries": Number, "The default number of further tries of a model call or an idempotent tool call.";
+            "fallback": Text, "Added to a failed tool's error, and the answer when no model can be reached.";
+        }), "What happens when a call fails.";
+        "triggers": TRIGGERS, "What starts a run under `serve`.";
+        "timeout": Duration, "How long calls may be under way for one task. Waiting at gates does not count.";
+        "state": Object(table! {
+            "mode": Choice(STATE_MODES), "With `stateless`, no conversation is kept.";
+            "context_window": Object(table! {
+                "max_messages": Number, "The most messages of a conversation that the model is sent.";
+                "max_tokens": Number, "The most tokens of it, by an estimate.";
+                "strategy": Choice(STRATEGIES), "With `summarization`, what is left out is summarised.";
+            }), "How much of a conversation the model is sent.";
+        }), "Conversations.";
+        "memory": Object(table! {
+            "enabled": Flag, "With false, no conversation is kept.";
+            "window_size": Number, "The same as `state.context_window.max_messages`.";
+            "max_token_limit": Number, "The same as `state.context_window.max_tokens`.";
+        }), "Conversations.";
+        "governance": GOVERNANCE, "Approvals.";
+        "constraints": Object(table! {
+            "max_turns": Number, "A limit on model calls that fails the run.";
+            "cost": Object(table! {
+                "maxTokensPerRequest": Number, "A budget of tokens for one task.";
+                "max_cost_per_task": Number, "A budget in dollars for one task.";
+                "maxTokensPerDay": Number, "Tokens for all runs of this agent on one day, in UTC.";
+                "maxCostPerDay": Number, "Dollars for all runs of this agent on one day, in UTC.";
+                "currency": Text, "Only USD.";
+            }), "Budgets.";
+            "performance": Object(table! { "timeoutSeconds": Duration, "The same as `timeout`."; }), "Time.";
+            "timeout_seconds": Duration, "The same as `timeout`.";
+            "execution_timeout": Duration, "The same as `timeout`.";
+        }), "Limits.";
+        "reasoning": Object(table! { "max_steps": Number, "A limit on model calls that fails the run."; }), "Limits.";
+        "lifecycle": Object(table! { "max_turns": Number, "A limit on model calls that fails the run."; }), "Limits.";
+        "completion": Object(table! { "max_iterations": Number, "A limit on model calls that fails the run."; }), "Limits.";
+        "description": Note, "What other roles of a team are told of it.";
+        "taxonomy": Note, "";
+        "capabilities": Note, "";
+        "type": Note, "";
+        "subtype": Note, "";
+        "identity": Note, "";
+        $($more)*
+    } };
+}
+
+pub(crate) const AGENT: Table = agent! {};
+
+const ROLE: Table = agent! {
+    "file": Text, "An agent manifest, in place of the agent's own fields.";
+    "talks_to": Names, "The roles and peers that it can send messages to.";
 };
 
 pub(crate) const AGENT_FILE: Table = table! {
@@ -178,6 +250,7 @@ pub(crate) const AGENT_FILE: Table = table! {
     "kind": Choice(&["Agent"]), "What the file holds.";
     "metadata": Note, "Its `name` names the agent.";
     "spec": Object(AGENT), "The agent.";
+    "governance": GOVERNANCE, "Approvals.";
     "$schema": Note, "";
 };
 
@@ -249,6 +322,7 @@ pub(crate) const FLOW: Table = table! {
     "agents": MapOf(&Either(&[Object(AGENT), Object(INCLUDE)])), "The agents that steps name.";
     "tools": TOOLS, "The tools that steps name.";
     "on_gate": ON_GATE, "A tool to call for each gate that opens.";
+    "triggers": TRIGGERS, "What starts a run under `serve`.";
     "steps": MapOf(&Object(STEP)), "The steps, by name.";
     "output": Any, "The run's output. Default: that of the visit that finished last.";
 };
@@ -261,7 +335,62 @@ pub(crate) const FLOW_FILE: Table = table! {
     "$schema": Note, "";
 };
 
+pub(crate) const TEAM_FILE: Table = table! {
+    "apiVersion": Choice(&["stepkeep/v1"]), "The file's format.";
+    "kind": Choice(&["Team"]), "What the file holds.";
+    "metadata": Note, "Its `name` names the team.";
+    "spec": Object(table! {
+        "description": Note, "For readers, and for the teams that have it as a peer.";
+        "roles": MapOf(&Object(ROLE)), "The agents, by name.";
+        "peers": MapOf(&Text), "The files of other agents, teams or flows that roles can write to.";
+        "inbox": ListOf(&Object(table! {
+            "if": Either(&[Text, Flag]), "A condition over `input` and `sender`.";
+            "to": Text, "The role that takes the message.";
+        })), "The first rule that holds takes a message. Default: the first role takes all.";
+        "limits": LIMITS, "Budgets for a message, and all that it leads to.";
+        "tools": TOOLS, "The tools that `on_gate` can name.";
+        "on_gate": ON_GATE, "A tool to call for each gate that opens.";
+        "triggers": TRIGGERS, "What starts a run under `serve`.";
+    }), "The team.";
+    "$schema": Note, "";
+};
+
 pub(crate) const TOOLS_FILE: Table = table! {
     "tools": TOOLS, "Implementations for function tools of the same names.";
     "$schema": Note, "";
 };
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    /// The fields that have an effect. Those of a list's items, and what other pages describe, count as one.
+    fn paths(table: Table, prefix: &str, found: &mut BTreeSet<String>) {
+        for field in table {
+            match field.shape {
+                Note => {}
+                Object(inner) if !["limits", "on_gate"].contains(&field.name) => {
+                    paths(inner, &format!("{prefix}{}.", field.name), found)
+                }
+                _ => drop(found.insert(format!("{prefix}{}", field.name))),
+            }
+        }
+    }
+
+    #[test]
+    fn the_manual_lists_exactly_the_fields_of_an_agent_that_have_an_effect() {
+        let page =
+            include_str!("../../../docs/agents.md").split("\n## ").find(|part| part.starts_with("Fields")).unwrap();
+        let cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
+        let listed: BTreeSet<_> = cells
+            .flat_map(|cell| cell.split('`').step_by(2))
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect();
+        let mut read = BTreeSet::new();
+        paths(AGENT, "", &mut read);
+        assert_eq!(listed.symmetric_difference(&read).collect::<Vec<_>>(), Vec::<&String>::new());
+    }
+}

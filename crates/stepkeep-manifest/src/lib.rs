@@ -13,11 +13,16 @@ mod mcp;
 mod needs;
 mod reader;
 mod schema;
+mod team;
 mod text;
 mod tool;
+mod trigger;
+mod unit;
 mod yaml;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use load::{Definition, Manifest};
 pub use schema::schema;
 pub use text::{ReadError, read_text};
+pub use trigger::{Schedule, Trigger, Webhook};
+pub use unit::Kind;

@@ -8,17 +8,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stepkeep_agent::{Host, Tool};
-use stepkeep_core::SchemaError;
+use stepkeep_core::{Data, SchemaError, Start};
 use stepkeep_engine::{Flow, MAX_CHILD_DEPTH};
 
-use crate::agent::DeclaredAgent;
+use crate::Trigger;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
-use crate::fields::{AGENT_FILE, FLOW_FILE, TOOLS_FILE};
-use crate::flow::FileFlow;
+use crate::fields::TOOLS_FILE;
 use crate::needs::Needs;
 use crate::reader::Reader;
 use crate::text::{ReadError, read_text};
-use crate::yaml::{Documents, Node, Span};
+use crate::unit::{Kind, Unit};
+use crate::yaml::{Documents, Node};
 
 /// The files that a run began with, as they were written. Journals hold this: add to it, and
 /// change nothing.
@@ -34,6 +34,20 @@ impl Definition {
     /// Nothing is read until it is loaded.
     pub fn of_file(file: &Path) -> Self {
         Self::default().with_file(file)
+    }
+
+    /// `None` for a run of Rust code.
+    pub fn of_run(start: &Start) -> Option<Self> {
+        Self::deserialize(&*start.definition).ok()
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Every file that has been read for it.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.texts.keys().map(PathBuf::as_path)
     }
 
     /// The same tools file, for a flow that is read afresh.
@@ -60,7 +74,7 @@ fn absolute(file: &Path) -> PathBuf {
 
 /// A file that has loaded without an error.
 pub struct Manifest {
-    pub(crate) flow: Arc<FileFlow>,
+    unit: Unit,
     pub(crate) host: Arc<Host>,
     pub(crate) needs: Needs,
     pub definition: Definition,
@@ -96,38 +110,38 @@ impl Manifest {
         let Loader { host, definition, mut diagnostics, needs, .. } = loader;
         diagnostics.sort();
         match unit.filter(|_| diagnostics.errors() == 0) {
-            Some(unit) => Ok(Self { flow: unit.into_flow(&host), host, needs, definition, warnings: diagnostics }),
+            Some(unit) => Ok(Self { unit, host, needs, definition, warnings: diagnostics }),
             None => Err(diagnostics),
         }
     }
 
     pub fn flow(&self) -> Arc<dyn Flow> {
-        self.flow.clone()
+        self.unit.flow.clone()
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.unit.kind
+    }
+
+    pub fn description(&self) -> &str {
+        &self.unit.description
+    }
+
+    pub fn triggers(&self) -> &[Trigger] {
+        &self.unit.triggers
+    }
+
+    pub fn input_schema(&self) -> Option<&Data> {
+        self.unit.input.as_ref().map(|schema| schema.source())
     }
 
     /// Whether it is one agent that answers in text.
     pub fn answers_in_text(&self) -> bool {
-        self.flow.answers_in_text()
+        self.unit.agent.as_ref().is_some_and(|agent| agent.output_schema.is_none())
     }
 
     pub fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
-        self.flow.check_input(input)
-    }
-}
-
-/// What one file holds.
-#[derive(Clone)]
-pub(crate) enum Unit {
-    Agent(DeclaredAgent),
-    Flow(Arc<FileFlow>),
-}
-
-impl Unit {
-    pub(crate) fn into_flow(self, host: &Arc<Host>) -> Arc<FileFlow> {
-        match self {
-            Self::Agent(agent) => Arc::new(FileFlow::of_agent(agent, host.clone())),
-            Self::Flow(flow) => flow,
-        }
+        self.unit.check_input(input)
     }
 }
 
@@ -161,6 +175,10 @@ impl Loader {
         self.definition.texts.insert(path.into(), text.clone());
         let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
         Ok(Reader { loader: self, source, folder, strict: true, mentions: Vec::new() })
+    }
+
+    pub(crate) fn is_outermost(&self) -> bool {
+        self.including.len() == 1
     }
 
     fn unreadable(&mut self, path: &Path, error: &ReadError) {
@@ -233,7 +251,7 @@ impl Reader<'_> {
     }
 
     /// The first document that `fits`, or else the first of all.
-    fn document(&mut self, fits: impl Fn(&Node) -> bool) -> Option<Node> {
+    pub(crate) fn document(&mut self, fits: impl Fn(&Node) -> bool) -> Option<Node> {
         let source = self.source.clone();
         let (mut documents, mut first) = (Documents::new(&source.text), None);
         loop {
@@ -261,56 +279,5 @@ impl Reader<'_> {
                 }
             }
         }
-    }
-
-    fn unit(&mut self, file_stem: &str) -> Option<Unit> {
-        let word = |document: &Node, name| document.get(name).and_then(Node::text).unwrap_or_default().to_lowercase();
-        let document = self.document(|document| matches!(word(document, "kind").as_str(), "agent" | "flow"))?;
-        let span = |name| document.get(name).unwrap_or(&document).span.clone();
-        let name = document.at("metadata.name").and_then(|name| self.written(name)).unwrap_or(file_stem);
-        let (kind, version) = (word(&document, "kind"), word(&document, "apiVersion"));
-        let is_ossa = ["ossa/v0.2", "ossa/v0.3", "ossa/v0.4", "ossa/v0.5", "ossa/v1"].iter().any(|known| {
-            version.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
-        });
-        match kind.as_str() {
-            "agent" if is_ossa => {
-                self.strict = false;
-                self.report_unknown_fields(&document, AGENT_FILE);
-                let spec = self.required(&document, "spec")?;
-                spec.is_map().then(|| Unit::Agent(self.agent(name, spec))).or_else(|| self.expected(spec, "a map"))
-            }
-            "flow" if version == "stepkeep/v1" => {
-                self.report_unknown_fields(&document, FLOW_FILE);
-                let spec = self.required(&document, "spec")?;
-                Some(Unit::Flow(Arc::new(self.flow(name, spec))))
-            }
-            "agent" => self.wrong_head(
-                &span("apiVersion"),
-                "apiVersion",
-                &version,
-                "for an agent, write `apiVersion: ossa/v0.4`; 0.2 to 0.5 and v1 are read",
-            ),
-            "flow" => self.wrong_head(
-                &span("apiVersion"),
-                "apiVersion",
-                &version,
-                "for a flow, write `apiVersion: stepkeep/v1`",
-            ),
-            _ => {
-                let written = document.get("kind").and_then(Node::text).unwrap_or_default();
-                let help = "write `kind: Agent` with `role`, `llm` and `tools` under `spec`, or `kind: Flow` for several steps";
-                self.wrong_head(&span("kind"), "kind", written, help)
-            }
-        }
-    }
-
-    fn wrong_head(&mut self, span: &Span, field: &str, written: &str, help: &str) -> Option<Unit> {
-        let message = if written.is_empty() {
-            format!("`{field}` is missing")
-        } else {
-            format!("`{field}: {written}` cannot be run")
-        };
-        self.error(span, message).help(help);
-        None
     }
 }

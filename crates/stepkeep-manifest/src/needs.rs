@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stepkeep_agent::Agent;
+use stepkeep_agent::{Agent, TokenFile};
 use stepkeep_core::{Secrets, Settings, Usage};
-use stepkeep_engine::Flow;
+
 use stepkeep_expr::{Unset, expand};
 
 use crate::Manifest;
@@ -16,6 +16,11 @@ pub(crate) struct Needs {
     pub(crate) unset: BTreeSet<String>,
     pub(crate) folders: BTreeSet<PathBuf>,
     pub(crate) agents: Vec<Arc<Agent>>,
+    /// The outermost file has one, which so covers every agent.
+    pub(crate) has_cost_limit: bool,
+    pub(crate) tokens: Vec<TokenFile>,
+    /// The function tools that nothing implements.
+    pub(crate) unbound: BTreeSet<String>,
     /// What else is missing, in words.
     pub(crate) lacks: BTreeSet<String>,
     /// Variables that are used as credentials, whatever they are called.
@@ -28,6 +33,15 @@ impl Manifest {
     /// The variables that the files read and that are not set.
     pub fn unset(&self) -> impl Iterator<Item = &str> {
         self.needs.unset.iter().map(String::as_str)
+    }
+
+    /// The tools whose results a person or a caller would be asked for.
+    pub fn unbound(&self) -> impl Iterator<Item = &str> {
+        self.needs.unbound.iter().map(String::as_str)
+    }
+
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.needs.agents.iter().map(|agent| &**agent)
     }
 
     /// Whether any agent names no model.
@@ -44,9 +58,10 @@ impl Manifest {
         lacks.extend(
             missing.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
         );
+        lacks.extend(needs.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
         lacks.extend(needs.agents.iter().filter_map(|agent| {
             let (written, models) = agent.models_for(settings);
-            let has_cost_limit = agent.limits.nano_usd.or(self.flow.limits().nano_usd).is_some();
+            let has_cost_limit = needs.has_cost_limit || agent.limits.nano_usd.or(agent.daily.nano_usd).is_some();
 
             let unset = expand(written, &host.env).err().map(|unset| unset.to_string());
             unset.or_else(|| host.models.check(&models).err().map(|error| error.to_string())).or_else(|| {
@@ -61,6 +76,9 @@ impl Manifest {
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.host.env.secrets();
         self.needs.literal_credentials.iter().for_each(|(name, value)| secrets.add(name, value));
+        for file in &self.needs.tokens {
+            secrets.add(&file.path.display().to_string(), &file.read().unwrap_or_default());
+        }
         let endpoints = self.host.models.pools.values().flat_map(|pool| &pool.endpoints);
         for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()).chain(&self.needs.credentials) {
             secrets.add(name, self.host.env.get(name).unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::{Action, Chain, Tool};
+use stepkeep_agent::{Action, Chain, TokenFile, Tool};
 use stepkeep_core::{Data, Effect, Schema, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::{Names, Template};
@@ -127,6 +127,9 @@ impl Reader<'_> {
                 fields.get("idempotent"),
             ),
         };
+        if matches!(tool.action, Action::Unbound) {
+            self.loader.needs.unbound.insert(tool.name.clone());
+        }
         if let Some(description) = fields.get("description").and_then(|text| self.text(text)) {
             tool.description = description;
         }
@@ -164,35 +167,47 @@ impl Reader<'_> {
             self.object(&node.span, "an endpoint must begin with http:// or https://");
         }
         let method = fields.get("method").and_then(|method| self.choice(method, METHODS)?.parse().ok());
-        let mut headers: Vec<_> = fields.get("auth").and_then(|auth| self.auth(auth)).into_iter().collect();
+        let auth = fields.get("auth").and_then(|auth| Some((auth, self.auth_header(auth)?)));
+        let mut headers: Vec<_> =
+            auth.and_then(|(auth, header)| self.credentials(auth.get("credentials")?, header)).into_iter().collect();
+        let token = auth.filter(|_| headers.is_empty()).and_then(|(auth, (header, prefix))| {
+            let path = self.text(auth.get("tokenPath")?)?;
+            Some(TokenFile { path: self.folder.join(path), header, prefix })
+        });
+        self.loader.needs.tokens.extend(token.clone());
         headers.extend(self.templates(fields.get("headers"), ARGS));
         Some(Action::Http {
             method: method.unwrap_or(Method::GET),
             endpoint: self.compile(node, ARGS, Template::url)?,
             headers,
+            token,
         })
     }
 
-    fn auth(&mut self, auth: &Node) -> Option<(String, Template)> {
-        let node = auth.get("credentials")?;
+    /// The header that a credential goes in, and what stands before it there.
+    fn auth_header(&mut self, auth: &Node) -> Option<(&'static str, &'static str)> {
+        match auth.get("type").and_then(Node::text).unwrap_or("bearer").to_lowercase().as_str() {
+            "none" => None,
+            "bearer" | "token" => Some(("authorization", "Bearer ")),
+            "apikey" | "api_key" => Some(("x-api-key", "")),
+            other => {
+                self.object(
+                    &auth.span,
+                    format!("`auth` of type `{other}` is not sent; write the header under `headers`"),
+                );
+                None
+            }
+        }
+    }
+
+    fn credentials(&mut self, node: &Node, (header, prefix): (&str, &str)) -> Option<(String, Template)> {
         let written = self.written(node)?;
         let value = if written.contains("${") {
             written.into()
         } else {
             format!("${{{}}}", written.trim_start_matches("env:"))
         };
-        let (header, text) = match auth.get("type").and_then(Node::text).unwrap_or("bearer").to_lowercase().as_str() {
-            "none" => return None,
-            "bearer" | "token" => ("authorization", format!("Bearer {value}")),
-            "apikey" | "api_key" => ("x-api-key", value),
-            other => {
-                self.object(
-                    &auth.span,
-                    format!("`auth` of type `{other}` is not sent; write the header under `headers`"),
-                );
-                return None;
-            }
-        };
+        let text = format!("{prefix}{value}");
         if stepkeep_expr::variables(&text).next().is_none() {
             self.object(&node.span, "`credentials` must name a variable, such as API_TOKEN, so nothing is sent");
             return None;

@@ -3,19 +3,35 @@
 //! A store holds no policy. It makes appends atomic and durable, lets one owner at a time append to
 //! a run, and passes mail from everyone else to that owner. `tests/conformance.rs` is the contract.
 
+mod codec;
+mod conversations;
 mod error;
+mod ledger;
 mod memory;
 mod sqlite;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, Decision, GateId, Record, Status, Timestamp};
+use stepkeep_core::{Data, Decision, GateId, Record, Status, Timestamp, Topic};
 
+pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
+pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
 pub use crate::sqlite::SqliteStore;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// What a store is told of a new run, since it does not look inside a journal.
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    pub id: String,
+    pub flow: String,
+    /// Equal for runs that need the same things of a process.
+    pub needs: String,
+    /// Runs on one topic queue: each can be claimed only once those before it have ended.
+    pub topic: Option<Topic>,
+}
 
 /// The right to append to a run. Its token is never issued twice.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,12 +42,42 @@ pub struct Lease {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim {
-    /// `recovered` says that the last owner died holding the run.
-    Taken {
-        lease: Lease,
-        recovered: bool,
-    },
+    Taken(Taken),
     Held,
+    /// This other run holds its topic.
+    Behind(String),
+}
+
+impl Claim {
+    pub fn taken(self) -> Option<Taken> {
+        if let Self::Taken(taken) = self { Some(taken) } else { None }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Taken {
+    pub lease: Lease,
+    /// The last owner died holding the run.
+    pub recovered: bool,
+    pub needs: String,
+}
+
+/// What a worker asks for.
+#[derive(Clone, Debug)]
+pub struct Due {
+    pub now: Timestamp,
+    pub limit: usize,
+    /// The [`Header::needs`] that it cannot meet.
+    pub except: Vec<String>,
+}
+
+/// A process that is alive and drives runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub name: String,
+    pub runs: Vec<String>,
+    /// The pools that it takes model calls for.
+    pub serves: Vec<String>,
 }
 
 /// What goes into one transaction for one run.
@@ -40,6 +86,7 @@ pub struct Batch {
     /// The position of the journal's last record, as the owner knows it.
     pub after: u64,
     pub records: Vec<Record>,
+    pub lines: Vec<(Conversation, Line)>,
     pub gates_opened: Vec<GateId>,
     pub gates_closed: Vec<GateId>,
     /// The mail that `records` deals with.
@@ -98,6 +145,8 @@ pub enum Posted {
 /// What a store knows of a run without reading its journal.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
+    /// Grows from run to run.
+    pub number: u64,
     pub id: String,
     pub flow: String,
     /// `Running` for as long as the run is leased, even to an owner that has died.
@@ -106,7 +155,23 @@ pub struct Summary {
     pub created: Timestamp,
     /// The time of its last record.
     pub updated: Timestamp,
+    /// By the store's own clock.
+    pub ended: Option<Timestamp>,
     pub wake_at: Option<Timestamp>,
+    /// The run that holds the topic which this one waits for.
+    pub behind: Option<String>,
+}
+
+impl Summary {
+    /// Whether it needs a process, and has none.
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        match self.status {
+            Status::Queued => true,
+            Status::Running => !self.owner_alive,
+            Status::Waiting => self.wake_at.is_some_and(|time| time <= now),
+            Status::Completed | Status::Failed | Status::Cancelled => false,
+        }
+    }
 }
 
 /// A result that later calls, of any run, may reuse.
@@ -120,16 +185,33 @@ pub struct Cached {
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub status: Option<Status>,
+    pub flow: Option<String>,
     pub with_open_gates: bool,
+    /// Only those that hold this topic or wait for it.
+    pub queued_on: Option<Topic>,
+    pub ended_after: Option<Timestamp>,
+    pub newest_first: bool,
+    /// The [`Summary::number`] that the page before this one ended with.
+    pub after: Option<u64>,
+    pub limit: Option<usize>,
 }
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Makes a queued run from its first record, or returns `false` if the id is taken.
-    async fn create(&self, id: &str, flow: &str, first: Record) -> Result<bool>;
+    /// Makes a run from its first record, or returns `false` if the id is taken. It is queued, or
+    /// waiting if its topic is held.
+    async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
     /// Takes the lease, unless an owner that is alive holds it.
     async fn claim(&self, id: &str) -> Result<Claim>;
+
+    /// Takes the leases of runs that [are due](Summary::is_due).
+    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>>;
+
+    /// Resolves when it is worth asking again what is due.
+    async fn await_work(&self) {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    }
 
     /// Commits all of the batch durably, or none of it, and renews the lease.
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended>;
@@ -154,8 +236,11 @@ pub trait Store: Send + Sync {
 
     async fn summary(&self, id: &str) -> Result<Summary>;
 
-    /// Oldest first.
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>>;
+
+    async fn count(&self, status: Status) -> Result<u64>;
+
+    async fn owners(&self) -> Result<Vec<Owner>>;
 
     /// Keeps a result until it expires or this run is removed, and drops those that have expired.
     async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()>;
@@ -168,4 +253,20 @@ pub trait Store: Send + Sync {
 
     /// Gives the space of removed runs back.
     async fn compact(&self) -> Result<()>;
+
+    fn conversations(&self) -> &dyn Conversations;
+
+    fn ledger(&self) -> &dyn Ledger;
+}
+
+/// A name for this process as an owner, which no other has had.
+fn owner_name() -> Result<String> {
+    let mut random = [0; 6];
+    getrandom::fill(&mut random).map_err(|error| StoreError::Failed(error.to_string()))?;
+    #[cfg(unix)]
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    #[cfg(not(unix))]
+    let host = std::env::var("COMPUTERNAME").unwrap_or_default();
+    let host = host.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
+    Ok(format!("{host}-{}-{}", std::process::id(), stepkeep_core::json::hex(&random)))
 }

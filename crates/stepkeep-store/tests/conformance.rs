@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use stepkeep_core::{Decision, Entry, GateId, Record, Status, Timestamp};
+use stepkeep_core::{Decision, Entry, GateId, Parties, Record, Status, Timestamp, Topic};
 use stepkeep_store::*;
 
 /// Each call stands for a new process on the same runs. Dropping a store is that process's death.
@@ -18,6 +18,18 @@ fn record(seq: u64, output: Value) -> Record {
         time: Timestamp::from_millis(1000 + seq as i64),
         entry: Entry::RunCompleted { output: Arc::new(output) },
     }
+}
+
+fn header(id: &str, flow: &str) -> Header {
+    Header { id: id.into(), flow: flow.into(), needs: flow.into(), topic: None }
+}
+
+fn topic() -> Topic {
+    Topic { user: "ann".into(), name: "t'%".into() }
+}
+
+async fn ids(store: &dyn Store, filter: Filter) -> Vec<String> {
+    store.list(filter).await.unwrap().into_iter().map(|run| run.id).collect()
 }
 
 fn batch(after: u64, count: u64) -> Batch {
@@ -38,13 +50,13 @@ fn approve(gate: u32) -> Mail {
 
 async fn claim(store: &dyn Store, id: &str) -> (Lease, bool) {
     match store.claim(id).await.unwrap() {
-        Claim::Taken { lease, recovered } => (lease, recovered),
-        Claim::Held => panic!("{id} is held"),
+        Claim::Taken(Taken { lease, recovered, .. }) => (lease, recovered),
+        other => panic!("{id} is {other:?}"),
     }
 }
 
 async fn begin(store: &dyn Store, id: &str) -> Lease {
-    assert!(store.create(id, "flow", record(1, json!(1))).await.unwrap());
+    assert!(store.create(header(id, "flow"), record(1, json!(1))).await.unwrap());
     claim(store, id).await.0
 }
 
@@ -54,8 +66,8 @@ async fn length(store: &dyn Store, id: &str) -> usize {
 
 async fn an_id_is_created_once(connect: Connect<'_>) {
     let store = connect();
-    assert!(store.create("r", "one", record(1, json!("first"))).await.unwrap());
-    assert!(!connect().create("r", "two", record(1, json!("second"))).await.unwrap());
+    assert!(store.create(header("r", "one"), record(1, json!("first"))).await.unwrap());
+    assert!(!connect().create(header("r", "two"), record(1, json!("second"))).await.unwrap());
     assert_eq!(store.read("r", 0, 9).await.unwrap(), [record(1, json!("first"))]);
     let summary = store.summary("r").await.unwrap();
     assert_eq!((summary.flow.as_str(), summary.status), ("one", Status::Queued));
@@ -183,7 +195,7 @@ async fn runs_are_listed_by_status_and_by_open_gates(connect: Connect<'_>) {
 
 async fn a_checkpoint_lasts_until_the_run_ends(connect: Connect<'_>) {
     let store = connect();
-    store.create("r", "flow", record(1, json!(1))).await.unwrap();
+    store.create(header("r", "flow"), record(1, json!(1))).await.unwrap();
     let steps =
         [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
     for (status, written, kept) in steps {
@@ -197,7 +209,7 @@ async fn removing_a_run_harms_no_other(connect: Connect<'_>) {
     let store = connect();
     let shared = record(1, json!("x".repeat(5000)));
     for id in ["gone", "kept"] {
-        store.create(id, "flow", shared.clone()).await.unwrap();
+        store.create(header(id, "flow"), shared.clone()).await.unwrap();
     }
     assert!(!store.remove("gone").await.unwrap());
     store.append(&claim(&*store, "gone").await.0, release(1, Status::Cancelled)).await.unwrap();
@@ -223,6 +235,130 @@ async fn a_cached_result_lasts_until_it_expires_or_its_run_is_removed(connect: C
     assert_eq!(store.recall("new").await.unwrap(), None);
 }
 
+async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
+    let store = connect();
+    for id in ["a", "b", "c", "d"] {
+        store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
+    }
+    let end = async |id, status| store.append(&claim(&*store, id).await.0, release(1, status)).await.unwrap();
+    assert_eq!(store.claim("b").await.unwrap(), Claim::Behind("a".into()));
+    store.post("d", mail(Request::Signal { event: "e".into(), value: Arc::default() })).await.unwrap();
+    end("a", Status::Waiting).await;
+    let waiting = store.summary("d").await.unwrap();
+    assert_eq!((waiting.status, waiting.behind.as_deref()), (Status::Waiting, Some("a")));
+
+    store.post("b", mail(Request::Cancel)).await.unwrap();
+    let mail_taken = vec![store.inbox("b").await.unwrap()[0].0];
+    store.append(&claim(&*store, "b").await.0, Batch { mail_taken, ..release(1, Status::Cancelled) }).await.unwrap();
+    assert_eq!(ids(&*store, Filter { queued_on: Some(topic()), ..Filter::default() }).await, ["a", "c", "d"]);
+    assert_eq!(store.claim("c").await.unwrap(), Claim::Behind("a".into()));
+
+    end("a", Status::Failed).await;
+    assert_eq!(store.summary("c").await.unwrap().status, Status::Queued);
+    assert_eq!(store.claim("a").await.unwrap(), Claim::Behind("c".into()));
+    assert_eq!(store.summary("a").await.unwrap().status, Status::Failed);
+}
+
+async fn of_runs_created_at_once_one_holds_the_topic(connect: Connect<'_>) {
+    let racers: Vec<_> = (0..6).map(|_| connect()).collect();
+    let on_topic = |n: usize| Header { topic: Some(topic()), ..header(&format!("r{n}"), "flow") };
+    join_all(racers.iter().enumerate().map(|(n, racer)| racer.create(on_topic(n), record(1, json!(1))))).await;
+    assert_eq!(
+        (racers[0].count(Status::Queued).await.unwrap(), racers[0].count(Status::Waiting).await.unwrap()),
+        (1, 5)
+    );
+}
+
+async fn a_conversation_grows_with_its_commit_and_outlasts_its_run(connect: Connect<'_>) {
+    let store = connect();
+    store.create(Header { topic: Some(topic()), ..header("r", "flow") }, record(1, json!(1))).await.unwrap();
+    let lease = claim(&*store, "r").await.0;
+    let with =
+        |remote: &str| Conversation { topic: topic(), parties: Parties { owner: "a".into(), remote: remote.into() } };
+    let line = |n: u32| Line {
+        run: "r".into(),
+        turn: "t".into(),
+        time: Timestamp::default(),
+        content: Arc::new(json!([n, "\0"])),
+    };
+    let lines = vec![(with("x"), line(1)), (with("y"), line(2)), (with("x"), line(3))];
+    store.append(&lease, Batch { lines: lines.clone(), ..batch(1, 1) }).await.unwrap();
+    store.append(&lease, Batch { lines, ..batch(1, 1) }).await.unwrap_err();
+    assert!(!store.conversations().delete(&with("x")).await.unwrap());
+    store.append(&lease, release(2, Status::Completed)).await.unwrap();
+    store.remove("r").await.unwrap();
+
+    let kept = store.conversations();
+    assert_eq!(kept.lines(&with("x")).await.unwrap(), [line(1), line(3)]);
+    let first = kept.list(ConversationFilter { limit: Some(1), ..Default::default() }).await.unwrap();
+    let rest = kept
+        .list(ConversationFilter { after: first[0].0, user: Some("ann".into()), ..Default::default() })
+        .await
+        .unwrap();
+    assert_eq!((first.len(), &first[0].1, rest.len(), &rest[0].1), (1, &with("x"), 1, &with("y")));
+    assert!(kept.delete(&with("x")).await.unwrap());
+    assert!(kept.list(ConversationFilter { remote: Some("x".into()), ..Default::default() }).await.unwrap().is_empty());
+    assert_eq!((kept.lines(&with("x")).await.unwrap(), kept.lines(&with("y")).await.unwrap()), (vec![], vec![line(2)]));
+}
+
+async fn workers_share_what_is_due_and_leave_what_they_cannot_run(connect: Connect<'_>) {
+    let (store, dying) = (connect(), connect());
+    for (id, alarm) in [("early", 5), ("late", 50)] {
+        let release =
+            Some(Release { status: Status::Waiting, wake_at: Some(Timestamp::from_millis(alarm)), checkpoint: None });
+        store.append(&begin(&*store, id).await, Batch { release, ..batch(1, 0) }).await.unwrap();
+    }
+    let _held = (begin(&*store, "held").await, begin(&*dying, "orphan").await);
+    drop(dying);
+    for (id, flow) in [("foreign", "other"), ("q1", "flow"), ("q2", "flow")] {
+        store.create(header(id, flow), record(1, json!(1))).await.unwrap();
+    }
+    let due = Due { now: Timestamp::from_millis(10), limit: 2, except: vec!["other".into()] };
+    let workers = [connect(), connect(), connect()];
+    let mut taken = Vec::new();
+    for _ in 0..2 {
+        for got in join_all(workers.iter().map(|worker| worker.claim_due(due.clone()))).await {
+            assert!(got.as_ref().unwrap().len() <= 2);
+            taken.extend(got.unwrap().into_iter().map(|taken| (taken.lease.run, taken.recovered)));
+        }
+    }
+    taken.sort();
+    assert_eq!(json!(taken), json!([["early", false], ["orphan", true], ["q1", false], ["q2", false]]));
+    assert_eq!(store.owners().await.unwrap().iter().map(|owner| owner.runs.len()).sum::<usize>(), 5);
+}
+
+async fn lists_come_in_pages_from_either_end(connect: Connect<'_>) {
+    let store = connect();
+    for (id, flow) in [("a", "one"), ("b", "two"), ("c", "one"), ("d", "one")] {
+        store.create(header(id, flow), record(1, json!(1))).await.unwrap();
+    }
+    store.append(&claim(&*store, "c").await.0, release(1, Status::Completed)).await.unwrap();
+    let Summary { number, ended, .. } = store.summary("c").await.unwrap();
+    let of_one = Filter { flow: Some("one".into()), ..Filter::default() };
+    assert_eq!(ids(&*store, Filter { newest_first: true, limit: Some(2), ..of_one.clone() }).await, ["d", "c"]);
+    assert_eq!(ids(&*store, Filter { newest_first: true, after: Some(number), ..of_one.clone() }).await, ["a"]);
+    assert_eq!(ids(&*store, Filter { after: Some(number), ..Filter::default() }).await, ["d"]);
+    let just_before = ended.map(|ended| ended.minus(Duration::from_millis(1)));
+    assert_eq!(ids(&*store, Filter { ended_after: just_before, ..of_one.clone() }).await, ["c"]);
+    assert!(ids(&*store, Filter { ended_after: ended, ..of_one }).await.is_empty());
+}
+
+async fn racers_pass_no_limit_and_move_a_mark_once(connect: Connect<'_>) {
+    let racers: Vec<_> = (0..6).map(|_| connect()).collect();
+    let at = Timestamp::from_millis;
+    let tally = |amount, now| Tally { key: "k".into(), amount, limit: Some(10), now: at(now), expires: at(now + 5) };
+    let tallied = join_all(racers.iter().map(|racer| racer.ledger().tally(tally(3, 0)))).await;
+    assert_eq!(tallied.iter().filter(|tallied| *tallied.as_ref().unwrap() == Tallied::Added).count(), 3);
+    let ledger = racers[0].ledger();
+    assert_eq!(ledger.tally(tally(2, 1)).await.unwrap(), Tallied::Refused(9));
+    assert_eq!(ledger.tally(tally(11, 6)).await.unwrap(), Tallied::Refused(0));
+    for (old, new) in [(None, "one"), (Some("one"), "two")] {
+        let moved = join_all(racers.iter().map(|racer| racer.ledger().move_mark("m", old, new))).await;
+        assert_eq!(moved.into_iter().filter(|moved| *moved.as_ref().unwrap()).count(), 1);
+        assert_eq!(ledger.mark("m").await.unwrap().as_deref(), Some(new));
+    }
+}
+
 macro_rules! conformance {
     ($backend:ident, $connect:expr) => {
         conformance!($backend, $connect;
@@ -237,6 +373,12 @@ macro_rules! conformance {
             runs_are_listed_by_status_and_by_open_gates,
             a_checkpoint_lasts_until_the_run_ends,
             a_cached_result_lasts_until_it_expires_or_its_run_is_removed,
+            runs_on_a_topic_take_turns_in_order,
+            of_runs_created_at_once_one_holds_the_topic,
+            a_conversation_grows_with_its_commit_and_outlasts_its_run,
+            workers_share_what_is_due_and_leave_what_they_cannot_run,
+            lists_come_in_pages_from_either_end,
+            racers_pass_no_limit_and_move_a_mark_once,
             removing_a_run_harms_no_other
         );
     };

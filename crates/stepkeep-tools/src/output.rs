@@ -15,6 +15,12 @@ impl Output {
         self.cut |= bytes.len() > room;
     }
 
+    pub fn redacted(self, secrets: &Secrets) -> Self {
+        let mut text = String::from_utf8_lossy(&self.bytes).into_owned();
+        secrets.redact_text(&mut text);
+        Self { bytes: text.into(), ..self }
+    }
+
     /// The text as it is, with a note if it was cut.
     pub fn into_text(self, secrets: &Secrets) -> String {
         let mut text = String::from_utf8_lossy(&self.bytes).into_owned();

@@ -44,6 +44,24 @@ impl Agent {
         self
     }
 
+    /// What the other roles of a [`Team`](crate::Team) are told of it.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.0.description = description.into();
+        self
+    }
+
+    /// The most messages of a conversation that its model is sent. Whole turns are left out, oldest first.
+    pub fn max_messages(mut self, messages: u64) -> Self {
+        self.0.window.max_messages = Some(messages);
+        self
+    }
+
+    /// Has the model summarise the turns that are left out.
+    pub fn summarise(mut self) -> Self {
+        self.0.window.summarise = true;
+        self
+    }
+
     /// Budgets for one task.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.0.limits = limits.0;

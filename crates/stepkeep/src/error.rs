@@ -98,7 +98,7 @@ impl Error {
     }
 
     pub(crate) fn of(failure: Failure) -> Self {
-        let Failure { kind, message, step, status, causes } = failure;
+        let Failure { kind, message, step, status, causes, .. } = failure;
         Self { kind: same_name(kind).unwrap_or(ErrorKind::Fail), message, step, status, causes }
     }
 
@@ -113,7 +113,7 @@ impl Error {
 
     pub(crate) fn into_failure(self) -> Failure {
         let Self { kind, message, status, causes, .. } = self;
-        Failure { kind: same_name(kind).unwrap_or(FailureKind::Fail), message, step: None, status, causes }
+        Failure { kind: same_name(kind).unwrap_or(FailureKind::Fail), message, step: None, status, causes, fault: None }
     }
 
     /// Keeps an error of ours as it is, and makes any other one of this kind.

@@ -9,6 +9,7 @@ mod graph;
 mod hook;
 pub mod model;
 mod runtime;
+mod team;
 pub mod testing;
 mod tool;
 
@@ -18,8 +19,11 @@ pub use data::{Json, State};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use graph::{Arrival, Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
 pub use hook::{Call, Hook, Verdict, Visit};
-pub use runtime::{Builder, Decision, Event, Gate, GateKind, Mode, Report, Run, Runtime, Status, Usage};
+pub use runtime::{
+    Builder, Conversation, Decision, Event, Gate, GateKind, Mode, Report, Run, Runtime, Status, Topic, Usage,
+};
 pub use stepkeep_macros::{flow, tool};
+pub use team::Team;
 pub use tool::Tool;
 
 /// For the macros' own use. None of it is promised.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use stepkeep_core::{Record, Timestamp};
+use stepkeep_core::{Env, Record, Timestamp};
 use stepkeep_engine::{Clock as _, Difference, Engine, SystemClock};
 use tokio::sync::watch;
 
@@ -82,13 +82,8 @@ impl stepkeep_engine::Clock for Ticking {
 ///
 /// Fails with [`ErrorKind::Changed`], and says where, if the requests or the result differ.
 pub async fn replay<I>(export: &str, flow: &Flow<I>) -> Result<(), Error> {
-    let lines = export.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty());
-    let records = lines.map(|(line, number)| {
-        serde_json::from_str::<Record>(line)
-            .map_err(|error| Error::new(ErrorKind::Refused, format!("line {number} is not from an export: {error}")))
-    });
-    let records = records.collect::<Result<Vec<_>, _>>()?;
-    let host = Arc::new(stepkeep_agent::Host::new(crate::runtime::process_env()));
+    let records = Record::of_export(export).map_err(|error| Error::new(ErrorKind::Refused, error))?;
+    let host = Arc::new(stepkeep_agent::Host::new(Env::of_os(std::env::vars_os())));
     let difference =
         Engine::replay(&records, flow.code.bind(&host), flow.code.secrets(&host)).await.map_err(Error::of_engine)?;
     let Some(Difference { place, recorded, replayed }) = difference else { return Ok(()) };

@@ -16,7 +16,7 @@ use stepkeep_http::Method;
 use stepkeep_tools::{FileTool, McpServer};
 
 pub(crate) use self::send::shortened;
-use crate::{Chain, Mcp};
+use crate::{Chain, Mcp, Messenger};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -49,6 +49,7 @@ pub enum Action {
         method: Method,
         endpoint: Template,
         headers: Vec<(String, Template)>,
+        token: Option<TokenFile>,
     },
     Command {
         argv: Vec<Template>,
@@ -76,8 +77,31 @@ pub enum Action {
     Listed(Arc<Vec<Tool>>),
     /// Another agent or flow, as a child run.
     Child(Arc<dyn Flow>),
+    Message(Arc<Messenger>),
     /// It has no implementation, and whoever runs the flow gives its result.
     Unbound,
+}
+
+/// A credential that is read for each call, since such files are rotated.
+#[derive(Clone)]
+pub struct TokenFile {
+    pub path: PathBuf,
+    pub header: &'static str,
+    pub prefix: &'static str,
+}
+
+impl TokenFile {
+    pub fn read(&self) -> Result<String, Failure> {
+        let is_small_file = self.path.metadata().map(|found| found.is_file() && found.len() <= 1 << 16);
+        let read = is_small_file.and_then(|fits| match fits {
+            true => std::fs::read_to_string(&self.path),
+            false => Err(std::io::Error::other("it is not a file of up to 64 KiB")),
+        });
+        let unreadable = |error| {
+            Failure::new(FailureKind::Tool, format!("cannot read the token in {}: {error}", self.path.display()))
+        };
+        Ok(read.map_err(unreadable)?.trim_start_matches('\u{FEFF}').trim().into())
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,7 +126,9 @@ impl Tool {
             Action::Http { method: Method::GET | Method::HEAD, .. } => Effect::Read,
             Action::Files { tool, .. } => tool.effect(),
             // The calls inside it are judged one by one.
-            Action::Chain(_) | Action::Child(_) | Action::McpServer(_) | Action::Listed(_) => Effect::Read,
+            Action::Chain(_) | Action::Child(_) | Action::Message(_) | Action::McpServer(_) | Action::Listed(_) => {
+                Effect::Read
+            }
             _ => Effect::Destructive,
         };
         let tool = Self {

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, FailureKind, TryError, json};
+use stepkeep_core::{Data, Failure, FailureKind, Secrets, TryError, json};
 use stepkeep_engine::{Context, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Command, FileTool, Files, HttpCall, Output};
 
-use super::{Action, Tool};
+use super::{Action, TokenFile, Tool};
 use crate::Host;
 
 /// How many characters of a tool's own words a failure keeps.
@@ -34,8 +34,9 @@ impl Tool {
     pub(super) fn destination(&self, arguments: &Data) -> Option<Value> {
         let names = Names::default().with("args", arguments);
         let (place, words, pairs) = match &self.action {
-            Action::Http { method, endpoint, headers } => {
-                (method.to_string(), std::slice::from_ref(endpoint), &headers[..])
+            Action::Http { method, endpoint, headers, token } => {
+                let token = token.as_ref().map(TokenFile::read).transpose().ok()?;
+                (format!("{method} {token:?}"), std::slice::from_ref(endpoint), &headers[..])
             }
             Action::Command { argv, env, folder } => (folder.display().to_string(), &argv[..], &env[..]),
             Action::Files { root, .. } => (root.display().to_string(), &[][..], &[][..]),
@@ -67,15 +68,24 @@ impl Tool {
             Command { argv, env, folder: folder.clone(), stdin: format!("{arguments}\n") }.run(bounds)
         };
         match &self.action {
-            Action::Http { method, endpoint, headers } => {
+            Action::Http { method, endpoint, headers, token } => {
                 let mut arguments = request.as_object().cloned().unwrap_or_default();
                 let in_endpoint = |name: &String| endpoint.paths().iter().any(|path| path.keys.first() == Some(name));
                 arguments.retain(|name, _| !in_endpoint(name));
                 let mut sent = vec![("idempotency-key".into(), utf8_percent_encode(&key, CONTROLS).to_string())];
                 sent.extend(fill_all(headers)?);
-                HttpCall { method: method.clone(), url: fill(endpoint)?, headers: sent, arguments }
-                    .send(&host.client, bounds)
-                    .await
+                let mut current = Secrets::default();
+                if let Some(file) = token {
+                    let token = file.read()?;
+                    current.add(&file.path.display().to_string(), &token);
+                    sent.push((file.header.into(), format!("{}{token}", file.prefix)));
+                }
+                let call = HttpCall { method: method.clone(), url: fill(endpoint)?, headers: sent, arguments };
+                match call.send(&host.client, bounds).await {
+                    // It may be newer than the one that the run knows as a credential.
+                    Ok(output) if token.is_some() => Ok(output.redacted(&current)),
+                    sent => sent.map_err(|error| shorten(&current, error, usize::MAX)),
+                }
             }
             Action::Command { argv, env, folder } => {
                 run(argv.iter().map(fill).collect::<Result<_, _>>()?, fill_all(env)?, folder, &request).await
@@ -102,12 +112,16 @@ impl Tool {
 }
 
 /// Keeps both ends of a long error, once no credential can be cut in two.
-pub(crate) fn shortened(cx: &Context, mut error: TryError) -> TryError {
+pub(crate) fn shortened(cx: &Context, error: TryError) -> TryError {
+    shorten(cx.secrets(), error, MAX_ERROR)
+}
+
+fn shorten(secrets: &Secrets, mut error: TryError, most: usize) -> TryError {
     let (TryError::Final(failure) | TryError::Transient { failure, .. } | TryError::Unanswered(failure)) = &mut error;
-    cx.secrets().redact_text(&mut failure.message);
+    secrets.redact_text(&mut failure.message);
     let chars: Vec<_> = failure.message.chars().collect();
-    if chars.len() > MAX_ERROR {
-        let (head, tail) = (&chars[..MAX_ERROR / 2], &chars[chars.len() - MAX_ERROR / 2..]);
+    if chars.len() > most {
+        let (head, tail) = (&chars[..most / 2], &chars[chars.len() - most / 2..]);
         failure.message = head.iter().chain(&['\n', '…', '\n']).chain(tail).collect();
     }
     error

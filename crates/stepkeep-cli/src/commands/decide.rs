@@ -49,7 +49,9 @@ pub(crate) async fn signal(
 pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>) -> Result<Exit, Error> {
     let engine = project.engine()?;
     engine.cancel(id, &project.login(by)).await?;
-    conclude(project, &engine, &engine.report(id).await?, None).await.map(|_| Exit::Completed)
+    conclude(project, &engine, &engine.report(id).await?, None).await?;
+    crate::topic::pass_on(project, &engine, id).await;
+    Ok(Exit::Completed)
 }
 
 async fn decide(project: &Project, Gate { id, gate, sender }: Gate, mut decision: Decision) -> Result<Exit, Error> {

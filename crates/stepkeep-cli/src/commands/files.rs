@@ -1,11 +1,13 @@
 //! `check`, `graph` and `schema`.
 
+use std::fmt;
 use std::path::PathBuf;
 
+use serde::Serialize;
 use serde_json::json;
-use stepkeep_core::{Ending, Run};
-use stepkeep_draw::{Mark, Picture};
-use stepkeep_manifest::{Definition, Diagnostic, Manifest};
+use stepkeep_core::Settings;
+use stepkeep_draw::Picture;
+use stepkeep_manifest::{Definition, Diagnostic, Kind, Manifest};
 
 use crate::args::Format;
 use crate::error::{Error, Exit};
@@ -16,30 +18,71 @@ pub(crate) fn check(project: &Project, files: &[PathBuf], tools: Option<PathBuf>
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
     for file in files {
         let definition = tools.iter().fold(Definition::of_file(file), |definition, tools| definition.with_tools(tools));
-        let (diagnostics, unset) = match Manifest::load(definition, &project.host) {
-            Ok(manifest) => (manifest.warnings.clone(), manifest.unset().map(String::from).collect()),
-            Err(diagnostics) => (diagnostics, Vec::new()),
+        let (diagnostics, plan) = match Manifest::load(definition, &project.host) {
+            Ok(manifest) => (manifest.warnings.clone(), Plan::of(project, &manifest)),
+            Err(diagnostics) => (diagnostics, Plan::default()),
         };
         let (name, errors) = (file.display().to_string(), diagnostics.errors() as u64);
         if errors > 0 {
             exit = Exit::Refused;
         }
         if project.json {
-            let diagnostics: Vec<_> = diagnostics.iter().map(to_json).collect();
-            results.push(json!({"file": name, "ok": errors == 0, "diagnostics": diagnostics, "unset": unset}));
+            let mut result = json!(plan);
+            (result["file"], result["ok"]) = (name.into(), (errors == 0).into());
+            result["diagnostics"] = diagnostics.iter().map(to_json).collect();
+            results.push(result);
             continue;
         }
         terminal::diagnose(&diagnostics);
         let warnings = diagnostics.iter().count() as u64 - errors;
         let mut verdict = if errors == 0 { "ok".into() } else { counted(errors, "error") };
         verdict.extend((warnings > 0).then(|| format!(", {}", counted(warnings, "warning"))));
-        verdict.extend((!unset.is_empty()).then(|| format!("; to run it, set {}", unset.join(", "))));
-        terminal::print(&terminal::clean(&format!("{name}: {verdict}")))?;
+        terminal::print(&terminal::clean(&format!("{name}: {verdict}{plan}")))?;
     }
     if project.json {
         terminal::print_json(&results)?;
     }
     Ok(exit)
+}
+
+/// What a file would run, and what it needs first.
+#[derive(Default, Serialize)]
+struct Plan {
+    runs: Vec<String>,
+    unset: Vec<String>,
+    unbound: Vec<String>,
+    lacks: Vec<String>,
+}
+
+impl Plan {
+    fn of(project: &Project, manifest: &Manifest) -> Self {
+        let settings = Settings { default_model: project.default_model.clone(), ..Settings::default() };
+        let agents = manifest.agents().map(|agent| {
+            let tools: Vec<_> = agent.tools.iter().map(|tool| tool.name.as_str()).collect();
+            let tools = if tools.is_empty() { "no tools".into() } else { tools.join(", ") };
+            format!("agent {} on {}, with {tools}", agent.name, agent.models_for(&settings).1.join(" or "))
+        });
+        let flow = manifest.flow();
+        let whole = (manifest.kind() != Kind::Agent).then(|| format!("{} {}", manifest.kind().name(), flow.name()));
+        let triggers = manifest.triggers().iter().map(|trigger| format!("under `serve`, {}", trigger.describe()));
+        Self {
+            runs: whole.into_iter().chain(agents).chain(triggers).collect(),
+            unset: manifest.unset().map(String::from).collect(),
+            unbound: manifest.unbound().map(String::from).collect(),
+            lacks: manifest.lacks(&settings).into_iter().collect(),
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.runs.iter().try_for_each(|runs| write!(f, "\n  runs:    {runs}"))?;
+        self.lacks.iter().try_for_each(|lack| write!(f, "\n  needs:   {lack}"))?;
+        if !self.unbound.is_empty() {
+            write!(f, "\n  unbound: {}; bind with --tools, or give each result at a gate", self.unbound.join(", "))?;
+        }
+        Ok(())
+    }
 }
 
 fn to_json(diagnostic: &Diagnostic) -> serde_json::Value {
@@ -61,10 +104,7 @@ pub(crate) async fn graph(
     format: Format,
 ) -> Result<Exit, Error> {
     let picture = match run {
-        Some(id) => {
-            let run = project.engine()?.load(&id).await?;
-            Picture::new(&run.root().graph, |step| mark(&run, step))
-        }
+        Some(id) => Picture::of_run(&project.engine()?.load(&id).await?),
         None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.flow().graph(), |_| None),
     };
     terminal::print(&match format {
@@ -72,15 +112,6 @@ pub(crate) async fn graph(
         Format::Dot => picture.dot(),
         Format::Svg => picture.svg(),
     })
-}
-
-fn mark(run: &Run, step: &str) -> Option<Mark> {
-    let is_open = || run.root().visits().filter_map(|id| run.visit(id)).any(|visit| visit.step == step);
-    match run.ended() {
-        Some(Ending::Failed(failure)) if failure.step.as_deref() == Some(step) => Some(Mark::Failed),
-        None if is_open() => Some(Mark::Open),
-        _ => (run.root().view.visits(step) > 0).then_some(Mark::Finished),
-    }
 }
 
 pub(crate) fn schema() -> Result<Exit, Error> {

@@ -1,5 +1,8 @@
+pub(crate) mod chat;
+pub(crate) mod conversations;
 pub(crate) mod decide;
 pub(crate) mod files;
+pub(crate) mod init;
 pub(crate) mod models;
 pub(crate) mod read;
 pub(crate) mod remove;

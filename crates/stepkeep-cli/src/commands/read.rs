@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_core::{Status, format_duration};
-use stepkeep_engine::{Engine, EngineError, Report};
-use stepkeep_store::{Filter, StoreError};
+use stepkeep_engine::{Engine, Report};
+use stepkeep_store::Filter;
 
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -75,13 +75,7 @@ pub(crate) async fn events(project: &Project, id: &str, mut after: u64, follow: 
 
 /// One run that cannot be read does not hide the others.
 async fn reports(engine: &Engine, filter: Filter) -> Result<Vec<Report>, Error> {
-    let mut reports = Vec::new();
-    for summary in engine.store().list(filter).await? {
-        match engine.report(&summary.id).await {
-            Ok(report) => reports.push(report),
-            Err(EngineError::Store(StoreError::NoSuchRun(_))) => {}
-            Err(error) => terminal::warn(&format!("run `{}` is left out: {error}", summary.id)),
-        }
-    }
+    let (reports, unreadable) = engine.reports(&engine.store().list(filter).await?).await;
+    unreadable.iter().for_each(|(id, error)| terminal::warn(&format!("run `{id}` is left out: {error}")));
     Ok(reports)
 }

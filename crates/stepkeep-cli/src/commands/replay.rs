@@ -65,11 +65,7 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
 fn read_export(path: &str) -> Result<Vec<Record>, Error> {
     let text = read_text(File::open(path), Some(MAX_EXPORT))
         .map_err(|error| Error::Input(format!("cannot read {path}: {error}")))?;
-    let records = text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()).map(|(line, number)| {
-        serde_json::from_str(line)
-            .map_err(|error| Error::Input(format!("{path}:{number}: this is not a line that `export` wrote: {error}")))
-    });
-    records.collect()
+    Record::of_export(&text).map_err(|error| Error::Input(format!("{path}: {error}")))
 }
 
 fn diff(recorded: Option<Value>, replayed: Option<Value>) -> String {

@@ -20,7 +20,8 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
         (None, Some(message)) => Arc::new(json!({"message": message})),
         (None, None) => Arc::new(json!({})),
     };
-    let (manifest, new) = prepare(project, Definition::of_file(&args.file), input, Settings::default(), &args.options)?;
+    let asked = Settings { user: args.user, topic: args.topic, ..Settings::default() };
+    let (manifest, new) = prepare(project, Definition::of_file(&args.file), input, asked, &args.options)?;
     start(project, &manifest, new, args.options.detach).await
 }
 
@@ -56,7 +57,7 @@ async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit,
 }
 
 /// The run's own copy of its files, if this process has all that they need.
-fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, Error> {
+pub(crate) fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, Error> {
     let manifest = project.load(definition_of(start)?)?;
     refuse_lacks(&manifest, &start.settings).map(|()| manifest)
 }
@@ -74,18 +75,12 @@ fn prepare(
     inherited: Settings,
     options: &StartOptions,
 ) -> Result<(Manifest, NewRun), Error> {
-    let manifest =
-        project.load(options.tools.iter().fold(definition, |definition, tools| definition.with_tools(tools)))?;
+    let manifest = project.load(options.run.bind(definition))?;
     terminal::diagnose(&manifest.warnings);
     manifest
         .check_input(&input)
         .map_err(|fault| Error::Input(format!("the input does not fit the flow's schema: {fault}")))?;
-    let settings = Settings {
-        mode: options.mode.unwrap_or(inherited.mode),
-        model: options.model.clone().or(inherited.model),
-        default_model: inherited.default_model.or(project.default_model.clone()),
-        ..inherited
-    };
+    let settings = project.settings(&options.run, inherited);
     let definition = Arc::new(json!(manifest.definition));
     Ok((manifest, NewRun { settings, definition, ..NewRun::new(options.id.clone(), input)? }))
 }
@@ -108,7 +103,7 @@ async fn start(project: &Project, manifest: &Manifest, new: NewRun, detach: bool
                     "no model is named, so a small one runs in this process; for real work, give --model or set STEPKEEP_MODEL",
                 );
             }
-            drive(project, &engine, &id, manifest, Reason::News).await
+            drive(project, &engine, &id, manifest, Reason::Start).await
         }
     }
 }

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use console::style;
 use stepkeep_core::{Data, Decision, GateKind, json};
 use stepkeep_engine::GateReport;
-use tokio::sync::{Mutex, mpsc};
+#[cfg(unix)]
+use tokio::net::unix::pipe::Receiver;
 
 use super::outcome::gate_lines;
 use super::{Screen, error, to_stderr};
 
 pub(crate) struct Keyboard<'a> {
     screen: &'a Screen,
-    /// Started at the first question, so that a run without gates leaves standard input alone.
-    lines: Mutex<Option<mpsc::UnboundedReceiver<String>>>,
 }
 
 /// Holds the screen for as long as a question is on it.
@@ -35,7 +34,7 @@ impl Drop for Question<'_> {
 impl<'a> Keyboard<'a> {
     pub(crate) fn new(screen: &'a Screen) -> Option<Self> {
         let is_attended = !screen.is_quiet() && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        is_attended.then(|| Self { screen, lines: Mutex::default() })
+        is_attended.then_some(Self { screen })
     }
 
     /// `None` if the person leaves it for later.
@@ -96,19 +95,18 @@ impl<'a> Keyboard<'a> {
 
     /// `None` at the end of input.
     async fn line(&self, prompt: &str) -> Option<String> {
-        let mut lines = self.lines.lock().await;
         // What was typed before a question was shown must not answer it.
         #[cfg(unix)]
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        let lines = lines.get_or_insert_with(|| {
-            let (typed, lines) = mpsc::unbounded_channel();
-            std::thread::spawn(move || {
-                std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| typed.send(line))
-            });
-            lines
-        });
-        while lines.try_recv().is_ok() {}
         to_stderr(&format!("  {prompt}: "));
-        lines.recv().await.map(|line| line.trim().to_owned())
+        // Nothing reads until a line is there, so a question that is withdrawn leaves no reader behind.
+        #[cfg(unix)]
+        Receiver::from_owned_fd_unchecked(rustix::io::fcntl_dupfd_cloexec(std::io::stdin(), 0).ok()?)
+            .ok()?
+            .readable()
+            .await
+            .ok()?;
+        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+        Some(line.ok()??.ok()?.trim().to_owned())
     }
 }

@@ -65,9 +65,9 @@ pub(crate) async fn conclude_detached(project: &Project, engine: &Engine, id: &s
     let report = engine.report(id).await?;
     let exit = conclude(project, engine, &report, None).await?;
     match report.status {
-        Status::Queued if project.json => Ok(Exit::Completed),
-        Status::Queued => print(id),
-        _ => Ok(exit),
+        status if status != Status::Queued && engine.store().summary(id).await?.behind.is_none() => Ok(exit),
+        _ if project.json => Ok(Exit::Completed),
+        _ => print(id),
     }
 }
 
@@ -158,7 +158,8 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
     let (first, rest) = report.waiting_for.split_at(usize::from(needs_process));
     let waits = first.iter().chain(rest.iter().skip(report.gates.len()));
     lines.extend(waits.take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
-    if needs_process || (report.status == Status::Waiting && report.gates.is_empty()) {
+    let is_behind = report.waiting_for.first().is_some_and(|wait| wait.starts_with("run `"));
+    if needs_process || (report.status == Status::Waiting && report.gates.is_empty() && !is_behind) {
         lines.push(format!("To go on: {}", project.command(&format!("resume {id}"))));
     }
     lines

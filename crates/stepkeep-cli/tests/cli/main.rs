@@ -5,7 +5,9 @@
 
 mod bad_input;
 mod calls;
+mod conversations;
 mod crashes;
+mod files;
 mod rust_runs;
 mod server;
 mod shell;

@@ -60,16 +60,7 @@ impl Server {
             let Some(messages) = request.body["messages"].as_array() else { return api(request) };
             let results: Vec<_> =
                 messages.iter().filter(|m| m["role"] == "tool").map(|m| m["content"].as_str().unwrap()).collect();
-            let calls = calls
-                .as_object()
-                .unwrap()
-                .iter()
-                .map(|(name, args)| json!({"function": {"name": name, "arguments": args.to_string()}}));
-            if results.is_empty() {
-                turn(json!({"tool_calls": calls.collect::<Value>()}))
-            } else {
-                says(&results.join("|"))
-            }
+            if results.is_empty() { self::calls(calls.clone()) } else { says(&results.join("|")) }
         });
     }
 
@@ -94,6 +85,16 @@ pub(crate) fn answer(status: u16, body: &str) -> String {
 
 pub(crate) fn says(text: &str) -> String {
     turn(json!({"content": text}))
+}
+
+/// `calls` maps each tool to its arguments.
+pub(crate) fn calls(calls: Value) -> String {
+    let calls = calls
+        .as_object()
+        .unwrap()
+        .iter()
+        .map(|(name, args)| json!({"function": {"name": name, "arguments": args.to_string()}}));
+    turn(json!({"tool_calls": calls.collect::<Value>()}))
 }
 
 fn turn(delta: Value) -> String {

@@ -50,6 +50,13 @@ impl Shell {
         std::fs::write(self.path(name), contents).unwrap();
     }
 
+    pub(crate) fn copy_examples(&self) {
+        finish(
+            Command::new("cp").args(["-r", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]).arg(self.path(".")),
+            0,
+        );
+    }
+
     /// Writes `agent.yaml`.
     pub(crate) fn agent(&self, spec: &str) {
         self.write("agent.yaml", format!("apiVersion: ossa/v0.4\nkind: Agent\nspec:\n  role: r\n  llm: {{provider: openai, model: m}}\n  {spec}\n"));

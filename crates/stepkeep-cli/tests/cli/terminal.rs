@@ -51,6 +51,12 @@ impl Terminal {
         until(|| Some(String::from_utf8_lossy(&self.screen.lock()).into_owned()).filter(|shown| shown.contains(text)))
     }
 
+    /// The line editor turns bracketed paste on for each line that it reads.
+    fn at_prompt(&mut self, number: usize, typed: &str) {
+        until(|| (self.shows("").matches("\x1b[?2004h").count() >= number).then_some(()));
+        write!(self.keys, "{typed}\r").unwrap();
+    }
+
     fn answer(&mut self, prompt: &str, typed: &str) {
         self.shows(prompt);
         writeln!(self.keys, "{typed}").unwrap();
@@ -79,6 +85,34 @@ fn a_question_is_asked_while_a_timer_runs_and_leaves_when_it_is_decided_elsewher
     shell.command("answer r --text elsewhere").output().unwrap();
     assert_eq!(terminal.process.exit(), 0);
     terminal.shows("elsewhere");
+}
+
+#[test]
+fn a_chat_edits_its_line_asks_its_gates_and_outlives_a_cancelled_turn() {
+    let shell = Shell::new();
+    shell.agent(TOOLS);
+    shell.server.script(|request| {
+        match request.body["messages"].as_array().map(|all| all[all.len() - 1]["content"].as_str().unwrap()) {
+            Some("pay") => crate::server::calls(json!({"pay": {}})),
+            Some("hang") => crate::server::never(),
+            Some(told) => says(&format!("got {told}")),
+            None => answer(200, "paid"),
+        }
+    });
+    let mut terminal = Terminal::new(&shell, "chat agent.yaml");
+    // Ctrl+A goes to the start of the line.
+    terminal.at_prompt(1, "ay\x01p");
+    terminal.answer("[l]ater: ", "a");
+    terminal.at_prompt(2, "hang");
+    until(|| (shell.server.hits("/v1").len() == 3).then_some(()));
+    rustix::process::kill_process(rustix::process::Pid::from_child(&terminal.process.0), rustix::process::Signal::INT)
+        .unwrap();
+    terminal.at_prompt(3, "more");
+    terminal.at_prompt(4, "/quit");
+    assert_eq!(terminal.process.exit(), 0);
+    let kept = shell.json("conversations", 0);
+    let texts: Vec<_> = kept[0]["messages"].as_array().unwrap().iter().map(|message| &message["text"]).collect();
+    assert_eq!(texts, ["pay", "got paid", "hang", "more", "got more"]);
 }
 
 #[test]

@@ -46,6 +46,10 @@ pub struct EffectState {
     pub wrote: bool,
     /// A signal has been used up here, or in this child run.
     pub(super) took_signal: bool,
+    /// When its latest try began.
+    pub(super) sent: Timestamp,
+    /// For a working timeout, the spans that it has counted.
+    pub(super) worked: Vec<(Timestamp, Timestamp)>,
     pub(super) recorded: Option<usize>,
     pub(super) reserved: Option<(Spend, Vec<AccountId>)>,
 }
@@ -78,7 +82,7 @@ impl EffectState {
 }
 
 /// A call that may or may not have happened.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct InDoubt {
     pub step: String,
     pub tool: String,
@@ -143,6 +147,8 @@ impl Run {
             decided: false,
             wrote: false,
             took_signal: false,
+            sent: now,
+            worked: Vec::new(),
             recorded: None,
             reserved: None,
         };
@@ -159,7 +165,13 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn start_effect(&mut self, id: &EffectId, reserve: Spend, accounts: &[AccountId]) -> Result<(), Misfit> {
+    pub(super) fn start_effect(
+        &mut self,
+        id: &EffectId,
+        reserve: Spend,
+        accounts: &[AccountId],
+        now: Timestamp,
+    ) -> Result<(), Misfit> {
         let step = self.place(id.visit).to_string();
         if self.effect_mut(id)?.progress == Progress::Started {
             // A try whose answer was lost is charged in full, and this one is a call of its own.
@@ -167,7 +179,7 @@ impl Run {
         }
         let effect = self.effect_mut(id)?;
         let before = std::mem::replace(&mut effect.progress, Progress::Started);
-        effect.decision = None;
+        (effect.decision, effect.sent) = (None, now);
         let (kind, once) = (effect.purpose.kind, effect.purpose.once);
         let call = InDoubt { step, tool: effect.purpose.name.clone(), arguments: effect.request.clone() };
         if kind == EffectKind::Model && effect.reserved.is_none() {

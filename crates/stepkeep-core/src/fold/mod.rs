@@ -9,6 +9,7 @@ mod joins;
 mod scope;
 mod stops;
 mod visits;
+mod working;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -18,13 +19,14 @@ use serde::{Deserialize, Serialize};
 pub use self::effects::{Account, EffectState, InDoubt, Progress};
 pub use self::scope::{Conclusion, Lineage, Scope, Trigger, View};
 pub use self::visits::Visit;
+pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
-    AccountId, Data, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record, RecordedEffect, ScopeId,
-    Start, Timestamp, Usage, VisitId,
+    AccountId, Addition, Data, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record, RecordedEffect,
+    ScopeId, Start, Timestamp, Usage, VisitId,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Queued,
@@ -94,6 +96,7 @@ pub struct Run {
     tool_calls: u64,
     usage: Option<Usage>,
     warnings: Vec<String>,
+    additions: Vec<Addition>,
     /// Owners that have died since the run last made progress.
     crashes: u32,
     last_visit: u64,
@@ -123,6 +126,7 @@ impl Run {
             tool_calls: 0,
             usage: None,
             warnings: Vec::new(),
+            additions: Vec::new(),
             crashes: 0,
             last_visit: 0,
             last_scope: 0,
@@ -165,12 +169,17 @@ impl Run {
             Entry::VisitRetried { visit, part, error } => self.retry_visit(*visit, part, error)?,
             Entry::EffectRequested { id, purpose, request } => self.request_effect(id, purpose, request, time)?,
             Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
-            Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts)?,
-            Entry::EffectRetried { id, at, .. } => self.retry_effect(id, *at)?,
+            Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts, time)?,
+            Entry::EffectRetried { id, at, .. } => {
+                self.count_work(id, time);
+                self.retry_effect(id, *at)?;
+            }
             Entry::EffectFinished { id, output, usage, reused, .. } => {
+                self.count_work(id, time);
                 self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
             }
             Entry::EffectFailed { id, error, reused, happened } => {
+                self.count_work(id, time);
                 self.end_effect(id, Err(error.clone()), None, *reused)?;
                 if *happened {
                     self.mark_upwards(id, |effect| effect.wrote = true)?;
@@ -180,6 +189,7 @@ impl Run {
             Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
             Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),
             Entry::SignalReceived { event, value, at, .. } => self.receive_signal(event, value, *at),
+            Entry::LineAdded(addition) => self.additions.push(addition.clone()),
             Entry::Warning { message } => self.warnings.push(message.clone()),
         }
         Ok(())
@@ -259,6 +269,11 @@ impl Run {
 
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// What it has added to conversations, in order.
+    pub fn additions(&self) -> &[Addition] {
+        &self.additions
     }
 
     pub fn crashes(&self) -> u32 {

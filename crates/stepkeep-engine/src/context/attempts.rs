@@ -4,10 +4,12 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, pending, select};
-use stepkeep_core::{Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, format_duration};
+use stepkeep_core::{
+    Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, WORKING_TIMEOUT, format_duration,
+};
 
 use super::{Context, Wait};
-use crate::Retry;
+use crate::{Call, Retry};
 
 const TIMEOUT: &str = "timeout";
 
@@ -44,7 +46,6 @@ impl Context {
         }
     }
 
-    /// If a call that the timeout had to wait for completes the work after all, its result stands.
     async fn within<F>(&self, timeout: Duration, work: impl Fn(Context) -> F) -> Result<Data, Failure>
     where
         F: Future<Output = Result<Data, Failure>>,
@@ -52,20 +53,60 @@ impl Context {
         let id = self.record_request(TIMEOUT, &Wait::For(timeout).call(EffectKind::Timeout)).await?;
         let due = self.state(&id).await.due().filter(|_| !self.shared.replay);
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
+        let message = || format!("the step timed out after {}", format_duration(timeout));
+        cx.race(&id, work(cx.clone()), self.fire_timeout(&id), message).await
+    }
+
+    /// Stops this part, which must be one of its own, once calls have been under way in it for `limit`.
+    pub async fn working<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let request = serde_json::json!({"working_seconds": limit.as_secs_f64()});
+        let id = self.record_request(WORKING_TIMEOUT, &Call::new(EffectKind::Timeout, "", request)).await?;
+        let message = || format!("the agent timed out after {} of work", format_duration(limit));
+        self.race(&id, work, self.fire_working_timeout(&id, limit, self.now()), message).await
+    }
+
+    /// If a call that the timeout had to wait for completes the work after all, its result stands.
+    async fn race<T>(
+        &self,
+        id: &EffectId,
+        work: impl Future<Output = Result<T, Failure>>,
+        timeout: impl Future<Output = ()>,
+        message: impl FnOnce() -> String,
+    ) -> Result<T, Failure> {
         let timer = async {
-            self.fire_timeout(&id).await;
+            timeout.await;
             pending::<()>().await;
         };
-        match select(pin!(cx.until_stopped(work(cx.clone()))), pin!(timer)).await {
+        match select(pin!(self.until_stopped(work)), pin!(timer)).await {
             Either::Left((Some(result), _)) => return result,
             Either::Left((None, _)) | Either::Right(_) => {}
         }
-        if self.state(&id).await.progress == Progress::Requested {
+        if self.state(id).await.progress == Progress::Requested {
             // Something further out has stopped.
             self.park(pending::<()>()).await;
         }
-        let message = format!("the step timed out after {}", format_duration(timeout));
-        Err(Failure::new(FailureKind::Timeout, message).caused_by(id.key))
+        Err(Failure::new(FailureKind::Timeout, message()).caused_by(&id.key))
+    }
+
+    async fn fire_working_timeout(&self, id: &EffectId, limit: Duration, awake: stepkeep_core::Timestamp) {
+        if self.shared.replay {
+            return self.take_from_past(id).await;
+        }
+        let worked = |run: &stepkeep_core::Run| run.worked(id, awake, self.now());
+        while self.state(id).await.progress == Progress::Requested {
+            let used =
+                self.shared.until(|live| Some(worked(&live.run)).filter(|(_, is_counting)| *is_counting)).await.0;
+            match limit.checked_sub(used).filter(|left| !left.is_zero()) {
+                Some(left) => {
+                    self.shared.engine.clock.sleep_until(self.now().plus(left.max(Duration::from_millis(1)))).await
+                }
+                None => self.end(id, Ok(Data::default()), None),
+            }
+        }
     }
 
     async fn fire_timeout(&self, id: &EffectId) {

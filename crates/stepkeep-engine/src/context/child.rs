@@ -27,6 +27,17 @@ impl Drop for Lent<'_> {
 impl Context {
     /// Runs another flow with this one's mode and budgets, and returns its output.
     pub async fn child(&self, key: &str, flow: Arc<dyn Flow>, input: Data) -> Result<Data, Failure> {
+        self.child_for(Vec::new(), key, flow, input).await
+    }
+
+    /// The same, where the input is a message: see [`Context::senders`].
+    pub async fn child_for(
+        &self,
+        senders: Vec<String>,
+        key: &str,
+        flow: Arc<dyn Flow>,
+        input: Data,
+    ) -> Result<Data, Failure> {
         let depth = self.visit.setting.depth + 1;
         if depth > MAX_CHILD_DEPTH {
             let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
@@ -47,7 +58,9 @@ impl Context {
                 let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
                 self.shared.record(Entry::ChildStarted(Child { scope, parent: id.clone(), state, graph, accounts }));
             }
-            self.shared.lock().set(scope, Setting { flow: flow.clone(), budgets, deadline: self.deadline, depth });
+            let setting =
+                Setting { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
+            self.shared.lock().set(scope, setting);
             let _lent = Lent(&self.shared, scope);
             let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
             self.end(&id, self.result_of(scope, &*flow, conclusion), None);

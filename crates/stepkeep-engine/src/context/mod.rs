@@ -8,6 +8,7 @@ mod attempts;
 mod cache;
 mod call;
 mod child;
+mod conversation;
 mod effect;
 mod gate;
 mod hooks;
@@ -32,13 +33,15 @@ pub(crate) struct Setting {
     budgets: Vec<Budget>,
     deadline: Option<Timestamp>,
     depth: usize,
+    /// See [`Context::senders`].
+    senders: Vec<String>,
 }
 
 impl Setting {
     pub(crate) fn of_root(flow: Arc<dyn Flow>) -> Self {
         let budget =
             Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
-        Self { flow, budgets: vec![budget], deadline: None, depth: 0 }
+        Self { flow, budgets: vec![budget], deadline: None, depth: 0, senders: Vec::new() }
     }
 }
 
@@ -240,6 +243,11 @@ impl Context {
         self.shared.observe(Event::Items { visit: self.visit.id, done, total });
     }
 
+    /// For use within a try at a call, whose result is recorded.
+    pub fn ledger(&self) -> &dyn stepkeep_store::Ledger {
+        self.shared.engine.store.ledger()
+    }
+
     pub(crate) fn shared(&self) -> &Arc<Shared> {
         &self.shared
     }
@@ -274,7 +282,8 @@ impl Context {
         look(&self.shared.lock().run)
     }
 
-    fn now(&self) -> Timestamp {
+    /// The time, which unlike [`Context::note`] is not recorded.
+    pub fn now(&self) -> Timestamp {
         self.shared.engine.now()
     }
 

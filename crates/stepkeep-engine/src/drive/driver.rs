@@ -10,8 +10,10 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::task::AtomicWaker;
 use futures::{FutureExt, StreamExt};
-use stepkeep_core::{Conclusion, EffectId, Ending, Entry, GateId, Run, ScopeId, Status, Timestamp, VisitId};
-use stepkeep_store::{Appended, Batch, Lease, Mail, Release, StoreError};
+use stepkeep_core::{
+    Conclusion, EffectId, Ending, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId,
+};
+use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, StoreError};
 
 use super::live::{Activity, Live, Shared};
 use super::{Event, commit, visit};
@@ -234,6 +236,7 @@ impl Driver {
         let open = open_gates(&live.run);
         let batch = Batch {
             after: live.durable,
+            lines: live.pending.iter().filter_map(|record| kept_line(live.run.start(), record)).collect(),
             records: std::mem::take(&mut live.pending),
             gates_opened: open.difference(&self.published).copied().collect(),
             gates_closed: self.published.difference(&open).copied().collect(),
@@ -277,6 +280,15 @@ impl Driver {
             None => Some((Status::Waiting, alarm)),
         }
     }
+}
+
+fn kept_line(run: &Start, record: &Record) -> Option<(Conversation, Line)> {
+    let Entry::LineAdded(added) = &record.entry else { return None };
+    let conversation = Conversation { topic: run.turn_on()?, parties: added.parties.clone() };
+    Some((
+        conversation,
+        Line { run: run.id.clone(), turn: added.turn(run), time: record.time, content: added.line.clone() },
+    ))
 }
 
 fn open_gates(run: &Run) -> BTreeSet<GateId> {

@@ -31,6 +31,8 @@ pub(crate) struct Live {
     pub(crate) run: Run,
     pub(crate) pending: Vec<Record>,
     pub(crate) durable: u64,
+    /// Where this process noted that it took the run over from one that died.
+    pub(crate) recovered_at: u64,
     pub(crate) mail_taken: Vec<u64>,
     pub(crate) last_mail: u64,
     pub(crate) interrupted: bool,
@@ -93,6 +95,7 @@ impl Shared {
             pending: Vec::new(),
             mail_taken: Vec::new(),
             last_mail: 0,
+            recovered_at: 0,
             interrupted: false,
             revived: false,
             changed: false,

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, VisitId};
-use stepkeep_store::{Claim, Lease};
+use stepkeep_store::{Claim, Mail, Taken};
+use tokio::sync::Mutex;
 
 use self::driver::Driver;
 use self::live::Shared;
@@ -48,6 +49,24 @@ pub struct Drive {
     pub secrets: Secrets,
     /// Nothing runs live: an effect that the run's past does not answer waits for ever.
     pub replay: bool,
+    /// Of the runs that share this, only one that has died twice is driven at a time, until it makes
+    /// progress. One that kills its process then takes no other to the limit with it.
+    pub quarantine: Option<Arc<Mutex<()>>>,
+}
+
+/// A run whose lease this process holds, as its journal has it.
+pub struct Leased {
+    pub run: Run,
+    taken: Taken,
+    checkpointed: u64,
+    inbox: Vec<(u64, Mail)>,
+}
+
+impl Leased {
+    /// Whether it can be ended without its code.
+    pub fn is_cancelled(&self) -> bool {
+        self.inbox.iter().any(|(_, mail)| mail.request == stepkeep_store::Request::Cancel)
+    }
 }
 
 impl Engine {
@@ -69,10 +88,13 @@ impl Engine {
                 return Ok(run);
             }
         }
-        let Claim::Taken { lease, recovered } = self.store.claim(id).await? else {
-            return Err(Refusal::Held(id.into()).into());
+        let taken = match self.store.claim(id).await? {
+            Claim::Taken(taken) => taken,
+            Claim::Held => return Err(Refusal::Held(id.into()).into()),
+            Claim::Behind(holder) => return Err(Refusal::Behind { run: id.into(), holder }.into()),
         };
-        let driven = self.drive_leased(&lease, recovered, flow, options).await;
+        let lease = taken.lease.clone();
+        let driven = async { self.drive_leased(self.read_leased(taken).await?, flow, options).await }.await;
         if driven.is_err() {
             // If this fails too, the lease ends with the process.
             let _ = self.store.abandon(&lease).await;
@@ -80,23 +102,33 @@ impl Engine {
         driven
     }
 
-    async fn drive_leased(
+    pub async fn read_leased(&self, taken: Taken) -> Result<Leased, EngineError> {
+        let (folded, inbox) = futures::join!(self.fold(&taken.lease.run), self.store.inbox(&taken.lease.run));
+        let (run, checkpointed) = folded?;
+        Ok(Leased { run, taken, checkpointed, inbox: inbox? })
+    }
+
+    /// After an error the lease is still held, for the caller to abandon.
+    pub async fn drive_leased(
         &self,
-        lease: &Lease,
-        recovered: bool,
+        leased: Leased,
         flow: Option<Arc<dyn Flow>>,
         mut options: Drive,
     ) -> Result<Run, EngineError> {
-        let (run, checkpointed) = self.fold(&lease.run).await?;
-        let inbox = self.store.inbox(&lease.run).await?;
+        let Leased { run, taken: Taken { lease, recovered, .. }, checkpointed, inbox } = leased;
+        let quarantine = match options.quarantine.take() {
+            Some(quarantine) if recovered && run.crashes() > 0 => Some(quarantine.lock_owned().await),
+            _ => None,
+        };
         let (resume, sleep, interrupt) = (options.resume, options.sleep, options.interrupt.take());
         let shared = Shared::new(self.clone(), run, options);
-        let driver = Driver::new(shared.clone(), lease.clone(), flow, checkpointed, sleep, interrupt);
+        let driver = Driver::new(shared.clone(), lease, flow, checkpointed, sleep, interrupt);
         {
             let live = &mut *shared.lock();
             shared.observe(Event::Loaded(&live.run));
             if recovered && live.run.ended().is_none() {
                 live.record(Entry::RunRecovered);
+                live.recovered_at = live.run.seq();
             }
             if resume && live.run.can_revive() {
                 live.record(Entry::RunResumed);
@@ -110,7 +142,14 @@ impl Engine {
                 live.record(Entry::RunStopping { scope: ScopeId::ROOT, ending });
             }
         }
-        driver.await?;
+        let probation = async {
+            if quarantine.is_some() {
+                shared.until(|live| (live.run.crashes() == 0).then_some(())).await;
+            }
+            drop(quarantine);
+            std::future::pending().await
+        };
+        tokio::select! { biased; driven = driver => driven?, () = probation => {} }
         Ok(shared.lock().run.clone())
     }
 }

@@ -13,7 +13,10 @@ use super::live::{Live, Shared};
 use crate::{Context, GateReport};
 
 pub(super) async fn visit(cx: Context) {
-    let is_new = |live: &Live| live.run.visit(cx.visit_id()).is_some_and(|visit| visit.seq > live.durable);
+    // A death must be on record before the code that may have caused it runs again.
+    let is_new = |live: &Live| {
+        live.run.visit(cx.visit_id()).is_some_and(|visit| visit.seq.max(live.recovered_at) > live.durable)
+    };
     if is_new(&cx.shared().lock()) {
         cx.shared().durable().await;
     }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use stepkeep_agent::{Caller, Escalation, Task};
+use stepkeep_agent::{Caller, Escalation, Task, arguments};
 use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
 use stepkeep_engine::{Context, Retry, Wait};
-use stepkeep_expr::{Names, Pattern};
+use stepkeep_expr::Names;
 
 use super::{Action, AgentTask, Body, FileFlow};
 
@@ -91,46 +91,32 @@ impl FileFlow {
                 cx.wait("wait", Wait::Until(time.text(names)?.parse().map_err(misfit)?)).await.map(|()| Data::default())
             }
             Action::Event(name) => cx.event("event", &name.text(names)?).await,
-            Action::Child(flow, input) => {
+            Action::Child(child, input) => {
                 let input = input.as_ref().map_or(Ok(Arc::new(json!({}))), |input| input.value(names))?;
                 let unfit = |fault| {
-                    Failure::new(FailureKind::Schema, format!("the input does not fit `{}`: {fault}", flow.name))
+                    Failure::new(
+                        FailureKind::Schema,
+                        format!("the input does not fit `{}`: {fault}", child.flow.name()),
+                    )
                 };
-                flow.check_input(&input).map_err(unfit)?;
-                cx.child("flow", flow.clone(), input).await
+                child.check_input(&input).map_err(unfit)?;
+                cx.child("flow", child.flow.clone(), input).await
             }
         }
     }
 
     async fn give_task(&self, cx: &Context, task: &AgentTask, names: &Names) -> Result<Data, Failure> {
-        let mut prompt =
-            task.prompt.as_ref().map_or_else(|| Ok(message(&cx.view().input)), |prompt| prompt.text(names))?;
+        let mut prompt = task.prompt.text(names)?;
         if let Some(expected) = &task.expected_output {
             prompt += &format!("\n\nExpected output: {}", expected.text(names)?);
         }
         let escalation = task.escalate.as_ref().map(|(second, when)| Escalation {
-            to: &second.agent,
+            to: second,
             when: Box::new(move |output| {
                 Ok(when.as_ref().map_or(Ok(false), |when| when.holds(&names.clone().with("output", output)))?)
             }),
         });
-        Task { agent: &task.agent.agent, prompt, schema: task.schema.as_ref(), escalation }.run(cx, &self.host).await
-    }
-}
-
-/// What an agent is told of a run's input.
-fn message(input: &Value) -> String {
-    match (input.as_object(), input.get("message")) {
-        (Some(fields), Some(message)) if fields.len() == 1 => json::to_text(message),
-        (Some(fields), _) if fields.is_empty() => "Begin.".into(),
-        _ => json::to_text(input),
-    }
-}
-
-pub(super) fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure> {
-    match args.map_or(Ok(Arc::new(json!({}))), |args| args.value(names))? {
-        args if args.is_object() => Ok(args),
-        other => Err(misfit(format!("`args` must be a map, and is {}", json::kind(&other)))),
+        Task { schema: task.schema.as_ref(), escalation, ..Task::new(&task.agent, prompt) }.run(cx, &self.host).await
     }
 }
 

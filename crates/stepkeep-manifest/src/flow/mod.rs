@@ -12,13 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
-use stepkeep_agent::{Agent, Caller, Host, Tool};
-use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, Schema, SchemaError, Step, View};
+use stepkeep_agent::{Agent, Host, Notice, Tool, names};
+use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, Schema, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits, Retry};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
 
-use crate::agent::DeclaredAgent;
+use crate::unit::Unit;
 
 pub(crate) struct FileFlow {
     name: String,
@@ -61,17 +60,16 @@ enum Action {
     WaitFor(Template),
     WaitUntil(Template),
     Event(Template),
-    Child(Arc<FileFlow>, Option<Pattern>),
+    Child(Box<Unit>, Option<Pattern>),
     Value(Pattern),
 }
 
 struct AgentTask {
-    agent: DeclaredAgent,
-    /// Without one, the task is the run's input.
-    prompt: Option<Template>,
+    agent: Arc<Agent>,
+    prompt: Template,
     expected_output: Option<Template>,
     schema: Option<Schema>,
-    escalate: Option<(DeclaredAgent, Option<Condition>)>,
+    escalate: Option<(Arc<Agent>, Option<Condition>)>,
 }
 
 enum Then {
@@ -81,47 +79,9 @@ enum Then {
     Fail(Template),
 }
 
-/// `on_gate`.
-#[derive(Clone)]
-pub(crate) struct Notice {
-    tool: Tool,
-    args: Option<Pattern>,
-}
-
 impl FileFlow {
-    /// An agent is a flow of one step, and its limits are the run's.
-    pub(crate) fn of_agent(declared: DeclaredAgent, host: Arc<Host>) -> Self {
-        let (name, limits) = (declared.agent.name.clone(), declared.agent.limits);
-        let agent = DeclaredAgent {
-            agent: Arc::new(Agent { limits: Limits::default(), ..Agent::clone(&declared.agent) }),
-            ..declared
-        };
-        let task = AgentTask { agent, prompt: None, expected_output: None, schema: None, escalate: None };
-        Self {
-            graph: Arc::new(
-                vec![Step { name: name.clone(), action: "agent".into(), start: true, ..Step::default() }].into(),
-            ),
-            bodies: vec![Body { action: Action::Agent(Box::new(task)), ..Body::default() }],
-            name,
-            host,
-            input: None,
-            state: Data::default(),
-            limits,
-            notice: None,
-            output: None,
-        }
-    }
-
-    pub(crate) fn answers_in_text(&self) -> bool {
-        matches!(&self.bodies[..], [Body { action: Action::Agent(task), .. }] if task.prompt.is_none() && task.agent.agent.output_schema.is_none())
-    }
-
     pub(crate) fn input_schema(&self) -> Option<&Schema> {
         self.input.as_ref()
-    }
-
-    pub(crate) fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
-        self.input.as_ref().map_or(Ok(()), |schema| schema.check(input))
     }
 
     /// The context's step, with its position.
@@ -131,10 +91,7 @@ impl FileFlow {
     }
 
     fn names(&self, cx: &Context, view: &View) -> Names {
-        Names::of(view, &self.graph)
-            .with("last", cx.last())
-            .with("run", &Arc::new(json!({"id": cx.run().id})))
-            .with("now", &Arc::new(json!(cx.began())))
+        names(cx, view, &self.graph)
     }
 }
 
@@ -171,18 +128,12 @@ impl Flow for FileFlow {
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
         let own = match self.body(cx) {
-            Ok((_, Body { action: Action::Agent(task), .. })) => {
-                task.agent.notice.as_deref().or(task.escalate.as_ref().and_then(|(second, _)| second.notice.as_deref()))
-            }
+            Ok((_, Body { action: Action::Agent(task), .. })) => [&task.agent]
+                .into_iter()
+                .chain(task.escalate.as_ref().map(|(second, _)| second))
+                .find_map(|agent| agent.notice.as_deref()),
             _ => None,
         };
-        let (names, mut told) = (self.names(cx, now).with("gate", &Arc::new(json!(gate))), Ok(()));
-        for (key, notice) in [("agent", own), ("flow", self.notice.as_ref())] {
-            let Some(Notice { tool, args }) = notice else { continue };
-            let call =
-                async { tool.call(cx, &self.host, key, act::arguments(args.as_ref(), &names)?, Caller::Step).await };
-            told = told.and(call.await.map(drop));
-        }
-        told
+        Notice::give([own, self.notice.as_ref()], cx, &self.host, self.names(cx, now), gate).await
     }
 }

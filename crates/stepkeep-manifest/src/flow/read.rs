@@ -3,28 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stepkeep_agent::{Action, Tool};
+use stepkeep_agent::{Action, Agent, Notice, Tool};
 use stepkeep_core::Graph;
 use stepkeep_expr::Pattern;
 
+use super::FileFlow;
 use super::check::Places;
-use super::{FileFlow, Notice};
-use crate::agent::DeclaredAgent;
-use crate::load::Unit;
+
 use crate::reader::Reader;
 use crate::yaml::{Entry, Node};
 
 /// What a flow declares for its steps to name.
 pub(super) struct Declared {
     /// `None` for one whose fault has been noted.
-    pub(super) agents: BTreeMap<String, Option<DeclaredAgent>>,
+    pub(super) agents: BTreeMap<String, Option<Arc<Agent>>>,
     pub(super) tools: Vec<Tool>,
 }
 
 impl Reader<'_> {
     pub(crate) fn flow(&mut self, name: &str, spec: &Node) -> FileFlow {
-        let agents =
-            self.map(spec.get("agents")).iter().map(|entry| (entry.name.to_string(), self.flow_agent(entry))).collect();
+        let agents = self
+            .map(spec.get("agents"))
+            .iter()
+            .map(|entry| (entry.name.to_string(), self.declared_agent(entry, &[])))
+            .collect();
         let tools = self.list(spec.get("tools"));
         let declared = Declared { agents, tools: self.tools(tools, None) };
         let mut places = Places::default();
@@ -51,18 +53,23 @@ impl Reader<'_> {
         flow
     }
 
-    fn flow_agent(&mut self, entry: &Entry) -> Option<DeclaredAgent> {
-        let Some(file) = entry.value.get("file") else { return Some(self.agent(&entry.name, &entry.value)) };
-        for extra in entry.value.entries().iter().filter(|field| &*field.name != "file") {
+    /// An agent that is written in place, or comes from a file. `besides` may stand next to `file`.
+    pub(crate) fn declared_agent(&mut self, entry: &Entry, besides: &[&str]) -> Option<Arc<Agent>> {
+        if let Some(stray) = entry.value.entry("triggers") {
+            self.error(&stray.span, "`triggers` have an effect only under a file's own `spec`");
+        }
+        let Some(file) = entry.value.get("file") else { return Some(self.agent(&entry.name, &entry.value, None)) };
+        for extra in
+            entry.value.entries().iter().filter(|field| &*field.name != "file" && !besides.contains(&&*field.name))
+        {
             self.error(&extra.span, format!("an agent that comes from a `file` cannot also have `{}`", extra.name));
         }
-        match self.include(file)? {
-            Unit::Agent(agent) => Some(agent),
-            Unit::Flow(_) => {
-                self.error(&file.span, "this is a flow, not an agent").help("run it from a step, with `flow:`");
-                None
-            }
+        let unit = self.include(file)?;
+        if unit.agent.is_none() {
+            let help = "run it from a step with `flow:`, or list it under a team's `peers`";
+            self.error(&file.span, format!("this is a {}, not an agent", unit.kind.name())).help(help);
         }
+        unit.agent
     }
 
     pub(crate) fn notice(&mut self, node: &Node, tools: &[Tool]) -> Option<Notice> {

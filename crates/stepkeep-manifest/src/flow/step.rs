@@ -1,6 +1,8 @@
 //! Reading one step.
 
-use stepkeep_agent::Tool;
+use std::sync::Arc;
+
+use stepkeep_agent::{Agent, Tool};
 use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_duration};
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
@@ -8,7 +10,6 @@ use stepkeep_expr::{Condition, Names};
 use super::check::Places;
 use super::read::Declared;
 use super::{Action, AgentTask, Body, Then};
-use crate::agent::DeclaredAgent;
 use crate::reader::Reader;
 use crate::yaml::{Entry, Kind, Node, Span};
 
@@ -113,7 +114,7 @@ impl Reader<'_> {
                     Some((self.named_agent(second, declared)?, when))
                 });
                 let agent = self.named_agent(value, declared)?;
-                Action::Agent(Box::new(AgentTask { agent, prompt: Some(prompt?), expected_output, schema, escalate }))
+                Action::Agent(Box::new(AgentTask { agent, prompt: prompt?, expected_output, schema, escalate }))
             }
             "tool" => {
                 let (tool, args) = self.tool_call(value, node.get("args"), &declared.tools, scope)?;
@@ -133,13 +134,13 @@ impl Reader<'_> {
             "wait" => self.wait(value, scope)?,
             "flow" => {
                 let input = node.get("input").map(|input| self.pattern(input, scope));
-                Action::Child(self.include(value)?.into_flow(&self.loader.host), input)
+                Action::Child(Box::new(self.include(value)?), input)
             }
             _ => Action::Value(self.pattern(value, scope)),
         })
     }
 
-    fn named_agent(&mut self, name: &Node, declared: &Declared) -> Option<DeclaredAgent> {
+    fn named_agent(&mut self, name: &Node, declared: &Declared) -> Option<Arc<Agent>> {
         let wanted = self.text(name)?;
         if !declared.agents.contains_key(&wanted) {
             self.unknown(&name.span, "agent", &wanted, declared.agents.keys().map(String::as_str));

@@ -4,9 +4,12 @@
 
 mod actions;
 mod checks;
+mod conversations;
 mod crashes;
+mod ossa;
 mod random_graphs;
 mod reference;
 mod replay;
+mod teams;
 mod tools;
 mod world;

@@ -9,13 +9,14 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stepkeep_agent::{Action, Host, Tool, governed};
 use stepkeep_core::{
-    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
+    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Status, Timestamp, TryError, Usage,
 };
 use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::{
-    Appended, Batch, Cached, Claim, Filter, Lease, Mail, MemoryStore, Posted, Result, Store, StoreError, Summary,
+    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, MemoryStore, Owner,
+    Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -45,6 +46,7 @@ pub(crate) struct Outside {
 pub(crate) struct World {
     pub(crate) outside: Arc<Mutex<Outside>>,
     pub(crate) mode: Mode,
+    pub(crate) topic: Option<String>,
     store: MemoryStore,
     clock: Arc<TestClock>,
     host: Arc<Host>,
@@ -101,7 +103,15 @@ impl World {
             .prices
             .insert("local".parse().unwrap(), serde_json::from_value(json!({"input": 1e6, "output": 1e6})).unwrap());
         let (store, clock) = (MemoryStore::default(), Arc::new(TestClock(Instant::now())));
-        Self { outside, mode: Mode::Ask, store, clock, host: Arc::new(host), folder: tempfile::tempdir().unwrap() }
+        Self {
+            outside,
+            mode: Mode::Ask,
+            topic: None,
+            store,
+            clock,
+            host: Arc::new(host),
+            folder: tempfile::tempdir().unwrap(),
+        }
     }
 
     pub(crate) fn script(&self, script: impl Fn(&Request) -> Result<Turn, ModelError> + Send + Sync + 'static) {
@@ -141,13 +151,46 @@ impl World {
         self.try_load(self.write("flow.yaml", spec)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))
     }
 
+    /// An agent `a` that has both tools.
+    pub(crate) fn agent(&self, spec: &str) -> Manifest {
+        let given = "role: a\n  tools: [{name: look}, {name: pay}]";
+        self.load_text("a.yaml", &format!("apiVersion: ossa/v0.4\nkind: Agent\nspec:\n  {given}\n{}\n", indented(spec)))
+    }
+
+    pub(crate) fn write_team(&self, name: &str, spec: &str) -> Definition {
+        self.write_text(name, &format!("apiVersion: stepkeep/v1\nkind: Team\nspec:\n{}\n", indented(spec)))
+    }
+
+    pub(crate) fn load_text(&self, name: &str, text: &str) -> Manifest {
+        self.try_load(self.write_text(name, text)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))
+    }
+
+    /// The texts of each conversation, by `owner>remote`.
+    pub(crate) async fn conversations(&self) -> Value {
+        let found = stepkeep_agent::ConversationReport::list(&self.store, Default::default()).await.unwrap();
+        let texts = |messages: Vec<stepkeep_agent::MessageReport>| {
+            messages.into_iter().map(|message| message.text).collect::<Value>()
+        };
+        found.into_iter().map(|(_, kept)| (format!("{}>{}", kept.owner, kept.remote), texts(kept.messages))).collect()
+    }
+
     pub(crate) fn engine(&self) -> Engine {
         governed(Engine::new(Arc::new(self.store.connect()))).with_clock(self.clock.clone())
     }
 
     pub(crate) async fn start(&self, id: &str, manifest: &Manifest, past: Option<Past>) {
-        let mut new = NewRun { past, ..NewRun::new(Some(id.into()), Arc::new(json!({}))).unwrap() };
-        (new.settings.mode, new.nonce) = (self.mode, id.into());
+        self.start_with(id, manifest, json!({}), past).await;
+    }
+
+    /// Sends a message in a run of the same name, and drives it.
+    pub(crate) async fn tell(&self, manifest: &Manifest, message: &str) -> Report {
+        self.start_with(message, manifest, json!({"message": message}), None).await;
+        self.drive(message, manifest).await
+    }
+
+    pub(crate) async fn start_with(&self, id: &str, manifest: &Manifest, input: Value, past: Option<Past>) {
+        let mut new = NewRun { past, ..NewRun::new(Some(id.into()), Arc::new(input)).unwrap() };
+        (new.settings.mode, new.settings.topic, new.nonce) = (self.mode, self.topic.clone(), id.into());
         self.engine().start(&*manifest.flow(), new, &Secrets::default()).await.unwrap();
     }
 
@@ -187,7 +230,11 @@ impl World {
     }
 
     pub(crate) async fn assert_replays(&self, manifest: &Manifest) {
-        let difference = Engine::replay(&self.records("r").await, manifest.flow(), Secrets::default()).await.unwrap();
+        self.assert_run_replays("r", manifest).await;
+    }
+
+    pub(crate) async fn assert_run_replays(&self, id: &str, manifest: &Manifest) {
+        let difference = Engine::replay(&self.records(id).await, manifest.flow(), Secrets::default()).await.unwrap();
         assert!(difference.is_none(), "{difference:?}");
     }
 
@@ -279,8 +326,23 @@ impl Store for Faulty {
             }
         }
     }
-    async fn create(&self, id: &str, flow: &str, first: Record) -> Result<bool> {
-        self.inner.create(id, flow, first).await
+    async fn create(&self, header: Header, first: Record) -> Result<bool> {
+        self.inner.create(header, first).await
+    }
+    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+        self.inner.claim_due(due).await
+    }
+    async fn count(&self, status: Status) -> Result<u64> {
+        self.inner.count(status).await
+    }
+    async fn owners(&self) -> Result<Vec<Owner>> {
+        self.inner.owners().await
+    }
+    fn conversations(&self) -> &dyn Conversations {
+        self.inner.conversations()
+    }
+    fn ledger(&self) -> &dyn Ledger {
+        self.inner.ledger()
     }
     async fn claim(&self, id: &str) -> Result<Claim> {
         self.inner.claim(id).await
@@ -307,7 +369,7 @@ impl Store for Faulty {
         self.inner.summary(id).await
     }
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
-        self.inner.list(filter).await
+        Store::list(&self.inner, filter).await
     }
     async fn remove(&self, id: &str) -> Result<bool> {
         self.inner.remove(id).await

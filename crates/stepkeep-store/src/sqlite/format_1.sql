@@ -2,13 +2,25 @@ CREATE TABLE runs (
     number  INTEGER PRIMARY KEY AUTOINCREMENT,
     id      TEXT NOT NULL UNIQUE,
     flow    TEXT NOT NULL,
+    needs   TEXT NOT NULL,
     status  TEXT NOT NULL,
     created INTEGER NOT NULL,
+    ended   INTEGER,
     wake_at INTEGER,
     owner   TEXT,
-    claims  INTEGER NOT NULL DEFAULT 0
+    claims  INTEGER NOT NULL DEFAULT 0,
+    gated   INTEGER NOT NULL DEFAULT 0,
+    topic   TEXT,
+    -- In the queue at its topic: 'holds' or 'behind'.
+    place   TEXT
 ) STRICT;
-CREATE INDEX runs_by_status ON runs (status, wake_at);
+
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_flow ON runs (flow);
+CREATE INDEX runs_by_end ON runs (flow, ended) WHERE ended IS NOT NULL;
+CREATE INDEX runs_by_alarm ON runs (wake_at) WHERE wake_at IS NOT NULL;
+CREATE INDEX runs_at_gates ON runs (number) WHERE gated;
+CREATE INDEX runs_at_topics ON runs (topic, place) WHERE place IS NOT NULL;
 
 -- `position` is the run's number times 2^32 plus the entry's seq. A run's entries lie together,
 -- and an append touches no index.
@@ -61,3 +73,31 @@ CREATE TABLE cache (
 ) STRICT;
 CREATE INDEX cache_by_run ON cache (run);
 CREATE INDEX cache_by_expiry ON cache (expires);
+
+CREATE TABLE conversations (
+    number INTEGER PRIMARY KEY AUTOINCREMENT,
+    user   TEXT NOT NULL,
+    topic  TEXT NOT NULL,
+    owner  TEXT NOT NULL,
+    remote TEXT NOT NULL,
+    UNIQUE (user, topic, owner, remote)
+) STRICT;
+
+CREATE TABLE lines (
+    number       INTEGER PRIMARY KEY,
+    conversation INTEGER NOT NULL,
+    json         TEXT NOT NULL
+) STRICT;
+
+CREATE INDEX lines_by_conversation ON lines (conversation);
+
+CREATE TABLE tallies (
+    key     TEXT PRIMARY KEY,
+    count   INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE marks (
+    key   TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

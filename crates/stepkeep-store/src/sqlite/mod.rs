@@ -1,21 +1,25 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
-mod codec;
+mod lists;
 mod owner;
 mod queries;
 mod schema;
+mod side;
 mod writer;
 
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode};
-use stepkeep_core::Record;
+use stepkeep_core::{Record, Status};
 
 use self::owner::Owners;
 use self::queries::Db;
 use self::writer::Writer;
-use crate::{Appended, Batch, Cached, Claim, Filter, Lease, Mail, Posted, Result, Store, StoreError, Summary};
+use crate::{
+    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Result,
+    Store, StoreError, Summary, Taken,
+};
 
 pub struct SqliteStore {
     writer: Writer,
@@ -86,9 +90,19 @@ fn pragma(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
 
 #[async_trait]
 impl Store for SqliteStore {
-    async fn create(&self, id: &str, flow: &str, first: Record) -> Result<bool> {
-        let (id, flow) = (id.to_owned(), flow.to_owned());
-        self.writer.write(move |db| db.create(&id, &flow, &first)).await
+    async fn create(&self, header: Header, first: Record) -> Result<bool> {
+        self.writer.write(move |db| db.create(&header, &first)).await
+    }
+
+    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+        // Most looks find nothing, and need not take the write lock.
+        let one = Due { limit: 1, ..due.clone() };
+        if self.writer.read(move |db| db.due(&one)).await?.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.writer
+            .write(move |db| db.due(&due)?.iter().filter_map(|id| db.claim(id).map(Claim::taken).transpose()).collect())
+            .await
     }
 
     async fn claim(&self, id: &str) -> Result<Claim> {
@@ -139,6 +153,14 @@ impl Store for SqliteStore {
         self.writer.read(move |db| db.list(&filter)).await
     }
 
+    async fn count(&self, status: Status) -> Result<u64> {
+        self.writer.read(move |db| db.count(status)).await
+    }
+
+    async fn owners(&self) -> Result<Vec<Owner>> {
+        self.writer.read(Db::live_owners).await
+    }
+
     async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
         let (id, key) = (id.to_owned(), key.to_owned());
         self.writer.write(move |db| db.remember(&id, &key, &cached)).await
@@ -160,5 +182,13 @@ impl Store for SqliteStore {
             Ok(pragma(&db.connection, "PRAGMA wal_checkpoint(TRUNCATE)")?)
         };
         self.writer.read(compact).await
+    }
+
+    fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn ledger(&self) -> &dyn Ledger {
+        self
     }
 }

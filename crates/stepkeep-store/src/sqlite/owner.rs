@@ -5,10 +5,8 @@ use std::cell::OnceCell;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use stepkeep_core::json::hex;
-
 use super::io_error;
-use crate::{Result, StoreError};
+use crate::{Result, owner_name};
 
 pub(super) struct Owners {
     folder: PathBuf,
@@ -27,9 +25,7 @@ impl Owners {
         if let Some((name, _)) = self.own.get() {
             return Ok(name);
         }
-        let mut random = [0; 8];
-        getrandom::fill(&mut random).map_err(|error| StoreError::Failed(error.to_string()))?;
-        let name = format!("{}-{}", std::process::id(), hex(&random));
+        let name = owner_name()?;
         let lock = || {
             fs::create_dir_all(&self.folder)?;
             let file = File::create_new(self.folder.join(&name))?;
@@ -49,6 +45,14 @@ impl Owners {
             Ok(Err(TryLockError::WouldBlock | TryLockError::Error(_))) => true,
             Err(error) => error.kind() != std::io::ErrorKind::NotFound,
         }
+    }
+
+    pub(super) fn alive(&self) -> Vec<String> {
+        let files = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            files.filter_map(|file| file.file_name().into_string().ok()).filter(|name| self.is_alive(name)).collect();
+        names.sort();
+        names
     }
 
     /// Clears away the file of an owner that has ended.

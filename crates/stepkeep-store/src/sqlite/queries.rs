@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use stepkeep_core::{Record, Status, Timestamp};
 
+use super::Fault;
 use super::owner::Owners;
-use super::{Fault, codec};
-use crate::{Appended, Batch, Cached, Claim, Filter, Lease, Mail, Posted, Request, StoreError, Summary};
+use crate::conversations::topic_key;
+use crate::{Appended, Batch, Cached, Claim, Header, Lease, Mail, Posted, Request, StoreError, Taken, codec};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -24,9 +25,15 @@ struct RunRow {
     status: Status,
     owner: Option<String>,
     claims: i64,
+    needs: String,
+    topic: Option<String>,
+    place: Option<String>,
 }
 
 impl RunRow {
+    fn is(&self, place: &str) -> bool {
+        self.place.as_deref() == Some(place)
+    }
     fn position(&self, seq: u64) -> i64 {
         (self.number << 32) + i64::try_from(seq).unwrap_or(LAST_SEQ).min(LAST_SEQ)
     }
@@ -37,11 +44,15 @@ impl RunRow {
     }
 }
 
-fn status(row: &Row<'_>, column: usize) -> rusqlite::Result<Status> {
+pub(super) fn status(row: &Row<'_>, column: usize) -> rusqlite::Result<Status> {
     Status::from_name(row.get_ref(column)?.as_str()?).ok_or(rusqlite::Error::InvalidColumnIndex(column))
 }
 
-fn failed(error: impl ToString) -> StoreError {
+pub(super) fn limit(limit: Option<usize>) -> i64 {
+    limit.and_then(|limit| limit.try_into().ok()).unwrap_or(i64::MAX)
+}
+
+pub(super) fn failed(error: impl ToString) -> StoreError {
     StoreError::Failed(error.to_string())
 }
 
@@ -50,18 +61,40 @@ impl Db {
         Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
-    fn one<T>(&self, sql: &str, params: impl Params, read: fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Option<T>> {
+    pub(super) fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
         Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
-    fn all<T>(&self, sql: &str, params: impl Params, read: impl Fn(&Row<'_>) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+    pub(super) fn all<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
         Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
     }
 
     fn run(&self, id: &str) -> Result<RunRow> {
-        let row = self.one("SELECT number, status, owner, claims FROM runs WHERE id = ?", [id], |row| {
-            Ok(RunRow { number: row.get(0)?, status: status(row, 1)?, owner: row.get(2)?, claims: row.get(3)? })
-        })?;
+        let row = self.one(
+            "SELECT number, status, owner, claims, needs, topic, place FROM runs WHERE id = ?",
+            [id],
+            |row| {
+                Ok(RunRow {
+                    number: row.get(0)?,
+                    status: status(row, 1)?,
+                    owner: row.get(2)?,
+                    claims: row.get(3)?,
+                    needs: row.get(4)?,
+                    topic: row.get(5)?,
+                    place: row.get(6)?,
+                })
+            },
+        )?;
         Ok(row.ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
     }
 
@@ -70,17 +103,38 @@ impl Db {
         Ok(run.ok_or_else(|| StoreError::Fenced(lease.run.clone()))?)
     }
 
-    pub(super) fn create(&self, id: &str, flow: &str, first: &Record) -> Result<bool> {
-        let insert = "INSERT INTO runs (id, flow, status, created) VALUES (?, ?, 'queued', ?) ON CONFLICT DO NOTHING";
-        let created = self.execute(insert, params![id, flow, first.time.millis()])? == 1;
+    pub(super) fn holder(&self, topic: &str) -> Result<Option<String>> {
+        self.one("SELECT id FROM runs WHERE topic = ? AND place = 'holds'", [topic], |row| row.get(0))
+    }
+
+    pub(super) fn create(&self, header: &Header, first: &Record) -> Result<bool> {
+        let topic = header.topic.as_ref().map(topic_key);
+        let (status, place) = match &topic {
+            None => ("queued", None),
+            Some(topic) if self.holder(topic)?.is_none() => ("queued", Some("holds")),
+            Some(_) => ("waiting", Some("behind")),
+        };
+        let insert = "INSERT INTO runs (id, flow, needs, status, created, topic, place) VALUES (?, ?, ?, ?, ?, ?, ?) \
+                      ON CONFLICT DO NOTHING";
+        let created = self.execute(
+            insert,
+            params![header.id, header.flow, header.needs, status, first.time.millis(), topic, place],
+        )? == 1;
         if created {
-            self.insert(&self.run(id)?, first)?;
+            self.insert(&self.run(&header.id)?, first)?;
         }
         Ok(created)
     }
 
     pub(super) fn claim(&self, id: &str) -> Result<Claim> {
         let mut run = self.run(id)?;
+        // A run that is revived needs its topic again.
+        if let Some(topic) = run.topic.as_ref().filter(|_| run.is("behind") || run.status.has_ended()) {
+            if let Some(holder) = self.holder(topic)? {
+                return Ok(Claim::Behind(holder));
+            }
+            self.execute("UPDATE runs SET place = 'holds' WHERE number = ?", [run.number])?;
+        }
         if let Some(owner) = &run.owner {
             if self.owners.is_alive(owner) {
                 return Ok(Claim::Held);
@@ -88,9 +142,11 @@ impl Db {
             self.owners.forget(owner);
         }
         run.claims += 1;
-        let update = "UPDATE runs SET status = 'running', wake_at = NULL, owner = ?, claims = ? WHERE number = ?";
+        let update =
+            "UPDATE runs SET status = 'running', ended = NULL, wake_at = NULL, owner = ?, claims = ? WHERE number = ?";
         self.execute(update, params![self.owners.own_name()?, run.claims, run.number])?;
-        Ok(Claim::Taken { lease: Lease { run: id.into(), token: run.token() }, recovered: run.owner.is_some() })
+        let lease = Lease { run: id.into(), token: run.token() };
+        Ok(Claim::Taken(Taken { lease, recovered: run.owner.is_some(), needs: run.needs }))
     }
 
     pub(super) fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
@@ -102,11 +158,15 @@ impl Db {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual }.into());
         }
         batch.records.iter().try_for_each(|record| self.insert(&run, record))?;
+        batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(conversation, line))?;
         for gate in &batch.gates_opened {
             self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run.number, gate.0])?;
         }
         for gate in &batch.gates_closed {
             self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run.number, gate.0])?;
+        }
+        if !(batch.gates_opened.is_empty() && batch.gates_closed.is_empty()) {
+            self.note_gates(&run)?;
         }
         for number in &batch.mail_taken {
             self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run.number, number.cast_signed()])?;
@@ -118,11 +178,31 @@ impl Db {
         let update = "UPDATE runs SET owner = NULL, status = ?, wake_at = ? WHERE number = ?";
         self.execute(update, params![release.status.name(), release.wake_at.map(Timestamp::millis), run.number])?;
         if release.status.has_ended() {
-            self.execute("DELETE FROM checkpoints WHERE run = ?", [run.number])?;
+            self.end(&run)?;
         } else if let Some(fold) = &release.checkpoint {
             self.execute("REPLACE INTO checkpoints VALUES (?, ?)", params![run.number, fold])?;
         }
         Ok(Appended::Released)
+    }
+
+    fn note_gates(&self, run: &RunRow) -> Result<()> {
+        self.execute(
+            "UPDATE runs SET gated = EXISTS (SELECT 1 FROM gates WHERE run = ?1) WHERE number = ?1",
+            [run.number],
+        )
+        .map(drop)
+    }
+
+    fn end(&self, run: &RunRow) -> Result<()> {
+        self.execute("DELETE FROM checkpoints WHERE run = ?", [run.number])?;
+        let end = "UPDATE runs SET ended = CAST(unixepoch('subsec') * 1000 AS INTEGER), place = NULL WHERE number = ?";
+        self.execute(end, [run.number])?;
+        if run.is("holds") {
+            let pass_on = "UPDATE runs SET place = 'holds', status = 'queued' \
+                           WHERE number = (SELECT min(number) FROM runs WHERE topic = ? AND place = 'behind')";
+            self.execute(pass_on, [&run.topic])?;
+        }
+        Ok(())
     }
 
     fn insert(&self, run: &RunRow, record: &Record) -> Result<()> {
@@ -153,9 +233,15 @@ impl Db {
             Request::Cancel => drop(self.execute("DELETE FROM gates WHERE run = ?", [run.number])?),
             Request::Signal { .. } => {}
         }
-        let mail = serde_json::to_string(mail).map_err(failed)?;
+        let (cancels, mail) = (mail.request == Request::Cancel, serde_json::to_string(mail).map_err(failed)?);
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
-        self.execute("UPDATE runs SET status = 'queued' WHERE number = ? AND status = 'waiting'", [run.number])?;
+        self.note_gates(&run)?;
+        if run.status == Status::Waiting && (cancels || !run.is("behind")) {
+            self.execute(
+                "UPDATE runs SET status = 'queued', place = nullif(place, 'behind') WHERE number = ?",
+                [run.number],
+            )?;
+        }
         Ok(Posted::Accepted)
     }
 
@@ -195,37 +281,6 @@ impl Db {
 
     pub(super) fn checkpoint(&self, id: &str) -> Result<Option<String>> {
         self.one("SELECT fold FROM checkpoints WHERE run = ?", [self.run(id)?.number], |row| row.get(0))
-    }
-
-    pub(super) fn summary(&self, id: &str) -> Result<Summary> {
-        Ok(self.summaries("id = ?", [id])?.pop().ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
-    }
-
-    pub(super) fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
-        let gated = if filter.with_open_gates { "number IN (SELECT run FROM gates)" } else { "true" };
-        match filter.status {
-            Some(status) => self.summaries(&format!("status = ? AND {gated}"), [status.name()]),
-            None => self.summaries(gated, []),
-        }
-    }
-
-    fn summaries(&self, condition: &str, params: impl Params) -> Result<Vec<Summary>> {
-        let select = format!(
-            "SELECT id, flow, status, owner, created, wake_at, \
-             (SELECT time FROM journal WHERE position < (number + 1) << 32 ORDER BY position DESC LIMIT 1) \
-             FROM runs WHERE {condition} ORDER BY number"
-        );
-        self.all(&select, params, |row| {
-            Ok(Summary {
-                id: row.get(0)?,
-                flow: row.get(1)?,
-                status: status(row, 2)?,
-                owner_alive: row.get::<_, Option<String>>(3)?.is_some_and(|owner| self.owners.is_alive(&owner)),
-                created: Timestamp::from_millis(row.get(4)?),
-                wake_at: row.get::<_, Option<i64>>(5)?.map(Timestamp::from_millis),
-                updated: Timestamp::from_millis(row.get::<_, Option<i64>>(6)?.unwrap_or(0)),
-            })
-        })
     }
 
     pub(super) fn remember(&self, id: &str, key: &str, cached: &Cached) -> Result<()> {

@@ -101,7 +101,7 @@ impl<S> Context<S> {
         let prompt = prompt.into();
         self.at_next(true, move |key| async move {
             let schema = (TypeId::of::<T>() != TypeId::of::<String>()).then(data::schema::<T>).transpose()?;
-            let task = Task { agent: &agent.0, prompt, schema: schema.as_ref(), escalation: None };
+            let task = Task { schema: schema.as_ref(), ..Task::new(&agent.0, prompt) };
             let answer = Box::pin(task.run(&self.engine.part(&key), &self.attempt.host)).await;
             data::accept("the agent's answer", &*answer.map_err(Error::of)?)
         })

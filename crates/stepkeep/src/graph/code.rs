@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use stepkeep_agent::Host;
+use stepkeep_agent::{Agent, Host, Solo};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Listen, Next, Outcome, Secrets, View};
 use stepkeep_engine::{Context, Flow, Limits};
 use stepkeep_manifest::Manifest;
 
 use super::node::Body;
-use crate::Error;
+use crate::{Error, Team};
 
 #[derive(Clone)]
 pub(crate) enum Code {
     Rust(Arc<Program>),
+    Agent(Arc<Agent>),
+    Team(Arc<Team>),
     File(Arc<Manifest>),
 }
 
@@ -22,22 +24,24 @@ impl Code {
     pub(crate) fn bind(&self, host: &Arc<Host>) -> Arc<dyn Flow> {
         match self {
             Self::Rust(program) => Arc::new(Bound { program: program.clone(), host: host.clone() }),
+            Self::Agent(agent) => Arc::new(Solo::new(Agent::clone(agent), host.clone())),
+            Self::Team(team) => team.bind(host),
             Self::File(manifest) => manifest.flow(),
         }
     }
 
     pub(crate) fn secrets(&self, host: &Host) -> Secrets {
         match self {
-            Self::Rust(_) => host.env.secrets(),
             Self::File(manifest) => manifest.secrets(),
+            _ => host.env.secrets(),
         }
     }
 
     /// A run keeps its own copy of a file, and none of Rust code.
     pub(crate) fn definition(&self) -> Data {
         match self {
-            Self::Rust(_) => Data::default(),
             Self::File(manifest) => Arc::new(json!(manifest.definition)),
+            _ => Data::default(),
         }
     }
 }

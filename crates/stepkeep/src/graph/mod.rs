@@ -17,7 +17,7 @@ pub use self::listen::{Arrival, Listen, Steps, StepsOf};
 pub use self::next::{Next, Question, Returned};
 use self::node::Body;
 pub use self::node::{Node, Step};
-use crate::{Agent, Context, Error, ErrorKind, Json, Limits, State, data};
+use crate::{Agent, Error, ErrorKind, Json, Limits, State, data};
 
 /// A flow that takes an input `I`, ready to run: from a [`Graph`], from an [`Agent`], or from a file
 /// by [`Runtime::load`](crate::Runtime::load).
@@ -53,14 +53,7 @@ impl<I: Json> Flow<I> {
 /// One step that gives the agent the run's input as its task. The agent's limits are the run's.
 impl From<Agent> for Flow<String> {
     fn from(agent: Agent) -> Self {
-        let (name, limits, agent) = (agent.0.name.clone(), agent.0.limits, Arc::new(agent.limits(Limits::default())));
-        let task = move |cx: Context, prompt: String| {
-            let agent = agent.clone();
-            async move { Ok(cx.task::<String>(&agent, prompt).await?) }
-        };
-        let mut body = Step::<String, String>::new("agent").runs(task).body;
-        body.shape.start = true;
-        Self::new(Code::Rust(Arc::new(Program::new(name, Data::default(), limits, vec![body]))))
+        Self::new(Code::Agent(Arc::new(agent.0)))
     }
 }
 

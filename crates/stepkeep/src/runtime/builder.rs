@@ -36,13 +36,9 @@ pub struct Builder {
     additions: Vec<Box<dyn FnOnce(Engine) -> Engine + Send>>,
 }
 
-pub(crate) fn process_env() -> Env {
-    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
-}
-
 impl Default for Builder {
     fn default() -> Self {
-        let host = Host::new(process_env());
+        let host = Host::new(Env::of_os(std::env::vars_os()));
         #[cfg(feature = "local")]
         let host = {
             let (local, mut host) = (stepkeep_local::Local::new(host.env.clone(), host.client.clone(), |_| {}), host);

@@ -3,6 +3,7 @@
 mod builder;
 mod report;
 mod run;
+mod topic;
 mod worker;
 
 use std::collections::HashMap;
@@ -18,10 +19,10 @@ use stepkeep_engine::{Engine, NewRun};
 use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::{Filter, Summary};
 
-pub(crate) use self::builder::process_env;
 pub use self::builder::{Builder, Mode};
 pub use self::report::{Decision, Event, Gate, GateKind, Report, Status, Usage};
 pub use self::run::Run;
+pub use self::topic::{Conversation, Topic};
 use self::worker::Worker;
 use crate::graph::Code;
 use crate::{Error, ErrorKind, Flow, Json};
@@ -62,13 +63,19 @@ impl Runtime {
 
     /// Starts a run in the background, once it is durable.
     pub async fn start<I: Json>(&self, flow: &Flow<I>, input: I) -> Result<Run, Error> {
-        self.start_new(None, flow, input).await
+        self.start_new(None, &self.0.settings, flow, input).await
     }
 
     /// The same, under an id of your own. If that run exists with the same flow and input it is the one
     /// returned, and with others this is refused.
     pub async fn start_as<I: Json>(&self, id: &str, flow: &Flow<I>, input: I) -> Result<Run, Error> {
-        self.start_new(Some(id.into()), flow, input).await
+        self.start_new(Some(id.into()), &self.0.settings, flow, input).await
+    }
+
+    /// For runs that go on with a conversation.
+    pub fn topic(&self, user: impl Into<String>, topic: impl Into<String>) -> Topic {
+        let settings = Settings { user: Some(user.into()), topic: Some(topic.into()), ..self.0.settings.clone() };
+        Topic { runtime: self.clone(), settings }
     }
 
     /// A stored run.
@@ -94,7 +101,9 @@ impl Runtime {
                 |ended: &Ending| matches!(ended, Ending::Failed(failure) if failure.kind == FailureKind::Changed);
             let revives = run.status == Stored::Failed
                 && self.0.engine.load(&run.id).await.is_ok_and(|run| run.ended().is_some_and(is_changed));
-            if (revives || self.is_due(&run) || run.wake_at.is_some()) && self.drive(&run.id, revives).await.is_ok() {
+            if (revives || run.is_due(self.0.engine.now()) || run.wake_at.is_some())
+                && self.drive(&run.id, revives).await.is_ok()
+            {
                 recovered.push(self.handle(run.id));
             }
         }
@@ -109,7 +118,7 @@ impl Runtime {
             tokio::time::sleep(POLL).await;
             for status in [Stored::Queued, Stored::Running, Stored::Waiting] {
                 for run in self.list(Filter { status: Some(status), ..Filter::default() }).await? {
-                    if self.is_due(&run) && !self.0.worker.is_driving(&run.id) {
+                    if run.is_due(self.0.engine.now()) && !self.0.worker.is_driving(&run.id) {
                         // A run that this process cannot drive is left for one that can.
                         let _ = self.drive(&run.id, false).await;
                     }
@@ -124,8 +133,14 @@ impl Runtime {
         self.0.worker.shutdown().await;
     }
 
-    async fn start_new<I: Json>(&self, id: Option<String>, flow: &Flow<I>, input: I) -> Result<Run, Error> {
-        let Shared { engine, host, settings, .. } = &*self.0;
+    async fn start_new<I: Json>(
+        &self,
+        id: Option<String>,
+        settings: &Settings,
+        flow: &Flow<I>,
+        input: I,
+    ) -> Result<Run, Error> {
+        let Shared { engine, host, .. } = &*self.0;
         let new = NewRun::new(id, flow.input(&input)?).map_err(Error::of_engine)?;
         let new = NewRun { settings: settings.clone(), definition: flow.code.definition(), ..new };
         let run = self.handle(new.id.clone());
@@ -136,9 +151,13 @@ impl Runtime {
     }
 
     fn register(&self, code: &Code) {
-        if let Code::Rust(program) = code {
-            self.0.flows.lock().insert(program.name.clone(), code.clone());
-        }
+        let name = match code {
+            Code::Rust(program) => &program.name,
+            Code::Agent(agent) => &agent.name,
+            Code::Team(team) => &team.name,
+            Code::File(_) => return,
+        };
+        self.0.flows.lock().insert(name.clone(), code.clone());
     }
 
     /// Refuses if this process lacks the run's code, or something that the code needs.
@@ -150,9 +169,9 @@ impl Runtime {
 
     async fn code_of(&self, id: &str) -> Result<Code, Error> {
         let start = self.0.engine.start_of(id).await.map_err(Error::of_engine)?;
-        let code = match serde_json::from_value(Value::clone(&start.definition)) {
-            Ok(definition) => self.load_definition(definition)?,
-            Err(_) => self.0.flows.lock().get(&start.flow).cloned().ok_or_else(|| {
+        let code = match Definition::of_run(&start) {
+            Some(definition) => self.load_definition(definition)?,
+            None => self.0.flows.lock().get(&start.flow).cloned().ok_or_else(|| {
                 Error::new(
                     ErrorKind::Refused,
                     format!("run `{id}` needs the flow `{}`; add it with `Builder::flow`", start.flow),
@@ -166,15 +185,6 @@ impl Runtime {
         let manifest = Manifest::load(definition, &self.0.host)
             .map_err(|faults| Error::new(ErrorKind::Refused, faults.render(false).trim_end()))?;
         Ok(Code::File(Arc::new(manifest)))
-    }
-
-    fn is_due(&self, run: &Summary) -> bool {
-        match run.status {
-            Stored::Queued => true,
-            Stored::Running => !run.owner_alive,
-            Stored::Waiting => run.wake_at.is_some_and(|time| time <= self.0.engine.now()),
-            Stored::Completed | Stored::Failed | Stored::Cancelled => false,
-        }
     }
 
     async fn summary(&self, id: &str) -> Result<Summary, Error> {
@@ -195,6 +205,6 @@ fn refuse_lacks(code: &Code, settings: &Settings) -> Result<(), Error> {
         Code::File(manifest) => {
             manifest.lacks(settings).pop_first().map_or(Ok(()), |lack| Err(Error::new(ErrorKind::Refused, lack)))
         }
-        Code::Rust(_) => Ok(()),
+        _ => Ok(()),
     }
 }

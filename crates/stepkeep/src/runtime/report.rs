@@ -16,6 +16,10 @@ pub struct Report {
     pub id: String,
     /// Its flow's name.
     pub flow: String,
+    /// The user that it is for.
+    pub user: String,
+    /// The topic that it takes a turn on.
+    pub topic: Option<String>,
     /// Its status.
     pub status: Status,
     /// Why it failed.

@@ -116,9 +116,9 @@ impl Run {
             if !worker.is_driving(&self.id) {
                 worker.take_fault(&self.id).map_or(Ok(()), Err)?;
                 let run = runtime.summary(&self.id).await?;
-                if runtime.is_due(&run) && worker.is_stopped() {
+                if run.is_due(self.engine().now()) && worker.is_stopped() {
                     return Err(Error::new(ErrorKind::Unfinished, "the runtime has been shut down"));
-                } else if runtime.is_due(&run) {
+                } else if run.is_due(self.engine().now()) {
                     runtime.drive(&self.id, false).await?;
                 } else if run.status != Stored::Running {
                     let report = self.report().await?;

@@ -103,12 +103,19 @@ impl Board {
             let options =
                 Drive { resume, secrets: secrets.clone(), interrupt: Some(stopped().boxed()), ..Drive::default() };
             let fault = match AssertUnwindSafe(self.engine.drive(&id, flow.clone(), options)).catch_unwind().await {
-                Ok(Ok(_) | Err(EngineError::Refused(Refusal::Held(_)))) => None,
+                Ok(Ok(_) | Err(EngineError::Refused(Refusal::Held(_) | Refusal::Behind { .. }))) => None,
                 Ok(Err(error)) => Some(Error::of_engine(error)),
                 Err(_) => Some(Error::new(ErrorKind::Crash, format!("the task that drove run `{id}` panicked"))),
             };
             let summary = self.engine.store().summary(&id).await.ok().filter(|_| fault.is_none());
-            let alarm = summary.filter(|run| run.status == Status::Waiting).and_then(|run| run.wake_at);
+            let alarm = summary.and_then(|run| match run.status {
+                // Its turn may come by the work of another process.
+                Status::Waiting | Status::Queued if run.behind.is_some() || run.status == Status::Queued => {
+                    Some(self.engine.now().plus(super::POLL))
+                }
+                Status::Waiting => run.wake_at,
+                _ => None,
+            });
             self.faults.lock().extend(fault.map(|fault| (id.clone(), fault)));
             let is_done = {
                 let (mut runs, is_wanted) = (self.runs.lock(), job.wanted.lock().is_some());

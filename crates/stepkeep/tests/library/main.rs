@@ -8,3 +8,4 @@ mod hosting;
 mod kills;
 mod macro_errors;
 mod retries;
+mod teams;

@@ -10,12 +10,12 @@ use stepkeep_core::json::sha256;
 /// A shorter value costs less to repeat than to refer to.
 const LARGE: usize = 512;
 
-pub(super) struct Blob {
-    pub(super) hash: String,
-    pub(super) json: String,
+pub(crate) struct Blob {
+    pub(crate) hash: String,
+    pub(crate) json: String,
 }
 
-pub(super) fn encode(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
+pub(crate) fn encode(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
     let whole = serde_json::to_string(entry)?;
     if whole.len() < LARGE {
         return Ok((whole, Vec::new()));
@@ -59,7 +59,7 @@ fn move_texts(value: &mut Value, pointer: &mut String, moved: &mut Vec<(String, 
 }
 
 /// The inner error says how the entry is damaged; the outer one comes from `fetch`.
-pub(super) fn decode<E>(
+pub(crate) fn decode<E>(
     stored: &str,
     mut fetch: impl FnMut(&str) -> Result<Option<String>, E>,
 ) -> Result<Result<Entry, String>, E> {

@@ -1,0 +1,188 @@
+//! The earlier turns that a model is sent, and what is done when they are too many.
+//!
+//! A journal holds where the history ended and a digest of it, but not its words. A conversation is
+//! so stored once however long it grows, and a replay needs none of it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stepkeep_core::{Failure, FailureKind, Parties, json};
+use stepkeep_engine::Context;
+use stepkeep_llm::{Message, Request};
+
+use super::{Said, messages, turns};
+use crate::transcript::Transcript;
+use crate::{Agent, Host};
+
+/// How much of a conversation a model is sent, the new message included.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Window {
+    pub max_messages: Option<u64>,
+    pub max_tokens: Option<u64>,
+    /// What is left out is replaced by a summary.
+    pub summarise: bool,
+}
+
+/// What a turn found when it began. Journals hold this.
+#[derive(Default, Serialize, Deserialize)]
+struct Found {
+    stored_lines: usize,
+    own_lines: usize,
+    digest: String,
+    turns: usize,
+    /// The turns that had been cut before, and those that the window leaves out now.
+    cut: usize,
+    outside: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// With none, nothing is kept.
+    parties: Option<Parties>,
+    turns: Vec<Vec<Arc<Message>>>,
+    summary: Option<String>,
+    /// The turns that are sent. Every decision is taken from this, since a replay has no `turns`.
+    sent: std::ops::Range<usize>,
+    /// Stands for all that is sent.
+    pub(crate) digest: Value,
+}
+
+impl History {
+    /// Begins a turn with the remote party's message.
+    pub(crate) async fn open(
+        cx: &Context,
+        host: &Host,
+        agent: &Agent,
+        parties: Parties,
+        text: &str,
+    ) -> Result<Self, Failure> {
+        let (stored, own) = (cx.stored_lines(&parties).await, cx.own_lines(&parties));
+        let up_to = |stored_lines, own_lines| {
+            let stored = stored.iter().take(stored_lines).map(|line| (line.turn.as_str(), &line.content));
+            Self::of(turns(stored.chain(own.iter().take(own_lines).map(|(turn, line)| (turn.as_str(), line)))))
+        };
+        let mut now = None;
+        let look = |_| {
+            let history = now.insert(up_to(stored.len(), own.len()));
+            json!(Found {
+                stored_lines: stored.len(),
+                own_lines: own.len(),
+                // Lines are only ever added, and no two turns have one name.
+                digest: json::digest(&json!(stored.last().map(|line| &line.turn))),
+                turns: history.sent.end,
+                cut: history.sent.start,
+                outside: history.outside(agent.window, text),
+            })
+        };
+        let recorded = cx.note("history", "history", look).await?;
+        let found = Found::deserialize(&*recorded).unwrap_or_default();
+        let said_here: Vec<_> = own.iter().take(found.own_lines).map(|(_, line)| line).collect();
+        let mut history = Self {
+            parties: Some(parties),
+            sent: found.cut..found.turns,
+            digest: json::digest(&json!([recorded, said_here])).into(),
+            ..now.unwrap_or_else(|| up_to(found.stored_lines, found.own_lines))
+        };
+        history.say(cx, &Said::Heard { text: text.into() });
+        if agent.window.summarise && found.outside > found.cut {
+            history.cut(cx, host, agent, found.outside).await?;
+        }
+        history.sent.start = found.outside;
+        Ok(history)
+    }
+
+    pub(crate) fn of_text(text: String, digest: Value) -> Self {
+        let turn = [Message::user(text), Message::assistant("I have read it.")].map(Arc::new);
+        Self { turns: vec![turn.into()], sent: 0..1, digest, ..Self::default() }
+    }
+
+    fn of(turns: Vec<Vec<Said>>) -> Self {
+        let cuts = turns.iter().flatten().filter_map(|said| match said {
+            Said::Cut { turns, summary } => Some((*turns, summary)),
+            _ => None,
+        });
+        let (cut, summary) =
+            cuts.max_by_key(|(turns, _)| *turns).map(|(cut, summary)| (cut, summary.clone())).unwrap_or_default();
+        Self {
+            sent: cut.min(turns.len())..turns.len(),
+            summary,
+            turns: turns.into_iter().map(messages).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// How many turns must go for the rest to fit. A summary takes half the window with it, so that it
+    /// serves for the turns to come.
+    fn outside(&self, window: Window, new: &str) -> usize {
+        let first_that_fits = |share: u64| {
+            let (mut count, mut bytes) = (1, new.len() + self.summary.as_ref().map_or(0, String::len));
+            let too_much = self.sent.clone().rev().find(|at| {
+                count += self.turns[*at].len() as u64;
+                bytes += self.turns[*at].iter().map(|message| message.bytes()).sum::<usize>();
+                window.max_messages.is_some_and(|most| count > most / share)
+                    || window.max_tokens.is_some_and(|most| Request::tokens_in(bytes) > most / share)
+            });
+            too_much.map_or(self.sent.start, |at| at + 1)
+        };
+        match first_that_fits(1) {
+            first if first > self.sent.start && window.summarise => first_that_fits(2),
+            first => first,
+        }
+    }
+
+    /// Leaves out the older half, for good. Returns `false` if there is nothing to leave out.
+    pub(crate) async fn halve(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<bool, Failure> {
+        let is_possible = !self.sent.is_empty();
+        if is_possible {
+            self.cut(cx, host, agent, self.sent.start + self.sent.len().div_ceil(2)).await?;
+        }
+        Ok(is_possible)
+    }
+
+    async fn cut(&mut self, cx: &Context, host: &Host, agent: &Agent, turns: usize) -> Result<(), Failure> {
+        let mut summary = None;
+        if agent.window.summarise {
+            let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
+            let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
+            let mut transcript = Transcript::to_summarise(text.join("\n"), self.digest.clone(), agent);
+            match transcript.ask(&cx.part(&format!("summary.{turns}")), host, agent).await {
+                Ok(turn) => summary = Some(turn.text),
+                Err(failure) if failure.kind == FailureKind::Model => {
+                    cx.warn(format!(
+                        "`{}` could not summarise its older turns, and leaves them out: {failure}",
+                        agent.name
+                    ));
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        self.digest = json::digest(&json!([self.digest, turns, summary])).into();
+        (self.sent.start, self.summary) = (turns, summary.or(self.summary.take()));
+        self.say(cx, &Said::Cut { turns, summary: self.summary.clone() });
+        Ok(())
+    }
+
+    pub(crate) fn messages(&self) -> impl Iterator<Item = Arc<Message>> {
+        let summary = self.summary.iter().flat_map(|summary| {
+            [Message::user(format!("A summary of our conversation so far:\n{summary}")), Message::assistant("Noted.")]
+        });
+        summary.map(Arc::new).chain(self.turns.iter().take(self.sent.end).skip(self.sent.start).flatten().cloned())
+    }
+
+    pub(crate) fn say(&self, cx: &Context, said: &Said) {
+        self.parties.iter().for_each(|parties| said.add_to(cx, parties));
+    }
+}
+
+/// Providers refuse calls in a request that offers no tools.
+fn as_text(message: &Message) -> String {
+    match message {
+        Message::User { text } => format!("User: {text}"),
+        Message::Assistant(turn) => {
+            let calls = turn.calls.iter().map(|call| format!(" [calls {} {}]", call.name, call.arguments));
+            format!("Assistant: {}{}", turn.text, calls.collect::<String>())
+        }
+        Message::Tool { results } => results.iter().map(|result| format!("[result: {}]", result.marked())).collect(),
+    }
+}

@@ -1,0 +1,81 @@
+//! Budgets that span runs. They are counted in the store, by the agent's name and the day in UTC.
+
+use std::time::Duration;
+
+use stepkeep_core::{Failure, FailureKind, Spend, Timestamp, TryError};
+use stepkeep_engine::Context;
+use stepkeep_store::{StoreError, Tallied, Tally};
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+#[derive(Clone, Debug, Default)]
+pub struct Daily {
+    pub account: String,
+    pub tokens: Option<u64>,
+    pub nano_usd: Option<u64>,
+}
+
+/// What a try holds of a day's budget. One that is never settled has spent all of it.
+pub(crate) struct Held<'a> {
+    daily: &'a Daily,
+    day: Timestamp,
+    spend: Spend,
+}
+
+impl Daily {
+    pub(crate) async fn reserve(&self, cx: &Context, estimate: Spend) -> Result<Held<'_>, TryError> {
+        let millis = cx.now().millis();
+        let day = Timestamp::from_millis(millis - millis % DAY.as_millis() as i64);
+        let mut held = Held { daily: self, day, spend: Spend::default() };
+        let tokens = ("tokens", self.tokens, Spend { nano_usd: 0, ..estimate }, 1.0);
+        let cost = ("dollars", self.nano_usd, Spend { tokens: 0, ..estimate }, 1e9);
+        for (unit, limit, spend, scale) in [tokens, cost] {
+            let Some(limit) = limit else { continue };
+            let amount = spend.tokens + spend.nano_usd;
+            let error = match held.add(cx, unit, signed(amount), Some(signed(limit))).await {
+                Ok(Tallied::Added) => {
+                    held.spend += spend;
+                    continue;
+                }
+                Ok(Tallied::Refused(used)) => {
+                    let [limit, used, next] = [limit as f64, used as f64, amount as f64].map(|count| count / scale);
+                    let message = format!(
+                        "`{}` has used {used} of its {limit} {unit} a day, and the next call may take {next}; resume the run after {}",
+                        self.account,
+                        day.plus(DAY)
+                    );
+                    Failure::new(FailureKind::Limit, message).into()
+                }
+                Err(error) => {
+                    TryError::Transient { failure: Failure::new(FailureKind::Limit, error.to_string()), after: None }
+                }
+            };
+            held.settle(cx, Spend::default()).await;
+            return Err(error);
+        }
+        Ok(held)
+    }
+}
+
+impl Held<'_> {
+    /// If the store fails here, the estimate stands.
+    pub(crate) async fn settle(self, cx: &Context, used: Spend) {
+        let tokens = ("tokens", self.daily.tokens, used.tokens, self.spend.tokens);
+        for (unit, limit, used, held) in [tokens, ("dollars", self.daily.nano_usd, used.nano_usd, self.spend.nano_usd)]
+        {
+            if limit.is_some() && used != held {
+                let _ = self.add(cx, unit, signed(used) - signed(held), None).await;
+            }
+        }
+    }
+
+    async fn add(&self, cx: &Context, unit: &str, amount: i64, limit: Option<i64>) -> Result<Tallied, StoreError> {
+        let key = serde_json::json!([self.daily.account, unit, self.day]).to_string();
+        cx.ledger().tally(Tally { key, amount, limit, now: cx.now(), expires: self.day.plus(2 * DAY) }).await
+    }
+}
+
+/// Leaves room for sums.
+fn signed(count: u64) -> i64 {
+    count.min(1 << 60).cast_signed()
+}

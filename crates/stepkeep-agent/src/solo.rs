@@ -1,0 +1,81 @@
+//! An agent as a flow of one step, which answers the flow's input.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde_json::Value;
+use stepkeep_core::{Data, Failure, Graph, Outcome, Parties, Step, View, json};
+use stepkeep_engine::{Context, Flow, GateReport, Limits};
+use stepkeep_llm::Message;
+
+use crate::{Agent, Host, Notice, Task, names};
+
+pub struct Solo {
+    agent: Agent,
+    host: Arc<Host>,
+    graph: Arc<Graph>,
+    limits: Limits,
+}
+
+impl Solo {
+    /// The agent's limits become the flow's.
+    pub fn new(mut agent: Agent, host: Arc<Host>) -> Self {
+        let step = Step { name: agent.name.clone(), action: "agent".into(), start: true, ..Step::default() };
+        Self { limits: std::mem::take(&mut agent.limits), graph: Arc::new(vec![step].into()), agent, host }
+    }
+}
+
+#[async_trait]
+impl Flow for Solo {
+    fn name(&self) -> &str {
+        &self.agent.name
+    }
+
+    fn graph(&self) -> Arc<Graph> {
+        self.graph.clone()
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    async fn act(&self, cx: &Context) -> Result<Data, Failure> {
+        self.agent.answer(cx, &self.host).await
+    }
+
+    fn follow(&self, _: &Context, _: &View, output: Data) -> Result<Outcome, Failure> {
+        Ok(Outcome { output, ..Outcome::default() })
+    }
+
+    async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
+        Notice::give([self.agent.notice.as_deref(), None], cx, &self.host, names(cx, now, &self.graph), gate).await
+    }
+}
+
+impl Agent {
+    /// Answers the input of the context's flow, as a turn of the conversation with whoever sent it.
+    pub(crate) async fn answer(&self, cx: &Context, host: &Host) -> Result<Data, Failure> {
+        let settings = &cx.run().settings;
+        let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
+        let remote = cx.senders().last().cloned().or(user).filter(|_| !self.stateless);
+        let (earlier, prompt) = read_input(&cx.view().input);
+        let conversation = remote.map(|remote| Parties { owner: self.name.clone(), remote });
+        Task { earlier, conversation, ..Task::new(self, prompt) }.run(cx, host).await
+    }
+}
+
+/// The messages that a caller brings along as `history`, and what the agent is told now.
+pub(crate) fn read_input(input: &Value) -> (Vec<Message>, String) {
+    let message = |said: &Value| match (said["role"].as_str()?, said["content"].as_str()?) {
+        ("assistant", text) => Some(Message::assistant(text)),
+        (_, text) => Some(Message::user(text)),
+    };
+    let history =
+        input["history"].as_array().and_then(|history| history.iter().map(message).collect::<Option<Vec<_>>>());
+    match (input.as_object().map(|fields| fields.len()), input.get("message"), history) {
+        (Some(0), ..) => (Vec::new(), "Begin.".into()),
+        (Some(1), Some(message), _) => (Vec::new(), json::to_text(message)),
+        (Some(2), Some(message), Some(history)) => (history, json::to_text(message)),
+        _ => (Vec::new(), json::to_text(input)),
+    }
+}

@@ -1,0 +1,126 @@
+//! `chat`: each message is a run on one topic.
+
+use std::sync::Arc;
+
+use console::style;
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+use serde_json::json;
+use stepkeep_agent::ConversationReport;
+use stepkeep_core::{Settings, Topic};
+use stepkeep_engine::{Engine, NewRun};
+use stepkeep_manifest::{Definition, Kind};
+use stepkeep_store::ConversationFilter;
+
+use super::start::{manifest_of, refuse_lacks};
+use crate::args::Chat;
+use crate::drive::{Reason, drive_with};
+use crate::error::{Error, Exit};
+use crate::project::Project;
+use crate::stops::Stops;
+use crate::{terminal, topic};
+
+const HELP: &str =
+    "End a line with \\ to go on in the next. Ctrl+C cancels a turn. /history shows all, and /quit or Ctrl+D leaves.";
+
+/// How many earlier messages are shown at the start.
+const RECAP: usize = 6;
+
+pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
+    let manifest = project.load(args.options.bind(Definition::of_file(&args.file)))?;
+    terminal::diagnose(&manifest.warnings);
+    let (flow, secrets) = (manifest.flow(), manifest.secrets());
+    if manifest.kind() == Kind::Flow {
+        return Err(Error::Input(format!(
+            "`{}` is a flow, and only an agent or a team can chat; use `run`",
+            flow.name()
+        )));
+    }
+    let topic = Topic { user: args.user.unwrap_or("user".into()), name: args.topic.unwrap_or(flow.name().into()) };
+    let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
+    let settings = project.settings(&args.options, on_topic);
+    refuse_lacks(&manifest, &settings)?;
+    let engine = project.engine_for_new_run()?;
+    let mut editor = DefaultEditor::new().map_err(|error| Error::System(std::io::Error::other(error)))?;
+    project.screen.say(terminal::clean(&format!(
+        "{} with {}, on the topic {}. {HELP}",
+        topic.user,
+        flow.name(),
+        topic.name
+    )));
+    project.screen.clear();
+    if project.screen.is_live() {
+        recap(&engine, &topic, RECAP).await?;
+    }
+    loop {
+        // A turn that was left at a gate, or that crashed, comes first.
+        while let Some(open) = topic::holder(&engine, &topic).await? {
+            let manifest = manifest_of(project, &*engine.start_of(&open.id).await?)?;
+            if !take_turn(project, &engine, &open.id, &manifest).await? {
+                return Ok(Exit::Unfinished);
+            }
+        }
+        let typed = tokio::task::spawn_blocking(move || (read_message(&mut editor), editor)).await;
+        let message;
+        (message, editor) = typed.map_err(|error| Error::System(error.into()))?;
+        match message?.as_deref().map(str::trim) {
+            None | Some("/quit" | "/exit") => return Ok(Exit::Completed),
+            Some("") => {}
+            Some("/help") => terminal::note(HELP),
+            Some("/history") => recap(&engine, &topic, usize::MAX).await?,
+            Some(message) => {
+                let new = NewRun::new(None, Arc::new(json!({"message": message})))?;
+                let (id, definition) = (new.id.clone(), Arc::new(json!(manifest.definition)));
+                engine.start(&*flow, NewRun { settings: settings.clone(), definition, ..new }, &secrets).await?;
+                if !take_turn(project, &engine, &id, &manifest).await? {
+                    return Ok(Exit::Unfinished);
+                }
+            }
+        }
+    }
+}
+
+/// Returns whether the turn has ended.
+async fn take_turn(
+    project: &Project,
+    engine: &Engine,
+    id: &str,
+    manifest: &stepkeep_manifest::Manifest,
+) -> Result<bool, Error> {
+    let stops = Stops::listen()?;
+    let streamed = drive_with(project, engine, id, manifest, Reason::Start, stops.clone()).await?;
+    if stops.count() > 0 && !engine.store().summary(id).await?.status.has_ended() {
+        engine.cancel(id, &project.login(None)).await?;
+    }
+    Ok(terminal::conclude(project, engine, &engine.report(id).await?, streamed.as_deref()).await? != Exit::Unfinished)
+}
+
+/// `None` at the end of input. Ctrl+C drops what has been typed.
+fn read_message(editor: &mut DefaultEditor) -> Result<Option<String>, Error> {
+    let mut message = String::new();
+    loop {
+        match editor.readline(if message.is_empty() { "> " } else { "… " }) {
+            Ok(line) if line.ends_with('\\') => message.extend([&line[..line.len() - 1], "\n"]),
+            Ok(line) => {
+                message += &line;
+                let _ = editor.add_history_entry(&message);
+                return Ok(Some(message));
+            }
+            Err(ReadlineError::Interrupted) => message.clear(),
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(error) => return Err(Error::Input(format!("cannot read a message: {error}"))),
+        }
+    }
+}
+
+async fn recap(engine: &Engine, topic: &Topic, count: usize) -> Result<(), Error> {
+    let (user, topic) = (Some(topic.user.clone()), Some(topic.name.clone()));
+    let filter = ConversationFilter { remote: user.clone(), user, topic, ..ConversationFilter::default() };
+    let found = ConversationReport::list(engine.store(), filter).await?;
+    let mut messages: Vec<_> = found.into_iter().flat_map(|(_, conversation)| conversation.messages).collect();
+    messages.sort_by_key(|message| message.time);
+    for message in &messages[messages.len().saturating_sub(count)..] {
+        terminal::print(&style(terminal::clean(&format!("{}: {}", message.from, message.text))).dim().to_string())?;
+    }
+    Ok(())
+}

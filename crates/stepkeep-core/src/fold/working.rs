@@ -1,0 +1,60 @@
+//! Working time: how long calls were under way in a part of a visit, or in a child run of it.
+
+use std::time::Duration;
+
+use super::{EffectState, Progress, Run};
+use crate::{EffectId, Timestamp, VisitId};
+
+/// The key, within its part, of the timeout that counts working time.
+pub const WORKING_TIMEOUT: &str = "working";
+
+impl EffectState {
+    /// A call in doubt has been started too, but what it waits for is a person.
+    fn under_way_since(&self) -> Option<Timestamp> {
+        (self.progress == Progress::Started && self.gate.is_none() && self.decision.is_none()).then_some(self.sent)
+    }
+}
+
+impl Run {
+    /// What a working timeout has counted by `now`, and whether it is counting. A call that was sent
+    /// before `awake` was cut off with its process.
+    pub fn worked(&self, timeout: &EffectId, awake: Timestamp, now: Timestamp) -> (Duration, bool) {
+        let mut spans = self.effect(timeout).map(|timeout| timeout.worked.clone()).unwrap_or_default();
+        let since = self.busy_since(timeout.visit, timeout.part(), awake);
+        since.into_iter().for_each(|since| cover(&mut spans, since, now));
+        (spans.iter().map(|(from, to)| to.since(*from)).sum(), since.is_some())
+    }
+
+    fn busy_since(&self, visit: VisitId, part: &str, awake: Timestamp) -> Option<Timestamp> {
+        let since = |effect: &EffectState| match effect.child {
+            Some(child) => self.scope(child)?.visits().filter_map(|visit| self.busy_since(visit, "", awake)).min(),
+            None => effect.under_way_since().filter(|sent| *sent >= awake),
+        };
+        self.visit(visit)?.effects_in(part).filter_map(|(_, effect)| since(effect)).min()
+    }
+
+    /// Counts a try that ends now against each working timeout around it.
+    pub(super) fn count_work(&mut self, id: &EffectId, now: Timestamp) {
+        let Some(sent) = self.effect(id).and_then(EffectState::under_way_since) else { return };
+        let around = [id].into_iter().chain(self.parents(id.visit)).flat_map(|id| {
+            id.key
+                .match_indices('/')
+                .map(|(at, _)| EffectId::new(id.visit, format!("{}{WORKING_TIMEOUT}", &id.key[..=at])))
+        });
+        for timeout in around.collect::<Vec<_>>() {
+            if let Some(timeout) =
+                self.visits.get_mut(&timeout.visit).and_then(|visit| visit.effects.get_mut(&timeout.key))
+            {
+                cover(&mut timeout.worked, sent, now);
+            }
+        }
+    }
+}
+
+/// Adds a span that ends last of all, so that calls made at once count once.
+fn cover(spans: &mut Vec<(Timestamp, Timestamp)>, mut from: Timestamp, to: Timestamp) {
+    while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end >= from) {
+        from = from.min(earlier);
+    }
+    spans.push((from, to));
+}

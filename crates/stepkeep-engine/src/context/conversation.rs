@@ -1,0 +1,58 @@
+//! Reading a conversation, and adding to it.
+
+use futures::future::pending;
+use stepkeep_core::{Addition, Data, Entry, Parties};
+use stepkeep_store::{Conversation, Line};
+
+use super::Context;
+use crate::drive::live::Activity;
+
+impl Context {
+    /// If this child run answers a message: who sent it, last, after all who are waiting on that party.
+    pub fn senders(&self) -> &[String] {
+        &self.visit.setting.senders
+    }
+
+    pub fn is_root(&self) -> bool {
+        self.visit.scope.is_root()
+    }
+
+    /// What other runs have said; for a fork, those before its original. A replay has none of it.
+    pub async fn stored_lines(&self, parties: &Parties) -> Vec<Line> {
+        let Some(topic) = self.run().settings.topic().filter(|_| !self.shared.replay) else { return Vec::new() };
+        let busy = self.shared.doing(Activity::Busy);
+        match self.shared.engine.store.conversations().lines(&Conversation { topic, parties: parties.clone() }).await {
+            Ok(lines) => {
+                let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
+                lines
+                    .into_iter()
+                    .take_while(|line| Some(&line.run) != original)
+                    .filter(|line| !line.turn.starts_with(&own))
+                    .collect()
+            }
+            Err(error) => {
+                self.shared.lock().fault = Some(error.into());
+                drop(busy);
+                pending().await
+            }
+        }
+    }
+
+    /// What this run has said so far, each line with its turn.
+    pub fn own_lines(&self, parties: &Parties) -> Vec<(String, Data)> {
+        self.look(|run| {
+            let added = run.additions().iter().filter(|added| added.parties == *parties);
+            added.map(|added| (added.turn(self.run()), added.line.clone())).collect()
+        })
+    }
+
+    /// Adds a line to the turn that this part takes, unless the journal has it.
+    pub fn say(&self, parties: &Parties, mut line: Data) {
+        self.secrets().redact(&mut line);
+        let added = Addition { parties: parties.clone(), visit: self.visit.id, part: self.part.clone(), line };
+        let live = &mut *self.shared.lock();
+        if !live.run.additions().contains(&added) {
+            live.record(Entry::LineAdded(added));
+        }
+    }
+}

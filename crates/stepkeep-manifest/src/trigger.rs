@@ -1,0 +1,206 @@
+//! `triggers`: what starts a run under a server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use croner::Cron;
+use croner::parser::{CronParser, Seconds, Year};
+use jiff::tz::TimeZone;
+use stepkeep_core::{Data, Status, Timestamp};
+use stepkeep_expr::{Condition, Template, expand};
+
+use crate::reader::Reader;
+use crate::unit::Unit;
+use crate::yaml::Node;
+
+/// The fields that each kind of trigger takes.
+const KINDS: [(&str, &[&str]); 4] = [
+    ("cron", &["timezone", "input"]),
+    ("every", &["input"]),
+    ("after", &["status"]),
+    ("webhook", &["secret", "if", "id", "signal"]),
+];
+
+#[derive(Clone)]
+pub enum Trigger {
+    Clock { schedule: Schedule, input: Data },
+    After { flow: String, status: Status },
+    Webhook(Arc<Webhook>),
+}
+
+#[derive(Clone)]
+pub enum Schedule {
+    Cron(Box<Cron>, TimeZone),
+    Every(Duration),
+}
+
+pub struct Webhook {
+    pub name: String,
+    /// Or why there is none.
+    pub secret: Result<String, String>,
+    pub when: Option<Condition>,
+    pub id: Option<Template>,
+    pub signal: Option<Template>,
+}
+
+impl Schedule {
+    /// The first tick after `time`.
+    pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::Every(interval) => Some(time.plus(*interval)),
+            Self::Cron(cron, zone) => {
+                let from = jiff::Timestamp::from_second(time.millis() / 1000).ok()?.to_zoned_datetime(zone.clone());
+                Some(Timestamp::from_millis(cron.find_next_occurrence(&from, false).ok()?.timestamp().as_millisecond()))
+            }
+        }
+    }
+
+    /// Where to count on from, when `tick` is dealt with at `now`. The ticks between are dropped.
+    pub fn caught_up(&self, tick: Timestamp, now: Timestamp) -> Timestamp {
+        match self {
+            Self::Every(interval) => {
+                now.minus(Duration::from_millis((now.since(tick).as_millis() % interval.as_millis()) as u64))
+            }
+            Self::Cron(..) => now,
+        }
+    }
+}
+
+impl Trigger {
+    /// In words. It holds no secret.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Clock { schedule: Schedule::Every(interval), .. } => format!("every {}s", interval.as_secs_f64()),
+            Self::Clock { schedule: Schedule::Cron(cron, zone), .. } => {
+                format!("cron {} in {}", cron.as_str(), zone.iana_name().unwrap_or("UTC"))
+            }
+            Self::After { flow, status } => format!("after {flow} is {}", status.name()),
+            Self::Webhook(hook) => format!("webhook {}", hook.name),
+        }
+    }
+}
+
+impl Reader<'_> {
+    pub(crate) fn triggers(&mut self, spec: &Node, unit: &Unit) -> Vec<Trigger> {
+        let written = spec.get("triggers");
+        // Other runtimes give the field forms of their own.
+        if let Some(foreign) = written.filter(|node| node.is_map()) {
+            self.object(&foreign.span, "`triggers` is not a list, so none of them fires")
+                .help("write `- {every: 1h}`, and so on");
+            return Vec::new();
+        }
+        self.list(written).iter().filter_map(|node| self.trigger(node, unit)).collect()
+    }
+
+    fn trigger(&mut self, node: &Node, unit: &Unit) -> Option<Trigger> {
+        let Some(entry) = self.one_of(node, &KINDS.map(|(kind, _)| kind), "a trigger") else {
+            self.object(
+                &node.span,
+                "this trigger has none of `cron`, `every`, `after` and `webhook`, so it never fires",
+            );
+            return None;
+        };
+        let (kind, value) = (&*entry.name, &entry.value);
+        let own = KINDS.iter().find(|(name, _)| *name == kind)?.1;
+        let is_foreign = |field: &str| !own.contains(&field) && KINDS.iter().any(|(_, fields)| fields.contains(&field));
+        for stray in node.entries().iter().filter(|field| is_foreign(&field.name)) {
+            self.error(&stray.span, format!("`{}` has no effect on a trigger with `{kind}`", stray.name));
+        }
+        let schedule = match kind {
+            "webhook" => return self.webhook(node, value),
+            "after" => {
+                let status =
+                    node.get("status").and_then(|status| self.choice(status, &["completed", "failed", "cancelled"]));
+                let (flow, status) =
+                    (self.text(value)?, status.and_then(Status::from_name).unwrap_or(Status::Completed));
+                if flow == unit.flow.name() {
+                    self.error(&value.span, "a flow that runs after itself would never stop; use `every`");
+                }
+                return Some(Trigger::After { flow, status });
+            }
+            "cron" => self.cron(value, node.get("timezone"))?,
+            _ => match self.duration(value)? {
+                interval if interval < Duration::from_secs(1) => {
+                    return self.expected(value, "an interval of a second or more");
+                }
+                interval => Schedule::Every(interval),
+            },
+        };
+        let input = node.get("input").map_or_else(|| serde_json::json!({}), |input| self.json(input));
+        if let Err(fault) = unit.check_input(&input) {
+            self.error(
+                &node.get("input").unwrap_or(node).span,
+                format!("this trigger's input does not fit the flow: {fault}"),
+            );
+        }
+        Some(Trigger::Clock { schedule, input: Arc::new(input) })
+    }
+
+    fn cron(&mut self, node: &Node, zone: Option<&Node>) -> Option<Schedule> {
+        let zone = match zone {
+            None => TimeZone::UTC,
+            Some(node) => TimeZone::get(&self.text(node)?)
+                .ok()
+                .or_else(|| self.expected(node, "a time zone such as Europe/Paris"))?,
+        };
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let help = "write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"";
+        let cron = parser
+            .parse(&self.text(node)?)
+            .map_err(|fault| self.error(&node.span, fault.to_string()).help(help))
+            .ok()?;
+        let schedule = Schedule::Cron(Box::new(cron), zone);
+        schedule.after(Timestamp::default()).map(|_| schedule).or_else(|| self.expected(node, "a time that comes"))
+    }
+
+    /// Only a server needs the secret, so a run does not lack it.
+    fn webhook(&mut self, node: &Node, name: &Node) -> Option<Trigger> {
+        let secret = self.required(node, "secret").and_then(|secret| self.written(secret))?;
+        self.note_credentials("secret", secret);
+        if stepkeep_expr::variables(secret).next().is_none() {
+            self.warn(&node.span, "this secret is written out, so it is stored with each run")
+                .help("write it as ${HOOK_SECRET}");
+        }
+        let secret = expand(secret, &self.loader.host.env).map_err(|unset| unset.to_string());
+        let mut template = |field| node.get(field).and_then(|template| self.template(template, &["input"]));
+        let (id, signal) = (template("id"), template("signal"));
+        if let (Some(signal), None) = (node.entry("signal"), node.entry("id")) {
+            self.error(&signal.span, "`signal` needs `id`, to name the run that it goes to");
+        }
+        let hook = Webhook {
+            name: self.text(name)?,
+            secret: secret
+                .and_then(|secret| if secret.is_empty() { Err("its secret is empty".into()) } else { Ok(secret) }),
+            when: node.get("if").and_then(|when| self.condition(when, &["input"])),
+            id,
+            signal,
+        };
+        if hook.name.is_empty() || !hook.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            return self.expected(name, "a name of letters, digits, `-` and `_`");
+        }
+        Some(Trigger::Webhook(Arc::new(hook)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ticks(cron: &str, from: &str) -> Vec<String> {
+        let schedule = Schedule::Cron(Box::new(cron.parse().unwrap()), TimeZone::get("Europe/Paris").unwrap());
+        let ticks = std::iter::successors(from.parse().ok(), |time| schedule.after(*time));
+        ticks.skip(1).take(3).map(|time| time.to_string()[5..16].to_owned()).collect()
+    }
+
+    #[test]
+    fn a_daily_tick_comes_once_on_the_days_that_the_clocks_change() {
+        assert_eq!(ticks("30 2 * * *", "2027-03-27T00:00:00Z"), ["03-27T01:30", "03-28T01:00", "03-29T00:30"]);
+        assert_eq!(ticks("30 2 * * *", "2027-10-30T00:00:00Z"), ["10-30T00:30", "10-31T00:30", "11-01T01:30"]);
+    }
+
+    #[test]
+    fn an_interval_keeps_its_beat_across_missed_ticks() {
+        let (schedule, at) = (Schedule::Every(Duration::from_secs(10)), Timestamp::from_millis);
+        assert_eq!(schedule.after(schedule.caught_up(at(1000), at(35_500))), Some(at(41_000)));
+    }
+}

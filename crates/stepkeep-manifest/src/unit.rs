@@ -1,0 +1,131 @@
+//! What one file holds, and telling which kind that is.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use stepkeep_agent::{Agent, Solo};
+use stepkeep_core::{Schema, SchemaError};
+use stepkeep_engine::Flow;
+
+use crate::Trigger;
+use crate::fields::{AGENT_FILE, FLOW_FILE, TEAM_FILE};
+use crate::reader::Reader;
+use crate::yaml::{Node, Span};
+
+#[derive(Clone)]
+pub(crate) struct Unit {
+    pub(crate) flow: Arc<dyn Flow>,
+    pub(crate) kind: Kind,
+    /// If the file is an agent's.
+    pub(crate) agent: Option<Arc<Agent>>,
+    pub(crate) description: String,
+    pub(crate) input: Option<Schema>,
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Agent,
+    Flow,
+    Team,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Agent => "agent",
+            Self::Flow => "flow",
+            Self::Team => "team",
+        }
+    }
+
+    pub(crate) fn of(document: &Node) -> Option<Self> {
+        [Self::Agent, Self::Flow, Self::Team].into_iter().find(|kind| kind.name() == word(document, "kind"))
+    }
+}
+
+impl Unit {
+    pub(crate) fn converses(&self) -> bool {
+        self.kind != Kind::Flow
+    }
+
+    pub(crate) fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
+        self.input.as_ref().map_or(Ok(()), |schema| schema.check(input))
+    }
+}
+
+fn word(document: &Node, name: &str) -> String {
+    document.get(name).and_then(Node::text).unwrap_or_default().to_lowercase()
+}
+
+impl Reader<'_> {
+    pub(crate) fn unit(&mut self, file_stem: &str) -> Option<Unit> {
+        let document = self.document(|document| Kind::of(document).is_some())?;
+        let kind = self.kind(&document)?;
+        let name = document.at("metadata.name").and_then(|name| self.written(name)).unwrap_or(file_stem);
+        if name.trim().is_empty() || name.len() > 200 || name.contains(char::is_control) {
+            let span = &document.at("metadata.name").unwrap_or(&document).span;
+            self.error(span, "a name has 1 to 200 bytes, and no control character");
+        }
+        self.strict = kind != Kind::Agent;
+        self.report_unknown_fields(
+            &document,
+            match kind {
+                Kind::Agent => AGENT_FILE,
+                Kind::Flow => FLOW_FILE,
+                Kind::Team => TEAM_FILE,
+            },
+        );
+        let spec = self.required(&document, "spec")?;
+        let description = spec.get("description").or(document.at("metadata.description")).and_then(Node::text);
+        let (description, host) = (description.unwrap_or_default().trim().to_owned(), self.loader.host.clone());
+        let (flow, agent, input): (Arc<dyn Flow>, _, _) = match kind {
+            Kind::Agent if !spec.is_map() => return self.expected(spec, "a map"),
+            Kind::Agent => {
+                let agent = self.agent(name, spec, Some(&document));
+                (Arc::new(Solo::new(Agent::clone(&agent), host)), Some(agent), None)
+            }
+            Kind::Flow => {
+                let flow = self.flow(name, spec);
+                let input = flow.input_schema().cloned();
+                (Arc::new(flow), None, input)
+            }
+            Kind::Team => (self.team(name, spec).into_flow(), None, None),
+        };
+        self.loader.needs.has_cost_limit |= flow.limits().nano_usd.is_some() && self.loader.is_outermost();
+        let unit = Unit { flow, kind, agent, description, input, triggers: Vec::new() };
+        Some(Unit { triggers: self.triggers(spec, &unit), ..unit })
+    }
+
+    fn kind(&mut self, document: &Node) -> Option<Kind> {
+        let (span, version) =
+            (|name| document.get(name).unwrap_or(document).span.clone(), word(document, "apiVersion"));
+        let is_ossa = ["ossa/v0.2", "ossa/v0.3", "ossa/v0.4", "ossa/v0.5", "ossa/v1"].iter().any(|known| {
+            version.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+        });
+        let help = match Kind::of(document) {
+            Some(Kind::Agent) if !is_ossa => "for an agent, write `apiVersion: ossa/v0.4`; 0.2 to 0.5 and v1 are read",
+            Some(Kind::Flow | Kind::Team) if version != "stepkeep/v1" => {
+                "for a flow or a team, write `apiVersion: stepkeep/v1`"
+            }
+            Some(kind) => return Some(kind),
+            None => {
+                let written = document.get("kind").and_then(Node::text).unwrap_or_default();
+                let help = "write `kind: Agent` with `role`, `llm` and `tools` under `spec`, `kind: Flow` for several steps, \
+                            or `kind: Team` for agents that talk to each other";
+                return self.wrong_head(&span("kind"), "kind", written, help);
+            }
+        };
+        self.wrong_head(&span("apiVersion"), "apiVersion", &version, help)
+    }
+
+    fn wrong_head(&mut self, span: &Span, field: &str, written: &str, help: &str) -> Option<Kind> {
+        let message = if written.is_empty() {
+            format!("`{field}` is missing")
+        } else {
+            format!("`{field}: {written}` cannot be run")
+        };
+        self.error(span, message).help(help);
+        None
+    }
+}

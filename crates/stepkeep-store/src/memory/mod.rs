@@ -1,0 +1,222 @@
+//! A store that lives in memory, for replays and tests.
+
+mod side;
+mod tables;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
+use stepkeep_core::{Record, Status};
+use tokio::sync::Notify;
+
+use self::tables::{Stored, Tables};
+use crate::{
+    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Request,
+    Result, Store, StoreError, Summary, Taken,
+};
+
+#[derive(Default)]
+pub struct MemoryStore {
+    shared: Arc<Shared>,
+    /// The leases of this handle die with it.
+    life: Arc<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    tables: Mutex<Tables>,
+    posted: Notify,
+}
+
+impl MemoryStore {
+    /// Another handle on the same runs, which stands for another process.
+    pub fn connect(&self) -> Self {
+        Self { shared: self.shared.clone(), life: Arc::default() }
+    }
+
+    fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.shared.tables.lock()
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn create(&self, header: Header, first: Record) -> Result<bool> {
+        let mut tables = self.tables();
+        if tables.runs.contains_key(&header.id) {
+            return Ok(false);
+        }
+        let mut status = Status::Queued;
+        if let Some(topic) = &header.topic {
+            let queue = tables.queues.entry(topic.clone()).or_default();
+            status = if queue.is_empty() { status } else { Status::Waiting };
+            queue.push_back(header.id.clone());
+        }
+        let run = Stored {
+            number: tables.next_number(),
+            header,
+            status,
+            wake_at: None,
+            owner: None,
+            journal: vec![first],
+            checkpoint: None,
+            gates: BTreeSet::new(),
+            inbox: BTreeMap::new(),
+        };
+        tables.runs.insert(run.header.id.clone(), run);
+        Ok(true)
+    }
+
+    async fn claim(&self, id: &str) -> Result<Claim> {
+        self.tables().claim(id, &self.life)
+    }
+
+    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+        let mut tables = self.tables();
+        let runs = tables.runs.values().filter(|run| !due.except.contains(&run.header.needs));
+        let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).filter(|run| run.is_due(due.now)).collect();
+        runs.sort_by_key(|run| (run.status == Status::Queued, run.number));
+        Ok(runs.iter().take(due.limit).filter_map(|run| tables.claim(&run.id, &self.life).ok()?.taken()).collect())
+    }
+
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
+        let mut tables = self.tables();
+        let actual = tables.leased(lease)?.journal.len() as u64;
+        if actual != batch.after {
+            return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual });
+        }
+        for (conversation, line) in batch.lines {
+            let number = tables.next_number();
+            tables.conversations.entry(conversation).or_insert((number, Vec::new())).1.push(line);
+        }
+        let run = tables.leased(lease)?;
+        run.journal.extend(batch.records);
+        run.gates.extend(batch.gates_opened);
+        run.gates.retain(|gate| !batch.gates_closed.contains(gate));
+        run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
+        let Some(release) = batch.release.filter(|_| run.inbox.is_empty()) else { return Ok(Appended::Kept) };
+        (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
+        run.checkpoint = release.checkpoint.or(run.checkpoint.take()).filter(|_| !release.status.has_ended());
+        if release.status.has_ended() {
+            tables.leave_queue(&lease.run);
+        }
+        Ok(Appended::Released)
+    }
+
+    async fn abandon(&self, lease: &Lease) -> Result<()> {
+        self.tables().leased(lease).map(|run| (run.owner, run.status) = (None, Status::Queued))
+    }
+
+    async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
+        let mut tables = self.tables();
+        if mail.request == Request::Cancel && tables.behind(id).is_some() {
+            tables.leave_queue(id);
+        }
+        let (number, is_behind, run) = (tables.next_number(), tables.behind(id).is_some(), tables.run(id)?);
+        match &mail.request {
+            _ if run.status.has_ended() => return Ok(Posted::RunEnded),
+            Request::Decide { gate, .. } if !run.gates.remove(gate) => return Ok(Posted::GateClosed),
+            Request::Cancel => run.gates.clear(),
+            _ => {}
+        }
+        run.inbox.insert(number, mail);
+        if run.status == Status::Waiting && !is_behind {
+            run.status = Status::Queued;
+        }
+        self.shared.posted.notify_waiters();
+        Ok(Posted::Accepted)
+    }
+
+    async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
+        Ok(self.tables().run(id)?.inbox.clone().into_iter().collect())
+    }
+
+    async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
+        loop {
+            let posted = self.shared.posted.notified();
+            if self.tables().run(&lease.run)?.inbox.keys().any(|number| *number > after) {
+                return Ok(());
+            }
+            posted.await;
+        }
+    }
+
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
+        let skipped = usize::try_from(after).unwrap_or(usize::MAX);
+        Ok(self.tables().run(id)?.journal.iter().skip(skipped).take(limit).cloned().collect())
+    }
+
+    async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
+        Ok(self.tables().run(id)?.checkpoint.clone())
+    }
+
+    async fn summary(&self, id: &str) -> Result<Summary> {
+        let tables = self.tables();
+        tables.runs.get(id).map(|run| tables.summary(run)).ok_or_else(|| StoreError::NoSuchRun(id.into()))
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
+        let tables = self.tables();
+        let queue = filter.queued_on.as_ref().map(|topic| tables.queues.get(topic).cloned().unwrap_or_default());
+        let runs = tables.runs.values().filter(|run| !filter.with_open_gates || !run.gates.is_empty());
+        let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).collect();
+        runs.retain(|run| {
+            filter.status.is_none_or(|status| status == run.status)
+                && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
+                && filter.ended_after.is_none_or(|time| run.ended > Some(time))
+                && queue.as_ref().is_none_or(|queue| queue.contains(&run.id))
+                && filter
+                    .after
+                    .is_none_or(|after| if filter.newest_first { run.number < after } else { run.number > after })
+        });
+        runs.sort_by_key(|run| if filter.newest_first { u64::MAX - run.number } else { run.number });
+        runs.truncate(filter.limit.unwrap_or(usize::MAX));
+        Ok(runs)
+    }
+
+    async fn count(&self, status: Status) -> Result<u64> {
+        Ok(self.tables().runs.values().filter(|run| run.status == status).count() as u64)
+    }
+
+    async fn owners(&self) -> Result<Vec<Owner>> {
+        let mut owners = BTreeMap::<_, Vec<_>>::new();
+        for run in self.tables().runs.values().filter(|run| run.owner_alive()) {
+            let name = run.owner.iter().map(|(_, life)| format!("{:p}", life.as_ptr())).collect();
+            owners.entry(name).or_default().push(run.header.id.clone());
+        }
+        Ok(owners.into_iter().map(|(name, runs)| Owner { name, runs, serves: Vec::new() }).collect())
+    }
+
+    async fn remove(&self, id: &str) -> Result<bool> {
+        let mut tables = self.tables();
+        Ok(tables.run(id)?.status.has_ended() && tables.runs.remove(id).is_some())
+    }
+
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        let mut tables = self.tables();
+        let run = tables.run(id)?.number;
+        tables.cache.retain(|_, (_, old)| old.expires > cached.made);
+        tables.cache.insert(key.into(), (run, cached));
+        Ok(())
+    }
+
+    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        let tables = self.tables();
+        let kept = tables.cache.get(key).filter(|(maker, _)| tables.runs.values().any(|run| run.number == *maker));
+        Ok(kept.map(|(_, cached)| cached.clone()))
+    }
+
+    async fn compact(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+}

@@ -1,0 +1,54 @@
+use stepkeep_agent::ConversationReport;
+use stepkeep_core::Settings;
+use stepkeep_store::ConversationFilter;
+
+use super::{Run, Runtime};
+use crate::{Error, Flow, Json};
+
+/// One user's topic. Its runs take turns in the order started, and an agent or a team goes on with the
+/// conversation that it has there.
+#[derive(Clone)]
+pub struct Topic {
+    pub(super) runtime: Runtime,
+    pub(super) settings: Settings,
+}
+
+/// What an owner keeps of its messages with one party.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Conversation {
+    /// An agent, or a role as `team.role`.
+    pub owner: String,
+    /// The user, or another agent, role, team or flow.
+    pub remote: String,
+    /// Oldest first, each with who it is from.
+    pub messages: Vec<(String, String)>,
+}
+
+impl Topic {
+    /// As [`Runtime::start`]. The run waits until those before it have ended.
+    pub async fn start<I: Json>(&self, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        self.runtime.start_new(None, &self.settings, flow, input).await
+    }
+
+    /// As [`Runtime::start_as`].
+    pub async fn start_as<I: Json>(&self, id: &str, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        self.runtime.start_new(Some(id.into()), &self.settings, flow, input).await
+    }
+
+    /// All of its conversations, in full.
+    pub async fn conversations(&self) -> Result<Vec<Conversation>, Error> {
+        let filter = ConversationFilter {
+            user: self.settings.user.clone(),
+            topic: self.settings.topic.clone(),
+            ..Default::default()
+        };
+        let found = ConversationReport::list(self.runtime.0.engine.store(), filter).await.map_err(Error::of_engine)?;
+        let found = found.into_iter().map(|(_, ConversationReport { owner, remote, messages, .. })| Conversation {
+            owner,
+            remote,
+            messages: messages.into_iter().map(|message| (message.from, message.text)).collect(),
+        });
+        Ok(found.collect())
+    }
+}
