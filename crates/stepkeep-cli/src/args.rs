@@ -140,6 +140,12 @@ pub(crate) enum Command {
         /// [default: KIND.yaml]
         file: Option<PathBuf>,
     },
+    /// Serve files over HTTP, with their triggers, a web UI and a worker
+    Serve(Serve),
+    /// Drive whatever runs are due, with no HTTP
+    Worker(Work),
+    /// List the processes that are alive, and the runs that they hold
+    Workers,
     /// Find the faults in files without running them
     Check {
         #[arg(required = true, value_name = "FILE")]
@@ -199,6 +205,29 @@ pub(crate) struct Chat {
     pub(crate) topic: Option<String>,
     #[command(flatten)]
     pub(crate) options: RunOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// Agents, flows and teams, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
+    pub(crate) listen: String,
+    /// With this many runs queued, requests for more get 429
+    #[arg(long, value_name = "RUNS", default_value_t = 100_000)]
+    pub(crate) max_queued: u64,
+    #[command(flatten)]
+    pub(crate) options: RunOptions,
+    #[command(flatten)]
+    pub(crate) work: Work,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Work {
+    /// The most runs to drive at once. Those that wait do not count
+    #[arg(long, value_name = "RUNS", default_value_t = 256)]
+    pub(crate) concurrency: usize,
 }
 
 #[derive(clap::Args)]

@@ -15,19 +15,23 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::args::{Args, Command};
-use crate::commands::{chat, conversations, decide, files, init, models, read, remove, replay, start};
+use crate::commands::{chat, conversations, decide, files, init, models, read, remove, replay, serve, start};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let result =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Error::System).and_then(|runtime| {
-            let result = runtime.block_on(dispatch(args));
-            // A local model may still be in the middle of a token.
-            runtime.shutdown_background();
-            result
-        });
+    let mut runtime = match args.command {
+        Command::Serve(_) | Command::Worker(_) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    // As much as the main thread has, so that what loads and runs there does so on any.
+    let result = runtime.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
+        let result = runtime.block_on(dispatch(args));
+        // A local model may still be in the middle of a token.
+        runtime.shutdown_background();
+        result
+    });
     ExitCode::from(result.unwrap_or_else(Error::report) as u8)
 }
 
@@ -56,6 +60,9 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Chat(args) => chat::chat(project, args).await,
         Command::Conversations(args) => conversations::conversations(project, args).await,
         Command::Init { kind, file } => init::init(project, kind, file),
+        Command::Serve(args) => serve::serve(project, args).await,
+        Command::Worker(args) => serve::worker(project, args).await,
+        Command::Workers => serve::workers(project).await,
         Command::Schema => files::schema(),
     }
 }

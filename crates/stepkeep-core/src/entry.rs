@@ -150,6 +150,9 @@ pub enum Entry {
         value: Data,
         by: String,
         at: Timestamp,
+        /// What tells a repeat of this signal from another.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        delivery: Option<String>,
     },
     /// A conversation grows by one line.
     LineAdded(Addition),
@@ -192,7 +195,8 @@ pub struct Settings {
     pub topic: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// From the strictest to the loosest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     ReadOnly,

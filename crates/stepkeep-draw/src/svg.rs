@@ -51,7 +51,10 @@ impl Picture {
         }
         for (at, node) in self.nodes.iter().enumerate() {
             let (x, y) = center(at);
-            boxes += &shape(node, (x, y));
+            // A page can light a step up by its position in the graph.
+            let marker =
+                if node.is_terminal { "class=\"end\"".into() } else { format!("class=\"step\" data-step=\"{at}\"") };
+            boxes += &format!("<g {marker}>{}</g>\n", shape(node, (x, y)));
             if let Some((edge, text)) =
                 self.edges.iter().find(|edge| edge.from == at && edge.to == at).zip(loop_label(at))
             {
@@ -65,7 +68,8 @@ impl Picture {
              font-family=\"Helvetica, Arial, sans-serif\" text-anchor=\"middle\">\n\
              <marker id=\"tip\" viewBox=\"0 0 8 8\" refX=\"8\" refY=\"4\" markerWidth=\"6\" markerHeight=\"6\" orient=\"auto\">\
              <path d=\"M0,0 8,4 0,8z\" fill=\"{LINE}\"/></marker>\n\
-             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{lines}{labels}{boxes}</svg>"
+             <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n\
+             <g class=\"edges\">{lines}</g><g class=\"labels\">{labels}</g>{boxes}</svg>"
         )
     }
 }

@@ -92,7 +92,7 @@ impl Engine {
             }
         }
         secrets.redact(&mut input);
-        let asked_on = (settings.user().to_owned(), settings.topic.clone());
+        let (topic, original) = (settings.topic(), past.as_ref().map(|past| past.run.clone()));
         let start = Start {
             version: JOURNAL_VERSION,
             id: id.clone(),
@@ -106,6 +106,7 @@ impl Engine {
             past,
         };
         let needs = json::digest(&serde_json::json!([
+            start.version,
             start.flow,
             start.definition,
             start.settings.model,
@@ -120,12 +121,12 @@ impl Engine {
         match self.start_of(&id).await? {
             start if start.input != input => Err(Refusal::OtherRun { run: id, what: "input" }.into()),
             start if start.flow != flow.name() => Err(Refusal::OtherRun { run: id, what: "flow" }.into()),
-            // Left out, they are those that the run remembers.
-            start
-                if asked_on.1.is_some()
-                    && (start.settings.user(), &start.settings.topic) != (&asked_on.0, &asked_on.1) =>
-            {
+            // Left out, these are what the run remembers.
+            start if topic.is_some() && start.settings.topic() != topic => {
                 Err(Refusal::OtherRun { run: id, what: "user or topic" }.into())
+            }
+            start if original.is_some() && start.past.as_ref().map(|past| &past.run) != original.as_ref() => {
+                Err(Refusal::OtherRun { run: id, what: "origin" }.into())
             }
             _ => Ok(Started::Existing),
         }
@@ -162,6 +163,19 @@ impl Engine {
                 return Ok(());
             }
         }
+    }
+
+    /// The run as it was after the entry at `seq`.
+    pub async fn run_at(&self, id: &str, seq: u64) -> Result<Run, EngineError> {
+        let mut run = Run::of(&self.store.read(id, 0, 1).await?)?;
+        while run.seq() < seq {
+            let page = self.store.read(id, run.seq(), PAGE.min((seq - run.seq()).try_into().unwrap_or(PAGE))).await?;
+            if page.is_empty() {
+                break;
+            }
+            page.iter().try_for_each(|record| run.apply(record))?;
+        }
+        Ok(run)
     }
 
     /// Folds the journal, from its checkpoint if that can be used. Also returns where it began.

@@ -28,6 +28,8 @@ pub enum Refusal {
     Ended { run: String, status: Status },
     #[error("run `{0}` has no open gate")]
     NoGate(String),
+    #[error("run `{0}` has no failure that another try could mend; to run it again, fork it")]
+    NotRevivable(String),
     #[error("run `{run}` has several open gates; name one of {open}")]
     SeveralGates { run: String, open: String },
     #[error("run `{run}` has no gate {gate}")]

@@ -27,3 +27,4 @@ pub use flow::{Flow, Limits};
 pub use hook::{Budget, Hook, Verdict};
 pub use past::{Difference, fork_of};
 pub use report::{GateReport, Report, UsageReport};
+pub use stepkeep_store::Signal;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use stepkeep_core::{Data, Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, Schema, ScopeId};
-use stepkeep_store::{Mail, Posted, Request};
+use stepkeep_core::{Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, Schema, ScopeId};
+use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::{Drive, Engine, EngineError, GRACE, Refusal};
 
@@ -17,7 +17,8 @@ pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
             Entry::GateWithdrawn { gate }
         }
         Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, at },
-        Request::Signal { event, value } => Entry::SignalReceived { event, value, by, at },
+        Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return None,
+        Request::Signal(Signal { event, value, delivery }) => Entry::SignalReceived { event, value, by, at, delivery },
         Request::Cancel if run.ended().is_some() => return None,
         Request::Cancel => Entry::RunStopping { scope: ScopeId::ROOT, ending: Ending::Cancelled { by } },
     })
@@ -69,8 +70,25 @@ impl Engine {
         }
     }
 
-    pub async fn signal(&self, id: &str, event: &str, value: Data, by: &str) -> Result<(), EngineError> {
-        self.post(id, Request::Signal { event: event.into(), value }, by).await
+    pub async fn signal(&self, id: &str, signal: Signal, by: &str) -> Result<(), EngineError> {
+        let delivery = signal.delivery.clone();
+        match (self.post(id, Request::Signal(signal), by).await, delivery) {
+            // It may be this very signal that ended the run.
+            (Err(EngineError::Refused(Refusal::Ended { .. })), Some(delivery))
+                if self.load(id).await?.has_received(&delivery) =>
+            {
+                Ok(())
+            }
+            (posted, _) => posted,
+        }
+    }
+
+    /// Takes a run's failure back, and queues it. It needs none of the run's code.
+    pub async fn revive(&self, id: &str) -> Result<(), EngineError> {
+        if !self.load(id).await?.can_revive() {
+            return Err(Refusal::NotRevivable(id.into()).into());
+        }
+        self.drive_with(id, None, Drive { resume: true, ..Drive::default() }).await.map(drop)
     }
 
     /// It takes effect when the run is next driven.

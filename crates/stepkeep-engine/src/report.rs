@@ -36,6 +36,7 @@ pub struct Report {
 pub struct GateReport {
     pub id: GateId,
     pub run: String,
+    pub flow: String,
     pub kind: GateKind,
     pub step: String,
     /// The steps that lead to the child run that it is in. Empty in the run itself.
@@ -133,6 +134,7 @@ impl GateReport {
         Self {
             id: gate.id,
             run: run.start().id.clone(),
+            flow: run.start().flow.clone(),
             kind: gate.question.kind,
             step: gate.step.clone(),
             path: run.scope(gate.scope).map(|scope| scope.path.clone()).unwrap_or_default(),

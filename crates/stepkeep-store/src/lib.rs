@@ -72,7 +72,8 @@ pub struct Due {
 }
 
 /// A process that is alive and drives runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "Worker")]
 pub struct Owner {
     pub name: String,
     pub runs: Vec<String>,
@@ -127,11 +128,17 @@ pub enum Request {
         #[serde(flatten)]
         decision: Decision,
     },
-    Signal {
-        event: String,
-        value: Data,
-    },
+    Signal(Signal),
     Cancel,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Signal {
+    pub event: String,
+    pub value: Data,
+    /// A run takes one signal for each value of this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

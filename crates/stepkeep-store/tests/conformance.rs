@@ -155,7 +155,7 @@ async fn one_of_racing_decisions_is_accepted(connect: Connect<'_>) {
 async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
     let store = connect();
     let lease = begin(&*store, "r").await;
-    let signal = mail(Request::Signal { event: "paid".into(), value: Arc::default() });
+    let signal = mail(Request::Signal(Signal { event: "paid".into(), ..Signal::default() }));
     connect().post("r", signal.clone()).await.unwrap();
     assert_eq!(store.append(&lease, release(1, Status::Waiting)).await.unwrap(), Appended::Kept);
     let mail_taken = vec![store.inbox("r").await.unwrap()[0].0];
@@ -242,7 +242,7 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
     }
     let end = async |id, status| store.append(&claim(&*store, id).await.0, release(1, status)).await.unwrap();
     assert_eq!(store.claim("b").await.unwrap(), Claim::Behind("a".into()));
-    store.post("d", mail(Request::Signal { event: "e".into(), value: Arc::default() })).await.unwrap();
+    store.post("d", mail(Request::Signal(Signal { event: "e".into(), ..Signal::default() }))).await.unwrap();
     end("a", Status::Waiting).await;
     let waiting = store.summary("d").await.unwrap();
     assert_eq!((waiting.status, waiting.behind.as_deref()), (Status::Waiting, Some("a")));

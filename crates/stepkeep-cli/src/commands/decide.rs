@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_core::{Decision, Secrets, Start};
-use stepkeep_engine::Engine;
+use stepkeep_engine::{Engine, Signal};
 use stepkeep_manifest::Manifest;
 
 use super::start::refuse_lacks;
@@ -42,7 +42,7 @@ pub(crate) async fn signal(
     let mut value = json_argument("--value", value.as_deref().unwrap_or("null"))?;
     let run = Recipient::find(project, id).await?;
     run.secrets().redact(&mut value);
-    run.engine.signal(id, event, value, &project.login(sender.by)).await?;
+    run.engine.signal(id, Signal { event: event.into(), value, delivery: None }, &project.login(sender.by)).await?;
     run.go_on(sender.detach).await
 }
 

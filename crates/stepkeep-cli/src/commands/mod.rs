@@ -7,4 +7,5 @@ pub(crate) mod models;
 pub(crate) mod read;
 pub(crate) mod remove;
 pub(crate) mod replay;
+pub(crate) mod serve;
 pub(crate) mod start;

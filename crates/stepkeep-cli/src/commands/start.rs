@@ -28,14 +28,6 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
     let engine = project.engine()?;
     let original = engine.start_of(&args.original).await?;
-    if let Some(id) = &args.options.id
-        && engine.start_of(id).await.is_ok_and(|taken| taken.past.as_ref().is_none_or(|past| past.run != args.original))
-    {
-        return Err(Error::Input(format!(
-            "run `{id}` exists, and is no fork of `{}`; choose another id",
-            args.original
-        )));
-    }
     let definition = args.file.iter().fold(definition_of(&original)?, |definition, file| definition.with_file(file));
     let (manifest, mut new) =
         prepare(project, definition, original.input.clone(), original.settings.clone(), &args.options)?;

@@ -23,6 +23,10 @@ impl Run {
         self.signals.iter().filter(|(_, values)| !values.is_empty()).map(|(event, _)| event.as_str())
     }
 
+    pub fn has_received(&self, delivery: &str) -> bool {
+        self.deliveries.contains(delivery)
+    }
+
     fn is_stale(&self, gate: &Gate) -> bool {
         match &gate.effect {
             _ if gate.question.kind == GateKind::InDoubt => false,

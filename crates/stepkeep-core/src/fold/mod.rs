@@ -92,6 +92,7 @@ pub struct Run {
     /// Calls that are not idempotent, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
+    deliveries: BTreeSet<String>,
     accounts: BTreeMap<AccountId, Account>,
     tool_calls: u64,
     usage: Option<Usage>,
@@ -122,6 +123,7 @@ impl Run {
             gates: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             signals: BTreeMap::new(),
+            deliveries: BTreeSet::new(),
             accounts: BTreeMap::new(),
             tool_calls: 0,
             usage: None,
@@ -188,7 +190,10 @@ impl Run {
             Entry::GateOpened { gate } => self.open_gate(gate)?,
             Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
             Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),
-            Entry::SignalReceived { event, value, at, .. } => self.receive_signal(event, value, *at),
+            Entry::SignalReceived { event, value, at, delivery, .. } => {
+                self.deliveries.extend(delivery.clone());
+                self.receive_signal(event, value, *at);
+            }
             Entry::LineAdded(addition) => self.additions.push(addition.clone()),
             Entry::Warning { message } => self.warnings.push(message.clone()),
         }

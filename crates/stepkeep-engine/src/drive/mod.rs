@@ -62,13 +62,6 @@ pub struct Leased {
     inbox: Vec<(u64, Mail)>,
 }
 
-impl Leased {
-    /// Whether it can be ended without its code.
-    pub fn is_cancelled(&self) -> bool {
-        self.inbox.iter().any(|(_, mail)| mail.request == stepkeep_store::Request::Cancel)
-    }
-}
-
 impl Engine {
     /// Returns the run as it was when its lease was given up.
     pub async fn drive(&self, id: &str, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {

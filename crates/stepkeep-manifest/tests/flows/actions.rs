@@ -260,7 +260,15 @@ async fn a_signal_for_the_loser_of_a_race_is_kept() {
     world.run(&manifest).await;
     for event in ["x", "y"] {
         tokio::time::advance(Duration::from_secs(1)).await;
-        world.engine().signal("r", event, Arc::new(event.into()), "test").await.unwrap();
+        world
+            .engine()
+            .signal(
+                "r",
+                stepkeep_engine::Signal { event: event.into(), value: Arc::new(event.into()), delivery: None },
+                "test",
+            )
+            .await
+            .unwrap();
     }
     assert_eq!(*world.drive("r", &manifest).await.output, "y");
     world.assert_replays(&manifest).await;

@@ -231,7 +231,7 @@ impl Db {
                 }
             }
             Request::Cancel => drop(self.execute("DELETE FROM gates WHERE run = ?", [run.number])?),
-            Request::Signal { .. } => {}
+            Request::Signal(_) => {}
         }
         let (cancels, mail) = (mail.request == Request::Cancel, serde_json::to_string(mail).map_err(failed)?);
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;

@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use futures::Stream;
 use serde_json::json;
 use stepkeep_core::{self as core, Status as Stored};
-use stepkeep_engine::{Engine, Refusal};
+use stepkeep_engine::{Engine, Refusal, Signal};
 
 use super::{Decision, Event, POLL, Report, Runtime};
 use crate::{Error, ErrorKind, Json, data};
@@ -60,7 +60,10 @@ impl Run {
     pub async fn signal(&self, event: &str, value: impl Json) -> Result<(), Error> {
         let mut value = data::write(&value)?;
         self.secrets().await.redact(&mut value);
-        self.engine().signal(&self.id, event, value, HOST).await.map_err(Error::of_engine)?;
+        self.engine()
+            .signal(&self.id, Signal { event: event.into(), value, delivery: None }, HOST)
+            .await
+            .map_err(Error::of_engine)?;
         self.go_on().await
     }
 

@@ -1,0 +1,78 @@
+//! Conversations.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stepkeep_agent::ConversationReport;
+use stepkeep_store::ConversationFilter;
+
+use super::Api;
+use super::problem::{Problem, Result};
+use super::request::{Limit, cut_page, page_size, position};
+use super::route::Route;
+
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/conversations", "List conversations, with their messages", list)
+            .query::<ConversationQuery>()
+            .answers::<ConversationPage>(200),
+        Route::delete("/v1/conversations", "Delete the conversations on a user's topic", delete)
+            .query::<TopicQuery>()
+            .answers::<Deleted>(200),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ConversationQuery {
+    user: Option<String>,
+    topic: Option<String>,
+    owner: Option<String>,
+    remote: Option<String>,
+    cursor: Option<String>,
+    limit: Option<Limit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TopicQuery {
+    user: String,
+    topic: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ConversationPage {
+    conversations: Vec<ConversationReport>,
+    next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Deleted {
+    deleted: usize,
+}
+
+async fn list(State(server): Api, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {
+    let ConversationQuery { user, topic, owner, remote, cursor, limit } = query;
+    let (size, after) = (page_size(limit)?, position(cursor.as_deref())?.unwrap_or(0));
+    let filter = ConversationFilter { user, topic, owner, remote, after, limit: Some(size + 1) };
+    let mut found = ConversationReport::list(server.engine().store(), filter).await?;
+    let next = cut_page(&mut found, size, |(number, _)| *number);
+    Ok(Json(ConversationPage {
+        conversations: found.into_iter().map(|(_, conversation)| conversation).collect(),
+        next,
+    }))
+}
+
+async fn delete(State(server): Api, Query(TopicQuery { user, topic }): Query<TopicQuery>) -> Result<Json<Deleted>> {
+    let kept = server.engine().store().conversations();
+    let found =
+        kept.list(ConversationFilter { user: Some(user), topic: Some(topic), ..ConversationFilter::default() }).await?;
+    for (_, conversation) in &found {
+        if !kept.delete(conversation).await? {
+            return Err(Problem::new(StatusCode::CONFLICT, "a run holds this topic; let it end, or cancel it"));
+        }
+    }
+    Ok(Json(Deleted { deleted: found.len() }))
+}

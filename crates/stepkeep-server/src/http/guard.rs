@@ -1,0 +1,97 @@
+//! What every request passes through: the token, the bound on load, and the form of its answer.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use stepkeep_core::json::sha256;
+use tokio::sync::Semaphore;
+
+use super::problem::{PROBLEM_JSON, Problem};
+use super::route::Route;
+use crate::Server;
+
+/// Requests that are being answered at once. Those without the token have their own share, so that a
+/// stranger cannot crowd the others out.
+const MAX_REQUESTS: usize = 256;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub(super) struct Guard {
+    server: Arc<Server>,
+    open: Vec<&'static str>,
+    trusted: Semaphore,
+    strangers: Semaphore,
+}
+
+impl Guard {
+    pub(super) fn new(server: Arc<Server>, routes: &[Route]) -> Self {
+        let open = routes.iter().filter(|route| route.is_open).map(|route| route.path).collect();
+        Self { server, open, trusted: Semaphore::new(MAX_REQUESTS), strangers: Semaphore::new(MAX_REQUESTS) }
+    }
+
+    async fn answer(&self, route: &str, request: Request, next: Next) -> Response {
+        let is_trusted = bears(request.headers(), &self.server.options.token);
+        if !is_trusted && !self.open.contains(&route) {
+            return Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`")
+                .into_response();
+        }
+        let Ok(_turn) = if is_trusted { &self.trusted } else { &self.strangers }.try_acquire() else {
+            let detail = format!("the server is answering its limit of {MAX_REQUESTS} requests; try again shortly");
+            return Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response();
+        };
+        // A caller that hangs up must not leave a claim or a start half done.
+        match tokio::spawn(next.run(request)).await {
+            Ok(response) => as_problem(response).await,
+            Err(_) => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request's handler panicked").into_response(),
+        }
+    }
+}
+
+pub(super) async fn guard(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let (began, worker) = (Instant::now(), &guard.server.worker);
+    let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
+    let mut response = guard.answer(&route, request, next).await;
+    let status = response.status();
+    worker.telemetry.metrics.request(&route, status.as_str(), began.elapsed().as_secs_f64());
+    if status == StatusCode::INTERNAL_SERVER_ERROR {
+        worker.log.error("a request failed", json!({"route": route}));
+    }
+    let fixed = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+/// It compares digests, so the time that it takes tells nothing of the secret.
+pub(super) fn bears(headers: &HeaderMap, secret: &str) -> bool {
+    let given =
+        headers.get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '));
+    given.is_some_and(|(scheme, given)| {
+        scheme.eq_ignore_ascii_case("bearer") && sha256(given.trim().as_bytes()) == sha256(secret.trim().as_bytes())
+    })
+}
+
+/// The router's own refusals are plain text, or nothing.
+async fn as_problem(response: Response) -> Response {
+    let status = response.status();
+    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON) {
+        return response;
+    }
+    let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let detail = if said.is_empty() {
+        "there is no such route; /openapi.json lists them".into()
+    } else {
+        String::from_utf8_lossy(&said)
+    };
+    Problem::new(status, detail).into_response()
+}

@@ -1,0 +1,74 @@
+//! What this process's runs are doing, for the requests that follow them. A run never waits for one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use stepkeep_core::{EffectId, Entry};
+use stepkeep_engine::Event;
+use tokio::sync::broadcast::{self, error::RecvError};
+
+/// How often a follower asks the store for what other processes have done.
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub(crate) enum News {
+    /// A try begins, and so does its text.
+    Began(EffectId),
+    Text(EffectId, String),
+    /// The follower has fallen behind, and missed some text.
+    Gap,
+    /// The store may have more.
+    Look,
+}
+
+#[derive(Default)]
+pub(crate) struct Live(Mutex<HashMap<String, broadcast::Sender<News>>>);
+
+pub(crate) struct Follower {
+    live: Arc<Live>,
+    run: String,
+    news: broadcast::Receiver<News>,
+}
+
+impl Live {
+    pub(crate) fn follow(self: &Arc<Self>, run: &str) -> Follower {
+        let news = self.0.lock().entry(run.into()).or_insert_with(|| broadcast::Sender::new(1024)).subscribe();
+        Follower { live: self.clone(), run: run.into(), news }
+    }
+
+    pub(crate) fn tell(&self, run: &str, event: &Event<'_>) {
+        let Some(followers) = self.0.lock().get(run).cloned() else { return };
+        let _ = followers.send(match event {
+            Event::Text { effect, text } => News::Text((*effect).clone(), (*text).into()),
+            Event::Recorded(record) => match &record.entry {
+                Entry::EffectStarted { id, .. } => News::Began(id.clone()),
+                _ => News::Look,
+            },
+            Event::Loaded(_) | Event::Items { .. } => return,
+        });
+    }
+}
+
+impl Follower {
+    /// All that has gathered, and at least one.
+    pub(crate) async fn next(&mut self) -> Vec<News> {
+        let first = match tokio::time::timeout(POLL, self.news.recv()).await {
+            Ok(Ok(news)) => news,
+            Ok(Err(RecvError::Lagged(_))) => News::Gap,
+            Ok(Err(RecvError::Closed)) | Err(_) => News::Look,
+        };
+        let rest = (0..self.news.len().min(1024)).map(|_| self.news.try_recv().unwrap_or(News::Gap));
+        [first].into_iter().chain(rest).collect()
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let mut runs = self.live.0.lock();
+        if runs.get(&self.run).is_some_and(|followers| followers.receiver_count() == 1) {
+            runs.remove(&self.run);
+        }
+    }
+}
