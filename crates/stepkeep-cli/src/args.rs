@@ -23,8 +23,8 @@ pub(crate) struct Args {
 #[command(next_help_heading = "Options for every command")]
 pub(crate) struct Global {
     /// The store [default: STEPKEEP_STORE, else `store` in stepkeep.toml, else .stepkeep/store.db]
-    #[arg(long, global = true, value_name = "PATH")]
-    pub(crate) store: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "PATH|URL")]
+    pub(crate) store: Option<std::ffi::OsString>,
     /// Print the result as JSON, with no progress and no questions
     #[arg(long, global = true)]
     pub(crate) json: bool,
@@ -146,6 +146,12 @@ pub(crate) enum Command {
     Worker(Work),
     /// List the processes that are alive, and the runs that they hold
     Workers,
+    /// Copy a SQLite store, with its waiting runs, into PostgreSQL
+    Migrate {
+        /// An empty store
+        #[arg(long, value_name = "URL")]
+        to: String,
+    },
     /// Find the faults in files without running them
     Check {
         #[arg(required = true, value_name = "FILE")]
@@ -225,9 +231,15 @@ pub(crate) struct Serve {
 
 #[derive(clap::Args)]
 pub(crate) struct Work {
-    /// The most runs to drive at once. Those that wait do not count
-    #[arg(long, value_name = "RUNS", default_value_t = 256)]
-    pub(crate) concurrency: usize,
+    /// The most runs to drive at once. Those that wait do not count [default: 256, or 0 with --serves]
+    #[arg(long, value_name = "RUNS")]
+    pub(crate) concurrency: Option<usize>,
+    /// On PostgreSQL: how long this process may be silent before its runs are taken over [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = lease)]
+    pub(crate) lease: Option<Duration>,
+    /// On PostgreSQL: answer the calls to nodes:POOL, with this machine's pool or model of that name
+    #[arg(long, value_name = "POOL")]
+    pub(crate) serves: Vec<String>,
 }
 
 #[derive(clap::Args)]
@@ -332,6 +344,11 @@ pub(crate) enum Format {
     Mermaid,
     Dot,
     Svg,
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = parse_duration(text).map_err(|error| error.to_string())?;
+    Some(lease).filter(|lease| (1..=86_400).contains(&lease.as_secs())).ok_or("a lease is from 1s to 1d".into())
 }
 
 fn status() -> impl TypedValueParser<Value = Status> {

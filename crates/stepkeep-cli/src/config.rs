@@ -17,7 +17,7 @@ const FILE: &str = "stepkeep.toml";
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
-    pub(crate) store: Option<PathBuf>,
+    pub(crate) store: Option<String>,
     pub(crate) model: Option<String>,
     stall_timeout: Option<Spanned<toml::Value>>,
     models: BTreeMap<Spanned<String>, PoolSpec>,

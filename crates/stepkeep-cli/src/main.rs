@@ -5,6 +5,7 @@ mod commands;
 mod config;
 mod drive;
 mod error;
+mod location;
 mod project;
 mod stops;
 mod terminal;
@@ -14,8 +15,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::args::{Args, Command};
-use crate::commands::{chat, conversations, decide, files, init, models, read, remove, replay, serve, start};
+use crate::args::{Args, Command, Serve};
+use crate::commands::{chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
@@ -36,7 +37,11 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(args: Args) -> Result<Exit, Error> {
-    let project = &Project::open(args.global)?;
+    let lease = match &args.command {
+        Command::Serve(Serve { work, .. }) | Command::Worker(work) => work.lease,
+        _ => None,
+    };
+    let project = &Project::open(args.global, lease)?;
     match args.command {
         Command::Run(run) => start::run(project, run).await,
         Command::Resume { id } => start::resume(project, &id).await,
@@ -63,6 +68,7 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Serve(args) => serve::serve(project, args).await,
         Command::Worker(args) => serve::worker(project, args).await,
         Command::Workers => serve::workers(project).await,
+        Command::Migrate { to } => migrate::migrate(project, &to).await,
         Command::Schema => files::schema(),
     }
 }

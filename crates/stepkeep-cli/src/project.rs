@@ -1,18 +1,19 @@
 //! What every command works with: the settings, the store and the models.
 
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use stepkeep_agent::{Host, governed};
 use stepkeep_core::{Data, Env, Settings, Start, json};
 use stepkeep_engine::Engine;
 use stepkeep_manifest::{Definition, Manifest, read_text};
-use stepkeep_store::{MemoryStore, SqliteStore};
+use stepkeep_store::{MemoryStore, PostgresStore};
 
 use crate::args::{Global, RunOptions};
 use crate::config::{self, Config};
 use crate::error::Error;
+use crate::location::Location;
 use crate::terminal::{self, Screen};
 
 const MAX_INPUT: usize = 64 << 20;
@@ -22,18 +23,21 @@ pub(crate) struct Project {
     pub(crate) host: Arc<Host>,
     pub(crate) screen: Arc<Screen>,
     pub(crate) default_model: Option<String>,
-    store: PathBuf,
+    pub(crate) store: Location,
     store_is_named: bool,
 }
 
 impl Project {
-    pub(crate) fn open(global: Global) -> Result<Self, Error> {
+    pub(crate) fn open(global: Global, lease: Option<Duration>) -> Result<Self, Error> {
         let (env, config, screen) = (config::env()?, Config::read()?, Arc::new(Screen::new(global.json)));
         terminal::hide(env.secrets());
-        let named = global.store.clone().or(env.filled("STEPKEEP_STORE").map(PathBuf::from)).or(config.store.clone());
-        let store = named.unwrap_or(".stepkeep/store.db".into());
+        let named = global.store.clone().or(env.filled("STEPKEEP_STORE").or(config.store.as_deref()).map(Into::into));
         let mut host = Host::new(env.clone());
-        host.store = real_path(&store);
+        let store = Location::new(
+            named.unwrap_or(".stepkeep/store.db".into()),
+            lease.unwrap_or(PostgresStore::DEFAULT_LEASE),
+            &mut host,
+        );
         config.apply(&mut host.models)?;
         #[cfg(feature = "local")]
         {
@@ -61,21 +65,15 @@ impl Project {
 
     /// Makes no store where there is none.
     pub(crate) fn engine(&self) -> Result<Engine, Error> {
-        let is_absent = self.store.try_exists().is_ok_and(|exists| !exists) && !self.store_is_url();
-        if is_absent { Ok(Engine::new(Arc::new(MemoryStore::default()))) } else { self.engine_for_new_run() }
+        if self.store.is_absent() {
+            Ok(Engine::new(Arc::new(MemoryStore::default())))
+        } else {
+            self.engine_for_new_run()
+        }
     }
 
     pub(crate) fn engine_for_new_run(&self) -> Result<Engine, Error> {
-        if self.store_is_url() {
-            return Err(Error::Input(
-                "this version keeps runs in SQLite only; give the store as a path, not a URL".into(),
-            ));
-        }
-        Ok(governed(Engine::new(Arc::new(SqliteStore::open(&self.store)?))))
-    }
-
-    fn store_is_url(&self) -> bool {
-        self.store.to_string_lossy().contains("://")
+        Ok(governed(Engine::new(self.store.open()?)))
     }
 
     pub(crate) fn load(&self, definition: Definition) -> Result<Manifest, Error> {
@@ -102,7 +100,7 @@ impl Project {
     pub(crate) fn command(&self, words: &str) -> String {
         let program =
             std::env::args_os().next().map_or("stepkeep".into(), |program| quoted(&program.to_string_lossy()));
-        let store = self.store_is_named.then(|| format!(" --store {}", quoted(&self.store.to_string_lossy())));
+        let store = self.store_is_named.then(|| format!(" --store {}", quoted(&self.store.shown())));
         format!("{program} {words}{}", store.unwrap_or_default())
     }
 }
@@ -130,14 +128,6 @@ pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
 pub(crate) fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@=+,".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
-}
-
-/// With links resolved, as far as the path exists.
-fn real_path(path: &std::path::Path) -> Option<PathBuf> {
-    let path = std::path::absolute(path).ok()?;
-    path.ancestors().find_map(|ancestor| {
-        Some(ancestor.canonicalize().ok()?.join(path.strip_prefix(ancestor).ok()?).components().collect())
-    })
 }
 
 fn user_of_process() -> Option<String> {

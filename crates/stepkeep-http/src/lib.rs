@@ -63,7 +63,7 @@ impl Client {
 
     /// For a library that makes its own requests.
     pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let is_loopback = is_loopback(url);
         let slot = if is_loopback { &self.direct } else { &self.outward };
         if let Some(client) = slot.get() {
             return Ok(client);
@@ -79,6 +79,10 @@ impl Client {
         let client = if is_loopback { builder.no_proxy() } else { builder }.build()?;
         Ok(slot.get_or_init(|| client))
     }
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
 
 /// The start of a body, and whether there was more.

@@ -25,7 +25,7 @@ pub struct Request {
 }
 
 /// Whose call it is. This decides where and when it is made, and never what is sent.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {
     pub run: String,
     pub conversation: String,
@@ -110,7 +110,7 @@ pub struct ToolResult {
     pub failed: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
     pub turn: Turn,
     pub usage: Option<Usage>,

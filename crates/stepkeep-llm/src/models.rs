@@ -24,6 +24,8 @@ pub trait Provider: Send + Sync {
     }
 }
 
+type Wrap = dyn Fn(&EndpointSpec, Arc<dyn Model>) -> Arc<dyn Model> + Send + Sync;
+
 /// Its methods take `names`: a model or a pool, and then those to fall back to.
 pub struct Models {
     env: Env,
@@ -33,13 +35,15 @@ pub struct Models {
     pub prices: HashMap<ModelName, Price>,
     /// The longest that a server may say nothing.
     pub stall_timeout: Duration,
+    /// Stands between a pool and each of its endpoints.
+    pub wrap: Option<Box<Wrap>>,
     open: Mutex<HashMap<String, Arc<Pool>>>,
 }
 
 impl Models {
     pub fn new(env: Env, client: Arc<Client>) -> Self {
         let (providers, pools, prices, open) = Default::default();
-        Self { env, client, providers, pools, prices, stall_timeout: Duration::from_secs(300), open }
+        Self { env, client, providers, pools, prices, stall_timeout: Duration::from_secs(300), wrap: None, open }
     }
 
     /// Says what this process lacks for them, without calling any.
@@ -49,10 +53,14 @@ impl Models {
 
     /// The most that a call can cost, wherever it lands, or else the name of a model with no price.
     pub fn estimate(&self, names: &[&str], usage: &Usage) -> Result<u64, String> {
-        let endpoints = self.chain(names).into_iter().flat_map(|name| self.endpoints(name).unwrap_or_default());
-        endpoints
+        self.reach(names)
             .map(|spec| self.cost(&spec.model, usage).ok_or(spec.model.to_string()))
             .try_fold(0, |most, cost| Ok(cost?.max(most)))
+    }
+
+    /// Every endpoint that a call can land on.
+    pub fn reach<'a>(&'a self, names: &[&'a str]) -> impl Iterator<Item = EndpointSpec> + use<'a> {
+        self.chain(names).into_iter().flat_map(|name| self.endpoints(name).unwrap_or_default())
     }
 
     /// Makes one try: it goes down the endpoints and the fallbacks until one answers.
@@ -106,6 +114,9 @@ impl Models {
                     "this build has no `local` provider; name another model, or build with the `local` feature";
                 Err(ModelError::new(Class::Invalid, message))
             }
+            None if spec.model.provider == "nodes" => {
+                Err(ModelError::new(Class::Invalid, "compute nodes need the `stepkeep` command on a PostgreSQL store"))
+            }
             None => {
                 let address =
                     provider::address(&spec.model, spec.base_url.as_deref(), spec.api_key_env.as_deref(), &self.env)?;
@@ -145,8 +156,8 @@ impl Models {
             return Ok(pool.clone());
         }
         let specs = self.endpoints(name)?;
-        let pool =
-            Pool::new(specs.iter().map(|spec| Ok((spec, self.model(spec)?))).collect::<Result<_, ModelError>>()?);
+        let wrapped = |spec| Ok((spec, self.wrap.iter().fold(self.model(spec)?, |model, wrap| wrap(spec, model))));
+        let pool = Pool::new(specs.iter().map(wrapped).collect::<Result<_, ModelError>>()?);
         Ok(open.entry(name.into()).or_insert(pool).clone())
     }
 }

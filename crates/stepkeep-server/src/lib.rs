@@ -2,6 +2,7 @@
 //! triggers, an HTTP API and a web UI in front of it.
 
 mod catalog;
+mod cluster;
 mod http;
 mod live;
 mod log;
@@ -11,6 +12,7 @@ mod triggers;
 mod worker;
 
 pub use catalog::{Catalog, CatalogError};
+pub use cluster::{Node, join};
 pub use log::Log;
 pub use server::{Server, ServerOptions};
 pub use worker::Worker;

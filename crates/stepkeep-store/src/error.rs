@@ -23,6 +23,14 @@ pub enum StoreError {
     Unwritable { path: PathBuf, reason: String },
     #[error("another program keeps {} locked; end its transaction and try again", .0.display())]
     Locked(PathBuf),
+    #[error("the store's URL cannot be used: {0}")]
+    BadUrl(String),
+    #[error("cannot connect to PostgreSQL at {address}: {reason}; check the store's URL, and that the server is up")]
+    Unreachable { address: String, reason: String },
+    #[error("the process {owner} is using {}, so nothing was copied; stop it first", path.display())]
+    InUse { path: PathBuf, owner: String },
+    #[error("the store at {0} is not empty, so nothing was copied; name a new schema with ?schema=NAME")]
+    Occupied(String),
     #[error("the store failed: {0}")]
     Failed(String),
 }

@@ -8,6 +8,7 @@ mod conversations;
 mod error;
 mod ledger;
 mod memory;
+mod postgres;
 mod sqlite;
 
 use async_trait::async_trait;
@@ -18,6 +19,7 @@ pub use crate::conversations::{Conversation, ConversationFilter, Conversations, 
 pub use crate::error::StoreError;
 pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
+pub use crate::postgres::{Called, PostgresStore, Transient, without_password};
 pub use crate::sqlite::SqliteStore;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
@@ -197,6 +199,8 @@ pub struct Filter {
     /// Only those that hold this topic or wait for it.
     pub queued_on: Option<Topic>,
     pub ended_after: Option<Timestamp>,
+    /// Only those with a timer or a deadline that is due by then.
+    pub wakes_by: Option<Timestamp>,
     pub newest_first: bool,
     /// The [`Summary::number`] that the page before this one ended with.
     pub after: Option<u64>,
@@ -266,14 +270,21 @@ pub trait Store: Send + Sync {
     fn ledger(&self) -> &dyn Ledger;
 }
 
-/// A name for this process as an owner, which no other has had.
-fn owner_name() -> Result<String> {
-    let mut random = [0; 6];
-    getrandom::fill(&mut random).map_err(|error| StoreError::Failed(error.to_string()))?;
+pub fn host_name() -> String {
     #[cfg(unix)]
     let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
     #[cfg(not(unix))]
     let host = std::env::var("COMPUTERNAME").unwrap_or_default();
-    let host = host.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-    Ok(format!("{host}-{}-{}", std::process::id(), stepkeep_core::json::hex(&random)))
+    host.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-")
+}
+
+/// A name for this process as an owner, which no other has had.
+fn owner_name() -> Result<String> {
+    Ok(format!("{}-{}-{:.12}", host_name(), std::process::id(), random_name()?))
+}
+
+fn random_name() -> Result<String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|error| StoreError::Failed(error.to_string()))?;
+    Ok(stepkeep_core::json::hex(&random))
 }

@@ -1,6 +1,9 @@
 //! What every store must do. A back end joins by one line at the end of this file.
 #![cfg(test)]
 
+#[cfg(unix)]
+mod postgres;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -387,7 +390,9 @@ macro_rules! conformance {
             use super::*;
             $(#[tokio::test]
             async fn $case() {
-                super::$case(&$connect).await;
+                if let Some(connect) = $connect {
+                    super::$case(&connect).await;
+                }
             })*
         }
     };
@@ -403,5 +408,23 @@ fn in_sqlite() -> impl Fn() -> Box<dyn Store> {
     move || Box::new(SqliteStore::open(&folder.path().join("store.db")).unwrap())
 }
 
-conformance!(memory, in_memory());
-conformance!(sqlite, in_sqlite());
+#[cfg(unix)]
+fn in_postgres() -> Option<impl Fn() -> Box<dyn Store>> {
+    static SCHEMAS: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
+    let (server, schema) = (postgres::Postgres::shared()?, SCHEMAS.fetch_add(1, std::sync::atomic::Ordering::SeqCst));
+    Some(move || {
+        let store = PostgresStore::new(
+            &format!("{}?schema=s{schema}", server.url),
+            Duration::from_secs(60),
+            &Default::default(),
+        )
+        .unwrap();
+        store.connect().unwrap();
+        Box::new(store) as _
+    })
+}
+
+conformance!(memory, Some(in_memory()));
+conformance!(sqlite, Some(in_sqlite()));
+#[cfg(unix)]
+conformance!(postgresql, in_postgres());

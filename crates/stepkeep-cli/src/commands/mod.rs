@@ -3,6 +3,7 @@ pub(crate) mod conversations;
 pub(crate) mod decide;
 pub(crate) mod files;
 pub(crate) mod init;
+pub(crate) mod migrate;
 pub(crate) mod models;
 pub(crate) mod read;
 pub(crate) mod remove;

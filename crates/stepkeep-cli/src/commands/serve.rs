@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde_json::json;
 use stepkeep_core::Settings;
 use stepkeep_engine::NewRun;
-use stepkeep_server::{Catalog, Log, Server, ServerOptions, Worker};
+use stepkeep_server::{Catalog, Log, Node, Server, ServerOptions, Worker};
 use tokio::net::TcpListener;
 
 use crate::args::{Serve, Work};
 use crate::error::{Error, Exit};
+use crate::location::Location;
 use crate::project::Project;
 use crate::stops::Stops;
 use crate::terminal;
@@ -26,7 +27,7 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     let token =
         given.map_or_else(|| NewRun::new(None, Arc::default()).map(|random| random.nonce), |token| Ok(token.into()))?;
 
-    let (worker, stops) = (worker_of(project, &args.work, &log)?, Stops::listen()?);
+    let (worker, stops) = (worker_of(project, &args.work, &log, true)?, Stops::listen()?);
     log.info("listening", json!({"url": format!("http://{address}")}));
     if given.is_none() {
         let about = json!({"token": token, "sign_in": format!("http://{address}/#token={token}")});
@@ -41,18 +42,18 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
         max_queued: args.max_queued,
     };
     let server = Server::new(worker.clone(), catalog, options);
-    until_stopped(&worker, &stops, async { server.serve(listener).await.map_err(Error::System) }).await
+    until_stopped(project, &worker, &stops, async { server.serve(listener).await.map_err(Error::System) }).await
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {
     let log = Log::new(project.env().secrets(), project.json);
-    let (worker, stops) = (worker_of(project, &args, &log)?, Stops::listen()?);
-    log.info("working", json!({"concurrency": args.concurrency}));
+    let (worker, stops) = (worker_of(project, &args, &log, false)?, Stops::listen()?);
+    log.info("working", json!({"store": project.store.shown()}));
     let work = async {
         worker.work().await;
         Ok(())
     };
-    until_stopped(&worker, &stops, work).await
+    until_stopped(project, &worker, &stops, work).await
 }
 
 pub(crate) async fn workers(project: &Project) -> Result<Exit, Error> {
@@ -66,12 +67,25 @@ pub(crate) async fn workers(project: &Project) -> Result<Exit, Error> {
     terminal::print_table(&["NAME", "SERVES", "HOLDS", "RUNS"], rows.collect(), "No worker is alive.")
 }
 
-fn worker_of(project: &Project, args: &Work, log: &Log) -> Result<Arc<Worker>, Error> {
-    Ok(Worker::new(project.engine_for_new_run()?, project.host.clone(), log.clone(), args.concurrency))
+/// Also starts the nodes, which end with the process.
+fn worker_of(project: &Project, args: &Work, log: &Log, has_http: bool) -> Result<Arc<Worker>, Error> {
+    let node = |pool: &String| match &project.store {
+        Location::Postgres { store, .. } => Node::new(store.clone()?, project.host.clone(), log.clone(), pool.clone())
+            .map_err(|error| Error::Input(error.to_string())),
+        Location::File(_) => {
+            Err(Error::Input("--serves needs a PostgreSQL store; on one machine, name the pool itself".into()))
+        }
+    };
+    let nodes = args.serves.iter().map(node).collect::<Result<Vec<_>, _>>()?;
+    let concurrency = args.concurrency.unwrap_or(if nodes.is_empty() || has_http { 256 } else { 0 });
+    let worker = Worker::new(project.engine_for_new_run()?, project.host.clone(), log.clone(), concurrency);
+    nodes.into_iter().for_each(|node| drop(tokio::spawn(node.serve())));
+    Ok(worker)
 }
 
 /// The first signal hands the runs back, and the second leaves at once.
 async fn until_stopped(
+    project: &Project,
     worker: &Worker,
     stops: &Stops,
     work: impl Future<Output = Result<(), Error>>,
@@ -82,7 +96,11 @@ async fn until_stopped(
         stops.past(1).await;
     };
     tokio::select! {
-        done = work => done.map(|()| Exit::Completed),
-        () = signals => Ok(Exit::Unfinished),
+        done = work => done?,
+        () = signals => return Ok(Exit::Unfinished),
     }
+    if let Location::Postgres { store: Ok(store), .. } = &project.store {
+        store.retire().await;
+    }
+    Ok(Exit::Completed)
 }

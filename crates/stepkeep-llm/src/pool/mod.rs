@@ -1,6 +1,6 @@
 //! One name for several endpoints. Every model is a pool, if only of one.
 //!
-//! A pool's limits and health are those that this process sees.
+//! A pool's limits and health are those that this process sees. [`Models::wrap`](crate::Models::wrap) can add others'.
 
 mod endpoint;
 mod queue;

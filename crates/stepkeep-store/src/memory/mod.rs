@@ -166,6 +166,7 @@ impl Store for MemoryStore {
             filter.status.is_none_or(|status| status == run.status)
                 && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
                 && filter.ended_after.is_none_or(|time| run.ended > Some(time))
+                && filter.wakes_by.is_none_or(|time| run.wake_at.is_some_and(|alarm| alarm <= time))
                 && queue.as_ref().is_none_or(|queue| queue.contains(&run.id))
                 && filter
                     .after

@@ -17,13 +17,14 @@ impl Db {
 
     pub(super) fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
         let (status, topic) = (filter.status.map(Status::name), filter.queued_on.as_ref().map(topic_key));
-        let ended = filter.ended_after.map(Timestamp::millis);
+        let (ended, wakes) = (filter.ended_after.map(Timestamp::millis), filter.wakes_by.map(Timestamp::millis));
         let after = filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX));
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
-        let narrow = if ended.is_some() || topic.is_some() { "+" } else { "" };
+        let narrow = if ended.is_some() || wakes.is_some() || topic.is_some() { "+" } else { "" };
         let of_status = format!("{narrow}status = ?");
-        let conditions: [(&str, Option<&dyn ToSql>); 5] = [
+        let conditions: [(&str, Option<&dyn ToSql>); 6] = [
+            ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (&of_status, status.as_ref().map(|value| value as _)),
             ("flow = ?", filter.flow.as_ref().map(|value| value as _)),
             ("topic = ? AND place IS NOT NULL", topic.as_ref().map(|value| value as _)),

@@ -5,6 +5,7 @@ mod owner;
 mod queries;
 mod schema;
 mod side;
+mod snapshot;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use stepkeep_core::{Record, Status};
 
 use self::owner::Owners;
 use self::queries::Db;
+pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
     Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Result,
@@ -28,8 +30,14 @@ pub struct SqliteStore {
 impl SqliteStore {
     /// Opens the store, creating it and its folder if need be, and brings it to the current format.
     pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { writer: Writer::start(Db::open(path)?)? })
+    }
+}
+
+impl Db {
+    fn open(path: &Path) -> Result<Self> {
         let (connection, path) = schema::open(path)?;
-        Ok(Self { writer: Writer::start(Db { connection, owners: Owners::beside(&path), path })? })
+        Ok(Self { connection, owners: Owners::beside(&path), path })
     }
 }
 

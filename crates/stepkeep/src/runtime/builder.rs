@@ -5,7 +5,7 @@ use serde::Serialize;
 use stepkeep_agent::{Host, governed};
 use stepkeep_core::{Env, Settings};
 use stepkeep_engine::Engine;
-use stepkeep_store::{MemoryStore, SqliteStore, Store};
+use stepkeep_store::{MemoryStore, PostgresStore, SqliteStore, Store};
 
 use super::{Runtime, Shared, Worker};
 use crate::error::same_name;
@@ -106,6 +106,13 @@ impl Builder {
         let opened = SqliteStore::open(store.as_ref()).map_err(Error::of_engine)?;
         self.host.store = store.as_ref().canonicalize().ok();
         Ok(self.on(Arc::new(opened)))
+    }
+
+    /// Opens or creates a store in PostgreSQL, by a `postgres://` URL. It blocks until it has connected.
+    pub fn connect(self, url: &str) -> Result<Runtime, Error> {
+        let store = PostgresStore::new(url, PostgresStore::DEFAULT_LEASE, &self.host.env).map_err(Error::of_engine)?;
+        store.connect().map_err(Error::of_engine)?;
+        Ok(self.on(Arc::new(store)))
     }
 
     /// Keeps runs in memory, where nothing outlives the process.

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_agent::Host;
 use stepkeep_core::{Ending, FailureKind, Settings, Status as Stored};
-use stepkeep_engine::{Engine, NewRun};
+use stepkeep_engine::{Engine, NewRun, Started};
 use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::{Filter, Summary};
 
@@ -117,7 +117,8 @@ impl Runtime {
         loop {
             tokio::time::sleep(POLL).await;
             for status in [Stored::Queued, Stored::Running, Stored::Waiting] {
-                for run in self.list(Filter { status: Some(status), ..Filter::default() }).await? {
+                let wakes_by = (status == Stored::Waiting).then(|| self.0.engine.now());
+                for run in self.list(Filter { status: Some(status), wakes_by, ..Filter::default() }).await? {
                     if run.is_due(self.0.engine.now()) && !self.0.worker.is_driving(&run.id) {
                         // A run that this process cannot drive is left for one that can.
                         let _ = self.drive(&run.id, false).await;
@@ -146,8 +147,12 @@ impl Runtime {
         let run = self.handle(new.id.clone());
         refuse_lacks(&flow.code, settings)?;
         self.register(&flow.code);
-        engine.start(&*flow.code.bind(host), new, &flow.code.secrets(host)).await.map_err(Error::of_engine)?;
-        self.drive(run.id(), false).await.map(|()| run)
+        let (code, secrets) = (flow.code.bind(host), flow.code.secrets(host));
+        match engine.start(&*code, new, &secrets).await.map_err(Error::of_engine)? {
+            Started::New => self.0.worker.drive(run.id(), code, secrets, false),
+            Started::Existing => self.drive(run.id(), false).await?,
+        }
+        Ok(run)
     }
 
     fn register(&self, code: &Code) {

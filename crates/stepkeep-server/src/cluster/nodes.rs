@@ -1,0 +1,158 @@
+//! Model calls that travel through the store, from `nodes:POOL` to a worker that serves POOL.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use stepkeep_agent::Host;
+use stepkeep_llm::{Class, Completion, Model, ModelError, OnText, Origin, Provider, Request};
+use stepkeep_store::{Called, PostgresStore};
+use tokio::task::JoinSet;
+
+use super::unavailable;
+use crate::Log;
+
+pub(super) const PROVIDER: &str = "nodes";
+
+/// The calls that a node takes at once for an endpoint with no `max_concurrency`.
+const DEFAULT_CONCURRENCY: u64 = 4;
+
+/// A node whose model is failing would otherwise take every call, being the quickest.
+const REST: Duration = Duration::from_secs(5);
+
+/// Workers and nodes of different versions exchange this, and the [`Answer`]: add to them, and change nothing.
+#[derive(Serialize, Deserialize)]
+struct Call {
+    request: Request,
+    origin: Origin,
+}
+
+type Answer = Result<Completion, ModelError>;
+
+pub(super) struct Nodes(pub(super) Arc<PostgresStore>);
+
+struct Pool {
+    store: Arc<PostgresStore>,
+    name: String,
+}
+
+impl Provider for Nodes {
+    fn model(&self, name: &str) -> Result<Arc<dyn Model>, ModelError> {
+        Ok(Arc::new(Pool { store: self.0.clone(), name: name.into() }))
+    }
+}
+
+impl Pool {
+    fn unserved(&self) -> ModelError {
+        ModelError::new(
+            Class::Transient,
+            format!("no node serves `{0}`; start one with `stepkeep worker --serves {0}`", self.name),
+        )
+    }
+}
+
+#[async_trait]
+impl Model for Pool {
+    async fn complete(&self, request: &Request, _: OnText<'_>) -> Answer {
+        let call = json!(Call { request: request.clone(), origin: request.origin.clone() });
+        match self.store.call(&self.name, &call.to_string()).await.map_err(unavailable)? {
+            Called::Answered(answer) => serde_json::from_str(&answer).unwrap_or_else(|error| Err(unreadable(&error))),
+            Called::Unserved => Err(self.unserved()),
+            Called::Lost => Err(ModelError::new(Class::Transient, "the call was lost when the database restarted")),
+        }
+    }
+
+    async fn probe(&self) -> Result<(), ModelError> {
+        self.store.connect().map_err(unavailable)?;
+        let owners = stepkeep_store::Store::owners(&*self.store).await.map_err(unavailable)?;
+        owners.iter().any(|owner| owner.serves.contains(&self.name)).then_some(()).ok_or_else(|| self.unserved())
+    }
+}
+
+fn unreadable(error: &serde_json::Error) -> ModelError {
+    ModelError::new(
+        Class::Invalid,
+        format!("a node and its caller do not understand each other ({error}); run one version on both"),
+    )
+}
+
+/// This process as a compute node of one pool.
+pub struct Node {
+    store: Arc<PostgresStore>,
+    host: Arc<Host>,
+    log: Log,
+    pool: String,
+    concurrency: usize,
+}
+
+impl Node {
+    /// `pool` is a pool or a model that this process can call by itself.
+    pub fn new(store: Arc<PostgresStore>, host: Arc<Host>, log: Log, pool: String) -> Result<Self, ModelError> {
+        host.models.check(&[&pool])?;
+        if host.models.reach(&[&pool]).any(|endpoint| endpoint.model.provider == PROVIDER) {
+            return Err(ModelError::new(
+                Class::Invalid,
+                format!("`{pool}` itself sends calls to nodes, so a node cannot serve it"),
+            ));
+        }
+        let endpoints = host.models.endpoints(&pool)?.into_iter();
+        let concurrency = endpoints.fold(0, |sum: u64, endpoint| {
+            sum.saturating_add(endpoint.max_concurrency.map_or(DEFAULT_CONCURRENCY, u64::from))
+        });
+        Ok(Self { store, host, log, pool, concurrency: concurrency.try_into().unwrap_or(usize::MAX) })
+    }
+
+    /// It never returns. The calls that it has in hand when its process ends go to other nodes.
+    pub async fn serve(self) {
+        let (node, mut calls, mut working) = (Arc::new(self), JoinSet::new(), HashMap::new());
+        while node.store.serve(&node.pool).await.is_err() {
+            tokio::time::sleep(REST).await;
+        }
+        node.log.info("serving a pool", json!({"pool": node.pool, "concurrency": node.concurrency}));
+        loop {
+            let done = if calls.len() < node.concurrency {
+                calls.try_join_next_with_id()
+            } else {
+                calls.join_next_with_id().await
+            };
+            if let Some(done) = done {
+                let (task, is_well) = done.unwrap_or_else(|panic| (panic.id(), false));
+                working.remove(&task);
+                if !is_well {
+                    tokio::time::sleep(REST).await;
+                }
+                continue;
+            }
+            let in_hand: Vec<String> = working.values().cloned().collect();
+            match node.store.take_calls(&node.pool, node.concurrency - calls.len(), &in_hand).await {
+                Ok(taken) => working.extend(
+                    taken.into_iter().map(|(id, call)| (calls.spawn(node.clone().answer(id.clone(), call)).id(), id)),
+                ),
+                Err(error) => {
+                    node.log.error("cannot take calls", json!({"error": error.to_string()}));
+                    tokio::time::sleep(REST).await;
+                }
+            }
+        }
+    }
+
+    /// Returns whether the node is well.
+    async fn answer(self: Arc<Self>, id: String, call: String) -> bool {
+        let mut answer = match serde_json::from_str(&call) {
+            Ok(Call { request, origin }) => {
+                self.host.models.complete(&[&self.pool], &Request { origin, ..request }, &|_| {}).await
+            }
+            Err(error) => Err(unreadable(&error)),
+        };
+        if let Err(error) = &mut answer {
+            // The caller does not know this machine's credentials.
+            self.host.env.secrets().redact_text(&mut error.message);
+            self.log.warn("a call failed", json!({"pool": self.pool, "error": error.to_string()}));
+        }
+        let is_well = !answer.as_ref().is_err_and(|error| error.class.is_transient());
+        self.store.answer(&id, &json!(answer).to_string()).await.is_ok() && is_well
+    }
+}

@@ -1,0 +1,135 @@
+//! A store's URL, read as libpq reads it. No message here holds its password.
+
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use stepkeep_core::Env;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls::Trust;
+use crate::{Result, StoreError};
+
+pub(super) struct Address {
+    pub(super) config: Config,
+    pub(super) tls: MakeRustlsConnect,
+    pub(super) schema: String,
+    /// Its hosts and its database, for messages.
+    pub(super) shown: String,
+}
+
+impl Address {
+    pub(super) fn parse(url: &str, env: &Env) -> Result<Self> {
+        let bad = |why: &str| StoreError::BadUrl(why.into());
+        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
+            return Err(bad("only a path, or postgres://USER:PASSWORD@HOST:PORT/DATABASE, names a store"));
+        }
+        if url.matches('@').count() > 1 {
+            return Err(bad("it has more than one `@`; write one in a password as %40"));
+        }
+        let (base, query) = split_query(url);
+        let (mut trust, mut schema, mut rest) = (Trust::default(), "stepkeep".to_owned(), Vec::new());
+        let mut mode = env.filled("PGSSLMODE").unwrap_or("prefer").to_owned();
+        trust.root = env.filled("PGSSLROOTCERT").map(String::from);
+        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+            let (name, value) = parameter.split_once('=').ok_or_else(|| bad("a parameter has no value"))?;
+            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            match name {
+                "schema" => schema = value,
+                "sslmode" => mode = value,
+                "sslrootcert" => trust.root = Some(value),
+                "sslcert" => trust.certificate = Some(value),
+                "sslkey" => trust.key = Some(value),
+                _ => rest.push(parameter),
+            }
+        }
+        let is_plain = schema.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        if !is_plain || !(1..=63).contains(&schema.len()) {
+            return Err(bad("`schema` takes up to 63 lower-case letters, digits and `_`"));
+        }
+        let mut config: Config =
+            format!("{base}?{}", rest.join("&")).parse().map_err(|error| bad(&super::link::cause(&error)))?;
+        (trust.checks_issuer, trust.checks_name) =
+            (mode.starts_with("verify") || trust.root.is_some(), mode == "verify-full");
+        config.ssl_mode(match mode.as_str() {
+            "disable" => SslMode::Disable,
+            "allow" | "prefer" => SslMode::Prefer,
+            "require" | "verify-ca" | "verify-full" => SslMode::Require,
+            _ => return Err(bad("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full")),
+        });
+        Ok(Self { shown: shown(&config), config: with_defaults(config, env), tls: trust.connector()?, schema })
+    }
+}
+
+/// A password may hold a question mark.
+fn split_query(url: &str) -> (&str, &str) {
+    let host = url.find('@').filter(|at| !url[..*at].contains("password=")).unwrap_or(0);
+    url[host..].find('?').map_or((url, ""), |at| (&url[..host + at], &url[host + at + 1..]))
+}
+
+/// A URL that can be shown.
+pub fn without_password(url: &str) -> String {
+    let (base, query) = split_query(url);
+    let base = match base.split_once("://").zip(base.rsplit_once('@')) {
+        Some(((scheme, rest), (_, host))) => {
+            format!("{scheme}://{}@{host}", rest.split([':', '@']).next().unwrap_or_default())
+        }
+        None => base.into(),
+    };
+    let kept: Vec<_> =
+        query.split('&').filter(|parameter| !parameter.is_empty() && !parameter.starts_with("password=")).collect();
+    if kept.is_empty() { base } else { format!("{base}?{}", kept.join("&")) }
+}
+
+fn with_defaults(mut config: Config, env: &Env) -> Config {
+    if let (None, Some(password)) = (config.get_password(), env.filled("PGPASSWORD")) {
+        config.password(password);
+    }
+    let name = config.get_application_name().unwrap_or("stepkeep").to_owned();
+    let connecting = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
+    // A peer that has vanished must be noticed, or a commit would wait for hours.
+    let silence = config.get_tcp_user_timeout().copied().unwrap_or(Duration::from_secs(30));
+    let idle = config.get_keepalives_idle().min(Duration::from_secs(10));
+    config
+        .application_name(name)
+        .connect_timeout(connecting)
+        .tcp_user_timeout(silence)
+        .keepalives_idle(idle)
+        .keepalives_interval(idle);
+    config
+}
+
+fn shown(config: &Config) -> String {
+    let hosts = config.get_hosts().iter().enumerate().map(|(at, host)| {
+        let port = config.get_ports().get(at).or(config.get_ports().first()).unwrap_or(&5432);
+        match host {
+            Host::Tcp(name) => format!("{name}:{port}"),
+            #[cfg(unix)]
+            Host::Unix(folder) => format!("{}:{port}", folder.display()),
+        }
+    });
+    format!("{}/{}", hosts.collect::<Vec<_>>().join(","), config.get_dbname().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_form_of_a_url_shows_its_password() {
+        for url in [
+            "postgres://u:hunter2@h:1/d?sslmode=maybe",
+            "postgres://u:hun?ter2@h/d?nonesuch=1",
+            "postgres://u:hun@ter2@h/d",
+            "postgres://u:hun/ter2@h:port/d",
+            "postgres://h/d?password=hunter2&schema=A",
+            "postgres://h/d?password=hun@ter2&schema=A",
+            "mysql://u:hunter2@h/d",
+        ] {
+            let said = format!("{} {}", Address::parse(url, &Env::default()).err().unwrap(), without_password(url));
+            assert!(!said.contains("hun") && !said.contains("ter2"), "{said}");
+        }
+        assert_eq!(without_password("postgres://u:p@h/d?sslmode=require"), "postgres://u@h/d?sslmode=require");
+    }
+}

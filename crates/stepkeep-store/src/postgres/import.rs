@@ -1,0 +1,77 @@
+//! Copying a SQLite store in, table by table and in one transaction.
+
+use std::path::Path;
+
+use super::PostgresStore;
+use crate::sqlite::Snapshot;
+use crate::{Result, StoreError};
+
+/// About how many bytes go in one statement.
+const CHUNK: usize = 4 << 20;
+
+/// Each table, with the SQLite query that gives its rows as JSON. The cache is left behind.
+const TABLES: &[(&str, &str)] = &[
+    (
+        "runs",
+        "json_object('number', number, 'id', id, 'flow', flow, 'needs', needs, 'status', status, 'created', created, \
+           'updated', time, 'last', position & 4294967295, 'ended', ended, 'wake_at', iif(status = 'waiting', wake_at, NULL), \
+           'owner', owner, 'claims', claims, 'gated', gated, 'topic', topic, 'place', place) \
+         FROM runs JOIN journal ON position = (SELECT max(position) FROM journal WHERE position < (number + 1) << 32)",
+    ),
+    (
+        "journal",
+        "json_object('position', position, 'time', time, 'entry', entry, \
+           'blobs', iif(json_valid(entry), (SELECT group_concat(value ->> 1) FROM json_each(entry, '$.blobs')), NULL)) FROM journal",
+    ),
+    ("blobs", "json_object('hash', lower(hex(hash)), 'json', json) FROM blobs"),
+    ("blob_uses", "json_object('run', run, 'hash', lower(hex(hash))) FROM blob_uses JOIN blobs ON number = blob"),
+    ("gates", "json_object('run', run, 'gate', gate) FROM gates"),
+    ("inbox", "json_object('run', run, 'number', number, 'mail', mail) FROM inbox"),
+    ("checkpoints", "json_object('run', run, 'fold', fold) FROM checkpoints"),
+    (
+        "conversations",
+        "json_object('number', number, 'user', user, 'topic', topic, 'owner', owner, 'remote', remote) FROM conversations",
+    ),
+    ("lines", "json_object('conversation', conversation, 'number', number, 'json', json) FROM lines"),
+    ("tallies", "json_object('key', key, 'count', count, 'expires', expires) FROM tallies"),
+    ("marks", "json_object('key', key, 'value', value) FROM marks"),
+];
+
+impl PostgresStore {
+    /// Returns how many runs it has copied. This store must be empty, and the other one idle.
+    pub async fn import(&self, file: &Path) -> Result<u64> {
+        let (source, failed) = (Snapshot::of(file)?, |error| self.db.writes.failed(&error));
+        let mut client = self.db.writes.connect().await?;
+        let transaction = client.transaction().await.map_err(failed)?;
+        transaction
+            .batch_execute("LOCK runs, conversations, marks, tallies IN EXCLUSIVE MODE")
+            .await
+            .map_err(failed)?;
+        if !transaction
+            .query("(SELECT FROM runs UNION ALL SELECT FROM conversations) LIMIT 1", &[])
+            .await
+            .map_err(failed)?
+            .is_empty()
+        {
+            return Err(StoreError::Occupied(self.db.address.shown.clone()));
+        }
+        transaction.batch_execute("DELETE FROM marks; DELETE FROM tallies").await.map_err(failed)?;
+        for (table, select) in TABLES {
+            let insert =
+                format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)");
+            let mut chunks = source.rows(select, CHUNK);
+            while let Some(chunk) = chunks.recv().await {
+                transaction.execute(&insert, &[&chunk?]).await.map_err(failed)?;
+            }
+        }
+        for table in ["runs", "inbox", "conversations", "lines"] {
+            let go_on = format!(
+                "SELECT setval(pg_get_serial_sequence('{table}', 'number'), max(number)) FROM {table}; ANALYZE {table}"
+            );
+            transaction.batch_execute(&go_on).await.map_err(failed)?;
+        }
+        let runs: i64 =
+            super::link::get(&transaction.query_one("SELECT count(*) FROM runs", &[]).await.map_err(failed)?, 0)?;
+        transaction.commit().await.map_err(failed).map(|()| runs.unsigned_abs())
+    }
+}

@@ -1,0 +1,177 @@
+//! One connection, made again whenever it breaks.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
+
+use super::address::Address;
+use super::pulse::News;
+use crate::{Result, StoreError};
+
+/// How long a statement waits for the database to come back.
+const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_millis(200);
+
+/// Plans are kept for as long as a connection lasts, and one made for a table that was empty must still
+/// suit it when it is large.
+const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
+    SET jit = off; SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed'; \
+    SET idle_in_transaction_session_timeout = '60s'; \
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
+
+pub(super) struct Link {
+    address: Arc<Address>,
+    runtime: Handle,
+    /// With this, it listens.
+    news: Option<Arc<News>>,
+    session: tokio::sync::Mutex<Option<Arc<Session>>>,
+}
+
+struct Session {
+    client: Client,
+    statements: Mutex<HashMap<String, Statement>>,
+}
+
+impl Link {
+    pub(super) fn new(address: Arc<Address>, runtime: Handle, news: Option<Arc<News>>) -> Self {
+        Self { address, runtime, news, session: tokio::sync::Mutex::default() }
+    }
+
+    /// For a statement that does no harm if it runs twice.
+    pub(super) async fn query(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        let began = Instant::now();
+        loop {
+            match self.query_once(sql, params).await {
+                Err(StoreError::Unclear(_)) if began.elapsed() < PATIENCE => tokio::time::sleep(PAUSE).await,
+                result => return result,
+            }
+        }
+    }
+
+    /// It is sent again only if it certainly did not commit.
+    pub(super) async fn query_once(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>> {
+        let began = Instant::now();
+        loop {
+            let session = self.session(began).await?;
+            let (error, was_sent) = match session.prepared(sql).await {
+                Err(error) => (error, false),
+                Ok(statement) => match session.client.query(&statement, params).await {
+                    Ok(rows) => return Ok(rows),
+                    Err(error) => (error, true),
+                },
+            };
+            // After a fail-over, this may be the old primary.
+            let is_standby = error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+            let is_broken =
+                error.code().is_none_or(|code| ["08", "57P"].iter().any(|class| code.code().starts_with(class)));
+            if is_broken || is_standby {
+                self.session.lock().await.take_if(|current| Arc::ptr_eq(current, &session));
+            }
+            if is_broken && was_sent {
+                return Err(StoreError::Unclear(cause(&error)));
+            }
+            if !(is_broken || is_standby || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED))
+                || began.elapsed() > PATIENCE
+            {
+                return Err(self.failed(&error));
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    /// Makes one try.
+    pub(super) async fn connect(&self) -> Result<Client> {
+        let (address, news) = (self.address.clone(), self.news.clone());
+        let connect = async move {
+            let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
+            let listen = news.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
+            tokio::spawn(async move {
+                while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
+                    if let (AsyncMessage::Notification(notification), Some(news)) = (message, &news) {
+                        news.hear(notification.payload());
+                    }
+                }
+            });
+            client.batch_execute(&format!("SET search_path = \"{}\"; {listen} {SETTINGS}", address.schema)).await?;
+            Ok(client)
+        };
+        // The driver's own timeout ends with the TCP handshake.
+        let patience = self
+            .address
+            .config
+            .get_connect_timeout()
+            .map_or(PATIENCE, |each| *each * (1 + self.address.config.get_hosts().len() as u32));
+        let reason = match self.runtime.spawn(async move { tokio::time::timeout(patience, connect).await }).await {
+            Ok(Ok(Ok(client))) => return Ok(client),
+            Ok(Ok(Err(error))) => cause(&error),
+            Ok(Err(_)) | Err(_) => "it gives no answer".into(),
+        };
+        Err(StoreError::Unreachable { address: self.address.shown.clone(), reason })
+    }
+
+    /// Keeps a connection that has been made for another purpose.
+    pub(super) async fn adopt(&self, client: Client) {
+        *self.session.lock().await = Some(Arc::new(Session { client, statements: Mutex::default() }));
+    }
+
+    pub(super) fn failed(&self, error: &Error) -> StoreError {
+        StoreError::Failed(format!("PostgreSQL at {}: {}", self.address.shown, cause(error)))
+    }
+
+    async fn session(&self, began: Instant) -> Result<Arc<Session>> {
+        let mut current = self.session.lock().await;
+        loop {
+            if let Some(session) = current.as_ref().filter(|session| !session.client.is_closed()) {
+                return Ok(session.clone());
+            }
+            match self.connect().await {
+                Ok(client) => *current = Some(Arc::new(Session { client, statements: Mutex::default() })),
+                Err(error) if began.elapsed() > PATIENCE => return Err(error),
+                Err(_) => tokio::time::sleep(PAUSE).await,
+            }
+        }
+    }
+}
+
+impl Session {
+    async fn prepared(&self, sql: &str) -> Result<Statement, Error> {
+        if let Some(statement) = self.statements.lock().get(sql) {
+            return Ok(statement.clone());
+        }
+        let statement = self.client.prepare(sql).await?;
+        self.statements.lock().insert(sql.into(), statement.clone());
+        Ok(statement)
+    }
+}
+
+pub(super) fn cause(error: &Error) -> String {
+    match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => refusal.message().into(),
+        (None, Some(source)) => format!("{error}: {source}"),
+        (None, None) => error.to_string(),
+    }
+}
+
+pub(super) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T> {
+    row.try_get(column).map_err(|error| StoreError::Failed(cause(&error)))
+}
+
+/// The first column of the first row, if there is one and it is not null.
+pub(super) fn first<'a, T: FromSql<'a>>(rows: &'a [Row]) -> Result<Option<T>> {
+    rows.first().map_or(Ok(None), |row| get(row, 0))
+}
+
+/// A name as a column can hold it. JSON has its own escape for NUL.
+pub(super) fn text(name: &str) -> String {
+    name.replace('\0', "\u{FFFD}")
+}

@@ -1,0 +1,271 @@
+//! The PostgreSQL store: one schema, shared by processes on any number of machines.
+//!
+//! It has a thread of its own, so that a busy process still renews its lease, and three connections:
+//! one for reads, one for changes, and one for the lease and for listening.
+
+mod address;
+mod gather;
+mod import;
+mod link;
+mod pulse;
+mod reads;
+mod schema;
+mod side;
+mod tls;
+mod transient;
+mod writes;
+
+use std::sync::{Arc, Once};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use stepkeep_core::{Env, Record, Status, Timestamp};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio_postgres::Row;
+
+use self::address::Address;
+pub use self::address::without_password;
+use self::gather::Gather;
+use self::link::{Link, first, get, text};
+use self::pulse::{Holdings, News, POLL};
+use self::reads::Page;
+pub use self::transient::{Called, Transient};
+use self::writes::{Append, Creation};
+use crate::{
+    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Request,
+    Result, Store, StoreError, Summary, Taken, owner_name,
+};
+
+pub struct PostgresStore {
+    db: Arc<Db>,
+    creates: Gather<Creation, bool>,
+    claims: Gather<String, Option<Claim>>,
+    appends: Gather<Append, i64>,
+    summaries: Gather<String, Option<Row>>,
+    checkpoints: Gather<String, Option<Row>>,
+    inboxes: Gather<String, Option<Row>>,
+    pages: Gather<Page, Option<Vec<Row>>>,
+    results: Gather<String, Row>,
+    /// Taken only by `drop`.
+    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+struct Db {
+    address: Arc<Address>,
+    runtime: Handle,
+    name: String,
+    lease: Duration,
+    reads: Link,
+    writes: Link,
+    pulse: Link,
+    pulsing: Once,
+    news: Arc<News>,
+    holdings: Holdings,
+}
+
+impl PostgresStore {
+    /// How long a process may be silent before its runs are taken over.
+    pub const DEFAULT_LEASE: Duration = Duration::from_secs(15);
+
+    /// It opens no connection until [`PostgresStore::connect`].
+    pub fn new(url: &str, lease: Duration, env: &Env) -> Result<Self> {
+        let failed = |error: std::io::Error| StoreError::Failed(error.to_string());
+        let (address, name, news) = (Arc::new(Address::parse(url, env)?), owner_name()?, Arc::<News>::default());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        let link = |news| Link::new(address.clone(), runtime.handle().clone(), news);
+        let (reads, writes, pulse) = (link(None), link(None), link(Some(news.clone())));
+        let (pulsing, holdings) = (Once::new(), Holdings::default());
+        let db = Arc::new(Db {
+            address,
+            runtime: runtime.handle().clone(),
+            name,
+            lease,
+            reads,
+            writes,
+            pulse,
+            pulsing,
+            news,
+            holdings,
+        });
+        let ((end, ended), retiring) = (oneshot::channel(), db.clone());
+        let serve = move || {
+            runtime.block_on(async {
+                let _ = ended.await;
+                retiring.retire().await;
+            });
+            runtime.shutdown_background();
+        };
+        Ok(Self {
+            creates: Gather::new(&db, |db, runs| Box::pin(db.create(runs))),
+            claims: Gather::new(&db, |db, ids| Box::pin(db.claim(ids))),
+            appends: Gather::new(&db, |db, batches| Box::pin(db.append(batches))),
+            summaries: Gather::new(&db, |db, ids| Box::pin(db.summaries(ids))),
+            checkpoints: Gather::new(&db, |db, ids| Box::pin(db.checkpoints(ids))),
+            inboxes: Gather::new(&db, |db, ids| Box::pin(db.inboxes(ids))),
+            pages: Gather::new(&db, |db, pages| Box::pin(db.pages(pages))),
+            results: Gather::new(&db, |db, ids| Box::pin(db.results(ids))),
+            thread: Some((end, std::thread::Builder::new().name("store".into()).spawn(serve).map_err(failed)?)),
+            db,
+        })
+    }
+
+    /// Blocks until the schema is there, in the current format. Unlike what follows, it tries only once.
+    pub fn connect(&self) -> Result<()> {
+        let (db, (done, result)) = (self.db.clone(), std::sync::mpsc::channel());
+        self.db.runtime.spawn(async move { done.send(db.migrate().await) });
+        result.recv().unwrap_or_else(|_| Err(StoreError::Failed("its thread has ended".into())))
+    }
+
+    /// Ends this process's lease now, as dropping the store does, for a process that is about to exit.
+    pub async fn retire(&self) {
+        self.db.retire().await;
+    }
+
+    fn forget(&self, lease: &Lease) {
+        self.db.holdings.leases.lock().remove(&lease.token);
+    }
+}
+
+impl Drop for PostgresStore {
+    fn drop(&mut self) {
+        if let Some((end, thread)) = self.thread.take() {
+            drop(end);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn found<T>(id: &str, found: Option<T>) -> Result<T> {
+    found.ok_or_else(|| StoreError::NoSuchRun(id.into()))
+}
+
+#[async_trait]
+impl Store for PostgresStore {
+    async fn create(&self, header: Header, first: Record) -> Result<bool> {
+        self.creates.ask(Creation::new(header, &first)?).await
+    }
+
+    async fn claim(&self, id: &str) -> Result<Claim> {
+        self.db.owner();
+        found(id, self.claims.ask(text(id)).await?)
+    }
+
+    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+        self.db.owner();
+        self.db.claim_due(&due).await
+    }
+
+    async fn await_work(&self) {
+        let _ = tokio::time::timeout(POLL, self.db.news.work.notified()).await;
+    }
+
+    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
+        let appended = Append::outcome(self.appends.ask(Append::new(lease, &batch)?).await?, lease, batch.after);
+        if matches!(appended, Ok(Appended::Released) | Err(StoreError::Fenced(_))) {
+            self.forget(lease);
+        }
+        appended
+    }
+
+    async fn abandon(&self, lease: &Lease) -> Result<()> {
+        let abandon = "UPDATE runs SET owner = NULL, status = 'queued' \
+            WHERE number = $1::bigint >> 32 AND claims = $1 & 4294967295 AND status || '' = 'running' RETURNING announce('work')";
+        let abandoned = self.db.writes.query(abandon, &[&lease.token.cast_signed()]).await;
+        // If that has failed, the run is given up as soon as the database is back.
+        self.forget(lease);
+        if abandoned?.is_empty() { Err(StoreError::Fenced(lease.run.clone())) } else { Ok(()) }
+    }
+
+    async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
+        let decides = if let Request::Decide { gate, .. } = mail.request { Some(i64::from(gate.0)) } else { None };
+        let (letter, cancels) = (serde_json::json!(mail).to_string(), mail.request == Request::Cancel);
+        match first(
+            &self
+                .db
+                .writes
+                .query_once("SELECT post($1, $2, $3, $4)", &[&text(id), &letter, &decides, &cancels])
+                .await?,
+        )? {
+            Some("accepted") => Ok(Posted::Accepted),
+            Some("closed") => Ok(Posted::GateClosed),
+            Some("ended") => Ok(Posted::RunEnded),
+            _ => found(id, None),
+        }
+    }
+
+    async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
+        reads::inbox(id, &found(id, self.inboxes.ask(text(id)).await?)?)
+    }
+
+    async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
+        let mut newest = self.db.news.newest_mail.subscribe();
+        let _ = newest.wait_for(|newest| newest.get(&lease.token).is_some_and(|newest| *newest > after)).await;
+        Ok(())
+    }
+
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
+        let page = Page {
+            id: text(id),
+            after: u32::try_from(after).unwrap_or(u32::MAX).into(),
+            limit: limit.try_into().unwrap_or(i64::MAX),
+        };
+        reads::records(id, &found(id, self.pages.ask(page).await?)?)
+    }
+
+    async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
+        get(&found(id, self.checkpoints.ask(text(id)).await?)?, 1)
+    }
+
+    async fn summary(&self, id: &str) -> Result<Summary> {
+        reads::summary(&found(id, self.summaries.ask(text(id)).await?)?)
+    }
+
+    async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
+        self.db.list(&filter).await
+    }
+
+    async fn count(&self, status: Status) -> Result<u64> {
+        let count = self.db.reads.query("SELECT count(*) FROM runs WHERE status = $1", &[&status.name()]).await?;
+        Ok(first(&count)?.map_or(0, i64::unsigned_abs))
+    }
+
+    async fn owners(&self) -> Result<Vec<Owner>> {
+        let select = "SELECT name, ARRAY(SELECT id FROM runs WHERE owner = name COLLATE \"C\" ORDER BY number + 0), serves FROM live_owners ORDER BY name";
+        let read = |row| Ok(Owner { name: get(row, 0)?, runs: get(row, 1)?, serves: get(row, 2)? });
+        self.db.reads.query(select, &[]).await?.iter().map(read).collect()
+    }
+
+    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        let keep = "WITH expired AS (DELETE FROM cache WHERE expires <= $3 AND key <> $1) \
+            INSERT INTO cache SELECT $1, number, $3, $4, $5 FROM runs WHERE id = $2 ON CONFLICT (key) \
+            DO UPDATE SET (run, made, expires, json) = (excluded.run, excluded.made, excluded.expires, excluded.json)";
+        let (made, expires) = (cached.made.millis(), cached.expires.millis());
+        self.db.writes.query(keep, &[&key, &text(id), &made, &expires, &cached.value.to_string()]).await.map(drop)
+    }
+
+    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+        let rows = self.db.reads.query("SELECT json, made, expires FROM cache WHERE key = $1", &[&key]).await?;
+        let Some(row) = rows.first() else { return Ok(None) };
+        let [made, expires] = [get(row, 1)?, get(row, 2)?].map(Timestamp::from_millis);
+        Ok(serde_json::from_str(get(row, 0)?).ok().map(|value| Cached { value, made, expires }))
+    }
+
+    async fn remove(&self, id: &str) -> Result<bool> {
+        found(id, first(&self.db.writes.query_once("SELECT remove($1)", &[&text(id)]).await?)?)
+    }
+
+    /// Autovacuum does that.
+    async fn compact(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+}

@@ -1,0 +1,141 @@
+//! Reading runs. What takes several ids gives `None` for a run that does not exist.
+
+use stepkeep_core::{Record, Status, Timestamp};
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use super::Db;
+use super::link::{get, text};
+use crate::conversations::topic_key;
+use crate::{Filter, Mail, Result, StoreError, Summary, codec};
+
+const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
+    created, updated, ended, wake_at, \
+    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE topic = runs.topic AND place = 'holds') END";
+
+/// A part of one run's journal.
+pub(super) struct Page {
+    pub(super) id: String,
+    pub(super) after: i64,
+    pub(super) limit: i64,
+}
+
+impl Db {
+    /// One row for each id, with the run's number first.
+    async fn of_each(&self, columns: &str, ids: &[String]) -> Result<Vec<Option<Row>>> {
+        let select = format!(
+            "SELECT {columns} FROM unnest($1::text[]) WITH ORDINALITY asked (wanted, i) LEFT JOIN runs ON id = wanted ORDER BY i"
+        );
+        let rows = self.reads.query(&select, &[&ids]).await?;
+        rows.into_iter().map(|row| Ok(get::<Option<i64>>(&row, 0)?.map(|_| row))).collect()
+    }
+
+    pub(super) async fn summaries(&self, ids: &[String]) -> Result<Vec<Option<Row>>> {
+        self.of_each(SUMMARY, ids).await
+    }
+
+    pub(super) async fn checkpoints(&self, ids: &[String]) -> Result<Vec<Option<Row>>> {
+        self.of_each("number, (SELECT fold FROM checkpoints WHERE run = number)", ids).await
+    }
+
+    pub(super) async fn inboxes(&self, ids: &[String]) -> Result<Vec<Option<Row>>> {
+        self.of_each(
+            "number, ARRAY(SELECT number || ' ' || mail FROM inbox WHERE run = runs.number ORDER BY number)",
+            ids,
+        )
+        .await
+    }
+
+    /// A row for each record, or one of nulls for an empty page.
+    pub(super) async fn pages(&self, pages: &[Page]) -> Result<Vec<Option<Vec<Row>>>> {
+        let select = "SELECT i, position, time, entry, \
+              CASE WHEN blobs IS NOT NULL THEN ARRAY(SELECT hash || json FROM blobs stored WHERE hash = ANY (string_to_array(page.blobs, ','))) END \
+            FROM unnest($1::text[], $2::bigint[], $3::bigint[]) WITH ORDINALITY asked (wanted, after, most, i) \
+            JOIN runs ON id = wanted LEFT JOIN LATERAL (SELECT * FROM journal \
+              WHERE position > (number << 32) + after AND position < (number + 1) << 32 ORDER BY position LIMIT most) page ON true";
+        let (ids, (afters, limits)): (Vec<_>, (Vec<_>, Vec<_>)) =
+            pages.iter().map(|page| (&page.id, (page.after, page.limit))).unzip();
+        let mut found: Vec<Option<Vec<Row>>> = pages.iter().map(|_| None).collect();
+        for row in self.reads.query(select, &[&ids, &afters, &limits]).await? {
+            let page = usize::try_from(get::<i64>(&row, 0)? - 1).ok().and_then(|at| found.get_mut(at));
+            page.into_iter().zip([row]).for_each(|(page, row)| page.get_or_insert_default().push(row));
+        }
+        Ok(found)
+    }
+
+    pub(super) async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
+        let (flow, topic) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(topic_key));
+        let (ended, after) = (
+            filter.ended_after.map(Timestamp::millis),
+            filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX)),
+        );
+        let (status, wakes) = (filter.status.map(Status::name), filter.wakes_by.map(Timestamp::millis));
+        let (beyond, order) = if filter.newest_first { ("number <", "DESC") } else { ("number >", "ASC") };
+        // These have indexes of their own, which beat any that would save the sort.
+        let is_narrow = topic.is_some() || ended.is_some() || wakes.is_some();
+        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 6] = [
+            (if is_narrow { "status || '' =" } else { "status =" }, status.as_ref().map(|value| value as _)),
+            ("flow =", flow.as_ref().map(|value| value as _)),
+            ("place IS NOT NULL AND topic =", topic.as_ref().map(|value| value as _)),
+            ("ended >", ended.as_ref().map(|value| value as _)),
+            ("wake_at <=", wakes.as_ref().map(|value| value as _)),
+            (beyond, after.as_ref().map(|value| value as _)),
+        ];
+        let (conditions, mut params): (Vec<_>, Vec<_>) =
+            conditions.into_iter().filter_map(|(condition, value)| Some((condition, value?))).unzip();
+        let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok());
+        params.push(&limit);
+        let select = format!(
+            "SELECT {SUMMARY} FROM runs WHERE {}{} ORDER BY number{} {order} LIMIT ${}",
+            conditions.iter().zip(1..).map(|(condition, at)| format!("{condition} ${at} AND ")).collect::<String>(),
+            if filter.with_open_gates { "gated" } else { "true" },
+            if is_narrow { " + 0" } else { "" },
+            params.len(),
+        );
+        self.reads.query(&select, &params).await?.iter().map(summary).collect()
+    }
+}
+
+pub(super) fn summary(row: &Row) -> Result<Summary> {
+    let time = |column| get::<Option<i64>>(row, column).map(|millis| millis.map(Timestamp::from_millis));
+    Ok(Summary {
+        number: get::<i64>(row, 0)?.unsigned_abs(),
+        id: get(row, 1)?,
+        flow: get(row, 2)?,
+        status: Status::from_name(get(row, 3)?)
+            .ok_or_else(|| StoreError::Failed("a run has an unknown status".into()))?,
+        owner_alive: get(row, 4)?,
+        created: time(5)?.unwrap_or_default(),
+        updated: time(6)?.unwrap_or_default(),
+        ended: time(7)?,
+        wake_at: time(8)?,
+        behind: get(row, 9)?,
+    })
+}
+
+pub(super) fn inbox(id: &str, row: &Row) -> Result<Vec<(u64, Mail)>> {
+    let read = |line: &str| {
+        line.split_once(' ').and_then(|(number, mail)| number.parse().ok().zip(serde_json::from_str(mail).ok()))
+    };
+    let inbox = get::<Vec<&str>>(row, 1)?.into_iter().map(read).collect::<Option<_>>();
+    inbox.ok_or_else(|| StoreError::Failed(format!("the inbox of run `{id}` is damaged")))
+}
+
+pub(super) fn records(id: &str, rows: &[Row]) -> Result<Vec<Record>> {
+    let mut records = Vec::with_capacity(rows.len());
+    for row in rows {
+        let Some(position) = get::<Option<i64>>(row, 1)? else { continue };
+        let (seq, blobs) =
+            (position.unsigned_abs() & u64::from(u32::MAX), get::<Option<Vec<&str>>>(row, 4)?.unwrap_or_default());
+        let fetch =
+            |hash: &str| Ok::<_, StoreError>(blobs.iter().find_map(|blob| blob.strip_prefix(hash)).map(String::from));
+        let entry = codec::decode(get(row, 3)?, fetch)?.map_err(|reason| StoreError::Damaged {
+            run: id.into(),
+            seq,
+            reason,
+        })?;
+        records.push(Record { seq, time: Timestamp::from_millis(get(row, 2)?), entry });
+    }
+    records.sort_by_key(|record| record.seq);
+    Ok(records)
+}

@@ -1,0 +1,88 @@
+//! What is kept beside the runs: conversations and the ledger.
+
+use async_trait::async_trait;
+use tokio_postgres::types::ToSql;
+
+use super::PostgresStore;
+use super::link::{first, get, text};
+use crate::conversations::{read_line, topic_key};
+use crate::{Conversation, ConversationFilter, Conversations, Ledger, Line, Result, Tallied, Tally};
+
+#[async_trait]
+impl Conversations for PostgresStore {
+    async fn list(&self, filter: ConversationFilter) -> Result<Vec<(u64, Conversation)>> {
+        let given = ["\"user\"", "topic", "owner", "remote"].into_iter().zip(filter.key());
+        let (columns, values): (Vec<_>, Vec<_>) =
+            given.filter_map(|(column, value)| Some((column, text(value?)))).unzip();
+        let select = format!(
+            "SELECT number, \"user\", topic, owner, remote FROM conversations WHERE number{narrow} > $1{} ORDER BY number{narrow} LIMIT $2",
+            columns.iter().zip(3..).map(|(column, at)| format!(" AND {column} = ${at}")).collect::<String>(),
+            narrow = if filter.user.is_some() { " + 0" } else { "" },
+        );
+        let (after, limit) =
+            (i64::try_from(filter.after).unwrap_or(i64::MAX), filter.limit.and_then(|limit| i64::try_from(limit).ok()));
+        let mut params: Vec<&(dyn ToSql + Sync)> = vec![&after, &limit];
+        params.extend(values.iter().map(|value| value as &(dyn ToSql + Sync)));
+        let read = |row| {
+            Ok((
+                get::<i64>(row, 0)?.unsigned_abs(),
+                Conversation::of_key([get(row, 1)?, get(row, 2)?, get(row, 3)?, get(row, 4)?]),
+            ))
+        };
+        self.db.reads.query(&select, &params).await?.iter().map(read).collect()
+    }
+
+    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
+        let select = "SELECT json FROM lines WHERE conversation = \
+            (SELECT number FROM conversations WHERE (\"user\", topic, owner, remote) = ($1, $2, $3, $4)) ORDER BY number";
+        let [user, topic, owner, remote] = conversation.key().map(text);
+        self.db
+            .reads
+            .query(select, &[&user, &topic, &owner, &remote])
+            .await?
+            .iter()
+            .map(|row| read_line(get(row, 0)?))
+            .collect()
+    }
+
+    async fn delete(&self, conversation: &Conversation) -> Result<bool> {
+        let (topic, key) = (topic_key(&conversation.topic), conversation.key().map(text).to_vec());
+        Ok(first(&self.db.writes.query("SELECT delete_conversation($1, $2)", &[&topic, &key]).await?)? == Some(true))
+    }
+}
+
+#[async_trait]
+impl Ledger for PostgresStore {
+    async fn tally(&self, Tally { key, amount, limit, now, expires }: Tally) -> Result<Tallied> {
+        let rows = self
+            .db
+            .writes
+            .query_once("SELECT tally($1, $2, $3, $4, $5)", &[&key, &amount, &limit, &now.millis(), &expires.millis()])
+            .await?;
+        Ok(first(&rows)?.map_or(Tallied::Added, Tallied::Refused))
+    }
+
+    async fn mark(&self, key: &str) -> Result<Option<String>> {
+        first(&self.db.reads.query("SELECT value FROM marks WHERE key = $1", &[&key]).await?)
+    }
+
+    async fn move_mark(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
+        let writes = &self.db.writes;
+        let moved = match old {
+            Some(old) => {
+                writes
+                    .query_once(
+                        "UPDATE marks SET value = $2 WHERE key = $1 AND value = $3 RETURNING 1",
+                        &[&key, &new, &old],
+                    )
+                    .await?
+            }
+            None => {
+                writes
+                    .query_once("INSERT INTO marks VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING 1", &[&key, &new])
+                    .await?
+            }
+        };
+        Ok(!moved.is_empty())
+    }
+}

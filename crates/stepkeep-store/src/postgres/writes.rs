@@ -1,0 +1,167 @@
+//! The changes that many runs make at once, each kind as one call of a function in the schema.
+
+use serde_json::{Map, Value, json};
+use stepkeep_core::{Record, Timestamp};
+
+use super::Db;
+use super::link::{first, get, text};
+use crate::conversations::topic_key;
+use crate::{Appended, Batch, Claim, Due, Header, Lease, Result, StoreError, Taken, codec};
+
+/// A record as the journal's columns.
+struct Encoded {
+    seq: i64,
+    time: i64,
+    entry: String,
+    hashes: Option<String>,
+}
+
+fn encode(record: &Record, blobs: &mut Map<String, Value>) -> Result<Encoded> {
+    let (entry, moved) = codec::encode(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
+    let hashes = (!moved.is_empty()).then(|| moved.iter().map(|blob| blob.hash.as_str()).collect::<Vec<_>>().join(","));
+    blobs.extend(moved.into_iter().map(|blob| (blob.hash, blob.json.into())));
+    Ok(Encoded { seq: record.seq.cast_signed(), time: record.time.millis(), entry, hashes })
+}
+
+fn column<'a, T, C>(rows: impl IntoIterator<Item = &'a T>, of: impl Fn(&'a T) -> C) -> Vec<C>
+where
+    T: 'a,
+{
+    rows.into_iter().map(of).collect()
+}
+
+pub(super) struct Creation {
+    header: Header,
+    first: Encoded,
+    blobs: String,
+}
+
+impl Creation {
+    pub(super) fn new(header: Header, first: &Record) -> Result<Self> {
+        let mut blobs = Map::new();
+        Ok(Self { first: encode(first, &mut blobs)?, blobs: Value::from(blobs).to_string(), header })
+    }
+}
+
+pub(super) struct Append {
+    token: i64,
+    after: i64,
+    records: Vec<Encoded>,
+    /// What `finish_append` takes.
+    more: Option<String>,
+}
+
+impl Append {
+    pub(super) fn new(lease: &Lease, batch: &Batch) -> Result<Self> {
+        let (mut blobs, mut more) = (Map::new(), Map::new());
+        let records = batch.records.iter().map(|record| encode(record, &mut blobs)).collect::<Result<_>>()?;
+        let lines = batch.lines.iter().map(|(conversation, line)| {
+            conversation.key().map(text).into_iter().chain([json!(line).to_string()]).collect::<Value>()
+        });
+        let lists = [
+            ("lines", lines.collect::<Vec<_>>()),
+            ("opened", column(&batch.gates_opened, |gate| gate.0.into())),
+            ("closed", column(&batch.gates_closed, |gate| gate.0.into())),
+            ("taken", column(&batch.mail_taken, |number| (*number).into())),
+        ];
+        more.extend(
+            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.into(), list.into())),
+        );
+        more.extend((!blobs.is_empty()).then(|| ("blobs".into(), blobs.into())));
+        if let Some(release) = &batch.release {
+            more.insert("status".into(), release.status.name().into());
+            more.insert("wake_at".into(), release.wake_at.map(Timestamp::millis).into());
+            more.extend(release.status.has_ended().then(|| ("ends".into(), true.into())));
+            more.extend(release.checkpoint.as_deref().map(|fold| ("checkpoint".into(), fold.into())));
+        }
+        let more = (!more.is_empty()).then(|| Value::from(more).to_string());
+        Ok(Self { token: lease.token.cast_signed(), after: batch.after.cast_signed(), records, more })
+    }
+
+    pub(super) fn outcome(result: i64, lease: &Lease, expected: u64) -> Result<Appended> {
+        match result {
+            -1 => Ok(Appended::Kept),
+            -2 => Ok(Appended::Released),
+            ..0 => Err(StoreError::Fenced(lease.run.clone())),
+            actual => Err(StoreError::Stale { run: lease.run.clone(), expected, actual: actual.unsigned_abs() }),
+        }
+    }
+}
+
+impl Db {
+    /// After a lost answer, a second try says that the run exists, which its caller takes as well.
+    pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
+        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8)";
+        let params: super::link::Params<'_> = &[
+            &column(runs, |run| text(&run.header.id)),
+            &column(runs, |run| text(&run.header.flow)),
+            &column(runs, |run| &run.header.needs),
+            &column(runs, |run| run.header.topic.as_ref().map(topic_key)),
+            &column(runs, |run| run.first.time),
+            &column(runs, |run| &run.first.entry),
+            &column(runs, |run| &run.first.hashes),
+            &column(runs, |run| &run.blobs),
+        ];
+        self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
+    }
+
+    pub(super) async fn append(&self, batches: &[Append]) -> Result<Vec<i64>> {
+        let records = batches
+            .iter()
+            .zip(1..)
+            .flat_map(|(batch, at): (_, i32)| batch.records.iter().map(move |record| (at, batch.token, record)));
+        let records: Vec<_> = records.collect();
+        let params: super::link::Params<'_> = &[
+            &self.name,
+            &self.lease_seconds(),
+            &column(batches, |batch| batch.token),
+            &column(batches, |batch| batch.after),
+            &column(batches, |batch| batch.records.last().map_or(batch.after, |record| record.seq)),
+            &column(batches, |batch| batch.records.last().map(|record| record.time)),
+            &column(batches, |batch| &batch.more),
+            &column(&records, |(at, ..)| *at),
+            &column(&records, |(_, token, record)| (token >> 32 << 32) + record.seq),
+            &column(&records, |(.., record)| record.time),
+            &column(&records, |(.., record)| &record.entry),
+            &column(&records, |(.., record)| &record.hashes),
+        ];
+        let rows =
+            self.writes.query_once("SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)", params).await?;
+        Ok(first(&rows)?.unwrap_or_default())
+    }
+
+    /// `None` for a run that does not exist.
+    pub(super) async fn claim(&self, ids: &[String]) -> Result<Vec<Option<Claim>>> {
+        let _settled = self.holdings.settled.read().await;
+        let rows = self
+            .writes
+            .query_once("SELECT * FROM claim($1, $2, $3)", &[&self.name, &self.lease_seconds(), &ids])
+            .await?;
+        let claims = rows.iter().zip(ids).map(|(row, id)| {
+            Ok(match get(row, 0)? {
+                "missing" => None,
+                "held" => Some(Claim::Held),
+                "behind" => Some(Claim::Behind(get::<Option<_>>(row, 2)?.unwrap_or_default())),
+                outcome => {
+                    Some(Claim::Taken(self.taken(id.clone(), get(row, 1)?, outcome == "recovered", get(row, 2)?)))
+                }
+            })
+        });
+        claims.collect()
+    }
+
+    pub(super) async fn claim_due(&self, due: &Due) -> Result<Vec<Taken>> {
+        let _settled = self.holdings.settled.read().await;
+        let limit = i64::try_from(due.limit).unwrap_or(i64::MAX);
+        let params: super::link::Params<'_> =
+            &[&self.name, &self.lease_seconds(), &due.now.millis(), &limit, &due.except];
+        let rows = self.writes.query("SELECT * FROM claim_due($1, $2, $3, $4, $5)", params).await?;
+        rows.iter().map(|row| Ok(self.taken(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?))).collect()
+    }
+
+    fn taken(&self, run: String, token: i64, recovered: bool, needs: String) -> Taken {
+        let token = token.unsigned_abs();
+        self.holdings.leases.lock().insert(token);
+        Taken { lease: Lease { run, token }, recovered, needs }
+    }
+}
