@@ -1,0 +1,7 @@
+# Waits at a gate.
+apiVersion: stepkeep/v1
+kind: Flow
+metadata: {name: waiting}
+spec:
+  steps:
+    ask: {start: true, ask: "Ship order {{ input.order }}?"}

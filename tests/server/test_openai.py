@@ -1,0 +1,108 @@
+"""Agents and teams, as OpenAI's own client sees them."""
+
+import threading
+
+import openai
+import pytest
+from harness import TOKEN, calls, says
+from served import DEPLOYER, ECHO, TALKER, decide, runs, serve, streams
+
+HI = [{"role": "user", "content": "hi"}]
+
+
+@pytest.fixture
+def server(project):
+    project.write("team", "Team", "roles: {desk: {role: You help.}}\ninbox: [{to: desk}]")
+    return serve(project, talker=TALKER, deployer=DEPLOYER, echo=ECHO)
+
+
+@pytest.fixture
+def client(server):
+    direct = openai.DefaultHttpxClient(trust_env=False)
+    with openai.OpenAI(base_url=f"{server.url}/v1", api_key=TOKEN, timeout=60, http_client=direct) as client:
+        yield client
+
+
+def answer(client, model, stream, messages=HI, **more):
+    made = client.chat.completions.create(model=model, messages=messages, stream=stream, **more)
+    return (
+        "".join(chunk.choices[0].delta.content or "" for chunk in made) if stream else made.choices[0].message.content
+    )
+
+
+def test_agents_and_teams_are_models(client):
+    assert sorted(model.id for model in client.models.list()) == ["deployer", "talker", "team"]
+    for model in "talker", "team":
+        assert answer(client, model, False) == answer(client, model, True) == "re: hi"
+    for model in "echo", "gpt-4o":
+        with pytest.raises(openai.NotFoundError):
+            answer(client, model, False)
+    for messages in [], [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]:
+        with pytest.raises(openai.UnprocessableEntityError):
+            answer(client, "talker", False, messages)
+
+
+def test_history_comes_from_the_request_or_the_topic(client, outside):
+    outside.model = lambda messages: says("|".join(message["content"] for message in messages[1:]))
+    parts = [{"role": "assistant", "content": "yes?"}, {"role": "user", "content": [{"type": "text", "text": "tea"}]}]
+    assert answer(client, "talker", False, HI + parts, temperature=0) == "hi|yes?|tea"
+    assert answer(client, "talker", False, extra_body={"topic": "t"}) == "hi"
+    assert answer(client, "talker", False, HI + parts, extra_body={"topic": "t"}) == "hi|hi|tea"
+
+
+def test_a_key_starts_one_run(client, outside):
+    assert {answer(client, "talker", stream, extra_headers={"idempotency-key": "k"}) for stream in (False, True)} == {
+        "re: hi"
+    }
+    assert len(outside.requests) == 1
+
+
+def test_text_streams_as_it_is_written(client, outside):
+    seen = threading.Event()
+    outside.model = lambda messages: streams("Hello, ", seen, "you")
+    chunks = client.chat.completions.create(
+        model="talker", messages=HI, stream=True, stream_options={"include_usage": True}
+    )
+    first = next(text for chunk in chunks if (text := chunk.choices[0].delta.content))
+    seen.set()
+    *middle, last, usage = chunks
+    assert first != "Hello, you" == first + "".join(chunk.choices[0].delta.content for chunk in middle)
+    assert (last.choices[0].finish_reason, usage.usage.total_tokens) == ("stop", 15)
+
+
+def test_the_client_can_put_a_stream_together(client, outside):
+    seen = threading.Event()
+    outside.model = lambda messages: streams("Hello, ", seen, "you")
+    with client.chat.completions.stream(model="talker", messages=HI) as stream:
+        next(event for event in stream if event.type == "content.delta" and event.delta)
+        seen.set()
+        message = stream.get_final_completion().choices[0].message
+    assert (message.role, message.content) == ("assistant", "Hello, you")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_at_a_gate_the_answer_links_to_the_run(client, server, outside, stream):
+    outside.model = lambda messages: says("done") if messages[-1]["role"] == "tool" else calls(deploy={})
+    text = answer(client, "deployer", stream)
+    [run] = runs(server)
+    assert "deploy" in text and text.endswith(f"{server.url}/#/runs/{run['id']}") and not outside.hits("/deploy")
+    decide(server, run["id"])
+    assert server.reaches(run["id"], "completed")["output"] == "done"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_failure_is_an_error_that_is_not_retried(client, server, outside, stream):
+    outside.model = lambda messages: (400, {"error": {"message": "out of tea"}})
+    with pytest.raises(openai.APIError, match="out of tea"):
+        answer(client, "talker", stream)
+    assert [run["status"] for run in runs(server)] == ["failed"]
+
+
+@pytest.mark.parametrize("cut", [0, 8])
+def test_a_credential_is_replaced_in_a_stream_too(client, outside, cut):
+    seen = threading.Event()
+    outside.model = lambda messages: streams("The key is ", seen, TOKEN[:cut], TOKEN[cut:])
+    chunks = client.chat.completions.create(model="talker", messages=HI, stream=True)
+    next(chunk for chunk in chunks if chunk.choices[0].delta.content)
+    seen.set()
+    assert TOKEN not in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
