@@ -1,1 +1,80 @@
-export {};
+// Chooses the page that the address names.
+
+import { get } from "./api.js";
+import { chatPage } from "./chat.js";
+import { fill, find, h } from "./dom.js";
+import { inboxPage, markInbox } from "./inbox.js";
+import { isExact } from "./json.js";
+import { poll } from "./live.js";
+import { button, reason } from "./parts.js";
+import { runPage } from "./run.js";
+import { runsPage } from "./runs.js";
+import { session, signOut } from "./session.js";
+import { signInPage, takeLinkedToken } from "./signin.js";
+import { startPage } from "./start.js";
+import { workersPage } from "./workers.js";
+
+/**
+ * Draws `#/SECTION/NAME?QUERY`. The signal comes when the person leaves.
+ * @typedef {(place: {name: string, query: URLSearchParams, signal: AbortSignal}) => Promise<HTMLElement>} Page
+ */
+
+/** @type {Map<string, Page>} */
+const PAGES = new Map([
+  ["", inboxPage],
+  ["runs", (place) => (place.name ? runPage(place) : runsPage(place))],
+  ["start", startPage],
+  ["chat", chatPage],
+  ["workers", workersPage],
+]);
+
+const main = find("main");
+const isSignedIn = () => Boolean(session.token && session.name);
+let leaving = new AbortController();
+
+/** @param {AbortSignal} signal */
+async function open(signal) {
+  if (!isExact) throw new Error("This browser is too old to keep long numbers exact. Please update it.");
+  if (!isSignedIn()) return signInPage();
+  const [, section = "", name = "", query] = /^#\/([^/?]*)\/?([^?]*)(.*)/.exec(location.hash) ?? [];
+  for (const link of find("nav").querySelectorAll("a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+  const page = PAGES.get(section);
+  if (!page) throw new Error("There is no such page.");
+  if (section) {
+    const peek = async () => markInbox((await get("gates", { limit: 1 })).gates.length > 0);
+    // The page itself reports a server that does not answer.
+    poll(signal, peek, 10_000).catch(() => {});
+  }
+  return page({ name: decodeURIComponent(name), query: new URLSearchParams(query), signal });
+}
+
+/** @param {unknown} error */
+function failure(error) {
+  const again = h("div", "buttons", button("Try again", route));
+  return h("div", "narrow stack", h("h1", {}, "This cannot be shown"), h("p", "notice failed", reason(error)), again);
+}
+
+async function route() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  takeLinkedToken();
+  find("header").hidden = !isSignedIn();
+  find("#name").textContent = session.name;
+  main.ariaBusy = "true";
+  const page = await open(signal).catch(failure);
+  if (signal.aborted) return;
+  // A filter keeps its focus through the change that it makes.
+  const focused = main.contains(document.activeElement) && document.activeElement?.id;
+  fill(find("#trouble"));
+  fill(main, page);
+  main.ariaBusy = null;
+  document.title = `${page.querySelector("h1")?.textContent} · Stepkeep`;
+  scrollTo(0, 0);
+  const wanted = /** @type {HTMLElement | null} */ (page.querySelector(focused ? `#${focused}` : ".first"));
+  (wanted ?? main).focus({ preventScroll: true });
+}
+
+find("#sign-out").addEventListener("click", signOut);
+addEventListener("hashchange", route);
+addEventListener("session", route);
+route();

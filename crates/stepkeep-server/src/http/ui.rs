@@ -11,7 +11,34 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../ui/", $name)))),*] };
 }
 
-const FILES: &[(&str, &str)] = files!["app.js"];
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "app.js",
+    "chat.js",
+    "dom.js",
+    "editor.js",
+    "format.js",
+    "gate.js",
+    "gates.js",
+    "graph.js",
+    "history.js",
+    "icon.svg",
+    "inbox.js",
+    "journal.js",
+    "json.js",
+    "live.js",
+    "messages.js",
+    "pager.js",
+    "parts.js",
+    "run.js",
+    "runs.js",
+    "session.js",
+    "signin.js",
+    "start.js",
+    "style.css",
+    "timeline.js",
+    "workers.js",
+];
 
 pub(super) fn routes() -> Vec<Route> {
     vec![

@@ -1,0 +1,80 @@
+// What the server can start, and a form for each.
+
+import { get, post } from "./api.js";
+import { h } from "./dom.js";
+import { editor } from "./editor.js";
+import { captioned, empty, form, labelled, named, runAddress, select, submit } from "./parts.js";
+import { session } from "./session.js";
+
+/** @import { Catalog, Flow } from "./api.js" */
+
+const MODES = ["read-only", "ask", "auto"];
+const MESSAGE = { properties: { message: { type: "string", title: "Message" } }, required: ["message"] };
+
+/** @type {import("./app.js").Page} */
+export async function startPage({ name }) {
+  /** @type {Catalog} */
+  const { flows, faults, mode } = await get("flows");
+  if (name) {
+    const flow = flows.find((flow) => flow.name === name);
+    if (!flow) throw new Error(`This server has no ${name}.`);
+    return startForm(flow, mode);
+  }
+  const cards = flows.map((flow) => {
+    const title = h("div", "name", h("h2", {}, flow.name), h("span", "badge", flow.kind));
+    return h("a", { class: "card flow stack", href: `#/start/${encodeURIComponent(flow.name)}` }, title, about(flow));
+  });
+  const broken = faults.map(({ file, message }) => h("div", "card", captioned(file, h("pre", {}, message))));
+  return h(
+    "div",
+    "narrow stack",
+    h("h1", {}, "Start a run"),
+    flows.length
+      ? h("div", "tiles", cards)
+      : empty("Nothing is served", "Put a flow, an agent or a team in the folder."),
+    faults.length > 0 && [
+      h("h2", {}, "Files that do not load"),
+      h("p", "muted", "If one loaded before, that version is still served."),
+      ...broken,
+    ],
+  );
+}
+
+/** @param {Flow} flow */
+const about = (flow) => [
+  flow.description && h("p", "muted", flow.description),
+  ...flow.triggers.map((trigger) => h("small", {}, `Trigger: ${trigger}`)),
+  ...lacks(flow),
+];
+
+/** @param {Flow} flow */
+export const lacks = (flow) => flow.lacks.map((lack) => h("p", "notice waiting", `It cannot run here: ${lack}`));
+
+/** @type {(flow: Flow, loosest: string) => HTMLElement} */
+function startForm(flow, loosest) {
+  const schema = flow.input_schema ?? (flow.kind === "flow" ? null : MESSAGE);
+  const input = editor("Input", schema, undefined, Boolean(schema));
+  const [id, topic] = [h("input", { autocapitalize: "off" }), h("input", { autocapitalize: "off" })];
+  const mode = select(named(MODES.slice(0, MODES.indexOf(loosest) + 1)), loosest);
+  const options = h(
+    "div",
+    "stack",
+    labelled("Mode", mode, "No looser than the server's"),
+    labelled("Run id", id, "optional"),
+    labelled("Topic", topic, "Goes on with your conversation on this topic · optional"),
+  );
+  async function send() {
+    const given = { id: id.value.trim() || undefined, topic: topic.value.trim() || undefined };
+    const run = await post("runs", {
+      flow: flow.name,
+      input: input.read(),
+      user: session.name,
+      mode: mode.value,
+      ...given,
+    });
+    location.hash = runAddress(run.id);
+  }
+  const more = h("details", "options", h("summary", {}, "Options"), options);
+  const card = h("div", "card", form(send, input.element, more, h("div", "buttons", submit("Start"))));
+  return h("div", "narrow stack", h("h1", {}, `Start ${flow.name}`), about(flow), card);
+}
