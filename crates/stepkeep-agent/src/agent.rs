@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use serde_json::json;
 use stepkeep_core::{Data, Failure, FailureKind, Mode, ModelFault, Schema, Settings, json};
-use stepkeep_engine::{Context, Limits, Retry};
+use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 
 use crate::conversation::{History, Said};
@@ -36,6 +36,8 @@ pub struct Agent {
     pub retry: Retry,
     pub tools: Vec<Tool>,
     pub limits: Limits,
+    /// Its rule for `send_message`, should it be a role. `None` blocks that tool.
+    pub messaging: Option<Approval>,
     pub daily: Daily,
     /// How long calls may be under way for one task.
     pub timeout: Option<Duration>,
@@ -62,6 +64,7 @@ impl Agent {
             tools: Vec::new(),
             limits: Limits::default(),
             description: String::new(),
+            messaging: Some(Approval::ByMode),
             daily: Daily::default(),
             timeout: None,
             stateless: false,
@@ -129,7 +132,10 @@ impl Agent {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
                     match transcript.make_room(cx, host, self).await? {
                         true => continue,
-                        false => return Err(failure),
+                        false => {
+                            transcript.history.say(cx, &Said::Overflowed);
+                            return Err(failure);
+                        }
                     }
                 }
                 (Err(failure), Some(text)) if failure.fault == Some(ModelFault::Unreachable) && schema.is_none() => {
@@ -138,6 +144,7 @@ impl Agent {
                 }
                 (turn, _) => turn?,
             };
+            transcript.history.keep_cut(cx);
             if turn.cut {
                 let lost =
                     if turn.calls.is_empty() { "its answer may be incomplete" } else { "its calls were not made" };

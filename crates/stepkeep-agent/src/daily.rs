@@ -39,10 +39,15 @@ impl Daily {
                 }
                 Ok(Tallied::Refused(used)) => {
                     let [limit, used, next] = [limit as f64, used as f64, amount as f64].map(|count| count / scale);
+                    let advice = match next > limit {
+                        true => "raise the limit or lower `llm.maxTokens`, and fork the run".into(),
+                        false => {
+                            format!("resume the run once calls under way have ended, or else after {}", day.plus(DAY))
+                        }
+                    };
                     let message = format!(
-                        "`{}` has used {used} of its {limit} {unit} a day, and the next call may take {next}; resume the run after {}",
-                        self.account,
-                        day.plus(DAY)
+                        "`{}` has used {used} of its {limit} {unit} a day, and the next call may take {next}; {advice}",
+                        self.account
                     );
                     Failure::new(FailureKind::Limit, message).into()
                 }

@@ -53,7 +53,7 @@ pub(crate) async fn expand(cx: &Context, host: &Host, tools: &[Tool]) -> Result<
             ));
         }
         for (own, listed) in listed {
-            let is_in = |names: &[String]| names.iter().any(|name| name == own);
+            let is_in = |names: &[String]| names.iter().any(|name| portable(name) == portable(own));
             if is_in(&mcp.blocked) || !(mcp.include.is_empty() || is_in(&mcp.include)) {
                 continue;
             }

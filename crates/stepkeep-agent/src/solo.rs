@@ -58,7 +58,8 @@ impl Agent {
         let settings = &cx.run().settings;
         let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
         let remote = cx.senders().last().cloned().or(user).filter(|_| !self.stateless);
-        let (earlier, prompt) = read_input(&cx.view().input);
+        let (mut earlier, prompt) = read_input(&cx.view().input);
+        earlier.retain(|_| remote.is_none());
         let conversation = remote.map(|remote| Parties { owner: self.name.clone(), remote });
         Task { earlier, conversation, ..Task::new(self, prompt) }.run(cx, host).await
     }

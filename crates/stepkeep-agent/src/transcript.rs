@@ -42,7 +42,9 @@ impl Transcript {
     pub(crate) fn to_summarise(text: String, digest: Value, agent: &Agent) -> Self {
         let system =
             "You summarise conversations. Keep names, numbers, decisions, what has been done and what is still open.";
-        let messages = vec![Arc::new(Message::user("Summarise the conversation above, briefly."))];
+        let words = agent.window.summary_chars().min(3000) / 8;
+        let messages =
+            vec![Arc::new(Message::user(format!("Summarise the conversation above, in at most {words} words.")))];
         let first = Request { system: system.into(), messages, sampling: agent.sampling.clone(), ..Request::default() };
         Self { is_aside: true, ..Self::new(first, 0, History::of_text(text, digest)) }
     }
@@ -108,11 +110,8 @@ impl Transcript {
             let origin = Origin { run: cx.run().id.clone(), conversation: cx.address() };
             let request = Request { origin, ..this.to_send(this.with(&attempt.request)?) };
             let held = agent.daily.reserve(cx, estimate).await?;
-            let on_text = |text: &str| {
-                if !this.is_aside {
-                    cx.stream_text(key, text);
-                }
-            };
+            let stream = (!this.is_aside).then(|| cx.text_stream(key));
+            let on_text = |text: &str| stream.iter().for_each(|stream| stream.push(text));
             let completion = host.models.complete(models, &request, &on_text).await;
             held.settle(
                 cx,
@@ -120,6 +119,7 @@ impl Transcript {
             )
             .await;
             let completion = completion?;
+            stream.iter().for_each(|stream| stream.finish());
             Ok(Reply { output: json!(completion.turn), usage: completion.usage })
         });
         let turn: Turn = serde_json::from_value(Value::clone(&*output.await?)).map_err(unreadable)?;

@@ -70,6 +70,24 @@ pub(crate) fn env() -> Result<Env, Error> {
         let line = at.map(|at| format!(":{}", text[..at].matches('\n').count() + 1)).unwrap_or_default();
         Error::Input(format!(".env{line}: expected NAME=value; put a value with spaces or quotes in it inside quotes"))
     })?;
+    let mut names = std::collections::HashSet::new();
+    if let Some((twice, _)) = from_file.iter().find(|(name, _)| !names.insert(name)) {
+        let sets = |line: &&str| {
+            line.split('=')
+                .next()
+                .is_some_and(|name| name.split_whitespace().last() == Some(twice) && !name.contains('#'))
+        };
+        let line = text
+            .lines()
+            .zip(1..)
+            .filter(|(line, _)| sets(line))
+            .nth(1)
+            .map(|(_, number)| format!(":{number}"))
+            .unwrap_or_default();
+        return Err(Error::Input(format!(
+            ".env{line}: {twice} is given twice, and programs differ on which counts; remove one"
+        )));
+    }
     Ok(Env::of_os(from_file.into_iter().map(|(name, value)| (name.into(), value.into())).chain(std::env::vars_os())))
 }
 

@@ -121,7 +121,12 @@ pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
     let text = text.map_err(|error| Error::Input(format!("cannot read {source}: {error}")))?;
     let hint =
         if source == flag { "; text needs its own quotes, as in '\"yes\"', and a file is given as @FILE" } else { "" };
-    json::parse(&text).map(Arc::new).map_err(|error| Error::Input(format!("{source} is not valid JSON: {error}{hint}")))
+    let value = if source == flag {
+        json::parse(&text).map_err(|error| error.to_string())
+    } else {
+        stepkeep_manifest::parse_data(&text)
+    };
+    value.map(Arc::new).map_err(|error| Error::Input(format!("{source} is not valid JSON: {error}{hint}")))
 }
 
 /// For a shell.

@@ -272,6 +272,8 @@ pub enum EffectKind {
     Child,
     /// A value from the step's own process, such as the time or a random number.
     Note,
+    /// Where a conversation stood as a turn began.
+    History,
 }
 
 /// What an effect does to the world.

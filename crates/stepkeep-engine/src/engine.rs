@@ -92,7 +92,8 @@ impl Engine {
             }
         }
         secrets.redact(&mut input);
-        let (topic, original) = (settings.topic(), past.as_ref().map(|past| past.run.clone()));
+        let (user, topic, original) =
+            (settings.user.clone(), settings.topic(), past.as_ref().map(|past| past.run.clone()));
         let start = Start {
             version: JOURNAL_VERSION,
             id: id.clone(),
@@ -124,6 +125,9 @@ impl Engine {
             // Left out, these are what the run remembers.
             start if topic.is_some() && start.settings.topic() != topic => {
                 Err(Refusal::OtherRun { run: id, what: "user or topic" }.into())
+            }
+            start if user.is_some_and(|user| user != start.settings.user()) => {
+                Err(Refusal::OtherRun { run: id, what: "user" }.into())
             }
             start if original.is_some() && start.past.as_ref().map(|past| &past.run) != original.as_ref() => {
                 Err(Refusal::OtherRun { run: id, what: "origin" }.into())

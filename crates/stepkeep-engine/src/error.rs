@@ -11,6 +11,16 @@ pub enum EngineError {
     Corrupt(#[from] Corrupt),
 }
 
+impl EngineError {
+    /// Whether a journal cannot be read, by this version or any other.
+    pub fn is_damage(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(StoreError::Damaged { .. }) | Self::Corrupt(Corrupt::NoStart | Corrupt::Entry { .. })
+        )
+    }
+}
+
 /// A request that cannot be granted. Nothing has changed.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {

@@ -19,7 +19,7 @@ mod report;
 
 pub use call::{Approval, Cache, Call, Reply, Retry, Try};
 pub use clock::{Clock, SystemClock};
-pub use context::{Context, MAX_CHILD_DEPTH, Wait};
+pub use context::{Context, MAX_CHILD_DEPTH, TextStream, Wait};
 pub use drive::{Drive, Event, GRACE, Leased};
 pub use engine::{Engine, NewRun, Started};
 pub use error::{EngineError, Refusal};

@@ -5,6 +5,7 @@ mod error;
 mod message;
 mod models;
 mod name;
+mod number;
 mod pool;
 mod price;
 mod provider;

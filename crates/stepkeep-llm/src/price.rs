@@ -18,20 +18,7 @@ pub struct Price {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "f64")]
-struct Dollars(f64);
-
-impl TryFrom<f64> for Dollars {
-    type Error = &'static str;
-
-    fn try_from(dollars: f64) -> Result<Self, Self::Error> {
-        if dollars.is_finite() && dollars >= 0.0 {
-            Ok(Self(dollars))
-        } else {
-            Err("a price cannot be negative or infinite")
-        }
-    }
-}
+struct Dollars(#[serde(deserialize_with = "crate::number::price")] f64);
 
 impl Price {
     pub const FREE: Self = Self { input: Dollars(0.0), output: Dollars(0.0), cached: None, cache_write: None };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::fields::{STATE_MODES, STRATEGIES};
-use crate::reader::{Reader, as_flag};
+use crate::reader::Reader;
 use crate::yaml::Node;
-use stepkeep_agent::{Action, Agent, Chain, Daily, Tool, Window, portable};
-use stepkeep_engine::{Approval, Limits, Retry};
+use stepkeep_agent::{Agent, Daily, SEND_MESSAGE, Window};
+use stepkeep_engine::{Limits, Retry};
 use stepkeep_expr::expand;
 use stepkeep_llm::{Message, Sampling};
 
@@ -36,6 +36,9 @@ impl Reader<'_> {
         let declared = [self.list(spec.get("tools")), self.list(spec.get("functions"))];
         let tools = self.tools(declared.into_iter().flatten(), attempts);
         let notice = spec.get("on_gate").and_then(|notice| self.notice(notice, &tools)).map(Arc::new);
+        let autonomy = self.autonomy(spec, document, &tools);
+        // One that is written inside another file is not the agent of the same name in the next.
+        let account = if document.is_some() { name.into() } else { format!("{}.{name}", self.name) };
         let agent = Arc::new(Agent {
             examples: self.examples(spec),
             model: spec.get("llm").and_then(|llm| self.model(llm)),
@@ -47,7 +50,8 @@ impl Reader<'_> {
             cache: spec.get("cache").and_then(|lasts| self.duration(lasts)),
             sampling: spec.get("llm").map(|llm| self.sampling(llm)).unwrap_or_default(),
             retry: self.model_retry(spec, attempts),
-            tools: self.within_autonomy(spec, document, tools),
+            tools: autonomy.apply(tools),
+            messaging: autonomy.rule_for(SEND_MESSAGE),
             description: spec
                 .get("description")
                 .or(document.and_then(|all| all.at("metadata.description")))
@@ -55,7 +59,7 @@ impl Reader<'_> {
                 .unwrap_or_default()
                 .trim()
                 .into(),
-            daily: self.daily(name, spec),
+            daily: self.daily(account, spec),
             timeout: TIMEOUTS
                 .iter()
                 .filter_map(|path| self.duration(spec.at(path)?))
@@ -154,7 +158,7 @@ impl Reader<'_> {
         Some(limit)
     }
 
-    fn daily(&mut self, name: &str, spec: &Node) -> Daily {
+    fn daily(&mut self, account: String, spec: &Node) -> Daily {
         if let Some(currency) = spec
             .at("constraints.cost.currency")
             .filter(|node| node.text().is_none_or(|text| !text.eq_ignore_ascii_case("usd")))
@@ -162,7 +166,7 @@ impl Reader<'_> {
             self.warn(&currency.span, "costs are counted in US dollars, whatever `currency` says");
         }
         Daily {
-            account: name.into(),
+            account,
             tokens: spec.at("constraints.cost.maxTokensPerDay").and_then(|limit| self.count(limit, 1)),
             nano_usd: spec.at("constraints.cost.maxCostPerDay").and_then(|limit| self.nano_usd(limit)),
         }
@@ -186,58 +190,5 @@ impl Reader<'_> {
             max_tokens: least(&["state.context_window.max_tokens", "memory.max_token_limit"]),
             summarise: matches!(strategy, Some(("summarization", _))),
         }
-    }
-
-    /// The tools whose permission asks for approval.
-    fn governed_tools(&mut self, holders: [Option<&Node>; 2], tools: &[Tool]) -> Vec<String> {
-        let lists = holders
-            .map(|holder| self.list(holder.and_then(|holder| holder.at("governance.authorization.tool_permissions"))));
-        let asks = lists.into_iter().flatten().filter_map(|permission| {
-            self.flag(permission.get("requires_approval")?).filter(|asks| *asks)?;
-            let node = self.required(permission, "tool")?;
-            let name = self.text(node)?;
-            if !tools.iter().any(|tool| tool.name == name || matches!(tool.action, Action::McpServer(_))) {
-                self.warn(&node.span, format!("there is no tool `{name}`, so this approval protects nothing"));
-            }
-            Some(name)
-        });
-        asks.collect()
-    }
-
-    /// The tools that the model gets, with the manifest's own approvals, under names that providers take.
-    fn within_autonomy(&mut self, spec: &Node, document: Option<&Node>, mut tools: Vec<Tool>) -> Vec<Tool> {
-        let governed = self.governed_tools([Some(spec), document], &tools);
-        let mut names = |node: Option<&Node>| {
-            node.map(|node| self.names(node)).unwrap_or_default().into_iter().map(|(name, _)| name).collect::<Vec<_>>()
-        };
-        let (blocked, mut approved) =
-            (names(spec.at("autonomy.blocked_actions")), names(spec.at("autonomy.approval_required")));
-        let is_supervised =
-            names(spec.at("autonomy.level")).iter().any(|level| level.eq_ignore_ascii_case("supervised"));
-        let asks_for_all = is_supervised
-            || matches!(approved.as_slice(), [only] if as_flag(only) == Some(true))
-            || spec.at("safety.human_in_loop.enabled").and_then(|flag| self.flag(flag)) == Some(true);
-        approved.extend(governed);
-        tools.retain(|tool| !blocked.contains(&tool.name));
-        let mut taken: std::collections::HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
-        for tool in &mut tools {
-            if let Action::McpServer(mcp) = &mut tool.action {
-                (mcp.blocked, mcp.approved) = (blocked.clone(), approved.clone());
-            }
-            // Each link of a chain is asked for by itself.
-            if (asks_for_all && !matches!(tool.action, Action::Chain(_))) || approved.contains(&tool.name) {
-                tool.approval = Approval::Always;
-            }
-        }
-        Chain::connect(&mut tools);
-        for tool in &mut tools {
-            let portable = portable(&tool.name);
-            if portable != tool.name {
-                let mut candidates =
-                    [portable.clone()].into_iter().chain((2..).map(|number| format!("{portable:.56}_{number}")));
-                tool.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or(portable);
-            }
-        }
-        tools
     }
 }

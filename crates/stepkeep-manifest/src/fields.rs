@@ -96,6 +96,7 @@ pub(crate) const TOOL: Table = table! {
     "type": Choice(TOOL_TYPES), "How the tool is called. Default: function.";
     "name": Text, "What models and steps call it.";
     "description": Text, "What the model is told about it.";
+    "enabled": Flag, "With false, it is left out.";
     "parameters": Schema, "A JSON Schema that its arguments are checked against.";
     "inputSchema": Schema, "The same as `parameters`.";
     "input_schema": Schema, "The same as `parameters`.";

@@ -3,7 +3,9 @@
 //! Loading reads files and nothing else. It goes on past a fault, so that all are reported at once.
 
 mod agent;
+mod autonomy;
 mod chain;
+mod data;
 mod diagnostic;
 mod fields;
 mod flow;
@@ -20,6 +22,7 @@ mod trigger;
 mod unit;
 mod yaml;
 
+pub use data::parse_data;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use load::{Definition, Manifest};
 pub use schema::schema;

@@ -174,7 +174,7 @@ impl Loader {
         };
         self.definition.texts.insert(path.into(), text.clone());
         let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
-        Ok(Reader { loader: self, source, folder, strict: true, mentions: Vec::new() })
+        Ok(Reader { loader: self, source, folder, name: String::new(), strict: true, mentions: Vec::new() })
     }
 
     pub(crate) fn is_outermost(&self) -> bool {

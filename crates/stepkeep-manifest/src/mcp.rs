@@ -58,7 +58,7 @@ impl Reader<'_> {
                 text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
             };
             let listed =
-                json::parse(&text).map_err(|error| format!("{} is not valid JSON: {error}", path.display()))?;
+                crate::parse_data(&text).map_err(|error| format!("{} is not valid JSON: {error}", path.display()))?;
             let Some(entry) = listed["mcpServers"].get(name) else {
                 let known = listed["mcpServers"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
                 return Err(format!(

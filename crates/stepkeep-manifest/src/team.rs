@@ -1,5 +1,6 @@
 //! Reading a team's `spec`.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use stepkeep_agent::{INBOX, InboxRule, Judge, Peer, Role, SEND_MESSAGE, Team};
@@ -16,8 +17,10 @@ impl Reader<'_> {
             self.error(&empty.span, "a team needs at least one role");
         }
         let (roles, peers) = (self.map(roles), self.map(spec.get("peers")));
-        let known: Vec<_> = roles.iter().chain(peers).map(|entry| &*entry.name).collect();
-        for peer in peers.iter().filter(|peer| known[..roles.len()].contains(&&*peer.name)) {
+        let own: BTreeSet<_> = roles.iter().map(|entry| &*entry.name).collect();
+        let known = roles.iter().chain(peers).map(|entry| &*entry.name).collect();
+        let mut taken = BTreeSet::from([name.to_owned()]);
+        for peer in peers.iter().filter(|peer| own.contains(&*peer.name)) {
             self.error(&peer.span, format!("`{}` is already a role", peer.name));
         }
         let (rules, tools) = (self.list(spec.get("inbox")), self.list(spec.get("tools")));
@@ -25,8 +28,8 @@ impl Reader<'_> {
         let team = Team {
             name: name.into(),
             roles: roles.iter().filter_map(|role| self.role(role, &known)).collect(),
-            peers: peers.iter().filter_map(|peer| self.peer(peer)).collect(),
-            inbox: rules.iter().filter_map(|rule| self.inbox_rule(rule, &known[..roles.len()])).collect(),
+            peers: peers.iter().filter_map(|peer| self.peer(peer, &mut taken)).collect(),
+            inbox: rules.iter().filter_map(|rule| self.inbox_rule(rule, &own)).collect(),
             limits: self.limits(spec.get("limits")),
             notice: spec.get("on_gate").and_then(|notice| self.notice(notice, &tools)).map(Arc::new),
             host: self.loader.host.clone(),
@@ -36,7 +39,7 @@ impl Reader<'_> {
         }
         let first = roles.first().filter(|_| rules.is_empty()).map(|role| &*role.name);
         let named = team.inbox.iter().map(|rule| &rule.to).chain(team.roles.iter().flat_map(|role| &role.talks_to));
-        let reached: std::collections::HashSet<_> = named.map(String::as_str).chain(first).collect();
+        let reached: BTreeSet<_> = named.map(String::as_str).chain(first).collect();
         for idle in
             roles.iter().chain(peers).filter(|party| team.roles.len() == roles.len() && !reached.contains(&*party.name))
         {
@@ -46,7 +49,7 @@ impl Reader<'_> {
         team
     }
 
-    fn role(&mut self, entry: &Entry, known: &[&str]) -> Option<Role> {
+    fn role(&mut self, entry: &Entry, known: &BTreeSet<&str>) -> Option<Role> {
         if ["", INBOX].contains(&&*entry.name) || entry.name.contains(|c: char| c.is_control() || "/[".contains(c)) {
             self.error(&entry.span, format!("a role's name cannot be empty or `{INBOX}`, or hold `/` or `[`"));
         }
@@ -54,7 +57,7 @@ impl Reader<'_> {
         for (name, span) in &talks_to {
             if *name == *entry.name {
                 self.error(span, "a role cannot talk to itself");
-            } else if !known.contains(&name.as_str()) {
+            } else if !known.contains(name.as_str()) {
                 self.unknown(span, "role or peer", name, known.iter().copied());
             }
         }
@@ -66,8 +69,13 @@ impl Reader<'_> {
         Some(Role { name: entry.name.to_string(), agent: Arc::unwrap_or_clone(agent), talks_to })
     }
 
-    fn peer(&mut self, entry: &Entry) -> Option<Peer> {
+    /// Conversations are kept by name, so no two parties may have the same.
+    fn peer(&mut self, entry: &Entry, taken: &mut BTreeSet<String>) -> Option<Peer> {
         let unit = self.include(&entry.value)?;
+        if !taken.insert(unit.flow.name().into()) {
+            self.error(&entry.value.span, format!("this team or another peer is also called `{}`", unit.flow.name()))
+                .help("give it a `metadata.name` of its own");
+        }
         let peer = Peer {
             name: entry.name.to_string(),
             description: unit.description.clone(),
@@ -87,7 +95,7 @@ impl Reader<'_> {
         }
     }
 
-    fn inbox_rule(&mut self, rule: &Node, roles: &[&str]) -> Option<InboxRule> {
+    fn inbox_rule(&mut self, rule: &Node, roles: &BTreeSet<&str>) -> Option<InboxRule> {
         let when = rule.get("if").and_then(|when| self.condition(when, &["input", "sender"])).map(|condition| {
             let written = condition.0.written().to_owned();
             let judge: Arc<Judge> = Arc::new(move |input, _, sender| {
@@ -97,7 +105,7 @@ impl Reader<'_> {
         });
         let node = self.required(rule, "to")?;
         let to = self.text(node)?;
-        if !roles.contains(&to.as_str()) {
+        if !roles.contains(to.as_str()) {
             self.unknown(&node.span, "role", &to, roles.iter().copied());
         }
         Some(InboxRule { when, to })

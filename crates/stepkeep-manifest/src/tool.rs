@@ -49,6 +49,9 @@ impl Reader<'_> {
         let (mut tools, mut names) = (Vec::new(), std::collections::HashSet::new());
         let mut links = Vec::new();
         for node in nodes.into_iter().filter(|node| node.is_map()) {
+            if Declaration(node).get("enabled").and_then(|flag| self.flag(flag)) == Some(false) {
+                continue;
+            }
             let mentioned = self.mentions.len();
             for tool in self.declared(Declaration(node), &mut links) {
                 let tool = self.with_settings(tool, Declaration(node), attempts);
@@ -171,7 +174,12 @@ impl Reader<'_> {
         let mut headers: Vec<_> =
             auth.and_then(|(auth, header)| self.credentials(auth.get("credentials")?, header)).into_iter().collect();
         let token = auth.filter(|_| headers.is_empty()).and_then(|(auth, (header, prefix))| {
-            let path = self.text(auth.get("tokenPath")?)?;
+            let node = auth.get("tokenPath")?;
+            let path = self.text(node)?;
+            if path.chars().all(|c| c.is_ascii_uppercase() || c == '_') {
+                self.warn(&node.span, "this is read as the name of a file")
+                    .help(format!("for a variable, write `credentials: {path}`"));
+            }
             Some(TokenFile { path: self.folder.join(path), header, prefix })
         });
         self.loader.needs.tokens.extend(token.clone());

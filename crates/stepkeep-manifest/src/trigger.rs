@@ -169,8 +169,9 @@ impl Reader<'_> {
         }
         let hook = Webhook {
             name: self.text(name)?,
-            secret: secret
-                .and_then(|secret| if secret.is_empty() { Err("its secret is empty".into()) } else { Ok(secret) }),
+            secret: secret.and_then(|secret| {
+                if secret.trim().is_empty() { Err("its secret is empty".into()) } else { Ok(secret) }
+            }),
             when: node.get("if").and_then(|when| self.condition(when, &["input"])),
             id,
             signal,

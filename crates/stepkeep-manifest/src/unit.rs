@@ -67,7 +67,7 @@ impl Reader<'_> {
             let span = &document.at("metadata.name").unwrap_or(&document).span;
             self.error(span, "a name has 1 to 200 bytes, and no control character");
         }
-        self.strict = kind != Kind::Agent;
+        (self.strict, self.name) = (kind != Kind::Agent, name.into());
         self.report_unknown_fields(
             &document,
             match kind {

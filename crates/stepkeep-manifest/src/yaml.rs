@@ -102,6 +102,7 @@ impl Node {
 
 /// The documents of a text, each parsed only when it is asked for.
 pub(crate) struct Documents<'a> {
+    text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     values: usize,
 }
@@ -118,7 +119,7 @@ struct Open {
 
 impl<'a> Documents<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { parser: Parser::new_from_str(text), values: 0 }
+        Self { text, parser: Parser::new_from_str(text), values: 0 }
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Node>, Fault> {
@@ -127,7 +128,18 @@ impl<'a> Documents<'a> {
         while let Some(event) = self.parser.next_event() {
             let (event, span) = event.map_err(|error| {
                 let at = error.marker().byte_offset().unwrap_or(0);
-                Fault { span: at..at, message: format!("this is not valid YAML: {}", error.info()) }
+                // The parser points at the value that a tab on a later line seems to continue.
+                let mut tabs = self.text.match_indices('\t').map(|(tab, _)| tab).filter(|tab| *tab + 1 >= at);
+                match tabs
+                    .find(|tab| self.text[..*tab].trim_end_matches(' ').ends_with('\n'))
+                    .filter(|_| error.info().contains("tab"))
+                {
+                    Some(tab) => Fault {
+                        span: tab..tab,
+                        message: "this line is indented with a tab, and YAML takes only spaces".into(),
+                    },
+                    None => Fault { span: at..at, message: format!("this is not valid YAML: {}", error.info()) },
+                }
             })?;
             let span = span.byte_range().unwrap_or_default();
             let fault = |message: String| Fault { span: span.clone(), message };

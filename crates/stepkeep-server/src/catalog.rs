@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,7 +11,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_agent::Host;
 use stepkeep_core::Data;
-use stepkeep_manifest::{Definition, Manifest, Trigger, Webhook, read_text};
+use stepkeep_manifest::{Definition, Manifest, ReadError, Trigger, Webhook, read_text};
 
 use crate::Log;
 
@@ -84,14 +85,19 @@ impl Catalog {
     /// It reads the disk, and so blocks.
     pub(crate) fn reload(&self) {
         let (mut files, mut found) = (self.files.lock().clone(), BTreeMap::new());
-        self.paths.iter().for_each(|path| find(path, 0, &mut found));
+        if let Err(error) = self.paths.iter().try_for_each(|path| find(path, 0, &mut found)) {
+            return self.log.error("cannot look for changed files", json!({"error": error.to_string()}));
+        }
         for (path, _) in
             files.iter().filter(|(path, file)| file.served.is_some() && !found.values().any(|found| found == *path))
         {
             self.log.info("no longer serving a file", json!({"file": path.to_string_lossy()}));
         }
         files.retain(|path, _| found.values().any(|found| found == path));
-        for path in found.into_values() {
+        // Of two files with one name the first is served, and a copy has the longer path.
+        let mut found: Vec<_> = found.into_values().collect();
+        found.sort_by_key(|path| path.as_os_str().len());
+        for path in found {
             let old = files.remove(&path).unwrap_or_default();
             // What mends a fault may be a file that was never read.
             let is_current = old.fault.is_none()
@@ -172,23 +178,30 @@ impl Served {
 }
 
 /// By real path, so that a file which is reached in two ways is served once.
-fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) {
+fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) -> std::io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     if depth > 0 && (name.starts_with('.') || ["node_modules", "target"].contains(&&*name)) {
-        return;
+        return Ok(());
     }
     if path.is_dir() && depth <= DEPTH {
-        let mut entries: Vec<_> = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        let mut entries: Vec<_> = match path.read_dir() {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(()),
+            entries => entries?.flatten().map(|entry| entry.path()).collect(),
+        };
         entries.sort();
-        entries.iter().for_each(|entry| find(entry, depth + 1, found));
+        entries.iter().try_for_each(|entry| find(entry, depth + 1, found))?;
     } else if depth == 0 || (path.is_file() && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))) {
         found.entry(path.canonicalize().unwrap_or(path.into())).or_insert(path.into());
     }
+    Ok(())
 }
 
-/// A folder also holds data, tools files and the schema for editors.
+/// A folder also holds data, exports, tools files and the schema for editors.
 fn is_definition(path: &Path) -> bool {
-    let text = read_text(File::open(path), None).unwrap_or_default();
+    let text = match read_text(File::open(path), None) {
+        Ok(text) if !text.starts_with("{\"seq\"") => text,
+        other => return matches!(other, Err(ReadError::Io(_))),
+    };
     let mut versions =
         text.split("apiVersion").skip(1).map(|rest| rest.trim_start_matches([' ', '\n', ':', '"', '\'']));
     versions.any(|version| {

@@ -12,11 +12,14 @@ use tokio::sync::broadcast::{self, error::RecvError};
 /// How often a follower asks the store for what other processes have done.
 const POLL: Duration = Duration::from_millis(250);
 
+const CAPACITY: usize = 1024;
+
 #[derive(Clone)]
 pub(crate) enum News {
     /// A try begins, and so does its text.
     Began(EffectId),
-    Text(EffectId, String),
+    /// It came `after` the record at this position.
+    Text { effect: EffectId, text: String, after: u64 },
     /// The follower has fallen behind, and missed some text.
     Gap,
     /// The store may have more.
@@ -34,14 +37,14 @@ pub(crate) struct Follower {
 
 impl Live {
     pub(crate) fn follow(self: &Arc<Self>, run: &str) -> Follower {
-        let news = self.0.lock().entry(run.into()).or_insert_with(|| broadcast::Sender::new(1024)).subscribe();
+        let news = self.0.lock().entry(run.into()).or_insert_with(|| broadcast::Sender::new(CAPACITY)).subscribe();
         Follower { live: self.clone(), run: run.into(), news }
     }
 
-    pub(crate) fn tell(&self, run: &str, event: &Event<'_>) {
+    pub(crate) fn tell(&self, run: &str, event: &Event<'_>, after: u64) {
         let Some(followers) = self.0.lock().get(run).cloned() else { return };
         let _ = followers.send(match event {
-            Event::Text { effect, text } => News::Text((*effect).clone(), (*text).into()),
+            Event::Text { effect, text } => News::Text { effect: (*effect).clone(), text: (*text).into(), after },
             Event::Recorded(record) => match &record.entry {
                 Entry::EffectStarted { id, .. } => News::Began(id.clone()),
                 _ => News::Look,
@@ -59,8 +62,11 @@ impl Follower {
             Ok(Err(RecvError::Lagged(_))) => News::Gap,
             Ok(Err(RecvError::Closed)) | Err(_) => News::Look,
         };
-        let rest = (0..self.news.len().min(1024)).map(|_| self.news.try_recv().unwrap_or(News::Gap));
-        [first].into_iter().chain(rest).collect()
+        [first].into_iter().chain(self.gathered()).collect()
+    }
+
+    pub(crate) fn gathered(&mut self) -> Vec<News> {
+        (0..self.news.len().min(CAPACITY + 1)).map(|_| self.news.try_recv().unwrap_or(News::Gap)).collect()
     }
 }
 

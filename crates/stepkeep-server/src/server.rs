@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{SchemaError, Settings, Status};
 use stepkeep_engine::{Engine, EngineError, NewRun, Started};
+use stepkeep_manifest::Trigger;
 use tokio::net::TcpListener;
 
 use crate::catalog::Served;
@@ -47,8 +48,18 @@ impl Server {
     }
 
     /// Returns after [`Worker::stop`].
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) -> std::io::Result<()> {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         for served in self.catalog.all() {
+            for trigger in served.manifest.triggers() {
+                if let Trigger::After { flow, .. } = trigger
+                    && self.catalog.get(flow).is_none()
+                {
+                    self.worker.log.warn(
+                        "a trigger follows a flow that is not served here",
+                        json!({"flow": served.name, "after": flow}),
+                    );
+                }
+            }
             for lack in served.manifest.lacks(&self.options.settings) {
                 self.worker.log.warn(
                     "runs of this flow will wait for another worker",
@@ -56,9 +67,7 @@ impl Server {
                 );
             }
         }
-        let listener = axum::serve::ListenerExt::tap_io(listener, |stream| drop(stream.set_nodelay(true)));
-        let requests = axum::serve(listener, http::router(self.clone())).with_graceful_shutdown(self.worker.stopped());
-        let requests = tokio::spawn(requests.into_future());
+        let requests = tokio::spawn(http::serve(listener, http::router(self.clone()), self.worker.clone()));
         let chores = async {
             tokio::select! {
                 () = triggers::fire(&self) => {}
@@ -67,7 +76,7 @@ impl Server {
             }
         };
         tokio::join!(self.worker.work(), chores);
-        tokio::time::timeout(LINGER, requests).await.map_or(Ok(()), |served| served?)
+        let _ = tokio::time::timeout(LINGER, requests).await;
     }
 
     pub(crate) fn engine(&self) -> &Engine {
@@ -80,6 +89,7 @@ impl Server {
         manifest.check_input(&new.input)?;
         let new = NewRun { definition: served.definition.clone(), ..new };
         let started = self.engine().start(&*manifest.flow(), new, &manifest.secrets()).await?;
+        self.backlog.lock().iter_mut().for_each(|(_, queued)| *queued += u64::from(started == Started::New));
         self.worker.wake();
         Ok(started)
     }
@@ -88,18 +98,16 @@ impl Server {
         Ok(NewRun { settings: self.options.settings.clone(), ..NewRun::new(id, input)? })
     }
 
-    /// Whether a request may queue one more run.
-    pub(crate) async fn admit(&self) -> Result<bool, EngineError> {
-        if self.backlog.lock().is_none_or(|(counted, _)| counted.elapsed() > Duration::from_secs(1)) {
+    /// Whether requests may queue no more runs.
+    pub(crate) async fn is_full(&self) -> Result<bool, EngineError> {
+        let is_full = || self.backlog.lock().is_some_and(|(_, queued)| queued >= self.options.max_queued);
+        // Runs that have left the queue are not taken off, so a refusal needs a newer count.
+        let fresh = Duration::from_millis(if is_full() { 20 } else { 1000 });
+        if self.backlog.lock().is_none_or(|(counted, _)| counted.elapsed() > fresh) {
             let queued = self.engine().store().count(Status::Queued).await?;
             *self.backlog.lock() = Some((Instant::now(), queued));
         }
-        let mut backlog = self.backlog.lock();
-        Ok(backlog
-            .as_mut()
-            .filter(|(_, queued)| *queued < self.options.max_queued)
-            .map(|(_, queued)| *queued += 1)
-            .is_some())
+        Ok(is_full())
     }
 
     async fn keep_reloading(self: &Arc<Self>) {

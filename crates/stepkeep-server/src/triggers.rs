@@ -40,7 +40,7 @@ struct Mark {
 #[derive(Default)]
 struct Memory {
     idle_until: Timestamp,
-    followed: HashSet<u64>,
+    followed: HashSet<(u64, Option<Timestamp>)>,
     /// The latest end that had been seen at one time.
     seen: Option<(Instant, Timestamp)>,
 }
@@ -107,10 +107,10 @@ impl Firing<'_> {
         let filter =
             Filter { flow: Some(flow.into()), status: Some(status), ended_after: Some(mark.at), ..Filter::default() };
         let ended = engine.store().list(filter).await?;
-        for run in ended.iter().filter(|run| !memory.followed.contains(&run.number)) {
+        for run in ended.iter().filter(|run| !memory.followed.contains(&(run.number, run.ended))) {
             match engine.report(&run.id).await {
                 Ok(report) => {
-                    let cause = json::digest(&json!([self.key, run.id, run.created]));
+                    let cause = json::digest(&json!([self.key, run.id, run.ended]));
                     self.start(&cause[..16], Arc::new(json!(report))).await?;
                 }
                 Err(
@@ -120,7 +120,7 @@ impl Firing<'_> {
                 Err(error) => return Err(error),
             }
         }
-        memory.followed = ended.iter().map(|run| run.number).collect();
+        memory.followed = ended.iter().map(|run| (run.number, run.ended)).collect();
         memory.seen = memory.seen.or_else(|| Some((Instant::now(), ended.iter().filter_map(|run| run.ended).max()?)));
         memory.idle_until = engine.now().plus(ENDINGS);
         match settled.filter(|(_, at)| *at > mark.at) {

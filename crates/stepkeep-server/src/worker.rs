@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -142,13 +143,8 @@ impl Worker {
             Ok(Err(Halt::Engine(error @ EngineError::Store(StoreError::Fenced(_))))) => {
                 self.log.warn("lost a run", about(&error))
             }
-            // The lease is kept, or the run would be due again at once.
-            Ok(Err(Halt::Engine(
-                error @ (EngineError::Corrupt(_) | EngineError::Store(StoreError::Damaged { .. })),
-            ))) => {
-                self.log.error("set a run aside until this process ends", about(&error));
-            }
-            Err(_) => self.log.error("set a run aside until this process ends", about(&"its driver panicked")),
+            Ok(Err(Halt::Engine(error))) if error.is_damage() => self.set_aside(&lease, about(&error)).await,
+            Err(_) => self.set_aside(&lease, about(&"its driver panicked")).await,
             Ok(Err(Halt::Engine(error))) => {
                 self.log.error("a run broke off, and will be taken up again", about(&error));
                 tokio::time::sleep(PAUSE).await;
@@ -162,9 +158,11 @@ impl Worker {
         let leased = self.engine.read_leased(taken).await?;
         let manifest = self.manifest(needs, leased.run.start()).map_err(Halt::Lacks)?;
         let (live, watch) = (self.live.clone(), Mutex::new(self.telemetry.watch(&leased.run)));
+        let seq = AtomicU64::new(leased.run.seq());
         let observer = move |event: Event<'_>| {
-            live.tell(&id, &event);
+            live.tell(&id, &event, seq.load(Ordering::Relaxed));
             if let Event::Recorded(record) = event {
+                seq.store(record.seq, Ordering::Relaxed);
                 watch.lock().record(record);
             }
         };
@@ -189,6 +187,12 @@ impl Worker {
     fn load(&self, start: &Start) -> Result<Manifest, String> {
         let definition = Definition::of_run(start).ok_or("only the program that started it has its code")?;
         Manifest::load(definition, &self.host).map_err(|faults| faults.render(false))
+    }
+
+    /// If the store fails here the lease is kept, so the run is not due again either way.
+    async fn set_aside(&self, lease: &Lease, about: serde_json::Value) {
+        let _ = self.engine.set_aside(lease).await;
+        self.log.error("set a run aside as failed", about);
     }
 
     async fn hand_back(&self, lease: &Lease) {

@@ -3,13 +3,15 @@
 //! A journal holds where the history ended and a digest of it, but not its words. A conversation is
 //! so stored once however long it grows, and a replay needs none of it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stepkeep_core::{Failure, FailureKind, Parties, json};
+use stepkeep_core::{Failure, FailureKind, ModelFault, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::{Message, Request};
+use stepkeep_store::Line;
 
 use super::{Said, messages, turns};
 use crate::transcript::Transcript;
@@ -24,11 +26,21 @@ pub struct Window {
     pub summarise: bool,
 }
 
+impl Window {
+    /// A quarter of it, so that a summary leaves room for turns.
+    pub(crate) fn summary_chars(self) -> usize {
+        self.max_tokens.and_then(|tokens| usize::try_from(tokens / 4 * 3).ok()).unwrap_or(usize::MAX)
+    }
+}
+
 /// What a turn found when it began. Journals hold this.
 #[derive(Default, Serialize, Deserialize)]
 struct Found {
     stored_lines: usize,
+    last_turn: Option<String>,
     own_lines: usize,
+    /// Turns of the same run that were being taken beside this one, and that it does not read.
+    under_way: BTreeSet<String>,
     digest: String,
     turns: usize,
     /// The turns that had been cut before, and those that the window leaves out now.
@@ -44,6 +56,8 @@ pub(crate) struct History {
     summary: Option<String>,
     /// The turns that are sent. Every decision is taken from this, since a replay has no `turns`.
     sent: std::ops::Range<usize>,
+    /// It is kept only once the model has taken what is left.
+    new_cut: Option<usize>,
     /// Stands for all that is sent.
     pub(crate) digest: Value,
 }
@@ -58,32 +72,50 @@ impl History {
         text: &str,
     ) -> Result<Self, Failure> {
         let (stored, own) = (cx.stored_lines(&parties).await, cx.own_lines(&parties));
-        let up_to = |stored_lines, own_lines| {
-            let stored = stored.iter().take(stored_lines).map(|line| (line.turn.as_str(), &line.content));
-            Self::of(turns(stored.chain(own.iter().take(own_lines).map(|(turn, line)| (turn.as_str(), line)))))
+        let of_lines = |stored: &[Line], found: &Found| {
+            let own = own.iter().take(found.own_lines).filter(|(turn, ..)| !found.under_way.contains(turn));
+            Self::of(turns(
+                stored
+                    .iter()
+                    .map(|line| (line.turn.as_str(), &line.content))
+                    .chain(own.map(|(turn, line, _)| (turn.as_str(), line))),
+            ))
         };
         let mut now = None;
-        let look = |_| {
-            let history = now.insert(up_to(stored.len(), own.len()));
-            json!(Found {
+        let look = || {
+            let has_answer = |turn: &String| {
+                own.iter().any(|(of, line, _)| of == turn && (line["type"] == "answered" || line["type"] == "replied"))
+            };
+            let under_way: BTreeSet<_> =
+                own.iter().filter(|(_, _, is_at_work)| *is_at_work).map(|(turn, ..)| turn.clone()).collect();
+            let under_way = under_way.into_iter().filter(|turn| !has_answer(turn)).collect();
+            let found = Found {
                 stored_lines: stored.len(),
+                last_turn: stored.last().map(|line| line.turn.clone()),
                 own_lines: own.len(),
-                // Lines are only ever added, and no two turns have one name.
-                digest: json::digest(&json!(stored.last().map(|line| &line.turn))),
-                turns: history.sent.end,
-                cut: history.sent.start,
-                outside: history.outside(agent.window, text),
-            })
+                under_way,
+                ..Found::default()
+            };
+            let history = now.insert(of_lines(&stored, &found));
+            let said_here: Vec<_> =
+                own.iter().filter(|(turn, ..)| !found.under_way.contains(turn)).map(|(_, line, _)| line).collect();
+            let (turns, cut, outside) = (history.sent.end, history.sent.start, history.outside(agent.window, text));
+            // Lines are only ever added, and no two turns have one name.
+            let digest = json::digest(&json!([found.last_turn, found.stored_lines, said_here, outside]));
+            json!(Found { digest, turns, cut, outside, ..found })
         };
-        let recorded = cx.note("history", "history", look).await?;
-        let found = Found::deserialize(&*recorded).unwrap_or_default();
-        let said_here: Vec<_> = own.iter().take(found.own_lines).map(|(_, line)| line).collect();
-        let mut history = Self {
-            parties: Some(parties),
-            sent: found.cut..found.turns,
-            digest: json::digest(&json!([recorded, said_here])).into(),
-            ..now.unwrap_or_else(|| up_to(found.stored_lines, found.own_lines))
-        };
+        let found = Found::deserialize(&*cx.note_history(look).await?).unwrap_or_default();
+        let history = now.unwrap_or_else(|| {
+            // The conversation may have been deleted since, and begun again.
+            let same = stored
+                .get(..found.stored_lines)
+                .filter(|lines| lines.last().map(|line| &line.turn) == found.last_turn.as_ref());
+            let mut history = of_lines(same.unwrap_or_default(), &found);
+            history.turns.splice(..0, vec![Vec::new(); found.turns.saturating_sub(history.turns.len())]);
+            history
+        });
+        let mut history =
+            Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
         history.say(cx, &Said::Heard { text: text.into() });
         if agent.window.summarise && found.outside > found.cut {
             history.cut(cx, host, agent, found.outside).await?;
@@ -147,8 +179,11 @@ impl History {
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
             let mut transcript = Transcript::to_summarise(text.join("\n"), self.digest.clone(), agent);
             match transcript.ask(&cx.part(&format!("summary.{turns}")), host, agent).await {
-                Ok(turn) => summary = Some(turn.text),
-                Err(failure) if failure.kind == FailureKind::Model => {
+                Ok(turn) => summary = Some(json::excerpt(&turn.text, agent.window.summary_chars())),
+                // Unlike an outage, this would fail every later turn too.
+                Err(failure)
+                    if failure.kind == FailureKind::Model && failure.fault != Some(ModelFault::Unreachable) =>
+                {
                     cx.warn(format!(
                         "`{}` could not summarise its older turns, and leaves them out: {failure}",
                         agent.name
@@ -159,8 +194,14 @@ impl History {
         }
         self.digest = json::digest(&json!([self.digest, turns, summary])).into();
         (self.sent.start, self.summary) = (turns, summary.or(self.summary.take()));
-        self.say(cx, &Said::Cut { turns, summary: self.summary.clone() });
+        self.new_cut = Some(turns);
         Ok(())
+    }
+
+    pub(crate) fn keep_cut(&mut self, cx: &Context) {
+        if let Some(turns) = self.new_cut.take() {
+            self.say(cx, &Said::Cut { turns, summary: self.summary.clone() });
+        }
     }
 
     pub(crate) fn messages(&self) -> impl Iterator<Item = Arc<Message>> {

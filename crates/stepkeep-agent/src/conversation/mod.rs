@@ -38,6 +38,8 @@ pub(crate) enum Said {
     Answered {
         text: String,
     },
+    /// The turn was too long for the model, even by itself.
+    Overflowed,
     /// The owner's own message, which begins a turn of the remote party's.
     Sent {
         text: String,
@@ -118,7 +120,8 @@ fn turns<'a>(lines: impl Iterator<Item = (&'a str, &'a Data)>) -> Vec<Vec<Said>>
 /// One turn as a model reads it. However it ended, each call has a result and the owner speaks last.
 fn messages(turn: Vec<Said>) -> Vec<Arc<Message>> {
     const UNANSWERED: &str = "This call has no result, since its turn ended first. It may or may not have been made.";
-    let (mut told, mut answer) = (String::new(), "(I gave no answer to this.)".to_owned());
+    let (mut told, mut answer) =
+        ("(This message has been deleted.)".to_owned(), "(I gave no answer to this.)".to_owned());
     let (mut calls, mut results) = (BTreeMap::new(), HashMap::new());
     for said in turn {
         match said {
@@ -128,6 +131,12 @@ fn messages(turn: Vec<Said>) -> Vec<Arc<Message>> {
             Said::Answered { text } => answer = text,
             Said::Sent { text } => (told, answer) = (format!("You wrote to me: {text}"), "Noted.".into()),
             Said::Replied { text } => told += &format!("\n\nI replied: {text}"),
+            Said::Overflowed => {
+                told = stepkeep_core::json::excerpt(&told, 200);
+                results
+                    .values_mut()
+                    .for_each(|result: &mut ToolResult| result.text = stepkeep_core::json::excerpt(&result.text, 200));
+            }
             Said::Cut { .. } => {}
         }
     }

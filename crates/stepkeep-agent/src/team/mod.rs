@@ -11,7 +11,7 @@ use stepkeep_engine::{Context, Flow, GateReport, Limits};
 
 pub use self::message::{Messenger, SEND_MESSAGE};
 use crate::solo::read_input;
-use crate::{Agent, Host, Notice, names};
+use crate::{Agent, Host, Notice, Tool, names};
 
 /// The name of the first step, which no role can have.
 pub const INBOX: &str = "inbox";
@@ -93,7 +93,8 @@ impl Team {
     /// A role's agent, under the name `team.role` and with its way to the others.
     fn member(self: &Arc<Self>, role: &Role) -> Agent {
         let mut agent = Agent { name: format!("{}.{}", self.name, role.name), ..role.agent.clone() };
-        agent.tools.extend((!role.talks_to.is_empty()).then(|| Messenger::tool(self, role, &agent.name)));
+        let approval = agent.messaging.clone().filter(|_| !role.talks_to.is_empty());
+        agent.tools.extend(approval.map(|approval| Tool { approval, ..Messenger::tool(self, role, &agent.name) }));
         agent
     }
 

@@ -28,7 +28,9 @@ impl Tool {
             Action::Child(flow) => {
                 return self.approved(cx, key, &arguments).await?.child("flow", flow.clone(), arguments).await;
             }
-            Action::Message(messenger) => return Box::pin(messenger.send(&cx.part(key), &arguments)).await,
+            Action::Message(messenger) => {
+                return Box::pin(messenger.send(&self.approved(cx, key, &arguments).await?, &arguments)).await;
+            }
             Action::Listed(tools) => {
                 return call_listed(tools, &self.name, cx.part(key), host, arguments, caller).await;
             }

@@ -1,5 +1,6 @@
 //! `chat`: each message is a run on one topic.
 
+use std::io::IsTerminal;
 use std::sync::Arc;
 
 use console::style;
@@ -14,7 +15,7 @@ use stepkeep_store::ConversationFilter;
 
 use super::start::{manifest_of, refuse_lacks};
 use crate::args::Chat;
-use crate::drive::{Reason, drive_with};
+use crate::drive::{Reason, drive, drive_with};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::stops::Stops;
@@ -49,14 +50,20 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         topic.name
     )));
     project.screen.clear();
+    if manifest.agents().all(|agent| agent.stateless) {
+        terminal::note("its manifest keeps no conversation, so each message stands alone");
+    }
     if project.screen.is_live() {
         recap(&engine, &topic, RECAP).await?;
     }
+    // A script that pipes messages in must learn of a turn that failed.
+    let mut exit = Exit::Completed;
     loop {
         // A turn that was left at a gate, or that crashed, comes first.
         while let Some(open) = topic::holder(&engine, &topic).await? {
             let manifest = manifest_of(project, &*engine.start_of(&open.id).await?)?;
-            if !take_turn(project, &engine, &open.id, &manifest).await? {
+            terminal::note(&format!("run {} has its turn on this topic, and comes first", open.id));
+            if drive(project, &engine, &open.id, &manifest, Reason::Start).await? == Exit::Unfinished {
                 return Ok(Exit::Unfinished);
             }
         }
@@ -64,35 +71,39 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         let message;
         (message, editor) = typed.map_err(|error| Error::System(error.into()))?;
         match message?.as_deref().map(str::trim) {
-            None | Some("/quit" | "/exit") => return Ok(Exit::Completed),
+            None | Some("/quit" | "/exit") => return Ok(exit),
             Some("") => {}
-            Some("/help") => terminal::note(HELP),
             Some("/history") => recap(&engine, &topic, usize::MAX).await?,
+            Some(other) if other.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
+                terminal::note(HELP)
+            }
             Some(message) => {
                 let new = NewRun::new(None, Arc::new(json!({"message": message})))?;
                 let (id, definition) = (new.id.clone(), Arc::new(json!(manifest.definition)));
                 engine.start(&*flow, NewRun { settings: settings.clone(), definition, ..new }, &secrets).await?;
-                if !take_turn(project, &engine, &id, &manifest).await? {
-                    return Ok(Exit::Unfinished);
+                match take_turn(project, &engine, &id, &manifest).await? {
+                    Exit::Unfinished => return Ok(Exit::Unfinished),
+                    Exit::Failed if !std::io::stdin().is_terminal() => exit = Exit::Failed,
+                    _ => {}
                 }
             }
         }
     }
 }
 
-/// Returns whether the turn has ended.
+/// Ctrl+C cancels it.
 async fn take_turn(
     project: &Project,
     engine: &Engine,
     id: &str,
     manifest: &stepkeep_manifest::Manifest,
-) -> Result<bool, Error> {
+) -> Result<Exit, Error> {
     let stops = Stops::listen()?;
     let streamed = drive_with(project, engine, id, manifest, Reason::Start, stops.clone()).await?;
     if stops.count() > 0 && !engine.store().summary(id).await?.status.has_ended() {
         engine.cancel(id, &project.login(None)).await?;
     }
-    Ok(terminal::conclude(project, engine, &engine.report(id).await?, streamed.as_deref()).await? != Exit::Unfinished)
+    terminal::conclude(project, engine, &engine.report(id).await?, streamed.as_deref()).await
 }
 
 /// `None` at the end of input. Ctrl+C drops what has been typed.

@@ -20,6 +20,9 @@ pub(crate) fn init(project: &Project, starter: Starter, file: Option<PathBuf>) -
         Starter::Team => ("team", include_str!("../../starters/team.yaml"), "Say good morning in French."),
     };
     let file = file.unwrap_or_else(|| format!("{kind}.yaml").into());
+    if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        return Err(Error::Input("the file has comments, so it is YAML; end its name with .yaml".into()));
+    }
     let (schema, name) = (file.with_file_name(SCHEMA), json!(file.file_stem().unwrap_or_default().to_string_lossy()));
     let text = format!("# yaml-language-server: $schema={SCHEMA}\n{}", text.replace("NAME", &name.to_string()));
     let write = || {

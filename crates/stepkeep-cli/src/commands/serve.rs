@@ -42,18 +42,14 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
         max_queued: args.max_queued,
     };
     let server = Server::new(worker.clone(), catalog, options);
-    until_stopped(project, &worker, &stops, async { server.serve(listener).await.map_err(Error::System) }).await
+    until_stopped(project, &worker, &stops, server.serve(listener)).await
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {
     let log = Log::new(project.env().secrets(), project.json);
     let (worker, stops) = (worker_of(project, &args, &log, false)?, Stops::listen()?);
     log.info("working", json!({"store": project.store.shown()}));
-    let work = async {
-        worker.work().await;
-        Ok(())
-    };
-    until_stopped(project, &worker, &stops, work).await
+    until_stopped(project, &worker, &stops, worker.work()).await
 }
 
 pub(crate) async fn workers(project: &Project) -> Result<Exit, Error> {
@@ -88,7 +84,7 @@ async fn until_stopped(
     project: &Project,
     worker: &Worker,
     stops: &Stops,
-    work: impl Future<Output = Result<(), Error>>,
+    work: impl Future<Output = ()>,
 ) -> Result<Exit, Error> {
     let signals = async {
         stops.first().await;
@@ -96,7 +92,7 @@ async fn until_stopped(
         stops.past(1).await;
     };
     tokio::select! {
-        done = work => done?,
+        () = work => {}
         () = signals => return Ok(Exit::Unfinished),
     }
     if let Location::Postgres { store: Ok(store), .. } = &project.store {

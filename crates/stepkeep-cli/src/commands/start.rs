@@ -41,7 +41,9 @@ pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
 }
 
 async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
-    if engine.store().summary(id).await?.status.has_ended() && !engine.load(id).await?.can_revive() {
+    if engine.store().summary(id).await?.status.has_ended()
+        && Some(engine.load(id).await?).is_some_and(|run| run.ended().is_some() && !run.can_revive())
+    {
         return conclude(project, engine, &engine.report(id).await?, None).await;
     }
     let manifest = manifest_of(project, &*engine.start_of(id).await?)?;

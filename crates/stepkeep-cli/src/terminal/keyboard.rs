@@ -73,6 +73,7 @@ impl<'a> Keyboard<'a> {
             if let Some(choice) = choices.iter().find(|choice| !typed.is_empty() && choice.starts_with(&typed)) {
                 return Some(choice);
             }
+            to_stderr("  Type the letter in brackets.\n");
         }
     }
 

@@ -158,8 +158,10 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
     let (first, rest) = report.waiting_for.split_at(usize::from(needs_process));
     let waits = first.iter().chain(rest.iter().skip(report.gates.len()));
     lines.extend(waits.take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
-    let is_behind = report.waiting_for.first().is_some_and(|wait| wait.starts_with("run `"));
-    if needs_process || (report.status == Status::Waiting && report.gates.is_empty() && !is_behind) {
+    let holder = report.waiting_for.first().and_then(|wait| wait.strip_prefix("run `")?.split('`').next());
+    lines
+        .extend(holder.map(|holder| format!("To see what that needs: {}", project.command(&format!("show {holder}")))));
+    if needs_process || (report.status == Status::Waiting && report.gates.is_empty() && holder.is_none()) {
         lines.push(format!("To go on: {}", project.command(&format!("resume {id}"))));
     }
     lines

@@ -100,6 +100,7 @@ pub struct Run {
     additions: Vec<Addition>,
     /// Owners that have died since the run last made progress.
     crashes: u32,
+    revivals: u32,
     last_visit: u64,
     last_scope: u64,
     last_gate: u32,
@@ -130,6 +131,7 @@ impl Run {
             warnings: Vec::new(),
             additions: Vec::new(),
             crashes: 0,
+            revivals: 0,
             last_visit: 0,
             last_scope: 0,
             last_gate: 0,
@@ -279,6 +281,11 @@ impl Run {
     /// What it has added to conversations, in order.
     pub fn additions(&self) -> &[Addition] {
         &self.additions
+    }
+
+    /// How often a failure has been taken back.
+    pub fn revivals(&self) -> u32 {
+        self.revivals
     }
 
     pub fn crashes(&self) -> u32 {

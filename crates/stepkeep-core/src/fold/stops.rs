@@ -61,7 +61,7 @@ impl Run {
 
     pub(super) fn revive(&mut self) {
         self.ended = None;
-        self.crashes = 0;
+        (self.crashes, self.revivals) = (0, self.revivals.saturating_add(1));
         self.revive_scope(ScopeId::ROOT);
     }
 

@@ -1,10 +1,11 @@
 //! Reading a conversation, and adding to it.
 
 use futures::future::pending;
-use stepkeep_core::{Addition, Data, Entry, Parties};
+use stepkeep_core::{Addition, Data, EffectKind, Entry, Failure, Parties};
 use stepkeep_store::{Conversation, Line};
 
 use super::Context;
+use crate::Call;
 use crate::drive::live::Activity;
 
 impl Context {
@@ -38,11 +39,17 @@ impl Context {
         }
     }
 
-    /// What this run has said so far, each line with its turn.
-    pub fn own_lines(&self, parties: &Parties) -> Vec<(String, Data)> {
+    /// As [`Context::note`], except that a fork looks again once anything before this has run live.
+    pub async fn note_history(&self, look: impl FnOnce() -> serde_json::Value) -> Result<Data, Failure> {
+        self.record_value("history", &Call::new(EffectKind::History, "history", Data::default()), |_| look()).await
+    }
+
+    /// What this run has said so far, each line with its turn, and whether that turn's visit is at work.
+    pub fn own_lines(&self, parties: &Parties) -> Vec<(String, Data, bool)> {
         self.look(|run| {
             let added = run.additions().iter().filter(|added| added.parties == *parties);
-            added.map(|added| (added.turn(self.run()), added.line.clone())).collect()
+            let is_at_work = |added: &Addition| run.visit(added.visit).is_some_and(|visit| visit.failure.is_none());
+            added.map(|added| (added.turn(self.run()), added.line.clone(), is_at_work(added))).collect()
         })
     }
 

@@ -79,7 +79,8 @@ impl Context {
         // A fork may have another mode, so its hooks are asked again.
         let was_denied = |recorded: &RecordedEffect| matches!(&recorded.result, Some((_, Err(failure))) if failure.kind == FailureKind::Denied);
         let usable = recorded.filter(|recorded| {
-            replay || !(lineage.fresh || (recorded.decided && lineage.live) || was_denied(recorded))
+            let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
+            replay || !(lineage.fresh || (follows_from_earlier && lineage.live) || was_denied(recorded))
         });
         match usable.and_then(|recorded| Some((recorded.result?.1, recorded.rewritten))) {
             Some((result, rewritten)) => {

@@ -12,6 +12,7 @@ mod conversation;
 mod effect;
 mod gate;
 mod hooks;
+mod text;
 mod wait;
 
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use stepkeep_core::{
 };
 
 pub use self::child::MAX_CHILD_DEPTH;
+pub use self::text::TextStream;
 pub use self::wait::Wait;
 use crate::drive::live::{Activity, Live, Shared};
 use crate::{Budget, Event, Flow, Limits};
@@ -233,10 +235,6 @@ impl Context {
     /// Tells this part of this visit from all others, in any run.
     pub fn address(&self) -> String {
         format!("{}/{}/{}", self.run().id, self.visit.id.0, self.part)
-    }
-
-    pub fn stream_text(&self, key: &str, text: &str) {
-        self.shared.observe(Event::Text { effect: &self.id(key), text });
     }
 
     pub fn count_items(&self, done: usize, total: usize) {

@@ -44,7 +44,16 @@ impl Context {
 
     /// Records a value the first time, and gives that same value ever after.
     pub async fn note(&self, key: &str, name: &str, make: impl FnOnce(Timestamp) -> Value) -> Result<Data, Failure> {
-        let id = self.request(key, &Call::new(EffectKind::Note, name, Data::default())).await?;
+        self.record_value(key, &Call::new(EffectKind::Note, name, Data::default()), make).await
+    }
+
+    pub(super) async fn record_value(
+        &self,
+        key: &str,
+        call: &Call,
+        make: impl FnOnce(Timestamp) -> Value,
+    ) -> Result<Data, Failure> {
+        let id = self.request(key, call).await?;
         if let Progress::Done(result) = self.state(&id).await.progress {
             return result;
         }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, VisitId};
-use stepkeep_store::{Claim, Mail, Taken};
+use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, Status, VisitId};
+use stepkeep_store::{Batch, Claim, Lease, Mail, Release, Request, StoreError, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
@@ -88,11 +88,29 @@ impl Engine {
         };
         let lease = taken.lease.clone();
         let driven = async { self.drive_leased(self.read_leased(taken).await?, flow, options).await }.await;
-        if driven.is_err() {
-            // If this fails too, the lease ends with the process.
-            let _ = self.store.abandon(&lease).await;
-        }
+        // If this fails too, the lease ends with the process.
+        let _ = match &driven {
+            Err(error) if error.is_damage() => self.set_aside(&lease).await,
+            Err(_) => self.store.abandon(&lease).await,
+            Ok(_) => Ok(()),
+        };
         driven
+    }
+
+    /// Leaves a run that cannot be driven as failed, with nothing added to its journal. It then holds no
+    /// topic and can be removed, or mended and resumed. With mail other than a cancel, the lease is kept.
+    pub async fn set_aside(&self, lease: &Lease) -> Result<(), StoreError> {
+        let mut inbox = self.store.inbox(&lease.run).await?;
+        inbox.retain(|(_, mail)| mail.request == Request::Cancel);
+        let release = Some(Release { status: Status::Failed, wake_at: None, checkpoint: None });
+        let batch =
+            Batch { release, mail_taken: inbox.into_iter().map(|(number, _)| number).collect(), ..Batch::default() };
+        match self.store.append(lease, batch.clone()).await {
+            Err(StoreError::Stale { actual, .. }) => {
+                self.store.append(lease, Batch { after: actual, ..batch }).await.map(drop)
+            }
+            appended => appended.map(drop),
+        }
     }
 
     pub async fn read_leased(&self, taken: Taken) -> Result<Leased, EngineError> {

@@ -35,8 +35,11 @@ pub struct EndpointSpec {
     pub model: ModelName,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    #[serde(default, deserialize_with = "crate::number::limit")]
     pub max_concurrency: Option<NonZeroU64>,
+    #[serde(default, deserialize_with = "crate::number::limit")]
     pub requests_per_minute: Option<NonZeroU64>,
+    #[serde(default, deserialize_with = "crate::number::limit")]
     pub tokens_per_minute: Option<NonZeroU64>,
 }
 

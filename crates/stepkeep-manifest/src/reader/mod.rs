@@ -20,6 +20,8 @@ pub(crate) struct Reader<'a> {
     pub(crate) loader: &'a mut Loader,
     pub(crate) source: Arc<Source>,
     pub(crate) folder: PathBuf,
+    /// That of the file's agent, flow or team.
+    pub(crate) name: String,
     /// Stepkeep's own formats refuse what they do not know. OSSA is read as it is found.
     pub(crate) strict: bool,
     /// The paths that expressions have read, until what they lead into is known.

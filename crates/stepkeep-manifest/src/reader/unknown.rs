@@ -24,6 +24,17 @@ const PROTECTIONS: &[&str] = &[
     "cost",
     "budget",
     "limit",
+    "constraints",
+    "confirm",
+    "consent",
+    "allowed",
+    "prohibit",
+    "forbid",
+    "restrict",
+    "dry_run",
+    "access",
+    "auth",
+    "timeout",
 ];
 
 /// A field that nothing reads, with the table that it is missing from.
@@ -41,10 +52,14 @@ impl Reader<'_> {
             let known = table.iter().map(|field| field.name);
             if self.strict {
                 self.unknown(&entry.span, "field", &entry.name, known);
-            } else if let Some(near) = closest(&entry.name, known) {
-                self.warn(&entry.span, format!("`{path}` has no effect")).help(format!("did you mean `{near}`?"));
-            } else if PROTECTIONS.iter().any(|word| path.to_lowercase().contains(word)) {
-                self.warn(&entry.span, format!("`{path}` promises a protection that Stepkeep does not give"));
+                continue;
+            }
+            let help = closest(&entry.name, known).map(|near| format!("did you mean `{near}`?"));
+            if PROTECTIONS.iter().any(|word| path.to_lowercase().contains(word)) {
+                self.warn(&entry.span, format!("`{path}` promises a protection that Stepkeep does not give")).help =
+                    help;
+            } else if help.is_some() {
+                self.warn(&entry.span, format!("`{path}` has no effect")).help = help;
             } else {
                 idle.push((path, &entry.span));
             }

@@ -111,6 +111,51 @@ async fn an_overflow_trims_for_good_and_tries_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_overflows_by_itself_costs_no_memory() {
+    let world = on_topic();
+    let agent = world.agent("");
+    world.script(|request| {
+        if request.input_tokens() > 1000 { Err(ModelError::new(Class::Overflow, "long")) } else { Ok(says("ok")) }
+    });
+    world.tell(&agent, "one").await;
+    world.start_with("huge", &agent, json!({"message": "x".repeat(9000)}), None).await;
+    assert_eq!(world.drive("huge", &agent).await.status, Status::Failed);
+    world.tell(&agent, "two").await;
+    assert_eq!(told(&last_request(&world)), ["one".into(), "x".repeat(200) + "…", "two".into()]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_during_a_summary_loses_no_turn_and_a_long_summary_is_cut() {
+    let world = on_topic();
+    let agent = world.agent("state: {context_window: {max_messages: 4, max_tokens: 400, strategy: summarization}}");
+    world.tell(&agent, "one").await;
+    world.tell(&agent, "two").await;
+    world.script(|_| Err(ModelError::new(Class::Transient, "down")));
+    assert_eq!(world.tell(&agent, "three").await.status, Status::Failed);
+    world.script(|request| Ok(says(&told(request)[0].repeat(99))));
+    world.drive("three", &agent).await;
+    let summary = told(&last_request(&world)).remove(0);
+    assert!(summary.contains("User: one") && summary.len() < 400, "{summary}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_that_outlasts_its_conversation_reads_no_later_one() {
+    let world = on_topic();
+    let (agent, engine) = (world.agent(""), world.engine());
+    world.tell(&agent, "old").await;
+    world.script(|_| Err(ModelError::new(Class::Invalid, "no")));
+    world.tell(&agent, "failed").await;
+    let kept = engine.store().conversations();
+    kept.delete(&kept.list(Default::default()).await.unwrap()[0].1).await.unwrap();
+    world.script(|_| Ok(says("ok")));
+    world.tell(&agent, "new").await;
+    world.drive("failed", &agent).await;
+    assert_eq!(told(&last_request(&world)), ["failed"]);
+    world.tell(&agent, "last").await;
+    assert_eq!(told(&last_request(&world)), ["new", "(This message has been deleted.)", "last"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_overflow_within_a_task_shortens_older_results_and_keeps_their_calls() {
     let world = World::new(0);
     world.script(|request| match request.messages.len() {

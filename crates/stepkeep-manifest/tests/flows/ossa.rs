@@ -95,3 +95,28 @@ async fn a_tool_permission_asks_even_in_auto_mode() {
     let gates = world.tell(&world.load_text("a.yaml", &text), "r").await.gates;
     assert_eq!((gates.len(), gates[0].tool.as_deref(), world.sent("pay")), (1, Some("look"), json!([0])));
 }
+
+#[test]
+fn a_rule_that_protects_nothing_gets_a_warning_of_its_own() {
+    let spec =
+        "autonomy: {level: manual, approval_required: [writes, pay], blocked_actions: ['x.*'], approvalRequired: true}";
+    let agent = World::new(0).agent(spec);
+    let warnings: Vec<_> = agent.warnings.iter().map(|warning| warning.message.as_str()).collect();
+    let expected = [
+        "`autonomy.level: manual` promises a protection that Stepkeep does not give",
+        "these name no tool, so nothing is approved by them: writes",
+        "these name no tool, so nothing is blocked by them: x.*",
+        "`autonomy.approvalRequired` promises a protection that Stepkeep does not give",
+    ];
+    assert_eq!(warnings, expected);
+}
+
+#[test]
+fn a_tool_that_is_off_or_blocked_under_either_name_is_not_offered() {
+    let agent = World::new(0)
+        .agent("functions: [{name: x.w}, {name: off, enabled: false}]\nautonomy: {blocked_actions: [x_w]}");
+    assert_eq!(
+        agent.agents().flat_map(|agent| &agent.tools).map(|tool| tool.name.as_str()).collect::<Vec<_>>(),
+        ["look", "pay"]
+    );
+}

@@ -115,6 +115,62 @@ async fn a_team_is_a_tool_whose_gates_show_on_the_root() {
     assert_eq!(*world.drive("r", &agent).await.output, "a(b(1))");
 }
 
+#[tokio::test(start_paused = true)]
+async fn roles_that_are_at_work_twice_over_see_no_open_turn_and_replay() {
+    for seed in 0..20 {
+        let world = World::new(seed);
+        let roles = "a: {role: a, talks_to: [b, c]}, b: {role: b, talks_to: [c, d]}, c: {role: c, talks_to: [b, d]}, d: {role: d}";
+        let team = team(&world, &format!("roles: {{{roles}}}"));
+        script(&world, |role| {
+            ["b", "c", "d"].into_iter().filter(|to| role != "d" && role != *to).map(|to| send(to, "x")).collect()
+        });
+        world.tell(&team, "r").await;
+        assert!(!json!(world.outside.lock().requests).to_string().contains("gave no answer"), "seed {seed}");
+        world.assert_replays(&team).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fork_asks_a_role_again_whose_earlier_turn_has_changed() {
+    let world = World::new(0);
+    let spec = "roles: {a: {role: a, talks_to: [b]}, b: {role: b}}";
+    let messages = |first: &'static str| {
+        script(&world, move |role| if role == "a" { vec![send("b", first), send("b", "2")] } else { vec![] })
+    };
+    messages("1");
+    world.tell(&team(&world, spec), "r").await;
+    let edited = team(&world, &spec.replace("role: a,", "role: a, llm: {temperature: 1},"));
+    messages("other");
+    let past = stepkeep_engine::fork_of(world.records("r").await, &*edited.flow(), None).unwrap();
+    world.start_with("fork", &edited, json!({"message": "r"}), Some(past)).await;
+    assert_eq!(world.drive("fork", &edited).await.usage.model_calls, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_roles_own_rules_cover_its_messages() {
+    for (rule, gates) in [
+        ("approval_required: true", 1),
+        ("approval_required: [send_message]", 1),
+        ("blocked_actions: [send_message]", 0),
+    ] {
+        let world = World::new(0);
+        script(&world, |_| vec![send("b", "x")]);
+        let team =
+            team(&world, &format!("roles: {{a: {{role: a, talks_to: [b], autonomy: {{{rule}}}}}, b: {{role: b}}}}"));
+        assert_eq!(world.tell(&team, "r").await.gates.len(), gates);
+        assert!(world.outside.lock().requests.iter().all(|request| request.system == "a"));
+    }
+}
+
+#[test]
+fn two_peers_of_one_name_are_refused() {
+    let world = World::new(0);
+    world.write_team("p.yaml", "roles: {c: {role: c}}");
+    let faults =
+        world.try_load(world.write_team("team.yaml", "roles: {a: {talks_to: [x, y]}}\npeers: {x: p.yaml, y: p.yaml}"));
+    assert!(faults.err().unwrap().render(false).contains("also called `p`"));
+}
+
 #[test]
 fn a_wrong_name_in_a_team_is_found_where_it_is_written() {
     let world = World::new(0);

@@ -24,6 +24,7 @@ use crate::live::{Follower, News};
 
 const MAX_STREAMS: usize = 512;
 const PAGE: usize = 256;
+const MAX_TEXTS: usize = 2048;
 
 pub(super) fn routes() -> Vec<Route> {
     vec![
@@ -98,8 +99,8 @@ struct Reader {
     id: String,
     after: u64,
     follower: Option<Follower>,
-    /// Text that came with records, which go first.
-    texts: Vec<Event>,
+    /// Each waits for the record that it came after.
+    texts: Vec<(u64, Event)>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -116,16 +117,11 @@ async fn events(
         .map(|last| last.to_str().ok()?.parse::<u32>().ok());
     let last =
         last.map(|last| last.ok_or_else(|| Problem::unfit("Last-Event-ID must be an entry's `seq`"))).transpose()?;
-    server.engine().store().summary(&id).await?;
+    let after = last.or(query.after).unwrap_or(0).into();
+    // Once the stream has begun, it has no way to say that the journal cannot be read.
+    server.engine().store().read(&id, after, PAGE).await?;
     let follower = (query.follow != Some(false)).then(|| server.worker.live.follow(&id));
-    let reader = Reader {
-        after: last.or(query.after).unwrap_or(0).into(),
-        server,
-        id,
-        follower,
-        texts: Vec::new(),
-        _place: streams.open()?,
-    };
+    let reader = Reader { after, server, id, follower, texts: Vec::new(), _place: streams.open()? };
     // After a fault of the store, the reader reconnects.
     Ok(sse(reader, async |mut reader: Reader| Some((reader.next().await.ok()??, reader))))
 }
@@ -135,30 +131,45 @@ impl Reader {
         let store = self.server.engine().store();
         let has_ended = store.summary(&self.id).await?.status.has_ended();
         let records = store.read(&self.id, self.after, PAGE).await?;
-        if let Some(last) = records.last() {
-            self.after = last.seq;
-            let events = records.iter().map(|record| {
-                let data = json!(record);
+        // A text is told before the record that ends its call, so none of those is still to come.
+        let news = self.follower.as_mut().map(Follower::gathered).unwrap_or_default();
+        self.keep_texts(news);
+        let mut events = self.texts_due();
+        for record in &records {
+            let data = json!(record);
+            events.push(
                 Event::default()
                     .id(record.seq.to_string())
                     .event(data["type"].as_str().unwrap_or_default())
-                    .data(data.to_string())
-            });
-            return Ok(Some(events.chain(self.texts.drain(..)).collect()));
+                    .data(data.to_string()),
+            );
+            self.after = record.seq;
+            events.extend(self.texts_due());
         }
-        let Some(follower) = self.follower.as_mut().filter(|_| !has_ended && !self.server.worker.is_stopped()) else {
-            return Ok(None);
-        };
-        if !self.texts.is_empty() {
-            return Ok(Some(std::mem::take(&mut self.texts)));
+        if events.is_empty() {
+            let Some(follower) = self.follower.as_mut().filter(|_| !has_ended && !self.server.worker.is_stopped())
+            else {
+                return Ok(None);
+            };
+            let news = follower.next().await;
+            self.keep_texts(news);
         }
-        self.texts.extend(follower.next().await.into_iter().filter_map(|news| {
-            let News::Text(effect, text) = news else { return None };
+        Ok(Some(events))
+    }
+
+    fn keep_texts(&mut self, news: Vec<News>) {
+        let texts = news.into_iter().filter_map(|news| {
+            let News::Text { effect, text, after } = news else { return None };
             let data =
                 json!({"type": "text", "provisional": true, "visit": effect.visit, "key": effect.key, "text": text});
-            Some(Event::default().event("text").data(data.to_string()))
-        }));
-        Ok(Some(Vec::new()))
+            Some((after, Event::default().event("text").data(data.to_string())))
+        });
+        self.texts.extend(texts.take(MAX_TEXTS.saturating_sub(self.texts.len())));
+    }
+
+    fn texts_due(&mut self) -> Vec<Event> {
+        let due = self.texts.partition_point(|(after, _)| *after <= self.after);
+        self.texts.drain(..due).map(|(_, text)| text).collect()
     }
 }
 

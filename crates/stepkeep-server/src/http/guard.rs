@@ -15,8 +15,8 @@ use super::problem::{PROBLEM_JSON, Problem};
 use super::route::Route;
 use crate::Server;
 
-/// Requests that are being answered at once. Those without the token have their own share, so that a
-/// stranger cannot crowd the others out.
+/// Requests that are being answered at once. Of the open routes only webhooks take long, and they have a
+/// bound of their own, so a stranger cannot crowd these out.
 const MAX_REQUESTS: usize = 256;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -25,23 +25,28 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 pub(super) struct Guard {
     server: Arc<Server>,
     open: Vec<&'static str>,
-    trusted: Semaphore,
-    strangers: Semaphore,
+    long: Vec<&'static str>,
+    requests: Semaphore,
 }
 
 impl Guard {
     pub(super) fn new(server: Arc<Server>, routes: &[Route]) -> Self {
-        let open = routes.iter().filter(|route| route.is_open).map(|route| route.path).collect();
-        Self { server, open, trusted: Semaphore::new(MAX_REQUESTS), strangers: Semaphore::new(MAX_REQUESTS) }
+        let paths = |is: fn(&Route) -> bool| routes.iter().filter(|route| is(route)).map(|route| route.path).collect();
+        Self {
+            server,
+            open: paths(|route| route.is_open),
+            long: paths(|route| route.is_long),
+            requests: Semaphore::new(MAX_REQUESTS),
+        }
     }
 
     async fn answer(&self, route: &str, request: Request, next: Next) -> Response {
-        let is_trusted = bears(request.headers(), &self.server.options.token);
-        if !is_trusted && !self.open.contains(&route) {
+        let is_open = self.open.contains(&route);
+        if !is_open && !bears(request.headers(), &self.server.options.token) {
             return Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`")
                 .into_response();
         }
-        let Ok(_turn) = if is_trusted { &self.trusted } else { &self.strangers }.try_acquire() else {
+        let Ok(_turn) = self.requests.try_acquire_many(u32::from(!is_open && !self.long.contains(&route))) else {
             let detail = format!("the server is answering its limit of {MAX_REQUESTS} requests; try again shortly");
             return Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response();
         };
@@ -88,10 +93,10 @@ async fn as_problem(response: Response) -> Response {
         return response;
     }
     let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
-    let detail = if said.is_empty() {
-        "there is no such route; /openapi.json lists them".into()
-    } else {
-        String::from_utf8_lossy(&said)
+    let detail = match status {
+        StatusCode::NOT_FOUND => "there is no such route; /openapi.json lists them".into(),
+        StatusCode::METHOD_NOT_ALLOWED => "this route takes another method; /openapi.json lists them".into(),
+        _ => String::from_utf8_lossy(&said),
     };
     Problem::new(status, detail).into_response()
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{FromRequest, Path, Request, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use hmac::{Hmac, KeyInit, Mac};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,11 +13,29 @@ use stepkeep_core::json::{hex, sha256};
 use stepkeep_engine::{Signal, Started};
 use stepkeep_expr::{Names, Template};
 
+use stepkeep_manifest::Webhook;
+use stepkeep_store::StoreError;
+use tokio::sync::Semaphore;
+
 use super::Api;
 use super::guard::bears;
 use super::problem::{Problem, Result};
 use super::request::{RawBody, delivery};
 use super::route::Route;
+use crate::Server;
+use crate::catalog::Served;
+
+const SIGNATURE: &str = "x-hub-signature-256";
+
+/// Bounds the bodies that are held before anyone knows who sent them.
+#[derive(Clone)]
+pub(super) struct Senders(Arc<Semaphore>);
+
+impl Default for Senders {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(64)))
+    }
+}
 
 pub(super) fn routes() -> Vec<Route> {
     let route = Route::post("/hooks/{name}", "Fire a webhook, with its own secret", fire)
@@ -48,18 +66,42 @@ enum Outcome {
 async fn fire(
     State(server): Api,
     Path(name): Path<String>,
+    Extension(senders): Extension<Senders>,
     headers: HeaderMap,
-    body: RawBody,
+    request: Request,
 ) -> Result<(StatusCode, Json<Fired>)> {
-    let is_genuine = |secret: &String| is_signed(&headers, &body.0, secret) || bears(&headers, secret);
     // A stranger is not told which webhooks there are.
-    let Some((served, hook)) =
-        server.catalog.webhook(&name).filter(|(_, hook)| hook.secret.as_ref().is_ok_and(is_genuine))
-    else {
+    let refusal = || {
         let detail = "no webhook of this name has that secret; sign the body in X-Hub-Signature-256, or send the secret as a bearer token";
-        return Err(Problem::new(StatusCode::UNAUTHORIZED, detail));
+        Problem::new(StatusCode::UNAUTHORIZED, detail)
     };
-    let (input, delivery) = (Arc::new(body.json()?.unwrap_or(json!({}))), delivery(&headers, &name));
+    let (served, hook) = server.catalog.webhook(&name).ok_or_else(refusal)?;
+    let secret = hook.secret.as_ref().map_err(|_| refusal())?;
+    let is_known = bears(&headers, secret);
+    if !is_known && !headers.contains_key(SIGNATURE) {
+        return Err(refusal());
+    }
+    let busy =
+        |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many webhooks are arriving at once; try again shortly");
+    let turn = senders.0.try_acquire_many(u32::from(!is_known)).map_err(busy)?;
+    let body = RawBody::from_request(request, &()).await?;
+    if !is_known && !is_signed(&headers, &body.0, secret) {
+        return Err(refusal());
+    }
+    drop(turn);
+    take(&server, &served, &hook, &headers, &body).await.inspect_err(|problem| {
+        server.worker.log.warn("refused a webhook", json!({"webhook": name, "error": problem.detail}));
+    })
+}
+
+async fn take(
+    server: &Server,
+    served: &Served,
+    hook: &Webhook,
+    headers: &HeaderMap,
+    body: &RawBody,
+) -> Result<(StatusCode, Json<Fired>)> {
+    let (input, delivery) = (Arc::new(body.json()?.unwrap_or(json!({}))), delivery(headers, &hook.name));
     let names = Names::default().with("input", &input);
     let unfit =
         |fault: stepkeep_expr::ExprError| Problem::unfit(format!("the body does not fit this webhook: {fault}"));
@@ -71,13 +113,16 @@ async fn fire(
     };
     let (status, outcome, id) = match (fill(&hook.id)?, fill(&hook.signal)?) {
         (Some(id), Some(event)) => {
-            server.signal(&id, Signal { event, value: input, delivery }, &format!("webhook {name}")).await?;
+            if server.engine().store().summary(&id).await?.flow != served.name {
+                return Err(StoreError::NoSuchRun(id).into());
+            }
+            server.signal(&id, Signal { event, value: input, delivery }, &format!("webhook {}", hook.name)).await?;
             (StatusCode::OK, Outcome::Signalled, id)
         }
         (id, _) => {
             let new = server.new_run(id.or(delivery.map(|delivery| served.id_for(&delivery))), input)?;
             let id = new.id.clone();
-            match server.accept(&served, new).await {
+            match server.accept(served, new).await {
                 Ok(Started::New) => (StatusCode::CREATED, Outcome::Started, id),
                 // A repeat need not have the same body.
                 Err(problem)
@@ -94,8 +139,7 @@ async fn fire(
 
 /// It compares digests, so the time that it takes tells nothing of the signature.
 fn is_signed(headers: &HeaderMap, body: &[u8], secret: &str) -> bool {
-    let (Some(given), Ok(mac)) =
-        (headers.get("x-hub-signature-256"), Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()))
+    let (Some(given), Ok(mac)) = (headers.get(SIGNATURE), Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()))
     else {
         return false;
     };

@@ -1,5 +1,6 @@
 //! The HTTP API. Its routes and its JSON are a promise: add to them, and change nothing.
 
+mod connections;
 mod conversations;
 mod events;
 mod gates;
@@ -19,6 +20,7 @@ use axum::extract::DefaultBodyLimit;
 
 use axum::{Extension, Json, Router, middleware};
 
+pub(crate) use self::connections::serve;
 use self::guard::Guard;
 use self::route::Route;
 use crate::Server;
@@ -51,6 +53,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
     router
         .layer(DefaultBodyLimit::max(request::MAX_BODY))
         .layer(Extension(document))
+        .layer(Extension(hooks::Senders::default()))
         .layer(Extension(events::Streams::default()))
         .layer(middleware::from_fn_with_state(guard, guard::guard))
         .with_state(server)

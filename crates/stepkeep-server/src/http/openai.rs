@@ -30,6 +30,7 @@ pub(super) fn routes() -> Vec<Route> {
             "Send an agent or a team a message, and wait for the answer or a gate",
             complete,
         )
+        .long()
         .header("Idempotency-Key", "One run is started for each key.")
         .takes::<ChatRequest>()
         .answers::<Value>(200)
@@ -108,7 +109,7 @@ async fn complete(
         Kind::Team => Some(VisitId(2)),
     };
     let mut new = server.new_run(delivery(&headers, "chat").map(|key| served.id_for(&key)), asked.input()?)?;
-    (new.settings.user, new.settings.topic) = (asked.user, asked.topic);
+    (new.settings.user, new.settings.topic) = (asked.user.filter(|user| !user.is_empty()), asked.topic);
     let (place, id) = (streams.open()?, new.id.clone());
     let head = json!({"id": id, "created": server.engine().now().millis() / 1000, "model": served.name});
     let link = format!("{}/#/runs/{}", origin(&headers), percent_encoded(&id));
@@ -121,6 +122,7 @@ async fn complete(
         speaker,
         shown: None,
         is_blank: true,
+        has_begun: false,
     };
     server.accept(&served, new).await?;
     if asked.stream != Some(true) {
@@ -158,6 +160,7 @@ struct Chat {
     /// The try that is being streamed, with all of its text so far.
     shown: Option<(EffectId, String)>,
     is_blank: bool,
+    has_begun: bool,
 }
 
 impl Chat {
@@ -168,7 +171,7 @@ impl Chat {
                     json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
                 return Ok(Json(self.with("chat.completion", json!([choice]), usage(&report))));
             }
-            while self.follower.next().await.iter().all(|news| matches!(news, News::Text(..))) {}
+            while self.follower.next().await.iter().all(|news| matches!(news, News::Text { .. })) {}
         }
     }
 
@@ -176,10 +179,10 @@ impl Chat {
     async fn chunks(&mut self, with_usage: bool) -> Result<(Vec<String>, bool)> {
         let (mut texts, mut may_have_ended) = (Vec::new(), false);
         for news in self.follower.next().await {
-            may_have_ended |= !matches!(news, News::Text(..));
+            may_have_ended |= !matches!(news, News::Text { .. });
             match news {
                 News::Began(effect) if Some(effect.visit) == self.speaker => self.shown = Some((effect, String::new())),
-                News::Text(effect, text) if self.shown.as_ref().is_some_and(|(shown, _)| *shown == effect) => {
+                News::Text { effect, text, .. } if self.shown.as_ref().is_some_and(|(shown, _)| *shown == effect) => {
                     texts.push(self.show(&text))
                 }
                 News::Gap => self.shown = None,
@@ -195,11 +198,13 @@ impl Chat {
             self.shown = self.shown.take().filter(|_| rest.is_some());
             texts.push(self.show(rest.unwrap_or(answer)));
         }
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
         let chunk = |choices, usage| self.with("chat.completion.chunk", choices, usage).to_string();
         let delta = |delta, reason| chunk(json!([{"index": 0, "delta": delta, "finish_reason": reason}]), Value::Null);
         let text = Some(texts.concat()).filter(|text| !text.is_empty());
-        let mut chunks: Vec<_> =
-            text.map(|text| delta(json!({"role": "assistant", "content": text}), None)).into_iter().collect();
+        let deltas =
+            [is_first.then(|| json!({"role": "assistant", "content": ""})), text.map(|text| json!({"content": text}))];
+        let mut chunks: Vec<_> = deltas.into_iter().flatten().map(|said| delta(said, None)).collect();
         if let Some((_, report)) = &answer {
             chunks.push(delta(json!({}), Some("stop")));
             chunks.extend(with_usage.then(|| chunk(json!([]), usage(report))));

@@ -16,7 +16,7 @@ pub(super) type Result<T, E = Problem> = std::result::Result<T, E>;
 
 pub(super) struct Problem {
     status: StatusCode,
-    detail: String,
+    pub(super) detail: String,
 }
 
 #[derive(Serialize, JsonSchema)]

@@ -20,6 +20,8 @@ pub(super) struct Route {
     pub(super) handler: MethodRouter<Arc<Server>>,
     /// It needs no token.
     pub(super) is_open: bool,
+    /// It is bounded as a stream is, and so not as a request.
+    pub(super) is_long: bool,
     summary: &'static str,
     query: Option<Describe>,
     headers: Vec<(&'static str, &'static str)>,
@@ -32,7 +34,7 @@ macro_rules! methods {
     ($($name:ident $method:ident)*) => {$(
         pub(super) fn $name<T: 'static>(path: &'static str, summary: &'static str, handler: impl Handler<T, Arc<Server>>) -> Self {
             let (query, headers, body, answers) = Default::default();
-            Self { method: Method::$method, path, handler: routing::$name(handler), is_open: false, summary, query, headers, body, answers }
+            Self { method: Method::$method, path, handler: routing::$name(handler), is_open: false, is_long: false, summary, query, headers, body, answers }
         }
     )*};
 }
@@ -42,6 +44,10 @@ impl Route {
 
     pub(super) fn open(self) -> Self {
         Self { is_open: true, ..self }
+    }
+
+    pub(super) fn long(self) -> Self {
+        Self { is_long: true, ..self }
     }
 
     pub(super) fn query<T: JsonSchema>(self) -> Self {

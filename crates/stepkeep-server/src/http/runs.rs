@@ -113,7 +113,7 @@ impl Server {
 
     /// Starts a run that a request asks for.
     pub(super) async fn accept(&self, served: &Served, new: NewRun) -> Result<Started> {
-        if !self.admit().await? {
+        if self.is_full().await? && self.engine().store().summary(&new.id).await.is_err() {
             let detail = format!("the queue is at its limit of {} runs; try again later", self.options.max_queued);
             return Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, detail));
         }
@@ -131,6 +131,13 @@ impl Server {
             self.worker.log.error("left a run out of a list", json!({"run": id, "error": error.to_string()}))
         });
         reports
+    }
+
+    fn allow(&self, mode: Mode) -> Result<Mode> {
+        let own = self.options.settings.mode;
+        let detail =
+            || format!("the server's mode is {}, so a request cannot set a run going in {}", json!(own), json!(mode));
+        if mode > own { Err(Problem::new(StatusCode::FORBIDDEN, detail())) } else { Ok(mode) }
     }
 
     async fn queue(&self, served: &Served, new: NewRun) -> Result<(StatusCode, Json<Report>)> {
@@ -162,14 +169,9 @@ impl Server {
 async fn start(State(server): Api, Body(asked): Body<StartRun>) -> Result<(StatusCode, Json<Report>)> {
     let served = server.served(&asked.flow)?;
     let mut new = server.new_run(asked.id, asked.input.unwrap_or_else(|| Arc::new(json!({}))))?;
-    if asked.mode > Some(new.settings.mode) {
-        return Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            format!("the server's mode is {}, and a request cannot loosen it", json!(new.settings.mode)),
-        ));
-    }
+
     (new.settings.user, new.settings.topic) = (asked.user, asked.topic);
-    new.settings.mode = asked.mode.unwrap_or(new.settings.mode);
+    new.settings.mode = server.allow(asked.mode.unwrap_or(new.settings.mode))?;
     server.queue(&served, new).await
 }
 
@@ -213,6 +215,7 @@ async fn cancel(State(server): Api, Path(id): Path<String>, Body(Sender { by }):
 }
 
 async fn resume(State(server): Api, Path(id): Path<String>) -> Result<Json<Report>> {
+    server.allow(server.engine().start_of(&id).await?.settings.mode)?;
     server.engine().revive(&id).await?;
     server.worker.wake();
     server.report(&id).await

@@ -30,6 +30,8 @@ struct Span<'a> {
     /// Positions in the journal, which name it and what it lies in.
     seq: u64,
     parent: Option<u64>,
+    /// A run and its open visits end again after each of these.
+    revivals: u32,
     began: Timestamp,
     ended: Timestamp,
     error: Option<&'a Failure>,
@@ -45,6 +47,7 @@ enum Subject<'a> {
 pub(crate) struct Watch {
     telemetry: Arc<Telemetry>,
     run: Arc<Start>,
+    revivals: u32,
     began: Timestamp,
     visits: HashMap<VisitId, OpenVisit>,
     calls: BTreeMap<EffectId, OpenCall>,
@@ -87,7 +90,15 @@ impl Telemetry {
     pub(crate) fn watch(self: &Arc<Self>, run: &Run) -> Watch {
         let began = run.visit(VisitId::RUN).map(|visit| visit.began).unwrap_or_default();
         let (visits, calls, scopes) = Default::default();
-        let mut watch = Watch { telemetry: self.clone(), run: run.start().clone(), began, visits, calls, scopes };
+        let mut watch = Watch {
+            telemetry: self.clone(),
+            run: run.start().clone(),
+            revivals: run.revivals(),
+            began,
+            visits,
+            calls,
+            scopes,
+        };
         for (id, scope) in run.scopes() {
             watch.scopes.extend(scope.parent.as_ref().map(|parent| (id, parent.visit)));
             for (visit, open) in scope.visits().filter_map(|visit| Some((visit, run.visit(visit)?))) {
@@ -160,6 +171,7 @@ impl Watch {
             let (seq, parent) = (record.seq, Some(self.seq_of(Some(&id.visit))));
             self.telemetry.note(&Span {
                 run: &self.run,
+                revivals: self.revivals,
                 subject,
                 seq,
                 parent,
@@ -176,7 +188,16 @@ impl Watch {
     fn end_visit(&mut self, id: VisitId, ended: Timestamp, error: Option<&Failure>) {
         let Some(OpenVisit { step, scope, seq, began }) = self.visits.remove(&id) else { return };
         let parent = Some(self.seq_of(self.scopes.get(&scope)));
-        self.telemetry.note(&Span { run: &self.run, subject: Subject::Visit(&step), seq, parent, began, ended, error });
+        self.telemetry.note(&Span {
+            run: &self.run,
+            revivals: self.revivals,
+            subject: Subject::Visit(&step),
+            seq,
+            parent,
+            began,
+            ended,
+            error,
+        });
     }
 
     fn end_run(&mut self, status: Status, ended: Timestamp, error: Option<&Failure>) {
@@ -189,6 +210,7 @@ impl Watch {
             .for_each(|visit| self.end_visit(visit, ended, None));
         let span = Span {
             run: &self.run,
+            revivals: self.revivals,
             subject: Subject::Run(status),
             seq: ROOT,
             parent: None,

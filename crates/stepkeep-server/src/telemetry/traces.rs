@@ -38,8 +38,10 @@ pub(super) struct Traces {
 impl Traces {
     pub(super) fn new(host: &Host, log: &Log) -> Option<Self> {
         let env = &host.env;
-        let is_on =
-            |name| env.filled(name).is_some_and(|value| !["false", "no_content"].contains(&&*value.to_lowercase()));
+        let is_on = |name| {
+            env.filled(name)
+                .is_some_and(|value| ["true", "span_only", "span_and_event"].contains(&&*value.to_lowercase()))
+        };
         let general =
             env.filled("OTEL_EXPORTER_OTLP_ENDPOINT").map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
         let url = env
@@ -80,7 +82,7 @@ impl Traces {
         (facts["stepkeep.run.id"], facts["error.type"]) =
             (json!(span.run.id), json!(span.error.map(|error| error.kind)));
         facts["gen_ai.conversation.id"] = json!(span.run.settings.topic().map(|topic| json::digest(&json!(topic))));
-        let id = |seq: u64| json::digest(&json!([span.run.nonce, "span", seq]))[..16].to_owned();
+        let id = |seq: u64| json::digest(&json!([span.run.nonce, "span", span.revivals, seq]))[..16].to_owned();
         let nanos = |time: Timestamp| format!("{}000000", time.millis());
         let message =
             |error: &stepkeep_core::Failure| if self.with_content { error.message.clone() } else { String::new() };

@@ -1,0 +1,98 @@
+"""On one PostgreSQL: steps a second beside DBOS, the cost of a claim in a full table, and four workers against one."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+from measure import BINARY, HERE, expect, timed
+from postgres import Postgres, running
+from provider import Handler, serve
+
+WORKLOADS = str(Path(BINARY).parent / "examples/workloads")
+ROUNDS = 5
+RUNS = 500
+
+
+class Slow(Handler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["content-length"]))
+        time.sleep(int(self.path[1:]) / 1000)
+        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
+
+
+def beside_dbos(db: Postgres) -> None:
+    ours, theirs = [], []
+    for number in range(ROUNDS):
+        for name in "ours", "theirs":
+            db.sql(f"CREATE DATABASE {name}{number}")
+        base = f"postgresql://postgres@127.0.0.1:{db.port}"
+        dbos = [sys.executable, "-B", str(HERE / "dbos_many.py"), f"{base}/theirs{number}", str(RUNS)]
+        ours.append(10 * RUNS / float(timed([WORKLOADS, f"{base}/ours{number}", "many", str(RUNS)], HERE).output))
+        theirs.append(10 * RUNS / float(timed(dbos, HERE).output))
+    our, their = median(ours), median(theirs)
+    print(f"many runs: {our:,.0f} steps a second, DBOS {their:,.0f} ({our / their:.1f}x)")
+
+
+def queue(db: Postgres, schema: str, runs: int, millis: int) -> None:
+    for _ in range(runs):
+        flow, given = str(HERE / "flows/remote_work.yaml"), f'{{"millis": {millis}}}'
+        timed([BINARY, "run", flow, "--detach", "--input", given, "--store", f"{db.url}?schema={schema}"], HERE)
+
+
+@contextmanager
+def worker(db: Postgres, schema: str, api: str, concurrency: int) -> Iterator[None]:
+    command = [BINARY, "worker", "--concurrency", str(concurrency), "--store", f"{db.url}?schema={schema}"]
+    with subprocess.Popen(command, env={"API": api}, cwd=HERE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+def drain(db: Postgres, schema: str, api: str, workers: int, concurrency: int) -> float:
+    """Returns the seconds from the workers' start to the last run's end."""
+    began = time.time()
+    with ExitStack() as stack:
+        for _ in range(workers):
+            stack.enter_context(worker(db, schema, api, concurrency))
+        while db.sql(f"SELECT count(*) FROM {schema}.runs WHERE status IN ('queued', 'running')") != "0":
+            time.sleep(0.3)
+    expect(db.sql(f"SELECT count(*) FROM {schema}.runs WHERE status <> 'completed'"), "0")
+    return int(db.sql(f"SELECT max(ended) FROM {schema}.runs")) / 1000 - began
+
+
+def claim_millis(db: Postgres, api: str, ended: int) -> float:
+    """The database's own mean time in the claim of a real worker, which takes one run at a time."""
+    schema = f"ended{ended}"
+    timed([BINARY, "runs", "--store", f"{db.url}?schema={schema}"], HERE)
+    db.sql(
+        f"INSERT INTO {schema}.runs (id, flow, needs, status, created, updated, ended, last) "
+        f"SELECT 'old' || n, 'remote_work', '', 'completed', n, n, n, 1 FROM generate_series(1, {ended}) n"
+    )
+    db.sql(f"VACUUM ANALYZE {schema}.runs")
+    queue(db, schema, RUNS, 0)
+    drain(db, schema, api, 1, 1)
+    time.sleep(1)
+    claims = f"pg_stat_user_functions WHERE (schemaname, funcname) = ('{schema}', 'claim_due')"
+    return float(db.sql(f"SELECT total_time / calls FROM {claims}"))
+
+
+def main() -> None:
+    with running() as db:
+        beside_dbos(db)
+    with running("track_functions=pl") as db, serve(Slow) as api:
+        empty, full = (claim_millis(db, api, ended) for ended in (0, 1_000_000))
+        print(f"a claim: {empty:.2f} ms with no ended run, {full:.2f} ms with a million ({full / empty:.2f}x)")
+        rates = []
+        for workers in 1, 4:
+            queue(db, f"workers{workers}", 640, 200)
+            rates.append(640 / drain(db, f"workers{workers}", api, workers, 8))
+        print(f"runs a second: {rates[0]:.1f} on one worker, {rates[1]:.1f} on four ({rates[1] / rates[0]:.2f}x)")
+
+
+if __name__ == "__main__":
+    main()

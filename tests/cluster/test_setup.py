@@ -1,0 +1,89 @@
+"""Reaching a PostgreSQL, and moving into one."""
+
+import json
+import subprocess
+
+from harness import calls, says, until
+
+ASK = 'steps: {q: {start: true, ask: "Go?"}}\noutput: "{{ input }}"'
+
+
+def test_a_sqlite_store_moves_in_whole(project, outside, db):
+    outside.model = lambda messages: calls(pay={}) if messages[-1]["content"] == "pay" else says(f"{len(messages)}")
+    agent = project.write("a", "Agent", 'tools: [{type: http, name: pay, method: POST, endpoint: "${API}/pay"}]')
+    flow, odd = project.write("ask", "Flow", ASK), {"z": "a\0é😀" * 300, "a": 2**64 - 1, "f": 0.1 + 0.2}
+    del project.env["STEPKEEP_STORE"]
+    project.run("run", agent, "hello", "--topic", "t", "--id", "ended")
+    project.run("run", agent, "pay", "--topic", "t", "--id", "gated", status=3)
+    project.run("run", agent, "next", "--topic", "t", "--id", "behind", status=3)
+    project.run("run", flow, "--input", json.dumps(odd), "--id", "decided", status=3)
+    project.run("approve", "decided", "--detach")
+    before = [project.run(command) for command in ("runs", "gates", "conversations")]
+
+    busy = project.spawn("worker", "--concurrency", "1", "--store", "other.db")
+    until(lambda: project.run("workers", "--store", "other.db"))
+    assert f"-{busy.pid}-" in project.run("migrate", "--to", db.url, "--store", "other.db", status=2)
+    assert project.run("migrate", "--to", db.url) == {"runs": 4}
+    assert "is not empty" in project.run("migrate", "--to", db.url, status=2)
+
+    project.env["STEPKEEP_STORE"] = db.url
+    assert [project.run(command) for command in ("runs", "gates", "conversations")] == before
+    assert json.dumps(project.run("resume", "decided")["output"]) == json.dumps(odd)
+    project.run("approve", "gated")
+    assert (project.run("show", "behind")["output"], len(outside.hits("/pay"))) == ("7", 1)
+    assert project.run("run", agent, "new", "--topic", "t")["output"] == "9"
+    assert project.run("replay", "gated")["same"]
+    project.run("prune", "--older-than", "0s")
+    assert db.sql("SELECT (SELECT count(*) FROM stepkeep.blobs) + (SELECT count(*) FROM stepkeep.journal)") == "0"
+
+
+def test_a_schema_of_others_or_of_a_later_version_is_left_alone(project, db):
+    db.sql("CREATE TABLE public.orders ()")
+    assert "has other tables" in project.run("runs", "--store", f"{db.url}?schema=public", status=2)
+    project.run("runs")
+    db.sql("INSERT INTO stepkeep.stepkeep_formats VALUES (999)")
+    assert "upgrade Stepkeep" in project.run("runs", status=2)
+
+
+def certificate(db, name, subject, *signer):
+    key, file = db.folder / f"{name}.key", db.folder / f"{name}.crt"
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
+    leaf = ["-addext", "basicConstraints=CA:false", "-addext", "subjectAltName=DNS:localhost"] if signer else []
+    command += ["-subj", f"/CN={subject}", "-keyout", key, "-out", file, *leaf, *signer]
+    subprocess.run(command, check=True, capture_output=True)
+    db.own(key)
+    return file, key
+
+
+def test_each_sslmode_checks_what_it_says_and_no_error_shows_the_password(project, db):
+    (authority, secret), (other, _) = certificate(db, "ca", "ca"), certificate(db, "other", "other")
+    server, key = certificate(db, "server", "localhost", "-CA", authority, "-CAkey", secret)
+    client, client_key = certificate(db, "client", "robot", "-CA", authority, "-CAkey", secret)
+    db.sql("CREATE USER ann SUPERUSER PASSWORD 'right@pw?'; CREATE USER robot SUPERUSER")
+    assert "does not support TLS" in project.run("runs", "--store", f"{db.url}?sslmode=require", status=2)
+    db.crash()
+    (db.data / "pg_hba.conf").write_text("hostssl all ann all scram-sha-256\nhostssl all robot all cert\n")
+    db.start("ssl=on", f"ssl_cert_file={server}", f"ssl_key_file={key}", f"ssl_ca_file={authority}")
+    ann = "ann:right%40pw?"
+    for user, host, query, refusal in [
+        (ann, "127.0.0.1", "", None),
+        (ann, "127.0.0.1", "sslmode=require", None),
+        (ann, "127.0.0.1", f"sslmode=verify-ca&sslrootcert={authority}", None),
+        (ann, "localhost", f"sslmode=verify-full&sslrootcert={authority}", None),
+        ("robot", "localhost", f"sslcert={client}&sslkey={client_key}", None),
+        (ann, "127.0.0.1", "sslmode=disable", "no encryption"),
+        (ann, "127.0.0.1", f"sslmode=verify-full&sslrootcert={authority}", "not valid for name"),
+        (ann, "localhost", f"sslmode=verify-ca&sslrootcert={other}", "certificate"),
+        (ann, "localhost", f"sslmode=require&sslrootcert={other}", "certificate"),
+        (ann, "localhost", "sslmode=verify-full", "certificate"),
+        (ann, "localhost", "sslrootcert=nonesuch", "nonesuch"),
+        ("ann:wrong-pw", "localhost", "", "password authentication failed"),
+    ]:
+        url = f"postgres://{user}@{host}:{db.port}/postgres?{query}"
+        said = project.run("runs", "--store", url, status=2 if refusal else 0)
+        assert (refusal in said and "pw" not in said.replace(str(db.folder), "")) if refusal else said == [], url
+
+    url = f"postgres://{ann}@localhost:{db.port}/postgres"
+    hints = project.spawn("run", project.write("ask", "Flow", ASK), "--store", url)
+    assert hints.wait(30) == 3
+    assert "--store postgres://ann@localhost" in (project.folder / ".log0").read_text()
