@@ -70,7 +70,7 @@ export class Journal {
       case "visit_withdrawn":
         return visit && end(visit, entry, "stopped");
       case "effect_requested":
-        return ["note", "timeout"].includes(entry.kind) || this.#request(entry, visit);
+        return ["note", "history", "timeout"].includes(entry.kind) || this.#request(entry, visit);
       case "gate_opened":
         this.#gates.set(entry.gate.id, entry.gate);
         return wake(this.#effect(entry.gate.effect), "waiting");
