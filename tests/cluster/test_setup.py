@@ -40,6 +40,9 @@ def test_a_sqlite_store_moves_in_whole(project, outside, db):
 def test_a_schema_of_others_or_of_a_later_version_is_left_alone(project, db):
     db.sql("CREATE TABLE public.orders ()")
     assert "has other tables" in project.run("runs", "--store", f"{db.url}?schema=public", status=2)
+    db.sql("CREATE DATABASE old ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    assert "use one in UTF8" in project.run("runs", "--store", db.url.removesuffix("postgres") + "old", status=2)
+    assert "hunter2" not in project.run("runs", "--store", "host=127.0.0.1 password=hunter2", status=2)
     project.run("runs")
     db.sql("INSERT INTO stepkeep.stepkeep_formats VALUES (999)")
     assert "upgrade Stepkeep" in project.run("runs", status=2)
@@ -60,7 +63,8 @@ def test_each_sslmode_checks_what_it_says_and_no_error_shows_the_password(projec
     server, key = certificate(db, "server", "localhost", "-CA", authority, "-CAkey", secret)
     client, client_key = certificate(db, "client", "robot", "-CA", authority, "-CAkey", secret)
     db.sql("CREATE USER ann SUPERUSER PASSWORD 'right@pw?'; CREATE USER robot SUPERUSER")
-    assert "does not support TLS" in project.run("runs", "--store", f"{db.url}?sslmode=require", status=2)
+    for query in "sslmode=require", f"sslrootcert={authority}":
+        assert "does not support TLS" in project.run("runs", "--store", f"{db.url}?{query}", status=2)
     db.crash()
     (db.data / "pg_hba.conf").write_text("hostssl all ann all scram-sha-256\nhostssl all robot all cert\n")
     db.start("ssl=on", f"ssl_cert_file={server}", f"ssl_key_file={key}", f"ssl_ca_file={authority}")

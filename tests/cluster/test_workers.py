@@ -1,5 +1,7 @@
 """What holds across the workers of one PostgreSQL."""
 
+import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -130,3 +132,45 @@ def test_a_call_moves_on_when_its_node_dies_and_leaves_no_row(project, outside, 
     second.wait(30)
     once = project.write("once", "Agent", "role: r\nerrorHandling: {retries: 0}")
     assert "no node serves `gpu`" in project.run("run", once, "--model", "nodes:gpu", status=1)["error"]["message"]
+
+
+def test_a_worker_that_was_paused_over_its_intent_does_not_send(project, outside, db):
+    flow = project.write("pay", "Flow", SLOW.replace(", idempotent: true", ""))
+    project.run("run", flow, "--id", "r", "--detach")
+    db.sql("""
+        CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.6); RETURN NEW; END';
+        CREATE TRIGGER linger BEFORE INSERT ON stepkeep.journal
+        FOR EACH ROW WHEN (NEW.entry LIKE '%effect_started%') EXECUTE FUNCTION linger()
+    """)
+    paused = project.spawn("worker", "--lease", "2s")
+    db.sql("""
+        DO 'BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = ''PgSleep'' AND application_name = ''stepkeep'')
+        LOOP PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); END LOOP; END'
+    """)
+    paused.send_signal(signal.SIGSTOP)
+    project.spawn("worker")
+    assert until(lambda: project.run("gates"))[0]["kind"] == "in_doubt"
+    project.run("approve", "r", "--detach")
+    completed(project, 1)
+    paused.send_signal(signal.SIGCONT)
+    until(lambda: [line for line in paused.log() if line["message"] == "lost a run"])
+    assert len(outside.hits("/slow")) == 1
+
+
+def test_a_run_that_the_store_keeps_refusing_is_set_aside_until_it_is_resumed(project, outside, db):
+    project.run("run", project.write("slow", "Flow", SLOW), "--id", "r", "--detach")
+    db.sql("ALTER TABLE stepkeep.journal ADD CONSTRAINT picky CHECK (entry NOT LIKE '%effect_finished%')")
+    worker = project.spawn("worker")
+    until(lambda: db.sql("SELECT status FROM stepkeep.runs") == "failed")
+    assert len(outside.hits("/slow")) == 3 and "picky" in str(worker.log())
+    db.sql("ALTER TABLE stepkeep.journal DROP CONSTRAINT picky")
+    assert project.run("resume", "r")["status"] == "completed"
+
+
+def test_a_crash_of_one_backend_gives_each_lease_a_full_term(project, db):
+    project.run("runs")
+    db.sql("INSERT INTO stepkeep.uptime DEFAULT VALUES; INSERT INTO stepkeep.owners VALUES ('slow', '1s', now())")
+    until(lambda: not project.run("workers"))
+    os.kill(int(db.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGKILL)
+    until(lambda: (db.folder / "log").read_text().count("ready to accept") == 2)
+    assert [worker["name"] for worker in project.run("workers")] == ["slow"]

@@ -129,9 +129,11 @@ def test_the_mode_can_only_be_tightened(project, outside):
 
 
 def test_a_large_body_gets_413(project):
-    server, size = serve(project, echo=ECHO), (8 << 20) + 1
+    project.env["SECRET"] = "a-secret-for-tests"
+    hooked = 'triggers: [{webhook: any, secret: "${SECRET}"}]\n' + ECHO
+    server, size = serve(project, echo=hooked), (8 << 20) + 1
     for path in "/v1/runs", "/hooks/any":
-        with begin(server, f"POST {path}", f"content-length: {size}") as peer:
+        with begin(server, f"POST {path}", f"content-length: {size}\r\nx-hub-signature-256: sha256=0") as peer:
             with suppress(ConnectionError):
                 peer.sendall(b" " * size)
             assert peer.recv(12) == b"HTTP/1.1 413"

@@ -20,7 +20,7 @@ pub(crate) enum Location {
 impl Location {
     /// It opens nothing.
     pub(crate) fn new(named: OsString, lease: Duration, host: &mut Host) -> Self {
-        match named.to_str().filter(|named| named.contains("://")) {
+        match named.to_str().filter(|named| named.contains("://") || named.contains("password=")) {
             Some(url) => {
                 let store = PostgresStore::new(url, lease, &host.env).map(Arc::new);
                 store.iter().for_each(|store| stepkeep_server::join(&mut host.models, store));

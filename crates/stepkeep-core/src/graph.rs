@@ -62,6 +62,9 @@ pub struct Step {
     /// The keys of the state that it patches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub writes: Vec<String>,
+    /// In a team, whom it can send messages to. Like `action`, this is only for drawings.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub talks_to: Vec<String>,
 }
 
 impl Step {

@@ -107,6 +107,10 @@ impl Picture {
         if let Some(to) = step.on_error.as_ref().and_then(|name| graph.position(name)) {
             self.edge(from, to, "on error", true);
         }
+        for name in &step.talks_to {
+            let to = graph.position(name).unwrap_or_else(|| self.terminal(&printable(name)));
+            self.edge(from, to, "message", true);
+        }
         for to in graph.woken_by(from) {
             if let Some(Listen::State { when, .. }) = &graph.steps()[to].listen {
                 self.edge(from, to, when, true);

@@ -30,6 +30,8 @@ pub struct NewRun {
     pub definition: Data,
     pub past: Option<Past>,
     pub nonce: String,
+    /// This process will not drive it.
+    pub for_workers: bool,
 }
 
 impl NewRun {
@@ -43,7 +45,15 @@ impl NewRun {
             return Err(Refusal::BadId(json::excerpt(&id, 140)).into());
         }
         let nonce = json::hex(&random[..16]);
-        Ok(Self { id, input, settings: Settings::default(), definition: Data::default(), past: None, nonce })
+        Ok(Self {
+            id,
+            input,
+            settings: Settings::default(),
+            definition: Data::default(),
+            past: None,
+            nonce,
+            for_workers: false,
+        })
     }
 }
 
@@ -82,7 +92,7 @@ impl Engine {
 
     /// Queues a run. Doing so twice is harmless.
     pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
-        let NewRun { id, mut input, settings, definition, past, nonce } = new;
+        let NewRun { id, mut input, settings, definition, past, nonce, for_workers } = new;
         for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
             if let Some(name) = name
                 .as_ref()
@@ -113,7 +123,7 @@ impl Engine {
             start.settings.model,
             start.settings.default_model
         ]));
-        let header = Header { id: id.clone(), flow: start.flow.clone(), needs, topic: start.turn_on() };
+        let header = Header { id: id.clone(), flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
         let mut entry = Entry::RunStarted(Arc::new(start));
         entry.redact(secrets);
         if self.store.create(header, Record { seq: 1, time: self.now(), entry }).await? {

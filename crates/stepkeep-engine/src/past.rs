@@ -48,6 +48,7 @@ impl Engine {
             definition: Data::default(),
             past: Some(Past { run: start.id.clone(), from: None, recording: Recording::of(records)? }),
             nonce: start.nonce.clone(),
+            for_workers: false,
         };
         let engine = Self::new(Arc::new(MemoryStore::default()));
         engine.start(&*flow, new, &secrets).await?;

@@ -14,7 +14,7 @@ use stepkeep_agent::Host;
 use stepkeep_core::{Corrupt, Secrets, Start};
 use stepkeep_engine::{Drive, Engine, EngineError, Event};
 use stepkeep_manifest::{Definition, Manifest};
-use stepkeep_store::{Due, Lease, StoreError, Taken};
+use stepkeep_store::{Appended, Due, Lease, StoreError, Taken};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
@@ -38,6 +38,8 @@ pub struct Worker {
     woken: Notify,
     stop: watch::Sender<bool>,
     quarantine: Arc<tokio::sync::Mutex<()>>,
+    /// By run.
+    refusals: Mutex<HashMap<String, u32>>,
     /// By what runs need.
     known: Mutex<HashMap<String, Known>>,
 }
@@ -48,8 +50,8 @@ type Known = (Instant, Option<Arc<Manifest>>);
 impl Worker {
     pub fn new(engine: Engine, host: Arc<Host>, log: Log, concurrency: usize) -> Arc<Self> {
         let telemetry = Arc::new(Telemetry::new(&host, log.clone()));
-        let (live, woken, stop, quarantine, known) = Default::default();
-        Arc::new(Self { engine, host, log, live, telemetry, concurrency, woken, stop, quarantine, known })
+        let (live, woken, stop, quarantine, refusals, known) = Default::default();
+        Arc::new(Self { engine, host, log, live, telemetry, concurrency, woken, stop, quarantine, refusals, known })
     }
 
     /// Returns after [`Worker::stop`], once every run has been handed back.
@@ -133,7 +135,7 @@ impl Worker {
         let (lease, needs) = (taken.lease.clone(), taken.needs.clone());
         let about = |error: &dyn ToString| json!({"run": lease.run, "error": error.to_string()});
         match AssertUnwindSafe(self.drive(taken)).catch_unwind().await {
-            Ok(Ok(())) => {}
+            Ok(Ok(())) => drop(self.refusals.lock().remove(&lease.run)),
             Ok(Err(Halt::Lacks(lack))) => {
                 if self.known.lock().insert(needs, (Instant::now(), None)).is_none_or(|(_, was)| was.is_some()) {
                     self.log.warn("leaving a run to a process that has what it needs", about(&lack));
@@ -144,6 +146,12 @@ impl Worker {
                 self.log.warn("lost a run", about(&error))
             }
             Ok(Err(Halt::Engine(error))) if error.is_damage() => self.set_aside(&lease, about(&error)).await,
+            // Each new try may pay for a call again.
+            Ok(Err(Halt::Engine(error @ EngineError::Store(StoreError::Failed(_)))))
+                if self.is_refused_again(&lease.run) =>
+            {
+                self.set_aside(&lease, about(&error)).await
+            }
             Err(_) => self.set_aside(&lease, about(&"its driver panicked")).await,
             Ok(Err(Halt::Engine(error))) => {
                 self.log.error("a run broke off, and will be taken up again", about(&error));
@@ -189,10 +197,21 @@ impl Worker {
         Manifest::load(definition, &self.host).map_err(|faults| faults.render(false))
     }
 
-    /// If the store fails here the lease is kept, so the run is not due again either way.
+    /// Whether the store has now refused what this run records for the third time in a row.
+    fn is_refused_again(&self, run: &str) -> bool {
+        let mut refusals = self.refusals.lock();
+        *refusals.entry(run.into()).and_modify(|count| *count += 1).or_insert(1) >= 3 && refusals.remove(run).is_some()
+    }
+
     async fn set_aside(&self, lease: &Lease, about: serde_json::Value) {
-        let _ = self.engine.set_aside(lease).await;
         self.log.error("set a run aside as failed", about);
+        while !matches!(
+            self.engine.set_aside(lease).await,
+            Ok(Appended::Released) | Err(StoreError::Fenced(_) | StoreError::NoSuchRun(_))
+        ) && !self.is_stopped()
+        {
+            tokio::time::sleep(PAUSE).await;
+        }
     }
 
     async fn hand_back(&self, lease: &Lease) {

@@ -33,6 +33,8 @@ pub struct Header {
     pub needs: String,
     /// Runs on one topic queue: each can be claimed only once those before it have ended.
     pub topic: Option<Topic>,
+    /// Its maker will not claim it, so workers should hear of it.
+    pub for_workers: bool,
 }
 
 /// The right to append to a run. Its token is never issued twice.
@@ -46,6 +48,7 @@ pub struct Lease {
 pub enum Claim {
     Taken(Taken),
     Held,
+    Ended,
     /// This other run holds its topic.
     Behind(String),
 }
@@ -213,8 +216,8 @@ pub trait Store: Send + Sync {
     /// waiting if its topic is held.
     async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
-    /// Takes the lease, unless an owner that is alive holds it.
-    async fn claim(&self, id: &str) -> Result<Claim>;
+    /// Takes the lease, unless an owner that is alive holds it, or the run has ended and is not to be revived.
+    async fn claim(&self, id: &str, revive: bool) -> Result<Claim>;
 
     /// Takes the leases of runs that [are due](Summary::is_due).
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>>;

@@ -24,7 +24,7 @@ fn record(seq: u64, output: Value) -> Record {
 }
 
 fn header(id: &str, flow: &str) -> Header {
-    Header { id: id.into(), flow: flow.into(), needs: flow.into(), topic: None }
+    Header { id: id.into(), flow: flow.into(), needs: flow.into(), ..Header::default() }
 }
 
 fn topic() -> Topic {
@@ -52,7 +52,7 @@ fn approve(gate: u32) -> Mail {
 }
 
 async fn claim(store: &dyn Store, id: &str) -> (Lease, bool) {
-    match store.claim(id).await.unwrap() {
+    match store.claim(id, true).await.unwrap() {
         Claim::Taken(Taken { lease, recovered, .. }) => (lease, recovered),
         other => panic!("{id} is {other:?}"),
     }
@@ -74,7 +74,7 @@ async fn an_id_is_created_once(connect: Connect<'_>) {
     assert_eq!(store.read("r", 0, 9).await.unwrap(), [record(1, json!("first"))]);
     let summary = store.summary("r").await.unwrap();
     assert_eq!((summary.flow.as_str(), summary.status), ("one", Status::Queued));
-    assert!(matches!(store.claim("other").await, Err(StoreError::NoSuchRun(_))));
+    assert!(matches!(store.claim("other", true).await, Err(StoreError::NoSuchRun(_))));
 }
 
 async fn any_value_comes_back_as_it_went_in(connect: Connect<'_>) {
@@ -97,8 +97,8 @@ async fn any_value_comes_back_as_it_went_in(connect: Connect<'_>) {
 async fn a_live_owner_keeps_its_run_and_a_dead_one_loses_it(connect: Connect<'_>) {
     let (first, second) = (connect(), connect());
     let old = begin(&*first, "r").await;
-    assert_eq!(second.claim("r").await.unwrap(), Claim::Held);
-    assert_eq!(first.claim("r").await.unwrap(), Claim::Held);
+    assert_eq!(second.claim("r", true).await.unwrap(), Claim::Held);
+    assert_eq!(first.claim("r", true).await.unwrap(), Claim::Held);
     assert!(second.summary("r").await.unwrap().owner_alive);
     drop(first);
     assert!(!second.summary("r").await.unwrap().owner_alive);
@@ -114,6 +114,7 @@ async fn a_lease_ends_with_its_release(connect: Connect<'_>) {
     let lease = begin(&*store, "r").await;
     assert_eq!(store.append(&lease, release(1, Status::Failed)).await.unwrap(), Appended::Released);
     assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert_eq!(store.claim("r", false).await.unwrap(), Claim::Ended);
     assert!(store.remove("r").await.unwrap());
     let again = begin(&*store, "r").await;
     assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
@@ -244,7 +245,7 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
         store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
     }
     let end = async |id, status| store.append(&claim(&*store, id).await.0, release(1, status)).await.unwrap();
-    assert_eq!(store.claim("b").await.unwrap(), Claim::Behind("a".into()));
+    assert_eq!(store.claim("b", true).await.unwrap(), Claim::Behind("a".into()));
     store.post("d", mail(Request::Signal(Signal { event: "e".into(), ..Signal::default() }))).await.unwrap();
     end("a", Status::Waiting).await;
     let waiting = store.summary("d").await.unwrap();
@@ -254,11 +255,11 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
     let mail_taken = vec![store.inbox("b").await.unwrap()[0].0];
     store.append(&claim(&*store, "b").await.0, Batch { mail_taken, ..release(1, Status::Cancelled) }).await.unwrap();
     assert_eq!(ids(&*store, Filter { queued_on: Some(topic()), ..Filter::default() }).await, ["a", "c", "d"]);
-    assert_eq!(store.claim("c").await.unwrap(), Claim::Behind("a".into()));
+    assert_eq!(store.claim("c", true).await.unwrap(), Claim::Behind("a".into()));
 
     end("a", Status::Failed).await;
     assert_eq!(store.summary("c").await.unwrap().status, Status::Queued);
-    assert_eq!(store.claim("a").await.unwrap(), Claim::Behind("c".into()));
+    assert_eq!(store.claim("a", true).await.unwrap(), Claim::Behind("c".into()));
     assert_eq!(store.summary("a").await.unwrap().status, Status::Failed);
 }
 

@@ -75,11 +75,8 @@ impl Team {
         let inbox = Step { name: INBOX.into(), start: true, routes: routes.collect(), ..Step::default() };
         let roles = self.roles.iter().map(|role| Step {
             name: role.name.clone(),
-            action: if role.talks_to.is_empty() {
-                "agent".into()
-            } else {
-                format!("talks to {}", role.talks_to.join(", "))
-            },
+            action: "agent".into(),
+            talks_to: role.talks_to.clone(),
             ..Step::default()
         });
         let graph = Arc::new([inbox].into_iter().chain(roles).collect::<Vec<_>>().into());

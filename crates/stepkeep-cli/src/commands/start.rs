@@ -76,7 +76,10 @@ fn prepare(
         .map_err(|fault| Error::Input(format!("the input does not fit the flow's schema: {fault}")))?;
     let settings = project.settings(&options.run, inherited);
     let definition = Arc::new(json!(manifest.definition));
-    Ok((manifest, NewRun { settings, definition, ..NewRun::new(options.id.clone(), input)? }))
+    Ok((
+        manifest,
+        NewRun { settings, definition, for_workers: options.detach, ..NewRun::new(options.id.clone(), input)? },
+    ))
 }
 
 async fn start(project: &Project, manifest: &Manifest, new: NewRun, detach: bool) -> Result<Exit, Error> {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, Status, VisitId};
-use stepkeep_store::{Batch, Claim, Lease, Mail, Release, Request, StoreError, Taken};
+use stepkeep_store::{Appended, Batch, Claim, Lease, Mail, Release, Request, StoreError, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
@@ -75,22 +75,24 @@ impl Engine {
         flow: Option<Arc<dyn Flow>>,
         options: Drive,
     ) -> Result<Run, EngineError> {
-        if self.store.summary(id).await?.status.has_ended() {
+        let mut claim = self.store.claim(id, false).await?;
+        if claim == Claim::Ended {
             let (run, _) = self.fold(id).await?;
             if run.ended().is_some() && !(options.resume && run.can_revive()) {
                 return Ok(run);
             }
+            claim = self.store.claim(id, true).await?;
         }
-        let taken = match self.store.claim(id).await? {
+        let taken = match claim {
             Claim::Taken(taken) => taken,
-            Claim::Held => return Err(Refusal::Held(id.into()).into()),
+            Claim::Held | Claim::Ended => return Err(Refusal::Held(id.into()).into()),
             Claim::Behind(holder) => return Err(Refusal::Behind { run: id.into(), holder }.into()),
         };
         let lease = taken.lease.clone();
         let driven = async { self.drive_leased(self.read_leased(taken).await?, flow, options).await }.await;
         // If this fails too, the lease ends with the process.
         let _ = match &driven {
-            Err(error) if error.is_damage() => self.set_aside(&lease).await,
+            Err(error) if error.is_damage() => self.set_aside(&lease).await.map(drop),
             Err(_) => self.store.abandon(&lease).await,
             Ok(_) => Ok(()),
         };
@@ -98,18 +100,17 @@ impl Engine {
     }
 
     /// Leaves a run that cannot be driven as failed, with nothing added to its journal. It then holds no
-    /// topic and can be removed, or mended and resumed. With mail other than a cancel, the lease is kept.
-    pub async fn set_aside(&self, lease: &Lease) -> Result<(), StoreError> {
-        let mut inbox = self.store.inbox(&lease.run).await?;
-        inbox.retain(|(_, mail)| mail.request == Request::Cancel);
+    /// topic and can be removed, or mended and resumed. Mail keeps the lease, unless it has a cancel.
+    pub async fn set_aside(&self, lease: &Lease) -> Result<Appended, StoreError> {
+        let inbox = Some(self.store.inbox(&lease.run).await?)
+            .filter(|inbox| inbox.iter().any(|(_, mail)| mail.request == Request::Cancel))
+            .unwrap_or_default();
         let release = Some(Release { status: Status::Failed, wake_at: None, checkpoint: None });
         let batch =
             Batch { release, mail_taken: inbox.into_iter().map(|(number, _)| number).collect(), ..Batch::default() };
         match self.store.append(lease, batch.clone()).await {
-            Err(StoreError::Stale { actual, .. }) => {
-                self.store.append(lease, Batch { after: actual, ..batch }).await.map(drop)
-            }
-            appended => appended.map(drop),
+            Err(StoreError::Stale { actual, .. }) => self.store.append(lease, Batch { after: actual, ..batch }).await,
+            appended => appended,
         }
     }
 

@@ -344,8 +344,8 @@ impl Store for Faulty {
     fn ledger(&self) -> &dyn Ledger {
         self.inner.ledger()
     }
-    async fn claim(&self, id: &str) -> Result<Claim> {
-        self.inner.claim(id).await
+    async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
+        self.inner.claim(id, revive).await
     }
     async fn abandon(&self, lease: &Lease) -> Result<()> {
         self.inner.abandon(lease).await

@@ -61,7 +61,9 @@ impl Model for Pool {
         match self.store.call(&self.name, &call.to_string()).await.map_err(unavailable)? {
             Called::Answered(answer) => serde_json::from_str(&answer).unwrap_or_else(|error| Err(unreadable(&error))),
             Called::Unserved => Err(self.unserved()),
-            Called::Lost => Err(ModelError::new(Class::Transient, "the call was lost when the database restarted")),
+            Called::Lost => {
+                Err(ModelError::new(Class::Transient, "the call was lost, with the database or with its nodes"))
+            }
         }
     }
 
@@ -112,6 +114,7 @@ impl Node {
             tokio::time::sleep(REST).await;
         }
         node.log.info("serving a pool", json!({"pool": node.pool, "concurrency": node.concurrency}));
+        let mut is_unwell = false;
         loop {
             let done = if calls.len() < node.concurrency {
                 calls.try_join_next_with_id()
@@ -121,10 +124,14 @@ impl Node {
             if let Some(done) = done {
                 let (task, is_well) = done.unwrap_or_else(|panic| (panic.id(), false));
                 working.remove(&task);
-                if !is_well {
-                    tokio::time::sleep(REST).await;
-                }
+                is_unwell |= !is_well;
                 continue;
+            }
+            if std::mem::take(&mut is_unwell) {
+                tokio::time::sleep(REST).await;
+                while let Some(done) = calls.try_join_next_with_id() {
+                    working.remove(&done.map_or_else(|panic| panic.id(), |(task, _)| task));
+                }
             }
             let in_hand: Vec<String> = working.values().cloned().collect();
             match node.store.take_calls(&node.pool, node.concurrency - calls.len(), &in_hand).await {

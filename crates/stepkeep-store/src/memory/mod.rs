@@ -69,8 +69,8 @@ impl Store for MemoryStore {
         Ok(true)
     }
 
-    async fn claim(&self, id: &str) -> Result<Claim> {
-        self.tables().claim(id, &self.life)
+    async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
+        self.tables().claim(id, revive, &self.life)
     }
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
@@ -78,7 +78,11 @@ impl Store for MemoryStore {
         let runs = tables.runs.values().filter(|run| !due.except.contains(&run.header.needs));
         let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).filter(|run| run.is_due(due.now)).collect();
         runs.sort_by_key(|run| (run.status == Status::Queued, run.number));
-        Ok(runs.iter().take(due.limit).filter_map(|run| tables.claim(&run.id, &self.life).ok()?.taken()).collect())
+        Ok(runs
+            .iter()
+            .take(due.limit)
+            .filter_map(|run| tables.claim(&run.id, false, &self.life).ok()?.taken())
+            .collect())
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {

@@ -80,8 +80,11 @@ impl Tables {
         self.queue_of(id).filter(|queue| queue.iter().skip(1).any(|waiting| waiting == id))?.front().cloned()
     }
 
-    pub(super) fn claim(&mut self, id: &str, life: &Arc<()>) -> Result<Claim> {
+    pub(super) fn claim(&mut self, id: &str, revive: bool, life: &Arc<()>) -> Result<Claim> {
         let (token, has_ended) = (self.next_number(), self.run(id)?.status.has_ended());
+        if has_ended && !revive {
+            return Ok(Claim::Ended);
+        }
         let holder =
             if has_ended { self.queue_of(id).and_then(|queue| queue.front().cloned()) } else { self.behind(id) };
         if let Some(holder) = holder {

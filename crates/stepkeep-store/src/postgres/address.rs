@@ -25,8 +25,8 @@ impl Address {
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
             return Err(bad("only a path, or postgres://USER:PASSWORD@HOST:PORT/DATABASE, names a store"));
         }
-        if url.matches('@').count() > 1 {
-            return Err(bad("it has more than one `@`; write one in a password as %40"));
+        if url.matches('@').count() > usize::from(user_end(url).is_some()) {
+            return Err(bad("an `@` in a user, a password or a parameter must be written as %40"));
         }
         let (base, query) = split_query(url);
         let (mut trust, mut schema, mut rest) = (Trust::default(), "stepkeep".to_owned(), Vec::new());
@@ -54,17 +54,21 @@ impl Address {
             (mode.starts_with("verify") || trust.root.is_some(), mode == "verify-full");
         config.ssl_mode(match mode.as_str() {
             "disable" => SslMode::Disable,
-            "allow" | "prefer" => SslMode::Prefer,
-            "require" | "verify-ca" | "verify-full" => SslMode::Require,
+            "allow" | "prefer" if trust.root.is_none() => SslMode::Prefer,
+            "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
             _ => return Err(bad("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full")),
         });
         Ok(Self { shown: shown(&config), config: with_defaults(config, env), tls: trust.connector()?, schema })
     }
 }
 
-/// A password may hold a question mark.
+/// Where the user and the password end. The latter may hold a question mark.
+fn user_end(url: &str) -> Option<usize> {
+    url.find('@').filter(|at| !url[..*at].split_once('?').is_some_and(|(_, query)| query.contains('=')))
+}
+
 fn split_query(url: &str) -> (&str, &str) {
-    let host = url.find('@').filter(|at| !url[..*at].contains("password=")).unwrap_or(0);
+    let host = user_end(url).unwrap_or(0);
     url[host..].find('?').map_or((url, ""), |at| (&url[..host + at], &url[host + at + 1..]))
 }
 
@@ -78,7 +82,7 @@ pub fn without_password(url: &str) -> String {
         None => base.into(),
     };
     let kept: Vec<_> =
-        query.split('&').filter(|parameter| !parameter.is_empty() && !parameter.starts_with("password=")).collect();
+        query.split('&').filter(|parameter| !parameter.is_empty() && !parameter.contains("password=")).collect();
     if kept.is_empty() { base } else { format!("{base}?{}", kept.join("&")) }
 }
 
@@ -125,6 +129,9 @@ mod tests {
             "postgres://u:hun/ter2@h:port/d",
             "postgres://h/d?password=hunter2&schema=A",
             "postgres://h/d?password=hun@ter2&schema=A",
+            "postgres://h/d?password=hun@ter2",
+            "postgres://h/d?user=me@corp&password=hunter2",
+            "postgres://h/d?sslpassword=hunter2",
             "mysql://u:hunter2@h/d",
         ] {
             let said = format!("{} {}", Address::parse(url, &Env::default()).err().unwrap(), without_password(url));

@@ -8,9 +8,13 @@ CREATE TABLE owners (
     serves  text[] NOT NULL DEFAULT '{}'
 );
 
+-- A crash or a fail-over empties this, and the next renewal fills it.
+CREATE UNLOGGED TABLE uptime (only_row boolean PRIMARY KEY DEFAULT true, since timestamptz NOT NULL DEFAULT now());
+
 -- Nobody could renew a lease while the database was down, so each gets its full time again.
 CREATE VIEW live_owners AS
-    SELECT * FROM owners WHERE greatest(expires, pg_postmaster_start_time() + lease) > now();
+    SELECT * FROM owners
+    WHERE greatest(expires, greatest(pg_postmaster_start_time(), coalesce((SELECT since FROM uptime), now())) + lease) > now();
 
 -- A lease's token is `number` times 2^32 plus `claims`.
 CREATE TABLE runs (
@@ -92,12 +96,14 @@ CREATE UNLOGGED TABLE calls (
     caller  text NOT NULL,
     request text NOT NULL,
     node    text,
+    tries   int NOT NULL DEFAULT 0,
     result  text
 );
 CREATE INDEX calls_open ON calls (pool, asked) WHERE result IS NULL;
 
 -- Shares of a limit. One with no `expires` lasts until its owner gives it back or dies.
 CREATE UNLOGGED TABLE shares (key text, id text, owner text NOT NULL, weight bigint NOT NULL, expires timestamptz, PRIMARY KEY (key, id));
+CREATE INDEX shares_by_id ON shares (id);
 
 CREATE FUNCTION announce(news text) RETURNS void LANGUAGE sql AS $$
     SELECT pg_notify(current_schema(), news)
@@ -112,6 +118,7 @@ CREATE FUNCTION renew(me text, seconds float8) RETURNS void LANGUAGE plpgsql AS 
 DECLARE
     term interval := make_interval(secs => seconds);
 BEGIN
+    INSERT INTO uptime SELECT WHERE NOT EXISTS (SELECT FROM uptime) ON CONFLICT DO NOTHING;
     IF NOT EXISTS (SELECT FROM owners WHERE name = me AND expires > clock_timestamp() + term / 2) THEN
         INSERT INTO owners VALUES (me, term, clock_timestamp() + term) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires;
     END IF;
@@ -119,17 +126,19 @@ END $$;
 
 CREATE FUNCTION keep_blobs(of_run bigint, given jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtextextended(current_schema() || ' blobs', 0));
     INSERT INTO blobs SELECT key, value FROM jsonb_each_text(given) ON CONFLICT DO NOTHING;
     INSERT INTO blob_uses SELECT of_run, jsonb_object_keys(given) ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[], blobs_of text[])
+CREATE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
+    blobs_of text[], for_workers boolean)
 RETURNS SETOF boolean LANGUAGE plpgsql AS $$
 DECLARE
     made bigint;
     placed text;
 BEGIN
-    PERFORM take_lock(topic) FROM (SELECT DISTINCT topic FROM unnest(topics) topic WHERE topic IS NOT NULL ORDER BY 1) sorted;
+    PERFORM take_lock(topic) FROM (SELECT DISTINCT topic COLLATE "C" FROM unnest(topics) topic WHERE topic IS NOT NULL ORDER BY 1) sorted;
     FOR i IN 1..cardinality(ids) LOOP
         placed := NULL;
         IF topics[i] IS NOT NULL THEN
@@ -146,21 +155,24 @@ BEGIN
         END IF;
         RETURN NEXT made IS NOT NULL;
     END LOOP;
-    PERFORM announce('work');
+    PERFORM announce('work') WHERE for_workers;
 END $$;
 
--- `outcome` is 'taken', 'recovered', 'held', 'behind' or 'missing'. `detail` is the run's needs, or the holder of its topic.
-CREATE FUNCTION claim(me text, seconds float8, ids text[]) RETURNS TABLE (outcome text, token bigint, detail text) LANGUAGE plpgsql AS $$
+-- `outcome` is 'taken', 'recovered', 'held', 'behind', 'ended' or 'missing'.
+-- `detail` is the run's needs, or the holder of its topic.
+CREATE FUNCTION claim(me text, seconds float8, ids text[], revives boolean[])
+RETURNS TABLE (outcome text, token bigint, detail text) LANGUAGE plpgsql AS $$
 DECLARE
-    wanted text;
     run runs;
 BEGIN
     PERFORM renew(me, seconds);
-    FOREACH wanted IN ARRAY ids LOOP
-        SELECT * INTO run FROM runs WHERE id = wanted FOR UPDATE;
+    FOR i IN 1..cardinality(ids) LOOP
+        SELECT * INTO run FROM runs WHERE id = ids[i] FOR UPDATE;
         outcome := CASE WHEN FOUND THEN 'taken' ELSE 'missing' END;
         IF run.owner IS NOT NULL THEN
             outcome := CASE WHEN EXISTS (SELECT FROM live_owners WHERE name = run.owner) THEN 'held' ELSE 'recovered' END;
+        ELSIF run.ended IS NOT NULL AND NOT revives[i] THEN
+            outcome := 'ended';
         ELSIF run.place = 'behind' THEN
             outcome := 'behind';
             detail := (SELECT id FROM runs WHERE topic = run.topic AND place = 'holds');
@@ -242,7 +254,6 @@ BEGIN
     ELSIF was.ended IS NOT NULL THEN
         DELETE FROM checkpoints WHERE run = of_run;
         IF was.place = 'holds' THEN
-            PERFORM take_lock(was.topic);
             UPDATE runs SET place = NULL WHERE number = of_run;
             UPDATE runs SET place = 'holds', status = 'queued'
             WHERE number = (SELECT number FROM runs WHERE topic = was.topic AND place = 'behind' ORDER BY topic, place, number LIMIT 1 FOR UPDATE);
@@ -276,6 +287,10 @@ BEGIN
     SELECT ARRAY(SELECT generate_series(1, cardinality(tokens)) EXCEPT SELECT i FROM accepted) INTO refused;
     INSERT INTO journal SELECT position, time, entry, blobs
     FROM unnest(batches, positions, times, entries, hashes) given (i, position, time, entry, blobs) WHERE i <> ALL (refused);
+    -- In one order, as `create_runs` takes them.
+    PERFORM take_lock(topic) FROM (
+        SELECT DISTINCT topic FROM unnest(tokens, mores) given (token, more) JOIN runs ON number = token >> 32
+        WHERE more LIKE '%"ends"%' AND place || '' = 'holds' ORDER BY topic) sorted;
     FOR batch IN SELECT * FROM unnest(tokens, mores) WITH ORDINALITY given (token, more, i) WHERE more IS NOT NULL OR i = ANY (refused) LOOP
         IF batch.i = ANY (refused) THEN
             results[batch.i] := coalesce(
@@ -331,7 +346,7 @@ BEGIN
     hashes := ARRAY(SELECT hash FROM blob_uses WHERE run = was.number);
     IF hashes <> '{}' THEN
         -- No append may come to rely on a blob between this look at its uses and its removal.
-        LOCK blobs IN SHARE ROW EXCLUSIVE MODE;
+        PERFORM take_lock('blobs');
         DELETE FROM blob_uses WHERE run = was.number;
         DELETE FROM blobs WHERE hash = ANY (hashes) AND NOT EXISTS (SELECT FROM blob_uses WHERE hash = blobs.hash);
     END IF;

@@ -41,7 +41,7 @@ impl PostgresStore {
     /// Returns how many runs it has copied. This store must be empty, and the other one idle.
     pub async fn import(&self, file: &Path) -> Result<u64> {
         let (source, failed) = (Snapshot::of(file)?, |error| self.db.writes.failed(&error));
-        let mut client = self.db.writes.connect().await?;
+        let mut client = self.db.writes.connect().await?.client;
         let transaction = client.transaction().await.map_err(failed)?;
         transaction
             .batch_execute("LOCK runs, conversations, marks, tallies IN EXCLUSIVE MODE")

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
 use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
@@ -16,15 +17,15 @@ use super::address::Address;
 use super::pulse::News;
 use crate::{Result, StoreError};
 
-/// How long a statement waits for the database to come back.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a statement waits for the database to come back, and then for its answer.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(200);
 
 /// Plans are kept for as long as a connection lasts, and one made for a table that was empty must still
 /// suit it when it is large.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; \
     SET jit = off; SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed'; \
-    SET idle_in_transaction_session_timeout = '60s'; \
+    SET idle_in_transaction_session_timeout = '60s'; SET tcp_user_timeout = '30s'; SET tcp_keepalives_idle = '10s'; \
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -32,19 +33,23 @@ pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 pub(super) struct Link {
     address: Arc<Address>,
     runtime: Handle,
+    /// After this long without an answer, the connection counts as broken.
+    patience: Duration,
     /// With this, it listens.
     news: Option<Arc<News>>,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
 
-struct Session {
-    client: Client,
+pub(super) struct Session {
+    pub(super) client: Client,
+    /// The task that carries it. That would wait for an answer which nobody wants any more.
+    carrier: AbortHandle,
     statements: Mutex<HashMap<String, Statement>>,
 }
 
 impl Link {
-    pub(super) fn new(address: Arc<Address>, runtime: Handle, news: Option<Arc<News>>) -> Self {
-        Self { address, runtime, news, session: tokio::sync::Mutex::default() }
+    pub(super) fn new(address: Arc<Address>, runtime: Handle, patience: Duration, news: Option<Arc<News>>) -> Self {
+        Self { address, runtime, patience, news, session: tokio::sync::Mutex::default() }
     }
 
     /// For a statement that does no harm if it runs twice.
@@ -63,12 +68,20 @@ impl Link {
         let began = Instant::now();
         loop {
             let session = self.session(began).await?;
-            let (error, was_sent) = match session.prepared(sql).await {
-                Err(error) => (error, false),
-                Ok(statement) => match session.client.query(&statement, params).await {
-                    Ok(rows) => return Ok(rows),
-                    Err(error) => (error, true),
-                },
+            let ask = async {
+                let statement = session.prepared(sql).await.map_err(|error| (error, false))?;
+                session.client.query(&statement, params).await.map_err(|error| (error, true))
+            };
+            let (error, was_sent) = match tokio::time::timeout(self.patience, ask).await {
+                Ok(Ok(rows)) => return Ok(rows),
+                Ok(Err(failed)) => failed,
+                Err(_) => {
+                    session.carrier.abort();
+                    return Err(StoreError::Unclear(format!(
+                        "PostgreSQL gave no answer in {} s",
+                        self.patience.as_secs()
+                    )));
+                }
             };
             // After a fail-over, this may be the old primary.
             let is_standby = error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
@@ -90,12 +103,12 @@ impl Link {
     }
 
     /// Makes one try.
-    pub(super) async fn connect(&self) -> Result<Client> {
+    pub(super) async fn connect(&self) -> Result<Session> {
         let (address, news) = (self.address.clone(), self.news.clone());
         let connect = async move {
             let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
             let listen = news.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
-            tokio::spawn(async move {
+            let carrier = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
                     if let (AsyncMessage::Notification(notification), Some(news)) = (message, &news) {
                         news.hear(notification.payload());
@@ -103,7 +116,7 @@ impl Link {
                 }
             });
             client.batch_execute(&format!("SET search_path = \"{}\"; {listen} {SETTINGS}", address.schema)).await?;
-            Ok(client)
+            Ok(Session { client, carrier: carrier.abort_handle(), statements: Mutex::default() })
         };
         // The driver's own timeout ends with the TCP handshake.
         let patience = self
@@ -112,7 +125,7 @@ impl Link {
             .get_connect_timeout()
             .map_or(PATIENCE, |each| *each * (1 + self.address.config.get_hosts().len() as u32));
         let reason = match self.runtime.spawn(async move { tokio::time::timeout(patience, connect).await }).await {
-            Ok(Ok(Ok(client))) => return Ok(client),
+            Ok(Ok(Ok(session))) => return Ok(session),
             Ok(Ok(Err(error))) => cause(&error),
             Ok(Err(_)) | Err(_) => "it gives no answer".into(),
         };
@@ -120,8 +133,8 @@ impl Link {
     }
 
     /// Keeps a connection that has been made for another purpose.
-    pub(super) async fn adopt(&self, client: Client) {
-        *self.session.lock().await = Some(Arc::new(Session { client, statements: Mutex::default() }));
+    pub(super) async fn adopt(&self, session: Session) {
+        *self.session.lock().await = Some(Arc::new(session));
     }
 
     pub(super) fn failed(&self, error: &Error) -> StoreError {
@@ -135,7 +148,7 @@ impl Link {
                 return Ok(session.clone());
             }
             match self.connect().await {
-                Ok(client) => *current = Some(Arc::new(Session { client, statements: Mutex::default() })),
+                Ok(session) => *current = Some(Arc::new(session)),
                 Err(error) if began.elapsed() > PATIENCE => return Err(error),
                 Err(_) => tokio::time::sleep(PAUSE).await,
             }

@@ -17,7 +17,7 @@ mod writes;
 
 use std::sync::{Arc, Once};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use stepkeep_core::{Env, Record, Status, Timestamp};
@@ -28,7 +28,7 @@ use tokio_postgres::Row;
 use self::address::Address;
 pub use self::address::without_password;
 use self::gather::Gather;
-use self::link::{Link, first, get, text};
+use self::link::{Link, PATIENCE, first, get, text};
 use self::pulse::{Holdings, News, POLL};
 use self::reads::Page;
 pub use self::transient::{Called, Transient};
@@ -41,7 +41,7 @@ use crate::{
 pub struct PostgresStore {
     db: Arc<Db>,
     creates: Gather<Creation, bool>,
-    claims: Gather<String, Option<Claim>>,
+    claims: Gather<(String, bool), Option<Claim>>,
     appends: Gather<Append, i64>,
     summaries: Gather<String, Option<Row>>,
     checkpoints: Gather<String, Option<Row>>,
@@ -74,8 +74,9 @@ impl PostgresStore {
         let failed = |error: std::io::Error| StoreError::Failed(error.to_string());
         let (address, name, news) = (Arc::new(Address::parse(url, env)?), owner_name()?, Arc::<News>::default());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-        let link = |news| Link::new(address.clone(), runtime.handle().clone(), news);
-        let (reads, writes, pulse) = (link(None), link(None), link(Some(news.clone())));
+        let link = |patience, news| Link::new(address.clone(), runtime.handle().clone(), patience, news);
+        let pulse = link((lease / 2).clamp(Duration::from_secs(1), PATIENCE), Some(news.clone()));
+        let (reads, writes) = (link(PATIENCE, None), link(PATIENCE, None));
         let (pulsing, holdings) = (Once::new(), Holdings::default());
         let db = Arc::new(Db {
             address,
@@ -147,9 +148,9 @@ impl Store for PostgresStore {
         self.creates.ask(Creation::new(header, &first)?).await
     }
 
-    async fn claim(&self, id: &str) -> Result<Claim> {
+    async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
         self.db.owner();
-        found(id, self.claims.ask(text(id)).await?)
+        found(id, self.claims.ask((text(id), revive)).await?)
     }
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
@@ -162,7 +163,18 @@ impl Store for PostgresStore {
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
-        let appended = Append::outcome(self.appends.ask(Append::new(lease, &batch)?).await?, lease, batch.after);
+        let (mut asked, end) = (Instant::now(), batch.after + batch.records.len() as u64);
+        let mut appended = Append::outcome(self.appends.ask(Append::new(lease, &batch)?).await?, lease, batch.after);
+        // An append leaves at least half a term. If that may have run out since, as it does in a process that
+        // was paused, the caller must not go on to send anything.
+        for _ in 0..3 {
+            if matches!(appended, Ok(Appended::Kept))
+                && std::mem::replace(&mut asked, Instant::now()).elapsed() > self.db.lease / 2
+            {
+                let nothing = Append::new(lease, &Batch { after: end, ..Batch::default() })?;
+                appended = Append::outcome(self.appends.ask(nothing).await?, lease, end);
+            }
+        }
         if matches!(appended, Ok(Appended::Released) | Err(StoreError::Fenced(_))) {
             self.forget(lease);
         }

@@ -10,9 +10,20 @@ const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
 
 impl Db {
     pub(super) async fn migrate(&self) -> Result<()> {
-        let (mut client, schema) = (self.reads.connect().await?, &self.address.schema);
+        let (mut session, schema) = (self.reads.connect().await?, &self.address.schema);
+        let client = &mut session.client;
+        let encoding = client
+            .query("SELECT current_setting('server_encoding')", &[])
+            .await
+            .map_err(|error| self.reads.failed(&error))?;
+        if let Some(other) = super::link::first::<&str>(&encoding)?.filter(|name| !["UTF8", "SQL_ASCII"].contains(name))
+        {
+            return Err(StoreError::BadUrl(format!(
+                "its database has the encoding {other}, which cannot hold all text; use one in UTF8"
+            )));
+        }
         let migrate = async {
-            if let found @ Some(1..) = format_of(&client, schema).await?
+            if let found @ Some(1..) = format_of(client, schema).await?
                 && found >= Some(MIGRATIONS.len())
             {
                 return Ok(found);
@@ -42,7 +53,7 @@ impl Db {
                 Err(StoreError::Newer { path: place.into(), found: found as u32, known: MIGRATIONS.len() as u32 })
             }
             Some(_) => {
-                self.reads.adopt(client).await;
+                self.reads.adopt(session).await;
                 Ok(())
             }
         }

@@ -93,11 +93,15 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         let checked = match &self.issuer {
             None => Ok(()),
-            Some(_) if self.pinned.contains(certificate) => {
-                verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
-            }
-            // It looks at the name last.
-            Some(issuer) => issuer.verify_server_cert(certificate, intermediates, name, ocsp, now).map(drop),
+            // It looks at the dates first, and at the name last.
+            Some(issuer) => match issuer.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+                Err(Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer))
+                    if self.pinned.contains(certificate) =>
+                {
+                    verify_server_name(&ParsedCertificate::try_from(certificate)?, name)
+                }
+                checked => checked.map(drop),
+            },
         };
         match checked {
             Err(Error::InvalidCertificate(

@@ -19,7 +19,7 @@ pub enum Called {
     Answered(String),
     /// No node that is alive serves the pool.
     Unserved,
-    /// The database lost it in a crash.
+    /// The database lost it in a crash, or three nodes in a row did.
     Lost,
 }
 
@@ -48,7 +48,7 @@ impl Drop for Transient {
 
 impl Db {
     pub(super) async fn results(&self, ids: &[String]) -> Result<Vec<Row>> {
-        let select = "SELECT id IS NOT NULL, result, EXISTS (SELECT FROM live_owners WHERE pool = ANY (serves)) \
+        let select = "SELECT coalesce(tries <= 3, false), result, EXISTS (SELECT FROM live_owners WHERE pool = ANY (serves)) \
             FROM unnest($1::text[]) WITH ORDINALITY given (wanted, i) LEFT JOIN calls ON id = wanted ORDER BY i";
         self.reads.query(select, &[&ids]).await
     }
@@ -85,15 +85,29 @@ impl PostgresStore {
     /// Takes up to `limit` calls, each as its id and its request, and waits a little if there is none.
     /// `working` are those that this node has in hand.
     pub async fn take_calls(&self, pool: &str, limit: usize, working: &[String]) -> Result<Vec<(String, String)>> {
-        let take = "UPDATE calls SET node = $1 WHERE id = ANY (ARRAY(SELECT id FROM calls WHERE pool = $2 AND result IS NULL AND id <> ALL ($3) \
+        let take = "UPDATE calls SET node = $1, tries = tries + 1 WHERE id = ANY (ARRAY(SELECT id FROM calls WHERE pool = $2 AND result IS NULL AND tries <= 3 AND id <> ALL ($3) \
               AND (node IS NULL OR node = $1 OR node NOT IN (SELECT name FROM live_owners)) AND caller IN (SELECT name FROM live_owners) \
-              ORDER BY asked LIMIT $4 FOR UPDATE SKIP LOCKED)) RETURNING id, request";
+              ORDER BY asked LIMIT $4 FOR UPDATE SKIP LOCKED)) RETURNING id, tries <= 3";
         let (mut calls, limit) = (self.db.news.call.subscribe(), i64::try_from(limit).unwrap_or(i64::MAX));
         let rows = self.db.writes.query(take, &[&self.db.owner(), &text(pool), &working, &limit]).await?;
         if rows.is_empty() {
             let _ = timeout(POLL, calls.changed()).await;
         }
-        rows.iter().map(|row| Ok((get(row, 0)?, get(row, 1)?))).collect()
+        // Read apart, since a node that is paused while a large one comes would hold its row locked.
+        let ids = rows
+            .iter()
+            .filter(|row| get(row, 1).is_ok_and(|is_tried| is_tried))
+            .map(|row| get(row, 0))
+            .collect::<Result<Vec<&str>>>()?;
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let requests = self
+            .db
+            .reads
+            .query("SELECT id, request FROM calls WHERE id = ANY ($1) AND result IS NULL", &[&ids])
+            .await?;
+        requests.iter().map(|row| Ok((get(row, 0)?, get(row, 1)?))).collect()
     }
 
     /// The first answer counts.

@@ -91,7 +91,7 @@ impl Append {
 impl Db {
     /// After a lost answer, a second try says that the run exists, which its caller takes as well.
     pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
-        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8)";
+        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
         let params: super::link::Params<'_> = &[
             &column(runs, |run| text(&run.header.id)),
             &column(runs, |run| text(&run.header.flow)),
@@ -101,6 +101,7 @@ impl Db {
             &column(runs, |run| &run.first.entry),
             &column(runs, |run| &run.first.hashes),
             &column(runs, |run| &run.blobs),
+            &runs.iter().any(|run| run.header.for_workers),
         ];
         self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
     }
@@ -131,20 +132,20 @@ impl Db {
     }
 
     /// `None` for a run that does not exist.
-    pub(super) async fn claim(&self, ids: &[String]) -> Result<Vec<Option<Claim>>> {
+    pub(super) async fn claim(&self, asked: &[(String, bool)]) -> Result<Vec<Option<Claim>>> {
+        let (ids, revives): (Vec<_>, Vec<_>) = asked.iter().cloned().unzip();
         let _settled = self.holdings.settled.read().await;
         let rows = self
             .writes
-            .query_once("SELECT * FROM claim($1, $2, $3)", &[&self.name, &self.lease_seconds(), &ids])
+            .query_once("SELECT * FROM claim($1, $2, $3, $4)", &[&self.name, &self.lease_seconds(), &ids, &revives])
             .await?;
         let claims = rows.iter().zip(ids).map(|(row, id)| {
             Ok(match get(row, 0)? {
                 "missing" => None,
                 "held" => Some(Claim::Held),
+                "ended" => Some(Claim::Ended),
                 "behind" => Some(Claim::Behind(get::<Option<_>>(row, 2)?.unwrap_or_default())),
-                outcome => {
-                    Some(Claim::Taken(self.taken(id.clone(), get(row, 1)?, outcome == "recovered", get(row, 2)?)))
-                }
+                outcome => Some(Claim::Taken(self.taken(id, get(row, 1)?, outcome == "recovered", get(row, 2)?))),
             })
         });
         claims.collect()

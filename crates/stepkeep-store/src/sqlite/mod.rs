@@ -109,13 +109,15 @@ impl Store for SqliteStore {
             return Ok(Vec::new());
         }
         self.writer
-            .write(move |db| db.due(&due)?.iter().filter_map(|id| db.claim(id).map(Claim::taken).transpose()).collect())
+            .write(move |db| {
+                db.due(&due)?.iter().filter_map(|id| db.claim(id, false).map(Claim::taken).transpose()).collect()
+            })
             .await
     }
 
-    async fn claim(&self, id: &str) -> Result<Claim> {
+    async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
         let id = id.to_owned();
-        self.writer.write(move |db| db.claim(&id)).await
+        self.writer.write(move |db| db.claim(&id, revive)).await
     }
 
     async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {

@@ -126,8 +126,11 @@ impl Db {
         Ok(created)
     }
 
-    pub(super) fn claim(&self, id: &str) -> Result<Claim> {
+    pub(super) fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
         let mut run = self.run(id)?;
+        if run.status.has_ended() && !revive {
+            return Ok(Claim::Ended);
+        }
         // A run that is revived needs its topic again.
         if let Some(topic) = run.topic.as_ref().filter(|_| run.is("behind") || run.status.has_ended()) {
             if let Some(holder) = self.holder(topic)? {
