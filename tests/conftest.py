@@ -1,5 +1,6 @@
 import pytest
 from harness import Outside, Project
+from postgres import running
 
 
 @pytest.fixture
@@ -15,3 +16,12 @@ def project(tmp_path, outside):
     project = Project(tmp_path, outside)
     yield project
     project.close()
+
+
+@pytest.fixture
+def db(project):
+    """A PostgreSQL, as the project's store."""
+    with running() as server:
+        project.env["STEPKEEP_STORE"] = server.url
+        yield server
+        project.close()

@@ -144,7 +144,8 @@ def test_a_worker_that_was_paused_over_its_intent_does_not_send(project, outside
     """)
     paused = project.spawn("worker", "--lease", "2s")
     db.sql("""
-        DO 'BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = ''PgSleep'' AND application_name = ''stepkeep'')
+        DO 'BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = ''PgSleep''
+        AND application_name = ''stepkeep'')
         LOOP PERFORM pg_sleep(0.01), pg_stat_clear_snapshot(); END LOOP; END'
     """)
     paused.send_signal(signal.SIGSTOP)

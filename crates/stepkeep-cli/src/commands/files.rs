@@ -59,14 +59,17 @@ impl Plan {
         let settings = Settings { default_model: project.default_model.clone(), ..Settings::default() };
         let agents = manifest.agents().map(|agent| {
             let tools: Vec<_> = agent.tools.iter().map(|tool| tool.name.as_str()).collect();
-            let tools = if tools.is_empty() { "no tools".into() } else { tools.join(", ") };
-            format!("agent {} on {}, with {tools}", agent.name, agent.models_for(&settings).1.join(" or "))
+            let tools = if tools.is_empty() { String::new() } else { format!(", with {}", tools.join(", ")) };
+            format!("agent {} on {}{tools}", agent.name, agent.models_for(&settings).1.join(" or "))
         });
         let flow = manifest.flow();
         let whole = (manifest.kind() != Kind::Agent).then(|| format!("{} {}", manifest.kind().name(), flow.name()));
+        let graph = flow.graph();
+        let talkers = graph.steps().iter().filter(|step| !step.talks_to.is_empty());
+        let messages = talkers.map(|role| format!("messages from {} to {}", role.name, role.talks_to.join(", ")));
         let triggers = manifest.triggers().iter().map(|trigger| format!("under `serve`, {}", trigger.describe()));
         Self {
-            runs: whole.into_iter().chain(agents).chain(triggers).collect(),
+            runs: whole.into_iter().chain(agents).chain(messages).chain(triggers).collect(),
             unset: manifest.unset().map(String::from).collect(),
             unbound: manifest.unbound().map(String::from).collect(),
             lacks: manifest.lacks(&settings).into_iter().collect(),
