@@ -12,8 +12,10 @@ mod terminal;
 mod topic;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
+use tokio::runtime::Builder;
 
 use crate::args::{Args, Command, Serve};
 use crate::commands::{chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start};
@@ -22,15 +24,16 @@ use crate::project::Project;
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let mut runtime = match args.command {
-        Command::Serve(_) | Command::Worker(_) => tokio::runtime::Builder::new_multi_thread(),
-        _ => tokio::runtime::Builder::new_current_thread(),
+    // Other threads need a moment to drop their tasks, which is what stops MCP servers.
+    let (mut runtime, patience) = match args.command {
+        Command::Serve(_) | Command::Worker(_) => (Builder::new_multi_thread(), Duration::from_secs(1)),
+        _ => (Builder::new_current_thread(), Duration::ZERO),
     };
     // As much as the main thread has, so that what loads and runs there does so on any.
     let result = runtime.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args));
         // A local model may still be in the middle of a token.
-        runtime.shutdown_background();
+        runtime.shutdown_timeout(patience);
         result
     });
     ExitCode::from(result.unwrap_or_else(Error::report) as u8)
