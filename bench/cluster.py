@@ -4,7 +4,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -24,23 +26,25 @@ class Slow(Handler):
         self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
 
 
-def beside_dbos(db: Postgres) -> None:
+def beside_dbos() -> None:
     ours, theirs = [], []
-    for number in range(ROUNDS):
-        for name in "ours", "theirs":
-            db.sql(f"CREATE DATABASE {name}{number}")
-        base = f"postgresql://postgres@127.0.0.1:{db.port}"
-        dbos = [sys.executable, "-B", str(HERE / "dbos_many.py"), f"{base}/theirs{number}", str(RUNS)]
-        ours.append(10 * RUNS / float(timed([WORKLOADS, f"{base}/ours{number}", "many", str(RUNS)], HERE).output))
-        theirs.append(10 * RUNS / float(timed(dbos, HERE).output))
+    with running() as db:
+        for number in range(ROUNDS):
+            for name in "ours", "theirs":
+                db.sql(f"CREATE DATABASE {name}{number}")
+            base = f"postgresql://postgres@127.0.0.1:{db.port}"
+            dbos = [sys.executable, "-B", str(HERE / "dbos_many.py"), f"{base}/theirs{number}", str(RUNS)]
+            ours.append(10 * RUNS / float(timed([WORKLOADS, f"{base}/ours{number}", "many", str(RUNS)], HERE).output))
+            theirs.append(10 * RUNS / float(timed(dbos, HERE).output))
     our, their = median(ours), median(theirs)
     print(f"many runs: {our:,.0f} steps a second, DBOS {their:,.0f} ({our / their:.1f}x)")
 
 
 def queue(db: Postgres, schema: str, runs: int, millis: int) -> None:
-    for _ in range(runs):
-        flow, given = str(HERE / "flows/remote_work.yaml"), f'{{"millis": {millis}}}'
-        timed([BINARY, "run", flow, "--detach", "--input", given, "--store", f"{db.url}?schema={schema}"], HERE)
+    flow, given = str(HERE / "flows/remote_work.yaml"), f'{{"millis": {millis}}}'
+    command = [BINARY, "run", flow, "--detach", "--input", given, "--store", f"{db.url}?schema={schema}"]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: timed(command, HERE), range(runs)))
 
 
 @contextmanager
@@ -81,18 +85,25 @@ def claim_millis(db: Postgres, api: str, ended: int) -> float:
     return float(db.sql(f"SELECT total_time / calls FROM {claims}"))
 
 
-def main() -> None:
-    with running() as db:
-        beside_dbos(db)
+def claims() -> None:
     with running("track_functions=pl") as db, serve(Slow) as api:
         empty, full = (claim_millis(db, api, ended) for ended in (0, 1_000_000))
-        print(f"a claim: {empty:.2f} ms with no ended run, {full:.2f} ms with a million ({full / empty:.2f}x)")
-        rates = []
-        for workers in 1, 4:
-            queue(db, f"workers{workers}", 640, 200)
-            rates.append(640 / drain(db, f"workers{workers}", api, workers, 8))
-        print(f"runs a second: {rates[0]:.1f} on one worker, {rates[1]:.1f} on four ({rates[1] / rates[0]:.2f}x)")
+    print(f"a claim: {empty:.2f} ms with no ended run, {full:.2f} ms with a million ({full / empty:.2f}x)")
+
+
+def scale() -> None:
+    """Each worker has as much to do in both cases, so that its start weighs the same."""
+    rates: dict[int, list[float]] = {1: [], 4: []}
+    with running() as db, serve(Slow) as api:
+        for number, workers in product(range(3), rates):
+            schema, runs = f"workers{workers}_{number}", 320 * workers
+            queue(db, schema, runs, 200)
+            rates[workers].append(runs / drain(db, schema, api, workers, 8))
+    one, four = median(rates[1]), median(rates[4])
+    print(f"runs a second: {one:.1f} on one worker, {four:.1f} on four ({four / one:.2f}x)")
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"dbos": beside_dbos, "claims": claims, "scale": scale}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
