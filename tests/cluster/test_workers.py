@@ -175,3 +175,13 @@ def test_a_crash_of_one_backend_gives_each_lease_a_full_term(project, db):
     os.kill(int(db.sql("SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")), signal.SIGKILL)
     until(lambda: (db.folder / "log").read_text().count("ready to accept") == 2)
     assert [worker["name"] for worker in project.run("workers")] == ["slow"]
+
+
+def test_detach_succeeds_however_soon_a_worker_takes_the_run(project, db):
+    flow = project.write("ask", "Flow", "steps: {ask: {start: true, ask: Go?}, end: {listen: ask, route: {fail: no}}}")
+    project.spawn("worker")
+    until(lambda: project.run("workers"))
+    for _ in range(10):
+        run = project.run("run", flow, "--detach")["id"]
+        until(lambda: project.run("gates"))
+        project.run("approve", run, "--detach")

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use stepkeep_core::{Data, Settings, Start};
+use stepkeep_core::{Data, Settings, Start, Status};
 use stepkeep_engine::{Engine, NewRun, Started, fork_of};
 use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::StoreError;
@@ -92,6 +92,9 @@ async fn start(project: &Project, manifest: &Manifest, new: NewRun, detach: bool
     }
     let engine = project.engine_for_new_run()?;
     match engine.start(&*manifest.flow(), new, &manifest.secrets()).await? {
+        Started::Existing if detach && engine.store().summary(&id).await?.status != Status::Queued => {
+            conclude(project, &engine, &engine.report(&id).await?, None).await
+        }
         _ if detach => conclude_detached(project, &engine, &id).await,
         Started::Existing => resume_on(project, &engine, &id).await,
         Started::New => {

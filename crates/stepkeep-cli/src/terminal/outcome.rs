@@ -60,15 +60,13 @@ pub(crate) async fn conclude(
     Ok(exit)
 }
 
-/// Being queued is what `--detach` asks for.
+/// Queueing is all that `--detach` asks for, so the result does not depend on how far a worker has come since.
 pub(crate) async fn conclude_detached(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
-    let report = engine.report(id).await?;
-    let exit = conclude(project, engine, &report, None).await?;
-    match report.status {
-        status if status != Status::Queued && engine.store().summary(id).await?.behind.is_none() => Ok(exit),
-        _ if project.json => Ok(Exit::Completed),
-        _ => print(id),
+    if project.json {
+        return print_json(&engine.report(id).await?);
     }
+    to_stderr(&format!("Run {id} is queued. To drive it here: {}\n", project.command(&format!("resume {id}"))));
+    print(id)
 }
 
 /// All that `show` prints.
