@@ -122,3 +122,9 @@ def test_check_starts_no_program_and_opens_no_connection(project):
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def test_a_variable_that_is_given_twice_is_refused_at_its_line(project):
+    (project.folder / ".env").write_text("A=first-value\n# A=old\nexport A=second-value\n")
+    said = project.run("runs", status=2)
+    assert ".env:3: A is given twice" in said and "value" not in said
