@@ -38,7 +38,7 @@ def with_provider(text):
 
 def outcome(folder, outside, example, way=None):
     shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns(".stepkeep"))
-    for path in folder.glob("*/*.yaml") if way else []:
+    for path in map(folder.joinpath, EXAMPLES) if way else []:
         text = path.read_text()
         save(path, with_provider(text) if way == "letter_case" else text, YAML[way])
     outside.model, outside.requests = model, []
@@ -52,7 +52,9 @@ def outcome(folder, outside, example, way=None):
 
 
 def test_every_example_is_tried():
-    assert {f"{path.parent.name}/{path.name}" for path in ROOT.glob("examples/*/*.yaml")} == set(EXAMPLES)
+    """Those with a recording have tests of their own, in tests/examples."""
+    files = [path for path in ROOT.glob("examples/*/*.yaml") if not path.with_name("recording.jsonl").exists()]
+    assert {f"{path.parent.name}/{path.name}" for path in files} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("way", [*YAML, "path"])
