@@ -120,9 +120,18 @@ class Project:
 
     def run(self, *args, status=0):
         """Returns what the command prints with --json."""
-        command = [BINARY, *args, "--json"]
-        done = subprocess.run(
-            command,
+        done = self.attempt(*args)
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads(done.stdout) if done.stdout else done.stderr
+
+    def events(self, run):
+        done = self.attempt("events", run)
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def attempt(self, *args):
+        return subprocess.run(
+            [BINARY, *args, "--json"],
             cwd=self.folder,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -130,11 +139,9 @@ class Project:
             text=True,
             timeout=120,
         )
-        assert done.returncode == status, done.stdout + done.stderr
-        return json.loads(done.stdout) if done.stdout else done.stderr
 
-    def spawn(self, *args):
-        """The process's `log` reads the JSON lines that it has written to standard error."""
+    def spawn(self, *args, **options):
+        """The process's `said` reads what it has written to standard error, and `log` the JSON lines of that."""
         path = self.folder / f".log{len(self.processes)}"
         with path.open("w") as log:
             process = subprocess.Popen(
@@ -144,7 +151,9 @@ class Project:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=log,
+                **options,
             )
+        process.said = path.read_text
         process.log = lambda: [json.loads(line) for line in path.read_text().split("\n")[:-1] if line.startswith("{")]
         self.processes.append(process)
         return process

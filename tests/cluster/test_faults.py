@@ -10,21 +10,10 @@ from collections import Counter
 from contextlib import suppress
 
 from harness import until
+from payments import PAY, echo, parts, verdict
 
 RUNS, SEED = int(os.environ.get("FAULT_RUNS", 120)), int(os.environ.get("FAULT_SEED", 1))
 RUNS_A_SECOND = 12
-
-FLOW = """
-tools:
-  - {type: http, name: look, endpoint: "${API}/look"}
-  - {type: http, name: pay, method: POST, endpoint: "${API}/pay"}
-steps:
-  look: {start: true, tool: look}
-  first: {listen: look, for_each: [1, 2], tool: pay, args: {for: "{{ run.id }}.{{ item }}"}}
-  nap: {listen: first, wait: {for: 300ms}}
-  last: {listen: nap, tool: pay, args: {for: "{{ run.id }}.3"}}
-output: "{{ steps.first + [steps.last] }}"
-"""
 
 
 class Wire:
@@ -60,9 +49,9 @@ class Wire:
 
 def test_no_run_is_lost_and_no_write_is_sent_twice(project, outside, db):
     chance, wire, faults = random.Random(SEED), Wire(db.port), Counter()
-    outside.api = lambda request: time.sleep(random.random() / 5) or (request.json["for"] if request.text else "seen")
+    outside.api = lambda request: time.sleep(random.random() / 5) or echo(request)
     project.env["STEPKEEP_STORE"] = wire.url
-    front = project.serve(project.write("pay", "Flow", FLOW), "--concurrency", "0")
+    front = project.serve(project.write("pay", "Flow", PAY), "--concurrency", "0")
     workers = [project.spawn("worker", "--lease", "2s") for _ in range(3)]
 
     def submit():
@@ -96,14 +85,11 @@ def test_no_run_is_lost_and_no_write_is_sent_twice(project, outside, db):
         return Counter(request.json["for"] for request in outside.hits("/pay"))
 
     def settle():
-        """As a person would who can look at the receiver, once nothing can still be on its way there."""
         until(lambda: db.sql("SELECT count(*) FROM stepkeep.runs WHERE status IN ('queued', 'running')") == "0", 120)
         received = paid()
         for gate in front.send("/v1/gates?limit=500").json["gates"]:
-            assert gate["kind"] == "in_doubt"
-            what, faults["in doubt"] = gate["arguments"]["for"], faults["in doubt"] + 1
-            decision = {"decision": "answer", "value": what} if received[what] else {"decision": "approve"}
-            assert front.send(f"/v1/runs/{gate['run']}/gates/{gate['id']}", decision).status == 200
+            faults["in doubt"] += 1
+            assert front.send(f"/v1/runs/{gate['run']}/gates/{gate['id']}", verdict(gate, received)).status == 200
         for run in front.send("/v1/runs?status=failed").json["runs"]:
             assert run["error"]["kind"] == "crash"
             faults["died three times"] += 1
@@ -111,9 +97,9 @@ def test_no_run_is_lost_and_no_write_is_sent_twice(project, outside, db):
         return db.sql("SELECT count(*) FROM stepkeep.runs WHERE status = 'completed'") == str(RUNS)
 
     until(settle, 300)
-    wanted = {f"r{number}": [f"r{number}.{part}" for part in (1, 2, 3)] for number in range(RUNS)}
+    wanted = {f"r{number}": parts(f"r{number}") for number in range(RUNS)}
     assert {run["id"]: run["output"] for run in project.run("runs")} == wanted
-    assert paid() == Counter(what for parts in wanted.values() for what in parts)
+    assert paid() == Counter(what for output in wanted.values() for what in output)
     faults["taken over"] = int(db.sql("SELECT count(*) FROM stepkeep.journal WHERE entry LIKE '%run_recovered%'"))
     print(dict(faults))
     assert faults["taken over"], "no fault met a run"

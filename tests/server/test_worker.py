@@ -1,14 +1,14 @@
 """What a server or a worker does by itself."""
 
 import http.client
-import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from harness import until
 from served import ASK, CALL, ECHO, READ, decide, hold, logged, problem, runs, serve, start
+from tables import Tables
 
 
 def status(project, run):
@@ -161,9 +161,7 @@ def test_a_run_that_kills_its_worker_fails_and_its_neighbour_survives(project, o
 
 
 def damage(project, run):
-    with closing(sqlite3.connect(project.folder / ".stepkeep/store.db")) as store, store:
-        first = "(SELECT number << 32 FROM runs WHERE id = ?) + 1"
-        assert store.execute(f"UPDATE journal SET entry = '{{' WHERE position = {first}", [run]).rowcount == 1
+    Tables(project).damage(run, "entry", lambda entry: b"{")
 
 
 def test_a_damaged_journal_stops_only_its_run(project):
