@@ -8,7 +8,8 @@ use stepkeep_core::{Decision, EffectKind, Entry, GateKind, Status};
 use stepkeep_engine::Report;
 use stepkeep_llm::Message;
 
-use crate::world::{APPROVE, Fault, World, calls, last_told, says};
+use crate::faulty::Fault;
+use crate::world::{APPROVE, World, calls, last_told, says};
 
 const FLOW: &str = r#"
     state: {paid: 0}

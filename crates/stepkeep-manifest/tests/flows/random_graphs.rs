@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use stepkeep_core::{Decision, Entry, GateKind, Status};
 use stepkeep_engine::Report;
 
+use crate::faulty::Fault;
 use crate::reference::{Exit, LABELS, LENGTH, Listen, Reference, Step, result};
-use crate::world::{APPROVE, Fault, World};
+use crate::world::{APPROVE, World};
 
 fn some_of(chance: &mut Rng, all: &[usize], most: usize) -> Vec<usize> {
     (0..chance.usize(1..=most)).map(|_| all[chance.usize(..all.len())]).collect::<BTreeSet<_>>().into_iter().collect()

@@ -7,7 +7,8 @@ use stepkeep_core::{Decision, GateKind};
 use stepkeep_llm::{Message, Request, Turn};
 use stepkeep_manifest::Manifest;
 
-use crate::world::{APPROVE, Fault, World, calls, last_told, says};
+use crate::faulty::Fault;
+use crate::world::{APPROVE, World, calls, last_told, says};
 
 fn team(world: &World, spec: &str) -> Manifest {
     world.try_load(world.write_team("team.yaml", spec)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))

@@ -9,17 +9,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stepkeep_agent::{Action, Host, Tool, governed};
 use stepkeep_core::{
-    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Status, Timestamp, TryError, Usage,
+    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
 use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
-use stepkeep_store::{
-    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, MemoryStore, Owner,
-    Posted, Result, Store, StoreError, Summary, Taken,
-};
-use tokio::sync::Notify;
+use stepkeep_store::MemoryStore;
 use tokio::time::{Instant, sleep};
+
+use crate::faulty::{Contact, Fault, Faulty, Trip};
 
 type Script = dyn Fn(&Request) -> Result<Turn, ModelError> + Send + Sync;
 type Service = dyn Fn(&str, &Value) -> Result<Value, String> + Send + Sync;
@@ -51,15 +49,6 @@ pub(crate) struct World {
     clock: Arc<TestClock>,
     host: Arc<Host>,
     folder: tempfile::TempDir,
-}
-
-/// What happens at one commit of a process.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fault {
-    DiesBefore,
-    DiesAfter,
-    /// It commits, and the store cannot say so.
-    Unclear,
 }
 
 pub(crate) fn says(text: &str) -> Turn {
@@ -208,12 +197,16 @@ impl World {
 
     /// Drives `r` in a process that meets a fault at one commit. Returns how many commits it tried.
     pub(crate) async fn drive_into(&self, manifest: &Manifest, commit: usize, fault: Fault) -> usize {
-        let store = Arc::new(Faulty {
-            inner: self.store.connect(),
-            commits: AtomicUsize::new(0),
-            at: commit,
-            fault,
-            died: Notify::new(),
+        let commits = Arc::new(AtomicUsize::new(0));
+        let counted = commits.clone();
+        let store = Faulty::new(&self.store, move |contact| match contact {
+            // A commit takes time, in which calls can answer.
+            Contact::Append => Trip {
+                there: Duration::from_millis(2),
+                fault: Some(fault).filter(|_| counted.fetch_add(1, Ordering::SeqCst) == commit),
+                ..Trip::default()
+            },
+            _ => Trip::default(),
         });
         let engine = governed(Engine::new(store.clone())).with_clock(self.clock.clone());
         let is_new = !engine.report("r").await.unwrap().status.has_ended();
@@ -222,7 +215,7 @@ impl World {
             () = store.died.notified() => {}
             driven = within_a_year(engine.drive("r", manifest.flow(), Drive { resume: is_new, sleep: true, ..Drive::default() })) => drop(driven.unwrap()),
         }
-        store.commits.load(Ordering::SeqCst)
+        commits.load(Ordering::SeqCst)
     }
 
     pub(crate) async fn decide(&self, id: &str, gate: stepkeep_core::GateId, decision: Decision) {
@@ -250,7 +243,7 @@ async fn within_a_year<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(Duration::from_secs(365 * 86_400), work).await.expect("the run hangs")
 }
 
-fn indented(spec: &str) -> String {
+pub(crate) fn indented(spec: &str) -> String {
     let lines = || spec.lines().filter(|line| !line.trim().is_empty());
     let margin = lines().map(|line| line.len() - line.trim_start().len()).min().unwrap_or(0);
     lines().map(|line| format!("  {}", &line[margin..])).collect::<Vec<_>>().join("\n")
@@ -293,94 +286,10 @@ impl Model for Scripted {
     }
 }
 
-struct TestClock(Instant);
+pub(crate) struct TestClock(pub(crate) Instant);
 
 impl Clock for TestClock {
     fn now(&self) -> Timestamp {
         Timestamp::default().plus(self.0.elapsed())
-    }
-}
-
-struct Faulty {
-    inner: MemoryStore,
-    commits: AtomicUsize,
-    at: usize,
-    fault: Fault,
-    died: Notify,
-}
-
-#[async_trait]
-impl Store for Faulty {
-    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
-        // A commit takes time, in which calls can answer.
-        sleep(Duration::from_millis(2)).await;
-        let fault = Some(self.fault).filter(|_| self.commits.fetch_add(1, Ordering::SeqCst) == self.at);
-        let appended =
-            if fault == Some(Fault::DiesBefore) { Ok(Appended::Kept) } else { self.inner.append(lease, batch).await };
-        match fault {
-            None => appended,
-            Some(Fault::Unclear) => Err(StoreError::Unclear("the connection broke".into())),
-            Some(_) => {
-                self.died.notify_one();
-                std::future::pending().await
-            }
-        }
-    }
-    async fn create(&self, header: Header, first: Record) -> Result<bool> {
-        self.inner.create(header, first).await
-    }
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
-        self.inner.claim_due(due).await
-    }
-    async fn count(&self, status: Status) -> Result<u64> {
-        self.inner.count(status).await
-    }
-    async fn owners(&self) -> Result<Vec<Owner>> {
-        self.inner.owners().await
-    }
-    fn conversations(&self) -> &dyn Conversations {
-        self.inner.conversations()
-    }
-    fn ledger(&self) -> &dyn Ledger {
-        self.inner.ledger()
-    }
-    async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
-        self.inner.claim(id, revive).await
-    }
-    async fn abandon(&self, lease: &Lease) -> Result<()> {
-        self.inner.abandon(lease).await
-    }
-    async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
-        self.inner.post(id, mail).await
-    }
-    async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
-        self.inner.inbox(id).await
-    }
-    async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
-        self.inner.await_mail(lease, after).await
-    }
-    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
-        self.inner.read(id, after, limit).await
-    }
-    async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
-        self.inner.checkpoint(id).await
-    }
-    async fn summary(&self, id: &str) -> Result<Summary> {
-        self.inner.summary(id).await
-    }
-    async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
-        Store::list(&self.inner, filter).await
-    }
-    async fn remove(&self, id: &str) -> Result<bool> {
-        self.inner.remove(id).await
-    }
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
-        self.inner.remember(id, key, cached).await
-    }
-    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
-        self.inner.recall(key).await
-    }
-    async fn compact(&self) -> Result<()> {
-        self.inner.compact().await
     }
 }

@@ -1,0 +1,170 @@
+//! The real engine in a made-up world: several processes and people share a store, while the network, the
+//! store and the processes fail at random. After a while the storm ends, and every run must then end too.
+//!
+//! A seed decides everything. `SEEDS=100000` runs more of them, and `SEED=7` shows the journals of one.
+
+mod flows;
+mod outside;
+mod people;
+mod process;
+mod promises;
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::FutureExt;
+use futures::future::{join_all, join3};
+use parking_lot::Mutex;
+use stepkeep_agent::governed;
+use stepkeep_core::{Record, Status};
+use stepkeep_engine::Engine;
+use stepkeep_store::{Filter, MemoryStore, Store, Summary};
+use tokio::time::{Instant, sleep, timeout};
+
+use self::promises::Witness;
+use crate::faulty::{Contact, Fault, Faulty, Trip};
+use crate::world::TestClock;
+
+/// Far longer than any run needs once the storm is over.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+struct Simulation {
+    store: MemoryStore,
+    clock: Arc<TestClock>,
+    chance: Mutex<Rng>,
+    storm: Duration,
+    /// Of a thousand contacts in the storm, how many go wrong.
+    harshness: u32,
+    runs: Vec<String>,
+    witness: Mutex<Witness>,
+}
+
+impl Simulation {
+    fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
+        draw(&mut self.chance.lock())
+    }
+
+    fn up_to(&self, millis: u64) -> Duration {
+        Duration::from_millis(self.draw(|chance| chance.u64(..=millis)))
+    }
+
+    fn is_stormy(&self) -> bool {
+        self.clock.0.elapsed() < self.storm
+    }
+
+    fn goes_wrong(&self, times_as_often: u32) -> bool {
+        self.is_stormy() && self.draw(|chance| chance.u32(..1000)) < self.harshness * times_as_often
+    }
+
+    fn count(&self, what: &'static str) {
+        *self.witness.lock().counts.entry(what).or_default() += 1;
+    }
+
+    /// A new process's way to the store.
+    fn connect(self: &Arc<Self>) -> (Arc<Faulty>, Engine) {
+        let this = self.clone();
+        let store = Faulty::new(&self.store, move |contact| {
+            let faults = [
+                ("refused requests", Fault::Refused),
+                ("crashes", Fault::DiesBefore),
+                ("crashes", Fault::DiesAfter),
+                ("unclear commits", Fault::Unclear),
+                ("unclear commits", Fault::Lost),
+                ("unclear commits", Fault::Late(this.up_to(300))),
+            ];
+            let faults = if contact == Contact::Read { &faults[..2] } else { &faults[..] };
+            let fault = this.goes_wrong(1).then(|| faults[this.draw(|chance| chance.usize(..faults.len()))]);
+            fault.iter().for_each(|(name, _)| this.count(name));
+            Trip { there: this.up_to(6), back: this.up_to(6), fault: fault.map(|(_, fault)| fault) }
+        });
+        (store.clone(), governed(Engine::new(store)).with_clock(self.clock.clone()))
+    }
+
+    /// What is durable now, which no process can know.
+    fn journal(&self, run: &str) -> Vec<Record> {
+        self.store.read(run, 0, usize::MAX).now_or_never().unwrap().unwrap()
+    }
+
+    fn summaries(&self, filter: Filter) -> Vec<Summary> {
+        self.store.list(filter).now_or_never().unwrap().unwrap()
+    }
+
+    fn is_over(&self) -> bool {
+        let is_final = |run: &&Summary| matches!(run.status, Status::Completed | Status::Cancelled);
+        self.summaries(Filter::default()).iter().filter(is_final).count() == self.runs.len()
+    }
+}
+
+async fn simulate(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'static str, u64>) {
+    let mut chance = Rng::with_seed(seed);
+    let (definition, branches) = flows::write(folder, &mut chance);
+    let (workers, shares_topic) = (chance.usize(1..=3), chance.u8(..4) == 0);
+    let world = Arc::new(Simulation {
+        store: MemoryStore::default(),
+        clock: Arc::new(TestClock(Instant::now())),
+        storm: Duration::from_millis(chance.u64(500..12_000)),
+        harshness: [5, 30, 100][chance.usize(..3)],
+        runs: (0..chance.usize(1..=3)).map(|run| format!("r{run}")).collect(),
+        chance: Mutex::new(chance),
+        witness: Mutex::default(),
+    });
+    let manifest = outside::load(&world, definition);
+    let everyone = join3(
+        join_all(world.runs.iter().map(|run| process::start(&world, &manifest, run, shares_topic))),
+        join_all((0..workers).map(|_| process::keep_a_worker(&world, &manifest))),
+        join_all((0..2).map(|_| people::attend(&world))),
+    );
+    let ended = timeout(PATIENCE, everyone).await;
+    let journals: Vec<_> = world.runs.iter().map(|run| world.journal(run)).collect();
+    if std::env::var_os("SEED").is_some() {
+        journals.iter().flatten().for_each(|record| println!("{}", serde_json::json!(record)));
+    }
+    assert!(ended.is_ok(), "a run or its driver hangs: {:?}", world.summaries(Filter::default()));
+    // Whatever is still on the wire arrives.
+    sleep(Duration::from_secs(60)).await;
+    for (run, journal) in world.runs.iter().zip(&journals) {
+        assert_eq!(*journal, world.journal(run), "a run that had ended has changed");
+        world.witness.lock().judge(run, journal, branches);
+        promises::judge_replay(journal, &manifest).await;
+    }
+    if shares_topic {
+        promises::judge_turns(&journals);
+    }
+    (journals, std::mem::take(&mut world.witness.lock().counts))
+}
+
+fn run_seed(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'static str, u64>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(simulate(seed, folder))
+}
+
+#[test]
+fn every_promise_holds_under_faults() {
+    let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
+    let first = number("SEED").unwrap_or(0);
+    let seeds = first..first + number("SEEDS").or(number("SEED").map(|_| 1)).unwrap_or(300);
+    let (folder, mut totals, mut broken) = (tempfile::tempdir().unwrap(), BTreeMap::<_, u64>::new(), Vec::new());
+    for seed in seeds.clone() {
+        match catch_unwind(AssertUnwindSafe(|| run_seed(seed, folder.path()))) {
+            Ok((_, counts)) => counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count),
+            Err(_) => broken.push(seed),
+        }
+    }
+    println!("{totals:#?}");
+    assert!(broken.is_empty(), "{} seeds broke a promise: {:?}", broken.len(), &broken[..broken.len().min(20)]);
+    for what in ["crashes", "unclear commits", "fenced owners", "decisions that lost a race", "calls in doubt"] {
+        assert!(totals.contains_key(what) || seeds.clone().count() < 100, "no seed met any {what}");
+    }
+}
+
+#[test]
+fn a_seed_always_gives_the_same_journals() {
+    let folder = tempfile::tempdir().unwrap();
+    for seed in 0..10 {
+        assert_eq!(run_seed(seed, folder.path()), run_seed(seed, folder.path()), "seed {seed}");
+    }
+}

@@ -1,0 +1,156 @@
+//! The processes that drive runs, and what befalls them.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use serde_json::json;
+use stepkeep_core::Run;
+use stepkeep_engine::{Drive, Engine, EngineError, Event, NewRun};
+use stepkeep_manifest::Manifest;
+use stepkeep_store::{Due, StoreError, Taken};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::Simulation;
+use crate::faulty::Faulty;
+
+struct Process<'a> {
+    world: &'a Arc<Simulation>,
+    manifest: &'a Manifest,
+    store: Arc<Faulty>,
+    engine: Engine,
+    /// As by SIGTERM.
+    stop: watch::Sender<bool>,
+}
+
+/// Starts a run and drives it as far as it goes, as a command does. A start that may have failed is made again.
+pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &str, on_topic: bool) {
+    let mut is_started = false;
+    while !is_started {
+        sleep(world.up_to(200)).await;
+        let process = Process::new(world, manifest);
+        let mut new = NewRun { nonce: run.into(), ..NewRun::new(Some(run.into()), Arc::new(json!({}))).unwrap() };
+        new.settings.topic = on_topic.then(|| "shared".into());
+        let work = async {
+            let started = process.engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await;
+            is_started = started.is_ok();
+            if let Ok((_, Some(leased))) = started {
+                process.judge(process.engine.drive_from(leased, manifest.flow(), process.options(run)).await);
+            }
+        };
+        process.live(work).await;
+    }
+}
+
+pub(super) async fn keep_a_worker(world: &Arc<Simulation>, manifest: &Manifest) {
+    while !world.is_over() {
+        let process = Process::new(world, manifest);
+        process.live(process.work()).await;
+        sleep(world.up_to(300)).await;
+    }
+}
+
+impl<'a> Process<'a> {
+    fn new(world: &'a Arc<Simulation>, manifest: &'a Manifest) -> Self {
+        let (store, engine) = world.connect();
+        Self { world, manifest, store, engine, stop: watch::Sender::new(false) }
+    }
+
+    /// Does `work` until that or the process ends.
+    async fn live(&self, work: impl Future<Output = ()>) {
+        let (world, mut work) = (self.world, pin!(work));
+        loop {
+            tokio::select! {
+                biased;
+                () = self.store.died.notified() => break,
+                () = sleep(world.up_to(400)), if world.is_stormy() => {}
+                () = &mut work => break,
+            }
+            match world.goes_wrong(6).then(|| world.draw(|chance| chance.u8(..4))) {
+                None => {}
+                Some(0) => break world.count("crashes"),
+                Some(1) => drop(self.stop.send_replace(true)),
+                // Cut off, or paused too: `work` stands still meanwhile.
+                Some(kind) => {
+                    world.count("expired leases");
+                    self.store.inner.expire_leases();
+                    sleep(world.up_to(if kind == 2 { 0 } else { 2000 })).await;
+                }
+            }
+        }
+        self.store.inner.expire_leases();
+    }
+
+    async fn work(&self) {
+        let mut runs = FuturesUnordered::new();
+        let mut look = pin!(self.look().fuse());
+        while !*self.stop.borrow() && !self.world.is_over() {
+            tokio::select! {
+                biased;
+                Some(()) = runs.next() => {}
+                taken = &mut look => {
+                    runs.extend(taken.into_iter().map(|taken| self.attend(taken)));
+                    look.set(self.look().fuse());
+                }
+            }
+        }
+        while runs.next().await.is_some() {}
+    }
+
+    async fn look(&self) -> Vec<Taken> {
+        sleep(self.world.up_to(400)).await;
+        match self.engine.store().claim_due(Due { now: self.engine.now(), limit: 2, except: Vec::new() }).await {
+            Ok(taken) => taken,
+            // It may own runs that it never heard of, and a store lets such leases go.
+            Err(_) => {
+                sleep(Duration::from_millis(400)).await;
+                self.store.inner.expire_leases();
+                Vec::new()
+            }
+        }
+    }
+
+    async fn attend(&self, taken: Taken) {
+        let lease = taken.lease.clone();
+        let driven = async {
+            let leased = self.engine.read_leased(taken).await?;
+            self.engine.drive_leased(leased, Some(self.manifest.flow()), self.options(&lease.run)).await
+        };
+        if !self.judge(driven.await) {
+            while !matches!(self.engine.store().abandon(&lease).await, Ok(()) | Err(StoreError::Fenced(_))) {}
+        }
+    }
+
+    fn options(&self, run: &str) -> Drive {
+        let (world, run, mut stop) = (self.world.clone(), run.to_owned(), self.stop.subscribe());
+        let observer = move |event: Event<'_>| {
+            if let Event::Recorded(record) = event {
+                let stored = stepkeep_store::Store::read(&world.store, &run, record.seq - 1, 1).now_or_never();
+                world.witness.lock().on_shown(record, stored.unwrap().unwrap().first());
+            }
+        };
+        Drive {
+            secrets: self.manifest.secrets(),
+            sleep: self.world.draw(|chance| chance.bool()),
+            interrupt: Some(async move { drop(stop.wait_for(|stop| *stop).await) }.boxed()),
+            observer: Some(Arc::new(observer)),
+            ..Drive::default()
+        }
+    }
+
+    /// Returns whether the drive gave its lease up.
+    fn judge(&self, driven: Result<Run, EngineError>) -> bool {
+        match &driven {
+            Ok(run) => {
+                assert!(run.seq() <= self.world.journal(&run.start().id).len() as u64, "a result is not durable")
+            }
+            Err(EngineError::Store(StoreError::Fenced(_))) => self.world.count("fenced owners"),
+            Err(EngineError::Store(StoreError::Failed(_) | StoreError::Unclear(_))) => {}
+            Err(error) => panic!("a drive broke off with no fault to blame: {error}"),
+        }
+        driven.is_ok()
+    }
+}
