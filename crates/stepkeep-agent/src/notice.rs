@@ -36,12 +36,11 @@ impl Notice {
 }
 
 pub fn names(cx: &Context, view: &View, graph: &Arc<Graph>) -> Names {
-    let run = json!({"id": cx.run().id, "user": cx.run().settings.user(), "topic": cx.run().settings.topic});
-    Names::of(view, graph).with("last", cx.last()).with("run", &Arc::new(run)).with("now", &Arc::new(json!(cx.began())))
+    Names::of(view, graph, cx.began()).in_run(cx.run()).with("last", cx.last())
 }
 
 pub fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure> {
-    match args.map_or(Ok(Arc::new(json!({}))), |args| args.value(names))? {
+    match args.map_or_else(|| Ok(Arc::new(json!({}))), |args| args.value(names))? {
         args if args.is_object() => Ok(args),
         other => {
             Err(Failure::new(FailureKind::Expression, format!("`args` must be a map, and is {}", json::kind(&other))))

@@ -22,6 +22,10 @@ use crate::commands::{chat, conversations, decide, files, init, migrate, models,
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
+/// A run's records are made on one thread and freed on another, which is slow in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let args = Args::parse();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.

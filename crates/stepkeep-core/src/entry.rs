@@ -327,10 +327,7 @@ impl Entry {
     /// Replaces credentials in all that came from outside the engine.
     pub fn redact(&mut self, secrets: &Secrets) {
         match self {
-            Self::RunStarted(start) => {
-                let start = Arc::make_mut(start);
-                [&mut start.input, &mut start.state, &mut start.definition].into_iter().for_each(|d| secrets.redact(d));
-            }
+            Self::RunStarted(start) => Arc::make_mut(start).redact(secrets),
             Self::ChildStarted(Child { state: data, .. })
             | Self::LineAdded(Addition { line: data, .. })
             | Self::RunCompleted { output: data }
@@ -359,6 +356,12 @@ impl Entry {
             | Self::EffectStarted { .. }
             | Self::GateWithdrawn { .. } => {}
         }
+    }
+}
+
+impl Start {
+    pub fn redact(&mut self, secrets: &Secrets) {
+        [&mut self.input, &mut self.state, &mut self.definition].into_iter().for_each(|data| secrets.redact(data));
     }
 }
 

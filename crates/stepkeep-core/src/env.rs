@@ -1,17 +1,21 @@
 //! Environment variables, as a value that is handed in.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::Secrets;
 
 #[derive(Clone, Default)]
-pub struct Env(Arc<BTreeMap<String, String>>);
+pub struct Env {
+    variables: Arc<BTreeMap<String, String>>,
+    secrets: Arc<OnceLock<Secrets>>,
+}
 
 /// Of two values for one name, the later holds.
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(variables: I) -> Self {
-        Self(Arc::new(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { variables: Arc::new(variables), secrets: Arc::default() }
     }
 }
 
@@ -20,8 +24,9 @@ impl Env {
     pub fn of_os(variables: impl Iterator<Item = (std::ffi::OsString, std::ffi::OsString)>) -> Self {
         variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect()
     }
+
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.variables.get(name).map(String::as_str)
     }
 
     /// As a shell's `:-` sees it: an empty variable counts as not set.
@@ -30,11 +35,15 @@ impl Env {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The values that are named like credentials, and the URLs that hold a password.
     pub fn secrets(&self) -> Secrets {
+        self.secrets.get_or_init(|| self.find_secrets()).clone()
+    }
+
+    fn find_secrets(&self) -> Secrets {
         let has_password = |value: &str| {
             let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
             authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))

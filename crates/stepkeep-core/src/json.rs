@@ -1,6 +1,5 @@
 //! Helpers for the JSON values that runs pass around.
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -93,10 +92,10 @@ pub fn excerpt(text: &str, chars: usize) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::with_capacity(bytes.len() * 2), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    let mut text = String::with_capacity(2 * bytes.len());
+    bytes.iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
+    text
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
@@ -105,34 +104,52 @@ pub fn sha256(bytes: &[u8]) -> String {
 
 /// A 128-bit digest that ignores the order of keys. Journals hold these, so it must never change.
 pub fn digest(value: &Value) -> String {
-    fn feed(hasher: &mut Sha256, value: &Value) {
-        match value {
-            Value::Array(items) => {
-                hasher.update(b"[");
-                items.iter().for_each(|item| feed(hasher, item));
-                hasher.update(b"]");
+    digest_of(|bytes| spell(bytes, value))
+}
+
+/// The digest of a list of these, with no copy of them made.
+pub fn digest_list(items: &[&Value]) -> String {
+    digest_of(|bytes| spell_list(bytes, items.iter().copied()))
+}
+
+fn digest_of(spell: impl FnOnce(&mut Vec<u8>)) -> String {
+    let mut bytes = Vec::with_capacity(256);
+    spell(&mut bytes);
+    hex(&Sha256::digest(bytes)[..16])
+}
+
+fn spell(bytes: &mut Vec<u8>, value: &Value) {
+    match value {
+        Value::Array(items) => spell_list(bytes, items.iter()),
+        Value::Object(fields) => {
+            let mut sorted: Vec<_> = fields.iter().collect();
+            sorted.sort_by_key(|(key, _)| *key);
+            bytes.push(b'{');
+            for (key, field) in sorted {
+                spell_text(bytes, key);
+                spell(bytes, field);
             }
-            Value::Object(fields) => {
-                let mut sorted: Vec<_> = fields.iter().collect();
-                sorted.sort_by_key(|(key, _)| *key);
-                hasher.update(b"{");
-                for (key, field) in sorted {
-                    feed_text(hasher, key);
-                    feed(hasher, field);
-                }
-                hasher.update(b"}");
-            }
-            Value::String(text) => feed_text(hasher, text),
-            scalar => hasher.update(format!("{scalar};")),
+            bytes.push(b'}');
+        }
+        Value::String(text) => spell_text(bytes, text),
+        scalar => {
+            let _ = serde_json::to_writer(&mut *bytes, scalar);
+            bytes.push(b';');
         }
     }
-    fn feed_text(hasher: &mut Sha256, text: &str) {
-        hasher.update(format!("\"{}:", text.len()));
-        hasher.update(text);
-    }
-    let mut hasher = Sha256::new();
-    feed(&mut hasher, value);
-    hex(&hasher.finalize()[..16])
+}
+
+fn spell_list<'a>(bytes: &mut Vec<u8>, items: impl Iterator<Item = &'a Value>) {
+    bytes.push(b'[');
+    items.for_each(|item| spell(bytes, item));
+    bytes.push(b']');
+}
+
+fn spell_text(bytes: &mut Vec<u8>, text: &str) {
+    bytes.push(b'"');
+    let _ = serde_json::to_writer(&mut *bytes, &text.len());
+    bytes.push(b':');
+    bytes.extend_from_slice(text.as_bytes());
 }
 
 #[cfg(test)]
@@ -148,6 +165,7 @@ mod tests {
         assert_ne!(digest(&json!([1, 23])), digest(&json!([12, 3])));
         assert_ne!(digest(&json!("1")), digest(&json!(1)));
         assert_eq!(digest(&json!({"a": 1})), sha256(b"{\"1:a1;}")[..32]);
+        assert_eq!(digest_list(&[&json!(null), &json!([0.5, "é"])]), sha256("[null;[0.5;\"2:é]]".as_bytes())[..32]);
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub fn percent_encoded(value: &str) -> String {
 #[derive(Clone, Default)]
 pub struct Secrets {
     /// Each value with what replaces it, longest first so that none is left half replaced.
-    known: Vec<(String, String)>,
+    known: Arc<Vec<(String, String)>>,
 }
 
 impl Secrets {
@@ -41,16 +41,17 @@ impl Secrets {
             return;
         }
         let quoted = Value::from(value).to_string();
+        let known = Arc::make_mut(&mut self.known);
         for form in [value, &percent_encoded(value), &quoted[1..quoted.len() - 1]] {
-            if self.known.iter().all(|(known, _)| known != form) {
-                self.known.push((form.into(), format!("${{{name}}}")));
+            if known.iter().all(|(known, _)| known != form) {
+                known.push((form.into(), format!("${{{name}}}")));
             }
         }
-        self.known.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+        known.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
     }
 
     pub fn redact_text(&self, text: &mut String) {
-        for (value, name) in &self.known {
+        for (value, name) in self.known.iter() {
             if text.contains(value) {
                 *text = text.replace(value, name);
             }
@@ -71,7 +72,7 @@ impl Secrets {
 
     /// Drops the end of a text that was cut in the middle of a credential.
     pub fn trim_cut(&self, text: &mut String) {
-        for (value, _) in &self.known {
+        for (value, _) in self.known.iter() {
             let cut = (1..value.len()).rev().find(|&len| value.get(..len).is_some_and(|start| text.ends_with(start)));
             text.truncate(text.len() - cut.unwrap_or(0));
         }

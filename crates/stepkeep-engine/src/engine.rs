@@ -5,15 +5,15 @@ use std::sync::Arc;
 use stepkeep_core::{
     Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
 };
-use stepkeep_store::{Header, Store, StoreError};
+use stepkeep_store::{Created, Header, Store, StoreError};
 
-use crate::{Clock, EngineError, Flow, Hook, Refusal, SystemClock};
+use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 
 /// How many records are read, and so held in memory, at a time.
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change between versions.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+2 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -92,23 +92,45 @@ impl Engine {
 
     /// Queues a run. Doing so twice is harmless.
     pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
-        let NewRun { id, mut input, settings, definition, past, nonce, for_workers } = new;
+        let (header, first, start) = self.first_record(flow, new, secrets)?;
+        if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }
+    }
+
+    /// The same, for a caller that goes on to [drive](Self::drive_from) the run, with the lease if it gets that.
+    pub async fn start_to_drive(
+        &self,
+        flow: &dyn Flow,
+        new: NewRun,
+        secrets: &Secrets,
+    ) -> Result<(Started, Option<Leased>), EngineError> {
+        let (header, first, start) = self.first_record(flow, new, secrets)?;
+        let run = Run::begin(&first)?;
+        match self.store.create_to_drive(header, first).await? {
+            Created::New(taken) => Ok((Started::New, taken.map(|taken| Leased::new(run, taken)))),
+            Created::IdTaken => Ok((self.started_before(&start).await?, None)),
+        }
+    }
+
+    fn first_record(
+        &self,
+        flow: &dyn Flow,
+        new: NewRun,
+        secrets: &Secrets,
+    ) -> Result<(Header, Record, Arc<Start>), Refusal> {
+        let NewRun { id, input, settings, definition, past, nonce, for_workers } = new;
         for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
             if let Some(name) = name
                 .as_ref()
                 .filter(|name| !(1..=200).contains(&name.chars().count()) || name.contains(char::is_control))
             {
-                return Err(Refusal::BadName { what, name: json::excerpt(&name.escape_debug().to_string(), 60) }.into());
+                return Err(Refusal::BadName { what, name: json::excerpt(&name.escape_debug().to_string(), 60) });
             }
         }
-        secrets.redact(&mut input);
-        let (user, topic, original) =
-            (settings.user.clone(), settings.topic(), past.as_ref().map(|past| past.run.clone()));
-        let start = Start {
+        let mut start = Start {
             version: JOURNAL_VERSION,
             id: id.clone(),
             flow: flow.name().into(),
-            input: input.clone(),
+            input,
             settings,
             nonce,
             state: flow.initial_state(),
@@ -123,26 +145,27 @@ impl Engine {
             start.settings.model,
             start.settings.default_model
         ]));
-        let header = Header { id: id.clone(), flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
-        let mut entry = Entry::RunStarted(Arc::new(start));
-        entry.redact(secrets);
-        if self.store.create(header, Record { seq: 1, time: self.now(), entry }).await? {
-            return Ok(Started::New);
-        }
-        match self.start_of(&id).await? {
-            start if start.input != input => Err(Refusal::OtherRun { run: id, what: "input" }.into()),
-            start if start.flow != flow.name() => Err(Refusal::OtherRun { run: id, what: "flow" }.into()),
+        let header = Header { id, flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
+        start.redact(secrets);
+        let start = Arc::new(start);
+        Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))
+    }
+
+    /// Refuses unless the run that has this id is the one that was asked for.
+    async fn started_before(&self, asked: &Start) -> Result<Started, EngineError> {
+        let found = self.start_of(&asked.id).await?;
+        let origin = |start: &Start| start.past.as_ref().map(|past| past.run.clone());
+        let differences = [
+            ("input", asked.input != found.input),
+            ("flow", asked.flow != found.flow),
             // Left out, these are what the run remembers.
-            start if topic.is_some() && start.settings.topic() != topic => {
-                Err(Refusal::OtherRun { run: id, what: "user or topic" }.into())
-            }
-            start if user.is_some_and(|user| user != start.settings.user()) => {
-                Err(Refusal::OtherRun { run: id, what: "user" }.into())
-            }
-            start if original.is_some() && start.past.as_ref().map(|past| &past.run) != original.as_ref() => {
-                Err(Refusal::OtherRun { run: id, what: "origin" }.into())
-            }
-            _ => Ok(Started::Existing),
+            ("user or topic", asked.settings.topic().is_some_and(|topic| Some(topic) != found.settings.topic())),
+            ("user", asked.settings.user.as_ref().is_some_and(|user| user != found.settings.user())),
+            ("origin", origin(asked).is_some_and(|run| Some(run) != origin(&found))),
+        ];
+        match differences.into_iter().find(|(_, differs)| *differs) {
+            Some((what, _)) => Err(Refusal::OtherRun { run: asked.id.clone(), what }.into()),
+            None => Ok(Started::Existing),
         }
     }
 

@@ -47,7 +47,11 @@ impl Engine {
         by: &str,
     ) -> Result<GateId, EngineError> {
         let run = self.load(id).await?;
-        let open: Vec<_> = run.gates().filter(|open| gate.is_none_or(|named| named == open.id)).collect();
+        let mut open: Vec<_> = run.gates().filter(|open| gate.is_none_or(|named| named == open.id)).collect();
+        // No decision can be meant for a gate that only a signal closes.
+        if open.iter().any(|gate| gate.question.kind != GateKind::Event) {
+            open.retain(|gate| gate.question.kind != GateKind::Event);
+        }
         let gate = match (open.as_slice(), gate) {
             ([gate], _) => *gate,
             ([], Some(named)) if named < run.next_gate() => return Err(self.why_closed(id, named).await?.into()),

@@ -1,13 +1,13 @@
 //! MiniJinja as it is set up here, with the filters that rewritten source calls.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 use stepkeep_core::{did_you_mean, json};
 
-use crate::values::to_data;
+use crate::values::{from_data, to_data};
 use crate::{MAX_WORK, Unset};
 
 pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| language(Ok));
@@ -50,7 +50,23 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     // The built-in `tojson` escapes for HTML, and its result would not be encoded in a URL.
     language.add_filter("tojson", |value: Value| to_data(&value).map(|data| data.to_string()));
     language.add_filter("string", |value: Value| to_text(&value));
+    language.add_filter("flatten", flatten);
     language
+}
+
+/// Joins a list of lists into one.
+fn flatten(lists: Value) -> Result<Value, Error> {
+    let mut all = Vec::new();
+    let serde_json::Value::Array(lists) = Arc::unwrap_or_clone(to_data(&lists)?) else {
+        return Err(invalid("`flatten` needs a list".into()));
+    };
+    for list in lists {
+        match list {
+            serde_json::Value::Array(items) => all.extend(items),
+            item => all.push(item),
+        }
+    }
+    Ok(from_data(&Arc::new(all.into())))
 }
 
 fn to_text(value: &Value) -> Result<String, Error> {

@@ -72,6 +72,7 @@ const TRIGGERS: Shape = ListOf(&Object(table! {
     "cron": Text, "Minute, hour, day, month and weekday.";
     "timezone": Text, "cron: such as Europe/Paris. Default: UTC.";
     "every": Duration, "An interval.";
+    "overlap": Flag, "cron, every: fire even while the last tick's run is unfinished.";
     "input": Any, "cron, every: the run's input.";
     "after": Text, "The name of a flow. The input is its run, as `show --json` prints it.";
     "status": Choice(&["completed", "failed", "cancelled"]), "after: how that run must end. Default: completed.";
@@ -124,7 +125,7 @@ pub(crate) const TOOL: Table = table! {
         "chain: its links, in order. Without them, the model writes them.";
     "file": Text, "agent: another agent, flow or team, to run as a child.";
     "server": Text, "mcp: an entry of .mcp.json. Or give `command` and `env`, or `endpoint` and `headers`.";
-    "include": Names, "mcp: offer only these of its tools.";
+    "include": Names, "mcp, files: offer only these of its tools.";
     "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
     "config": Any, "Any of a tool's fields may stand in here.";

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use stepkeep_agent::{Host, Tool};
 use stepkeep_core::{Data, SchemaError, Start};
 use stepkeep_engine::{Flow, MAX_CHILD_DEPTH};
@@ -78,6 +77,7 @@ pub struct Manifest {
     pub(crate) host: Arc<Host>,
     pub(crate) needs: Needs,
     pub definition: Definition,
+    stored: OnceLock<Data>,
     pub warnings: Diagnostics,
 }
 
@@ -110,13 +110,18 @@ impl Manifest {
         let Loader { host, definition, mut diagnostics, needs, .. } = loader;
         diagnostics.sort();
         match unit.filter(|_| diagnostics.errors() == 0) {
-            Some(unit) => Ok(Self { unit, host, needs, definition, warnings: diagnostics }),
+            Some(unit) => Ok(Self { unit, host, needs, definition, stored: OnceLock::new(), warnings: diagnostics }),
             None => Err(diagnostics),
         }
     }
 
     pub fn flow(&self) -> Arc<dyn Flow> {
         self.unit.flow.clone()
+    }
+
+    /// Its definition, as a run keeps it.
+    pub fn stored(&self) -> Data {
+        self.stored.get_or_init(|| Arc::new(serde_json::json!(self.definition))).clone()
     }
 
     pub fn kind(&self) -> Kind {
@@ -140,8 +145,9 @@ impl Manifest {
         self.unit.agent.as_ref().is_some_and(|agent| agent.output_schema.is_none())
     }
 
-    pub fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
-        self.unit.check_input(input)
+    /// The input with its schema's defaults filled in, if it then fits.
+    pub fn accept(&self, input: Data) -> Result<Data, SchemaError> {
+        self.unit.accept(input)
     }
 }
 

@@ -13,7 +13,8 @@ use crate::fields::{EFFECTS, METHODS, TOOL_TYPES};
 use crate::reader::{Reader, as_flag};
 use crate::yaml::{Kind, Node, Span};
 
-const ARGS: &[&str] = &["args"];
+/// What a tool's templates can read.
+const CALL: &[&str] = &["args", "run"];
 
 /// The most that `max_output` may be. A journal entry holds the whole of it.
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -30,7 +31,6 @@ const OWNERS: &[(&str, &str)] = &[
     ("calls", "chain"),
     ("file", "agent"),
     ("server", "mcp"),
-    ("include", "mcp"),
 ];
 
 /// A tool's fields, which may also stand under its `config`.
@@ -55,7 +55,7 @@ impl Reader<'_> {
             let mentioned = self.mentions.len();
             for tool in self.declared(Declaration(node), &mut links) {
                 let tool = self.with_settings(tool, Declaration(node), attempts);
-                for mention in self.mentions.split_off(mentioned) {
+                for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
                     let Some(schema) = &tool.parameters else { break };
                     self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
                 }
@@ -89,6 +89,9 @@ impl Reader<'_> {
         }
         if kind == Some("files") {
             return self.file_tools(fields);
+        }
+        if let Some(stray) = fields.get("include").filter(|_| kind.is_some()) {
+            self.object(&stray.span, "`include` has no effect without `type: mcp` or `type: files`");
         }
         let name = fields.0.get("name").and_then(|name| self.text(name));
         let (Some(kind), Some(name)) = (kind, name) else {
@@ -183,10 +186,10 @@ impl Reader<'_> {
             Some(TokenFile { path: self.folder.join(path), header, prefix })
         });
         self.loader.needs.tokens.extend(token.clone());
-        headers.extend(self.templates(fields.get("headers"), ARGS));
+        headers.extend(self.templates(fields.get("headers"), CALL));
         Some(Action::Http {
             method: method.unwrap_or(Method::GET),
-            endpoint: self.compile(node, ARGS, Template::url)?,
+            endpoint: self.compile(node, CALL, Template::url)?,
             headers,
             token,
         })
@@ -226,8 +229,8 @@ impl Reader<'_> {
     }
 
     fn command(&mut self, fields: Declaration<'_>) -> Option<Action> {
-        let argv = self.argv(fields.get("command"), fields.0, ARGS)?;
-        Some(Action::Command { argv, env: self.templates(fields.get("env"), ARGS), folder: self.folder.clone() })
+        let argv = self.argv(fields.get("command"), fields.0, CALL)?;
+        Some(Action::Command { argv, env: self.templates(fields.get("env"), CALL), folder: self.folder.clone() })
     }
 
     pub(crate) fn argv(&mut self, node: Option<&Node>, holder: &Node, scope: &[&str]) -> Option<Vec<Template>> {
@@ -251,19 +254,25 @@ impl Reader<'_> {
                 self.object(&stray.span, format!("`{name}` has no effect: each of the file tools has its own"));
             }
         }
-        let Some(root) =
-            fields.get("root").or_else(|| self.required(fields.0, "root")).and_then(|root| self.text(root))
-        else {
-            return Vec::new();
-        };
+        let node = fields.get("root").or_else(|| self.required(fields.0, "root"));
+        let Some((node, root)) = node.and_then(|node| Some((node, self.text(node)?))) else { return Vec::new() };
+        if root.contains("{{") {
+            self.object(&node.span, "`root` is not a template: it names one folder for all runs");
+        }
         let root = self.folder.join(root);
         self.loader.needs.folders.insert(root.clone());
-        let tools = FileTool::ALL.map(|tool| Tool {
+        let (all, included) = (FileTool::ALL.map(FileTool::name), fields.get("include").map(|names| self.names(names)));
+        for (name, span) in included.iter().flatten().filter(|(name, _)| !all.contains(&name.as_str())) {
+            self.unknown(span, "file tool", name, all);
+        }
+        let is_included =
+            |tool: &FileTool| included.as_ref().is_none_or(|names| names.iter().any(|(name, _)| name == tool.name()));
+        let tools = FileTool::ALL.into_iter().filter(is_included).map(|tool| Tool {
             description: tool.description().into(),
             parameters: Schema::new(tool.parameters()).ok(),
             ..Tool::new(tool.name(), Action::Files { root: root.clone(), tool })
         });
-        tools.into()
+        tools.collect()
     }
 
     /// OSSA's examples also write just the properties, or a list of them.
@@ -309,7 +318,7 @@ impl Reader<'_> {
             cache: cache.or(tool.cache),
             idempotency_key: fields
                 .get("idempotency_key")
-                .and_then(|key| self.template(key, ARGS))
+                .and_then(|key| self.template(key, CALL))
                 .or(tool.idempotency_key),
             timeout: fields.get("timeout").and_then(|timeout| self.duration(timeout)).unwrap_or(tool.timeout),
             retry: fields.get("retry").map_or(retry, |retry| self.retry(retry)),
@@ -333,7 +342,7 @@ impl Reader<'_> {
             ("always", _) | (_, Some(true)) => Approval::Always,
             ("never", _) | (_, Some(false)) => Approval::Never,
             _ => {
-                let rule = self.condition(node, ARGS)?;
+                let rule = self.condition(node, &["args"])?;
                 Approval::When(Arc::new(move |args| {
                     rule.holds(&Names::default().with("args", args)).map_err(|fault| fault.to_string())
                 }))

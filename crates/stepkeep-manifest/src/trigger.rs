@@ -15,15 +15,15 @@ use crate::yaml::Node;
 
 /// The fields that each kind of trigger takes.
 const KINDS: [(&str, &[&str]); 4] = [
-    ("cron", &["timezone", "input"]),
-    ("every", &["input"]),
+    ("cron", &["timezone", "input", "overlap"]),
+    ("every", &["input", "overlap"]),
     ("after", &["status"]),
     ("webhook", &["secret", "if", "id", "signal"]),
 ];
 
 #[derive(Clone)]
 pub enum Trigger {
-    Clock { schedule: Schedule, input: Data },
+    Clock { schedule: Schedule, input: Data, overlap: bool },
     After { flow: String, status: Status },
     Webhook(Arc<Webhook>),
 }
@@ -126,14 +126,15 @@ impl Reader<'_> {
                 interval => Schedule::Every(interval),
             },
         };
-        let input = node.get("input").map_or_else(|| serde_json::json!({}), |input| self.json(input));
-        if let Err(fault) = unit.check_input(&input) {
+        let input = Arc::new(node.get("input").map_or_else(|| serde_json::json!({}), |input| self.json(input)));
+        if let Err(fault) = unit.accept(input.clone()) {
             self.error(
                 &node.get("input").unwrap_or(node).span,
                 format!("this trigger's input does not fit the flow: {fault}"),
             );
         }
-        Some(Trigger::Clock { schedule, input: Arc::new(input) })
+        let overlap = node.get("overlap").and_then(|flag| self.flag(flag)).unwrap_or(false);
+        Some(Trigger::Clock { schedule, input, overlap })
     }
 
     fn cron(&mut self, node: &Node, zone: Option<&Node>) -> Option<Schedule> {

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use stepkeep_agent::{Agent, Solo};
-use stepkeep_core::{Schema, SchemaError};
+use stepkeep_core::{Data, Schema, SchemaError};
 use stepkeep_engine::Flow;
 
 use crate::Trigger;
@@ -49,8 +48,15 @@ impl Unit {
         self.kind != Kind::Flow
     }
 
-    pub(crate) fn check_input(&self, input: &Value) -> Result<(), SchemaError> {
-        self.input.as_ref().map_or(Ok(()), |schema| schema.check(input))
+    pub(crate) fn accept(&self, mut input: Data) -> Result<Data, SchemaError> {
+        let Some(schema) = &self.input else { return Ok(input) };
+        for (name, property) in schema.source()["properties"].as_object().into_iter().flatten() {
+            // Schemas made from code often give null as the default of a field that may only be left out.
+            if input.is_object() && input.get(name).is_none() && !property["default"].is_null() {
+                Arc::make_mut(&mut input)[name] = property["default"].clone();
+            }
+        }
+        schema.check(&input).map(|()| input)
     }
 }
 

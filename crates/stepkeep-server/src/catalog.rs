@@ -10,7 +10,6 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_agent::Host;
-use stepkeep_core::Data;
 use stepkeep_manifest::{Definition, Manifest, ReadError, Trigger, Webhook, read_text};
 
 use crate::Log;
@@ -37,7 +36,6 @@ pub struct Catalog {
 pub(crate) struct Served {
     pub(crate) name: String,
     pub(crate) manifest: Manifest,
-    pub(crate) definition: Data,
 }
 
 #[derive(Clone, Default)]
@@ -120,11 +118,7 @@ impl Catalog {
         let loaded = Manifest::load(definition, &self.host)
             .map_err(|faults| faults.render(false).trim_end().to_owned())
             .and_then(|manifest| {
-                let served = Served {
-                    name: manifest.flow().name().into(),
-                    definition: Arc::new(json!(manifest.definition)),
-                    manifest,
-                };
+                let served = Served { name: manifest.flow().name().into(), manifest };
                 others
                     .iter()
                     .find_map(|(file, other)| served.clash(other.served.as_ref()?, file))

@@ -86,8 +86,8 @@ impl Server {
     /// The run is durable when this returns.
     pub(crate) async fn start(&self, served: &Served, new: NewRun) -> Result<Started, StartError> {
         let manifest = &served.manifest;
-        manifest.check_input(&new.input)?;
-        let new = NewRun { definition: served.definition.clone(), for_workers: true, ..new };
+        let new =
+            NewRun { input: manifest.accept(new.input)?, definition: manifest.stored(), for_workers: true, ..new };
         let started = self.engine().start(&*manifest.flow(), new, &manifest.secrets()).await?;
         self.backlog.lock().iter_mut().for_each(|(_, queued)| *queued += u64::from(started == Started::New));
         self.worker.wake();

@@ -57,7 +57,7 @@ pub(crate) async fn fire(server: &Server) {
                 let firing = Firing { server, served: &served, key };
                 let fired = match trigger {
                     _ if server.engine().now() < memory.idle_until => Ok(()),
-                    Trigger::Clock { schedule, input } => firing.tick(schedule, input, memory).await,
+                    Trigger::Clock { schedule, input, overlap } => firing.tick(schedule, input, *overlap, memory).await,
                     Trigger::After { flow, status } => firing.follow(flow, *status, memory).await,
                     Trigger::Webhook(_) => Ok(()),
                 };
@@ -78,7 +78,13 @@ struct Firing<'a> {
 }
 
 impl Firing<'_> {
-    async fn tick(&self, schedule: &Schedule, input: &Data, memory: &mut Memory) -> Result<(), EngineError> {
+    async fn tick(
+        &self,
+        schedule: &Schedule,
+        input: &Data,
+        overlap: bool,
+        memory: &mut Memory,
+    ) -> Result<(), EngineError> {
         let (engine, Some((stored, mark))) = (self.server.engine(), self.mark().await?) else { return Ok(()) };
         let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
         if now < tick {
@@ -89,7 +95,7 @@ impl Firing<'_> {
             Err(StoreError::NoSuchRun(_)) => false,
             last => !last?.status.has_ended(),
         };
-        let run = if is_busy {
+        let run = if is_busy && !overlap {
             self.server
                 .worker
                 .log

@@ -214,14 +214,9 @@ impl Worker {
         }
     }
 
+    /// If this fails, the store sees to it later.
     async fn hand_back(&self, lease: &Lease) {
-        while !matches!(
-            self.engine.store().abandon(lease).await,
-            Ok(()) | Err(StoreError::Fenced(_) | StoreError::NoSuchRun(_))
-        ) && !self.is_stopped()
-        {
-            tokio::time::sleep(PAUSE).await;
-        }
+        let _ = self.engine.store().abandon(lease).await;
     }
 }
 

@@ -4,8 +4,10 @@
 //! a hash. Nothing inside a user's value marks it, so no value can be mistaken for a reference.
 
 use serde_json::{Value, json};
-use stepkeep_core::Entry;
 use stepkeep_core::json::sha256;
+use stepkeep_core::{Entry, Record, Timestamp};
+
+use crate::StoreError;
 
 /// A shorter value costs less to repeat than to refer to.
 const LARGE: usize = 512;
@@ -15,7 +17,19 @@ pub(crate) struct Blob {
     pub(crate) json: String,
 }
 
-pub(crate) fn encode(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
+pub(crate) struct Encoded {
+    pub(crate) seq: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) entry: String,
+    pub(crate) blobs: Vec<Blob>,
+}
+
+pub(crate) fn encode(record: &Record) -> Result<Encoded, StoreError> {
+    let (entry, blobs) = encode_entry(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
+    Ok(Encoded { seq: record.seq, time: record.time, entry, blobs })
+}
+
+fn encode_entry(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
     let whole = serde_json::to_string(entry)?;
     if whole.len() < LARGE {
         return Ok((whole, Vec::new()));

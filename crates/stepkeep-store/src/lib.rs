@@ -37,6 +37,13 @@ pub struct Header {
     pub for_workers: bool,
 }
 
+#[derive(Debug, PartialEq, Eq)]
+pub enum Created {
+    /// With the lease, if that was taken in the same transaction.
+    New(Option<Taken>),
+    IdTaken,
+}
+
 /// The right to append to a run. Its token is never issued twice.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
@@ -99,6 +106,20 @@ pub struct Batch {
     pub mail_taken: Vec<u64>,
     /// Gives the lease up, unless there is mail still to take.
     pub release: Option<Release>,
+}
+
+impl Batch {
+    fn without_records(&self) -> Self {
+        Self {
+            after: self.after,
+            records: Vec::new(),
+            lines: self.lines.clone(),
+            gates_opened: self.gates_opened.clone(),
+            gates_closed: self.gates_closed.clone(),
+            mail_taken: self.mail_taken.clone(),
+            release: self.release.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -216,6 +237,11 @@ pub trait Store: Send + Sync {
     /// waiting if its topic is held.
     async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
+    /// The same, for a maker that will drive the run. A store that can take the lease too saves it a commit.
+    async fn create_to_drive(&self, header: Header, first: Record) -> Result<Created> {
+        Ok(if self.create(header, first).await? { Created::New(None) } else { Created::IdTaken })
+    }
+
     /// Takes the lease, unless an owner that is alive holds it, or the run has ended and is not to be revived.
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim>;
 
@@ -228,9 +254,9 @@ pub trait Store: Send + Sync {
     }
 
     /// Commits all of the batch durably, or none of it, and renews the lease.
-    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended>;
+    async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended>;
 
-    /// Gives the lease up after a fault, and leaves the run queued.
+    /// Gives the lease up after a fault, and leaves the run queued. If the store cannot do so now, it does later.
     async fn abandon(&self, lease: &Lease) -> Result<()>;
 
     /// Puts mail in the inbox, and queues the run if it was waiting. A decision closes its gate in

@@ -88,7 +88,7 @@ async fn any_value_comes_back_as_it_went_in(connect: Connect<'_>) {
         (0..stepkeep_core::json::MAX_DEPTH).fold(json!(long), |inner, _| json!([inner])),
     ];
     let records: Vec<_> = (2..).zip(values).map(|(seq, value)| record(seq, value)).collect();
-    store.append(&lease, Batch { records: records.clone(), ..batch(1, 0) }).await.unwrap();
+    store.append(&lease, &Batch { records: records.clone(), ..batch(1, 0) }).await.unwrap();
     let read = connect().read("r", 1, 9).await.unwrap();
     assert_eq!(serde_json::to_string(&read).unwrap(), serde_json::to_string(&records).unwrap());
     assert_eq!(store.read("r", 2, 2).await.unwrap(), records[1..3]);
@@ -104,20 +104,20 @@ async fn a_live_owner_keeps_its_run_and_a_dead_one_loses_it(connect: Connect<'_>
     assert!(!second.summary("r").await.unwrap().owner_alive);
     let (new, recovered) = claim(&*second, "r").await;
     assert!(recovered);
-    assert!(matches!(second.append(&old, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert!(matches!(second.append(&old, &batch(1, 1)).await, Err(StoreError::Fenced(_))));
     assert!(matches!(second.abandon(&old).await, Err(StoreError::Fenced(_))));
-    second.append(&new, batch(1, 1)).await.unwrap();
+    second.append(&new, &batch(1, 1)).await.unwrap();
 }
 
 async fn a_lease_ends_with_its_release(connect: Connect<'_>) {
     let store = connect();
     let lease = begin(&*store, "r").await;
-    assert_eq!(store.append(&lease, release(1, Status::Failed)).await.unwrap(), Appended::Released);
-    assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert_eq!(store.append(&lease, &release(1, Status::Failed)).await.unwrap(), Appended::Released);
+    assert!(matches!(store.append(&lease, &batch(1, 1)).await, Err(StoreError::Fenced(_))));
     assert_eq!(store.claim("r", false).await.unwrap(), Claim::Ended);
     assert!(store.remove("r").await.unwrap());
     let again = begin(&*store, "r").await;
-    assert!(matches!(store.append(&lease, batch(1, 1)).await, Err(StoreError::Fenced(_))));
+    assert!(matches!(store.append(&lease, &batch(1, 1)).await, Err(StoreError::Fenced(_))));
     store.abandon(&again).await.unwrap();
     assert_eq!(store.summary("r").await.unwrap().status, Status::Queued);
     assert!(!claim(&*store, "r").await.1);
@@ -129,8 +129,8 @@ async fn a_refused_append_changes_nothing_and_spares_the_others(connect: Connect
     for n in 0..9 {
         leases.push(begin(&*store, &format!("r{n}")).await);
     }
-    let appends = leases.iter().zip(0..).map(|(lease, n)| {
-        store.append(lease, Batch { gates_opened: vec![GateId(1)], ..batch(if n == 4 { 7 } else { 1 }, 2) })
+    let appends = leases.iter().zip(0..).map(async |(lease, n)| {
+        store.append(lease, &Batch { gates_opened: vec![GateId(1)], ..batch(if n == 4 { 7 } else { 1 }, 2) }).await
     });
     let results = join_all(appends).await;
     assert!(matches!(results[4], Err(StoreError::Stale { expected: 7, actual: 1, .. })));
@@ -143,12 +143,12 @@ async fn one_of_racing_decisions_is_accepted(connect: Connect<'_>) {
     let store = connect();
     let lease = begin(&*store, "r").await;
     let gates_opened = (1..=3).map(GateId).collect();
-    store.append(&lease, Batch { gates_opened, ..batch(1, 0) }).await.unwrap();
+    store.append(&lease, &Batch { gates_opened, ..batch(1, 0) }).await.unwrap();
     let racers: Vec<_> = (0..6).map(|_| connect()).collect();
     let posted = join_all(racers.iter().map(|racer| racer.post("r", approve(1)))).await;
     assert_eq!(posted.into_iter().filter(|posted| *posted.as_ref().unwrap() == Posted::Accepted).count(), 1);
 
-    store.append(&lease, Batch { gates_closed: vec![GateId(2)], ..batch(1, 0) }).await.unwrap();
+    store.append(&lease, &Batch { gates_closed: vec![GateId(2)], ..batch(1, 0) }).await.unwrap();
     assert_eq!(store.post("r", approve(2)).await.unwrap(), Posted::GateClosed);
     assert_eq!(store.post("r", mail(Request::Cancel)).await.unwrap(), Posted::Accepted);
     assert_eq!(store.post("r", approve(3)).await.unwrap(), Posted::GateClosed);
@@ -161,16 +161,16 @@ async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
     let lease = begin(&*store, "r").await;
     let signal = mail(Request::Signal(Signal { event: "paid".into(), ..Signal::default() }));
     connect().post("r", signal.clone()).await.unwrap();
-    assert_eq!(store.append(&lease, release(1, Status::Waiting)).await.unwrap(), Appended::Kept);
+    assert_eq!(store.append(&lease, &release(1, Status::Waiting)).await.unwrap(), Appended::Kept);
     let mail_taken = vec![store.inbox("r").await.unwrap()[0].0];
     let last = Batch { mail_taken, ..release(1, Status::Waiting) };
-    assert_eq!(store.append(&lease, last).await.unwrap(), Appended::Released);
+    assert_eq!(store.append(&lease, &last).await.unwrap(), Appended::Released);
     assert_eq!(store.summary("r").await.unwrap().status, Status::Waiting);
 
     store.post("r", signal.clone()).await.unwrap();
     assert_eq!(store.summary("r").await.unwrap().status, Status::Queued);
     let ended = begin(&*store, "ended").await;
-    store.append(&ended, release(1, Status::Completed)).await.unwrap();
+    store.append(&ended, &release(1, Status::Completed)).await.unwrap();
     assert_eq!(store.post("ended", signal).await.unwrap(), Posted::RunEnded);
 }
 
@@ -188,7 +188,7 @@ async fn runs_are_listed_by_status_and_by_open_gates(connect: Connect<'_>) {
     let (gated, _running) = (begin(&*store, "z").await, begin(&*store, "a").await);
     let wake_at = Some(Timestamp::from_millis(77));
     let release = Some(Release { status: Status::Waiting, wake_at, checkpoint: None });
-    store.append(&gated, Batch { gates_opened: vec![GateId(1)], release, ..batch(1, 2) }).await.unwrap();
+    store.append(&gated, &Batch { gates_opened: vec![GateId(1)], release, ..batch(1, 2) }).await.unwrap();
     let ids = async |filter| store.list(filter).await.unwrap().into_iter().map(|run| run.id).collect::<Vec<_>>();
     assert_eq!(ids(Filter::default()).await, ["z", "a"]);
     assert_eq!(ids(Filter { status: Some(Status::Running), ..Filter::default() }).await, ["a"]);
@@ -204,7 +204,7 @@ async fn a_checkpoint_lasts_until_the_run_ends(connect: Connect<'_>) {
         [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
     for (status, written, kept) in steps {
         let release = Some(Release { status, wake_at: None, checkpoint: written.map(String::from) });
-        store.append(&claim(&*store, "r").await.0, Batch { release, ..batch(1, 0) }).await.unwrap();
+        store.append(&claim(&*store, "r").await.0, &Batch { release, ..batch(1, 0) }).await.unwrap();
         assert_eq!(store.checkpoint("r").await.unwrap().as_deref(), kept);
     }
 }
@@ -216,7 +216,7 @@ async fn removing_a_run_harms_no_other(connect: Connect<'_>) {
         store.create(header(id, "flow"), shared.clone()).await.unwrap();
     }
     assert!(!store.remove("gone").await.unwrap());
-    store.append(&claim(&*store, "gone").await.0, release(1, Status::Cancelled)).await.unwrap();
+    store.append(&claim(&*store, "gone").await.0, &release(1, Status::Cancelled)).await.unwrap();
     assert!(store.remove("gone").await.unwrap());
     store.compact().await.unwrap();
     assert!(matches!(store.read("gone", 0, 9).await, Err(StoreError::NoSuchRun(_))));
@@ -225,7 +225,7 @@ async fn removing_a_run_harms_no_other(connect: Connect<'_>) {
 
 async fn a_cached_result_lasts_until_it_expires_or_its_run_is_removed(connect: Connect<'_>) {
     let store = connect();
-    store.append(&begin(&*store, "r").await, release(1, Status::Completed)).await.unwrap();
+    store.append(&begin(&*store, "r").await, &release(1, Status::Completed)).await.unwrap();
     let at = |made| Cached {
         value: Arc::new(json!(made)),
         made: Timestamp::from_millis(made),
@@ -244,7 +244,7 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
     for id in ["a", "b", "c", "d"] {
         store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
     }
-    let end = async |id, status| store.append(&claim(&*store, id).await.0, release(1, status)).await.unwrap();
+    let end = async |id, status| store.append(&claim(&*store, id).await.0, &release(1, status)).await.unwrap();
     assert_eq!(store.claim("b", true).await.unwrap(), Claim::Behind("a".into()));
     store.post("d", mail(Request::Signal(Signal { event: "e".into(), ..Signal::default() }))).await.unwrap();
     end("a", Status::Waiting).await;
@@ -253,7 +253,7 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
 
     store.post("b", mail(Request::Cancel)).await.unwrap();
     let mail_taken = vec![store.inbox("b").await.unwrap()[0].0];
-    store.append(&claim(&*store, "b").await.0, Batch { mail_taken, ..release(1, Status::Cancelled) }).await.unwrap();
+    store.append(&claim(&*store, "b").await.0, &Batch { mail_taken, ..release(1, Status::Cancelled) }).await.unwrap();
     assert_eq!(ids(&*store, Filter { queued_on: Some(topic()), ..Filter::default() }).await, ["a", "c", "d"]);
     assert_eq!(store.claim("c", true).await.unwrap(), Claim::Behind("a".into()));
 
@@ -286,10 +286,10 @@ async fn a_conversation_grows_with_its_commit_and_outlasts_its_run(connect: Conn
         content: Arc::new(json!([n, "\0"])),
     };
     let lines = vec![(with("x"), line(1)), (with("y"), line(2)), (with("x"), line(3))];
-    store.append(&lease, Batch { lines: lines.clone(), ..batch(1, 1) }).await.unwrap();
-    store.append(&lease, Batch { lines, ..batch(1, 1) }).await.unwrap_err();
+    store.append(&lease, &Batch { lines: lines.clone(), ..batch(1, 1) }).await.unwrap();
+    store.append(&lease, &Batch { lines, ..batch(1, 1) }).await.unwrap_err();
     assert!(!store.conversations().delete(&with("x")).await.unwrap());
-    store.append(&lease, release(2, Status::Completed)).await.unwrap();
+    store.append(&lease, &release(2, Status::Completed)).await.unwrap();
     store.remove("r").await.unwrap();
 
     let kept = store.conversations();
@@ -310,7 +310,7 @@ async fn workers_share_what_is_due_and_leave_what_they_cannot_run(connect: Conne
     for (id, alarm) in [("early", 5), ("late", 50)] {
         let release =
             Some(Release { status: Status::Waiting, wake_at: Some(Timestamp::from_millis(alarm)), checkpoint: None });
-        store.append(&begin(&*store, id).await, Batch { release, ..batch(1, 0) }).await.unwrap();
+        store.append(&begin(&*store, id).await, &Batch { release, ..batch(1, 0) }).await.unwrap();
     }
     let _held = (begin(&*store, "held").await, begin(&*dying, "orphan").await);
     drop(dying);
@@ -336,7 +336,7 @@ async fn lists_come_in_pages_from_either_end(connect: Connect<'_>) {
     for (id, flow) in [("a", "one"), ("b", "two"), ("c", "one"), ("d", "one")] {
         store.create(header(id, flow), record(1, json!(1))).await.unwrap();
     }
-    store.append(&claim(&*store, "c").await.0, release(1, Status::Completed)).await.unwrap();
+    store.append(&claim(&*store, "c").await.0, &release(1, Status::Completed)).await.unwrap();
     let Summary { number, ended, .. } = store.summary("c").await.unwrap();
     let of_one = Filter { flow: Some("one".into()), ..Filter::default() };
     assert_eq!(ids(&*store, Filter { newest_first: true, limit: Some(2), ..of_one.clone() }).await, ["d", "c"]);

@@ -101,10 +101,10 @@ impl Command {
         if exit.success() {
             return Ok(output);
         }
-        if errors.0.is_empty() {
-            errors.push(&output.bytes);
-        }
-        Err(failed(program, exit, &errors.text()))
+        // A test runner, for one, says what failed on its standard output.
+        let mut printed = Tail::default();
+        printed.push(&output.bytes);
+        Err(failed(program, exit, [errors.text(), printed.text()].join("\n").trim()))
     }
 }
 

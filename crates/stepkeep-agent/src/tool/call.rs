@@ -40,7 +40,7 @@ impl Tool {
             cache: self.cache.and_then(|lasts| {
                 Some(Cache {
                     lasts,
-                    scope: self.destination(&arguments)?,
+                    scope: self.destination(cx, &arguments)?,
                     keeps: |output| output.get(mcp::NEEDS_INPUT).is_none(),
                 })
             }),
@@ -54,14 +54,14 @@ impl Tool {
             ..Call::new(EffectKind::Tool, &self.name, arguments)
         };
         if let Action::Unbound = self.action {
-            return cx.call_caller(key, call).await;
+            return Box::pin(cx.call_caller(key, call)).await;
         }
         let bounds = Bounds { timeout: self.timeout, max_output: self.max_output.unwrap_or(caller.max_output()) };
         if let Action::McpTool { server, name } = &self.action {
             return Box::pin(Exchange { cx, host, tool: self, server, name, bounds }.run(key, call)).await;
         }
         cx.call(key, call, |attempt| async move {
-            let output = self.send(host, attempt, bounds).await.map_err(|error| shortened(cx, error))?;
+            let output = self.send(cx, host, attempt, bounds).await.map_err(|error| shortened(cx, error))?;
             Ok(Reply::from(self.value_of(cx, output, bounds)))
         })
         .await

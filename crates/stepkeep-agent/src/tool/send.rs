@@ -31,8 +31,8 @@ impl Tool {
     }
 
     /// Where a call goes and with which credentials, for the cache to tell calls apart by.
-    pub(super) fn destination(&self, arguments: &Data) -> Option<Value> {
-        let names = Names::default().with("args", arguments);
+    pub(super) fn destination(&self, cx: &Context, arguments: &Data) -> Option<Value> {
+        let names = Names::default().in_run(cx.run()).with("args", arguments);
         let (place, words, pairs) = match &self.action {
             Action::Http { method, endpoint, headers, token } => {
                 let token = token.as_ref().map(TokenFile::read).transpose().ok()?;
@@ -48,11 +48,17 @@ impl Tool {
         Some(serde_json::json!([place, filled.collect::<Option<Vec<_>>>()?, self.parse, self.max_output]))
     }
 
-    pub(super) async fn send(&self, host: &Host, attempt: Try, bounds: Bounds) -> Result<Output, TryError> {
+    pub(super) async fn send(
+        &self,
+        cx: &Context,
+        host: &Host,
+        attempt: Try,
+        bounds: Bounds,
+    ) -> Result<Output, TryError> {
         let Try { request, idempotency_key } = attempt;
         // A hook may have rewritten them since the first check.
         self.check(&request)?;
-        let names = Names::default().with("args", &request);
+        let names = Names::default().in_run(cx.run()).with("args", &request);
         let fill = |template: &Template| template.text(&names).map_err(Failure::from);
         let fill_all = |pairs: &[(String, Template)]| {
             pairs.iter().map(|(name, value)| Ok((name.clone(), fill(value)?))).collect::<Result<Vec<_>, Failure>>()
@@ -65,12 +71,14 @@ impl Tool {
                 .chain([("STEPKEEP_IDEMPOTENCY_KEY".into(), key.clone())])
                 .chain(env)
                 .collect();
-            Command { argv, env, folder: folder.clone(), stdin: format!("{arguments}\n") }.run(bounds)
+            Box::pin(Command { argv, env, folder: folder.clone(), stdin: format!("{arguments}\n") }.run(bounds))
         };
         match &self.action {
             Action::Http { method, endpoint, headers, token } => {
                 let mut arguments = request.as_object().cloned().unwrap_or_default();
-                let in_endpoint = |name: &String| endpoint.paths().iter().any(|path| path.keys.first() == Some(name));
+                let in_endpoint = |name: &String| {
+                    endpoint.paths().iter().any(|path| path.root == "args" && path.keys.first() == Some(name))
+                };
                 arguments.retain(|name, _| !in_endpoint(name));
                 let mut sent = vec![("idempotency-key".into(), utf8_percent_encode(&key, CONTROLS).to_string())];
                 sent.extend(fill_all(headers)?);
@@ -81,7 +89,7 @@ impl Tool {
                     sent.push((file.header.into(), format!("{}{token}", file.prefix)));
                 }
                 let call = HttpCall { method: method.clone(), url: fill(endpoint)?, headers: sent, arguments };
-                match call.send(&host.client, bounds).await {
+                match Box::pin(call.send(&host.client, bounds)).await {
                     // It may be newer than the one that the run knows as a credential.
                     Ok(output) if token.is_some() => Ok(output.redacted(&current)),
                     sent => sent.map_err(|error| shorten(&current, error, usize::MAX)),

@@ -79,7 +79,7 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             }
             Some(message) => {
                 let new = NewRun::new(None, Arc::new(json!({"message": message})))?;
-                let (id, definition) = (new.id.clone(), Arc::new(json!(manifest.definition)));
+                let (id, definition) = (new.id.clone(), manifest.stored());
                 engine.start(&*flow, NewRun { settings: settings.clone(), definition, ..new }, &secrets).await?;
                 match take_turn(project, &engine, &id, &manifest).await? {
                     Exit::Unfinished => return Ok(Exit::Unfinished),

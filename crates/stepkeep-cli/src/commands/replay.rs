@@ -25,7 +25,7 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
     terminal::diagnose(&manifest.warnings);
     let id = &recorded.start().id;
     manifest
-        .check_input(&recorded.start().input)
+        .accept(recorded.start().input.clone())
         .map_err(|fault| Error::Input(format!("the input of `{id}` does not fit the flow's schema: {fault}")))?;
 
     let Some(Difference { place, recorded: before, replayed }) =

@@ -42,7 +42,9 @@ pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
 
 async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
     if engine.store().summary(id).await?.status.has_ended()
-        && Some(engine.load(id).await?).is_some_and(|run| run.ended().is_some() && !run.can_revive())
+        && let run = engine.load(id).await?
+        && run.ended().is_some()
+        && !run.can_revive()
     {
         return conclude(project, engine, &engine.report(id).await?, None).await;
     }
@@ -71,11 +73,11 @@ fn prepare(
 ) -> Result<(Manifest, NewRun), Error> {
     let manifest = project.load(options.run.bind(definition))?;
     terminal::diagnose(&manifest.warnings);
-    manifest
-        .check_input(&input)
+    let input = manifest
+        .accept(input)
         .map_err(|fault| Error::Input(format!("the input does not fit the flow's schema: {fault}")))?;
     let settings = project.settings(&options.run, inherited);
-    let definition = Arc::new(json!(manifest.definition));
+    let definition = manifest.stored();
     Ok((
         manifest,
         NewRun { settings, definition, for_workers: options.detach, ..NewRun::new(options.id.clone(), input)? },

@@ -161,6 +161,7 @@ impl Run {
         {
             effect.decide(GateKind::Event, &Decision::Answer { value }, sent);
         }
+        self.counts_work |= purpose.kind == EffectKind::Timeout;
         self.visit_mut(id.visit)?.effects.insert(id.key.clone(), effect);
         Ok(())
     }
@@ -172,17 +173,16 @@ impl Run {
         accounts: &[AccountId],
         now: Timestamp,
     ) -> Result<(), Misfit> {
-        let step = self.place(id.visit).to_string();
-        if self.effect_mut(id)?.progress == Progress::Started {
+        let effect = self.effect_mut(id)?;
+        let call = effect.purpose.once.then(|| (effect.purpose.name.clone(), effect.request.clone()));
+        if effect.progress == Progress::Started {
             // A try whose answer was lost is charged in full, and this one is a call of its own.
             self.charge(id, None);
         }
         let effect = self.effect_mut(id)?;
         let before = std::mem::replace(&mut effect.progress, Progress::Started);
         (effect.decision, effect.sent) = (None, now);
-        let (kind, once) = (effect.purpose.kind, effect.purpose.once);
-        let call = InDoubt { step, tool: effect.purpose.name.clone(), arguments: effect.request.clone() };
-        if kind == EffectKind::Model && effect.reserved.is_none() {
+        if effect.purpose.kind == EffectKind::Model && effect.reserved.is_none() {
             let accounts: Vec<_> = accounts.iter().cloned().chain([AccountId::default()]).collect();
             effect.reserved = Some((reserve, accounts.clone()));
             for account in accounts {
@@ -193,7 +193,8 @@ impl Run {
         } else if before == Progress::Requested {
             self.tool_calls += 1;
         }
-        if once {
+        if let Some((tool, arguments)) = call {
+            let call = InDoubt { step: self.place(id.visit).to_string(), tool, arguments };
             self.unanswered.entry(id.visit).or_default().insert(id.key.clone(), call);
         }
         Ok(())
@@ -236,7 +237,7 @@ impl Run {
         if kind == EffectKind::Event {
             self.mark_upwards(id, |effect| effect.took_signal = true)?;
         }
-        if !reused && kind != EffectKind::Child {
+        if !reused && kind != EffectKind::Child && self.start.past.is_some() {
             self.mark_live(id.visit);
         }
         if kind == EffectKind::Timeout {

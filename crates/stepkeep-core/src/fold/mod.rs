@@ -101,6 +101,8 @@ pub struct Run {
     /// Owners that have died since the run last made progress.
     crashes: u32,
     revivals: u32,
+    /// It has had a timeout, and so may have one that counts working time.
+    counts_work: bool,
     last_visit: u64,
     last_scope: u64,
     last_gate: u32,
@@ -132,6 +134,7 @@ impl Run {
             additions: Vec::new(),
             crashes: 0,
             revivals: 0,
+            counts_work: false,
             last_visit: 0,
             last_scope: 0,
             last_gate: 0,

@@ -85,7 +85,8 @@ impl Run {
             return Err(Failure::new(FailureKind::Changed, format!("the run's flow has no step `{step}`")));
         }
         scope.check_conflicts(&visit.step, visit.seq, &outcome.patch)?;
-        scope.view.after(&visit.step, &outcome.output, &outcome.patch).map(drop)
+        let mut state = scope.view.state.clone();
+        outcome.patch.iter().try_for_each(|change| state.apply(change))
     }
 
     pub(super) fn start_visit(&mut self, id: VisitId, of: ScopeId, step: &str, now: Timestamp) -> Result<(), Misfit> {

@@ -35,7 +35,7 @@ impl Run {
 
     /// Counts a try that ends now against each working timeout around it.
     pub(super) fn count_work(&mut self, id: &EffectId, now: Timestamp) {
-        let Some(sent) = self.effect(id).and_then(EffectState::under_way_since) else { return };
+        let Some(sent) = self.counts_work.then(|| self.effect(id)?.under_way_since()).flatten() else { return };
         let around = [id].into_iter().chain(self.parents(id.visit)).flat_map(|id| {
             id.key
                 .match_indices('/')

@@ -1,6 +1,6 @@
 //! A step's own retries and timeout, as opposed to those of a single call.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use futures::future::{Either, pending, select};
@@ -29,10 +29,10 @@ impl Context {
         loop {
             let failed = self.look(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);
             if failed > 0 {
-                self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed))).await?;
+                Box::pin(self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed)))).await?;
             }
             let result = match timeout {
-                Some(timeout) => cx.within(timeout, &attempt).await,
+                Some(timeout) => Box::pin(cx.within(timeout, &attempt)).await,
                 None => attempt(cx.clone()).await,
             };
             match result {
@@ -54,14 +54,14 @@ impl Context {
         let due = self.state(&id).await.due().filter(|_| !self.shared.replay);
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
         let message = || format!("the step timed out after {}", format_duration(timeout));
-        cx.race(&id, work(cx.clone()), self.fire_timeout(&id), message).await
+        cx.race(&id, pin!(work(cx.clone())), self.fire_timeout(&id), message).await
     }
 
     /// Stops this part, which must be one of its own, once calls have been under way in it for `limit`.
     pub async fn working<T>(
         &self,
         limit: Duration,
-        work: impl Future<Output = Result<T, Failure>>,
+        work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
     ) -> Result<T, Failure> {
         let request = serde_json::json!({"working_seconds": limit.as_secs_f64()});
         let id = self.record_request(WORKING_TIMEOUT, &Call::new(EffectKind::Timeout, "", request)).await?;
@@ -73,7 +73,7 @@ impl Context {
     async fn race<T>(
         &self,
         id: &EffectId,
-        work: impl Future<Output = Result<T, Failure>>,
+        work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
         timeout: impl Future<Output = ()>,
         message: impl FnOnce() -> String,
     ) -> Result<T, Failure> {

@@ -1,5 +1,6 @@
 //! Calls to models and tools: intent, send, answer, and what happens when no answer comes.
 
+use std::borrow::Cow;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,13 +32,13 @@ impl Context {
             ));
         }
         let mut cached = self.recall(&id, &call).await;
-        let mut doubt = "its process ended before the answer was recorded".to_owned();
+        let mut doubt = Cow::from("its process ended before the answer was recorded");
         loop {
             let effect = self.state(&id).await;
             let in_doubt = effect.progress == Progress::Started && effect.purpose.once;
             let may_send = match effect.progress {
                 Progress::Done(result) => return outcome(&id, result),
-                Progress::Started if in_doubt => self.settle_doubt(&id, &effect, &call, &doubt).await,
+                Progress::Started if in_doubt => Box::pin(self.settle_doubt(&id, &effect, &call, &doubt)).await,
                 // A model call that was cut off is a new charge on the budget.
                 Progress::Started if call.kind != EffectKind::Model => true,
                 Progress::Started | Progress::Requested => self.clear_call(&id, &effect, &call).await,
@@ -57,7 +58,7 @@ impl Context {
                 self.unless_stopped(&id).await;
             }
             if let Some(why) = self.try_once(&id, &call, &send, halted).await {
-                doubt = why;
+                doubt = why.into();
             }
         }
     }
@@ -80,8 +81,9 @@ impl Context {
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
 
-        let idempotency_key =
-            json::digest(&json!([self.run().nonce, self.look(|run| run.address(id)), effect.request]));
+        let address = json!(self.look(|run| run.address(id)));
+        let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address, &effect.request]);
+        drop(address);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };

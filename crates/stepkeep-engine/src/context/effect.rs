@@ -1,6 +1,6 @@
 //! What all effects share: being requested once, taken from a past run, stopped and ended.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 
 use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
@@ -19,7 +19,7 @@ impl Context {
     pub(super) async fn request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.record_request(key, call).await?;
         if self.run().past.is_some() && self.is_attended() && call.kind != EffectKind::Child {
-            self.take_from_past(&id).await;
+            Box::pin(self.take_from_past(&id)).await;
         }
         Ok(id)
     }
@@ -28,7 +28,7 @@ impl Context {
         let id = self.id(key);
         let mut request = call.request.clone();
         self.secrets().redact(&mut request);
-        let hash = json::digest(&json!([call.kind, call.name, request, call.context]));
+        let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), &request, &call.context]);
         match self.look(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
@@ -166,11 +166,12 @@ impl Context {
         }
     }
 
-    /// Runs `work` until this part is stopped and none of its calls is unanswered.
-    pub(crate) async fn until_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    /// Runs `work` until this part is stopped and none of its calls is unanswered. It comes pinned, or
+    /// this future would hold room for it twice.
+    pub(crate) async fn until_stopped<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
         let part = self.id("");
         let over = |live: &Live| live.run.is_stopped(&part) && !live.run.has_unanswered(part.visit, &part.key);
-        match select(pin!(work), pin!(self.shared.until(|live| over(live).then_some(())))).await {
+        match select(work, pin!(self.shared.until(|live| over(live).then_some(())))).await {
             Either::Left((result, _)) => Some(result),
             Either::Right(_) => None,
         }

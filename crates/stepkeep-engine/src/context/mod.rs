@@ -111,7 +111,7 @@ impl Context {
         Self { shared: shared.clone(), visit: Arc::new(visit), part: String::new(), item: None, deadline, budgets }
     }
 
-    pub fn run(&self) -> &Start {
+    pub fn run(&self) -> &Arc<Start> {
         &self.visit.start
     }
 

@@ -21,7 +21,7 @@ pub(super) async fn commit(engine: Engine, lease: Lease, batch: Batch) -> Result
     let mut tries = 0;
     let appended = loop {
         tries += 1;
-        match store.append(&lease, batch.clone()).await {
+        match store.append(&lease, &batch).await {
             Err(StoreError::Unclear(_)) if tries < TRIES => {
                 engine.clock.sleep_until(engine.now().plus(Duration::from_millis(50) * tries)).await;
             }

@@ -160,7 +160,10 @@ impl Driver {
 
     fn spawn(&mut self, live: &Live, id: VisitId) {
         if let Some(cx) = Context::of_visit(&self.shared, live, id).filter(|_| self.visits.insert(id)) {
-            self.tasks.push(visit::visit(cx).map(move |()| Some(id)).boxed());
+            // What led here must be on record before its code runs, and so must a death that it may have caused.
+            let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
+            let awaits_commit = (is_new && live.news > live.durable) || live.recovered_at > live.durable;
+            self.tasks.push(visit::visit(cx, awaits_commit).map(move |()| Some(id)).boxed());
         }
     }
 

@@ -20,7 +20,6 @@ pub(crate) struct Shared {
     pub(crate) engine: Engine,
     pub(crate) secrets: Arc<Secrets>,
     pub(crate) replay: bool,
-
     observer: Option<Observer>,
     live: Mutex<Live>,
     changed: Notify,
@@ -31,6 +30,8 @@ pub(crate) struct Live {
     pub(crate) run: Run,
     pub(crate) pending: Vec<Record>,
     pub(crate) durable: u64,
+    /// The last record that a visit's code must not outrun. The mere start of a visit is none: lost, it is made again.
+    pub(crate) news: u64,
     /// Where this process noted that it took the run over from one that died.
     pub(crate) recovered_at: u64,
     pub(crate) mail_taken: Vec<u64>,
@@ -95,6 +96,7 @@ impl Shared {
             pending: Vec::new(),
             mail_taken: Vec::new(),
             last_mail: 0,
+            news: 0,
             recovered_at: 0,
             interrupted: false,
             revived: false,
@@ -111,6 +113,11 @@ impl Shared {
         });
         let Drive { observer, replay, .. } = options;
         Arc::new(Self { engine, secrets, replay, observer, live, changed: Notify::new() })
+    }
+
+    pub(super) fn into_run(self: Arc<Self>) -> Run {
+        // A step may have given its context to a task of its own.
+        Arc::try_unwrap(self).map_or_else(|shared| shared.lock().run.clone(), |shared| shared.live.into_inner().run)
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {
@@ -160,6 +167,9 @@ impl Live {
     pub(crate) fn record(&mut self, mut entry: Entry) {
         entry.redact(&self.secrets);
         let record = Record { seq: self.run.seq() + 1, time: self.clock.now(), entry };
+        if !matches!(record.entry, Entry::VisitStarted { .. }) {
+            self.news = record.seq;
+        }
         match self.run.apply(&record) {
             Ok(()) => self.pending.push(record),
             Err(corrupt) => drop(self.fault.get_or_insert(corrupt.into())),

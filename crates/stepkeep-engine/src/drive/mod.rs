@@ -62,10 +62,22 @@ pub struct Leased {
     inbox: Vec<(u64, Mail)>,
 }
 
+impl Leased {
+    pub(crate) fn new(run: Run, taken: Taken) -> Self {
+        Self { run, taken, checkpointed: 0, inbox: Vec::new() }
+    }
+}
+
 impl Engine {
     /// Returns the run as it was when its lease was given up.
     pub async fn drive(&self, id: &str, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
         self.drive_with(id, Some(flow), options).await
+    }
+
+    /// The same, under a lease that this process has taken already.
+    pub async fn drive_from(&self, leased: Leased, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
+        let lease = leased.taken.lease.clone();
+        self.let_go_after(&lease, self.drive_leased(leased, Some(flow), options).await).await
     }
 
     /// With no flow, it only takes the run's mail.
@@ -90,12 +102,18 @@ impl Engine {
         };
         let lease = taken.lease.clone();
         let driven = async { self.drive_leased(self.read_leased(taken).await?, flow, options).await }.await;
-        // If this fails too, the lease ends with the process.
-        let _ = match &driven {
-            Err(error) if error.is_damage() => self.set_aside(&lease).await.map(drop),
-            Err(_) => self.store.abandon(&lease).await,
-            Ok(_) => Ok(()),
+        self.let_go_after(&lease, driven).await
+    }
+
+    async fn let_go_after(&self, lease: &Lease, driven: Result<Run, EngineError>) -> Result<Run, EngineError> {
+        let is_let_go = match &driven {
+            Err(error) => error.is_damage() && matches!(self.set_aside(lease).await, Ok(Appended::Released)),
+            Ok(_) => true,
         };
+        if !is_let_go {
+            // If this fails too, the store sees to it later.
+            let _ = self.store.abandon(lease).await;
+        }
         driven
     }
 
@@ -108,8 +126,8 @@ impl Engine {
         let release = Some(Release { status: Status::Failed, wake_at: None, checkpoint: None });
         let batch =
             Batch { release, mail_taken: inbox.into_iter().map(|(number, _)| number).collect(), ..Batch::default() };
-        match self.store.append(lease, batch.clone()).await {
-            Err(StoreError::Stale { actual, .. }) => self.store.append(lease, Batch { after: actual, ..batch }).await,
+        match self.store.append(lease, &batch).await {
+            Err(StoreError::Stale { actual, .. }) => self.store.append(lease, &Batch { after: actual, ..batch }).await,
             appended => appended,
         }
     }
@@ -162,6 +180,6 @@ impl Engine {
             std::future::pending().await
         };
         tokio::select! { biased; driven = driver => driven?, () = probation => {} }
-        Ok(shared.lock().run.clone())
+        Ok(Shared::into_run(shared))
     }
 }

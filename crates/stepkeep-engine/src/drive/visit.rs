@@ -12,19 +12,15 @@ use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate,
 use super::live::{Live, Shared};
 use crate::{Context, GateReport};
 
-pub(super) async fn visit(cx: Context) {
-    // A death must be on record before the code that may have caused it runs again.
-    let is_new = |live: &Live| {
-        live.run.visit(cx.visit_id()).is_some_and(|visit| visit.seq.max(live.recovered_at) > live.durable)
-    };
-    if is_new(&cx.shared().lock()) {
+pub(super) async fn visit(cx: Context, awaits_commit: bool) {
+    if awaits_commit {
         cx.shared().durable().await;
     }
     let watch = async {
         cx.repeat_stop().await;
         cx.orphaned().await;
     };
-    let result = match select(pin!(cx.until_stopped(act(&cx))), pin!(watch)).await {
+    let result = match select(pin!(cx.until_stopped(pin!(act(&cx)))), pin!(watch)).await {
         Either::Left((result, _)) => result,
         Either::Right(_) => return,
     };

@@ -99,8 +99,7 @@ impl FileFlow {
                         format!("the input does not fit `{}`: {fault}", child.flow.name()),
                     )
                 };
-                child.check_input(&input).map_err(unfit)?;
-                cx.child("flow", child.flow.clone(), input).await
+                Box::pin(cx.child("flow", child.flow.clone(), child.accept(input).map_err(unfit)?)).await
             }
         }
     }

@@ -121,7 +121,7 @@ impl Reader<'_> {
                 Action::Tool(Box::new(tool), args)
             }
             "command" => {
-                let (env, folder) = (self.templates(node.get("env"), &[]), self.folder.clone());
+                let (env, folder) = (self.templates(node.get("env"), &["run"]), self.folder.clone());
                 let tool = Tool::new(&*step.name, stepkeep_agent::Action::Step { env, folder });
                 let mut tool = self.with_effect(tool, node.get("effect"), node.get("idempotent"));
                 tool.parse = node.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse);

@@ -21,7 +21,7 @@ use crate::{
 pub struct MemoryStore {
     shared: Arc<Shared>,
     /// The leases of this handle die with it.
-    life: Arc<()>,
+    life: Mutex<Arc<()>>,
 }
 
 #[derive(Default)]
@@ -33,7 +33,12 @@ struct Shared {
 impl MemoryStore {
     /// Another handle on the same runs, which stands for another process.
     pub fn connect(&self) -> Self {
-        Self { shared: self.shared.clone(), life: Arc::default() }
+        Self { shared: self.shared.clone(), life: Mutex::default() }
+    }
+
+    /// Lets others take this handle's runs over, as when a process has been out of touch for too long.
+    pub fn expire_leases(&self) {
+        *self.life.lock() = Arc::default();
     }
 
     fn tables(&self) -> MutexGuard<'_, Tables> {
@@ -70,7 +75,7 @@ impl Store for MemoryStore {
     }
 
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
-        self.tables().claim(id, revive, &self.life)
+        self.tables().claim(id, revive, &self.life.lock())
     }
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
@@ -81,12 +86,12 @@ impl Store for MemoryStore {
         Ok(runs
             .iter()
             .take(due.limit)
-            .filter_map(|run| tables.claim(&run.id, false, &self.life).ok()?.taken())
+            .filter_map(|run| tables.claim(&run.id, false, &self.life.lock()).ok()?.taken())
             .collect())
     }
 
-    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
-        let mut tables = self.tables();
+    async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
+        let (mut tables, batch) = (self.tables(), batch.clone());
         let actual = tables.leased(lease)?.journal.len() as u64;
         if actual != batch.after {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual });

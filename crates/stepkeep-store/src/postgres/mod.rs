@@ -162,9 +162,9 @@ impl Store for PostgresStore {
         let _ = tokio::time::timeout(POLL, self.db.news.work.notified()).await;
     }
 
-    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
+    async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
         let (mut asked, end) = (Instant::now(), batch.after + batch.records.len() as u64);
-        let mut appended = Append::outcome(self.appends.ask(Append::new(lease, &batch)?).await?, lease, batch.after);
+        let mut appended = Append::outcome(self.appends.ask(Append::new(lease, batch)?).await?, lease, batch.after);
         // An append leaves at least half a term. If that may have run out since, as it does in a process that
         // was paused, the caller must not go on to send anything.
         for _ in 0..3 {

@@ -17,7 +17,7 @@ struct Encoded {
 }
 
 fn encode(record: &Record, blobs: &mut Map<String, Value>) -> Result<Encoded> {
-    let (entry, moved) = codec::encode(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
+    let codec::Encoded { entry, blobs: moved, .. } = codec::encode(record)?;
     let hashes = (!moved.is_empty()).then(|| moved.iter().map(|blob| blob.hash.as_str()).collect::<Vec<_>>().join(","));
     blobs.extend(moved.into_iter().map(|blob| (blob.hash, blob.json.into())));
     Ok(Encoded { seq: record.seq.cast_signed(), time: record.time.millis(), entry, hashes })

@@ -19,8 +19,8 @@ use self::queries::Db;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Result,
-    Store, StoreError, Summary, Taken,
+    Appended, Batch, Cached, Claim, Conversations, Created, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
+    Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -99,7 +99,13 @@ fn pragma(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
 #[async_trait]
 impl Store for SqliteStore {
     async fn create(&self, header: Header, first: Record) -> Result<bool> {
-        self.writer.write(move |db| db.create(&header, &first)).await
+        let first = codec::encode(&first)?;
+        self.writer.write(move |db| db.create(&header, &first, false)).await.map(|made| made != Created::IdTaken)
+    }
+
+    async fn create_to_drive(&self, header: Header, first: Record) -> Result<Created> {
+        let first = codec::encode(&first)?;
+        self.writer.write(move |db| db.create(&header, &first, true)).await
     }
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
@@ -120,14 +126,17 @@ impl Store for SqliteStore {
         self.writer.write(move |db| db.claim(&id, revive)).await
     }
 
-    async fn append(&self, lease: &Lease, batch: Batch) -> Result<Appended> {
-        let lease = lease.clone();
-        self.writer.write(move |db| db.append(&lease, &batch)).await
+    async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
+        // Encoded here, since all runs wait for the writer's one thread.
+        let records = batch.records.iter().map(codec::encode).collect::<Result<Vec<_>>>()?;
+        let (lease, batch) = (lease.clone(), batch.without_records());
+        self.writer.write(move |db| db.append(&lease, &records, &batch)).await
     }
 
     async fn abandon(&self, lease: &Lease) -> Result<()> {
-        let lease = lease.clone();
-        self.writer.write(move |db| db.abandon(&lease)).await
+        let own = lease.clone();
+        // Nothing else would free it while this process lives.
+        self.writer.write(move |db| db.abandon(&own)).await.inspect_err(|_| self.writer.abandon_later(lease.clone()))
     }
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {

@@ -7,8 +7,11 @@ use stepkeep_core::{Record, Status, Timestamp};
 
 use super::Fault;
 use super::owner::Owners;
+use crate::codec::{self, Encoded};
 use crate::conversations::topic_key;
-use crate::{Appended, Batch, Cached, Claim, Header, Lease, Mail, Posted, Request, StoreError, Taken, codec};
+use crate::{
+    Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, StoreError, Taken,
+};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -21,7 +24,7 @@ pub(super) struct Db {
 }
 
 struct RunRow {
-    number: i64,
+    number: Number,
     status: Status,
     owner: Option<String>,
     claims: i64,
@@ -34,14 +37,18 @@ impl RunRow {
     fn is(&self, place: &str) -> bool {
         self.place.as_deref() == Some(place)
     }
-    fn position(&self, seq: u64) -> i64 {
-        (self.number << 32) + i64::try_from(seq).unwrap_or(LAST_SEQ).min(LAST_SEQ)
-    }
+}
 
-    /// Includes the run's number, so a lease never fits a later run of the same id.
-    fn token(&self) -> u64 {
-        self.position(self.claims.unsigned_abs()).unsigned_abs()
-    }
+/// A run's key in the tables.
+type Number = i64;
+
+fn position(run: Number, seq: u64) -> i64 {
+    (run << 32) + i64::try_from(seq).unwrap_or(LAST_SEQ).min(LAST_SEQ)
+}
+
+/// The token includes the run's number, so a lease never fits a later run of the same id.
+fn lease(id: &str, run: Number, claims: i64) -> Lease {
+    Lease { run: id.into(), token: position(run, claims.unsigned_abs()).unsigned_abs() }
 }
 
 pub(super) fn status(row: &Row<'_>, column: usize) -> rusqlite::Result<Status> {
@@ -98,32 +105,43 @@ impl Db {
         Ok(row.ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
     }
 
-    fn leased(&self, lease: &Lease) -> Result<RunRow> {
-        let run = Some(self.run(&lease.run)?).filter(|run| run.owner.is_some() && run.token() == lease.token);
-        Ok(run.ok_or_else(|| StoreError::Fenced(lease.run.clone()))?)
+    /// The run that a lease is good for, and the seq of its last record.
+    fn leased(&self, lease: &Lease) -> Result<(Number, u64)> {
+        let token = lease.token.cast_signed();
+        let select = "SELECT (SELECT max(position) FROM journal WHERE position < (?1 + 1) << 32) \
+                      FROM runs WHERE number = ?1 AND claims = ?2 AND owner IS NOT NULL";
+        match self.one(select, [token >> 32, token & LAST_SEQ], |row| row.get::<_, Option<i64>>(0))? {
+            Some(last) => Ok((token >> 32, (last.unwrap_or(0) - position(token >> 32, 0)).try_into().unwrap_or(0))),
+            None => self.run(&lease.run).and(Err(StoreError::Fenced(lease.run.clone()).into())),
+        }
     }
 
     pub(super) fn holder(&self, topic: &str) -> Result<Option<String>> {
         self.one("SELECT id FROM runs WHERE topic = ? AND place = 'holds'", [topic], |row| row.get(0))
     }
 
-    pub(super) fn create(&self, header: &Header, first: &Record) -> Result<bool> {
+    pub(super) fn create(&self, header: &Header, first: &Encoded, claim: bool) -> Result<Created> {
+        let Header { id, flow, needs, .. } = header;
         let topic = header.topic.as_ref().map(topic_key);
-        let (status, place) = match &topic {
-            None => ("queued", None),
-            Some(topic) if self.holder(topic)?.is_none() => ("queued", Some("holds")),
-            Some(_) => ("waiting", Some("behind")),
+        let place = match &topic {
+            None => None,
+            Some(topic) if self.holder(topic)?.is_none() => Some("holds"),
+            Some(_) => Some("behind"),
         };
-        let insert = "INSERT INTO runs (id, flow, needs, status, created, topic, place) VALUES (?, ?, ?, ?, ?, ?, ?) \
-                      ON CONFLICT DO NOTHING";
-        let created = self.execute(
-            insert,
-            params![header.id, header.flow, header.needs, status, first.time.millis(), topic, place],
-        )? == 1;
-        if created {
-            self.insert(&self.run(&header.id)?, first)?;
+        let (status, owner) = match place {
+            Some("behind") => ("waiting", None),
+            _ if claim => ("running", Some(self.owners.own_name()?)),
+            _ => ("queued", None),
+        };
+        let insert = "INSERT OR IGNORE INTO runs (id, flow, needs, status, created, topic, place, owner, claims) \
+                      VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let row = params![id, flow, needs, status, first.time.millis(), topic, place, owner, owner.is_some()];
+        if self.execute(insert, row)? == 0 {
+            return Ok(Created::IdTaken);
         }
-        Ok(created)
+        let run = self.connection.last_insert_rowid();
+        self.insert(run, first)?;
+        Ok(Created::New(owner.map(|_| Taken { lease: lease(id, run, 1), recovered: false, needs: needs.clone() })))
     }
 
     pub(super) fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
@@ -148,80 +166,76 @@ impl Db {
         let update =
             "UPDATE runs SET status = 'running', ended = NULL, wake_at = NULL, owner = ?, claims = ? WHERE number = ?";
         self.execute(update, params![self.owners.own_name()?, run.claims, run.number])?;
-        let lease = Lease { run: id.into(), token: run.token() };
+        let lease = lease(id, run.number, run.claims);
         Ok(Claim::Taken(Taken { lease, recovered: run.owner.is_some(), needs: run.needs }))
     }
 
-    pub(super) fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
-        let run = self.leased(lease)?;
-        let last = "SELECT position FROM journal WHERE position BETWEEN ? AND ? ORDER BY position DESC LIMIT 1";
-        let last = self.one(last, [run.position(0), run.position(u64::MAX)], |row| row.get::<_, i64>(0))?;
-        let actual = (last.unwrap_or(0) & LAST_SEQ).unsigned_abs();
+    /// `records` stand for the batch's own.
+    pub(super) fn append(&self, lease: &Lease, records: &[Encoded], batch: &Batch) -> Result<Appended> {
+        let (run, actual) = self.leased(lease)?;
         if actual != batch.after {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual }.into());
         }
-        batch.records.iter().try_for_each(|record| self.insert(&run, record))?;
+        records.iter().try_for_each(|record| self.insert(run, record))?;
         batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(conversation, line))?;
         for gate in &batch.gates_opened {
-            self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run.number, gate.0])?;
+            self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run, gate.0])?;
         }
         for gate in &batch.gates_closed {
-            self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run.number, gate.0])?;
+            self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run, gate.0])?;
         }
         if !(batch.gates_opened.is_empty() && batch.gates_closed.is_empty()) {
-            self.note_gates(&run)?;
+            self.note_gates(run)?;
         }
         for number in &batch.mail_taken {
-            self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run.number, number.cast_signed()])?;
+            self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run, number.cast_signed()])?;
         }
-        let Some(release) = &batch.release else { return Ok(Appended::Kept) };
-        if self.one("SELECT 1 FROM inbox WHERE run = ?", [run.number], |_| Ok(()))?.is_some() {
-            return Ok(Appended::Kept);
+        match &batch.release {
+            Some(release) if self.one("SELECT 1 FROM inbox WHERE run = ?", [run], |_| Ok(()))?.is_none() => {
+                self.release(run, release).map(|()| Appended::Released)
+            }
+            _ => Ok(Appended::Kept),
         }
-        let update = "UPDATE runs SET owner = NULL, status = ?, wake_at = ? WHERE number = ?";
-        self.execute(update, params![release.status.name(), release.wake_at.map(Timestamp::millis), run.number])?;
-        if release.status.has_ended() {
-            self.end(&run)?;
-        } else if let Some(fold) = &release.checkpoint {
-            self.execute("REPLACE INTO checkpoints VALUES (?, ?)", params![run.number, fold])?;
-        }
-        Ok(Appended::Released)
     }
 
-    fn note_gates(&self, run: &RunRow) -> Result<()> {
-        self.execute(
-            "UPDATE runs SET gated = EXISTS (SELECT 1 FROM gates WHERE run = ?1) WHERE number = ?1",
-            [run.number],
-        )
-        .map(drop)
+    fn note_gates(&self, run: Number) -> Result<()> {
+        self.execute("UPDATE runs SET gated = EXISTS (SELECT 1 FROM gates WHERE run = ?1) WHERE number = ?1", [run])
+            .map(drop)
     }
 
-    fn end(&self, run: &RunRow) -> Result<()> {
-        self.execute("DELETE FROM checkpoints WHERE run = ?", [run.number])?;
-        let end = "UPDATE runs SET ended = CAST(unixepoch('subsec') * 1000 AS INTEGER), place = NULL WHERE number = ?";
-        self.execute(end, [run.number])?;
-        if run.is("holds") {
+    fn release(&self, run: Number, Release { status, wake_at, checkpoint }: &Release) -> Result<()> {
+        if !status.has_ended() {
+            if let Some(fold) = checkpoint {
+                self.execute("REPLACE INTO checkpoints VALUES (?, ?)", params![run, fold])?;
+            }
+            let update = "UPDATE runs SET owner = NULL, status = ?, wake_at = ? WHERE number = ?";
+            return self.execute(update, params![status.name(), wake_at.map(Timestamp::millis), run]).map(drop);
+        }
+        let held = "SELECT topic FROM runs WHERE number = ? AND place = 'holds'";
+        if let Some(topic) = self.one(held, [run], |row| row.get::<_, String>(0))? {
             let pass_on = "UPDATE runs SET place = 'holds', status = 'queued' \
                            WHERE number = (SELECT min(number) FROM runs WHERE topic = ? AND place = 'behind')";
-            self.execute(pass_on, [&run.topic])?;
+            self.execute(pass_on, [topic])?;
         }
-        Ok(())
+        self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
+        let end = "UPDATE runs SET owner = NULL, status = ?, place = NULL, \
+                   ended = CAST(unixepoch('subsec') * 1000 AS INTEGER) WHERE number = ?";
+        self.execute(end, params![status.name(), run]).map(drop)
     }
 
-    fn insert(&self, run: &RunRow, record: &Record) -> Result<()> {
-        let (entry, blobs) = codec::encode(&record.entry).map_err(failed)?;
-        for blob in blobs {
+    fn insert(&self, run: Number, record: &Encoded) -> Result<()> {
+        for blob in &record.blobs {
             self.execute("INSERT OR IGNORE INTO blobs (hash, json) VALUES (unhex(?), ?)", [&blob.hash, &blob.json])?;
             let uses = "INSERT OR IGNORE INTO blob_uses SELECT ?, number FROM blobs WHERE hash = unhex(?)";
-            self.execute(uses, params![run.number, blob.hash])?;
+            self.execute(uses, params![run, blob.hash])?;
         }
-        let row = params![run.position(record.seq), record.time.millis(), entry];
+        let row = params![position(run, record.seq), record.time.millis(), record.entry];
         self.execute("INSERT INTO journal VALUES (?, ?, ?)", row).map(drop)
     }
 
     pub(super) fn abandon(&self, lease: &Lease) -> Result<()> {
-        let run = self.leased(lease)?;
-        self.execute("UPDATE runs SET owner = NULL, status = 'queued' WHERE number = ?", [run.number]).map(drop)
+        let update = "UPDATE runs SET owner = NULL, status = 'queued' WHERE number = ? AND claims = ?";
+        self.execute(update, [self.leased(lease)?.0, lease.token.cast_signed() & LAST_SEQ]).map(drop)
     }
 
     pub(super) fn post(&self, id: &str, mail: &Mail) -> Result<Posted> {
@@ -238,7 +252,7 @@ impl Db {
         }
         let (cancels, mail) = (mail.request == Request::Cancel, serde_json::to_string(mail).map_err(failed)?);
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
-        self.note_gates(&run)?;
+        self.note_gates(run.number)?;
         if run.status == Status::Waiting && (cancels || !run.is("behind")) {
             self.execute(
                 "UPDATE runs SET status = 'queued', place = nullif(place, 'behind') WHERE number = ?",
@@ -260,16 +274,17 @@ impl Db {
 
     /// For each leased run that has mail, the highest number in its inbox.
     pub(super) fn newest_mail(&self) -> Result<Vec<(String, u64)>> {
-        let select = "SELECT id, max(inbox.number) FROM runs JOIN inbox ON inbox.run = runs.number \
-                      WHERE status = 'running' GROUP BY runs.number";
+        // `CROSS` starts from the inbox, which is short however many runs are under way.
+        let select = "SELECT id, max(inbox.number) FROM inbox CROSS JOIN runs ON inbox.run = runs.number \
+                      WHERE status = 'running' GROUP BY inbox.run";
         self.all(select, [], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?.unsigned_abs())))
     }
 
     pub(super) fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
-        let run = self.run(id)?;
+        let run = self.run(id)?.number;
         let select = "SELECT position, time, CAST(entry AS BLOB) FROM journal \
                       WHERE position > ? AND position <= ? ORDER BY position LIMIT ?";
-        let range = [run.position(after), run.position(u64::MAX), i64::try_from(limit).unwrap_or(i64::MAX)];
+        let range = [position(run, after), position(run, u64::MAX), i64::try_from(limit).unwrap_or(i64::MAX)];
         let rows: Vec<(i64, i64, Vec<u8>)> = self.all(select, range, |row| row.try_into())?;
         let fetch = |hash: &str| self.one("SELECT json FROM blobs WHERE hash = unhex(?)", [hash], |row| row.get(0));
         let read = |(position, time, entry): (i64, i64, Vec<u8>)| {
@@ -305,7 +320,8 @@ impl Db {
         if !run.status.has_ended() {
             return Ok(false);
         }
-        self.execute("DELETE FROM journal WHERE position BETWEEN ? AND ?", [run.position(0), run.position(u64::MAX)])?;
+        let range = [0, u64::MAX].map(|seq| position(run.number, seq));
+        self.execute("DELETE FROM journal WHERE position BETWEEN ? AND ?", range)?;
         let deletions = [
             "DELETE FROM blobs WHERE number IN (SELECT blob FROM blob_uses WHERE run = ?1) \
              AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number AND run <> ?1)",

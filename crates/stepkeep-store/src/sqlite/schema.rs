@@ -37,8 +37,10 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
     connection.busy_timeout(PATIENCE)?;
     connection.set_prepared_statement_cache_capacity(64);
     let found = format_of(&connection, path, migrations.len())?;
-    connection
-        .execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608")?;
+    connection.execute_batch(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; \
+         PRAGMA temp_store = MEMORY",
+    )?;
     if found == migrations.len() {
         return Ok(connection);
     }

@@ -88,9 +88,9 @@ impl Ledger for SqliteStore {
 
     async fn move_mark(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
         let (key, old, new) = (key.to_owned(), old.map(String::from), new.to_owned());
-        let change = move |db: &Db| match old {
-            Some(old) => db.execute("UPDATE marks SET value = ? WHERE key = ? AND value = ?", [new, key, old]),
-            None => db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", [key, new]),
+        let change = move |db: &Db| match &old {
+            Some(old) => db.execute("UPDATE marks SET value = ? WHERE key = ? AND value = ?", [&new, &key, old]),
+            None => db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", [&key, &new]),
         };
         Ok(self.writer.write(change).await? == 1)
     }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::Fault;
 use super::queries::Db;
-use crate::{Result, StoreError};
+use crate::{Lease, Result, StoreError};
 
 /// SQLite cannot tell one process of another's commit, so an owner looks for mail this often.
 const MAIL_POLL: Duration = Duration::from_millis(50);
@@ -18,16 +18,38 @@ const MAIL_POLL: Duration = Duration::from_millis(50);
 /// Bounds how long other processes wait for the write lock.
 const LARGEST_GROUP: usize = 1024;
 
-/// Called with the fate of the transaction, to answer the caller.
-type Reply = Box<dyn FnOnce(Result<()>)>;
+trait Write: Send {
+    /// Makes its changes, and returns whether it succeeded. It runs again if the transaction is undone.
+    fn run(&mut self, db: &Db) -> bool;
 
-/// Given the open transaction, or the reason that there is none.
-type Write = Box<dyn FnOnce(Result<&Db>) -> Reply + Send>;
+    fn answer(self: Box<Self>, committed: &Result<()>);
+}
+
+struct Action<T, F> {
+    action: F,
+    result: Option<Result<T>>,
+    reply: oneshot::Sender<Result<T>>,
+}
+
+impl<T: Send, F: Fn(&Db) -> Result<T, Fault> + Send> Write for Action<T, F> {
+    fn run(&mut self, db: &Db) -> bool {
+        self.result.insert((self.action)(db).map_err(|fault| fault.at(&db.path))).is_ok()
+    }
+
+    fn answer(self: Box<Self>, committed: &Result<()>) {
+        // Even a refusal may rest on another write of the transaction, so it stands only if that does.
+        let Self { result, reply, .. } = *self;
+        if let Some(result) = committed.clone().map_or_else(|error| Some(Err(error)), |()| result) {
+            let _ = reply.send(result);
+        }
+    }
+}
 
 enum Job {
-    Write(Write),
+    Write(Box<dyn Write>),
     Read(Box<dyn FnOnce(&Db) + Send>),
     Watch(String, Watcher),
+    Abandon(Lease),
 }
 
 struct Watcher {
@@ -51,15 +73,9 @@ impl Writer {
     /// Resolves after the commit. A write that fails is undone alone.
     pub(super) async fn write<T: Send + 'static>(
         &self,
-        action: impl FnOnce(&Db) -> Result<T, Fault> + Send + 'static,
+        action: impl Fn(&Db) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.ask(|reply| {
-            Job::Write(Box::new(move |db| {
-                let result = db.and_then(|db| in_savepoint(db, action).map_err(|fault| fault.at(&db.path)));
-                Box::new(move |committed| drop(reply.send(result.and_then(|value| committed.map(|()| value)))))
-            }))
-        })
-        .await
+        self.ask(|reply| Job::Write(Box::new(Action { action, result: None, reply }))).await
     }
 
     /// Runs outside any transaction, so it never sees what is not yet durable.
@@ -72,6 +88,11 @@ impl Writer {
 
     pub(super) async fn watch(&self, run: String, after: u64) -> Result<()> {
         self.ask(|reply| Job::Watch(run, Watcher { after, reply })).await
+    }
+
+    /// Tries at each poll, until the lease is gone.
+    pub(super) fn abandon_later(&self, lease: Lease) {
+        self.jobs.iter().for_each(|jobs| drop(jobs.send(Job::Abandon(lease.clone()))));
     }
 
     async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
@@ -92,10 +113,10 @@ impl Drop for Writer {
 }
 
 fn serve(db: &Db, queue: &Receiver<Job>) {
-    let mut watchers = HashMap::new();
+    let (mut watchers, mut abandoned) = (HashMap::new(), Vec::new());
     let mut polled = Instant::now();
     loop {
-        let first = match watchers.is_empty() {
+        let first = match watchers.is_empty() && abandoned.is_empty() {
             true => queue.recv().map_err(RecvTimeoutError::from),
             false => queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed())),
         };
@@ -108,6 +129,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
                 Job::Write(write) => writes.push(write),
                 Job::Read(read) => read(db),
                 Job::Watch(run, watcher) => drop(watchers.insert(run, watcher)),
+                Job::Abandon(lease) => abandoned.push(lease),
             }
         }
         if !writes.is_empty() {
@@ -115,37 +137,34 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
         }
         if polled.elapsed() >= MAIL_POLL {
             wake(db, &mut watchers);
+            // After one failure, the rest wait for the next poll.
+            while abandoned.pop_if(|lease| !matches!(db.abandon(lease), Err(Fault::Sqlite(_)))).is_some() {}
             polled = Instant::now();
         }
     }
 }
 
-fn commit(db: &Db, writes: Vec<Write>) {
+/// A write that is refused has changed nothing. For the rare one that fails midway, the transaction is made
+/// again without it, which costs less than a savepoint around each.
+fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
     let run = |statement| db.execute(statement, []).map(drop).map_err(|fault| fault.at(&db.path));
-    let mut open = run("BEGIN IMMEDIATE");
-    let mut replies = Vec::with_capacity(writes.len());
-    for write in writes {
-        replies.push(write(open.clone().map(|()| db)));
+    let spoils = |write: &mut Box<dyn Write>| {
+        let before = db.connection.total_changes();
         // Some errors, a full disk among them, end the whole transaction.
-        if open.is_ok() && db.connection.is_autocommit() {
-            open = Err(StoreError::Failed(format!("{}: another write undid the transaction", db.path.display())));
+        !write.run(db) && (db.connection.total_changes() != before || db.connection.is_autocommit())
+    };
+    let committed = loop {
+        if let Err(error) = run("BEGIN IMMEDIATE") {
+            break Err(error);
         }
-    }
-    let committed = open.and_then(|()| run("COMMIT"));
+        let Some(spoiler) = writes.iter_mut().position(spoils) else { break run("COMMIT") };
+        let _ = run("ROLLBACK");
+        writes.remove(spoiler).answer(&Ok(()));
+    };
     if !db.connection.is_autocommit() {
         let _ = run("ROLLBACK");
     }
-    replies.into_iter().for_each(|reply| reply(committed.clone()));
-}
-
-fn in_savepoint<T>(db: &Db, action: impl FnOnce(&Db) -> Result<T, Fault>) -> Result<T, Fault> {
-    db.execute("SAVEPOINT write", [])?;
-    let result = action(db);
-    if result.is_err() && db.execute("ROLLBACK TO write", []).is_err() {
-        let _ = db.execute("ROLLBACK", []);
-        return result;
-    }
-    db.execute("RELEASE write", []).and(result)
+    writes.into_iter().for_each(|write| write.answer(&committed));
 }
 
 fn wake(db: &Db, watchers: &mut HashMap<String, Watcher>) {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stepkeep_core::{Change, Op};
+use stepkeep_core::{Change, Data, Op};
 
 use super::Context;
-use crate::{Error, ErrorKind, State, data};
+use crate::{Error, ErrorKind, Json, State, data};
 
 impl<S: State> Context<S> {
     /// The state as it was when this visit began, with this visit's own changes.
@@ -28,20 +28,39 @@ impl<S: State> Context<S> {
     }
 
     /// Adds to a number that is a field of the state itself. Adds of parallel steps merge.
+    ///
+    /// It does not read the state: `number` only points the field out, in a default one.
     pub fn add(&self, number: impl FnOnce(&mut S) -> &mut i64, amount: i64) -> Result<(), Error> {
-        match diff(self.state()?, |state| *number(state) ^= 1)?.as_slice() {
-            [Change { key, value, .. }] if value.is_number() => {
-                self.attempt.patch.lock().push(Change {
-                    op: Op::Add,
-                    key: key.clone(),
-                    value: Arc::new(amount.into()),
-                    literal: false,
-                });
+        let marked = diff(S::default(), |state| *number(state) ^= 1)?;
+        self.change_field(Op::Add, marked, Value::is_number, Arc::new(amount.into()))
+    }
+
+    /// Appends to a list that is a field of the state itself. Appends of parallel steps merge.
+    ///
+    /// It does not read the state, however large that is: `list` only points the field out, in a default one.
+    pub fn append<T: Json>(&self, list: impl FnOnce(&mut S) -> &mut Vec<T>, item: T) -> Result<(), Error> {
+        let written = data::write(&item)?;
+        let marked = diff(S::default(), |state| list(state).push(item))?;
+        let is_item = |new: &Value| matches!(new.as_array().map(Vec::as_slice), Some([new]) if *new == *written);
+        self.change_field(Op::Append, marked, is_item, written.clone())
+    }
+
+    /// Changes the one field that `marked` has changed, if it has done so in a way that `fits`.
+    fn change_field(
+        &self,
+        op: Op,
+        marked: Vec<Change>,
+        fits: impl Fn(&Value) -> bool,
+        value: Data,
+    ) -> Result<(), Error> {
+        match <[_; 1]>::try_from(marked) {
+            Ok([change]) if fits(&change.value) => {
+                self.attempt.patch.lock().push(Change { op, value, ..change });
                 Ok(())
             }
             _ => Err(Error::new(
                 ErrorKind::Patch,
-                "`add` needs a field of the state itself; change a deeper one with `update`",
+                format!("`{}` needs a field of the state itself; change a deeper one with `update`", op.name()),
             )),
         }
     }

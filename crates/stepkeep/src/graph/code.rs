@@ -40,7 +40,7 @@ impl Code {
     /// A run keeps its own copy of a file, and none of Rust code.
     pub(crate) fn definition(&self) -> Data {
         match self {
-            Self::File(manifest) => Arc::new(json!(manifest.definition)),
+            Self::File(manifest) => manifest.stored(),
             _ => Data::default(),
         }
     }

@@ -41,12 +41,10 @@ impl<I> Flow<I> {
 impl<I: Json> Flow<I> {
     pub(crate) fn input(&self, input: &I) -> Result<Data, Error> {
         let input = data::write(input)?;
-        if let Code::File(manifest) = &self.code {
-            manifest
-                .check_input(&input)
-                .map_err(|fault| Error::new(ErrorKind::Schema, format!("the input does not fit the flow: {fault}")))?;
-        }
-        Ok(input)
+        let Code::File(manifest) = &self.code else { return Ok(input) };
+        manifest
+            .accept(input)
+            .map_err(|fault| Error::new(ErrorKind::Schema, format!("the input does not fit the flow: {fault}")))
     }
 }
 

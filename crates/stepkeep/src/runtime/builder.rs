@@ -123,8 +123,8 @@ impl Builder {
     fn on(self, store: Arc<dyn Store>) -> Runtime {
         let engine = governed(self.additions.into_iter().fold(Engine::new(store), |engine, add| add(engine)));
         let (host, worker) = (Arc::new(self.host), Worker::new(engine.clone()));
-        let runtime =
-            Runtime(Arc::new(Shared { engine, host, settings: self.settings, flows: Default::default(), worker }));
+        let (flows, jobs) = Default::default();
+        let runtime = Runtime(Arc::new(Shared { engine, host, settings: self.settings, flows, jobs, worker }));
         self.flows.iter().for_each(|code| runtime.register(code));
         runtime
     }

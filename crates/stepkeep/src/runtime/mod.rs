@@ -1,6 +1,7 @@
 //! Starting runs, and finding them again.
 
 mod builder;
+mod job;
 mod report;
 mod run;
 mod topic;
@@ -20,6 +21,7 @@ use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::{Filter, Summary};
 
 pub use self::builder::{Builder, Mode};
+use self::job::{Jobs, Order};
 pub use self::report::{Decision, Event, Gate, GateKind, Report, Status, Usage};
 pub use self::run::Run;
 pub use self::topic::{Conversation, Topic};
@@ -42,6 +44,7 @@ struct Shared {
     host: Arc<Host>,
     settings: Settings,
     flows: Mutex<HashMap<String, Code>>,
+    jobs: Jobs,
     worker: Worker,
 }
 
@@ -80,14 +83,14 @@ impl Runtime {
 
     /// A stored run.
     pub async fn run(&self, id: &str) -> Result<Run, Error> {
-        self.summary(id).await.map(|run| self.handle(run.id))
+        self.summary(id).await.map(|run| self.handle(&run.id))
     }
 
     /// The open gates of all runs.
     pub async fn gates(&self) -> Result<Vec<Gate>, Error> {
         let mut gates = Vec::new();
         for run in self.list(Filter { with_open_gates: true, ..Filter::default() }).await? {
-            gates.extend(self.handle(run.id).report().await?.gates);
+            gates.extend(self.handle(&run.id).report().await?.gates);
         }
         Ok(gates)
     }
@@ -104,7 +107,7 @@ impl Runtime {
             if (revives || run.is_due(self.0.engine.now()) || run.wake_at.is_some())
                 && self.drive(&run.id, revives).await.is_ok()
             {
-                recovered.push(self.handle(run.id));
+                recovered.push(self.handle(&run.id));
             }
         }
         Ok(recovered)
@@ -119,7 +122,7 @@ impl Runtime {
             for status in [Stored::Queued, Stored::Running, Stored::Waiting] {
                 let wakes_by = (status == Stored::Waiting).then(|| self.0.engine.now());
                 for run in self.list(Filter { status: Some(status), wakes_by, ..Filter::default() }).await? {
-                    if run.is_due(self.0.engine.now()) && !self.0.worker.is_driving(&run.id) {
+                    if run.is_due(self.0.engine.now()) && !self.0.jobs.of(&run.id).is_driving() {
                         // A run that this process cannot drive is left for one that can.
                         let _ = self.drive(&run.id, false).await;
                     }
@@ -141,18 +144,19 @@ impl Runtime {
         flow: &Flow<I>,
         input: I,
     ) -> Result<Run, Error> {
-        let Shared { engine, host, .. } = &*self.0;
         let new = NewRun::new(id, flow.input(&input)?).map_err(Error::of_engine)?;
         let new = NewRun { settings: settings.clone(), definition: flow.code.definition(), ..new };
-        let run = self.handle(new.id.clone());
+        let run = self.handle(&new.id);
         refuse_lacks(&flow.code, settings)?;
         self.register(&flow.code);
-        let (code, secrets) = (flow.code.bind(host), flow.code.secrets(host));
-        match engine.start(&*code, new, &secrets).await.map_err(Error::of_engine)? {
-            Started::New => self.0.worker.drive(run.id(), code, secrets, false),
-            Started::Existing => self.drive(run.id(), false).await?,
+        if self.0.worker.start(&run.job, new, self.order(&flow.code, false)).await? == Started::Existing {
+            self.drive(run.id(), false).await?;
         }
         Ok(run)
+    }
+
+    fn order(&self, code: &Code, resume: bool) -> Order {
+        Order { flow: code.bind(&self.0.host), secrets: code.secrets(&self.0.host), resume, leased: None }
     }
 
     fn register(&self, code: &Code) {
@@ -168,7 +172,7 @@ impl Runtime {
     /// Refuses if this process lacks the run's code, or something that the code needs.
     async fn drive(&self, id: &str, resume: bool) -> Result<(), Error> {
         let code = self.code_of(id).await?;
-        self.0.worker.drive(id, code.bind(&self.0.host), code.secrets(&self.0.host), resume);
+        self.0.worker.drive(&self.0.jobs.of(id), self.order(&code, resume));
         Ok(())
     }
 
@@ -200,8 +204,8 @@ impl Runtime {
         self.0.engine.store().list(filter).await.map_err(Error::of_engine)
     }
 
-    fn handle(&self, id: String) -> Run {
-        Run { runtime: self.clone(), id }
+    fn handle(&self, id: &str) -> Run {
+        Run { runtime: self.clone(), job: self.0.jobs.of(id) }
     }
 }
 

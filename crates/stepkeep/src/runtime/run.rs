@@ -1,10 +1,13 @@
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use futures::Stream;
 use serde_json::json;
 use stepkeep_core::{self as core, Status as Stored};
 use stepkeep_engine::{Engine, Refusal, Signal};
 
+use super::job::Job;
+use super::worker::shut_down;
 use super::{Decision, Event, POLL, Report, Runtime};
 use crate::{Error, ErrorKind, Json, data};
 
@@ -12,18 +15,18 @@ use crate::{Error, ErrorKind, Json, data};
 #[derive(Clone)]
 pub struct Run {
     pub(super) runtime: Runtime,
-    pub(super) id: String,
+    pub(super) job: Arc<Job>,
 }
 
 impl Run {
     /// Its id.
     pub fn id(&self) -> &str {
-        &self.id
+        &self.job.id
     }
 
     /// How it stands now.
     pub async fn report(&self) -> Result<Report, Error> {
-        self.engine().report(&self.id).await.map_err(Error::of_engine).and_then(Report::of)
+        self.engine().report(self.id()).await.map_err(Error::of_engine).and_then(Report::of)
     }
 
     /// Waits until it has ended, or is at a gate with nothing running. It waits through timers.
@@ -39,7 +42,11 @@ impl Run {
 
     /// Waits until it has ended, however long its gates take, and returns its output or its error.
     pub async fn output<T: Json>(&self) -> Result<T, Error> {
-        self.until(|_| false).await?.output()
+        self.job.rest().await?;
+        match self.job.output() {
+            Some(output) => data::accept("the run's output", &output),
+            None => self.until(|_| false).await?.output(),
+        }
     }
 
     /// Decides a gate, by its [`id`](crate::Gate::id), and drives the run on if its code is here. A gate is
@@ -50,7 +57,7 @@ impl Run {
         let mut verdict = verdict?;
         verdict.redact(&self.secrets().await);
         self.engine()
-            .decide(&self.id, Some(gate), verdict, by.as_deref().unwrap_or(HOST))
+            .decide(self.id(), Some(gate), verdict, by.as_deref().unwrap_or(HOST))
             .await
             .map_err(Error::of_engine)?;
         self.go_on().await
@@ -61,7 +68,7 @@ impl Run {
         let mut value = data::write(&value)?;
         self.secrets().await.redact(&mut value);
         self.engine()
-            .signal(&self.id, Signal { event: event.into(), value, delivery: None }, HOST)
+            .signal(self.id(), Signal { event: event.into(), value, delivery: None }, HOST)
             .await
             .map_err(Error::of_engine)?;
         self.go_on().await
@@ -69,9 +76,9 @@ impl Run {
 
     /// Ends it, with its children. A write under way gets ten seconds to answer.
     pub async fn cancel(&self) -> Result<Report, Error> {
-        match self.runtime.code_of(&self.id).await {
-            Ok(_) => self.engine().request_cancel(&self.id, HOST).await,
-            Err(_) => self.engine().cancel(&self.id, HOST).await,
+        match self.runtime.code_of(self.id()).await {
+            Ok(_) => self.engine().request_cancel(self.id(), HOST).await,
+            Err(_) => self.engine().cancel(self.id(), HOST).await,
         }
         .map_err(Error::of_engine)?;
         self.until(|_| false).await
@@ -79,10 +86,10 @@ impl Run {
 
     /// Drives it on, also after a failure: the calls that failed are made again, and the rest are kept.
     pub async fn resume(&self) -> Result<(), Error> {
-        if self.runtime.summary(&self.id).await?.owner_alive && !self.runtime.0.worker.is_driving(&self.id) {
-            return Err(Error::of_engine(Refusal::Held(self.id.clone())));
+        if self.runtime.summary(self.id()).await?.owner_alive && !self.job.is_driving() {
+            return Err(Error::of_engine(Refusal::Held(self.id().into())));
         }
-        self.runtime.drive(&self.id, true).await
+        self.runtime.drive(self.id(), true).await
     }
 
     /// Its journal from the entry after `after` (0 for all), as entries become durable. It ends with the run.
@@ -91,12 +98,11 @@ impl Run {
             (self.clone(), after, VecDeque::new()),
             |(run, after, mut page)| async move {
                 while page.is_empty() {
-                    let (mut changes, status) =
-                        (run.runtime.0.worker.changes(), run.runtime.summary(&run.id).await?.status);
-                    page = run.engine().store().read(&run.id, after, 256).await.map_err(Error::of_engine)?.into();
+                    let (moved, status) = (run.job.moved.notified(), run.runtime.summary(run.id()).await?.status);
+                    page = run.engine().store().read(run.id(), after, 256).await.map_err(Error::of_engine)?.into();
                     match page.is_empty() {
-                        true if status.has_ended() && !run.runtime.0.worker.is_driving(&run.id) => return Ok(None),
-                        true => drop(tokio::time::timeout(POLL / 4, changes.changed()).await),
+                        true if status.has_ended() && !run.job.is_driving() => return Ok(None),
+                        true => drop(tokio::time::timeout(POLL / 4, moved).await),
                         false => {}
                     }
                 }
@@ -107,7 +113,7 @@ impl Run {
 
     /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
     pub async fn export(&self) -> Result<String, Error> {
-        let records = self.engine().records(&self.id).await.map_err(Error::of_engine)?;
+        let records = self.engine().records(self.id()).await.map_err(Error::of_engine)?;
         Ok(records.iter().map(|record| format!("{}\n", json!(record))).collect())
     }
 
@@ -115,36 +121,38 @@ impl Run {
     async fn until(&self, suffices: impl Fn(&Report) -> bool) -> Result<Report, Error> {
         let (runtime, worker) = (&self.runtime, &self.runtime.0.worker);
         loop {
-            let mut changes = worker.changes();
-            if !worker.is_driving(&self.id) {
-                worker.take_fault(&self.id).map_or(Ok(()), Err)?;
-                let run = runtime.summary(&self.id).await?;
-                if run.is_due(self.engine().now()) && worker.is_stopped() {
-                    return Err(Error::new(ErrorKind::Unfinished, "the runtime has been shut down"));
-                } else if run.is_due(self.engine().now()) {
-                    runtime.drive(&self.id, false).await?;
-                } else if run.status != Stored::Running {
-                    let report = self.report().await?;
-                    if run.status.has_ended() || (report.status == super::Status::Waiting && suffices(&report)) {
-                        return Ok(report);
-                    }
+            self.job.rest().await?;
+            let (moved, holder_ended) = (self.job.moved.notified(), worker.run_ended());
+            let run = runtime.summary(self.id()).await?;
+            if run.is_due(self.engine().now()) && worker.is_stopped() {
+                return Err(shut_down());
+            } else if run.is_due(self.engine().now()) {
+                runtime.drive(self.id(), false).await?;
+            } else if run.status != Stored::Running {
+                let report = self.report().await?;
+                if run.status.has_ended() || (report.status == super::Status::Waiting && suffices(&report)) {
+                    return Ok(report);
                 }
             }
-            let _ = tokio::time::timeout(POLL, changes.changed()).await;
+            tokio::select! {
+                () = moved => {}
+                () = holder_ended, if run.behind.is_some() => {}
+                () = tokio::time::sleep(POLL) => {}
+            }
         }
     }
 
     /// What has been recorded stands even if this process cannot act on it.
     async fn go_on(&self) -> Result<(), Error> {
         self.runtime
-            .drive(&self.id, false)
+            .drive(self.id(), false)
             .await
             .or_else(|error| if error.kind() == ErrorKind::Refused { Ok(()) } else { Err(error) })
     }
 
     async fn secrets(&self) -> core::Secrets {
         let host = &self.runtime.0.host;
-        self.runtime.code_of(&self.id).await.map_or_else(|_| host.env.secrets(), |code| code.secrets(host))
+        self.runtime.code_of(self.id()).await.map_or_else(|_| host.env.secrets(), |code| code.secrets(host))
     }
 
     fn engine(&self) -> &Engine {
