@@ -1,5 +1,6 @@
 """On one PostgreSQL: steps a second beside DBOS, the cost of a claim in a full table, and four workers against one."""
 
+import asyncio
 import subprocess
 import sys
 import time
@@ -7,35 +8,34 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import product
-from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, expect, timed
+from measure import BINARY, HERE, WORKLOADS, expect, python_peer, timed
 from postgres import Postgres, running
-from provider import Handler, serve
+from provider import Provider, serve
 
-WORKLOADS = str(Path(BINARY).parent / "examples/workloads")
 ROUNDS = 5
 RUNS = 500
 
 
-class Slow(Handler):
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["content-length"]))
-        time.sleep(int(self.path[1:]) / 1000)
-        self.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok")
+class Slow(Provider):
+    async def answer(self, path: str, body: bytes) -> object:
+        await asyncio.sleep(int(path[1:]) / 1000)
+        return "ok"
 
 
 def beside_dbos() -> None:
+    dbos = python_peer("dbos")
     ours, theirs = [], []
     with running() as db:
         for number in range(ROUNDS):
             for name in "ours", "theirs":
                 db.sql(f"CREATE DATABASE {name}{number}")
             base = f"postgresql://postgres@127.0.0.1:{db.port}"
-            dbos = [sys.executable, "-B", str(HERE / "dbos_many.py"), f"{base}/theirs{number}", str(RUNS)]
-            ours.append(10 * RUNS / float(timed([WORKLOADS, f"{base}/ours{number}", "many", str(RUNS)], HERE).output))
-            theirs.append(10 * RUNS / float(timed(dbos, HERE).output))
+            run = timed([WORKLOADS, f"{base}/ours{number}", "rust", "many", str(RUNS)], HERE)
+            peer = timed([*dbos, f"{base}/theirs{number}", "many", str(RUNS)], HERE, {"PYTHONPATH": str(HERE)})
+            ours.append(10 * RUNS / run.reported_seconds())
+            theirs.append(10 * RUNS / peer.reported_seconds())
     our, their = median(ours), median(theirs)
     print(f"many runs: {our:,.0f} steps a second, DBOS {their:,.0f} ({our / their:.1f}x)")
 
@@ -86,7 +86,7 @@ def claim_millis(db: Postgres, api: str, ended: int) -> float:
 
 
 def claims() -> None:
-    with running("track_functions=pl") as db, serve(Slow) as api:
+    with running("track_functions=pl") as db, serve(Slow()) as api:
         empty, full = (claim_millis(db, api, ended) for ended in (0, 1_000_000))
     print(f"a claim: {empty:.2f} ms with no ended run, {full:.2f} ms with a million ({full / empty:.2f}x)")
 
@@ -94,7 +94,7 @@ def claims() -> None:
 def scale() -> None:
     """Each worker has as much to do in both cases, so that its start weighs the same."""
     rates: dict[int, list[float]] = {1: [], 4: []}
-    with running() as db, serve(Slow) as api:
+    with running() as db, serve(Slow()) as api:
         for number, workers in product(range(3), rates):
             schema, runs = f"workers{workers}_{number}", 320 * workers
             queue(db, schema, runs, 200)

@@ -1,19 +1,28 @@
-"""Timing whole processes."""
+"""Finding the programs, and timing whole processes."""
 
+import json
 import os
 import subprocess
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-BINARY = os.path.abspath(os.environ.get("STEPKEEP_BIN", HERE.parent / "target/release/stepkeep"))
+TARGET = HERE.parent / "target"
+PEERS = TARGET / "peers"
+BINARY = os.path.abspath(os.environ.get("STEPKEEP_BIN", TARGET / "release/stepkeep"))
+WORKLOADS = os.path.abspath(os.environ.get("WORKLOADS_BIN", TARGET / "release/examples/workloads"))
 
 
 @dataclass
 class Timed:
     seconds: float
     output: str
+
+    def reported_seconds(self) -> float:
+        """What a workload's program says of its timed part."""
+        return float(json.loads(self.output.splitlines()[-1])["seconds"])
 
 
 def timed(command: list[str], folder: Path, env: dict[str, str] | None = None, exit_status: int = 0) -> Timed:
@@ -25,6 +34,18 @@ def timed(command: list[str], folder: Path, env: dict[str, str] | None = None, e
     if done.returncode != exit_status:
         raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr}")
     return Timed(seconds, done.stdout.strip())
+
+
+def python_peer(name: str) -> list[str]:
+    """Installs the peer in an environment of its own, and returns its command. That needs `HERE` as PYTHONPATH."""
+    wanted, installed = HERE / f"peers/{name}.txt", PEERS / name / "installed.txt"
+    python = str(PEERS / name / "bin/python")
+    if not installed.exists() or installed.read_text() != wanted.read_text():
+        print(f"installing {name}", file=sys.stderr)
+        timed([sys.executable, "-m", "venv", "--clear", str(PEERS / name)], HERE, dict(os.environ))
+        timed([python, "-m", "pip", "install", "--quiet", "-r", str(wanted)], HERE, dict(os.environ))
+        installed.write_text(wanted.read_text())
+    return [python, str(HERE / f"peers/on_{name}.py")]
 
 
 def expect(found: object, wanted: object) -> None:

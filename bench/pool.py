@@ -1,36 +1,35 @@
 """A pool over endpoints of unequal speed, against round-robin over the same endpoints."""
 
+import asyncio
 import itertools
 import json
 import tempfile
-import threading
 import time
 from pathlib import Path
-from typing import Any
 
 from measure import BINARY, HERE, expect, timed
-from provider import Handler, serve
+from provider import Provider, completion, serve
 
 CALLS = 1000
 # For each endpoint: the seconds that a call takes, and how many it serves at once.
 ENDPOINTS = [(0.1, 4), (0.2, 4), (0.4, 2)]
 
-slots = [threading.Semaphore(count) for _, count in ENDPOINTS]
+slots = [asyncio.Semaphore(count) for _, count in ENDPOINTS]
 rotation = itertools.cycle(range(len(ENDPOINTS)))
 served: list[tuple[int, float, float]] = []
 
 
-class Endpoints(Handler):
+class Endpoints(Provider):
     """`/N/…` is endpoint N, and `/any/…` passes calls round them all."""
 
-    def complete(self, request: dict[str, Any]) -> dict[str, Any]:
-        name = self.path.split("/")[1]
+    async def answer(self, path: str, body: bytes) -> object:
+        name = path.split("/")[1]
         endpoint = next(rotation) if name == "any" else int(name)
-        with slots[endpoint]:
+        async with slots[endpoint]:
             began = time.perf_counter()
-            time.sleep(ENDPOINTS[endpoint][0])
+            await asyncio.sleep(ENDPOINTS[endpoint][0])
             served.append((endpoint, began, time.perf_counter()))
-        return {"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}]}
+        return completion(content="ok")
 
 
 def trial(title: str, endpoints: list[str]) -> float:
@@ -50,7 +49,7 @@ def trial(title: str, endpoints: list[str]) -> float:
 
 
 def main() -> None:
-    with serve(Endpoints) as url:
+    with serve(Endpoints()) as url:
         pooled = [
             f'{{model = "openai:m", base_url = "{url}/{at}", max_concurrency = {count}}}'
             for at, (_, count) in enumerate(ENDPOINTS)
