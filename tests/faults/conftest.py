@@ -1,5 +1,8 @@
 import pytest
-from workload import Receiver, Workload
+
+pytest.register_assert_rewrite("workload")
+
+from workload import Receiver, Workload  # noqa: E402
 
 
 @pytest.fixture
