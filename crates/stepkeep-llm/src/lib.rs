@@ -20,6 +20,7 @@ pub use models::{Models, Provider};
 pub use name::ModelName;
 pub use pool::{EndpointSpec, PoolSpec};
 pub use price::Price;
+pub use wire::{Dialect, Wire};
 
 /// Takes provisional text as a model writes it.
 pub type OnText<'a> = &'a (dyn Fn(&str) + Send + Sync);

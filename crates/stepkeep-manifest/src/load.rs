@@ -27,12 +27,20 @@ pub struct Definition {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tools: Option<PathBuf>,
     texts: BTreeMap<PathBuf, String>,
+    /// There is no file but those in `texts`.
+    #[serde(skip)]
+    is_sealed: bool,
 }
 
 impl Definition {
     /// Nothing is read until it is loaded.
     pub fn of_file(file: &Path) -> Self {
         Self::default().with_file(file)
+    }
+
+    /// Loading it never touches the disk, whatever the texts include.
+    pub fn of_texts(file: PathBuf, tools: Option<PathBuf>, texts: BTreeMap<PathBuf, String>) -> Self {
+        Self { file, tools, texts, is_sealed: true }
     }
 
     /// `None` for a run of Rust code.
@@ -170,14 +178,19 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
+    pub(crate) fn read(&self, path: &Path) -> Result<String, ReadError> {
+        match self.definition.texts.get(path) {
+            Some(text) => Ok(text.clone()),
+            None if self.definition.is_sealed => Err(ReadError::Missing),
+            None => read_text(File::open(path), None),
+        }
+    }
+
     fn reader(&mut self, path: &Path) -> Result<Reader<'_>, ReadError> {
         if path.to_str().is_none() {
             return Err(std::io::Error::other("its path is not UTF-8, so a journal cannot hold it; rename it").into());
         }
-        let text = match self.definition.texts.get(path) {
-            Some(text) => text.clone(),
-            None => read_text(File::open(path), None)?,
-        };
+        let text = self.read(path)?;
         self.definition.texts.insert(path.into(), text.clone());
         let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
         Ok(Reader { loader: self, source, folder, name: String::new(), strict: true, mentions: Vec::new() })
@@ -247,8 +260,8 @@ impl Reader<'_> {
             return None;
         }
         // Reading a pipe or a device could wait for ever.
-        let is_odd =
-            !self.loader.definition.texts.contains_key(&path) && path.metadata().is_ok_and(|found| !found.is_file());
+        let Definition { texts, is_sealed, .. } = &self.loader.definition;
+        let is_odd = !is_sealed && !texts.contains_key(&path) && path.metadata().is_ok_and(|found| !found.is_file());
         let unit = if is_odd { Err(std::io::Error::other("it is not a file").into()) } else { self.loader.unit(&path) };
         unit.unwrap_or_else(|error| {
             self.error(&node.span, format!("cannot read {}: {error}", shown(&path)));

@@ -1,6 +1,5 @@
 //! Reading a tool of type `mcp`, and `.mcp.json`.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use stepkeep_expr::expand;
 use stepkeep_tools::{McpServer, Transport};
 
 use crate::reader::Reader;
-use crate::text::{ReadError, read_text};
+use crate::text::ReadError;
 use crate::tool::Declaration;
 use crate::yaml::Node;
 
@@ -53,7 +52,7 @@ impl Reader<'_> {
     fn listed(&mut self, name: &str) -> Result<Transport, String> {
         for folder in [self.folder.clone(), std::env::current_dir().unwrap_or_default()] {
             let path = folder.join(FILE);
-            let text = match read_text(File::open(&path), None) {
+            let text = match self.loader.read(&path) {
                 Err(ReadError::Missing) => continue,
                 text => text.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
             };

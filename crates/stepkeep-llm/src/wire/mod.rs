@@ -13,10 +13,11 @@ mod tests;
 use serde_json::{Map, Value};
 
 use self::history::History;
+use crate::answer::Answer;
 use crate::{Completion, ModelError, ModelName, Native, OnText, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wire {
+pub enum Wire {
     Chat(Dialect),
     Responses,
     Anthropic,
@@ -26,7 +27,7 @@ pub(crate) enum Wire {
 
 /// How a server departs from Chat Completions as most speak it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
+pub enum Dialect {
     Common,
     /// Knows only `max_completion_tokens`.
     OpenAi,
@@ -79,7 +80,7 @@ impl Wire {
         }
     }
 
-    pub(crate) fn encode(self, request: &Request, model: &ModelName) -> Value {
+    pub fn encode(self, request: &Request, model: &ModelName) -> Value {
         let history = History::new(request, model, self.name());
         let mut body = match self {
             Self::Chat(dialect) => chat::encode(request, &history, &model.name, dialect),
@@ -90,6 +91,18 @@ impl Wire {
         };
         drop_unset(&mut body);
         body
+    }
+
+    /// Reads an answer that needs no waiting for.
+    pub fn decode<'a>(
+        self,
+        request: &Request,
+        chunks: impl IntoIterator<Item = &'a [u8]>,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let mut answer = Answer::new(self.decoder(request));
+        chunks.into_iter().try_for_each(|chunk| answer.feed(chunk, on_text))?;
+        answer.finish(on_text)
     }
 
     pub(crate) fn decoder(self, request: &Request) -> Box<dyn Decoder> {

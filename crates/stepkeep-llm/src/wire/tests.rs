@@ -6,7 +6,6 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{Dialect, Wire};
-use crate::answer::Answer;
 use crate::{Class, Completion, Message, ModelError, Request, ToolCall, ToolResult, ToolSpec, Turn};
 
 const CHAT: Wire = Wire::Chat(Dialect::Common);
@@ -104,10 +103,8 @@ fn request(messages: Vec<Message>) -> Request {
 
 /// Also returns the text that was streamed.
 fn decode<'a>(wire: Wire, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<(Completion, String), ModelError> {
-    let (mut answer, streamed) = (Answer::new(wire.decoder(&request(Vec::new()))), Mutex::new(String::new()));
-    let on_text = |text: &str| streamed.lock().push_str(text);
-    chunks.into_iter().try_for_each(|chunk| answer.feed(chunk, &on_text))?;
-    let completion = answer.finish(&on_text)?;
+    let streamed = Mutex::new(String::new());
+    let completion = wire.decode(&request(Vec::new()), chunks, &|text| streamed.lock().push_str(text))?;
     Ok((completion, streamed.into_inner()))
 }
 
