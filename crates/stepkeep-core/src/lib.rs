@@ -28,8 +28,8 @@ pub use entry::{
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
-    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, Progress, Run, Scope, Status, Trigger, View, Visit,
-    WORKING_TIMEOUT,
+    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status,
+    Trigger, View, Visit, WORKING_TIMEOUT,
 };
 pub use gate::{Decision, Gate, GateKind, Question};
 pub use graph::{Graph, Listen, Route, Step, Target};

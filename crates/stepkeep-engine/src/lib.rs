@@ -19,7 +19,7 @@ mod report;
 
 pub use call::{Approval, Cache, Call, Reply, Retry, Try};
 pub use clock::{Clock, SystemClock};
-pub use context::{Context, MAX_CHILD_DEPTH, TextStream, Wait};
+pub use context::{Context, TextStream, Wait};
 pub use drive::{Drive, Event, GRACE, Leased};
 pub use engine::{Engine, NewRun, Started};
 pub use error::{EngineError, Refusal};
@@ -27,4 +27,5 @@ pub use flow::{Flow, Limits};
 pub use hook::{Budget, Hook, Verdict};
 pub use past::{Difference, fork_of};
 pub use report::{GateReport, Report, UsageReport};
+pub use stepkeep_core::MAX_CHILD_DEPTH;
 pub use stepkeep_store::Signal;

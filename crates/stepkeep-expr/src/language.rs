@@ -3,11 +3,11 @@
 use std::sync::{Arc, LazyLock};
 
 use minijinja::value::{Rest, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use stepkeep_core::{did_you_mean, json};
 
-use crate::values::{from_data, to_data};
+use crate::values::{check_depth, from_data, to_data};
 use crate::{MAX_WORK, Unset};
 
 pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| language(Ok));
@@ -42,6 +42,7 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     language.add_filter("_at", |root: Value, path: Rest<Value>| follow(root, &path).map_err(invalid));
     language.add_filter("_maybe", |root: Value, path: Rest<Value>| follow(root, &path).unwrap_or_default());
     language.add_filter("_compare", crate::compare::compare);
+    language.add_filter("_shallow", |state: &State, value: Value| check_depth(state, &value, json::MAX_DEPTH));
     language.add_filter("_unset", |name: String| Err::<Value, _>(invalid(Unset(name).to_string())));
     language.add_filter("_typed", |text: &str| match json::parse(text) {
         Ok(value) if value.is_number() || value.is_boolean() => Value::from(minijinja::value::Serde(value)),

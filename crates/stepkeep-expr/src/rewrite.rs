@@ -19,6 +19,9 @@ const MARK: &str = "_stepkeep_variable_";
 const MAX_TOKENS: usize = 500;
 const MAX_BRACKETS: usize = 24;
 
+/// Each `elif` is parsed inside the one before it, and MiniJinja does not count that as nesting.
+const MAX_ELIFS: usize = 100;
+
 const KEYWORDS: &[&str] =
     &["and", "or", "not", "in", "is", "if", "else", "recursive", "true", "false", "none", "True", "False", "None"];
 
@@ -68,6 +71,9 @@ pub(crate) fn rewrite(text: &str, bare: bool, env: &Env) -> Result<(Source, Uses
     let words =
         tokenize(&marked, bare, syntax).map(|token| token.map(|(t, at)| (t, text_of(at.start_offset, at.end_offset))));
     let words: Vec<Word<'_>> = words.collect::<Result<_, _>>()?;
+    if words.windows(2).filter(|pair| matches!(pair, [(Token::BlockStart, _), (_, "elif")])).count() > MAX_ELIFS {
+        return Err(ExprError(format!("it passes the limit of {MAX_ELIFS} `elif` tags for one template")));
+    }
     let is_tag_end = |(token, _): &Word<'_>| matches!(token, Token::VariableEnd | Token::BlockEnd);
     let source = match words.as_slice() {
         _ if bare => Source::Expression(rewriter.tag(&words)?),
@@ -108,6 +114,13 @@ impl Rewriter {
                 let (head, rest) = inner.split_at(inner.iter().position(ends_head).map_or(inner.len(), |at| at + 1));
                 let head: Vec<_> = head.iter().map(|(_, text)| *text).collect();
                 source += &format!("{{% {} {} %}}", head.join(" "), self.expression(rest));
+                // By a field of a namespace, a loop can nest a value without end, or put it inside itself.
+                if let ["set", targets @ .., "="] = head.as_slice() {
+                    let targets = targets.split(|word| ["(", ",", ")"].contains(word));
+                    for field in targets.filter(|target| target.contains(&".")) {
+                        source += &format!("{{% if {}|_shallow %}}{{% endif %}}", field.join(" "));
+                    }
+                }
             }
             _ => return Err(ExprError("a `{{` or `{%` is never closed".into())),
         }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
-use minijinja::{Error, Value};
+use minijinja::{Error, State, Value};
 use rpds::VectorSync;
 use serde_json::Value as Json;
 use stepkeep_core::{Data, json};
@@ -98,13 +98,31 @@ pub(crate) fn too_large() -> Error {
     invalid(format!("its result passes the limit of {} MiB", MAX_RESULT >> 20))
 }
 
+fn too_deep(what: &str) -> Error {
+    invalid(format!("{what} passes the limit of {} levels", json::MAX_DEPTH))
+}
+
+/// MiniJinja prints, compares and drops values by recursion. What was read from a run has been checked before.
+pub(crate) fn check_depth(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
+    let is_read = value.downcast_object_ref::<Inside>().is_some() || value.downcast_object_ref::<Appended>().is_some();
+    if is_read || !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
+        return Ok(());
+    }
+    let depth = depth.checked_sub(1).ok_or_else(|| too_deep("a value"))?;
+    for (at, item) in value.try_iter()?.enumerate() {
+        // At eight bytes each, as in a result.
+        state.consume_fuel(u64::from(at % 8 == 0))?;
+        check_depth(state, &item, depth)?;
+        if value.kind() == ValueKind::Map {
+            check_depth(state, &value.get_item(&item)?, depth)?;
+        }
+    }
+    Ok(())
+}
+
 fn to_json(value: &Value, depth: usize, room: &mut usize) -> Result<Json, Error> {
     *room = room.checked_sub(value.as_str().map_or(0, str::len) + 8).ok_or_else(too_large)?;
-    let deeper = || {
-        depth
-            .checked_sub(1)
-            .ok_or_else(|| invalid(format!("its result passes the limit of {} levels", json::MAX_DEPTH)))
-    };
+    let deeper = || depth.checked_sub(1).ok_or_else(|| too_deep("its result"));
     Ok(match value.kind() {
         ValueKind::None => Json::Null,
         ValueKind::Bool => value.is_true().into(),

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::effects::{Account, EffectState, InDoubt, Progress};
 pub use self::scope::{Conclusion, Lineage, Scope, Trigger, View};
-pub use self::visits::Visit;
+pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
@@ -114,6 +114,9 @@ impl Run {
         let Entry::RunStarted(start) = &first.entry else { return Err(Corrupt::NoStart) };
         if start.version > JOURNAL_VERSION {
             return Err(Corrupt::Newer(start.version));
+        }
+        if first.seq != 1 {
+            return Err(Corrupt::NoStart);
         }
         let root = Scope::new(start.graph.clone(), start.input.clone(), &start.state, Lineage::default());
         Ok(Self {

@@ -10,6 +10,8 @@ use crate::{
     AccountId, Child, Data, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp, VisitId,
 };
 
+pub const MAX_CHILD_DEPTH: usize = 16;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Visit {
     pub scope: ScopeId,
@@ -213,10 +215,16 @@ impl Run {
         if child.scope != self.next_scope() {
             return Err(Misfit(format!("{:?} is out of order", child.scope)));
         }
+        // Much of the fold recurses through the tree of scopes.
+        if self.parents(child.parent.visit).count() >= MAX_CHILD_DEPTH {
+            return Err(Misfit(format!("it passes the limit of {MAX_CHILD_DEPTH} nested child runs")));
+        }
         let place = self.place(child.parent.visit);
         let lineage = Lineage { lost: BTreeSet::new(), ..self.visit_mut(child.parent.visit)?.lineage.clone() };
         let effect = self.effect_mut(&child.parent)?;
-        effect.child = Some(child.scope);
+        if effect.child.replace(child.scope).is_some() {
+            return Err(Misfit(format!("{:?} has a child run already", child.parent)));
+        }
         let mut scope = Scope::new(child.graph.clone(), effect.request.clone(), &child.state, lineage);
         scope.path = effect.purpose.item.map_or_else(|| format!("{place}/"), |item| format!("{place}[{item}]/"));
         scope.parent = Some(child.parent.clone());

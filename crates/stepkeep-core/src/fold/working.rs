@@ -36,16 +36,16 @@ impl Run {
     /// Counts a try that ends now against each working timeout around it.
     pub(super) fn count_work(&mut self, id: &EffectId, now: Timestamp) {
         let Some(sent) = self.counts_work.then(|| self.effect(id)?.under_way_since()).flatten() else { return };
-        let around = [id].into_iter().chain(self.parents(id.visit)).flat_map(|id| {
-            id.key
-                .match_indices('/')
-                .map(|(at, _)| EffectId::new(id.visit, format!("{}{WORKING_TIMEOUT}", &id.key[..=at])))
-        });
-        for timeout in around.collect::<Vec<_>>() {
-            if let Some(timeout) =
-                self.visits.get_mut(&timeout.visit).and_then(|visit| visit.effects.get_mut(&timeout.key))
-            {
-                cover(&mut timeout.worked, sent, now);
+        for id in [id].into_iter().chain(self.parents(id.visit)).cloned().collect::<Vec<_>>() {
+            let Some(visit) = self.visits.get_mut(&id.visit) else { continue };
+            // One buffer for all, since together these keys are quadratic in the length of this one.
+            let mut key = String::new();
+            for segment in id.part().split_inclusive('/') {
+                key.extend([segment, WORKING_TIMEOUT]);
+                if let Some(timeout) = visit.effects.get_mut(&key) {
+                    cover(&mut timeout.worked, sent, now);
+                }
+                key.truncate(key.len() - WORKING_TIMEOUT.len());
             }
         }
     }

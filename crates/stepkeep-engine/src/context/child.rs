@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use stepkeep_core::{
-    AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, Progress, ScopeId,
+    AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, MAX_CHILD_DEPTH,
+    Progress, ScopeId,
 };
 
 use super::effect::outcome;
 use super::{Context, Setting};
 use crate::drive::live::{Live, Shared};
 use crate::{Budget, Call, Flow, Limits};
-
-pub const MAX_CHILD_DEPTH: usize = 16;
 
 /// A child's visits run only while its parent waits for it. A new attempt brings a new deadline.
 struct Lent<'a>(&'a Shared, ScopeId);

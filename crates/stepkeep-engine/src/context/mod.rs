@@ -22,7 +22,6 @@ use stepkeep_core::{
     Account, AccountId, Data, EffectId, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
 };
 
-pub use self::child::MAX_CHILD_DEPTH;
 pub use self::text::TextStream;
 pub use self::wait::Wait;
 use crate::drive::live::{Activity, Live, Shared};
