@@ -9,16 +9,15 @@ spec:
     properties:
       title: {type: string}
       body: {type: string}
-      repository: {type: string, description: An absolute path or a URL to clone and push to}
-      test: {type: array, minItems: 1, items: {type: string}, description: The command that runs the tests}
+      repository: {type: string, default: "", description: An absolute path or a URL to clone and push to}
+      test: {type: array, minItems: 1, items: {type: string}, default: [python3, -B, -m, unittest]}
   limits: {model_calls: 60}
   tools:
-    - {type: command, name: repo, idempotent: true, timeout: 10m, command: [python3, repo.py, "{{ args.do }}", "{{ args.run }}"]}
+    - {type: command, name: repo, idempotent: true, timeout: 10m, command: [python3, repo.py, "{{ args.do }}", "{{ run.id }}"]}
   agents:
     planner:
       role: You plan a fix. Read the code and its tests, then say briefly what to change and which test to add.
-      tools: [{type: files, root: work}]
-      autonomy: {blocked_actions: [write_file, edit_file]}
+      tools: [{type: files, root: work, include: [list_dir, search_files, read_file]}]
     coder:
       role: You carry out a plan with the smallest edit that works, and add a test. Never weaken a test to pass it.
       # A person approves the whole diff instead of each edit.
@@ -27,7 +26,7 @@ spec:
     clone:
       start: true
       tool: repo
-      args: {do: clone, run: "{{ run.id }}", repository: "{{ input.repository | default(none) }}"}
+      args: {do: clone, repository: "{{ input.repository }}"}
     plan:
       listen: clone
       agent: planner
@@ -50,7 +49,7 @@ spec:
     test:
       listen: edit
       tool: repo
-      args: {do: test, run: "{{ run.id }}", command: "{{ input.test | default(['python3', '-B', '-m', 'unittest']) }}"}
+      args: {do: test, command: "{{ input.test }}"}
       set: {feedback: "The tests say:\n{{ output.log }}"}
       route:
         - {if: not output.passed and visits.edit < 4, goto: edit}
@@ -58,7 +57,7 @@ spec:
     diff:
       listen: test
       tool: repo
-      args: {do: commit, run: "{{ run.id }}", message: "{{ input.title }}"}
+      args: {do: commit, message: "{{ input.title }}"}
       route:
         - {if: not output.diff, fail: nothing was changed}
     review:
@@ -72,5 +71,5 @@ spec:
       listen: review
       tool: repo
       # By its hash, so that what is pushed is what was shown.
-      args: {do: push, run: "{{ run.id }}", commit: "{{ steps.diff.commit }}"}
+      args: {do: push, commit: "{{ steps.diff.commit }}"}
   output: {outcome: pushed, branch: "{{ steps.push }}", rounds: "{{ visits.edit }}"}

@@ -41,7 +41,7 @@ class Clone:
         # Named outright, or git would fall back to a repository around this folder.
         return git("-C", self.folder, "--git-dir=.git", *args)
 
-    def make(self, repository: str | None) -> str:
+    def make(self, repository: str) -> str:
         git("check-ref-format", "--branch", self.branch)
         shutil.rmtree(self.folder, ignore_errors=True)
         git("clone", "--no-hardlinks", "--", repository or sample(), self.folder)

@@ -3,8 +3,7 @@ apiVersion: stepkeep/v1
 kind: Flow
 metadata: {name: research}
 x-reader: &reader
-  tools: [{type: files, root: "${DOCUMENTS:-documents}"}]
-  autonomy: {blocked_actions: [write_file, edit_file]}
+  tools: [{type: files, root: "${DOCUMENTS:-documents}", include: [list_dir, search_files, read_file]}]
 spec:
   input: {type: object, required: [message]}
   # For all agents together. At either limit the run waits, and a person may grant as much again.
@@ -58,7 +57,7 @@ spec:
     verify:
       listen: research
       command: [python3, verify.py, "${DOCUMENTS:-documents}"]
-      args: {answers: "{{ last }}"}
+      args: {findings: "{{ last | map(attribute='findings') | flatten }}"}
       effect: read
       route:
         - {if: not output.findings, fail: no finding has a quote that is in the documents}

@@ -20,7 +20,6 @@ def is_quoted(folder: Path, file: str, quote: str) -> bool:
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
     result: dict[str, list[dict[str, str]]] = {"findings": [], "dropped": []}
-    for answer in json.load(sys.stdin)["answers"]:
-        for finding in answer["findings"]:
-            result["findings" if is_quoted(folder, finding["file"], finding["quote"]) else "dropped"].append(finding)
+    for finding in json.load(sys.stdin)["findings"]:
+        result["findings" if is_quoted(folder, finding["file"], finding["quote"]) else "dropped"].append(finding)
     print(json.dumps(result))

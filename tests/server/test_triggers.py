@@ -58,6 +58,11 @@ def test_a_tick_is_skipped_while_the_last_run_is_unfinished(project):
     until(lambda: len(runs(server)) == 2)
 
 
+def test_with_overlap_no_tick_is_skipped(project):
+    server = serve(project, tick="triggers: [{every: 1s, overlap: true}]\n" + ASK)
+    until(lambda: len(runs(server, "status=waiting")) >= 2)
+
+
 def followed(project, flow, **specs):
     """Returns once the triggers, which begin when a server first sees them, are at work."""
     specs = {name: f"triggers: [{trigger}]\n{ECHO}" for name, trigger in specs.items()}

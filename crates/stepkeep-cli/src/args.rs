@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
 use stepkeep_manifest::Definition;
+
+const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
 /// Durable runs of LLM agents and flows.
 #[derive(Parser)]
 #[command(name = "stepkeep", version)]
-#[command(after_help = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.")]
+#[command(after_help = format!("{}\n\n{EXIT_STATUS}", example(r#"run agent.yaml "Hello""#)))]
 pub(crate) struct Args {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -33,12 +36,18 @@ pub(crate) struct Global {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Start a run, and drive it until it ends or only gates remain
+    #[command(after_help = example(r#"run agent.yaml "Summarize notes.txt" --model openai:gpt-4o-mini"#))]
     Run(Run),
     /// Talk to an agent or a team
+    #[command(after_help = example("chat team.yaml --user ann --topic order-1042"))]
     Chat(Chat),
     /// Drive a crashed, failed or waiting run on
-    Resume { id: String },
+    #[command(after_help = example("resume r1"))]
+    Resume {
+/// The run
+id: String },
     /// Let a gate through
+    #[command(after_help = example(r#"approve r1 g2 --args '{"amount": 20}'"#))]
     Approve {
         #[command(flatten)]
         gate: Gate,
@@ -47,6 +56,7 @@ pub(crate) enum Command {
         args: Option<String>,
     },
     /// Turn a gate down
+    #[command(after_help = example(r#"reject r1 --reason "Ask for a receipt first""#))]
     Reject {
         #[command(flatten)]
         gate: Gate,
@@ -55,6 +65,7 @@ pub(crate) enum Command {
         reason: Option<String>,
     },
     /// Give a gate its value
+    #[command(after_help = example(r#"answer r1 --value '{"seats": 2}'"#))]
     Answer {
         #[command(flatten)]
         gate: Gate,
@@ -66,8 +77,11 @@ pub(crate) enum Command {
         text: Option<String>,
     },
     /// Send an event to a run; one sent early is kept
+    #[command(after_help = example("signal r1 paid --value 25"))]
     Signal {
+/// The run
         id: String,
+        /// As a `wait` step names it
         event: String,
         /// The event's value
         #[arg(long, value_name = "JSON|@FILE", allow_negative_numbers = true)]
@@ -76,31 +90,40 @@ pub(crate) enum Command {
         sender: Sender,
     },
     /// End a run and its children, and stop their tools
+    #[command(after_help = example("cancel r1 --by ann"))]
     Cancel {
+/// The run
         id: String,
         /// Who cancels it [default: the login name]
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
     /// Show a run's timeline, and what it waits for
+    #[command(after_help = example("show r1 --all"))]
     Show {
+/// The run
         id: String,
         /// Show every row of a long timeline
         #[arg(long)]
         all: bool,
     },
     /// List runs
+    #[command(after_help = example("runs --status waiting"))]
     Runs {
         /// Only those with this status
         #[arg(long, value_parser = status())]
         status: Option<Status>,
     },
     /// List the open gates of all runs
+    #[command(after_help = example("gates --json"))]
     Gates,
     /// List, show or delete conversations
+    #[command(after_help = example("conversations show --user ann --topic order-1042"))]
     Conversations(Conversations),
     /// Print a run's journal as JSON Lines
+    #[command(after_help = example("events r1 --after 10 --follow"))]
     Events {
+/// The run
         id: String,
         /// Begin after this entry
         #[arg(long, value_name = "SEQ", default_value_t = 0)]
@@ -110,8 +133,12 @@ pub(crate) enum Command {
         follow: bool,
     },
     /// Print all of a run, for `replay` to read
-    Export { id: String },
+    #[command(after_help = example("export r1 > r1.jsonl"))]
+    Export {
+/// The run
+id: String },
     /// Run a recorded run again with no calls, and say whether it does the same
+    #[command(after_help = example("replay r1.jsonl --file flow.yaml"))]
     Replay {
         /// A run's id, or a file written by `export`
         #[arg(value_name = "ID|EXPORT")]
@@ -121,19 +148,23 @@ pub(crate) enum Command {
         file: Option<PathBuf>,
     },
     /// Start a run that reuses another's results wherever its requests are the same
+    #[command(after_help = example("fork r1 --file flow.yaml --from review"))]
     Fork(Fork),
     /// Remove runs that have ended
+    #[command(after_help = example("rm r1 r2"))]
     Rm {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Remove old runs that have ended, except those with a call in doubt
+    #[command(after_help = example("prune --older-than 30d"))]
     Prune {
         /// Since the run ended, as in 30d
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         older_than: Duration,
     },
     /// Write a file to begin from
+    #[command(after_help = example("init flow invoices.yaml"))]
     Init {
         #[arg(default_value = "agent")]
         kind: Starter,
@@ -141,18 +172,23 @@ pub(crate) enum Command {
         file: Option<PathBuf>,
     },
     /// Serve files over HTTP, with their triggers, a web UI and a worker
+    #[command(after_help = example("serve flows --listen 127.0.0.1:8000"))]
     Serve(Serve),
     /// Drive whatever runs are due, with no HTTP
+    #[command(after_help = example("worker --concurrency 32"))]
     Worker(Work),
     /// List the processes that are alive, and the runs that they hold
+    #[command(after_help = example("workers --json"))]
     Workers,
     /// Copy a SQLite store, with its waiting runs, into PostgreSQL
+    #[command(after_help = example("migrate --to postgres://localhost/stepkeep"))]
     Migrate {
         /// An empty store
         #[arg(long, value_name = "URL")]
         to: String,
     },
     /// Find the faults in files without running them
+    #[command(after_help = example("check flow.yaml agent.yaml"))]
     Check {
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
@@ -161,6 +197,7 @@ pub(crate) enum Command {
         tools: Option<PathBuf>,
     },
     /// Draw a flow, or a stored run
+    #[command(after_help = example("graph flow.yaml --format svg > flow.svg"))]
     Graph {
         #[arg(required_unless_present = "run")]
         file: Option<PathBuf>,
@@ -171,13 +208,18 @@ pub(crate) enum Command {
         format: Format,
     },
     /// List pools, and ask each endpoint whether it is there
+    #[command(after_help = example("models ollama:qwen3"))]
     Models {
         /// Pools or models [default: every pool, and the default model]
         #[arg(value_name = "MODEL")]
         names: Vec<String>,
     },
     /// Print a JSON Schema of flow and agent files, for editors
+    #[command(after_help = example("schema > stepkeep.schema.json"))]
     Schema,
+    /// Print a script by which a shell completes commands and options
+    #[command(after_help = example("completions bash > ~/.local/share/bash-completion/completions/stepkeep"))]
+    Completions { shell: Shell },
 }
 
 #[derive(clap::Args)]
@@ -322,6 +364,7 @@ impl RunOptions {
 
 #[derive(clap::Args)]
 pub(crate) struct Gate {
+/// The run
     pub(crate) id: String,
     /// May be left out when just one is open
     pub(crate) gate: Option<GateId>,
@@ -346,6 +389,16 @@ pub(crate) enum Format {
     Svg,
 }
 
+pub(crate) fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "stepkeep", &mut script);
+    String::from_utf8_lossy(&script).into()
+}
+
+fn example(arguments: &str) -> String {
+    format!("Example:\n  stepkeep {arguments}")
+}
+
 fn lease(text: &str) -> Result<Duration, String> {
     let lease = parse_duration(text).map_err(|error| error.to_string())?;
     Some(lease).filter(|lease| (1..=86_400).contains(&lease.as_secs())).ok_or("a lease is from 1s to 1d".into())
@@ -358,4 +411,20 @@ fn status() -> impl TypedValueParser<Value = Status> {
 
 fn mode() -> impl TypedValueParser<Value = Mode> {
     PossibleValuesParser::new(["read-only", "ask", "auto"]).try_map(|name| serde_json::from_value(name.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_an_example_that_its_command_accepts() {
+        let root = Args::command();
+        for command in root.get_subcommands().chain([&root]) {
+            let help = command.get_after_help().expect(command.get_name()).to_string();
+            let words = shlex::split(help.lines().nth(1).unwrap().split('>').next().unwrap()).unwrap();
+            assert!(words[..2].contains(&command.get_name().into()), "{help}");
+            root.clone().try_get_matches_from(words).unwrap();
+        }
+    }
 }

@@ -77,5 +77,6 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Workers => serve::workers(project).await,
         Command::Migrate { to } => migrate::migrate(project, &to).await,
         Command::Schema => files::schema(),
+        Command::Completions { shell } => terminal::print(&args::completions(shell)),
     }
 }

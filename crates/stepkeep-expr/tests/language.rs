@@ -91,3 +91,19 @@ fn only_free_names_are_listed() {
     let paths: Vec<_> = template.paths().iter().map(|path| (path.root.as_str(), path.keys.join("."))).collect();
     assert_eq!(paths, [("steps", "a.b".to_owned())]);
 }
+
+#[test]
+fn flatten_joins_lists_one_level_deep() {
+    assert_eq!(fill("{{ [[1, 2], [], [[3]]] | flatten }}"), Ok(json!([1, 2, [3]])));
+}
+
+#[test]
+fn what_would_overflow_the_stack_meets_a_limit() {
+    let elifs = |count| format!("{{% if false %}}{}{{% else %}}x{{% endif %}}", "{% elif false %}".repeat(count));
+    assert_eq!(fill(&elifs(100)), Ok(json!("x")));
+    assert!(fill(&elifs(50_000)).unwrap_err().contains("100 `elif`"));
+    for nested in ["{% for _ in range(50000) %}{% set n.v = [n.v] %}{% endfor %}", "{% set n.v = n %}"] {
+        let text = format!("{{% set n = namespace(v=1) %}}{nested}{{{{ n.v == n.v }}}}");
+        assert!(fill(&text).unwrap_err().contains("100 levels"), "{text}");
+    }
+}

@@ -1,4 +1,5 @@
-#![doc = include_str!("../../../docs/rust.md")]
+// A package holds its own copy of the page.
+#![doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 #![warn(missing_docs)]
 
 mod agent;

@@ -292,3 +292,22 @@ async fn a_timeout_at_an_approval_is_no_rejection_and_the_approvals_own_deadline
         assert_eq!(kinds(&world.drive("r", &manifest).await), [GateKind::Approval]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_input_gets_its_defaults_also_in_a_child_run() {
+    let world = World::new(0);
+    let input = "input: {type: object, properties: {n: {default: 7}, m: {default: 8}, k: {type: string, default: null}}}";
+    world.write("child.yaml", &format!("{input}\nsteps: {{a: {{start: true, value: '{{{{ input }}}}'}}}}"));
+    let manifest = world.load(&format!("{input}\nsteps: {{a: {{start: true, flow: child.yaml, input: {{m: 1}}}}}}"));
+    assert_eq!(*manifest.accept(Arc::new(json!({"n": 1}))).unwrap(), json!({"n": 1, "m": 8}));
+    assert_eq!(*world.run(&manifest).await.output, json!({"m": 1, "n": 7}));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_needs_no_gate_where_the_others_only_wait_for_events() {
+    let world = World::new(0);
+    let manifest = world.load("steps: {a: {start: true, wait: {event: go}}, b: {start: true, ask: Go?}}");
+    assert_eq!(kinds(&world.run(&manifest).await).len(), 2);
+    world.engine().decide("r", None, APPROVE, "test").await.unwrap();
+    assert_eq!(kinds(&world.drive("r", &manifest).await), [GateKind::Event]);
+}

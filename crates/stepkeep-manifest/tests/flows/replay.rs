@@ -1,7 +1,7 @@
 //! Replay and fork.
 
 use serde_json::json;
-use stepkeep_core::{GateKind, Secrets};
+use stepkeep_core::{Entry, GateKind, Record, Run, Secrets};
 use stepkeep_engine::{Difference, Engine, Report, fork_of};
 
 use crate::world::{APPROVE, World};
@@ -109,4 +109,24 @@ async fn a_fork_in_another_mode_is_not_bound_by_the_old_one() {
     world.run(&world.load(flow)).await;
     world.mode = stepkeep_core::Mode::Auto;
     assert_eq!(*fork(&world, flow, None).await.output, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_export_with_two_children_for_one_effect_or_a_misnumbered_start_is_refused() {
+    let world = World::new(0);
+    let mut inner = "steps: {a: {start: true, value: 1}}".to_owned();
+    for depth in 0..2 {
+        world.write(&format!("{depth}.yaml"), &inner);
+        inner = format!("steps: {{a: {{start: true, flow: {depth}.yaml}}}}");
+    }
+    world.run(&world.load(&inner)).await;
+    let records = world.records("r").await;
+    let at = records.iter().position(|record| matches!(record.entry, Entry::ChildStarted(_))).unwrap();
+    let mut twin = Record { seq: records[at].seq + 1, ..records[at].clone() };
+    if let Entry::ChildStarted(child) = &mut twin.entry {
+        child.scope.0 += 1;
+    }
+    let error = Run::of(&[&records[..=at], &[twin]].concat()).unwrap_err();
+    assert!(error.to_string().contains("has a child run already"), "{error}");
+    Run::begin(&Record { seq: u64::MAX, ..records[0].clone() }).unwrap_err();
 }

@@ -44,6 +44,8 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
     if found == migrations.len() {
         return Ok(connection);
     }
+    // A page of the default size holds only three values of 1 KiB, and a quarter of it stays empty.
+    pragma(&connection, "PRAGMA page_size = 8192")?;
     use_write_ahead_log(&connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Another process may have got here first.

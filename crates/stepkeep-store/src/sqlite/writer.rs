@@ -179,3 +179,54 @@ fn wake(db: &Db, watchers: &mut HashMap<String, Watcher>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+    use rusqlite::Connection;
+    use stepkeep_core::{Entry, Record, Timestamp};
+
+    use super::*;
+    use crate::{Claim, Created, Header, SqliteStore, Store};
+
+    #[tokio::test]
+    async fn a_write_that_fails_midway_is_undone_and_the_rest_of_its_transaction_stands() {
+        let folder = tempfile::tempdir().unwrap();
+        let writer = Writer::start(Db::open(&folder.path().join("store.db")).unwrap()).unwrap();
+        // The thread is held up, so that all the writes wait together.
+        let (go, held) = mpsc::channel::<()>();
+        let hold = writer.read(move |_| Ok(held.recv()));
+        let writes = join_all(["a", "spoiled", "b"].map(|key| {
+            writer.write(move |db| {
+                db.execute("INSERT INTO marks VALUES (?, '')", [key])?;
+                db.execute("INSERT INTO marks VALUES (? || '2', nullif(?1, 'spoiled'))", [key])
+            })
+        }));
+        let (_, results, ()) = tokio::join!(biased; hold, writes, async { drop(go) });
+        assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
+        let keys = writer.read(|db| db.one("SELECT group_concat(key) FROM marks", [], |row| row.get::<_, String>(0)));
+        assert_eq!(keys.await.unwrap().unwrap(), "a,a2,b,b2");
+    }
+
+    #[tokio::test]
+    async fn a_lease_that_could_not_be_given_up_is_given_up_later() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let [owner, other] = [(); 2].map(|()| SqliteStore::open(&path).unwrap());
+        let first = Record { seq: 1, time: Timestamp::default(), entry: Entry::RunResumed };
+        let created = owner.create_to_drive(Header { id: "r".into(), ..Header::default() }, first).await;
+        let Ok(Created::New(Some(taken))) = created else { panic!("it is not created and claimed at once") };
+
+        let meddler = Connection::open(&path).unwrap();
+        meddler.execute_batch("CREATE TRIGGER t BEFORE UPDATE ON runs BEGIN SELECT raise(FAIL, 'no'); END").unwrap();
+        owner.abandon(&taken.lease).await.unwrap_err();
+        assert!(other.summary("r").await.unwrap().owner_alive);
+        meddler.execute_batch("DROP TRIGGER t").unwrap();
+        let taken_over = async {
+            while !matches!(other.claim("r", false).await.unwrap(), Claim::Taken(_)) {
+                tokio::time::sleep(MAIL_POLL).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(60), taken_over).await.unwrap();
+    }
+}

@@ -245,3 +245,20 @@ async fn a_wrong_graph_is_refused_and_a_goto_must_be_declared() {
     let endless = Graph::new("g").start(node().goes_to(LOOP)).limits(Limits::default().visits(9).or_fail());
     assert_eq!(output::<()>(&endless.build().unwrap()).await.unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[tokio::test]
+async fn appends_of_parallel_steps_merge_and_a_deeper_list_is_refused() {
+    let logs = |name: &'static str| {
+        Step::<(), ()>::new(name).runs(move |cx: Context<Tally>, ()| async move {
+            cx.append(|tally| &mut tally.log, name.to_owned())?;
+            assert_eq!(cx.state()?.log, [name]);
+            Ok(())
+        })
+    };
+    let flow: Flow<()> = Graph::new("logs").start(logs("a")).start(logs("b")).build().unwrap();
+    let run = Runtime::builder().in_memory().start(&flow, ()).await.unwrap();
+    assert_eq!(run.wait().await.unwrap().state::<Tally>().unwrap().log, ["a", "b"]);
+
+    let deeper = single(|cx: Context<Tally>, ()| async move { Ok(cx.append(|tally| &mut tally.inner.list, 1)?) });
+    assert_eq!(output::<()>(&deeper).await.unwrap_err().kind(), ErrorKind::Patch);
+}

@@ -1,0 +1,30 @@
+"""The manual's blocks of code, and a shell to type them into."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from harness import BINARY, ROOT
+
+PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```(?:{language})\n(.*?)^```", (ROOT / page).read_text())
+
+
+def commands(page):
+    """Each line that is typed, without its prompt or its comment."""
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
+    lines += [line[2:] for block in blocks(page, "console") for line in block.splitlines() if line.startswith("$ ")]
+    return [line.split("  #")[0].strip() for line in lines]
+
+
+def typed(project, line, status=0, keys=""):
+    env = project.env | {"PATH": f"{Path(BINARY).parent}{os.pathsep}{project.env['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-c", line], cwd=project.folder, env=env, input=keys, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr

@@ -1,0 +1,85 @@
+"""The manual's commands, typed as they stand. Only addresses are replaced."""
+
+import json
+import re
+import shutil
+
+from harness import ROOT, calls, says, until
+from manual import PAGES, blocks, commands, typed
+from served import ECHO
+
+
+def in_background(project, line, *more):
+    return project.spawn(*line.split()[1:], *more)
+
+
+def test_every_page_with_commands_has_a_test_here():
+    pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
+    assert pages == ["README.md", *(f"docs/{name}.md" for name in ["cli", "cluster", "replay", "server", "teams"])]
+
+
+def test_the_tour(project, outside):
+    shutil.copytree(ROOT / "examples/refund", project.folder / "examples/refund")
+    (ledger := project.folder / "examples/refund/ledger.txt").unlink(missing_ok=True)
+    refund = calls(refund={"order": "A-1042", "amount": 25})
+    outside.model = lambda messages: says("Done.") if messages[-1]["role"] == "tool" else refund
+    first, *rest = (line for line in commands("README.md") if line.startswith("stepkeep"))
+    said = typed(project, first, status=3)
+    [tour] = blocks("README.md", "console")
+    assert all(line in said for line in tour.splitlines() if not line.startswith("$")), said
+    for line in rest:
+        typed(project, line)
+    assert ledger.read_text().count("A-1042 25") == 1
+
+
+def test_gates(project):
+    steps = ["{start: true, ask: Go}"] * 3 + ["{start: true, wait: {event: paid}}"]
+    outputs = []
+    for number, (line, step) in enumerate(zip(commands("docs/cli.md"), steps, strict=True)):
+        project.run("run", project.write("flow", "Flow", f"steps: {{a: {step}}}"), "--id", f"r{number}", status=3)
+        for word, value in {" [--args JSON]": "", "ID": f"r{number}", "GATE": "g1", "EVENT": "paid"}.items():
+            line = line.replace(word, value)
+        outputs.append(json.loads(typed(project, re.sub(r"[][]", "", line).replace("JSON", "7") + " --json"))["output"])
+    assert outputs == [{"approved": True}, {"approved": False, "reason": "TEXT"}, 7, 7]
+
+
+def test_replay_and_fork(project, outside):
+    steps = "draft: {start: true, agent: a, prompt: one}, review: {listen: draft, agent: a, prompt: two}"
+    project.run("run", project.write("flow", "Flow", f"agents: {{a: {{role: a}}}}\nsteps: {{{steps}}}"), "--id", "r1")
+    (project.folder / "tests").mkdir()
+    for line in commands("docs/replay.md"):
+        typed(project, line)
+    assert [request.json["messages"][-1]["content"] for request in outside.requests] == ["one", "two", "two"]
+
+
+def test_a_conversation(project):
+    project.write("agent", "Agent", "role: You talk.")
+    *_, shown = (typed(project, line, keys="Thanks.\n") for line in commands("docs/teams.md"))
+    assert all(f"re: {said}" in shown for said in ["Where is order A-1042?", "Cancel it.", "Thanks."])
+
+
+def test_the_server(project):
+    (project.folder / "flows").mkdir()
+    (project.folder / project.write("review", "Flow", ECHO)).rename(project.folder / "flows/review.yaml")
+    export, serve, request = commands("docs/server.md")
+    project.env["STEPKEEP_TOKEN"] = token = typed(project, f"{export}; printf %s $STEPKEEP_TOKEN")
+    server = project.serve(*serve.split()[2:])
+    run = json.loads(typed(project, request.replace("localhost:7420", server.url) + " --silent"))["id"]
+    report = until(lambda: server.send(f"/v1/runs/{run}", headers={"authorization": f"Bearer {token}"}).json["output"])
+    assert report == {"topic": "tides"}
+
+
+def test_many_machines(project, db):
+    _, serve, worker, workers, node, run, migrate = commands("docs/cluster.md")
+    (project.folder / "flows").mkdir()
+    project.write("agent", "Agent", "role: You talk.")
+    shutil.copy(project.folder / "agent.yaml", project.folder / "flows")
+    (project.folder / "stepkeep.toml").write_text('[models.gpu]\nendpoints = [{ model = "openai:m" }]\n')
+    project.run("run", "agent.yaml", "Hello", "--id", "old", "--store", ".stepkeep/store.db")
+    typed(project, re.sub(r"postgres://\S+", f"'{db.url}'", migrate))
+    assert project.run("show", "old")["output"] == "re: Hello"
+
+    processes = [in_background(project, serve, "--listen", "127.0.0.1:0")]
+    processes += [in_background(project, line) for line in (worker, node)]
+    until(lambda: all(str(process.pid) in typed(project, workers) for process in processes))
+    assert "re: Hi" in typed(project, f"{run} Hi")

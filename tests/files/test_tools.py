@@ -1,0 +1,38 @@
+"""What a tool's declaration can say, seen by the program or the model at its other end."""
+
+from harness import says
+
+
+def test_the_templates_of_a_tool_see_the_run(project, outside):
+    spec = """
+    tools:
+      - type: http
+        name: call
+        endpoint: '${API}/{{ run.id }}'
+        headers: {x-user: '{{ run.user }}'}
+        idempotency_key: 'key-{{ run.id }}'
+      - {type: command, name: say, command: [sh, -c, 'echo "$0 $WHO"', '{{ run.id }}'], env: {WHO: '{{ run.user }}'}}
+    steps:
+      call: {start: true, tool: call}
+      say: {listen: call, tool: say}
+    """
+    assert project.run("run", project.write("flow", "Flow", spec), "--id", "r1", "--user", "ann")["output"] == "r1 ann"
+    [request] = outside.hits("/r1")
+    assert (request.headers["x-user"], request.headers["idempotency-key"]) == ("ann", "key-r1")
+
+
+def test_a_failed_command_is_quoted_from_both_its_outputs(project):
+    spec = "steps: {test: {start: true, command: [sh, -c, 'echo 1 failed; echo a warning >&2; exit 4']}}"
+    error = project.run("run", project.write("flow", "Flow", spec), status=1)["error"]
+    assert error["status"] == 4 and "1 failed" in error["message"] and "a warning" in error["message"]
+
+
+def test_include_chooses_among_the_file_tools(project, outside):
+    def agent(fields):
+        return project.write("agent", "Agent", f"role: You read.\ntools: [{{type: files, {fields}}}]")
+
+    outside.model = lambda messages: says("done")
+    project.run("run", agent("root: ., include: [read_file, list_dir]"), "Hello")
+    assert [tool["function"]["name"] for tool in outside.requests[0].json["tools"]] == ["read_file", "list_dir"]
+    assert "did you mean `read_file`" in project.attempt("check", agent("root: ., include: [read_fil]")).stdout
+    assert "not a template" in project.attempt("check", agent("root: '{{ run.id }}'")).stdout
