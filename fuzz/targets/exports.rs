@@ -40,7 +40,7 @@ fuzz_target!(|data: &[u8]| {
 fn read(run: &Run) {
     let _ = (run.ready().count(), run.gates().count(), run.stale_gates().count(), run.unmatched(), run.can_revive());
     for (_, scope) in run.scopes() {
-        let _ = (scope.conclusion(), scope.due().count());
+        let _ = scope.conclusion();
         for visit in scope.visits().chain([VisitId::RUN]) {
             let _ = (run.recorded_visit(visit), run.has_unanswered(visit, ""));
             for (key, effect) in &run.visit(visit).unwrap().effects {

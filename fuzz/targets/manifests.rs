@@ -45,7 +45,7 @@ fn load(text: &str) {
         match Manifest::load(Definition::of_texts(path(FILES[0]), tools, texts.into_iter().collect()), &HOST) {
             Ok(manifest) => {
                 let _ = [INPUT.clone(), Data::default()].map(|input| manifest.accept(input));
-                let picture = Picture::new(&manifest.flow().graph(), |_| None);
+                let picture = Picture::new(&manifest.flow().graph());
                 let _ = (picture.svg(), picture.mermaid(), picture.dot());
                 for trigger in manifest.triggers() {
                     trigger.describe();

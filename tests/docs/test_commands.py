@@ -83,3 +83,9 @@ def test_many_machines(project, db):
     processes += [in_background(project, line) for line in (worker, node)]
     until(lambda: all(str(process.pid) in typed(project, workers) for process in processes))
     assert "re: Hi" in typed(project, f"{run} Hi")
+
+
+def test_completions_complete_whatever_the_folder_holds(project):
+    (project.folder / "stepkeep.toml").write_text("not TOML")
+    ask = "COMP_WORDS=(stepkeep appr); COMP_CWORD=1; _stepkeep stepkeep appr stepkeep; echo ${COMPREPLY[@]}"
+    assert typed(project, f"source <(stepkeep completions bash); {ask}") == "approve\n"

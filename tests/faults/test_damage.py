@@ -185,3 +185,17 @@ def test_a_run_that_is_mended_goes_on(project, tables):
     tables.damage("bad", "entry", lambda record: record[1:], b"4711")
     project.run("resume", "bad", status=3)
     assert project.run("approve", "bad")["output"] == paid("bad")
+
+
+def test_a_run_of_a_newer_version_is_refused_and_not_taken_for_damaged(project, tables):
+    def without_checksum(old, new):
+        return lambda record: record.replace(old, new).rpartition(b',"crc"')[0] + b"}"
+
+    begin(project, "new")
+    project.run("approve", "new", "--detach")
+    tables.damage("new", "entry", without_checksum(b'"version":1', b'"version":2'), b"run_started")
+    tables.damage("new", "entry", without_checksum(b"gate_opened", b"future"), b"gate_opened")
+    assert "upgrade Stepkeep" in project.run("resume", "new", status=2)
+    worker = project.spawn("worker")
+    until(lambda: logged(worker, "leaving a run"))
+    until(lambda: tables.statuses() == {"new": "queued"})

@@ -36,3 +36,13 @@ def test_include_chooses_among_the_file_tools(project, outside):
     assert [tool["function"]["name"] for tool in outside.requests[0].json["tools"]] == ["read_file", "list_dir"]
     assert "did you mean `read_file`" in project.attempt("check", agent("root: ., include: [read_fil]")).stdout
     assert "not a template" in project.attempt("check", agent("root: '{{ run.id }}'")).stdout
+
+
+def test_a_step_sees_the_run_and_a_notice_the_flow(project, outside):
+    spec = """
+    tools: [{type: http, name: tell, endpoint: '${API}/tell'}]
+    on_gate: {tool: tell, args: {flow: '{{ gate.flow }}'}}
+    steps: {ask: {start: true, ask: '{{ run.user }} on {{ run.topic }}?'}}
+    """
+    run = project.run("run", project.write("flow", "Flow", spec), "--user", "ann", "--topic", "tea", status=3)
+    assert run["gates"][0]["prompt"] == "ann on tea?" and outside.hits("/tell?flow=flow")

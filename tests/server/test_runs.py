@@ -157,7 +157,7 @@ def test_a_gate_holds_its_topic(project, outside):
     server = serve(project, deployer=DEPLOYER)
     first, second = (start(server, "deployer", input={"message": text}, topic="t") for text in ("ship", "well?"))
     until(lambda: server.send("/v1/gates").json["gates"])
-    assert [run["id"] for run in runs(server, "topic=t")] == [second, first]
+    assert [run["id"] for run in runs(server, "queued_on=t")] == [second, first]
     assert problem(server.send("/v1/conversations?user=user&topic=t", method="DELETE")) == 409
     server.send(f"/v1/runs/{first}/cancel", {})
     server.reaches(second, "completed")

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stepkeep_core::Env;
+use stepkeep_core::{Env, Secrets};
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
 use stepkeep_tools::McpServers;
@@ -31,6 +31,16 @@ impl Host {
             functions: Vec::new(),
             store: None,
         }
+    }
+
+    /// The credentials that are known without any file of a run.
+    pub fn secrets(&self) -> Secrets {
+        let mut secrets = self.env.secrets();
+        let endpoints = self.models.pools.values().flat_map(|pool| &pool.endpoints);
+        for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()) {
+            secrets.add(name, self.env.get(name).unwrap_or_default());
+        }
+        secrets
     }
 
     /// The variables that a program gets without asking.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::{Either, join_all, select};
 use serde_json::{Value, json};
-use stepkeep_core::{Data, Effect, EffectKind, Failure, FailureKind, Schema, TryError, did_you_mean, json};
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, Schema, TryError, did_you_mean, json};
 use stepkeep_engine::{Approval, Call, Context, Reply, Try};
 use stepkeep_tools::{Bounds, McpReply, McpServer};
 
@@ -29,7 +29,7 @@ pub struct Mcp {
     pub blocked: Vec<String>,
     pub approved: Vec<String>,
     /// These replace what the server says of its tools.
-    pub effect: Option<Effect>,
+    pub effect: Option<Impact>,
     pub idempotent: Option<bool>,
 }
 
@@ -63,9 +63,9 @@ pub(crate) async fn expand(cx: &Context, host: &Host, tools: &[Tool]) -> Result<
                 .chain((2..).map(|number| format!("{prefixed:.56}_{number}")));
             let hints = &listed["annotations"];
             let hinted = match (hints["readOnlyHint"] == true, hints["destructiveHint"] == false) {
-                (true, _) => Effect::Read,
-                (_, true) => Effect::Write,
-                _ => Effect::Destructive,
+                (true, _) => Impact::Read,
+                (_, true) => Impact::Write,
+                _ => Impact::Destructive,
             };
             let effect = mcp.effect.unwrap_or(hinted);
             all.push(Tool {
@@ -144,10 +144,8 @@ impl Exchange<'_> {
             };
             output = self.cx.call(&key, again, |attempt| self.send(&key, attempt, more.clone())).await?;
         }
-        Err(Failure::new(
-            FailureKind::Tool,
-            format!("`{}` passed the limit of {MAX_ROUNDS} rounds of questions", self.tool.name),
-        ))
+        let too_many = || format!("`{}` passed the limit of {MAX_ROUNDS} rounds of questions", self.tool.name);
+        if output.get(NEEDS_INPUT).is_none() { Ok(output) } else { Err(Failure::new(FailureKind::Tool, too_many())) }
     }
 
     async fn send(&self, key: &str, attempt: Try, mut params: Value) -> Result<Reply, TryError> {

@@ -1,13 +1,13 @@
-//! `on_gate`, and what the expressions of a flow can read.
+//! `on_gate`.
 
 use std::sync::Arc;
 
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Graph, View, json};
+use stepkeep_core::Failure;
 use stepkeep_engine::{Context, GateReport};
 use stepkeep_expr::{Names, Pattern};
 
-use crate::{Caller, Host, Tool};
+use crate::{Caller, Host, Tool, arguments};
 
 /// A call that tells someone of a gate.
 #[derive(Clone)]
@@ -32,18 +32,5 @@ impl Notice {
             told = told.and(call.await.map(drop));
         }
         told
-    }
-}
-
-pub fn names(cx: &Context, view: &View, graph: &Arc<Graph>) -> Names {
-    Names::of(view, graph, cx.began()).in_run(cx.run()).with("last", cx.last())
-}
-
-pub fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure> {
-    match args.map_or_else(|| Ok(Arc::new(json!({}))), |args| args.value(names))? {
-        args if args.is_object() => Ok(args),
-        other => {
-            Err(Failure::new(FailureKind::Expression, format!("`args` must be a map, and is {}", json::kind(&other))))
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! The run's mode, and the approvals that a tool's author asks for.
 
 use async_trait::async_trait;
-use stepkeep_core::{Effect, EffectKind, Mode};
+use stepkeep_core::{EffectKind, Impact, Mode};
 use stepkeep_engine::{Approval, Call, Context, Hook, Verdict};
 
 pub(crate) struct Permissions;
@@ -17,7 +17,7 @@ impl Hook for Permissions {
             return Verdict::Deny(format!("`{name}` makes changes, and this run is read-only"));
         }
         let asks = match &call.approval {
-            Approval::ByMode => Ok(mode == Mode::Ask && call.chosen_by_model && call.effect == Effect::Destructive),
+            Approval::ByMode => Ok(mode == Mode::Ask && call.chosen_by_model && call.effect == Impact::Destructive),
             Approval::Always => Ok(true),
             Approval::Never => Ok(false),
             Approval::When(rule) => rule(&call.request),

@@ -80,12 +80,11 @@ impl<'a> Task<'a> {
             transcript.history.say(cx, &Said::Answered { text: json::to_text(&answer) });
             Ok(answer)
         };
-        let mut work = Box::pin(work);
+        let work = Box::pin(work);
         let result = match agent.timeout {
-            Some(timeout) => Box::pin(cx.working(timeout, work.as_mut())).await,
-            None => work.as_mut().await,
+            Some(timeout) => Box::pin(cx.working(timeout, work)).await,
+            None => work.await,
         };
-        drop(work);
         transcript.into_iter().for_each(|transcript| *messages = transcript.into_messages());
         result
     }

@@ -107,7 +107,7 @@ impl Transcript {
         };
         let (this, key, models) = (&*self, key.as_str(), &models);
         let output = cx.call(key, call, |attempt| async move {
-            let origin = Origin { run: cx.run().id.clone(), conversation: cx.address() };
+            let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
             let request = Request { origin, ..this.to_send(this.with(&attempt.request)?) };
             let held = agent.daily.reserve(cx, estimate).await?;
             let stream = (!this.is_aside).then(|| cx.text_stream(key));

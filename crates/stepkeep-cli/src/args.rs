@@ -7,7 +7,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
-use stepkeep_manifest::Definition;
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
@@ -44,8 +43,9 @@ pub(crate) enum Command {
     /// Drive a crashed, failed or waiting run on
     #[command(after_help = example("resume r1"))]
     Resume {
-/// The run
-id: String },
+        /// The run
+        id: String,
+    },
     /// Let a gate through
     #[command(after_help = example(r#"approve r1 g2 --args '{"amount": 20}'"#))]
     Approve {
@@ -79,7 +79,7 @@ id: String },
     /// Send an event to a run; one sent early is kept
     #[command(after_help = example("signal r1 paid --value 25"))]
     Signal {
-/// The run
+        /// The run
         id: String,
         /// As a `wait` step names it
         event: String,
@@ -92,7 +92,7 @@ id: String },
     /// End a run and its children, and stop their tools
     #[command(after_help = example("cancel r1 --by ann"))]
     Cancel {
-/// The run
+        /// The run
         id: String,
         /// Who cancels it [default: the login name]
         #[arg(long, value_name = "NAME")]
@@ -101,7 +101,7 @@ id: String },
     /// Show a run's timeline, and what it waits for
     #[command(after_help = example("show r1 --all"))]
     Show {
-/// The run
+        /// The run
         id: String,
         /// Show every row of a long timeline
         #[arg(long)]
@@ -123,7 +123,7 @@ id: String },
     /// Print a run's journal as JSON Lines
     #[command(after_help = example("events r1 --after 10 --follow"))]
     Events {
-/// The run
+        /// The run
         id: String,
         /// Begin after this entry
         #[arg(long, value_name = "SEQ", default_value_t = 0)]
@@ -135,8 +135,9 @@ id: String },
     /// Print all of a run, for `replay` to read
     #[command(after_help = example("export r1 > r1.jsonl"))]
     Export {
-/// The run
-id: String },
+        /// The run
+        id: String,
+    },
     /// Run a recorded run again with no calls, and say whether it does the same
     #[command(after_help = example("replay r1.jsonl --file flow.yaml"))]
     Replay {
@@ -356,15 +357,9 @@ pub(crate) struct RunOptions {
     pub(crate) tools: Option<PathBuf>,
 }
 
-impl RunOptions {
-    pub(crate) fn bind(&self, definition: Definition) -> Definition {
-        self.tools.iter().fold(definition, |definition, tools| definition.with_tools(tools))
-    }
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Gate {
-/// The run
+    /// The run
     pub(crate) id: String,
     /// May be left out when just one is open
     pub(crate) gate: Option<GateId>,

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
 use stepkeep_core::{Decision, Entry, GateId, GateKind, Run, Secrets};
-use stepkeep_engine::{Drive, Engine, EngineError, Event, GRACE, GateReport, Refusal};
+use stepkeep_engine::{Drive, Engine, EngineError, Event, GRACE, GateReport, Leased, Refusal, Report};
 use stepkeep_manifest::Manifest;
 use tokio::sync::Notify;
 
@@ -40,26 +40,27 @@ pub(crate) async fn drive(
     id: &str,
     manifest: &Manifest,
     reason: Reason,
+    leased: Option<Leased>,
 ) -> Result<Exit, Error> {
     let stops = Stops::listen()?;
-    let streamed = drive_with(project, engine, id, manifest, reason, stops.clone()).await?;
-    let report = engine.report(id).await?;
-    let exit = conclude(project, engine, &report, streamed.as_deref()).await?;
+    let (report, streamed) = drive_with(project, engine, id, manifest, reason, leased, stops.clone()).await?;
+    let exit = conclude(project, &report, streamed.as_deref())?;
     if report.topic.is_some() && report.status.has_ended() && stops.count() == 0 {
         topic::pass_on(project, engine, id).await;
     }
     Ok(exit)
 }
 
-/// Returns the answer, if the screen has already shown it.
+/// Also returns the answer, if the screen has already shown it.
 pub(crate) async fn drive_with(
     project: &Project,
     engine: &Engine,
     id: &str,
     manifest: &Manifest,
     reason: Reason,
+    leased: Option<Leased>,
     stops: Stops,
-) -> Result<Option<String>, Error> {
+) -> Result<(Report, Option<String>), Error> {
     let secrets = manifest.secrets();
     let driving = Driving {
         project,
@@ -71,13 +72,17 @@ pub(crate) async fn drive_with(
         gates_changed: Arc::default(),
         stops,
     };
-    let driven = driving.until_idle(reason).await;
+    let driven = driving.until_idle(reason, leased).await;
     project.screen.clear();
-    match driven {
-        Err(EngineError::Refused(refusal)) => Err(refusal.into()),
-        Err(cause) => Err(Error::Midway { cause, resume: project.command(&format!("resume {id}")) }),
-        Ok(()) => Ok(driving.progress.lock().streamed()),
-    }
+    let report = match driven {
+        Err(EngineError::Refused(refusal)) => return Err(refusal.into()),
+        Err(cause) => Err(cause),
+        Ok(Some(run)) => {
+            engine.store().summary(id).await.map(|summary| Report::new(&run, &summary)).map_err(Into::into)
+        }
+        Ok(None) => engine.report(id).await,
+    };
+    Ok((report.map_err(project.midway(id))?, driving.progress.lock().streamed()))
 }
 
 struct Driving<'a> {
@@ -93,17 +98,19 @@ struct Driving<'a> {
 
 impl Driving<'_> {
     /// A question may be on the screen while the run is driven, and stays there after its lease is given up.
-    async fn until_idle(&self, reason: Reason) -> Result<(), EngineError> {
+    /// Returns the run if it has ended here.
+    async fn until_idle(&self, reason: Reason, leased: Option<Leased>) -> Result<Option<Run>, EngineError> {
         let (keyboard, mut stops) = (Keyboard::new(&self.project.screen), self.stops.clone());
-        let mut driving = Box::pin(self.once(reason).fuse());
+        let mut driving = Box::pin(self.once(reason, leased).fuse());
         let mut asking = Box::pin(Fuse::terminated());
         let (mut asked, mut put_off, mut has_news) = (None, HashSet::new(), false);
         let (mut frames, mut rechecks) = (tokio::time::interval(FRAME), tokio::time::interval(RECHECK));
         loop {
             tokio::select! {
                 driven = &mut driving, if !driving.is_terminated() => {
-                    if driven?.is_some_and(|run| run.ended().is_some()) || keyboard.is_none() || stops.count() > 0 {
-                        return Ok(());
+                    let ended = driven?.filter(|run| run.ended().is_some());
+                    if ended.is_some() || keyboard.is_none() || stops.count() > 0 {
+                        return Ok(ended);
                     }
                 }
                 decision = &mut asking, if !asking.is_terminated() => match (asked.take(), decision) {
@@ -113,7 +120,7 @@ impl Driving<'_> {
                 () = stops.next() => {
                     asking.set(Fuse::terminated());
                     if driving.is_terminated() || stops.count() > 1 {
-                        return Ok(());
+                        return Ok(None);
                     }
                     self.progress.lock().stopping(GRACE);
                     continue;
@@ -127,7 +134,7 @@ impl Driving<'_> {
             }
             let Some(keyboard) = keyboard.as_ref().filter(|_| stops.count() == 0) else { continue };
             if driving.is_terminated() && std::mem::take(&mut has_news) {
-                driving.set(self.once(Reason::News).fuse());
+                driving.set(self.once(Reason::News, None).fuse());
             }
             let open = self.gates_to_ask(&put_off).await?;
             if asked.is_none_or(|asked| open.iter().all(|gate| gate.id != asked)) {
@@ -137,13 +144,16 @@ impl Driving<'_> {
                 open.into_iter().take(1).for_each(|gate| asking.set(keyboard.ask(gate).fuse()));
             }
             if driving.is_terminated() && asked.is_none() {
-                return Ok(());
+                return Ok(None);
             }
         }
     }
 
     /// `None` if another process has the run, or another run its topic.
-    async fn once(&self, reason: Reason) -> Result<Option<Run>, EngineError> {
+    async fn once(&self, reason: Reason, leased: Option<Leased>) -> Result<Option<Run>, EngineError> {
+        if let Some(leased) = leased {
+            return self.engine.drive_leased(leased, self.manifest.flow(), self.options(reason)).await.map(Some);
+        }
         loop {
             match self.engine.drive(self.id, self.manifest.flow(), self.options(reason)).await {
                 Err(EngineError::Refused(Refusal::Behind { .. }))

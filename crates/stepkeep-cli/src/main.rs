@@ -17,7 +17,7 @@ use std::time::Duration;
 use clap::Parser;
 use tokio::runtime::Builder;
 
-use crate::args::{Args, Command, Serve};
+use crate::args::{Args, Command};
 use crate::commands::{chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start};
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -44,38 +44,34 @@ fn main() -> ExitCode {
 }
 
 async fn dispatch(args: Args) -> Result<Exit, Error> {
-    let lease = match &args.command {
-        Command::Serve(Serve { work, .. }) | Command::Worker(work) => work.lease,
-        _ => None,
-    };
-    let project = &Project::open(args.global, lease)?;
+    let open = |lease| Project::open(args.global, lease);
     match args.command {
-        Command::Run(run) => start::run(project, run).await,
-        Command::Resume { id } => start::resume(project, &id).await,
-        Command::Fork(fork) => start::fork(project, fork).await,
-        Command::Approve { gate, args } => decide::approve(project, gate, args).await,
-        Command::Reject { gate, reason } => decide::reject(project, gate, reason).await,
-        Command::Answer { gate, value, text } => decide::answer(project, gate, value, text).await,
-        Command::Signal { id, event, value, sender } => decide::signal(project, &id, &event, value, sender).await,
-        Command::Cancel { id, by } => decide::cancel(project, &id, by).await,
-        Command::Show { id, all } => read::show(project, &id, all).await,
-        Command::Runs { status } => read::runs(project, status).await,
-        Command::Gates => read::gates(project).await,
-        Command::Events { id, after, follow } => read::events(project, &id, after, follow).await,
-        Command::Export { id } => read::events(project, &id, 0, false).await,
-        Command::Replay { run, file } => replay::replay(project, &run, file).await,
-        Command::Rm { ids } => remove::rm(project, ids).await,
-        Command::Prune { older_than } => remove::prune(project, older_than).await,
-        Command::Check { files, tools } => files::check(project, &files, tools),
-        Command::Graph { file, run, format } => files::graph(project, file, run, format).await,
-        Command::Models { names } => models::models(project, names).await,
-        Command::Chat(args) => chat::chat(project, args).await,
-        Command::Conversations(args) => conversations::conversations(project, args).await,
-        Command::Init { kind, file } => init::init(project, kind, file),
-        Command::Serve(args) => serve::serve(project, args).await,
-        Command::Worker(args) => serve::worker(project, args).await,
-        Command::Workers => serve::workers(project).await,
-        Command::Migrate { to } => migrate::migrate(project, &to).await,
+        Command::Run(run) => start::run(&open(None)?, run).await,
+        Command::Resume { id } => start::resume(&open(None)?, &id).await,
+        Command::Fork(fork) => start::fork(&open(None)?, fork).await,
+        Command::Approve { gate, args } => decide::approve(&open(None)?, gate, args).await,
+        Command::Reject { gate, reason } => decide::reject(&open(None)?, gate, reason).await,
+        Command::Answer { gate, value, text } => decide::answer(&open(None)?, gate, value, text).await,
+        Command::Signal { id, event, value, sender } => decide::signal(&open(None)?, &id, &event, value, sender).await,
+        Command::Cancel { id, by } => decide::cancel(&open(None)?, &id, by).await,
+        Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
+        Command::Runs { status } => read::runs(&open(None)?, status).await,
+        Command::Gates => read::gates(&open(None)?).await,
+        Command::Events { id, after, follow } => read::events(&open(None)?, &id, after, follow).await,
+        Command::Export { id } => read::events(&open(None)?, &id, 0, false).await,
+        Command::Replay { run, file } => replay::replay(&open(None)?, &run, file).await,
+        Command::Rm { ids } => remove::rm(&open(None)?, ids).await,
+        Command::Prune { older_than } => remove::prune(&open(None)?, older_than).await,
+        Command::Check { files, tools } => files::check(&open(None)?, &files, tools),
+        Command::Graph { file, run, format } => files::graph(&open(None)?, file, run, format).await,
+        Command::Models { names } => models::models(&open(None)?, names).await,
+        Command::Chat(args) => chat::chat(&open(None)?, args).await,
+        Command::Conversations(args) => conversations::conversations(&open(None)?, args).await,
+        Command::Init { kind, file } => init::init(&open(None)?, kind, file),
+        Command::Serve(args) => serve::serve(&open(args.work.lease)?, args).await,
+        Command::Worker(args) => serve::worker(&open(args.lease)?, args).await,
+        Command::Workers => serve::workers(&open(None)?).await,
+        Command::Migrate { to } => migrate::migrate(&open(None)?, &to).await,
         Command::Schema => files::schema(),
         Command::Completions { shell } => terminal::print(&args::completions(shell)),
     }

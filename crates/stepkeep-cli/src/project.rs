@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stepkeep_agent::{Host, governed};
 use stepkeep_core::{Data, Env, Settings, Start, json};
-use stepkeep_engine::Engine;
+use stepkeep_engine::{Engine, EngineError};
 use stepkeep_manifest::{Definition, Manifest, read_text};
 use stepkeep_store::{MemoryStore, PostgresStore};
 
@@ -30,7 +30,6 @@ pub(crate) struct Project {
 impl Project {
     pub(crate) fn open(global: Global, lease: Option<Duration>) -> Result<Self, Error> {
         let (env, config, screen) = (config::env()?, Config::read()?, Arc::new(Screen::new(global.json)));
-        terminal::hide(env.secrets());
         let named = global.store.clone().or(env.filled("STEPKEEP_STORE").or(config.store.as_deref()).map(Into::into));
         let mut host = Host::new(env.clone());
         let store = Location::new(
@@ -38,7 +37,9 @@ impl Project {
             lease.unwrap_or(PostgresStore::DEFAULT_LEASE),
             &mut host,
         );
-        config.apply(&mut host.models)?;
+        let applied = config.apply(&mut host.models);
+        terminal::hide(host.secrets());
+        applied?;
         #[cfg(feature = "local")]
         {
             let screen = screen.clone();
@@ -94,6 +95,11 @@ impl Project {
         let from_env =
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
         by.or_else(from_env).or_else(user_of_process).unwrap_or("unknown".into())
+    }
+
+    /// For an error that comes after the run has changed.
+    pub(crate) fn midway(&self, id: &str) -> impl Fn(EngineError) -> Error {
+        move |cause| Error::Midway { cause, resume: self.command(&format!("resume {id}")) }
     }
 
     /// A line that runs this program on this store.

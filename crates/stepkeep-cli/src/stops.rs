@@ -11,14 +11,23 @@ pub(crate) struct Stops(watch::Receiver<u32>);
 
 impl Stops {
     pub(crate) fn listen() -> Result<Self, Error> {
+        Self::of(true)
+    }
+
+    /// Only SIGTERM, for a command to which Ctrl+C means something else.
+    pub(crate) fn listen_for_termination() -> Result<Self, Error> {
+        Self::of(false)
+    }
+
+    fn of(with_interrupt: bool) -> Result<Self, Error> {
         let (count, stops) = watch::channel(0);
         #[cfg(unix)]
         let signals = {
             use tokio::signal::unix::{SignalKind, signal};
-            [signal(SignalKind::interrupt()), signal(SignalKind::terminate())]
+            with_interrupt.then(SignalKind::interrupt).into_iter().chain([SignalKind::terminate()]).map(signal)
         };
         #[cfg(windows)]
-        let signals = [tokio::signal::windows::ctrl_c()];
+        let signals = with_interrupt.then(tokio::signal::windows::ctrl_c);
         for signal in signals {
             let (mut signal, count) = (signal.map_err(Error::System)?, count.clone());
             tokio::spawn(async move {
@@ -44,6 +53,10 @@ impl Stops {
 
     pub(crate) fn past(&self, count: u32) -> BoxFuture<'static, ()> {
         let mut stops = self.0.clone();
-        Box::pin(async move { drop(stops.wait_for(|stops| *stops > count).await) })
+        Box::pin(async move {
+            if stops.wait_for(|stops| *stops > count).await.is_err() {
+                std::future::pending().await
+            }
+        })
     }
 }

@@ -1,4 +1,6 @@
 //! Whose words are whose. What a line of a conversation says is the agents' business.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use serde::{Deserialize, Serialize};
 

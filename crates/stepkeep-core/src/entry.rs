@@ -10,7 +10,8 @@ use crate::{
     Spend, Timestamp, Usage, VisitId,
 };
 
-/// Recorded with each run. A process leaves a run of a later version alone.
+/// Recorded with each run. A process leaves a run of a later version alone. So a run may get only the entries
+/// of the version that it began with, unless the store's format moves too.
 pub const JOURNAL_VERSION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -279,14 +280,14 @@ pub enum EffectKind {
 /// What an effect does to the world.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Effect {
+pub enum Impact {
     #[default]
     Read,
     Write,
     Destructive,
 }
 
-impl Effect {
+impl Impact {
     pub fn is_read(&self) -> bool {
         *self == Self::Read
     }
@@ -301,8 +302,8 @@ pub struct Purpose {
     pub name: String,
     /// A digest of the whole request as first made. A model call's `request` is only what is new.
     pub hash: String,
-    #[serde(default, skip_serializing_if = "Effect::is_read")]
-    pub effect: Effect,
+    #[serde(default, skip_serializing_if = "Impact::is_read")]
+    pub effect: Impact,
     /// Not idempotent: with no answer, it is in doubt.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub once: bool,

@@ -1,4 +1,6 @@
 //! Why an effect, a visit or a run failed.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
 //! Gates, and the decisions that close them.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use serde::{Deserialize, Serialize};
 
@@ -60,9 +62,15 @@ pub struct Gate {
     /// The effect that waits. A budget gate has none: it holds every call on its account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<EffectId>,
-    /// The account, and the name of the limit that it reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit: Option<(AccountId, String)>,
+    pub limit: Option<Reached>,
+}
+
+/// The limit that an account has reached.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reached {
+    pub account: AccountId,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

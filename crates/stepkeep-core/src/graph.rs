@@ -1,4 +1,6 @@
 //! The shape of a flow: its steps, and what can lead to each.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -68,6 +70,11 @@ pub struct Step {
 }
 
 impl Step {
+    /// The path of a child run is made of steps' names, `/` and `[`.
+    pub fn is_name(name: &str) -> bool {
+        !name.is_empty() && !name.contains(|c: char| c.is_control() || "/[".contains(c))
+    }
+
     /// The routes up to the first that always applies.
     pub fn live_routes(&self) -> &[Route] {
         let always = self.routes.iter().position(|route| route.when.is_none());
@@ -198,7 +205,7 @@ impl Graph {
     }
 
     /// All steps, each before those that it leads to except where a loop closes.
-    pub fn in_flow_order(&self) -> Vec<usize> {
+    pub(crate) fn in_flow_order(&self) -> Vec<usize> {
         let mut seen = vec![false; self.steps.len()];
         let mut order = Vec::new();
         let roots: Vec<_> = self.starts().chain(0..self.steps.len()).collect();

@@ -1,4 +1,6 @@
 //! Names for the parts of a run. All are unique within their run only.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::fmt;
 use std::str::FromStr;

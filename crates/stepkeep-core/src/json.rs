@@ -132,6 +132,10 @@ fn spell(bytes: &mut Vec<u8>, value: &Value) {
             bytes.push(b'}');
         }
         Value::String(text) => spell_text(bytes, text),
+        // serde_json has changed how it writes these.
+        Value::Number(number) if number.is_f64() => {
+            bytes.extend(format!("f{:016x};", number.as_f64().unwrap_or_default().to_bits()).bytes());
+        }
         scalar => {
             let _ = serde_json::to_writer(&mut *bytes, scalar);
             bytes.push(b';');
@@ -165,7 +169,8 @@ mod tests {
         assert_ne!(digest(&json!([1, 23])), digest(&json!([12, 3])));
         assert_ne!(digest(&json!("1")), digest(&json!(1)));
         assert_eq!(digest(&json!({"a": 1})), sha256(b"{\"1:a1;}")[..32]);
-        assert_eq!(digest_list(&[&json!(null), &json!([0.5, "é"])]), sha256("[null;[0.5;\"2:é]]".as_bytes())[..32]);
+        let spelled = "[null;[f3fe0000000000000;\"2:é]]";
+        assert_eq!(digest_list(&[&json!(null), &json!([0.5, "é"])]), sha256(spelled.as_bytes())[..32]);
     }
 
     #[test]

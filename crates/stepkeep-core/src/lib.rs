@@ -22,20 +22,20 @@ mod time;
 
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
-    BadExport, Child, Effect, EffectKind, Ending, Entry, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record,
+    BadExport, Child, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record,
     Settings, Start,
 };
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
-    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status,
-    Trigger, View, Visit, WORKING_TIMEOUT,
+    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status, View,
+    Visit, WORKING_TIMEOUT,
 };
-pub use gate::{Decision, Gate, GateKind, Question};
+pub use gate::{Decision, Gate, GateKind, Question, Reached};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
-pub use recording::{Place, RecordedEffect, RecordedVisit, Recording};
+pub use recording::{Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use schema::{Schema, SchemaError};
 pub use secrets::{Secrets, percent_encoded};
 pub use spend::{Spend, Usage};

@@ -1,4 +1,6 @@
 //! A run's results, arranged for a replay or a fork to look up.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::ops::Not;
@@ -42,9 +44,9 @@ pub struct RecordedEffect {
     /// The request as a hook or a person changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rewritten: Option<Data>,
-    /// The result, with its position in the journal. An effect that was cut off has none.
+    /// An effect that was cut off has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub result: Option<(u64, Result<Data, Failure>)>,
+    pub end: Option<RecordedEnd>,
     /// The result is someone's consent or refusal, and not the outcome of a call.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub decided: bool,
@@ -55,6 +57,26 @@ pub struct RecordedEffect {
     pub sent: bool,
 }
 
+/// A result, with its position in the journal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecordedEnd {
+    pub seq: u64,
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub output: Data,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+}
+
+impl RecordedEnd {
+    fn new(seq: u64, result: Result<Data, Failure>) -> Self {
+        Self { seq, error: result.as_ref().err().cloned(), output: result.unwrap_or_default() }
+    }
+
+    pub fn into_result(self) -> Result<Data, Failure> {
+        self.error.map_or(Ok(self.output), Err)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedVisit {
     pub place: Place,
@@ -63,9 +85,9 @@ pub struct RecordedVisit {
     pub ended: Option<u64>,
     /// A digest of its outcome.
     pub outcome: Option<String>,
-    /// A limit failed its scope, at this position, while it was open.
+    /// A limit failed its scope while it was open.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stopped: Option<(u64, Failure)>,
+    pub stopped: Option<RecordedEnd>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,7 +120,7 @@ impl Recording {
                 && let Some(Ending::Failed(failure @ Failure { kind: FailureKind::Limit, .. })) = &scope.ending
                 && let Some(visit) = scope.visits().next().and_then(|id| visits.get_mut(&id))
             {
-                visit.stopped.get_or_insert((record.seq, failure.clone()));
+                visit.stopped.get_or_insert(RecordedEnd::new(record.seq, Err(failure.clone())));
             }
             for forgotten in before.into_iter().flatten().filter(|id| run.effect(id).is_none()) {
                 latest.remove(&forgotten).and_then(|seq| effects.remove(&seq));
@@ -132,7 +154,7 @@ impl Recording {
                         purpose: purpose.clone(),
                         request: request.clone(),
                         rewritten: None,
-                        result: None,
+                        end: None,
                         decided: false,
                         wrote: false,
                         sent: false,
@@ -147,7 +169,7 @@ impl Recording {
                     recorded.decided = effect.decided;
                     recorded.wrote = effect.wrote;
                     match &effect.progress {
-                        Progress::Done(result) => recorded.result = Some((record.seq, result.clone())),
+                        Progress::Done(result) => recorded.end = Some(RecordedEnd::new(record.seq, result.clone())),
                         _ => (recorded.sent, recorded.wrote) = (true, !effect.purpose.effect.is_read()),
                     }
                 }

@@ -21,7 +21,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// A shorter value would match ordinary text.
-    pub const MIN_LEN: usize = 8;
+    const MIN_LEN: usize = 8;
 
     /// Whether a variable, a header or a query parameter of this name holds a credential.
     pub fn is_named_like_one(name: &str) -> bool {

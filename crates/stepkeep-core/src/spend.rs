@@ -1,4 +1,6 @@
 //! What calls use, and what budgets count.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::ops::{Add, AddAssign};
 

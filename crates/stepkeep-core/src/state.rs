@@ -1,6 +1,8 @@
 //! A run's state, and the patches that change it.
 //!
 //! The structures are persistent: a clone is a snapshot, and shares all that it has not changed.
+//!
+//! Journals hold the types here that are serialized: add to them, and change nothing.
 
 use std::sync::Arc;
 

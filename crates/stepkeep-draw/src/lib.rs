@@ -5,4 +5,4 @@ mod picture;
 mod svg;
 mod text;
 
-pub use picture::{Mark, Picture};
+pub use picture::Picture;

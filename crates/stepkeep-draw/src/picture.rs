@@ -25,7 +25,7 @@ pub(crate) struct Edge {
 
 /// How a step stands in a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub(crate) enum Mark {
     Finished,
     Open,
     Failed,
@@ -54,13 +54,17 @@ impl Picture {
     pub fn of_run(run: &Run) -> Self {
         let open: Vec<_> =
             run.root().visits().filter_map(|id| run.visit(id)).map(|visit| visit.step.as_str()).collect();
-        Self::new(&run.root().graph, |step| match run.ended() {
+        Self::marked(&run.root().graph, |step| match run.ended() {
             Some(Ending::Failed(failure)) if failure.step.as_deref() == Some(step) => Some(Mark::Failed),
             None if open.contains(&step) => Some(Mark::Open),
             _ => (run.root().view.visits(step) > 0).then_some(Mark::Finished),
         })
     }
-    pub fn new(graph: &Graph, mark_of: impl Fn(&str) -> Option<Mark>) -> Self {
+    pub fn new(graph: &Graph) -> Self {
+        Self::marked(graph, |_| None)
+    }
+
+    fn marked(graph: &Graph, mark_of: impl Fn(&str) -> Option<Mark>) -> Self {
         let nodes = graph.steps().iter().map(|step| {
             let join = match &step.listen {
                 Some(Listen::All(_)) => "after all",

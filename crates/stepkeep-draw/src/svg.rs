@@ -1,8 +1,9 @@
 //! SVG, with no other program needed.
 
+use crate::Picture;
 use crate::layout::Layout;
+use crate::picture::Mark;
 use crate::picture::{Edge, Node};
-use crate::{Mark, Picture};
 
 const ROW: f64 = 48.0;
 const MARGIN: f64 = 36.0;

@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn a_name_stays_text_in_every_format() {
         let step = Step { name: "a\"]<script>\\".into(), start: true, ..Step::default() };
-        let picture = Picture::new(&vec![step].into(), |_| None);
+        let picture = Picture::new(&vec![step].into());
         assert!(picture.mermaid().contains("n0[\"a#34;]#60;script#62;#92;\"]"));
         assert!(picture.dot().contains(r#"n0 [label="a\"]<script>\\"]"#));
         assert!(picture.svg().contains(">a\"]&lt;script&gt;\\</text>"));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Data, Effect, EffectKind, Spend, Usage};
+use stepkeep_core::{Data, EffectKind, Impact, Spend, Usage};
 
 #[derive(Clone)]
 pub struct Call {
@@ -14,7 +14,7 @@ pub struct Call {
     pub request: Data,
     /// Whatever else decides the result, such as a digest of the earlier messages.
     pub context: Value,
-    pub effect: Effect,
+    pub effect: Impact,
     pub idempotent: bool,
     pub retry: Retry,
     /// A model chose this call; the flow's author did not.
@@ -49,7 +49,7 @@ impl Call {
             name: name.into(),
             request: request.into(),
             context: Value::Null,
-            effect: Effect::Read,
+            effect: Impact::Read,
             idempotent: true,
             retry: Retry::ONCE,
             chosen_by_model: false,

@@ -12,7 +12,7 @@ use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 /// How many records are read, and so held in memory, at a time.
 const PAGE: usize = 1024;
 
-/// Marks checkpoints, since the fold's fields are free to change between versions.
+/// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
 const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3 ");
 
 #[derive(Clone)]
@@ -34,17 +34,23 @@ pub struct NewRun {
     pub for_workers: bool,
 }
 
+/// So many bytes, fit for a secret.
+pub fn random_hex(bytes: usize) -> Result<String, EngineError> {
+    let mut random = vec![0; bytes];
+    getrandom::fill(&mut random).map_err(|error| StoreError::Failed(format!("no random numbers: {error}")))?;
+    Ok(json::hex(&random))
+}
+
 impl NewRun {
     /// Draws the run's random value, and from it an id if none is given.
     pub fn new(id: Option<String>, input: Data) -> Result<Self, EngineError> {
-        let mut random = [0; 22];
-        getrandom::fill(&mut random).map_err(|error| StoreError::Failed(format!("no random numbers: {error}")))?;
-        let id = id.unwrap_or_else(|| format!("r{}", json::hex(&random[16..])));
+        let mut nonce = random_hex(22)?;
+        let drawn = nonce.split_off(32);
+        let id = id.unwrap_or_else(|| format!("r{drawn}"));
         let fits = |c: char| c.is_alphanumeric() || "-_.:@".contains(c);
         if !id.starts_with(char::is_alphanumeric) || id.chars().count() > 128 || !id.chars().all(fits) {
             return Err(Refusal::BadId(json::excerpt(&id, 140)).into());
         }
-        let nonce = json::hex(&random[..16]);
         Ok(Self {
             id,
             input,
@@ -96,7 +102,7 @@ impl Engine {
         if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }
     }
 
-    /// The same, for a caller that goes on to [drive](Self::drive_from) the run, with the lease if it gets that.
+    /// The same, for a caller that goes on to [drive](Self::drive_leased) the run, with the lease if it gets that.
     pub async fn start_to_drive(
         &self,
         flow: &dyn Flow,
@@ -138,6 +144,7 @@ impl Engine {
             definition,
             past,
         };
+        start.redact(secrets);
         let needs = json::digest(&serde_json::json!([
             start.version,
             start.flow,
@@ -146,7 +153,6 @@ impl Engine {
             start.settings.default_model
         ]));
         let header = Header { id, flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
-        start.redact(secrets);
         let start = Arc::new(start);
         Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))
     }
@@ -218,7 +224,7 @@ impl Engine {
     /// Folds the journal, from its checkpoint if that can be used. Also returns where it began.
     pub(crate) async fn fold(&self, id: &str) -> Result<(Run, u64), EngineError> {
         let checkpoint = self.store.checkpoint(id).await?;
-        let mut run = checkpoint.and_then(|text| serde_json::from_str::<Run>(text.strip_prefix(FOLD_VERSION)?).ok());
+        let mut run = checkpoint.as_deref().and_then(of_checkpoint);
         let from = run.as_ref().map_or(0, Run::seq);
         self.read(id, from, |record| {
             match &mut run {
@@ -233,5 +239,11 @@ impl Engine {
 }
 
 pub(crate) fn checkpoint(run: &Run) -> Option<String> {
-    serde_json::to_string(run).ok().map(|fold| format!("{FOLD_VERSION}{fold}"))
+    serde_json::to_string(run).ok().map(|fold| format!("{FOLD_VERSION}{} {fold}", json::sha256(fold.as_bytes())))
+}
+
+/// `None` if it is another version's, or damaged.
+fn of_checkpoint(text: &str) -> Option<Run> {
+    let (hash, fold) = text.strip_prefix(FOLD_VERSION)?.split_once(' ')?;
+    serde_json::from_str(fold).ok().filter(|_| json::sha256(fold.as_bytes()) == hash)
 }

@@ -16,7 +16,8 @@ impl EngineError {
     pub fn is_damage(&self) -> bool {
         matches!(
             self,
-            Self::Store(StoreError::Damaged { .. }) | Self::Corrupt(Corrupt::NoStart | Corrupt::Entry { .. })
+            Self::Store(StoreError::Damaged { .. } | StoreError::DamagedMail { .. })
+                | Self::Corrupt(Corrupt::NoStart | Corrupt::Entry { .. })
         )
     }
 }

@@ -51,8 +51,8 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub const DEFAULT_VISITS: u64 = 100_000;
-    pub const DEFAULT_MODEL_CALLS: u64 = 200;
+    pub(crate) const DEFAULT_VISITS: u64 = 100_000;
+    pub(crate) const DEFAULT_MODEL_CALLS: u64 = 200;
 
     /// A whole run always has these two, so that no loop goes on for ever.
     pub(crate) fn with_defaults(self) -> Self {

@@ -88,7 +88,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     };
     let (recorded, now) = (result(original), result(replayed));
     let failed_anew = matches!(replayed.ended(), Some(Ending::Failed(_))) && recorded != now;
-    if let Some(old) = unmatched.iter().find(|old| old.result.is_some()).filter(|_| !failed_anew) {
+    if let Some(old) = unmatched.iter().find(|old| old.end.is_some()).filter(|_| !failed_anew) {
         let recorded = Some(shown(&old.purpose.name, &old.request));
         return Some(Difference { place: Some(old.place.clone()), recorded, replayed: None });
     }

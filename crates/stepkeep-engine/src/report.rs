@@ -29,6 +29,17 @@ pub struct Report {
     pub waiting_for: Vec<String>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
+    /// The run that holds its topic.
+    #[serde(skip)]
+    pub behind: Option<String>,
+    /// It could go on, and no process has it.
+    #[serde(skip)]
+    pub needs_process: bool,
+    /// Those of `waiting_for` that are no gate.
+    #[serde(skip)]
+    pub other_waits: Vec<String>,
+    #[serde(skip)]
+    pub can_revive: bool,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -66,9 +77,7 @@ impl Engine {
         let summary = self.store.summary(id).await?;
         Ok(Report::new(&self.load(id).await?, &summary))
     }
-}
 
-impl Engine {
     /// Also returns those that cannot be read, so that one of them hides no other.
     pub async fn reports(&self, runs: &[Summary]) -> (Vec<Report>, Vec<(String, EngineError)>) {
         let (mut reports, mut unreadable) = (Vec::new(), Vec::new());
@@ -99,6 +108,17 @@ impl Report {
         let gates: Vec<_> = gates.into_iter().map(|gate| GateReport::new(run, gate)).collect();
         let usage = run.usage();
         let lost = run.unanswered().filter(|(id, _)| status.has_ended() || run.effect(id).is_none());
+        let (mut waiting_for, mut other_waits) = (Vec::new(), Vec::new());
+        if !status.has_ended() {
+            let (before, after) = (waits_to_run(summary), waits_in_steps(run));
+            waiting_for =
+                before.iter().cloned().chain(gates.iter().map(GateReport::wait)).chain(after.clone()).collect();
+            other_waits = [before, after].concat();
+            if waiting_for.is_empty() {
+                waiting_for.push("the process that is driving it".into());
+                other_waits.clone_from(&waiting_for);
+            }
+        }
         Self {
             id: summary.id.clone(),
             flow: summary.flow.clone(),
@@ -119,7 +139,12 @@ impl Report {
             },
             in_doubt: lost.map(|(_, call)| call.clone()).collect(),
             warnings: run.warnings().to_vec(),
-            waiting_for: if status.has_ended() { Vec::new() } else { waits(run, summary, &gates) },
+            waiting_for,
+            other_waits,
+            behind: summary.behind.clone(),
+            needs_process: summary.status == Status::Queued
+                || (summary.status == Status::Running && !summary.owner_alive),
+            can_revive: run.can_revive(),
             gates,
             created_at: summary.created,
             updated_at: summary.updated,
@@ -146,9 +171,16 @@ impl GateReport {
             deadline: gate.question.deadline,
         }
     }
+
+    fn wait(&self) -> String {
+        match &self.event {
+            Some(event) => format!("{}{}: the event `{event}`", self.path, self.step),
+            None => format!("{}{}: a decision at {} gate {}", self.path, self.step, self.kind.name(), self.id),
+        }
+    }
 }
 
-fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<String> {
+fn waits_to_run(summary: &Summary) -> Vec<String> {
     let mut waits = Vec::new();
     match summary.status {
         Status::Queued => waits.push("a process to drive it".to_owned()),
@@ -156,10 +188,11 @@ fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<String> {
         _ => {}
     }
     waits.extend(summary.behind.iter().map(|holder| format!("run `{holder}`, which holds its topic")));
-    waits.extend(gates.iter().map(|gate| match &gate.event {
-        Some(event) => format!("{}{}: the event `{event}`", gate.path, gate.step),
-        None => format!("{}{}: a decision at {} gate {}", gate.path, gate.step, gate.kind.name(), gate.id),
-    }));
+    waits
+}
+
+fn waits_in_steps(run: &Run) -> Vec<String> {
+    let mut waits = Vec::new();
     for (_, scope) in run.scopes().filter(|(id, _)| !run.scope_is_stopped(*id)) {
         for visit in scope.visits().filter_map(|id| run.visit(id)) {
             let open = visit.effects.values().filter(|effect| effect.gate.is_none()).filter_map(|effect| {
@@ -177,9 +210,6 @@ fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<String> {
         }
         let joins = scope.half_met().filter(|(_, missing)| !missing.is_empty());
         waits.extend(joins.map(|(step, missing)| format!("{}{step}: `{}`", scope.path, missing.join("`, `"))));
-    }
-    if waits.is_empty() {
-        waits.push("the process that is driving it".into());
     }
     waits
 }

@@ -22,7 +22,7 @@ pub use variables::{Unset, expand, variables};
 pub const MAX_WORK: u64 = 1_000_000;
 
 /// The most bytes that one expression may produce.
-pub const MAX_RESULT: usize = 16 << 20;
+pub(crate) const MAX_RESULT: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, mpsc};
 use crate::download::{Hub, Repo};
 use crate::generate::Generator;
 
-pub const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+pub(crate) const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 
 /// How far the download of one file has come, in bytes.
 pub struct Download<'a> {

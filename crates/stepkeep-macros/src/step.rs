@@ -127,7 +127,7 @@ impl Step {
         let mut options = Vec::new();
         if let Some((kind, names)) = &self.listen {
             let (steps, input) = (names.iter().map(step).collect::<Result<Vec<_>>>()?, &self.input);
-            options.push(quote_spanned!(kind.span()=> .after(::stepkeep::Listen::<#input>::#kind((#(#steps,)*)))));
+            options.push(quote_spanned!(kind.span()=> .listen(::stepkeep::Listen::<#input>::#kind((#(#steps,)*)))));
         }
         for (method, name) in &self.links {
             let target = step(name)?;

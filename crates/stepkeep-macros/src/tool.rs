@@ -1,9 +1,8 @@
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::quote;
 use syn::ext::IdentExt;
 use syn::parse::Parser;
-use syn::spanned::Spanned;
-use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, Result, ReturnType, Token, Type};
+use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, Result, Token, Type};
 
 const OPTIONS: [&str; 6] = ["read", "write", "idempotent", "approval", "retry", "timeout"];
 
@@ -41,16 +40,13 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
             Type::Reference(_) => {
                 return Err(Error::new_spanned(kind, "a tool owns its arguments: write `String` for `&str`"));
             }
-            _ if parameter == "idempotency_key" => passed.push(quote!(_key)),
+            _ if parameter == "idempotency_key" => passed.push(quote!(_try.idempotency_key)),
             _ => {
                 fields.push(quote!(#(#attributes)* #parameter: #kind));
                 passed.push(quote!(_arguments.#parameter));
             }
         }
     }
-    let is_result = matches!(&function.sig.output, ReturnType::Type(_, kind)
-        if matches!(&**kind, Type::Path(path) if path.path.segments.last().is_some_and(|last| last.ident == "Result")));
-    let propagate = is_result.then(|| quote_spanned!(function.sig.output.span()=> ?));
     let (visibility, text) = (function.vis.clone(), name.unraw().to_string());
     function.sig.ident = Ident::new("call", name.span());
     Ok(quote! {
@@ -65,14 +61,14 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
 
         impl ::core::convert::From<#name> for ::stepkeep::Tool {
             fn from(_: #name) -> Self {
-                use ::stepkeep::__private::{schemars as __schemars, serde as __serde};
+                #[allow(unused_imports)]
+                use ::stepkeep::__private::{Plain as _, schemars as __schemars, serde as __serde};
                 #[derive(__serde::Serialize, __serde::Deserialize, __schemars::JsonSchema)]
                 #[serde(crate = "__serde", deny_unknown_fields)]
                 #[schemars(crate = "__schemars")]
                 struct __Arguments { #(#fields,)* }
-                let call = |_arguments: __Arguments, _key: ::std::string::String| async move {
-                    let output = #name::call(#(#passed),*).await #propagate;
-                    ::stepkeep::Result::Ok(output)
+                let call = |_arguments: __Arguments, _try: ::stepkeep::Try| async move {
+                    ::stepkeep::__private::Output(#name::call(#(#passed),*).await).result()
                 };
                 Self::new(#text, #description, call) #(#settings)*
             }

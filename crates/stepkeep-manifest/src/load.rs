@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use stepkeep_agent::{Host, Tool};
-use stepkeep_core::{Data, SchemaError, Start};
-use stepkeep_engine::{Flow, MAX_CHILD_DEPTH};
+use stepkeep_core::{Data, MAX_CHILD_DEPTH, SchemaError, Start};
+use stepkeep_engine::Flow;
 
 use crate::Trigger;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
@@ -48,10 +48,6 @@ impl Definition {
         Self::deserialize(&*start.definition).ok()
     }
 
-    pub fn file(&self) -> &Path {
-        &self.file
-    }
-
     /// Every file that has been read for it.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.texts.keys().map(PathBuf::as_path)
@@ -63,8 +59,9 @@ impl Definition {
         Self { file: absolute(file), ..self }
     }
 
-    pub fn with_tools(mut self, tools: &Path) -> Self {
-        let tools = absolute(tools);
+    /// With `None`, it keeps the tools file that it has.
+    pub fn with_tools(mut self, tools: Option<&Path>) -> Self {
+        let Some(tools) = tools.map(absolute) else { return self };
         self.texts.remove(&tools);
         Self { tools: Some(tools), ..self }
     }

@@ -74,13 +74,12 @@ impl Manifest {
     }
 
     pub fn secrets(&self) -> Secrets {
-        let mut secrets = self.host.env.secrets();
+        let mut secrets = self.host.secrets();
         self.needs.literal_credentials.iter().for_each(|(name, value)| secrets.add(name, value));
         for file in &self.needs.tokens {
             secrets.add(&file.path.display().to_string(), &file.read().unwrap_or_default());
         }
-        let endpoints = self.host.models.pools.values().flat_map(|pool| &pool.endpoints);
-        for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()).chain(&self.needs.credentials) {
+        for name in &self.needs.credentials {
             secrets.add(name, self.host.env.get(name).unwrap_or_default());
         }
         secrets

@@ -50,7 +50,7 @@ impl Reader<'_> {
     }
 
     fn role(&mut self, entry: &Entry, known: &BTreeSet<&str>) -> Option<Role> {
-        if ["", INBOX].contains(&&*entry.name) || entry.name.contains(|c: char| c.is_control() || "/[".contains(c)) {
+        if &*entry.name == INBOX || !stepkeep_core::Step::is_name(&entry.name) {
             self.error(&entry.span, format!("a role's name cannot be empty or `{INBOX}`, or hold `/` or `[`"));
         }
         let talks_to = entry.value.get("talks_to").map(|names| self.names(names)).unwrap_or_default();

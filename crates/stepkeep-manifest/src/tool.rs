@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_agent::{Action, Chain, TokenFile, Tool};
-use stepkeep_core::{Data, Effect, Schema, closest};
+use stepkeep_core::{Data, Impact, Schema, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::{Names, Template};
 use stepkeep_http::Method;
@@ -293,9 +293,9 @@ impl Reader<'_> {
 
     pub(crate) fn with_effect(&mut self, tool: Tool, effect: Option<&Node>, idempotent: Option<&Node>) -> Tool {
         let effect = match effect.and_then(|effect| self.choice(effect, EFFECTS)) {
-            Some("read") => Effect::Read,
-            Some("write") => Effect::Write,
-            Some(_) => Effect::Destructive,
+            Some("read") => Impact::Read,
+            Some("write") => Impact::Write,
+            Some(_) => Impact::Destructive,
             None => tool.effect,
         };
         tool.with_effect(effect, idempotent.and_then(|flag| self.flag(flag)))

@@ -6,6 +6,7 @@ use std::time::Duration;
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
+use serde_json::json;
 use stepkeep_core::{Data, Status, Timestamp};
 use stepkeep_expr::{Condition, Template, expand};
 
@@ -67,6 +68,20 @@ impl Schedule {
 }
 
 impl Trigger {
+    /// Stores keep a trigger's mark under the digest of this, so it must never change.
+    pub fn identity(&self) -> serde_json::Value {
+        match self {
+            Self::Clock { schedule: Schedule::Every(interval), input, .. } => {
+                json!(["every", interval.as_millis() as u64, input])
+            }
+            Self::Clock { schedule: Schedule::Cron(cron, zone), input, .. } => {
+                json!(["cron", cron.as_str(), zone.iana_name(), input])
+            }
+            Self::After { flow, status } => json!(["after", flow, status.name()]),
+            Self::Webhook(hook) => json!(["webhook", hook.name]),
+        }
+    }
+
     /// In words. It holds no secret.
     pub fn describe(&self) -> String {
         match self {
@@ -126,7 +141,7 @@ impl Reader<'_> {
                 interval => Schedule::Every(interval),
             },
         };
-        let input = Arc::new(node.get("input").map_or_else(|| serde_json::json!({}), |input| self.json(input)));
+        let input = Arc::new(node.get("input").map_or_else(|| json!({}), |input| self.json(input)));
         if let Err(fault) = unit.accept(input.clone()) {
             self.error(
                 &node.get("input").unwrap_or(node).span,

@@ -113,8 +113,7 @@ impl Catalog {
         if old.served.is_none() && !self.paths.iter().any(|named| named == path) && !is_definition(path) {
             return Tracked { stamps: stamps.into_iter().collect(), ..Tracked::default() };
         }
-        let definition =
-            self.tools.iter().fold(Definition::of_file(path), |definition, tools| definition.with_tools(tools));
+        let definition = Definition::of_file(path).with_tools(self.tools.as_deref());
         let loaded = Manifest::load(definition, &self.host)
             .map_err(|faults| faults.render(false).trim_end().to_owned())
             .and_then(|manifest| {

@@ -26,7 +26,7 @@ impl Log {
         self.write("warn", message, fields);
     }
 
-    pub fn error(&self, message: &str, fields: Value) {
+    pub(crate) fn error(&self, message: &str, fields: Value) {
         self.write("error", message, fields);
     }
 

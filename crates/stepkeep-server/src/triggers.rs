@@ -51,8 +51,7 @@ pub(crate) async fn fire(server: &Server) {
         let mut before = std::mem::take(&mut memories);
         for served in server.catalog.all() {
             for trigger in served.manifest.triggers() {
-                let input = if let Trigger::Clock { input, .. } = trigger { Some(input) } else { None };
-                let key = json::digest(&json!([served.name, trigger.describe(), input]));
+                let key = json::digest(&json!([served.name, trigger.identity()]));
                 let memory = memories.entry(key.clone()).or_insert_with(|| before.remove(&key).unwrap_or_default());
                 let firing = Firing { server, served: &served, key };
                 let fired = match trigger {

@@ -11,10 +11,10 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_agent::Host;
-use stepkeep_core::{Corrupt, Secrets, Start};
+use stepkeep_core::{Secrets, Start};
 use stepkeep_engine::{Drive, Engine, EngineError, Event};
 use stepkeep_manifest::{Definition, Manifest};
-use stepkeep_store::{Appended, Due, Lease, StoreError, Taken};
+use stepkeep_store::{Due, Lease, StoreError, Taken};
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 
@@ -66,7 +66,7 @@ impl Worker {
         self.stop.send_replace(true);
     }
 
-    pub fn stopped(&self) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn stopped(&self) -> impl Future<Output = ()> + use<> {
         let mut stop = self.stop.subscribe();
         async move { drop(stop.wait_for(|stop| *stop).await) }
     }
@@ -84,7 +84,7 @@ impl Worker {
     pub(crate) async fn secrets_of(&self, id: &str) -> Result<Secrets, EngineError> {
         Ok(self
             .load(&*self.engine.start_of(id).await?)
-            .map_or_else(|_| self.host.env.secrets(), |manifest| manifest.secrets()))
+            .map_or_else(|_| self.host.secrets(), |manifest| manifest.secrets()))
     }
 
     async fn take_runs(self: &Arc<Self>) {
@@ -181,7 +181,7 @@ impl Worker {
             quarantine: Some(self.quarantine.clone()),
             ..Drive::default()
         };
-        Ok(self.engine.drive_leased(leased, Some(manifest.flow()), options).await.map(drop)?)
+        Ok(self.engine.drive_keeping_lease(leased, Some(manifest.flow()), options).await.map(drop)?)
     }
 
     fn manifest(&self, needs: String, start: &Start) -> Result<Arc<Manifest>, String> {
@@ -207,7 +207,7 @@ impl Worker {
         self.log.error("set a run aside as failed", about);
         while !matches!(
             self.engine.set_aside(lease).await,
-            Ok(Appended::Released) | Err(StoreError::Fenced(_) | StoreError::NoSuchRun(_))
+            Ok(()) | Err(StoreError::Fenced(_) | StoreError::NoSuchRun(_))
         ) && !self.is_stopped()
         {
             tokio::time::sleep(PAUSE).await;
@@ -229,7 +229,7 @@ enum Halt {
 impl From<EngineError> for Halt {
     fn from(error: EngineError) -> Self {
         match error {
-            EngineError::Corrupt(newer @ Corrupt::Newer(_)) => Self::Lacks(newer.to_string()),
+            EngineError::Store(newer @ StoreError::NewerRun { .. }) => Self::Lacks(newer.to_string()),
             error => Self::Engine(error),
         }
     }

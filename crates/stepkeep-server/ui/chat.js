@@ -66,7 +66,8 @@ async function conversation(flow, topic, signal) {
     const known = turn;
     const isOpen = known && !hasEnded(known.status);
     /** @type {Run | undefined} */
-    const run = isOpen ? await get(runPath(known.id)) : (await get("runs", { user, topic, limit: 500 })).runs.at(-1);
+    const queue = { user, queued_on: topic, limit: 500 };
+    const run = isOpen ? await get(runPath(known.id)) : (await get("runs", queue)).runs.at(-1);
     if (run && turn === known) watch(run);
     const stored = await storedMessages(flow, user, topic);
     const shown = new Map(messages.map((message) => [JSON.stringify(message), message]));

@@ -2,15 +2,19 @@
 //!
 //! A moved value leaves `null` behind, and the entry lists it under `blobs` as a JSON pointer and
 //! a hash. Nothing inside a user's value marks it, so no value can be mistaken for a reference.
+//! An entry's last field is `crc`, the CRC-32 of the bytes before it, and so is that of mail.
+//! Stores hold this form: add to it, and change nothing.
 
 use serde_json::{Value, json};
-use stepkeep_core::json::sha256;
-use stepkeep_core::{Entry, Record, Timestamp};
+use stepkeep_core::json::{hex, sha256};
+use stepkeep_core::{Entry, JOURNAL_VERSION, Record, Timestamp};
 
-use crate::StoreError;
+use crate::{Mail, StoreError};
 
 /// A shorter value costs less to repeat than to refer to.
 const LARGE: usize = 512;
+
+const CRC: &str = r#","crc":""#;
 
 pub(crate) struct Blob {
     pub(crate) hash: String,
@@ -26,7 +30,31 @@ pub(crate) struct Encoded {
 
 pub(crate) fn encode(record: &Record) -> Result<Encoded, StoreError> {
     let (entry, blobs) = encode_entry(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
-    Ok(Encoded { seq: record.seq, time: record.time, entry, blobs })
+    Ok(Encoded { seq: record.seq, time: record.time, entry: seal(entry), blobs })
+}
+
+pub(crate) fn encode_mail(mail: &Mail) -> String {
+    seal(json!(mail).to_string())
+}
+
+pub(crate) fn decode_mail(run: &str, stored: &[u8]) -> Result<Mail, StoreError> {
+    let mail = unseal(stored).and_then(|mail| serde_json::from_value(mail).map_err(|error| error.to_string()));
+    mail.map_err(|reason| StoreError::DamagedMail { run: run.into(), reason })
+}
+
+fn seal(mut object: String) -> String {
+    object.pop();
+    let crc = hex(&crc32fast::hash(object.as_bytes()).to_be_bytes());
+    object.extend([CRC, &crc, "\"}"]);
+    object
+}
+
+/// An object with no `crc` is taken as it is, so that a person can mend one.
+fn unseal(stored: &[u8]) -> Result<Value, String> {
+    let mut value: Value = serde_json::from_slice(stored).map_err(|error| error.to_string())?;
+    let Some(crc) = value.as_object_mut().and_then(|fields| fields.shift_remove("crc")) else { return Ok(value) };
+    let covered = &stored[..stored.len().saturating_sub(CRC.len() + "01234567\"}".len())];
+    if crc == hex(&crc32fast::hash(covered).to_be_bytes()) { Ok(value) } else { Err("its checksum differs".into()) }
 }
 
 fn encode_entry(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
@@ -72,23 +100,28 @@ fn move_texts(value: &mut Value, pointer: &mut String, moved: &mut Vec<(String, 
     }
 }
 
-/// The inner error says how the entry is damaged; the outer one comes from `fetch`.
-pub(crate) fn decode<E>(
-    stored: &str,
-    mut fetch: impl FnMut(&str) -> Result<Option<String>, E>,
-) -> Result<Result<Entry, String>, E> {
-    let mut value: Value = match serde_json::from_str(stored) {
-        Ok(value) => value,
-        Err(error) => return Ok(Err(error.to_string())),
-    };
+pub(crate) fn decode<E: From<StoreError>>(
+    run: &str,
+    seq: u64,
+    time: Timestamp,
+    stored: &[u8],
+    mut fetch: impl FnMut(&str) -> Result<Option<Vec<u8>>, E>,
+) -> Result<Record, E> {
+    let damaged = |reason: String| StoreError::Damaged { run: run.into(), seq, reason };
+    let mut value = unseal(stored).map_err(damaged)?;
+    // This comes first, or whatever is new in such a run would pass for damage.
+    if let Some(found) = value["version"].as_u64().filter(|found| seq == 1 && *found > JOURNAL_VERSION.into()) {
+        return Err(StoreError::NewerRun { run: run.into(), found }.into());
+    }
     let listed = value.as_object_mut().and_then(|fields| fields.shift_remove("blobs")).unwrap_or_default();
     for pair in listed.as_array().into_iter().flatten() {
         let (pointer, hash) = (pair[0].as_str().unwrap_or_default(), pair[1].as_str().unwrap_or_default());
-        let blob = fetch(hash)?.and_then(|json| serde_json::from_str(&json).ok());
-        match value.pointer_mut(pointer).zip(blob) {
-            Some((slot, blob)) => *slot = blob,
-            None => return Ok(Err(format!("its value at {pointer} is missing"))),
-        }
+        let blob = fetch(hash)?.filter(|json| sha256(json) == hash).and_then(|json| serde_json::from_slice(&json).ok());
+        let (slot, blob) = value
+            .pointer_mut(pointer)
+            .zip(blob)
+            .ok_or_else(|| damaged(format!("its value at {pointer} is missing or altered")))?;
+        *slot = blob;
     }
-    Ok(serde_json::from_value(value).map_err(|error| error.to_string()))
+    Ok(Record { seq, time, entry: serde_json::from_value(value).map_err(|error| damaged(error.to_string()))? })
 }

@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use stepkeep_core::JOURNAL_VERSION;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("there is no run `{0}` in this store")]
@@ -13,10 +15,14 @@ pub enum StoreError {
     Unclear(String),
     #[error("entry {seq} of run `{run}` is damaged ({reason}); other runs are not affected")]
     Damaged { run: String, seq: u64, reason: String },
+    #[error("a decision or a signal for run `{run}` is damaged ({reason}); other runs are not affected")]
+    DamagedMail { run: String, reason: String },
     #[error("{} is not a Stepkeep store, and was left as it is; name another file with --store", .0.display())]
     NotAStore(PathBuf),
     #[error("{} has store format {found}, and this version reads up to {known}; upgrade Stepkeep", path.display())]
     Newer { path: PathBuf, found: u32, known: u32 },
+    #[error("run `{run}` has journal format {found}, and this version reads up to {JOURNAL_VERSION}; upgrade Stepkeep")]
+    NewerRun { run: String, found: u64 },
     #[error("the disk that holds {} is full; all that was recorded is safe, so free some space and try again", .0.display())]
     Full(PathBuf),
     #[error("cannot write to {}: {reason}; allow it, or name another store with --store", path.display())]

@@ -83,6 +83,7 @@ pub struct Due {
     pub except: Vec<String>,
 }
 
+// Its JSON is what `workers` prints, and so a promise.
 /// A process that is alive and drives runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[schemars(rename = "Worker")]
@@ -106,6 +107,8 @@ pub struct Batch {
     pub mail_taken: Vec<u64>,
     /// Gives the lease up, unless there is mail still to take.
     pub release: Option<Release>,
+    /// The release stands even so, and the mail stays for a later owner.
+    pub despite_mail: bool,
 }
 
 impl Batch {
@@ -118,6 +121,7 @@ impl Batch {
             gates_closed: self.gates_closed.clone(),
             mail_taken: self.mail_taken.clone(),
             release: self.release.clone(),
+            despite_mail: self.despite_mail,
         }
     }
 }
@@ -137,7 +141,7 @@ pub enum Appended {
     Released,
 }
 
-/// A request to a run's owner.
+/// A request to a run's owner. Stores hold these: add to them, and change nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mail {
     pub by: String,

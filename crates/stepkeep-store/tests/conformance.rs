@@ -67,6 +67,16 @@ async fn length(store: &dyn Store, id: &str) -> usize {
     store.read(id, 0, usize::MAX).await.unwrap().len()
 }
 
+async fn a_release_despite_mail_keeps_the_mail(connect: Connect<'_>) {
+    let store = connect();
+    let lease = begin(&*store, "r").await;
+    store.post("r", mail(Request::Cancel)).await.unwrap();
+    assert_eq!(store.append(&lease, &release(1, Status::Failed)).await.unwrap(), Appended::Kept);
+    let despite = Batch { despite_mail: true, ..release(1, Status::Failed) };
+    assert_eq!(store.append(&lease, &despite).await.unwrap(), Appended::Released);
+    assert_eq!((store.summary("r").await.unwrap().status, store.inbox("r").await.unwrap().len()), (Status::Failed, 1));
+}
+
 async fn an_id_is_created_once(connect: Connect<'_>) {
     let store = connect();
     assert!(store.create(header("r", "one"), record(1, json!("first"))).await.unwrap());
@@ -367,6 +377,7 @@ macro_rules! conformance {
     ($backend:ident, $connect:expr) => {
         conformance!($backend, $connect;
             an_id_is_created_once,
+            a_release_despite_mail_keeps_the_mail,
             any_value_comes_back_as_it_went_in,
             a_live_owner_keeps_its_run_and_a_dead_one_loses_it,
             a_lease_ends_with_its_release,

@@ -37,7 +37,7 @@ impl Model for Parrot {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let runtime = Runtime::builder().provider("parrot", Parrot).model("parrot:grey").in_memory();
+    let runtime = Runtime::builder().provider("parrot", Parrot).default_model("parrot:grey").in_memory();
     let run = runtime.start(&Debate.into_flow()?, "a rewrite".into()).await?;
     println!("{}", run.output::<String>().await?);
     Ok(())

@@ -31,7 +31,7 @@ async fn draft(cx: Context<Article>, topic: String) -> Result<String> {
 async fn review(cx: Context<Article>, text: String) -> Result<Next> {
     cx.update(|article| article.versions.push(text.clone()))?;
     let verdict: Verdict = cx.task(&Agent::new("critic", "You review articles."), &text).await?;
-    if verdict.confidence > 0.8 && cx.ask(Question::approval(format!("Publish this? {text}"))).await? {
+    if verdict.confidence > 0.8 && cx.ask(Question::confirm(format!("Publish this? {text}"))).await? {
         return Ok(Next::halt(text));
     }
     Ok(Next::goto(REVISE, format!("{text}\n\nAdvice: {}", verdict.advice)))
@@ -45,10 +45,10 @@ async fn revise(cx: Context<Article>, notes: String) -> Result<String> {
 async fn main() -> Result<()> {
     let flow = Graph::<Article, String>::new("article")
         .start(DRAFT.runs(draft))
-        .step(REVIEW.runs(review).after(Listen::any((DRAFT, REVISE))).goes_to(REVISE))
+        .step(REVIEW.runs(review).listen(Listen::any((DRAFT, REVISE))).goes_to(REVISE))
         .step(REVISE.runs(revise))
         .build()?;
-    // With `.model("anthropic:claude-haiku-4-5")` and `.open("runs.db")?`, this is for real.
+    // With `.default_model("anthropic:claude-haiku-4-5")` and `.open("runs.db")?`, this is for real.
     let replies = [
         "The sea goes up and then, later, down.",
         r#"{"confidence": 0.4, "advice": "Say why."}"#,

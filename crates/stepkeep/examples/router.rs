@@ -32,7 +32,7 @@ impl Support {
 
     #[step]
     async fn send(&self, cx: Context, text: String) -> Result<String> {
-        let mail = |_key| async { Ok(format!("Sent: {text}")) };
+        let mail = |_| async { Ok(format!("Sent: {text}")) };
         Ok(cx.effect(Effect::write("mail").args(&text), mail).await?)
     }
 }

@@ -121,8 +121,8 @@ async fn main() -> Result<()> {
     let Ok([_, store, face, workload, size]) = <[_; 5]>::try_from(std::env::args().collect::<Vec<_>>()) else {
         return Err("give a store, `rust` or `yaml`, a workload and a size".into());
     };
-    let builder = Runtime::builder().model("openai:instant").tool(add).tool(double);
-    let runtime = if store.contains("://") { builder.connect(&store)? } else { builder.open(&store)? };
+    let builder = Runtime::builder().default_model("openai:instant").tool(add).tool(double);
+    let runtime = if store.contains("://") { builder.connect(&store).await? } else { builder.open(&store)? };
     let load = |name| runtime.load(format!("{}/../../bench/flows/{name}.yaml", env!("CARGO_MANIFEST_DIR")));
     let size: u64 = size.parse()?;
     let (steps, sum) = (if workload == "many" { STEPS_PER_RUN } else { size }, size * size.saturating_sub(1));

@@ -19,7 +19,7 @@ impl Agent {
     }
 
     /// Adds a model for when those before it cannot be reached.
-    pub fn fallback(mut self, model: impl Into<String>) -> Self {
+    pub fn fallback_model(mut self, model: impl Into<String>) -> Self {
         self.0.fallback_models.push(model.into());
         self
     }
@@ -57,7 +57,7 @@ impl Agent {
     }
 
     /// Has the model summarise the turns that are left out.
-    pub fn summarise(mut self) -> Self {
+    pub fn summarize(mut self) -> Self {
         self.0.window.summarise = true;
         self
     }

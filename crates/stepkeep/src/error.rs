@@ -1,7 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Failure, FailureKind, TryError};
+use stepkeep_core::{Failure, FailureKind, ModelFault, TryError};
 use stepkeep_engine::EngineError;
 use stepkeep_store::StoreError;
 
@@ -21,6 +21,9 @@ pub struct Error {
     /// The effects that a new try must make again.
     #[serde(skip)]
     causes: Vec<String>,
+    /// What an agent goes by, once the error has passed through a hook.
+    #[serde(skip)]
+    fault: Option<ModelFault>,
 }
 
 /// The kind of an [`Error`].
@@ -68,11 +71,13 @@ pub enum ErrorKind {
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), step: None, status: None, causes: Vec::new() }
+        Self { kind, message: message.to_string(), step: None, status: None, causes: Vec::new(), fault: None }
     }
 
     /// For a tool or an effect that cannot tell whether it happened, as after a cut connection. Unless
     /// it is idempotent, it is then in doubt and a person decides. Any other error means that it did not.
+    ///
+    /// It may be the `source` of an error of your own. Behind `#[error(transparent)]` it is not seen.
     pub fn unanswered(why: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unanswered, why)
     }
@@ -98,8 +103,8 @@ impl Error {
     }
 
     pub(crate) fn of(failure: Failure) -> Self {
-        let Failure { kind, message, step, status, causes, .. } = failure;
-        Self { kind: same_name(kind).unwrap_or(ErrorKind::Fail), message, step, status, causes }
+        let Failure { kind, message, step, status, causes, fault } = failure;
+        Self { kind: same_name(kind).unwrap_or(ErrorKind::Fail), message, step, status, causes, fault }
     }
 
     pub(crate) fn of_engine(error: impl Into<EngineError>) -> Self {
@@ -112,15 +117,18 @@ impl Error {
     }
 
     pub(crate) fn into_failure(self) -> Failure {
-        let Self { kind, message, status, causes, .. } = self;
-        Failure { kind: same_name(kind).unwrap_or(FailureKind::Fail), message, step: None, status, causes, fault: None }
+        let Self { kind, message, status, causes, fault, .. } = self;
+        Failure { kind: same_name(kind).unwrap_or(FailureKind::Fail), message, step: None, status, causes, fault }
     }
 
-    /// Keeps an error of ours as it is, and makes any other one of this kind.
+    /// Keeps an error of ours as it is. Any other becomes of this kind, unless a source of it says how its call went.
     pub(crate) fn of_user(error: BoxError, kind: ErrorKind) -> Self {
         error.downcast().map(|ours| *ours).unwrap_or_else(|error: BoxError| {
-            let causes = std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source());
-            Self::new(kind, causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+            let first: &(dyn std::error::Error + 'static) = &*error;
+            let causes = || std::iter::successors(Some(first), |cause| cause.source());
+            let mut kinds = causes().filter_map(|cause| cause.downcast_ref().map(Self::kind));
+            let said = kinds.find(|kind| matches!(kind, ErrorKind::Unanswered | ErrorKind::Transient));
+            Self::new(said.unwrap_or(kind), causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
         })
     }
 
@@ -138,7 +146,7 @@ impl Error {
 
 /// The variant of the same name in another enum. The public ones are kept apart from the engine's,
 /// which are free to change.
-pub(crate) fn same_name<T: serde::de::DeserializeOwned>(variant: impl Serialize) -> Option<T> {
+fn same_name<T: serde::de::DeserializeOwned>(variant: impl Serialize) -> Option<T> {
     serde_json::from_value(serde_json::to_value(variant).ok()?).ok()
 }
 

@@ -21,14 +21,34 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub use graph::{Arrival, Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
 pub use hook::{Call, Hook, Verdict, Visit};
 pub use runtime::{
-    Builder, Conversation, Decision, Event, Gate, GateKind, Mode, Report, Run, Runtime, Status, Topic, Usage,
+    Builder, Conversation, Decision, Entry, Events, Gate, GateKind, InDoubt, Mode, Report, Run, Runtime, Said, Status,
+    Topic, Usage,
 };
 pub use stepkeep_macros::{flow, tool};
 pub use team::Team;
-pub use tool::Tool;
+pub use tool::{Tool, Try};
 
 /// For the macros' own use. None of it is promised.
 #[doc(hidden)]
 pub mod __private {
     pub use {schemars, serde};
+
+    /// What a tool's function returned. The inherent method wins where that is a `Result`, under whatever alias.
+    pub struct Output<T>(pub T);
+
+    impl<T, E: Into<crate::BoxError>> Output<Result<T, E>> {
+        pub fn result(self) -> crate::Result<T> {
+            self.0.map_err(Into::into)
+        }
+    }
+
+    pub trait Plain<T> {
+        fn result(self) -> crate::Result<T>;
+    }
+
+    impl<T> Plain<T> for Output<T> {
+        fn result(self) -> crate::Result<T> {
+            Ok(self.0)
+        }
+    }
 }

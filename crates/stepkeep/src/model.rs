@@ -42,7 +42,53 @@ pub enum Message {
     /// What the model replied.
     Assistant(Reply),
     /// A result or an error for each call of the reply before, in call order.
-    Results(Vec<Result<String, String>>),
+    Results(Vec<ToolResult>),
+}
+
+/// A model's call of a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Pairs it with its result. Left empty, one is made up.
+    pub id: String,
+    /// The tool's.
+    pub name: String,
+    /// A JSON object.
+    pub arguments: Value,
+}
+
+impl ToolCall {
+    /// With no id.
+    pub fn new(name: impl Into<String>, arguments: Value) -> Self {
+        Self { id: String::new(), name: name.into(), arguments }
+    }
+}
+
+/// What came of a [`ToolCall`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The tool's output, or its error.
+    pub text: String,
+    /// Whether that is an error.
+    pub failed: bool,
+}
+
+/// What a call to a model has used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tokens {
+    /// Read.
+    pub input: u64,
+    /// Written.
+    pub output: u64,
+}
+
+impl Tokens {
+    /// Read, and written.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output }
+    }
 }
 
 /// A tool, as a model is told of it.
@@ -63,10 +109,10 @@ pub struct ToolSpec<'a> {
 pub struct Reply {
     /// What it says.
     pub text: String,
-    /// The tools that it calls, each with its arguments.
-    pub calls: Vec<(String, Value)>,
-    /// Input and output tokens, if known.
-    pub tokens: Option<(u64, u64)>,
+    /// The tools that it calls.
+    pub calls: Vec<ToolCall>,
+    /// If known.
+    pub tokens: Option<Tokens>,
     /// It ended at the token limit, so none of its calls is made.
     pub cut: bool,
 }
@@ -79,7 +125,7 @@ impl Reply {
 
     /// One tool call. Push to [`Reply::calls`] for more.
     pub fn call(tool: impl Into<String>, arguments: Value) -> Self {
-        Self { calls: vec![(tool.into(), arguments)], ..Self::default() }
+        Self { calls: vec![ToolCall::new(tool, arguments)], ..Self::default() }
     }
 }
 
@@ -118,12 +164,12 @@ impl<M: Model> llm::Model for Adapter<M> {
                 error.to_string(),
             )
         })?;
-        let calls = calls.into_iter().map(|(name, arguments)| llm::ToolCall {
-            id: String::new(),
+        let calls = calls.into_iter().map(|ToolCall { id, name, arguments }| llm::ToolCall {
+            id,
             name,
             arguments: arguments.to_string(),
         });
-        let usage = tokens.map(|(input_tokens, output_tokens)| stepkeep_core::Usage {
+        let usage = tokens.map(|Tokens { input: input_tokens, output: output_tokens }| stepkeep_core::Usage {
             input_tokens,
             output_tokens,
             ..Default::default()
@@ -136,14 +182,15 @@ fn message(message: &llm::Message) -> Message {
     match message {
         llm::Message::User { text } => Message::User(text.clone()),
         llm::Message::Assistant(turn) => {
-            let calls = turn.calls.iter().map(|call| (call.name.clone(), call.echoed())).collect();
+            let calls = turn
+                .calls
+                .iter()
+                .map(|call| ToolCall { id: call.id.clone(), name: call.name.clone(), arguments: call.echoed() })
+                .collect();
             Message::Assistant(Reply { text: turn.text.clone(), calls, tokens: None, cut: turn.cut })
         }
         llm::Message::Tool { results } => Message::Results(
-            results
-                .iter()
-                .map(|result| if result.failed { Err(result.text.clone()) } else { Ok(result.text.clone()) })
-                .collect(),
+            results.iter().map(|result| ToolResult { text: result.text.clone(), failed: result.failed }).collect(),
         ),
     }
 }

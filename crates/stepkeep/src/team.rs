@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use stepkeep_agent::{self as agent, Host, INBOX, InboxRule, Peer, Role};
+use stepkeep_agent::{self as agent, Host, INBOX, InboxRule, Peer, Role, SEND_MESSAGE};
 
 use crate::graph::Code;
 use crate::{Agent, Error, ErrorKind, Flow, Limits};
@@ -49,7 +49,7 @@ impl Team {
         Self { limits, ..self }
     }
 
-    /// Fails if there is no role, if a name is given twice, or if one is named but never added.
+    /// Fails if there is no role, if a name is unfit, given twice or never added, or if a role talks to itself.
     pub fn build(mut self) -> Result<Flow<String>, Error> {
         let refuse = |why: String| Err(Error::new(ErrorKind::Refused, format!("team `{}`: {why}", self.name)));
         let Some(first) = self.roles.first() else { return refuse("it has no role".into()) };
@@ -57,6 +57,20 @@ impl Team {
         let mut names = std::collections::HashSet::from([INBOX]);
         if let Some(taken) = roles().chain(self.peers.iter().map(|(name, _)| name)).find(|name| !names.insert(name)) {
             return refuse(format!("the name `{taken}` is taken"));
+        }
+        // Conversations are kept by the names of flows.
+        let mut flows = std::collections::HashSet::from([self.name.clone()]);
+        if let Some(taken) = self.peers.iter().map(|(_, code)| code.name()).find(|name| !flows.insert(name.clone())) {
+            return refuse(format!("it or another peer is also called `{taken}`"));
+        }
+        for Role { name, agent, talks_to } in &self.roles {
+            if !stepkeep_core::Step::is_name(name) {
+                return refuse(format!("{name:?} cannot be a role's name: it is empty, or holds `/` or `[`"));
+            } else if talks_to.contains(name) {
+                return refuse(format!("`{name}` cannot talk to itself"));
+            } else if !talks_to.is_empty() && agent.tools.iter().any(|tool| tool.name == SEND_MESSAGE) {
+                return refuse(format!("`{name}` gets the tool `{SEND_MESSAGE}`; rename its own"));
+            }
         }
         let unknown = self
             .roles

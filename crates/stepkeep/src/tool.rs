@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use stepkeep_agent::Action;
-use stepkeep_core::Effect;
-use stepkeep_engine::{Approval, Retry, Try};
+use stepkeep_core::Impact;
+use stepkeep_engine::{Approval, Retry};
 
 use crate::{Error, Json, Result, data};
 
@@ -15,20 +15,25 @@ use crate::{Error, Json, Result, data};
 #[derive(Clone)]
 pub struct Tool(pub(crate) stepkeep_agent::Tool);
 
+/// One try of a tool or an effect.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Try {
+    /// The same on each try of one call, and after a crash.
+    pub idempotency_key: String,
+}
+
 impl Tool {
-    /// `function` gets the arguments, which should be a struct, and the call's idempotency key.
-    pub fn new<A, T, F>(
-        name: &str,
-        description: &str,
-        function: impl Fn(A, String) -> F + Send + Sync + 'static,
-    ) -> Self
+    /// `function` gets the arguments, which should be a struct.
+    pub fn new<A, T, F>(name: &str, description: &str, function: impl Fn(A, Try) -> F + Send + Sync + 'static) -> Self
     where
         A: Json + JsonSchema,
         T: Json,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
-            let called = data::accept("the arguments", &request).map(|arguments| function(arguments, idempotency_key));
+        let action = Action::Function(Arc::new(move |stepkeep_engine::Try { request, idempotency_key }| {
+            let called =
+                data::accept("the arguments", &request).map(|arguments| function(arguments, Try { idempotency_key }));
             Box::pin(async move { crate::context::written(called.map_err(Error::into_failure)?.await) })
         }));
         // Without a schema, the arguments are still checked by being read.
@@ -42,13 +47,15 @@ impl Tool {
 
     /// It changes nothing, so it is idempotent, needs no approval, and runs in a read-only run.
     pub fn read(mut self) -> Self {
-        (self.0.effect, self.0.idempotent) = (Effect::Read, true);
+        (self.0.effect, self.0.idempotent) = (Impact::Read, true);
         self
     }
 
     /// It makes changes that need no approval.
     pub fn write(mut self) -> Self {
-        self.0.effect = Effect::Write;
+        // A read is idempotent only as a read.
+        self.0.idempotent &= !self.0.effect.is_read();
+        self.0.effect = Impact::Write;
         self
     }
 

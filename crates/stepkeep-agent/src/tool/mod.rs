@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Effect, Failure, FailureKind, Schema, TryError, did_you_mean, json};
+use stepkeep_core::{Failure, FailureKind, Impact, Schema, TryError, did_you_mean, json};
 use stepkeep_engine::{Approval, Flow, Retry, Try};
 use stepkeep_expr::Template;
 use stepkeep_http::Method;
@@ -26,7 +26,7 @@ pub struct Tool {
     pub description: String,
     pub parameters: Option<Schema>,
     pub action: Action,
-    pub effect: Effect,
+    pub effect: Impact,
     pub idempotent: bool,
     pub idempotency_key: Option<Template>,
     pub timeout: Duration,
@@ -123,13 +123,13 @@ impl Tool {
     /// A tool with the defaults of its kind.
     pub fn new(name: impl Into<String>, action: Action) -> Self {
         let effect = match &action {
-            Action::Http { method: Method::GET | Method::HEAD, .. } => Effect::Read,
+            Action::Http { method: Method::GET | Method::HEAD, .. } => Impact::Read,
             Action::Files { tool, .. } => tool.effect(),
             // The calls inside it are judged one by one.
             Action::Chain(_) | Action::Child(_) | Action::Message(_) | Action::McpServer(_) | Action::Listed(_) => {
-                Effect::Read
+                Impact::Read
             }
-            _ => Effect::Destructive,
+            _ => Impact::Destructive,
         };
         let tool = Self {
             name: name.into(),
@@ -151,7 +151,7 @@ impl Tool {
     }
 
     /// Also sets the defaults that follow from these.
-    pub fn with_effect(self, effect: Effect, idempotent: Option<bool>) -> Self {
+    pub fn with_effect(self, effect: Impact, idempotent: Option<bool>) -> Self {
         let idempotent = idempotent.unwrap_or(effect.is_read());
         let retry =
             if idempotent && matches!(self.action, Action::Http { .. }) { Retry::times(3) } else { Retry::ONCE };

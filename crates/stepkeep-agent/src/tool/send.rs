@@ -41,7 +41,10 @@ impl Tool {
             Action::Command { argv, env, folder } => (folder.display().to_string(), &argv[..], &env[..]),
             Action::Files { root, .. } => (root.display().to_string(), &[][..], &[][..]),
             Action::McpTool { server, name } => (format!("{name} {}", server.as_ref()?.identity()), &[][..], &[][..]),
-            _ => Default::default(),
+            Action::Function(_) | Action::Step { .. } | Action::Unbound => Default::default(),
+            Action::Chain(_) | Action::McpServer(_) | Action::Listed(_) | Action::Child(_) | Action::Message(_) => {
+                Default::default()
+            }
         };
         let filled =
             words.iter().chain(pairs.iter().map(|(_, value)| value)).map(|template| template.text(&names).ok());
@@ -114,7 +117,16 @@ impl Tool {
                 output.push(value.to_string().as_bytes(), bounds.max_output);
                 Ok(output)
             }
-            _ => Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into()),
+            // `call` sees to these, which are more or less than one try.
+            Action::Chain(_)
+            | Action::McpServer(_)
+            | Action::McpTool { .. }
+            | Action::Listed(_)
+            | Action::Child(_)
+            | Action::Message(_)
+            | Action::Unbound => {
+                Err(Failure::new(FailureKind::Tool, format!("`{}` has no implementation", self.name)).into())
+            }
         }
     }
 }

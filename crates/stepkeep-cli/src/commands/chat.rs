@@ -9,7 +9,7 @@ use rustyline::error::ReadlineError;
 use serde_json::json;
 use stepkeep_agent::ConversationReport;
 use stepkeep_core::{Settings, Topic};
-use stepkeep_engine::{Engine, NewRun};
+use stepkeep_engine::{Engine, Leased, NewRun};
 use stepkeep_manifest::{Definition, Kind};
 use stepkeep_store::ConversationFilter;
 
@@ -28,7 +28,7 @@ const HELP: &str =
 const RECAP: usize = 6;
 
 pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
-    let manifest = project.load(args.options.bind(Definition::of_file(&args.file)))?;
+    let manifest = project.load(Definition::of_file(&args.file).with_tools(args.options.tools.as_deref()))?;
     terminal::diagnose(&manifest.warnings);
     let (flow, secrets) = (manifest.flow(), manifest.secrets());
     if manifest.kind() == Kind::Flow {
@@ -37,7 +37,8 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             flow.name()
         )));
     }
-    let topic = Topic { user: args.user.unwrap_or("user".into()), name: args.topic.unwrap_or(flow.name().into()) };
+    let user = Settings { user: args.user, ..Settings::default() }.user().into();
+    let topic = Topic { user, name: args.topic.unwrap_or(flow.name().into()) };
     let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
     let settings = project.settings(&args.options, on_topic);
     refuse_lacks(&manifest, &settings)?;
@@ -57,17 +58,25 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         recap(&engine, &topic, RECAP).await?;
     }
     // A script that pipes messages in must learn of a turn that failed.
-    let mut exit = Exit::Completed;
+    let (mut exit, terminations) = (Exit::Completed, Stops::listen_for_termination()?);
     loop {
         // A turn that was left at a gate, or that crashed, comes first.
         while let Some(open) = topic::holder(&engine, &topic).await? {
             let manifest = manifest_of(project, &*engine.start_of(&open.id).await?)?;
             terminal::note(&format!("run {} has its turn on this topic, and comes first", open.id));
-            if drive(project, &engine, &open.id, &manifest, Reason::Start).await? == Exit::Unfinished {
+            if drive(project, &engine, &open.id, &manifest, Reason::Start, None).await? == Exit::Unfinished {
                 return Ok(Exit::Unfinished);
             }
         }
-        let typed = tokio::task::spawn_blocking(move || (read_message(&mut editor), editor)).await;
+        let restore = terminal::keep_modes();
+        let typed = tokio::select! {
+            biased;
+            () = terminations.first() => {
+                restore();
+                return Ok(Exit::Unfinished);
+            }
+            typed = async { tokio::task::spawn_blocking(move || (read_message(&mut editor), editor)).await } => typed,
+        };
         let message;
         (message, editor) = typed.map_err(|error| Error::System(error.into()))?;
         match message?.as_deref().map(str::trim) {
@@ -80,8 +89,9 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             Some(message) => {
                 let new = NewRun::new(None, Arc::new(json!({"message": message})))?;
                 let (id, definition) = (new.id.clone(), manifest.stored());
-                engine.start(&*flow, NewRun { settings: settings.clone(), definition, ..new }, &secrets).await?;
-                match take_turn(project, &engine, &id, &manifest).await? {
+                let new = NewRun { settings: settings.clone(), definition, ..new };
+                let (_, leased) = engine.start_to_drive(&*flow, new, &secrets).await?;
+                match take_turn(project, &engine, &id, &manifest, leased, &terminations).await? {
                     Exit::Unfinished => return Ok(Exit::Unfinished),
                     Exit::Failed if !std::io::stdin().is_terminal() => exit = Exit::Failed,
                     _ => {}
@@ -91,19 +101,23 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     }
 }
 
-/// Ctrl+C cancels it.
+/// Ctrl+C cancels it, and SIGTERM leaves it to be resumed.
 async fn take_turn(
     project: &Project,
     engine: &Engine,
     id: &str,
     manifest: &stepkeep_manifest::Manifest,
+    leased: Option<Leased>,
+    terminations: &Stops,
 ) -> Result<Exit, Error> {
     let stops = Stops::listen()?;
-    let streamed = drive_with(project, engine, id, manifest, Reason::Start, stops.clone()).await?;
-    if stops.count() > 0 && !engine.store().summary(id).await?.status.has_ended() {
+    let (mut report, streamed) =
+        drive_with(project, engine, id, manifest, Reason::Start, leased, stops.clone()).await?;
+    if stops.count() > 0 && terminations.count() == 0 && !report.status.has_ended() {
         engine.cancel(id, &project.login(None)).await?;
+        report = engine.report(id).await?;
     }
-    terminal::conclude(project, engine, &engine.report(id).await?, streamed.as_deref()).await
+    terminal::conclude(project, &report, streamed.as_deref())
 }
 
 /// `None` at the end of input. Ctrl+C drops what has been typed.

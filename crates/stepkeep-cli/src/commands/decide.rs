@@ -49,7 +49,9 @@ pub(crate) async fn signal(
 pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>) -> Result<Exit, Error> {
     let engine = project.engine()?;
     engine.cancel(id, &project.login(by)).await?;
-    conclude(project, &engine, &engine.report(id).await?, None).await?;
+    if conclude(project, &engine.report(id).await.map_err(project.midway(id))?, None)? == Exit::Unfinished {
+        return Ok(Exit::Unfinished);
+    }
     crate::topic::pass_on(project, &engine, id).await;
     Ok(Exit::Completed)
 }
@@ -79,7 +81,7 @@ impl<'a> Recipient<'a> {
 
     /// The inbox is stored too, so credentials are replaced before anything is put there.
     fn secrets(&self) -> Secrets {
-        self.manifest.as_ref().map_or_else(|_| self.project.env().secrets(), Manifest::secrets)
+        self.manifest.as_ref().map_or_else(|_| self.project.host.secrets(), Manifest::secrets)
     }
 
     async fn go_on(self, detach: bool) -> Result<Exit, Error> {
@@ -88,10 +90,10 @@ impl<'a> Recipient<'a> {
             return conclude_detached(project, &engine, &start.id).await;
         }
         match manifest.and_then(|manifest| refuse_lacks(&manifest, &start.settings).map(|()| manifest)) {
-            Ok(manifest) => drive(project, &engine, &start.id, &manifest, Reason::News).await,
+            Ok(manifest) => drive(project, &engine, &start.id, &manifest, Reason::News, None).await,
             Err(lack) => {
                 terminal::note(&format!("that is recorded, but this process cannot drive the run: {lack}"));
-                conclude(project, &engine, &engine.report(&start.id).await?, None).await
+                conclude(project, &engine.report(&start.id).await.map_err(project.midway(&start.id))?, None)
             }
         }
     }

@@ -17,7 +17,7 @@ use crate::terminal::{self, counted};
 pub(crate) fn check(project: &Project, files: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
     for file in files {
-        let definition = tools.iter().fold(Definition::of_file(file), |definition, tools| definition.with_tools(tools));
+        let definition = Definition::of_file(file).with_tools(tools.as_deref());
         let (diagnostics, plan) = match Manifest::load(definition, &project.host) {
             Ok(manifest) => (manifest.warnings.clone(), Plan::of(project, &manifest)),
             Err(diagnostics) => (diagnostics, Plan::default()),
@@ -48,10 +48,10 @@ pub(crate) fn check(project: &Project, files: &[PathBuf], tools: Option<PathBuf>
 /// What a file would run, and what it needs first.
 #[derive(Default, Serialize)]
 struct Plan {
-    runs: Vec<String>,
+    plan: Vec<String>,
     unset: Vec<String>,
     unbound: Vec<String>,
-    lacks: Vec<String>,
+    needs: Vec<String>,
 }
 
 impl Plan {
@@ -69,18 +69,18 @@ impl Plan {
         let messages = talkers.map(|role| format!("messages from {} to {}", role.name, role.talks_to.join(", ")));
         let triggers = manifest.triggers().iter().map(|trigger| format!("under `serve`, {}", trigger.describe()));
         Self {
-            runs: whole.into_iter().chain(agents).chain(messages).chain(triggers).collect(),
+            plan: whole.into_iter().chain(agents).chain(messages).chain(triggers).collect(),
             unset: manifest.unset().map(String::from).collect(),
             unbound: manifest.unbound().map(String::from).collect(),
-            lacks: manifest.lacks(&settings).into_iter().collect(),
+            needs: manifest.lacks(&settings).into_iter().collect(),
         }
     }
 }
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.runs.iter().try_for_each(|runs| write!(f, "\n  runs:    {runs}"))?;
-        self.lacks.iter().try_for_each(|lack| write!(f, "\n  needs:   {lack}"))?;
+        self.plan.iter().try_for_each(|runs| write!(f, "\n  runs:    {runs}"))?;
+        self.needs.iter().try_for_each(|lack| write!(f, "\n  needs:   {lack}"))?;
         if !self.unbound.is_empty() {
             write!(f, "\n  unbound: {}; bind with --tools, or give each result at a gate", self.unbound.join(", "))?;
         }
@@ -108,7 +108,7 @@ pub(crate) async fn graph(
 ) -> Result<Exit, Error> {
     let picture = match run {
         Some(id) => Picture::of_run(&project.engine()?.load(&id).await?),
-        None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.flow().graph(), |_| None),
+        None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.flow().graph()),
     };
     terminal::print(&match format {
         Format::Mermaid => picture.mermaid(),

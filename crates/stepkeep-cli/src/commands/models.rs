@@ -41,7 +41,7 @@ pub(crate) async fn models(project: &Project, mut names: Vec<String>) -> Result<
         probes.extend(endpoints.into_iter().map(|spec| probe(models, name, spec)));
     }
     let mut probed = join_all(probes).await;
-    let secrets = project.env().secrets();
+    let secrets = project.host.secrets();
     probed.iter_mut().for_each(|probed| secrets.redact_text(&mut probed.detail));
     if project.json {
         return terminal::print_json(&probed);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_core::Settings;
-use stepkeep_engine::NewRun;
+use stepkeep_engine::random_hex;
 use stepkeep_server::{Catalog, Log, Node, Server, ServerOptions, Worker};
 use tokio::net::TcpListener;
 
@@ -16,7 +16,7 @@ use crate::stops::Stops;
 use crate::terminal;
 
 pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error> {
-    let log = Log::new(project.env().secrets(), project.json);
+    let log = Log::new(project.host.secrets(), project.json);
     let catalog = Catalog::open(args.paths, args.options.tools.clone(), project.host.clone(), log.clone());
     let catalog = catalog.map_err(|error| Error::Input(error.to_string()))?;
     let refuse =
@@ -24,8 +24,7 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     let listener = TcpListener::bind(&args.listen).await.map_err(refuse)?;
     let address = listener.local_addr().map_err(refuse)?;
     let given = project.env().get("STEPKEEP_TOKEN").map(str::trim).filter(|token| !token.is_empty());
-    let token =
-        given.map_or_else(|| NewRun::new(None, Arc::default()).map(|random| random.nonce), |token| Ok(token.into()))?;
+    let token = given.map_or_else(|| random_hex(16), |token| Ok(token.into()))?;
 
     let (worker, stops) = (worker_of(project, &args.work, &log, true)?, Stops::listen()?);
     log.info("listening", json!({"url": format!("http://{address}")}));
@@ -46,7 +45,7 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {
-    let log = Log::new(project.env().secrets(), project.json);
+    let log = Log::new(project.host.secrets(), project.json);
     let (worker, stops) = (worker_of(project, &args, &log, false)?, Stops::listen()?);
     log.info("working", json!({"store": project.store.shown()}));
     until_stopped(project, &worker, &stops, worker.work()).await

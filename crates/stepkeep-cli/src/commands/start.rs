@@ -22,7 +22,7 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
     };
     let asked = Settings { user: args.user, topic: args.topic, ..Settings::default() };
     let (manifest, new) = prepare(project, Definition::of_file(&args.file), input, asked, &args.options)?;
-    start(project, &manifest, new, args.options.detach).await
+    start(project, &manifest, new).await
 }
 
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
@@ -33,7 +33,7 @@ pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
         prepare(project, definition, original.input.clone(), original.settings.clone(), &args.options)?;
     new.past = Some(fork_of(engine.records(&args.original).await?, &*manifest.flow(), args.from)?);
     drop(engine);
-    start(project, &manifest, new, args.options.detach).await
+    start(project, &manifest, new).await
 }
 
 pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
@@ -42,14 +42,14 @@ pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
 
 async fn resume_on(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
     if engine.store().summary(id).await?.status.has_ended()
-        && let run = engine.load(id).await?
-        && run.ended().is_some()
-        && !run.can_revive()
+        && let report = engine.report(id).await?
+        && report.status.has_ended()
+        && !report.can_revive
     {
-        return conclude(project, engine, &engine.report(id).await?, None).await;
+        return conclude(project, &report, None);
     }
     let manifest = manifest_of(project, &*engine.start_of(id).await?)?;
-    drive(project, engine, id, &manifest, Reason::Resume).await
+    drive(project, engine, id, &manifest, Reason::Resume, None).await
 }
 
 /// The run's own copy of its files, if this process has all that they need.
@@ -71,7 +71,7 @@ fn prepare(
     inherited: Settings,
     options: &StartOptions,
 ) -> Result<(Manifest, NewRun), Error> {
-    let manifest = project.load(options.run.bind(definition))?;
+    let manifest = project.load(definition.with_tools(options.run.tools.as_deref()))?;
     terminal::diagnose(&manifest.warnings);
     let input = manifest
         .accept(input)
@@ -84,28 +84,36 @@ fn prepare(
     ))
 }
 
-async fn start(project: &Project, manifest: &Manifest, new: NewRun, detach: bool) -> Result<Exit, Error> {
+async fn queue(project: &Project, manifest: &Manifest, new: NewRun) -> Result<Exit, Error> {
+    let (id, engine) = (new.id.clone(), project.engine_for_new_run()?);
+    let started = engine.start(&*manifest.flow(), new, &manifest.secrets()).await?;
+    if started == Started::Existing && engine.store().summary(&id).await?.status != Status::Queued {
+        return conclude(project, &engine.report(&id).await?, None);
+    }
+    conclude_detached(project, &engine, &id).await
+}
+
+async fn start(project: &Project, manifest: &Manifest, new: NewRun) -> Result<Exit, Error> {
+    if new.for_workers {
+        return queue(project, manifest, new).await;
+    }
     let (id, settings) = (new.id.clone(), new.settings.clone());
-    // A run that is only queued, or that exists already, may need nothing of this process.
-    if let Some(lacks) = refuse_lacks(manifest, &settings).err().filter(|_| !detach)
+    // A run that exists already may need nothing of this process.
+    if let Err(lacks) = refuse_lacks(manifest, &settings)
         && let Err(StoreError::NoSuchRun(_)) = project.engine()?.store().summary(&id).await
     {
         return Err(lacks);
     }
     let engine = project.engine_for_new_run()?;
-    match engine.start(&*manifest.flow(), new, &manifest.secrets()).await? {
-        Started::Existing if detach && engine.store().summary(&id).await?.status != Status::Queued => {
-            conclude(project, &engine, &engine.report(&id).await?, None).await
-        }
-        _ if detach => conclude_detached(project, &engine, &id).await,
-        Started::Existing => resume_on(project, &engine, &id).await,
-        Started::New => {
+    match engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await? {
+        (Started::Existing, _) => resume_on(project, &engine, &id).await,
+        (Started::New, leased) => {
             if manifest.uses_default_model() && settings.model.is_none() && settings.default_model.is_none() {
                 terminal::note(
                     "no model is named, so a small one runs in this process; for real work, give --model or set STEPKEEP_MODEL",
                 );
             }
-            drive(project, &engine, &id, manifest, Reason::Start).await
+            drive(project, &engine, &id, manifest, Reason::Start, leased).await
         }
     }
 }

@@ -29,6 +29,17 @@ pub(crate) fn hide(secrets: Secrets) {
     let _ = HIDDEN.set(secrets);
 }
 
+/// Returns what puts the terminal back as it is now, for a process that leaves in the middle of a line editor.
+pub(crate) fn keep_modes() -> impl FnOnce() {
+    #[cfg(unix)]
+    let modes = rustix::termios::tcgetattr(io::stdin());
+    move || {
+        #[cfg(unix)]
+        let _ =
+            modes.map(|modes| rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, &modes));
+    }
+}
+
 /// Standard output. A reader that has left is no error: what follows is dropped.
 pub(crate) struct Lines(Option<BufWriter<Stdout>>);
 

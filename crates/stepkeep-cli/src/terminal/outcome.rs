@@ -15,12 +15,7 @@ use crate::project::{Project, quoted};
 const MAX_GATES: usize = 10;
 
 /// Prints the result of a command that drives. `streamed` is what the terminal has already shown.
-pub(crate) async fn conclude(
-    project: &Project,
-    engine: &Engine,
-    report: &Report,
-    streamed: Option<&str>,
-) -> Result<Exit, Error> {
+pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str>) -> Result<Exit, Error> {
     let exit = match report.status {
         Status::Completed => Exit::Completed,
         Status::Failed | Status::Cancelled => Exit::Failed,
@@ -50,7 +45,7 @@ pub(crate) async fn conclude(
         }
         Status::Failed => {
             error(&format!("run {id} failed{}", failure(report)));
-            if engine.load(id).await?.can_revive() {
+            if report.can_revive {
                 to_stderr(&format!("To try again from there: {}\n", project.command(&format!("resume {id}"))));
             }
         }
@@ -63,7 +58,7 @@ pub(crate) async fn conclude(
 /// Queueing is all that `--detach` asks for, so the result does not depend on how far a worker has come since.
 pub(crate) async fn conclude_detached(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
     if project.json {
-        return print_json(&engine.report(id).await?);
+        return print_json(&engine.report(id).await.map_err(project.midway(id))?);
     }
     to_stderr(&format!("Run {id} is queued. To drive it here: {}\n", project.command(&format!("resume {id}"))));
     print(id)
@@ -151,15 +146,11 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
     if report.gates.len() > MAX_GATES {
         lines.push(format!("… and {} more: {}", report.gates.len() - MAX_GATES, project.command("gates")));
     }
-    // The report lists a need for a process first, then its gates, then the rest.
-    let needs_process = report.waiting_for.first().is_some_and(|wait| wait.starts_with("a process"));
-    let (first, rest) = report.waiting_for.split_at(usize::from(needs_process));
-    let waits = first.iter().chain(rest.iter().skip(report.gates.len()));
-    lines.extend(waits.take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
-    let holder = report.waiting_for.first().and_then(|wait| wait.strip_prefix("run `")?.split('`').next());
+    lines.extend(report.other_waits.iter().take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
+    let holder = report.behind.as_ref();
     lines
         .extend(holder.map(|holder| format!("To see what that needs: {}", project.command(&format!("show {holder}")))));
-    if needs_process || (report.status == Status::Waiting && report.gates.is_empty() && holder.is_none()) {
+    if report.needs_process || (report.status == Status::Waiting && report.gates.is_empty() && holder.is_none()) {
         lines.push(format!("To go on: {}", project.command(&format!("resume {id}"))));
     }
     lines

@@ -21,6 +21,8 @@ pub(crate) struct Progress {
     /// The run is one agent, whose text is shown as it comes and whose one step is not.
     is_one_agent: bool,
     visits: BTreeMap<VisitId, Visit>,
+    /// Done, and in all. The first count may come before its visit's start is durable.
+    items: HashMap<VisitId, (usize, usize)>,
     calls: BTreeMap<EffectId, Call>,
     paths: HashMap<ScopeId, String>,
     finished: HashMap<String, u64>,
@@ -34,7 +36,6 @@ struct Visit {
     /// It is in a child run of one item among many.
     is_item: bool,
     began: Timestamp,
-    items: Option<(usize, usize)>,
 }
 
 struct Call {
@@ -47,8 +48,8 @@ struct Call {
 
 impl Progress {
     pub(crate) fn new(screen: Arc<Screen>, is_one_agent: bool) -> Self {
-        let (visits, calls, paths, finished, text, partial) = Default::default();
-        Self { screen, is_one_agent, visits, calls, paths, finished, text, partial }
+        let (visits, items, calls, paths, finished, text, partial) = Default::default();
+        Self { screen, is_one_agent, visits, items, calls, paths, finished, text, partial }
     }
 
     /// The answer, if the screen has already shown it.
@@ -64,7 +65,7 @@ impl Progress {
             Event::Text { text, .. } if self.is_one_agent && self.screen.is_live() => self.stream(text),
             Event::Text { .. } => {}
             Event::Items { visit, done, total } => {
-                self.visits.entry(*visit).and_modify(|visit| visit.items = Some((*done, *total)));
+                self.items.insert(*visit, (*done, *total));
             }
         }
     }
@@ -89,8 +90,10 @@ impl Progress {
         let is_writing = !self.text.is_empty();
         for (id, visit) in self.visits.iter().take(room + 1) {
             if !self.is_one_agent {
-                let items =
-                    visit.items.map(|(done, total)| format!(" {} {done}/{total}", bar(done as u64, total as u64)));
+                let items = self
+                    .items
+                    .get(id)
+                    .map(|&(done, total)| format!(" {} {done}/{total}", bar(done as u64, total as u64)));
                 lines.push(format!("{spinner} {}{} {}", visit.label, items.unwrap_or_default(), since(visit.began)));
             }
             let calls = self
@@ -189,19 +192,17 @@ impl Progress {
 
     fn start_visit(&mut self, id: VisitId, scope: ScopeId, step: &str, began: Timestamp) {
         let path = self.paths.get(&scope).map_or("", String::as_str);
-        self.visits.insert(
-            id,
-            Visit { label: brief(&format!("{path}{step}"), 80), is_item: path.contains('['), began, items: None },
-        );
+        self.visits
+            .insert(id, Visit { label: brief(&format!("{path}{step}"), 80), is_item: path.contains('['), began });
     }
 
     fn end_visit(&mut self, id: VisitId, time: Timestamp, how: Option<&str>) {
-        let is_shown = !self.is_one_agent && !self.is_loop(id);
+        let (is_shown, items) = (!self.is_one_agent && !self.is_loop(id), self.items.remove(&id));
         let Some(visit) = self.visits.remove(&id).filter(|visit| !visit.is_item) else { return };
         let sign = if how.is_some() { paint(Style::new().red(), "✗") } else { paint(Style::new().green(), "✓") };
         if is_shown {
             let items =
-                visit.items.map(|(done, _)| format!("{} in ", super::counted(done as u64, "item"))).unwrap_or_default();
+                items.map(|(done, _)| format!("{} in ", super::counted(done as u64, "item"))).unwrap_or_default();
             let detail = how.map_or_else(|| items + &format_duration(time.since(visit.began)), String::from);
             self.screen.say(format!("{sign} {} {}", visit.label, dim(&detail)));
         }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::server::{Request, answer, calls, never, says};
-use crate::shell::{Shell, TOOLS, until};
+use crate::shell::{Process, Shell, TOOLS, until};
 
 fn texts(shell: &Shell, filter: &str) -> Vec<Value> {
     let found = shell.json(&format!("conversations {filter}"), 0);
@@ -61,4 +61,21 @@ fn behind_a_gate_messages_queue_and_whoever_frees_the_topic_drives_them() {
         assert_eq!(shell.json("conversations delete --user user", 0), json!({"deleted": 1}));
         assert!(shell.run("conversations show", 0).out.starts_with("agent with bo"));
     }
+}
+
+#[test]
+fn sigterm_ends_a_chat_at_its_prompt() {
+    use std::io::Write;
+    use std::process::Stdio;
+
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let shell = Shell::new();
+    shell.agent("");
+    shell.server.script(|_: &Request| says("Hello."));
+    let mut chat = Process(shell.command("chat agent.yaml").stdin(Stdio::piped()).spawn().unwrap());
+    writeln!(chat.0.stdin.as_ref().unwrap(), "Hi").unwrap();
+    until(|| (shell.json("runs", 0)[0]["status"] == "completed").then_some(()));
+    kill_process(Pid::from_child(&chat.0), Signal::TERM).unwrap();
+    assert_eq!(chat.exit(), 3);
 }

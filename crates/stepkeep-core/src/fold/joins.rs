@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Lineage, Scope, Trigger, Visit};
+use super::scope::Trigger;
+use super::{Lineage, Scope, Visit};
 use crate::{Data, Listen, VisitId};
 
 /// What has reached an `all` or `settled` join since it last fired.

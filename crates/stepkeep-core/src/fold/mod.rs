@@ -17,7 +17,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::effects::{Account, EffectState, InDoubt, Progress};
-pub use self::scope::{Conclusion, Lineage, Scope, Trigger, View};
+pub use self::scope::{Conclusion, Lineage, Scope, View};
 pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;

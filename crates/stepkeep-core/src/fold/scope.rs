@@ -54,7 +54,7 @@ impl Lineage {
 
 /// A visit that is due.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Trigger {
+pub(super) struct Trigger {
     pub(super) step: usize,
     pub(super) last: Data,
     pub(super) lineage: Lineage,
@@ -111,11 +111,6 @@ impl Scope {
 
     pub fn visits(&self) -> impl Iterator<Item = VisitId> {
         self.visits.keys().copied()
-    }
-
-    /// The steps that are due but have not begun.
-    pub fn due(&self) -> impl Iterator<Item = &str> {
-        self.triggers.iter().map(|trigger| self.graph.steps()[trigger.step].name.as_str())
     }
 
     /// `None` while there is work to do or to wait for.

@@ -10,6 +10,7 @@ use crate::{
     AccountId, Child, Data, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp, VisitId,
 };
 
+/// The fold takes a deeper journal for damaged, so raising this needs a new `JOURNAL_VERSION`.
 pub const MAX_CHILD_DEPTH: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -54,14 +54,14 @@ impl Context {
         let due = self.state(&id).await.due().filter(|_| !self.shared.replay);
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
         let message = || format!("the step timed out after {}", format_duration(timeout));
-        cx.race(&id, pin!(work(cx.clone())), self.fire_timeout(&id), message).await
+        cx.race(&id, Box::pin(work(cx.clone())), self.fire_timeout(&id), message).await
     }
 
     /// Stops this part, which must be one of its own, once calls have been under way in it for `limit`.
     pub async fn working<T>(
         &self,
         limit: Duration,
-        work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+        work: Pin<Box<impl Future<Output = Result<T, Failure>>>>,
     ) -> Result<T, Failure> {
         let request = serde_json::json!({"working_seconds": limit.as_secs_f64()});
         let id = self.record_request(WORKING_TIMEOUT, &Call::new(EffectKind::Timeout, "", request)).await?;
@@ -69,11 +69,12 @@ impl Context {
         self.race(&id, work, self.fire_working_timeout(&id, limit, self.now()), message).await
     }
 
-    /// If a call that the timeout had to wait for completes the work after all, its result stands.
+    /// If a call that the timeout had to wait for completes the work after all, its result stands. It owns
+    /// `work`, which must be dropped at a stop, or what that was doing would keep the driver from leaving.
     async fn race<T>(
         &self,
         id: &EffectId,
-        work: Pin<&mut impl Future<Output = Result<T, Failure>>>,
+        work: Pin<Box<impl Future<Output = Result<T, Failure>>>>,
         timeout: impl Future<Output = ()>,
         message: impl FnOnce() -> String,
     ) -> Result<T, Failure> {

@@ -1,10 +1,12 @@
 //! Calls to models and tools: intent, send, answer, and what happens when no answer comes.
 
 use std::borrow::Cow;
+use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::{Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
@@ -16,6 +18,7 @@ use super::Context;
 use super::effect::outcome;
 use super::gate::refusal;
 use crate::drive::live::{Activity, Live};
+use crate::drive::panicked;
 use crate::{Approval, Call, GRACE, Reply, Try};
 
 impl Context {
@@ -81,9 +84,8 @@ impl Context {
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
 
-        let address = json!(self.look(|run| run.address(id)));
-        let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address, &effect.request]);
-        drop(address);
+        let address = || json!(self.look(|run| run.address(id)));
+        let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address(), &effect.request]);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };
@@ -94,6 +96,12 @@ impl Context {
             }
         };
         let sent = async { send(Try { request, idempotency_key: idempotency_key.clone() }).await };
+        // A write that panics may have been made.
+        let sent = AssertUnwindSafe(sent).catch_unwind().map(|sent| match sent {
+            Ok(answer) => answer,
+            Err(panic) if effect.purpose.once => panicked(panic).map_err(TryError::Unanswered),
+            Err(panic) => resume_unwind(panic),
+        });
         let (failure, after) = match select(pin!(given_up), pin!(sent)).await {
             Either::Left(_) => return Some("it was stopped, and gave no answer in time".into()),
             Either::Right((Ok(Reply { output, usage }), _)) => {

@@ -8,7 +8,7 @@ use stepkeep_core::{
 };
 
 use super::effect::outcome;
-use super::{Context, Setting};
+use super::{Context, Inherited};
 use crate::drive::live::{Live, Shared};
 use crate::{Budget, Call, Flow, Limits};
 
@@ -18,7 +18,7 @@ struct Lent<'a>(&'a Shared, ScopeId);
 impl Drop for Lent<'_> {
     fn drop(&mut self) {
         let live = &mut *self.0.lock();
-        live.settings.remove(&self.1);
+        live.inherited.remove(&self.1);
         live.changed = true;
     }
 }
@@ -37,7 +37,7 @@ impl Context {
         flow: Arc<dyn Flow>,
         input: Data,
     ) -> Result<Data, Failure> {
-        let depth = self.visit.setting.depth + 1;
+        let depth = self.visit.inherited.depth + 1;
         if depth > MAX_CHILD_DEPTH {
             let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
             return Err(Failure::new(FailureKind::Limit, message));
@@ -57,9 +57,9 @@ impl Context {
                 let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
                 self.shared.record(Entry::ChildStarted(Child { scope, parent: id.clone(), state, graph, accounts }));
             }
-            let setting =
-                Setting { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
-            self.shared.lock().set(scope, setting);
+            let inherited =
+                Inherited { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
+            self.shared.lock().lend(scope, inherited);
             let _lent = Lent(&self.shared, scope);
             let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
             self.end(&id, self.result_of(scope, &*flow, conclusion), None);

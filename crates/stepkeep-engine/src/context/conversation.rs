@@ -11,7 +11,7 @@ use crate::drive::live::Activity;
 impl Context {
     /// If this child run answers a message: who sent it, last, after all who are waiting on that party.
     pub fn senders(&self) -> &[String] {
-        &self.visit.setting.senders
+        &self.visit.inherited.senders
     }
 
     pub fn is_root(&self) -> bool {

@@ -1,13 +1,13 @@
 //! What all effects share: being requested once, taken from a past run, stopped and ended.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 
 use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, EffectId, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, Purpose, RecordedEffect,
-    Spend, Timestamp, Usage, json,
+    RecordedEnd, Spend, Timestamp, Usage, json,
 };
 
 use super::Context;
@@ -74,15 +74,17 @@ impl Context {
                 accounts: Vec::new(),
             });
         }
-        self.await_turn(recorded.as_ref().and_then(|recorded| recorded.result.as_ref()).map(|(at, _)| *at)).await;
+        self.await_turn(recorded.as_ref().and_then(|recorded| recorded.end.as_ref()).map(|end| end.seq)).await;
         let lineage = self.look(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
         // A fork may have another mode, so its hooks are asked again.
-        let was_denied = |recorded: &RecordedEffect| matches!(&recorded.result, Some((_, Err(failure))) if failure.kind == FailureKind::Denied);
+        let was_denied = |recorded: &RecordedEffect| {
+            recorded.end.iter().flat_map(|end| &end.error).any(|failure| failure.kind == FailureKind::Denied)
+        };
         let usable = recorded.filter(|recorded| {
             let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
             replay || !(lineage.fresh || (follows_from_earlier && lineage.live) || was_denied(recorded))
         });
-        match usable.and_then(|recorded| Some((recorded.result?.1, recorded.rewritten))) {
+        match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten))) {
             Some((result, rewritten)) => {
                 if let Some(request) = rewritten {
                     self.shared.record(Entry::EffectRewritten { id: id.clone(), request });
@@ -108,8 +110,8 @@ impl Context {
     /// In a replay, stops the visit's scope where a limit stopped it in the past run.
     pub(crate) async fn repeat_stop(&self) {
         let stop = self.look(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
-        if let Some((position, failure)) = stop.filter(|_| self.shared.replay) {
-            self.await_turn(Some(position)).await;
+        if let Some(RecordedEnd { seq, error: Some(failure), .. }) = stop.filter(|_| self.shared.replay) {
+            self.await_turn(Some(seq)).await;
             self.shared.record(Entry::RunStopping { scope: self.visit.scope, ending: Ending::Failed(failure) });
         }
     }
@@ -168,7 +170,7 @@ impl Context {
 
     /// Runs `work` until this part is stopped and none of its calls is unanswered. It comes pinned, or
     /// this future would hold room for it twice.
-    pub(crate) async fn until_stopped<T>(&self, work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
+    pub(crate) async fn until_stopped<T>(&self, work: impl Future<Output = T> + Unpin) -> Option<T> {
         let part = self.id("");
         let over = |live: &Live| live.run.is_stopped(&part) && !live.run.has_unanswered(part.visit, &part.key);
         match select(work, pin!(self.shared.until(|live| over(live).then_some(())))).await {

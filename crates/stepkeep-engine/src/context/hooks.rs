@@ -29,7 +29,9 @@ impl Context {
                 }
             }
         }
-        let Some(prompt) = prompt else { return Ok(()) };
+        // A question on record stands, whatever the hooks say now.
+        let asked = self.look(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
+        let Some(prompt) = asked.or(prompt) else { return Ok(()) };
         match self.ask(KEY, prompt, None).await?["approved"].as_bool() {
             Some(true) => Ok(()),
             _ => Err(Failure::new(FailureKind::Rejected, "a person rejected this step").caused_by(KEY)),
@@ -87,6 +89,8 @@ impl Context {
         for hook in self.hooks() {
             match hook.before_call(self, &call).await {
                 Verdict::Rewrite(request) if !settled => {
+                    // This parks if the effect has gone while the hook was at work.
+                    self.state(id).await;
                     self.shared.record(Entry::EffectRewritten { id: id.clone(), request: request.clone() });
                     call.request = request;
                 }
@@ -121,7 +125,7 @@ impl Context {
         }
         let gate = self.account(budget).gate.unwrap_or_else(|| {
             let question = Question::new(GateKind::Budget, format!("{message}. Grant as much again?"));
-            let limit = Some((budget.account.clone(), limit.into()));
+            let limit = Some(stepkeep_core::Reached { account: budget.account.clone(), name: limit.into() });
             self.open_gate(Gate { scope: budget.scope, limit, ..self.new_gate(question) })
         });
         self.await_closing(gate).await;

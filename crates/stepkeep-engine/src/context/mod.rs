@@ -28,7 +28,7 @@ use crate::drive::live::{Activity, Live, Shared};
 use crate::{Budget, Event, Flow, Limits};
 
 /// What a scope's visits inherit from the visit that started it.
-pub(crate) struct Setting {
+pub(crate) struct Inherited {
     flow: Arc<dyn Flow>,
     /// The run's own first.
     budgets: Vec<Budget>,
@@ -38,7 +38,7 @@ pub(crate) struct Setting {
     senders: Vec<String>,
 }
 
-impl Setting {
+impl Inherited {
     pub(crate) fn of_root(flow: Arc<dyn Flow>) -> Self {
         let budget =
             Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
@@ -55,7 +55,7 @@ struct Beginning {
     view: View,
     last: Data,
     start: Arc<Start>,
-    setting: Arc<Setting>,
+    inherited: Arc<Inherited>,
     draft: Mutex<Outcome>,
 }
 
@@ -83,7 +83,7 @@ impl Context {
             view: visit.view.clone(),
             last: visit.last.clone(),
             start: live.run.start().clone(),
-            setting: live.settings.get(&visit.scope)?.clone(),
+            inherited: live.inherited.get(&visit.scope)?.clone(),
             draft: Mutex::default(),
         };
         Some(Self::new(shared, beginning))
@@ -99,14 +99,14 @@ impl Context {
             view: live.run.scope(scope)?.view.clone(),
             last: Data::default(),
             start: live.run.start().clone(),
-            setting: live.settings.get(&scope)?.clone(),
+            inherited: live.inherited.get(&scope)?.clone(),
             draft: Mutex::default(),
         };
         Some(Self { deadline: None, ..Self::new(shared, beginning) })
     }
 
     fn new(shared: &Arc<Shared>, visit: Beginning) -> Self {
-        let (deadline, budgets) = (visit.setting.deadline, visit.setting.budgets.clone());
+        let (deadline, budgets) = (visit.inherited.deadline, visit.inherited.budgets.clone());
         Self { shared: shared.clone(), visit: Arc::new(visit), part: String::new(), item: None, deadline, budgets }
     }
 
@@ -173,7 +173,7 @@ impl Context {
     /// Each budget of the visit's scope, with which visit this one is on its account.
     pub fn ordinals(&self) -> Vec<(&Budget, u64)> {
         let ordinals = self.look(|run| run.visit(self.visit.id).map(|visit| visit.ordinals.clone()));
-        self.visit.setting.budgets.iter().zip(ordinals.unwrap_or_default()).collect()
+        self.visit.inherited.budgets.iter().zip(ordinals.unwrap_or_default()).collect()
     }
 
     /// Waits until a model call has ended. Returns `false` at once if none is under way.
@@ -232,7 +232,7 @@ impl Context {
     }
 
     /// Tells this part of this visit from all others, in any run.
-    pub fn address(&self) -> String {
+    pub fn unique_name(&self) -> String {
         format!("{}/{}/{}", self.run().id, self.visit.id.0, self.part)
     }
 
@@ -251,8 +251,9 @@ impl Context {
 
     /// Resolves once the visit that started this child run has stopped waiting for it.
     pub(crate) async fn orphaned(&self) {
-        let is_current =
-            |live: &Live| live.settings.get(&self.visit.scope).is_some_and(|now| Arc::ptr_eq(now, &self.visit.setting));
+        let is_current = |live: &Live| {
+            live.inherited.get(&self.visit.scope).is_some_and(|now| Arc::ptr_eq(now, &self.visit.inherited))
+        };
         match self.visit.scope {
             ScopeId::ROOT => std::future::pending().await,
             _ => self.shared.until(|live| (!is_current(live)).then_some(())).await,
@@ -264,7 +265,7 @@ impl Context {
     }
 
     pub(crate) fn flow(&self) -> &dyn Flow {
-        &*self.visit.setting.flow
+        &*self.visit.inherited.flow
     }
 
     pub(crate) fn output_of_scope(&self, last: Data) -> Result<Data, Failure> {

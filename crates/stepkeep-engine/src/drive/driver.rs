@@ -17,7 +17,7 @@ use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, 
 
 use super::live::{Activity, Live, Shared};
 use super::{Event, commit, visit};
-use crate::context::Setting;
+use crate::context::Inherited;
 use crate::engine::checkpoint;
 use crate::{Context, EngineError, Flow};
 
@@ -96,7 +96,7 @@ impl Driver {
     ) -> Self {
         let mut live = shared.lock();
         match flow {
-            Some(flow) => live.set(ScopeId::ROOT, Setting::of_root(flow)),
+            Some(flow) => live.lend(ScopeId::ROOT, Inherited::of_root(flow)),
             None => live.interrupted = true,
         }
         let published = open_gates(&live.run);
@@ -162,7 +162,7 @@ impl Driver {
         if let Some(cx) = Context::of_visit(&self.shared, live, id).filter(|_| self.visits.insert(id)) {
             // What led here must be on record before its code runs, and so must a death that it may have caused.
             let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
-            let awaits_commit = (is_new && live.news > live.durable) || live.recovered_at > live.durable;
+            let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
             self.tasks.push(visit::visit(cx, awaits_commit).map(move |()| Some(id)).boxed());
         }
     }
@@ -204,7 +204,7 @@ impl Driver {
         stale.iter().for_each(|&gate| live.record(Entry::GateWithdrawn { gate }));
         let before = self.notices;
         if !live.is_leaving() && !self.shared.replay {
-            for gate in live.run.gates().filter(|gate| live.settings.contains_key(&gate.scope)) {
+            for gate in live.run.gates().filter(|gate| live.inherited.contains_key(&gate.scope)) {
                 if self.noticed.insert(gate.id) {
                     self.notices += 1;
                     self.tasks.push(visit::notice(&self.shared, live, gate).map(|()| None).boxed());
@@ -238,6 +238,7 @@ impl Driver {
         self.releasing = release.is_some();
         let open = open_gates(&live.run);
         let batch = Batch {
+            despite_mail: false,
             after: live.durable,
             lines: live.pending.iter().filter_map(|record| kept_line(live.run.start(), record)).collect(),
             records: std::mem::take(&mut live.pending),

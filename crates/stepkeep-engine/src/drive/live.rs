@@ -12,13 +12,13 @@ use stepkeep_store::Mail;
 use tokio::sync::Notify;
 
 use super::{Drive, Event, Observer};
-use crate::context::Setting;
+use crate::context::Inherited;
 use crate::mail::entry_for;
 use crate::{Clock, Engine, EngineError};
 
 pub(crate) struct Shared {
     pub(crate) engine: Engine,
-    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) secrets: Secrets,
     pub(crate) replay: bool,
     observer: Option<Observer>,
     live: Mutex<Live>,
@@ -31,7 +31,7 @@ pub(crate) struct Live {
     pub(crate) pending: Vec<Record>,
     pub(crate) durable: u64,
     /// The last record that a visit's code must not outrun. The mere start of a visit is none: lost, it is made again.
-    pub(crate) news: u64,
+    pub(crate) must_be_durable: u64,
     /// Where this process noted that it took the run over from one that died.
     pub(crate) recovered_at: u64,
     pub(crate) mail_taken: Vec<u64>,
@@ -43,7 +43,7 @@ pub(crate) struct Live {
     pub(crate) changed: bool,
     pub(crate) fault: Option<EngineError>,
     /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
-    pub(crate) settings: HashMap<ScopeId, Arc<Setting>>,
+    pub(crate) inherited: HashMap<ScopeId, Arc<Inherited>>,
     /// Open visits that the driver has yet to give a task.
     pub(crate) unspawned: Vec<VisitId>,
     /// Effects that wait to be answered from the past run, in its order.
@@ -53,7 +53,7 @@ pub(crate) struct Live {
     pub(crate) tickets: u64,
     activities: BTreeMap<Activity, usize>,
     clock: Arc<dyn Clock>,
-    secrets: Arc<Secrets>,
+    secrets: Secrets,
 }
 
 /// What a visit is doing. From these the driver tells whether the run can only wait.
@@ -89,20 +89,20 @@ impl Drop for Doing<'_> {
 
 impl Shared {
     pub(super) fn new(engine: Engine, run: Run, options: Drive) -> Arc<Self> {
-        let secrets = Arc::new(options.secrets);
+        let secrets = options.secrets;
         let live = Mutex::new(Live {
             durable: run.seq(),
             run,
             pending: Vec::new(),
             mail_taken: Vec::new(),
             last_mail: 0,
-            news: 0,
+            must_be_durable: 0,
             recovered_at: 0,
             interrupted: false,
             revived: false,
             changed: false,
             fault: None,
-            settings: HashMap::new(),
+            inherited: HashMap::new(),
             unspawned: Vec::new(),
             turns: BTreeMap::new(),
             arrivals: BTreeMap::new(),
@@ -168,7 +168,7 @@ impl Live {
         entry.redact(&self.secrets);
         let record = Record { seq: self.run.seq() + 1, time: self.clock.now(), entry };
         if !matches!(record.entry, Entry::VisitStarted { .. }) {
-            self.news = record.seq;
+            self.must_be_durable = record.seq;
         }
         match self.run.apply(&record) {
             Ok(()) => self.pending.push(record),
@@ -187,8 +187,8 @@ impl Live {
         }
     }
 
-    pub(crate) fn set(&mut self, scope: ScopeId, setting: Setting) {
-        self.settings.insert(scope, Arc::new(setting));
+    pub(crate) fn lend(&mut self, scope: ScopeId, inherited: Inherited) {
+        self.inherited.insert(scope, Arc::new(inherited));
         self.unspawned.extend(self.run.scope(scope).into_iter().flat_map(|scope| scope.visits()));
         self.changed = true;
     }
@@ -204,7 +204,8 @@ impl Live {
     }
 
     fn next_due(&self) -> Option<(ScopeId, String)> {
-        let mut ready = self.run.ready().filter(|(scope, _)| self.fault.is_none() && self.settings.contains_key(scope));
+        let mut ready =
+            self.run.ready().filter(|(scope, _)| self.fault.is_none() && self.inherited.contains_key(scope));
         ready.next().map(|(scope, step)| (scope, step.into()))
     }
 

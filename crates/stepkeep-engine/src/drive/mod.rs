@@ -5,16 +5,20 @@ mod driver;
 pub(crate) mod live;
 mod visit;
 
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, Status, VisitId};
-use stepkeep_store::{Appended, Batch, Claim, Lease, Mail, Release, Request, StoreError, Taken};
+use stepkeep_store::{Batch, Claim, Lease, Mail, Release, StoreError, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
 use self::live::Shared;
+pub(crate) use self::visit::panicked;
 use crate::{Engine, EngineError, Flow, Refusal};
 
 /// How long a stop waits for the answer to a call that must not be repeated.
@@ -75,9 +79,9 @@ impl Engine {
     }
 
     /// The same, under a lease that this process has taken already.
-    pub async fn drive_from(&self, leased: Leased, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
+    pub async fn drive_leased(&self, leased: Leased, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
         let lease = leased.taken.lease.clone();
-        self.let_go_after(&lease, self.drive_leased(leased, Some(flow), options).await).await
+        self.let_go_after(&lease, pin!(self.drive_keeping_lease(leased, Some(flow), options))).await
     }
 
     /// With no flow, it only takes the run's mail.
@@ -101,35 +105,36 @@ impl Engine {
             Claim::Behind(holder) => return Err(Refusal::Behind { run: id.into(), holder }.into()),
         };
         let lease = taken.lease.clone();
-        let driven = async { self.drive_leased(self.read_leased(taken).await?, flow, options).await }.await;
-        self.let_go_after(&lease, driven).await
+        let driving = async { self.drive_keeping_lease(self.read_leased(taken).await?, flow, options).await };
+        self.let_go_after(&lease, pin!(driving)).await
     }
 
-    async fn let_go_after(&self, lease: &Lease, driven: Result<Run, EngineError>) -> Result<Run, EngineError> {
-        let is_let_go = match &driven {
-            Err(error) => error.is_damage() && matches!(self.set_aside(lease).await, Ok(Appended::Released)),
-            Ok(_) => true,
-        };
+    async fn let_go_after(
+        &self,
+        lease: &Lease,
+        driving: Pin<&mut impl Future<Output = Result<Run, EngineError>>>,
+    ) -> Result<Run, EngineError> {
+        let driven = AssertUnwindSafe(driving).catch_unwind().await;
+        let (is_damaged, is_released) =
+            (matches!(&driven, Ok(Err(error)) if error.is_damage()), matches!(driven, Ok(Ok(_))));
+        let is_let_go = is_released || (is_damaged && self.set_aside(lease).await.is_ok());
         if !is_let_go {
             // If this fails too, the store sees to it later.
             let _ = self.store.abandon(lease).await;
         }
-        driven
+        driven.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Leaves a run that cannot be driven as failed, with nothing added to its journal. It then holds no
-    /// topic and can be removed, or mended and resumed. Mail keeps the lease, unless it has a cancel.
-    pub async fn set_aside(&self, lease: &Lease) -> Result<Appended, StoreError> {
-        let inbox = Some(self.store.inbox(&lease.run).await?)
-            .filter(|inbox| inbox.iter().any(|(_, mail)| mail.request == Request::Cancel))
-            .unwrap_or_default();
+    /// topic and can be removed, or mended and resumed. Its mail is kept for then.
+    pub async fn set_aside(&self, lease: &Lease) -> Result<(), StoreError> {
         let release = Some(Release { status: Status::Failed, wake_at: None, checkpoint: None });
-        let batch =
-            Batch { release, mail_taken: inbox.into_iter().map(|(number, _)| number).collect(), ..Batch::default() };
+        let batch = Batch { release, despite_mail: true, ..Batch::default() };
         match self.store.append(lease, &batch).await {
             Err(StoreError::Stale { actual, .. }) => self.store.append(lease, &Batch { after: actual, ..batch }).await,
             appended => appended,
         }
+        .map(drop)
     }
 
     pub async fn read_leased(&self, taken: Taken) -> Result<Leased, EngineError> {
@@ -139,7 +144,7 @@ impl Engine {
     }
 
     /// After an error the lease is still held, for the caller to abandon.
-    pub async fn drive_leased(
+    pub async fn drive_keeping_lease(
         &self,
         leased: Leased,
         flow: Option<Arc<dyn Flow>>,

@@ -66,7 +66,7 @@ async fn act(cx: &Context) -> Result<Data, Failure> {
     result
 }
 
-fn panicked<T>(panic: Box<dyn Any + Send>) -> Result<T, Failure> {
+pub(crate) fn panicked<T>(panic: Box<dyn Any + Send>) -> Result<T, Failure> {
     let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
     Err(Failure::new(FailureKind::Crash, format!("the step panicked: {}", text.unwrap_or("no message"))))
 }
@@ -86,7 +86,8 @@ pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Fut
         .collect();
     async move {
         for (cx, now) in hearers {
-            if let Err(failure) = cx.flow().notice(&cx, &now, &report).await {
+            let told = AssertUnwindSafe(cx.flow().notice(&cx, &now, &report)).catch_unwind().await;
+            if let Err(failure) = told.unwrap_or_else(panicked) {
                 cx.warn(format!("`on_gate` failed for gate {}: {failure}", report.id));
             }
         }

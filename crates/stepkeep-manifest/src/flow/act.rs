@@ -1,15 +1,40 @@
-//! Doing a step's action.
+//! The actions that a step can have, and doing them.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use stepkeep_agent::{Caller, Escalation, Task, arguments};
-use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
+use stepkeep_agent::{Agent, Caller, Escalation, Task, Tool, arguments};
+use stepkeep_core::{Data, Failure, FailureKind, Schema, json, parse_duration};
 use stepkeep_engine::{Context, Retry, Wait};
-use stepkeep_expr::Names;
+use stepkeep_expr::{Condition, Names, Pattern, Template};
 
-use super::{Action, AgentTask, Body, FileFlow};
+use super::{Body, FileFlow};
+use crate::unit::Unit;
+
+#[derive(Default)]
+pub(super) enum Action {
+    /// Outputs `last`.
+    #[default]
+    Pass,
+    Agent(Box<AgentTask>),
+    Tool(Box<Tool>, Option<Pattern>),
+    Command(Box<Tool>, Vec<Template>, Option<Pattern>),
+    Ask(Template, Option<Schema>),
+    WaitFor(Template),
+    WaitUntil(Template),
+    Event(Template),
+    Child(Box<Unit>, Option<Pattern>),
+    Value(Pattern),
+}
+
+pub(super) struct AgentTask {
+    pub(super) agent: Arc<Agent>,
+    pub(super) prompt: Template,
+    pub(super) expected_output: Option<Template>,
+    pub(super) schema: Option<Schema>,
+    pub(super) escalate: Option<(Arc<Agent>, Option<Condition>)>,
+}
 
 impl FileFlow {
     pub(super) async fn visit(&self, cx: &Context, body: &Body) -> Result<Data, Failure> {

@@ -7,7 +7,7 @@ use crate::reader::{Mention, Reader};
 use crate::yaml::Span;
 
 const GATE_KEYS: &[&str] =
-    &["id", "run", "kind", "step", "path", "prompt", "tool", "arguments", "event", "schema", "deadline"];
+    &["id", "run", "flow", "kind", "step", "path", "prompt", "tool", "arguments", "event", "schema", "deadline"];
 
 /// Where a flow's steps and the names in them are written.
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Reader<'_> {
         let initial = flow.state.as_object().into_iter().flatten().map(|(key, _)| key);
         let state =
             initial.chain(flow.graph.steps().iter().flat_map(|step| &step.writes)).map(String::as_str).collect();
-        let (run, gate) = (BTreeSet::from(["id"]), GATE_KEYS.iter().copied().collect());
+        let (run, gate) = (BTreeSet::from(["id", "user", "topic"]), GATE_KEYS.iter().copied().collect());
         for Mention { path, span } in std::mem::take(&mut self.mentions) {
             let (what, known) = match (path.root.as_str(), &flow.input) {
                 ("steps" | "visits", _) => ("step", steps),

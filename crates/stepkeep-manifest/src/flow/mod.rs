@@ -12,12 +12,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stepkeep_agent::{Agent, Host, Notice, Tool, names};
+use stepkeep_agent::{Host, Notice, names};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, Schema, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits, Retry};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
 
-use crate::unit::Unit;
+use self::act::Action;
 
 pub(crate) struct FileFlow {
     name: String,
@@ -46,30 +46,6 @@ struct Body {
     rules: Vec<(Option<Condition>, Then)>,
     /// The condition of `listen: {state: …}`.
     wakes_when: Option<Condition>,
-}
-
-#[derive(Default)]
-enum Action {
-    /// Outputs `last`.
-    #[default]
-    Pass,
-    Agent(Box<AgentTask>),
-    Tool(Box<Tool>, Option<Pattern>),
-    Command(Box<Tool>, Vec<Template>, Option<Pattern>),
-    Ask(Template, Option<Schema>),
-    WaitFor(Template),
-    WaitUntil(Template),
-    Event(Template),
-    Child(Box<Unit>, Option<Pattern>),
-    Value(Pattern),
-}
-
-struct AgentTask {
-    agent: Arc<Agent>,
-    prompt: Template,
-    expected_output: Option<Template>,
-    schema: Option<Schema>,
-    escalate: Option<(Arc<Agent>, Option<Condition>)>,
 }
 
 enum Then {

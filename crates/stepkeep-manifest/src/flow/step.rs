@@ -7,9 +7,10 @@ use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_dura
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
 
+use super::act::{Action, AgentTask};
 use super::check::Places;
 use super::read::Declared;
-use super::{Action, AgentTask, Body, Then};
+use super::{Body, Then};
 use crate::reader::Reader;
 use crate::yaml::{Entry, Kind, Node, Span};
 
@@ -39,7 +40,7 @@ impl Reader<'_> {
     pub(super) fn step(&mut self, entry: &Entry, declared: &Declared, places: &mut Places) -> (Step, Body) {
         let node = &entry.value;
         places.steps.push(entry.span.clone());
-        if ["", "continue"].contains(&&*entry.name) || entry.name.contains(['/', '[', '\n']) {
+        if &*entry.name == "continue" || !Step::is_name(&entry.name) {
             self.error(&entry.span, "a step's name cannot be empty or `continue`, or hold `/` or `[`");
         }
         for (name, owners) in

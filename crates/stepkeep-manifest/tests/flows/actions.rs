@@ -8,6 +8,7 @@ use stepkeep_core::{Decision, GateKind, Mode, Status};
 use stepkeep_engine::Report;
 use stepkeep_llm::{Class, Message, ModelError};
 
+use crate::faulty::Fault;
 use crate::world::{APPROVE, World, calls, last_told, says};
 
 fn kinds(report: &Report) -> Vec<GateKind> {
@@ -296,7 +297,8 @@ async fn a_timeout_at_an_approval_is_no_rejection_and_the_approvals_own_deadline
 #[tokio::test(start_paused = true)]
 async fn an_input_gets_its_defaults_also_in_a_child_run() {
     let world = World::new(0);
-    let input = "input: {type: object, properties: {n: {default: 7}, m: {default: 8}, k: {type: string, default: null}}}";
+    let input =
+        "input: {type: object, properties: {n: {default: 7}, m: {default: 8}, k: {type: string, default: null}}}";
     world.write("child.yaml", &format!("{input}\nsteps: {{a: {{start: true, value: '{{{{ input }}}}'}}}}"));
     let manifest = world.load(&format!("{input}\nsteps: {{a: {{start: true, flow: child.yaml, input: {{m: 1}}}}}}"));
     assert_eq!(*manifest.accept(Arc::new(json!({"n": 1}))).unwrap(), json!({"n": 1, "m": 8}));
@@ -310,4 +312,28 @@ async fn a_decision_needs_no_gate_where_the_others_only_wait_for_events() {
     assert_eq!(kinds(&world.run(&manifest).await).len(), 2);
     world.engine().decide("r", None, APPROVE, "test").await.unwrap();
     assert_eq!(kinds(&world.drive("r", &manifest).await), [GateKind::Event]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_ends_a_run_whenever_it_meets_items_that_have_a_timeout() {
+    let flow =
+        "steps: {each: {start: true, for_each: [1, 2], timeout: 1d, flow: child.yaml, input: {n: '{{ item }}'}}}";
+    let child = "steps:
+      first: {start: true, route: [{if: input.n == 1, goto: pay}, {goto: look}]}
+      pay: {tool: pay, args: {n: 1, millis: 100000000}}
+      look: {tool: look, args: {n: '{{ visits.look }}', millis: 0}, route: [{goto: look}]}";
+    for millis in 0..12 {
+        let world = World::new(0);
+        world.write("child.yaml", child);
+        let manifest = world.load(flow);
+        world.start("r", &manifest, None).await;
+        let cancel = async {
+            tokio::time::sleep(Duration::from_millis(20 + millis)).await;
+            world.engine().request_cancel("r", "test").await.unwrap();
+        };
+        let began = tokio::time::Instant::now();
+        tokio::join!(world.drive_into(&manifest, usize::MAX, Fault::Lost), cancel);
+        assert!(began.elapsed() < 2 * stepkeep_engine::GRACE);
+        assert_eq!(world.engine().report("r").await.unwrap().status, Status::Cancelled);
+    }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stepkeep_agent::{Action, Host, Tool, governed};
 use stepkeep_core::{
-    Decision, Effect, Env, Failure, FailureKind, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
+    Decision, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
 use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
@@ -85,7 +85,7 @@ impl World {
             chance: fastrand::Rng::with_seed(seed),
         }));
         let mut host = Host::new(Env::default());
-        host.functions = vec![function("look", Effect::Read, &outside), function("pay", Effect::Destructive, &outside)];
+        host.functions = vec![function("look", Impact::Read, &outside), function("pay", Impact::Destructive, &outside)];
         host.models.providers.insert("local".into(), Arc::new(Scripted(outside.clone())));
         // A dollar a token.
         host.models
@@ -249,7 +249,7 @@ pub(crate) fn indented(spec: &str) -> String {
     lines().map(|line| format!("  {}", &line[margin..])).collect::<Vec<_>>().join("\n")
 }
 
-fn function(name: &'static str, effect: Effect, outside: &Arc<Mutex<Outside>>) -> Tool {
+fn function(name: &'static str, effect: Impact, outside: &Arc<Mutex<Outside>>) -> Tool {
     let outside = outside.clone();
     let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
         let mut outside = outside.lock();

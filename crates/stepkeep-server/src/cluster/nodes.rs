@@ -156,7 +156,7 @@ impl Node {
         };
         if let Err(error) = &mut answer {
             // The caller does not know this machine's credentials.
-            self.host.env.secrets().redact_text(&mut error.message);
+            self.host.secrets().redact_text(&mut error.message);
             self.log.warn("a call failed", json!({"pool": self.pool, "error": error.to_string()}));
         }
         let is_well = !answer.as_ref().is_err_and(|error| error.class.is_transient());

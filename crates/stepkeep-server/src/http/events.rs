@@ -181,6 +181,6 @@ async fn state(State(server): Api, Path(id): Path<String>, Query(query): Query<S
 }
 
 async fn graph(State(server): Api, Path(id): Path<String>) -> Result<Response> {
-    let picture = Picture::new(&server.engine().start_of(&id).await?.graph, |_| None);
+    let picture = Picture::new(&server.engine().start_of(&id).await?.graph);
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], picture.svg()).into_response())
 }

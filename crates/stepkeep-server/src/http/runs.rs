@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stepkeep_core::{Data, Mode, Status, Timestamp, Topic, did_you_mean, json};
+use stepkeep_core::{Data, Mode, Settings, Status, Timestamp, did_you_mean, json};
 use stepkeep_engine::{NewRun, Report, Started, fork_of};
 use stepkeep_store::{Filter, Summary};
 
@@ -81,7 +81,7 @@ struct RunQuery {
     status: Option<Status>,
     flow: Option<String>,
     /// Only the unfinished runs on this topic of `user`.
-    topic: Option<String>,
+    queued_on: Option<String>,
     user: Option<String>,
     cursor: Option<String>,
     limit: Option<Limit>,
@@ -147,11 +147,11 @@ impl Server {
     }
 
     async fn page(&self, query: RunQuery) -> Result<Runs<Summary>> {
-        if query.user.is_some() && query.topic.is_none() {
-            return Err(Problem::unfit("`user` says whose `topic` is meant, and needs one"));
+        if query.user.is_some() && query.queued_on.is_none() {
+            return Err(Problem::unfit("`user` says whose topic `queued_on` names, and needs that"));
         }
         let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
-        let queued_on = query.topic.map(|name| Topic { user: query.user.unwrap_or("user".into()), name });
+        let queued_on = Settings { user: query.user, topic: query.queued_on, ..Settings::default() }.topic();
         let filter = Filter {
             status: query.status,
             flow: query.flow,

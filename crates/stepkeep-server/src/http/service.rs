@@ -63,7 +63,7 @@ async fn flows(State(server): Api) -> Json<Flows> {
         triggers: served.manifest.triggers().iter().map(|trigger| trigger.describe()).collect(),
         lacks: served.manifest.lacks(&server.options.settings).into_iter().collect(),
     });
-    let secrets = server.worker.host.env.secrets();
+    let secrets = server.worker.host.secrets();
     let faults = server.catalog.faults().into_iter().map(|(file, mut message)| {
         secrets.redact_text(&mut message);
         Fault { file: file.display().to_string(), message }

@@ -105,7 +105,9 @@ impl Store for MemoryStore {
         run.gates.extend(batch.gates_opened);
         run.gates.retain(|gate| !batch.gates_closed.contains(gate));
         run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
-        let Some(release) = batch.release.filter(|_| run.inbox.is_empty()) else { return Ok(Appended::Kept) };
+        let Some(release) = batch.release.filter(|_| batch.despite_mail || run.inbox.is_empty()) else {
+            return Ok(Appended::Kept);
+        };
         (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
         run.checkpoint = release.checkpoint.or(run.checkpoint.take()).filter(|_| !release.status.has_ended());
         if release.status.has_ended() {

@@ -248,7 +248,7 @@ BEGIN
 
     UPDATE runs SET owner = NULL, status = more ->> 'status', wake_at = (more ->> 'wake_at')::bigint,
         ended = CASE WHEN more ? 'ends' THEN extract(epoch FROM clock_timestamp()) * 1000 END
-    WHERE number = of_run AND NOT EXISTS (SELECT FROM inbox WHERE run = of_run) RETURNING * INTO was;
+    WHERE number = of_run AND (more ? 'despite_mail' OR NOT EXISTS (SELECT FROM inbox WHERE run = of_run)) RETURNING * INTO was;
     IF NOT FOUND THEN
         RETURN false;
     ELSIF was.ended IS NOT NULL THEN

@@ -192,7 +192,7 @@ impl Store for PostgresStore {
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
         let decides = if let Request::Decide { gate, .. } = mail.request { Some(i64::from(gate.0)) } else { None };
-        let (letter, cancels) = (serde_json::json!(mail).to_string(), mail.request == Request::Cancel);
+        let (letter, cancels) = (crate::codec::encode_mail(&mail), mail.request == Request::Cancel);
         match first(
             &self
                 .db

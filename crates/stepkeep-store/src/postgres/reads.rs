@@ -115,10 +115,10 @@ pub(super) fn summary(row: &Row) -> Result<Summary> {
 
 pub(super) fn inbox(id: &str, row: &Row) -> Result<Vec<(u64, Mail)>> {
     let read = |line: &str| {
-        line.split_once(' ').and_then(|(number, mail)| number.parse().ok().zip(serde_json::from_str(mail).ok()))
+        let (number, mail) = line.split_once(' ').unwrap_or_default();
+        Ok((number.parse().unwrap_or_default(), codec::decode_mail(id, mail.as_bytes())?))
     };
-    let inbox = get::<Vec<&str>>(row, 1)?.into_iter().map(read).collect::<Option<_>>();
-    inbox.ok_or_else(|| StoreError::Failed(format!("the inbox of run `{id}` is damaged")))
+    get::<Vec<&str>>(row, 1)?.into_iter().map(read).collect()
 }
 
 pub(super) fn records(id: &str, rows: &[Row]) -> Result<Vec<Record>> {
@@ -128,14 +128,10 @@ pub(super) fn records(id: &str, rows: &[Row]) -> Result<Vec<Record>> {
         let (seq, blobs) =
             (position.unsigned_abs() & u64::from(u32::MAX), get::<Option<Vec<&str>>>(row, 4)?.unwrap_or_default());
         let fetch =
-            |hash: &str| Ok::<_, StoreError>(blobs.iter().find_map(|blob| blob.strip_prefix(hash)).map(String::from));
-        let entry = codec::decode(get(row, 3)?, fetch)?.map_err(|reason| StoreError::Damaged {
-            run: id.into(),
-            seq,
-            reason,
-        })?;
-        records.push(Record { seq, time: Timestamp::from_millis(get(row, 2)?), entry });
+            |hash: &str| Ok::<_, StoreError>(blobs.iter().find_map(|blob| blob.strip_prefix(hash)).map(Vec::from));
+        let (time, entry) = (Timestamp::from_millis(get(row, 2)?), get::<&str>(row, 3)?);
+        records.push((seq, codec::decode(id, seq, time, entry.as_bytes(), fetch)));
     }
-    records.sort_by_key(|record| record.seq);
-    Ok(records)
+    records.sort_by_key(|(seq, _)| *seq);
+    records.into_iter().map(|(_, record)| record).collect()
 }

@@ -9,18 +9,18 @@ use crate::conversations::topic_key;
 use crate::{Appended, Batch, Claim, Due, Header, Lease, Result, StoreError, Taken, codec};
 
 /// A record as the journal's columns.
-struct Encoded {
+struct Columns {
     seq: i64,
     time: i64,
     entry: String,
     hashes: Option<String>,
 }
 
-fn encode(record: &Record, blobs: &mut Map<String, Value>) -> Result<Encoded> {
+fn encode(record: &Record, blobs: &mut Map<String, Value>) -> Result<Columns> {
     let codec::Encoded { entry, blobs: moved, .. } = codec::encode(record)?;
     let hashes = (!moved.is_empty()).then(|| moved.iter().map(|blob| blob.hash.as_str()).collect::<Vec<_>>().join(","));
     blobs.extend(moved.into_iter().map(|blob| (blob.hash, blob.json.into())));
-    Ok(Encoded { seq: record.seq.cast_signed(), time: record.time.millis(), entry, hashes })
+    Ok(Columns { seq: record.seq.cast_signed(), time: record.time.millis(), entry, hashes })
 }
 
 fn column<'a, T, C>(rows: impl IntoIterator<Item = &'a T>, of: impl Fn(&'a T) -> C) -> Vec<C>
@@ -32,7 +32,7 @@ where
 
 pub(super) struct Creation {
     header: Header,
-    first: Encoded,
+    first: Columns,
     blobs: String,
 }
 
@@ -46,7 +46,7 @@ impl Creation {
 pub(super) struct Append {
     token: i64,
     after: i64,
-    records: Vec<Encoded>,
+    records: Vec<Columns>,
     /// What `finish_append` takes.
     more: Option<String>,
 }
@@ -71,6 +71,7 @@ impl Append {
         if let Some(release) = &batch.release {
             more.insert("status".into(), release.status.name().into());
             more.insert("wake_at".into(), release.wake_at.map(Timestamp::millis).into());
+            more.extend(batch.despite_mail.then(|| ("despite_mail".into(), true.into())));
             more.extend(release.status.has_ended().then(|| ("ends".into(), true.into())));
             more.extend(release.checkpoint.as_deref().map(|fold| ("checkpoint".into(), fold.into())));
         }

@@ -196,6 +196,7 @@ impl Store for SqliteStore {
     }
 
     async fn compact(&self) -> Result<()> {
+        // It goes as a read, since a checkpoint cannot run in a transaction.
         let compact = |db: &Db| {
             pragma(&db.connection, "PRAGMA incremental_vacuum")?;
             Ok(pragma(&db.connection, "PRAGMA wal_checkpoint(TRUNCATE)")?)

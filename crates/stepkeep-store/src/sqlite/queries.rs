@@ -190,12 +190,11 @@ impl Db {
         for number in &batch.mail_taken {
             self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run, number.cast_signed()])?;
         }
-        match &batch.release {
-            Some(release) if self.one("SELECT 1 FROM inbox WHERE run = ?", [run], |_| Ok(()))?.is_none() => {
-                self.release(run, release).map(|()| Appended::Released)
-            }
-            _ => Ok(Appended::Kept),
+        let Some(release) = &batch.release else { return Ok(Appended::Kept) };
+        if !batch.despite_mail && self.one("SELECT 1 FROM inbox WHERE run = ?", [run], |_| Ok(()))?.is_some() {
+            return Ok(Appended::Kept);
         }
+        self.release(run, release).map(|()| Appended::Released)
     }
 
     fn note_gates(&self, run: Number) -> Result<()> {
@@ -225,7 +224,10 @@ impl Db {
 
     fn insert(&self, run: Number, record: &Encoded) -> Result<()> {
         for blob in &record.blobs {
-            self.execute("INSERT OR IGNORE INTO blobs (hash, json) VALUES (unhex(?), ?)", [&blob.hash, &blob.json])?;
+            // A copy that has been damaged is replaced, not shared.
+            let keep = "INSERT INTO blobs (hash, json) VALUES (unhex(?), ?) \
+                        ON CONFLICT DO UPDATE SET json = excluded.json WHERE json <> excluded.json";
+            self.execute(keep, [&blob.hash, &blob.json])?;
             let uses = "INSERT OR IGNORE INTO blob_uses SELECT ?, number FROM blobs WHERE hash = unhex(?)";
             self.execute(uses, params![run, blob.hash])?;
         }
@@ -250,7 +252,7 @@ impl Db {
             Request::Cancel => drop(self.execute("DELETE FROM gates WHERE run = ?", [run.number])?),
             Request::Signal(_) => {}
         }
-        let (cancels, mail) = (mail.request == Request::Cancel, serde_json::to_string(mail).map_err(failed)?);
+        let (cancels, mail) = (mail.request == Request::Cancel, codec::encode_mail(mail));
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
         self.note_gates(run.number)?;
         if run.status == Status::Waiting && (cancels || !run.is("behind")) {
@@ -263,13 +265,9 @@ impl Db {
     }
 
     pub(super) fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
-        let select = "SELECT number, mail FROM inbox WHERE run = ? ORDER BY number";
-        let rows: Vec<(i64, String)> = self.all(select, [self.run(id)?.number], |row| row.try_into())?;
-        let read = |(number, mail): (i64, String)| match serde_json::from_str(&mail) {
-            Ok(mail) => Ok((number.unsigned_abs(), mail)),
-            Err(error) => Err(failed(format!("the inbox of run `{id}` is damaged: {error}")).into()),
-        };
-        rows.into_iter().map(read).collect()
+        let select = "SELECT number, CAST(mail AS BLOB) FROM inbox WHERE run = ? ORDER BY number";
+        let rows: Vec<(i64, Vec<u8>)> = self.all(select, [self.run(id)?.number], |row| row.try_into())?;
+        rows.into_iter().map(|(number, mail)| Ok((number.unsigned_abs(), codec::decode_mail(id, &mail)?))).collect()
     }
 
     /// For each leased run that has mail, the highest number in its inbox.
@@ -286,19 +284,19 @@ impl Db {
                       WHERE position > ? AND position <= ? ORDER BY position LIMIT ?";
         let range = [position(run, after), position(run, u64::MAX), i64::try_from(limit).unwrap_or(i64::MAX)];
         let rows: Vec<(i64, i64, Vec<u8>)> = self.all(select, range, |row| row.try_into())?;
-        let fetch = |hash: &str| self.one("SELECT json FROM blobs WHERE hash = unhex(?)", [hash], |row| row.get(0));
+        let fetch = |hash: &str| {
+            self.one("SELECT CAST(json AS BLOB) FROM blobs WHERE hash = unhex(?)", [hash], |row| row.get(0))
+        };
         let read = |(position, time, entry): (i64, i64, Vec<u8>)| {
-            let seq = (position & LAST_SEQ).unsigned_abs();
-            let damaged = |reason| StoreError::Damaged { run: id.into(), seq, reason };
-            let entry = String::from_utf8(entry).map_err(|error| damaged(error.to_string()))?;
-            let entry = codec::decode(&entry, fetch)?.map_err(damaged)?;
-            Ok(Record { seq, time: Timestamp::from_millis(time), entry })
+            codec::decode(id, (position & LAST_SEQ).unsigned_abs(), Timestamp::from_millis(time), &entry, fetch)
         };
         rows.into_iter().map(read).collect()
     }
 
     pub(super) fn checkpoint(&self, id: &str) -> Result<Option<String>> {
-        self.one("SELECT fold FROM checkpoints WHERE run = ?", [self.run(id)?.number], |row| row.get(0))
+        let select = "SELECT CAST(fold AS BLOB) FROM checkpoints WHERE run = ?";
+        let fold = self.one(select, [self.run(id)?.number], |row| row.get(0))?;
+        Ok(fold.and_then(|fold| String::from_utf8(fold).ok()))
     }
 
     pub(super) fn remember(&self, id: &str, key: &str, cached: &Cached) -> Result<()> {

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
-use stepkeep_core::{Effect, TryError};
+use stepkeep_core::{Impact, TryError};
 
 use crate::{Bounds, Output, failure};
 
@@ -46,8 +46,8 @@ impl FileTool {
         }
     }
 
-    pub fn effect(self) -> Effect {
-        if matches!(self, Self::Write | Self::Edit) { Effect::Destructive } else { Effect::Read }
+    pub fn effect(self) -> Impact {
+        if matches!(self, Self::Write | Self::Edit) { Impact::Destructive } else { Impact::Read }
     }
 
     pub fn parameters(self) -> Value {

@@ -25,7 +25,7 @@ impl Effect {
 
     /// It changes something. If it is cut off it is in doubt, and a person says whether it happened.
     pub fn write(name: &str) -> Self {
-        Self::read(name).with(|call| (call.effect, call.idempotent) = (stepkeep_core::Effect::Write, false))
+        Self::read(name).with(|call| (call.effect, call.idempotent) = (stepkeep_core::Impact::Write, false))
     }
 
     /// It is safe to repeat with the same idempotency key, so it is never in doubt.
@@ -51,12 +51,12 @@ impl Effect {
 
 /// Each takes its position when it is called, not when it is first polled, so `select!` may race them.
 impl<S> Context<S> {
-    /// Does `work`, unless the journal has its result. `work` gets an idempotency key that is the same
-    /// on each try. Its error means that nothing happened, unless it is an [`Error::unanswered`].
+    /// Does `work`, unless the journal has its result. Its error means that nothing happened, unless it is an
+    /// [`Error::unanswered`].
     pub fn effect<T: Json, F>(
         &self,
         effect: Effect,
-        work: impl Fn(String) -> F,
+        work: impl Fn(crate::Try) -> F,
     ) -> impl Future<Output = Result<T, Error>>
     where
         F: Future<Output = Result<T>>,
@@ -65,7 +65,8 @@ impl<S> Context<S> {
             let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..effect.0? };
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
-                let working = (attempt.request == asked).then(|| work(attempt.idempotency_key));
+                let working =
+                    (attempt.request == asked).then(|| work(crate::Try { idempotency_key: attempt.idempotency_key }));
                 async {
                     let uneditable = || {
                         Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")

@@ -21,6 +21,15 @@ pub(crate) enum Code {
 }
 
 impl Code {
+    pub(crate) fn name(&self) -> String {
+        match self {
+            Self::Rust(program) => program.name.clone(),
+            Self::Agent(agent) => agent.name.clone(),
+            Self::Team(team) => team.name.clone(),
+            Self::File(manifest) => manifest.flow().name().into(),
+        }
+    }
+
     pub(crate) fn bind(&self, host: &Arc<Host>) -> Arc<dyn Flow> {
         match self {
             Self::Rust(program) => Arc::new(Bound { program: program.clone(), host: host.clone() }),
@@ -33,7 +42,7 @@ impl Code {
     pub(crate) fn secrets(&self, host: &Host) -> Secrets {
         match self {
             Self::File(manifest) => manifest.secrets(),
-            _ => host.env.secrets(),
+            _ => host.secrets(),
         }
     }
 

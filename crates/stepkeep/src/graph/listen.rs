@@ -41,6 +41,7 @@ impl<T> Listen<T> {
 /// What a `settled` join has heard from one step.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Arrival<T> {
     /// It passed this on.
     Passed(T),

@@ -38,6 +38,14 @@ impl<I> Flow<I> {
     }
 }
 
+impl Flow<serde_json::Value> {
+    /// What `stepkeep check` would warn of in a file that was loaded, such as a field that has no effect.
+    pub fn warnings(&self) -> Vec<String> {
+        let Code::File(manifest) = &self.code else { return Vec::new() };
+        manifest.warnings.iter().map(|warning| warning.render(false)).collect()
+    }
+}
+
 impl<I: Json> Flow<I> {
     pub(crate) fn input(&self, input: &I) -> Result<Data, Error> {
         let input = data::write(input)?;
@@ -86,7 +94,8 @@ impl<S: State, I: Json> Graph<S, I> {
         Self { limits, ..self }
     }
 
-    /// Fails if there is no start, if a step is added twice, or if one is named but never added.
+    /// Fails if there is no start, if a step is added twice or is named but never added, or if a step's name is
+    /// empty or holds `/` or `[`.
     pub fn build(self) -> Result<Flow<I>, Error> {
         let refuse = |why: String| Err(Error::new(ErrorKind::Refused, format!("flow `{}`: {why}", self.name)));
         let (state, mut names) = (data::write(&S::default())?, HashSet::new());
@@ -96,6 +105,9 @@ impl<S: State, I: Json> Graph<S, I> {
         }
         if !shapes().any(|shape| shape.start) {
             return refuse("it has no start".into());
+        }
+        if let Some(odd) = shapes().find(|shape| !stepkeep_core::Step::is_name(&shape.name)) {
+            return refuse(format!("{:?} cannot be a step's name: it is empty, or holds `/` or `[`", odd.name));
         }
         if let Some(twice) = shapes().find(|shape| !names.insert(&shape.name)) {
             return refuse(format!("the step `{}` is added twice", twice.name));

@@ -73,7 +73,7 @@ impl<A: JsonSchema> Question<A> {
 
 impl Question<bool> {
     /// The answer is whether it was approved.
-    pub fn approval(prompt: impl Into<String>) -> Self {
+    pub fn confirm(prompt: impl Into<String>) -> Self {
         Self { prompt: prompt.into(), schema: None, answer: PhantomData }
     }
 }

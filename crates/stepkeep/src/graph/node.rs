@@ -88,7 +88,7 @@ impl<In: Json, Out> Step<In, Out> {
 
 impl<S, In> Node<S, In> {
     /// Runs after a step that passes an `In`, or after a [`Listen`] over several.
-    pub fn after(mut self, listen: impl Into<Listen<In>>) -> Self {
+    pub fn listen(mut self, listen: impl Into<Listen<In>>) -> Self {
         (self.body.shape.listen, self.body.wakes_when) = (Some(listen.into().0), None);
         self
     }

@@ -1,22 +1,19 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::Serialize;
 use stepkeep_agent::{Host, governed};
 use stepkeep_core::{Env, Settings};
 use stepkeep_engine::Engine;
 use stepkeep_store::{MemoryStore, PostgresStore, SqliteStore, Store};
 
 use super::{Runtime, Shared, Worker};
-use crate::error::same_name;
 use crate::graph::Code;
 use crate::model::Model;
 use crate::testing::{Clock, Script, Ticking};
-use crate::{Error, Flow, Hook, Tool};
+use crate::{Error, ErrorKind, Flow, Hook, Tool};
 
 /// What a model may do without asking.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
     /// Only reads run. A step that would write fails too.
@@ -71,7 +68,7 @@ impl Builder {
     }
 
     /// The model of agents that name none. The default is `STEPKEEP_MODEL`, or else `local`.
-    pub fn model(mut self, model: impl Into<String>) -> Self {
+    pub fn default_model(mut self, model: impl Into<String>) -> Self {
         self.settings.default_model = Some(model.into());
         self
     }
@@ -85,7 +82,11 @@ impl Builder {
 
     /// The mode of the runs that it starts.
     pub fn mode(mut self, mode: Mode) -> Self {
-        self.settings.mode = same_name(mode).unwrap_or_default();
+        self.settings.mode = match mode {
+            Mode::ReadOnly => stepkeep_core::Mode::ReadOnly,
+            Mode::Ask => stepkeep_core::Mode::Ask,
+            Mode::Auto => stepkeep_core::Mode::Auto,
+        };
         self
     }
 
@@ -103,15 +104,22 @@ impl Builder {
 
     /// Opens or creates a SQLite store.
     pub fn open(mut self, store: impl AsRef<Path>) -> Result<Runtime, Error> {
+        if store.as_ref().to_string_lossy().contains("://") {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                "`open` takes a file, and this is a URL; use `Builder::connect`",
+            ));
+        }
         let opened = SqliteStore::open(store.as_ref()).map_err(Error::of_engine)?;
         self.host.store = store.as_ref().canonicalize().ok();
         Ok(self.on(Arc::new(opened)))
     }
 
-    /// Opens or creates a store in PostgreSQL, by a `postgres://` URL. It blocks until it has connected.
-    pub fn connect(self, url: &str) -> Result<Runtime, Error> {
+    /// Opens or creates a store in PostgreSQL, by a `postgres://` URL.
+    pub async fn connect(self, url: &str) -> Result<Runtime, Error> {
         let store = PostgresStore::new(url, PostgresStore::DEFAULT_LEASE, &self.host.env).map_err(Error::of_engine)?;
-        store.connect().map_err(Error::of_engine)?;
+        let connected = tokio::task::spawn_blocking(|| store.connect().map(|()| store)).await;
+        let store = connected.map_err(|error| Error::new(ErrorKind::Store, error))?.map_err(Error::of_engine)?;
         Ok(self.on(Arc::new(store)))
     }
 

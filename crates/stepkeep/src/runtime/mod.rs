@@ -1,6 +1,7 @@
 //! Starting runs, and finding them again.
 
 mod builder;
+mod events;
 mod job;
 mod report;
 mod run;
@@ -10,7 +11,7 @@ mod worker;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -21,16 +22,20 @@ use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::{Filter, Summary};
 
 pub use self::builder::{Builder, Mode};
+pub use self::events::{Entry, Events};
 use self::job::{Jobs, Order};
-pub use self::report::{Decision, Event, Gate, GateKind, Report, Status, Usage};
+pub use self::report::{Decision, Gate, GateKind, InDoubt, Report, Status, Usage};
 pub use self::run::Run;
-pub use self::topic::{Conversation, Topic};
+pub use self::topic::{Conversation, Said, Topic};
 use self::worker::Worker;
 use crate::graph::Code;
 use crate::{Error, ErrorKind, Flow, Json};
 
 /// How often the store is asked for what other processes have done.
 const POLL: Duration = Duration::from_millis(200);
+
+/// How long a run that this process cannot drive is left alone.
+const RESPITE: Duration = Duration::from_secs(5);
 
 /// A store, and the tasks that drive its runs. It needs Tokio. A clone is the same runtime.
 ///
@@ -60,11 +65,15 @@ impl Runtime {
     }
 
     /// Loads a flow file or an agent manifest. Its function tools are bound to those of [`Builder::tool`].
+    /// Look at its [`Flow::warnings`].
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Flow<Value>, Error> {
         self.load_definition(Definition::of_file(file.as_ref())).map(Flow::new)
     }
 
     /// Starts a run in the background, once it is durable.
+    ///
+    /// One name is one flow: the Rust flow that was last started or added drives all runs of its name. So keep
+    /// what differs between runs in the input, not in the flow's own fields.
     pub async fn start<I: Json>(&self, flow: &Flow<I>, input: I) -> Result<Run, Error> {
         self.start_new(None, &self.0.settings, flow, input).await
     }
@@ -86,13 +95,11 @@ impl Runtime {
         self.summary(id).await.map(|run| self.handle(&run.id))
     }
 
-    /// The open gates of all runs.
+    /// The open gates of all runs that can be read.
     pub async fn gates(&self) -> Result<Vec<Gate>, Error> {
-        let mut gates = Vec::new();
-        for run in self.list(Filter { with_open_gates: true, ..Filter::default() }).await? {
-            gates.extend(self.handle(&run.id).report().await?.gates);
-        }
-        Ok(gates)
+        let runs = self.list(Filter { with_open_gates: true, ..Filter::default() }).await?;
+        let (reports, _) = self.0.engine.reports(&runs).await;
+        Ok(reports.into_iter().flat_map(|report| report.gates).map(Gate::of).collect())
     }
 
     /// Call this at start-up. Of the runs whose code this runtime has, it drives on those that crashed,
@@ -114,21 +121,24 @@ impl Runtime {
     }
 
     /// Recovers, and then keeps driving whatever becomes due, such as a run whose gate another process
-    /// has decided. It returns only if the store fails.
-    pub async fn work(&self) -> Result<std::convert::Infallible, Error> {
+    /// has decided. It returns after a [`Runtime::shutdown`], or if the store fails.
+    pub async fn work(&self) -> Result<(), Error> {
         self.recover().await?;
-        loop {
+        let mut left = HashMap::<String, Instant>::new();
+        while !self.0.worker.is_stopped() {
             tokio::time::sleep(POLL).await;
+            left.retain(|_, since| since.elapsed() < RESPITE);
             for status in [Stored::Queued, Stored::Running, Stored::Waiting] {
                 let wakes_by = (status == Stored::Waiting).then(|| self.0.engine.now());
                 for run in self.list(Filter { status: Some(status), wakes_by, ..Filter::default() }).await? {
-                    if run.is_due(self.0.engine.now()) && !self.0.jobs.of(&run.id).is_driving() {
-                        // A run that this process cannot drive is left for one that can.
-                        let _ = self.drive(&run.id, false).await;
+                    let is_due = run.is_due(self.0.engine.now()) && !self.0.jobs.of(&run.id).is_driving();
+                    if is_due && !left.contains_key(&run.id) && self.drive(&run.id, false).await.is_err() {
+                        left.insert(run.id, Instant::now());
                     }
                 }
             }
         }
+        Ok(())
     }
 
     /// Stops every run that this runtime drives, and leaves it to be recovered. A write under way gets
@@ -160,13 +170,9 @@ impl Runtime {
     }
 
     fn register(&self, code: &Code) {
-        let name = match code {
-            Code::Rust(program) => &program.name,
-            Code::Agent(agent) => &agent.name,
-            Code::Team(team) => &team.name,
-            Code::File(_) => return,
-        };
-        self.0.flows.lock().insert(name.clone(), code.clone());
+        if !matches!(code, Code::File(_)) {
+            self.0.flows.lock().insert(code.name(), code.clone());
+        }
     }
 
     /// Refuses if this process lacks the run's code, or something that the code needs.

@@ -1,15 +1,17 @@
 //! What a host is told of a run, and what it can say back.
 
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
-use stepkeep_core::{self as core, Record, Timestamp};
+use serde_json::Value;
+use stepkeep_core::{self as core, Data, Timestamp};
+use stepkeep_engine::{GateReport, UsageReport};
 
 use crate::{Error, ErrorKind, Json, State, data};
 
 /// A run as it stood at one moment.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
     /// The run's id.
@@ -28,19 +30,48 @@ pub struct Report {
     pub gates: Vec<Gate>,
     /// What it has used, with its children.
     pub usage: Usage,
-    /// Writes whose outcome nobody has settled, each with its `step`, `tool` and `arguments`.
-    pub in_doubt: Vec<Value>,
+    /// Writes whose outcome nobody has settled.
+    pub in_doubt: Vec<InDoubt>,
     /// What a person should know.
     pub warnings: Vec<String>,
     /// In words, all that an unfinished run needs in order to go on.
     pub waiting_for: Vec<String>,
-    output: Value,
+    output: Data,
     state: Value,
 }
 
 impl Report {
-    pub(super) fn of(report: stepkeep_engine::Report) -> Result<Self, Error> {
-        Self::deserialize(json!(report)).map_err(|error| Error::new(ErrorKind::Store, error))
+    pub(super) fn of(report: stepkeep_engine::Report) -> Self {
+        let UsageReport { model_calls, tool_calls, input_tokens, output_tokens, cost_usd, .. } = report.usage;
+        let in_doubt = |core::InDoubt { step, tool, arguments }| InDoubt {
+            step,
+            tool,
+            arguments: Arc::unwrap_or_clone(arguments),
+        };
+        Self {
+            id: report.id,
+            flow: report.flow,
+            user: report.user,
+            topic: report.topic,
+            status: match report.status {
+                core::Status::Queued => Status::Queued,
+                core::Status::Running => Status::Running,
+                core::Status::Waiting => Status::Waiting,
+                core::Status::Completed => Status::Completed,
+                core::Status::Failed => Status::Failed,
+                core::Status::Cancelled => Status::Cancelled,
+            },
+            error: report
+                .error
+                .map(|error| Error::deserialize(&error).unwrap_or_else(|_| Error::new(ErrorKind::Fail, error))),
+            gates: report.gates.into_iter().map(Gate::of).collect(),
+            usage: Usage { model_calls, tool_calls, input_tokens, output_tokens, cost_usd },
+            in_doubt: report.in_doubt.into_iter().map(in_doubt).collect(),
+            warnings: report.warnings,
+            waiting_for: report.waiting_for,
+            output: report.output,
+            state: report.state,
+        }
     }
 
     /// The output of a completed run, the error of a failed one, or else an [`ErrorKind::Unfinished`].
@@ -61,8 +92,7 @@ impl Report {
 }
 
 /// How a run stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Status {
     /// It has work to do, and no process has taken it.
@@ -80,7 +110,7 @@ pub enum Status {
 }
 
 /// What a run has used.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Usage {
     /// Calls to models.
@@ -95,8 +125,20 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
+/// A write that may or may not have happened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct InDoubt {
+    /// The step that made it.
+    pub step: String,
+    /// The tool or the effect.
+    pub tool: String,
+    /// What it was sent.
+    pub arguments: Value,
+}
+
 /// Where a run waits for someone.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Gate {
     /// Such as `g1`. It is unique in its run.
@@ -115,11 +157,41 @@ pub struct Gate {
     pub arguments: Option<Value>,
     /// A JSON Schema for the answer, or for edited arguments.
     pub schema: Option<Value>,
+    /// The steps that lead to the child run that it is in. Empty in the run itself.
+    pub path: String,
+    /// The event that it waits for.
+    pub event: Option<String>,
+    /// When it times out.
+    pub deadline: Option<SystemTime>,
+}
+
+impl Gate {
+    pub(super) fn of(gate: GateReport) -> Self {
+        Self {
+            id: gate.id.to_string(),
+            run: gate.run,
+            kind: match gate.kind {
+                core::GateKind::Approval => GateKind::Approval,
+                core::GateKind::Question => GateKind::Question,
+                core::GateKind::InDoubt => GateKind::InDoubt,
+                core::GateKind::Tool => GateKind::Tool,
+                core::GateKind::Budget => GateKind::Budget,
+                core::GateKind::Event => GateKind::Event,
+            },
+            step: gate.step,
+            prompt: gate.prompt,
+            tool: gate.tool,
+            arguments: gate.arguments.map(Arc::unwrap_or_clone),
+            schema: gate.schema.map(Arc::unwrap_or_clone),
+            path: gate.path,
+            event: gate.event,
+            deadline: gate.deadline.map(system_time),
+        }
+    }
 }
 
 /// What opened a [`Gate`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GateKind {
     /// A call needs approval.
@@ -138,29 +210,29 @@ pub enum GateKind {
 
 /// What is said at a [`Gate`].
 pub struct Decision {
-    pub(super) verdict: Result<core::Decision, Error>,
+    pub(super) said: Result<core::Decision, Error>,
     pub(super) by: Option<String>,
 }
 
 impl Decision {
     /// Lets it through.
     pub fn approve() -> Self {
-        Self { verdict: Ok(core::Decision::Approve { args: None }), by: None }
+        Self { said: Ok(core::Decision::Approve { args: None }), by: None }
     }
 
     /// Lets a tool call through, with other arguments.
     pub fn approve_with(arguments: impl Json) -> Self {
-        Self { verdict: data::write(&arguments).map(|args| core::Decision::Approve { args: Some(args) }), by: None }
+        Self { said: data::write(&arguments).map(|args| core::Decision::Approve { args: Some(args) }), by: None }
     }
 
     /// Turns it down.
     pub fn reject(reason: impl Into<String>) -> Self {
-        Self { verdict: Ok(core::Decision::Reject { reason: Some(reason.into()) }), by: None }
+        Self { said: Ok(core::Decision::Reject { reason: Some(reason.into()) }), by: None }
     }
 
     /// Gives it its value.
     pub fn answer(value: impl Json) -> Self {
-        Self { verdict: data::write(&value).map(|value| core::Decision::Answer { value }), by: None }
+        Self { said: data::write(&value).map(|value| core::Decision::Answer { value }), by: None }
     }
 
     /// Who decided, for the record. The default is `host`.
@@ -169,23 +241,6 @@ impl Decision {
     }
 }
 
-/// One entry of a run's journal.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Event {
-    /// Its position, from 1.
-    pub seq: u64,
-    /// When it was recorded.
-    pub time: SystemTime,
-    /// Its type, such as `visit_started` or `gate_opened`.
-    pub kind: String,
-    /// All of it, as `stepkeep events` prints it.
-    pub data: Value,
-}
-
-impl Event {
-    pub(super) fn of(record: &Record) -> Self {
-        let (data, time) = (json!(record), UNIX_EPOCH + record.time.since(Timestamp::default()));
-        Self { seq: record.seq, time, kind: data["type"].as_str().unwrap_or_default().into(), data }
-    }
+pub(super) fn system_time(time: Timestamp) -> SystemTime {
+    UNIX_EPOCH + time.since(Timestamp::default())
 }

@@ -1,14 +1,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use futures::Stream;
 use serde_json::json;
 use stepkeep_core::{self as core, Status as Stored};
 use stepkeep_engine::{Engine, Refusal, Signal};
 
 use super::job::Job;
 use super::worker::shut_down;
-use super::{Decision, Event, POLL, Report, Runtime};
+use super::{Decision, Events, POLL, Report, Runtime};
 use crate::{Error, ErrorKind, Json, data};
 
 /// A handle on one run. The run does not depend on it.
@@ -26,18 +25,18 @@ impl Run {
 
     /// How it stands now.
     pub async fn report(&self) -> Result<Report, Error> {
-        self.engine().report(self.id()).await.map_err(Error::of_engine).and_then(Report::of)
+        self.engine().report(self.id()).await.map(Report::of).map_err(Error::of_engine)
     }
 
     /// Waits until it has ended, or is at a gate with nothing running. It waits through timers.
     pub async fn wait(&self) -> Result<Report, Error> {
-        self.until(|report| !report.gates.is_empty()).await
+        self.until(Some(|report| !report.gates.is_empty())).await
     }
 
     /// Waits until it has ended or has nothing running, though a timer may be. For a test, this is when
     /// to advance its clock.
     pub async fn idle(&self) -> Result<Report, Error> {
-        self.until(|_| true).await
+        self.until(Some(|_| true)).await
     }
 
     /// Waits until it has ended, however long its gates take, and returns its output or its error.
@@ -45,7 +44,7 @@ impl Run {
         self.job.rest().await?;
         match self.job.output() {
             Some(output) => data::accept("the run's output", &output),
-            None => self.until(|_| false).await?.output(),
+            None => self.until(None).await?.output(),
         }
     }
 
@@ -53,11 +52,10 @@ impl Run {
     /// decided once; a second decision is refused.
     pub async fn decide(&self, gate: &str, decision: Decision) -> Result<(), Error> {
         let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
-        let Decision { verdict, by } = decision;
-        let mut verdict = verdict?;
-        verdict.redact(&self.secrets().await);
+        let (mut decision, by) = (decision.said?, decision.by);
+        decision.redact(&self.secrets().await);
         self.engine()
-            .decide(self.id(), Some(gate), verdict, by.as_deref().unwrap_or(HOST))
+            .decide(self.id(), Some(gate), decision, by.as_deref().unwrap_or(HOST))
             .await
             .map_err(Error::of_engine)?;
         self.go_on().await
@@ -81,7 +79,7 @@ impl Run {
             Err(_) => self.engine().cancel(self.id(), HOST).await,
         }
         .map_err(Error::of_engine)?;
-        self.until(|_| false).await
+        self.until(None).await
     }
 
     /// Drives it on, also after a failure: the calls that failed are made again, and the rest are kept.
@@ -93,22 +91,8 @@ impl Run {
     }
 
     /// Its journal from the entry after `after` (0 for all), as entries become durable. It ends with the run.
-    pub fn events(&self, after: u64) -> impl Stream<Item = Result<Event, Error>> + Send + Unpin + use<> {
-        Box::pin(futures::stream::try_unfold(
-            (self.clone(), after, VecDeque::new()),
-            |(run, after, mut page)| async move {
-                while page.is_empty() {
-                    let (moved, status) = (run.job.moved.notified(), run.runtime.summary(run.id()).await?.status);
-                    page = run.engine().store().read(run.id(), after, 256).await.map_err(Error::of_engine)?.into();
-                    match page.is_empty() {
-                        true if status.has_ended() && !run.job.is_driving() => return Ok(None),
-                        true => drop(tokio::time::timeout(POLL / 4, moved).await),
-                        false => {}
-                    }
-                }
-                Ok(page.pop_front().map(|record: core::Record| (Event::of(&record), (run, record.seq, page))))
-            },
-        ))
+    pub fn events(&self, after: u64) -> Events {
+        Events { run: self.clone(), after, page: VecDeque::new() }
     }
 
     /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
@@ -118,7 +102,7 @@ impl Run {
     }
 
     /// Drives it whenever it is due, until it has ended or is waiting in a way that `suffices`.
-    async fn until(&self, suffices: impl Fn(&Report) -> bool) -> Result<Report, Error> {
+    async fn until(&self, suffices: Option<fn(&Report) -> bool>) -> Result<Report, Error> {
         let (runtime, worker) = (&self.runtime, &self.runtime.0.worker);
         loop {
             self.job.rest().await?;
@@ -128,9 +112,11 @@ impl Run {
                 return Err(shut_down());
             } else if run.is_due(self.engine().now()) {
                 runtime.drive(self.id(), false).await?;
-            } else if run.status != Stored::Running {
+            } else if run.status.has_ended() {
+                return self.report().await;
+            } else if let Some(suffices) = suffices.filter(|_| run.status != Stored::Running) {
                 let report = self.report().await?;
-                if run.status.has_ended() || (report.status == super::Status::Waiting && suffices(&report)) {
+                if report.status == super::Status::Waiting && suffices(&report) {
                     return Ok(report);
                 }
             }
@@ -152,10 +138,10 @@ impl Run {
 
     async fn secrets(&self) -> core::Secrets {
         let host = &self.runtime.0.host;
-        self.runtime.code_of(self.id()).await.map_or_else(|_| host.env.secrets(), |code| code.secrets(host))
+        self.runtime.code_of(self.id()).await.map_or_else(|_| host.secrets(), |code| code.secrets(host))
     }
 
-    fn engine(&self) -> &Engine {
+    pub(super) fn engine(&self) -> &Engine {
         &self.runtime.0.engine
     }
 }

@@ -1,7 +1,10 @@
-use stepkeep_agent::ConversationReport;
+use std::time::SystemTime;
+
+use stepkeep_agent::{ConversationReport, MessageReport};
 use stepkeep_core::Settings;
 use stepkeep_store::ConversationFilter;
 
+use super::report::system_time;
 use super::{Run, Runtime};
 use crate::{Error, Flow, Json};
 
@@ -21,8 +24,22 @@ pub struct Conversation {
     pub owner: String,
     /// The user, or another agent, role, team or flow.
     pub remote: String,
-    /// Oldest first, each with who it is from.
-    pub messages: Vec<(String, String)>,
+    /// Oldest first.
+    pub messages: Vec<Said>,
+}
+
+/// One message of a [`Conversation`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Said {
+    /// Its owner, or the other party.
+    pub from: String,
+    /// What was said.
+    pub text: String,
+    /// The id of the run that it was said in.
+    pub run: String,
+    /// When.
+    pub time: SystemTime,
 }
 
 impl Topic {
@@ -47,7 +64,10 @@ impl Topic {
         let found = found.into_iter().map(|(_, ConversationReport { owner, remote, messages, .. })| Conversation {
             owner,
             remote,
-            messages: messages.into_iter().map(|message| (message.from, message.text)).collect(),
+            messages: messages
+                .into_iter()
+                .map(|MessageReport { from, text, run, time }| Said { from, text, run, time: system_time(time) })
+                .collect(),
         });
         Ok(found.collect())
     }

@@ -111,7 +111,7 @@ impl Board {
     async fn drive(&self, id: &str, Order { flow, secrets, resume, leased }: Order) -> (Driven, Option<Timestamp>) {
         let options = Drive { resume, secrets, interrupt: Some(self.stopped().boxed()), ..Drive::default() };
         let driving = match leased {
-            Some(leased) => self.engine.drive_from(*leased, flow, options).boxed(),
+            Some(leased) => self.engine.drive_leased(*leased, flow, options).boxed(),
             None => self.engine.drive(id, flow, options).boxed(),
         };
         let broke_off = |fault| (Driven { fault: Some(fault), output: None }, None);

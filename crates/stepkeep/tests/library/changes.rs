@@ -17,7 +17,7 @@ struct New {
 
 async fn original(cx: Context<Old>, (): ()) -> Result<u8> {
     let n = cx.effect(Effect::write("pay").args(&5), |_| async { Ok(5) }).await?;
-    cx.ask(Question::approval("Go on?")).await?;
+    cx.ask(Question::confirm("Go on?")).await?;
     Ok(n + cx.state()?.n)
 }
 

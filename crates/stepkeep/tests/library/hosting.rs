@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use futures::TryStreamExt;
 use serde_json::{Value, json};
 use stepkeep::model::{Message, Model, Reply, Request};
 use stepkeep::testing::Script;
@@ -77,9 +76,7 @@ async fn what_a_hook_rewrites_is_what_is_approved_and_what_runs() {
     run.decide(&gate.id, Decision::approve()).await.unwrap();
     assert_eq!(run.decide(&gate.id, Decision::approve()).await.unwrap_err().kind(), ErrorKind::Refused);
     assert_eq!(run.output::<String>().await.unwrap(), "DONE");
-    assert!(
-        matches!(&script.heard()[1][2], Message::Results(results) if results[0].as_ref().unwrap().starts_with("paid 9"))
-    );
+    assert!(matches!(&script.heard()[1][2], Message::Results(results) if results[0].text.starts_with("paid 9")));
 
     let barred = runtime.start_as("barred", &clerk().into(), "go".to_owned()).await.unwrap();
     assert_eq!(barred.output::<String>().await.unwrap_err().kind(), ErrorKind::Denied);
@@ -98,14 +95,17 @@ async fn a_host_supplies_the_functions_of_a_file() {
     let run = runtime.start(&flow, json!({"amount": 0})).await.unwrap();
     assert_eq!(run.wait().await.unwrap().gates[0].kind, GateKind::InDoubt);
     let report = run.cancel().await.unwrap();
-    assert_eq!((report.status, &report.in_doubt[0]["tool"]), (Status::Cancelled, &json!("pay")));
+    assert_eq!((report.status, &*report.in_doubt[0].tool), (Status::Cancelled, "pay"));
 }
 
 #[tokio::test]
 async fn events_stream_until_the_run_ends() {
     let flow = single(|cx: Context, ()| async move { Ok(cx.call::<String>(pay, json!({"amount": 2})).await?) });
     let run = Runtime::builder().in_memory().start(&flow, ()).await.unwrap();
-    let kinds: Vec<_> = run.events(1).map_ok(|event| event.kind).try_collect().await.unwrap();
+    let (mut events, mut kinds) = (run.events(1), Vec::new());
+    while let Some(entry) = events.next().await.unwrap() {
+        kinds.push(entry.kind);
+    }
     assert_eq!(
         kinds,
         ["visit_started", "effect_requested", "effect_started", "effect_finished", "visit_finished", "run_completed"]
@@ -137,4 +137,32 @@ async fn a_shutdown_lets_a_write_finish_and_the_next_runtime_goes_on() {
     assert!(has_begun.is_empty());
     open().recover().await.unwrap()[0].output::<()>().await.unwrap();
     assert_eq!((has_begun.recv().await, has_begun.is_empty()), (Some("two"), true));
+}
+
+#[tokio::test]
+async fn a_hook_keeps_an_agents_fallback_and_a_file_keeps_its_warnings() {
+    struct Idle;
+    impl Hook for Idle {}
+    struct Down;
+    impl Model for Down {
+        async fn complete(&self, _: Request<'_>) -> Result<Reply> {
+            Err(Error::transient("it is down").into())
+        }
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let (file, spec) =
+        (folder.path().join("agent.yaml"), "role: a, rolle: b, errorHandling: {retries: 0, fallback: Sorry.}");
+    std::fs::write(&file, format!("{{apiVersion: ossa/v0.4, kind: Agent, spec: {{{spec}}}}}")).unwrap();
+    let runtime = Runtime::builder().provider("down", Down).default_model("down:m").hook(Idle).in_memory();
+    let flow = runtime.load(&file).unwrap();
+    assert!(matches!(&flow.warnings()[..], [warning] if warning.contains("rolle")), "{:?}", flow.warnings());
+    let run = runtime.start(&flow, json!({"message": "Hi"})).await.unwrap();
+    assert_eq!(run.output::<String>().await.unwrap(), "Sorry.");
+}
+
+#[tokio::test]
+async fn work_returns_after_a_shutdown_and_a_url_is_no_file() {
+    let runtime = Runtime::builder().in_memory();
+    tokio::join!(runtime.work(), runtime.shutdown()).0.unwrap();
+    assert!(Runtime::open("postgres://ann:pw@db/x").is_err_and(|error| error.kind() == ErrorKind::Refused));
 }

@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod changes;
+mod doubts;
 mod flows;
 mod hosting;
 mod kills;

@@ -36,7 +36,8 @@ async fn a_team_keeps_its_conversations_and_turns_go_in_order() {
 
     let kept = topic.conversations().await.unwrap();
     let lawyers = kept.iter().find(|conversation| conversation.owner == "lawyer").unwrap();
-    assert_eq!((kept.len(), json!(lawyers.messages)), (6, json!([["shop.billing", "7?"], ["lawyer", "legal"]])));
+    let said: Vec<_> = lawyers.messages.iter().map(|said| [&said.from, &said.text]).collect();
+    assert_eq!((kept.len(), json!(said)), (6, json!([["shop.billing", "7?"], ["lawyer", "legal"]])));
     replay(&first.export().await.unwrap(), &team).await.unwrap();
 }
 
@@ -46,5 +47,18 @@ fn a_team_that_names_nobody_is_refused() {
     for team in [Team::new("t"), role(&["b"]), role(&[]).inbox("b", |_| true), role(&[]).role(Agent::new("a", ""), &[])]
     {
         assert_eq!(team.build().err().unwrap().kind(), ErrorKind::Refused);
+    }
+}
+
+#[test]
+fn a_team_is_refused_for_what_a_file_would_be() {
+    let role = |name| Agent::new(name, "You talk.");
+    let peer = stepkeep::Flow::from(role("peer"));
+    for (team, why) in [
+        (Team::new("t").role(role("a/b"), &[]), "cannot be a role's name"),
+        (Team::new("t").role(role("a"), &["a"]), "cannot talk to itself"),
+        (Team::new("t").role(role("a"), &["x", "y"]).peer("x", &peer).peer("y", &peer), "also called `peer`"),
+    ] {
+        assert!(team.build().is_err_and(|error| error.to_string().contains(why)), "{why}");
     }
 }

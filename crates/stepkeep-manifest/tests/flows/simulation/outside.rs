@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::json;
 use stepkeep_agent::{Action, Host, Tool};
-use stepkeep_core::{Effect, Env, Failure, FailureKind, TryError};
+use stepkeep_core::{Env, Failure, FailureKind, Impact, TryError};
 use stepkeep_engine::Try;
 use stepkeep_llm::{Class, Completion, Message, Model, ModelError, OnText, Provider, Request};
 use stepkeep_manifest::{Definition, Manifest};
@@ -20,10 +20,10 @@ pub(super) const CREDENTIAL: &str = "hunter2-hunter2";
 pub(super) fn load(world: &Arc<Simulation>, definition: Definition) -> Manifest {
     let mut host = Host::new(Env::from_iter([("BANK_KEY", CREDENTIAL)]));
     let tools = [
-        ("look", Effect::Read, true),
-        ("put", Effect::Write, true),
-        ("pay", Effect::Write, false),
-        ("refund", Effect::Destructive, false),
+        ("look", Impact::Read, true),
+        ("put", Impact::Write, true),
+        ("pay", Impact::Write, false),
+        ("refund", Impact::Destructive, false),
     ];
     host.functions =
         tools.map(|(name, effect, idempotent)| tool(world, name).with_effect(effect, Some(idempotent))).into();

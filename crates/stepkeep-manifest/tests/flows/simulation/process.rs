@@ -38,7 +38,7 @@ pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &st
             let started = process.engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await;
             is_started = started.is_ok();
             if let Ok((_, Some(leased))) = started {
-                process.judge(process.engine.drive_from(leased, manifest.flow(), process.options(run)).await);
+                process.judge(process.engine.drive_leased(leased, manifest.flow(), process.options(run)).await);
             }
         };
         process.live(work).await;
@@ -117,7 +117,7 @@ impl<'a> Process<'a> {
         let lease = taken.lease.clone();
         let driven = async {
             let leased = self.engine.read_leased(taken).await?;
-            self.engine.drive_leased(leased, Some(self.manifest.flow()), self.options(&lease.run)).await
+            self.engine.drive_keeping_lease(leased, Some(self.manifest.flow()), self.options(&lease.run)).await
         };
         if !self.judge(driven.await) {
             while !matches!(self.engine.store().abandon(&lease).await, Ok(()) | Err(StoreError::Fenced(_))) {}

@@ -1,0 +1,21 @@
+//! What the expressions of a flow can read, and the arguments that they make.
+
+use std::sync::Arc;
+
+use serde_json::json;
+use stepkeep_core::{Data, Failure, FailureKind, Graph, View, json};
+use stepkeep_engine::Context;
+use stepkeep_expr::{Names, Pattern};
+
+pub fn names(cx: &Context, view: &View, graph: &Arc<Graph>) -> Names {
+    Names::of(view, graph, cx.began()).in_run(cx.run()).with("last", cx.last())
+}
+
+pub fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure> {
+    match args.map_or_else(|| Ok(Arc::new(json!({}))), |args| args.value(names))? {
+        args if args.is_object() => Ok(args),
+        other => {
+            Err(Failure::new(FailureKind::Expression, format!("`args` must be a map, and is {}", json::kind(&other))))
+        }
+    }
+}
