@@ -144,7 +144,7 @@ class Report:
             elif (case.workload, case.who) == ("fan-out", "adk-graph"):
                 yield "In the fan-out, adk-graph commits all items together, and records none by itself.\n"
             elif (case.workload, case.who) == ("growth", "adk-graph"):
-                yield "In growth, adk-graph keeps only its last checkpoint.\n"
+                yield "In growth, adk-graph has a key of the state for each text, and not one list.\n"
 
     def __str__(self) -> str:
         tables = [

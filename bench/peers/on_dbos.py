@@ -1,7 +1,6 @@
 """The workloads on DBOS. The store is an SQLite file, or the URL of a PostgreSQL database."""
 
 import asyncio
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -63,11 +62,11 @@ def launched(store: str) -> Iterator[None]:
     if "://" not in store:
         # DBOS would leave the file with a rollback journal, which is slower. It does not set `synchronous`.
         with closing(sqlite3.connect(store)) as connection:
-          if "NOWAL" not in os.environ:
             connection.execute("PRAGMA journal_mode=WAL")
             expect_durable(connection)
         config["system_database_url"] = f"sqlite:///{store}"
-        if "THREADS" in os.environ: config["max_executor_threads"] = int(os.environ["THREADS"])
+        # SQLite has one writer, and further threads only sleep on its lock. With one, DBOS is twice as fast.
+        config["max_executor_threads"] = 1
     DBOS(config=config)
     DBOS.launch()
     try:
@@ -86,9 +85,6 @@ def many(store: str, size: int) -> None:
         return sum(await asyncio.gather(*(count_to_async(STEPS_PER_RUN) for _ in range(size))))
 
     with launched(store), stopwatch():
-        if "SYNC" in os.environ:
-            from concurrent.futures import ThreadPoolExecutor
-            expect(sum(ThreadPoolExecutor(size).map(count_to, [10]*size)), size*10); return
         expect(asyncio.run(runs()), size * STEPS_PER_RUN)
 
 

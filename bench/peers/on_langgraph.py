@@ -1,7 +1,6 @@
 """The workloads on LangGraph's SQLite checkpointer, with `durability="sync"`."""
 
 import operator
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ def append(items: list[Any], writes: Sequence[list[Any]]) -> list[Any]:
 
 
 # By default each checkpoint holds the whole list. This beta channel stores only what is new, here with no snapshots.
-Growing = Annotated[list[Any], DeltaChannel(append, snapshot_frequency=int(os.environ.get("SNAP", 1_000_000)))]
+Growing = Annotated[list[Any], DeltaChannel(append, snapshot_frequency=1_000_000)]
 
 
 class Counter(TypedDict):
@@ -46,7 +45,6 @@ def saver(store: str) -> Iterator[SqliteSaver]:
 
 def run(app: Any, given: object, thread: int = 0) -> Any:
     config = {"configurable": {"thread_id": str(thread)}, "recursion_limit": 1_000_000}
-    if "CONC" in os.environ: config["max_concurrency"] = int(os.environ["CONC"])
     return app.invoke(given, config, durability="sync")
 
 
@@ -105,7 +103,7 @@ def turns(store: str, size: int) -> None:
 
     model = ChatOpenAI(model="instant", use_responses_api=False)
     with saver(store) as opened:
-        agent = create_agent(model, [add], checkpointer=opened, state_schema=State if "DELTA" in os.environ else None)
+        agent = create_agent(model, [add], checkpointer=opened, state_schema=State)
         with stopwatch():
             for _ in range(size):
                 messages = run(agent, {"messages": [("user", "What is 1 + 2?")]})["messages"]
