@@ -53,6 +53,7 @@ pub struct RecordedEffect {
     /// It changed the world, or may have.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub wrote: bool,
+    /// Its last try was sent, and did not end in a pause before another.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub sent: bool,
 }
@@ -172,6 +173,9 @@ impl Recording {
                         Progress::Done(result) => recorded.end = Some(RecordedEnd::new(record.seq, result.clone())),
                         _ => (recorded.sent, recorded.wrote) = (true, !effect.purpose.effect.is_read()),
                     }
+                }
+                Entry::EffectRetried { id, .. } => {
+                    latest.get(id).and_then(|seq| effects.get_mut(seq)).into_iter().for_each(|call| call.sent = false);
                 }
                 _ => {}
             }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stepkeep_core::{Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, did_you_mean};
+use stepkeep_core::{
+    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, VisitId, did_you_mean,
+};
 use stepkeep_store::MemoryStore;
 
 use crate::{Drive, Engine, EngineError, Flow, NewRun, Refusal};
@@ -57,6 +59,15 @@ impl Engine {
     }
 }
 
+/// Whether the original stopped in this visit, or before it could begin.
+fn was_cut_off(replayed: &Run, visit: VisitId) -> bool {
+    let mut outwards = [visit].into_iter().chain(replayed.parents(visit).map(|parent| parent.visit));
+    match outwards.find_map(|visit| replayed.recorded_visit(visit)) {
+        Some(recorded) => recorded.ended.is_none(),
+        None => replayed.start().past.as_ref().is_some_and(|past| past.recording.visits.is_empty()),
+    }
+}
+
 fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     let shown = |name: &str, request: &Data| match name {
         "" => Value::clone(request),
@@ -71,8 +82,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
         let Some((_, new)) = new.min_by_key(|(_, effect)| effect.seq) else { continue };
         let mut here = unmatched.iter().filter(|old| old.place == place && old.purpose.item == new.purpose.item);
         let old = here.clone().find(|old| old.purpose.kind == new.purpose.kind).or_else(|| here.next());
-        let was_cut_off = replayed.recorded_visit(id).is_some_and(|visit| visit.ended.is_none());
-        if old.is_some() || !was_cut_off {
+        if old.is_some() || !was_cut_off(replayed, id) {
             let recorded = old.map(|old| shown(&old.purpose.name, &old.request));
             return Some(Difference {
                 place: Some(place),

@@ -56,7 +56,7 @@ fn a_run_that_runs_out_of_disk_goes_on_when_there_is_room() {
     let shell = Shell::new();
     shell.flow("steps: {a: {start: true, add: {n: 1}, route: {if: state.n < 300, goto: a}}}");
     // A limit on the size of files fails writes as a full disk does, and needs no privileges.
-    let line = format!("trap '' XFSZ; ulimit -f 400; exec {} run flow.yaml --id r", env!("CARGO_BIN_EXE_stepkeep"));
+    let line = format!("trap '' XFSZ; ulimit -f 1200; exec {} run flow.yaml --id r", env!("CARGO_BIN_EXE_stepkeep"));
     let error = finish(Command::new("sh").args(["-c", &line]).env_clear().current_dir(shell.path("")), 1).err;
     assert!(error.contains("space") && error.contains("resume r"), "{error}");
     assert_eq!(shell.json("resume r", 0)["state"]["n"], 300);

@@ -5,7 +5,7 @@ use crate::{Decision, EffectId, EffectKind, Ending, Failure, FailureKind, ScopeI
 
 impl Run {
     /// The child effects that this visit runs under, innermost first.
-    pub(crate) fn parents(&self, visit: VisitId) -> impl Iterator<Item = &EffectId> {
+    pub fn parents(&self, visit: VisitId) -> impl Iterator<Item = &EffectId> {
         let parent = |visit: VisitId| self.scopes.get(&self.visits.get(&visit)?.scope)?.parent.as_ref();
         std::iter::successors(parent(visit), move |id| parent(id.visit))
     }

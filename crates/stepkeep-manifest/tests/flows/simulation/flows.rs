@@ -15,6 +15,7 @@ const BRANCHES: &[&str] = &[
     r#"@: {FIRST, for_each: [0, 1, 2], concurrency: 2, tool: pay, args: {n: "N{{ item }}"}, LAST}"#,
     r#"@: {FIRST, flow: child.yaml, input: {n: "N"}, retry: 3, LAST}"#,
     r#"@: {FIRST, flow: child.yaml, input: {n: "N"}, timeout: 150ms, LAST}"#,
+    r#"@: {FIRST, for_each: [0, 1], flow: child.yaml, input: {n: "N{{ item }}"}, timeout: 20s, LAST}"#,
     r#"@: {FIRST, tool: pay, args: {n: "N"}, timeout: 60ms, retry: 2, LAST}"#,
     r#"@: {FIRST, tool: refund, args: {n: "N"}, LAST}"#,
     r#"@: {FIRST, ask: "Go on?", timeout: 1s, LAST}"#,

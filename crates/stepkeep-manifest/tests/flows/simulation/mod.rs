@@ -120,7 +120,7 @@ async fn simulate(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'sta
     );
     let ended = timeout(PATIENCE, everyone).await;
     let journals: Vec<_> = world.runs.iter().map(|run| world.journal(run)).collect();
-    if std::env::var_os("SEED").is_some() {
+    if std::env::var_os("SEED").is_some() && std::env::var_os("SEEDS").is_none() {
         journals.iter().flatten().for_each(|record| println!("{}", serde_json::json!(record)));
     }
     assert!(ended.is_ok(), "a run or its driver hangs: {:?}", world.summaries(Filter::default()));

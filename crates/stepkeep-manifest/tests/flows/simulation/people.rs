@@ -32,8 +32,11 @@ pub(super) async fn attend(world: &Arc<Simulation>) {
 async fn look(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
     for run in world.summaries(Filter::default()) {
         if run.status == Status::Failed {
-            world.count("failed runs resumed");
-            engine.revive(&run.id).await?;
+            match engine.revive(&run.id).await {
+                // Another run may hold its topic, and need a decision first.
+                Err(EngineError::Refused(_)) => {}
+                revived => revived.map(|()| world.count("failed runs resumed"))?,
+            }
         } else if world.is_stormy() && world.draw(|chance| chance.u8(..60)) == 0 {
             world.witness.lock().cancelled.insert(run.id.clone());
             engine.request_cancel(&run.id, "someone").await?;
