@@ -18,6 +18,9 @@ const MAIL_POLL: Duration = Duration::from_millis(50);
 /// Bounds how long other processes wait for the write lock.
 const LARGEST_GROUP: usize = 1024;
 
+/// How long the thread stays awake after a commit. A run's next write often follows sooner than it could be woken.
+const LINGER: Duration = Duration::from_micros(200);
+
 trait Write: Send {
     /// Makes its changes, and returns whether it succeeded. It runs again if the transaction is undone.
     fn run(&mut self, db: &Db) -> bool;
@@ -114,11 +117,12 @@ impl Drop for Writer {
 
 fn serve(db: &Db, queue: &Receiver<Job>) {
     let (mut watchers, mut abandoned) = (HashMap::new(), Vec::new());
-    let mut polled = Instant::now();
+    let (mut polled, mut has_committed) = (Instant::now(), false);
     loop {
-        let first = match watchers.is_empty() && abandoned.is_empty() {
-            true => queue.recv().map_err(RecvTimeoutError::from),
-            false => queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed())),
+        let first = match linger(queue, has_committed) {
+            Some(job) => Ok(job),
+            None if watchers.is_empty() && abandoned.is_empty() => queue.recv().map_err(RecvTimeoutError::from),
+            None => queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed())),
         };
         if let Err(RecvTimeoutError::Disconnected) = first {
             return;
@@ -132,7 +136,8 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
                 Job::Abandon(lease) => abandoned.push(lease),
             }
         }
-        if !writes.is_empty() {
+        has_committed = !writes.is_empty();
+        if has_committed {
             commit(db, writes);
         }
         if polled.elapsed() >= MAIL_POLL {
@@ -142,6 +147,17 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
             polled = Instant::now();
         }
     }
+}
+
+fn linger(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
+    let began = Instant::now();
+    while has_committed && began.elapsed() < LINGER {
+        match queue.try_recv() {
+            Ok(job) => return Some(job),
+            Err(_) => std::thread::yield_now(),
+        }
+    }
+    None
 }
 
 /// A write that is refused has changed nothing. For the rare one that fails midway, the transaction is made
