@@ -28,6 +28,11 @@ const MEMORY: Duration = Duration::from_secs(60);
 /// The pause after the store has failed.
 const PAUSE: Duration = Duration::from_secs(1);
 
+const MAX_REFUSALS: u32 = 3;
+
+/// Of [`PAUSE`], while the disk stays full: to about four minutes.
+const MAX_DOUBLINGS: u32 = 8;
+
 pub struct Worker {
     pub(crate) engine: Engine,
     pub(crate) host: Arc<Host>,
@@ -148,14 +153,18 @@ impl Worker {
             Ok(Err(Halt::Engine(error))) if error.is_damage() => self.set_aside(&lease, about(&error)).await,
             // Each new try may pay for a call again.
             Ok(Err(Halt::Engine(error @ EngineError::Store(StoreError::Failed(_)))))
-                if self.is_refused_again(&lease.run) =>
+                if self.count_refusal(&lease.run) >= MAX_REFUSALS =>
             {
+                self.refusals.lock().remove(&lease.run);
                 self.set_aside(&lease, about(&error)).await
             }
             Err(_) => self.set_aside(&lease, about(&"its driver panicked")).await,
             Ok(Err(Halt::Engine(error))) => {
                 self.log.error("a run broke off, and will be taken up again", about(&error));
-                tokio::time::sleep(PAUSE).await;
+                // A disk that is nearly full may take a call's intent each time, and never its answer.
+                let is_full = matches!(error, EngineError::Store(StoreError::Full(_)));
+                let doublings = if is_full { self.count_refusal(&lease.run).min(MAX_DOUBLINGS) } else { 0 };
+                let _ = tokio::time::timeout(PAUSE * (1 << doublings), self.stopped()).await;
                 self.hand_back(&lease).await;
             }
         }
@@ -197,10 +206,9 @@ impl Worker {
         Manifest::load(definition, &self.host).map_err(|faults| faults.render(false))
     }
 
-    /// Whether the store has now refused what this run records for the third time in a row.
-    fn is_refused_again(&self, run: &str) -> bool {
-        let mut refusals = self.refusals.lock();
-        *refusals.entry(run.into()).and_modify(|count| *count += 1).or_insert(1) >= 3 && refusals.remove(run).is_some()
+    /// How often in a row the store has now refused what this run records.
+    fn count_refusal(&self, run: &str) -> u32 {
+        *self.refusals.lock().entry(run.into()).and_modify(|count| *count += 1).or_insert(1)
     }
 
     async fn set_aside(&self, lease: &Lease, about: serde_json::Value) {
