@@ -416,7 +416,7 @@ mod tests {
     fn every_help_has_an_example_that_its_command_accepts() {
         let root = Args::command();
         for command in root.get_subcommands().chain([&root]) {
-            let help = command.get_after_help().expect(command.get_name()).to_string();
+            let help = command.get_after_help().unwrap_or_else(|| panic!("{command} has none")).to_string();
             let words = shlex::split(help.lines().nth(1).unwrap().split('>').next().unwrap()).unwrap();
             assert!(words[..2].contains(&command.get_name().into()), "{help}");
             root.clone().try_get_matches_from(words).unwrap();

@@ -50,7 +50,7 @@ impl Remote {
         if wire == Wire::Gemini {
             sent.url_mut().query_pairs_mut().append_pair("alt", "sse");
         }
-        *sent.body_mut() = Some(wire.encode(request, &self.model).to_string().into());
+        *sent.body_mut() = serde_json::to_vec(&wire.encode(request, &self.model)).ok().map(Into::into);
         let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
         if !response.status().is_success() {
             return Err(self.unless_stalled(refusal(&mut response)).await?);

@@ -162,7 +162,7 @@ impl Run {
             effect.decide(GateKind::Event, &Decision::Answer { value }, sent);
         }
         self.counts_work |= purpose.kind == EffectKind::Timeout;
-        self.visit_mut(id.visit)?.effects.insert(id.key.clone(), effect);
+        self.visit_mut(id.visit)?.effects.insert(id.key.clone(), Box::new(effect));
         Ok(())
     }
 

@@ -83,7 +83,7 @@ impl Scope {
     }
 
     /// Withdraws the losers' visits, and keeps branches that are still on their way from starting one.
-    pub(super) fn end_race(&mut self, race: &Race, visits: &mut BTreeMap<VisitId, Visit>) {
+    pub(super) fn end_race(&mut self, race: &Race, visits: &mut BTreeMap<VisitId, Box<Visit>>) {
         let graph = self.graph.clone();
         let labels = self.labels(race.join);
         let losers: BTreeSet<_> = (0..graph.steps().len())

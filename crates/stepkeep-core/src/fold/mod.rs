@@ -84,10 +84,11 @@ pub struct Run {
     start: Arc<Start>,
     seq: u64,
     ended: Option<Ending>,
-    scopes: BTreeMap<ScopeId, Scope>,
+    /// These and the visits are boxed, since a map takes room for eleven at a time.
+    scopes: BTreeMap<ScopeId, Box<Scope>>,
     /// The scopes that have a trigger waiting.
     ready: BTreeSet<ScopeId>,
-    visits: BTreeMap<VisitId, Visit>,
+    visits: BTreeMap<VisitId, Box<Visit>>,
     gates: BTreeMap<GateId, Gate>,
     /// Calls that are not idempotent, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
@@ -123,8 +124,8 @@ impl Run {
             start: start.clone(),
             seq: first.seq,
             ended: None,
-            visits: [(VisitId::RUN, Visit::of_run(root.view.clone(), first.time))].into(),
-            scopes: [(ScopeId::ROOT, root)].into(),
+            visits: [(VisitId::RUN, Visit::of_run(root.view.clone(), first.time).into())].into(),
+            scopes: [(ScopeId::ROOT, root.into())].into(),
             ready: [ScopeId::ROOT].into(),
             gates: BTreeMap::new(),
             unanswered: BTreeMap::new(),
@@ -222,11 +223,11 @@ impl Run {
     }
 
     pub fn scope(&self, id: ScopeId) -> Option<&Scope> {
-        self.scopes.get(&id)
+        self.scopes.get(&id).map(Box::as_ref)
     }
 
     pub fn scopes(&self) -> impl Iterator<Item = (ScopeId, &Scope)> {
-        self.scopes.iter().map(|(id, scope)| (*id, scope))
+        self.scopes.iter().map(|(id, scope)| (*id, &**scope))
     }
 
     pub fn root(&self) -> &Scope {
@@ -234,11 +235,11 @@ impl Run {
     }
 
     pub fn visit(&self, id: VisitId) -> Option<&Visit> {
-        self.visits.get(&id)
+        self.visits.get(&id).map(Box::as_ref)
     }
 
     pub fn effect(&self, id: &EffectId) -> Option<&EffectState> {
-        self.visits.get(&id.visit)?.effects.get(&id.key)
+        self.visits.get(&id.visit)?.effects.get(&id.key).map(Box::as_ref)
     }
 
     pub fn place(&self, visit: VisitId) -> Place {
@@ -310,14 +311,14 @@ impl Run {
     }
 
     fn visit_mut(&mut self, id: VisitId) -> Result<&mut Visit, Misfit> {
-        self.visits.get_mut(&id).ok_or_else(|| unknown(id))
+        self.visits.get_mut(&id).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 
     fn scope_mut(&mut self, id: ScopeId) -> Result<&mut Scope, Misfit> {
-        self.scopes.get_mut(&id).ok_or_else(|| unknown(id))
+        self.scopes.get_mut(&id).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 
     fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, Misfit> {
-        self.visit_mut(id.visit)?.effects.get_mut(&id.key).ok_or_else(|| unknown(id))
+        self.visit_mut(id.visit)?.effects.get_mut(&id.key).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 }

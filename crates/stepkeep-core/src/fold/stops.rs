@@ -126,7 +126,7 @@ impl Run {
         for key in open.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.forget_effect(id, &key);
         }
-        self.visits.remove(&id)
+        self.visits.remove(&id).map(|visit| *visit)
     }
 
     pub(super) fn drop_scope(&mut self, id: ScopeId) {

@@ -23,7 +23,7 @@ pub struct Visit {
     /// The output of the visit that led here.
     pub last: Data,
     pub lineage: Lineage,
-    pub effects: BTreeMap<String, EffectState>,
+    pub effects: BTreeMap<String, Box<EffectState>>,
     /// For each part, the attempts that have failed.
     pub retries: BTreeMap<String, u32>,
     /// Which visit this was on each of its scope's accounts, the run's own first.
@@ -63,7 +63,10 @@ impl Visit {
     }
 
     pub fn effects_in<'a>(&'a self, part: &'a str) -> impl Iterator<Item = (&'a String, &'a EffectState)> {
-        self.effects.range(part.to_owned()..).take_while(move |(key, _)| key.starts_with(part))
+        self.effects
+            .range(part.to_owned()..)
+            .take_while(move |(key, _)| key.starts_with(part))
+            .map(|(key, effect)| (key, &**effect))
     }
 
     /// Whether a write in this part has succeeded, in a child run too.
@@ -122,7 +125,7 @@ impl Run {
             ..opened
         };
         self.last_visit = id.0;
-        self.visits.insert(id, visit);
+        self.visits.insert(id, Box::new(visit));
         if self.start.past.is_some() {
             let place = self.place(id);
             self.visit_mut(id)?.recorded = self.unmatched.take_visit(&place);
@@ -231,7 +234,7 @@ impl Run {
         scope.parent = Some(child.parent.clone());
         scope.accounts = child.accounts.clone();
         self.last_scope = child.scope.0;
-        self.scopes.insert(child.scope, scope);
+        self.scopes.insert(child.scope, Box::new(scope));
         self.advance(child.scope)
     }
 

@@ -34,7 +34,8 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
             }
             let sent = group.iter().map(|(position, answered)| {
                 let function = json!({"name": answered.name(), "arguments": answered.call.echoed().to_string()});
-                let mut call = json!({"id": answered.id, "type": "function", "function": function});
+                let mut call = json!({"id": answered.id, "type": "function"});
+                call["function"] = function;
                 if let Some(extra) = native["calls"].get(position).filter(|extra| !extra.is_null()) {
                     call["extra_content"] = extra.clone();
                 }
@@ -56,9 +57,9 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
     });
     let limit = if dialect == Dialect::OpenAi { "max_completion_tokens" } else { "max_tokens" };
     let sampling = &request.sampling;
-    json!({
+    let mut body = json!({
         "model": model,
-        "messages": messages,
+        "messages": null,
         "tools": tools,
         "response_format": format,
         "stream": true,
@@ -69,7 +70,10 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
         "frequency_penalty": sampling.frequency_penalty,
         "presence_penalty": sampling.presence_penalty,
         "reasoning_effort": sampling.reasoning_effort,
-    })
+    });
+    // `json!` would copy them all.
+    body["messages"] = messages.into();
+    body
 }
 
 #[derive(Default)]
