@@ -104,5 +104,8 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     }
     // A run that was stopped from outside, by a budget or a crash, replays as far as it got.
     let as_far = now.is_none() && !matches!(original.ended(), Some(Ending::Halted(_)));
-    (recorded != now && !as_far).then_some(Difference { place: None, recorded, replayed: now })
+    // It may also have been stopped after its last step, with only its end left to record.
+    let only_the_end =
+        recorded.is_none() && unmatched.is_empty() && matches!(replayed.ended(), Some(Ending::Halted(_)));
+    (recorded != now && !as_far && !only_the_end).then_some(Difference { place: None, recorded, replayed: now })
 }

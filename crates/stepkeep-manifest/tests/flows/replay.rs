@@ -130,3 +130,17 @@ async fn an_export_with_two_children_for_one_effect_or_a_misnumbered_start_is_re
     assert!(error.to_string().contains("has a child run already"), "{error}");
     Run::begin(&Record { seq: u64::MAX, ..records[0].clone() }).unwrap_err();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_replays_as_far_as_it_came_wherever_its_journal_ends() {
+    let world = World::new(0);
+    let manifest = world.load(FLOW);
+    world.run(&manifest).await;
+    let records = world.records("r").await;
+    // A visit's successor is opened in the same commit as its end.
+    let is_cut = |end: &usize| !matches!(records[*end].entry, Entry::VisitStarted { .. }) || *end == 1;
+    for end in (1..records.len()).filter(is_cut) {
+        let difference = Engine::replay(&records[..end], manifest.flow(), Secrets::default()).await.unwrap();
+        assert!(difference.is_none(), "{end}: {difference:?}");
+    }
+}
