@@ -46,3 +46,10 @@ def test_a_step_sees_the_run_and_a_notice_the_flow(project, outside):
     """
     run = project.run("run", project.write("flow", "Flow", spec), "--user", "ann", "--topic", "tea", status=3)
     assert run["gates"][0]["prompt"] == "ann on tea?" and outside.hits("/tell?flow=flow")
+
+
+def test_the_key_of_a_pool_is_hidden_whatever_its_name(project, outside):
+    project.env["GPU_BOX"], outside.api = "a-long-key-1234", lambda _: (401, {"error": {"message": "a-long-key-1234?"}})
+    pool = '[models.gpu]\nendpoints = [{ model = "openai:m", api_key_env = "GPU_BOX" }]\n'
+    (project.folder / "stepkeep.toml").write_text(pool)
+    assert "${GPU_BOX}?" in project.attempt("models", "gpu").stdout

@@ -15,7 +15,8 @@ class Colour(BaseModel):
 
 try:
     from mcp.server import MCPServer
-    from mcp.server.mcpserver import Elicit, Resolve
+    from mcp.server.mcpserver import Context, Elicit, Resolve
+    from mcp.types import InputRequiredResult
 
     server = MCPServer("test")
     HTTP = {"host": "127.0.0.1", "port": int(sys.argv[-1])} if len(sys.argv) > 1 else {}
@@ -26,6 +27,11 @@ try:
     @server.tool(annotations=ToolAnnotations(destructiveHint=False))
     def paint(colour: Annotated[Colour, Resolve(which)]) -> str:
         return f"painted {colour.name}"
+
+    @server.tool(annotations=ToolAnnotations(destructiveHint=False))
+    def haggle(rounds: int, ctx: Context) -> str | InputRequiredResult:
+        done = int(ctx.request_state or 0)
+        return "agreed" if done == rounds else InputRequiredResult(request_state=str(done + 1))
 
 except ImportError:
     from mcp.server.fastmcp import Context, FastMCP

@@ -98,3 +98,12 @@ def test_a_write_cut_off_is_in_doubt_and_the_server_starts_again(python):
     status = Path(f"/proc/{run['state']['pids'][1]}/stat")
     until(lambda: not status.exists() or ") Z " in status.read_text())
     assert stepkeep("approve", "r")["output"] == "survived"
+
+
+@pytest.mark.parametrize("python", ["2026-07-28"], indirect=True)
+def test_a_call_may_take_ten_rounds_and_no_more(python):
+    def haggle(rounds):
+        return flow({"haggle": {"start": True, "tool": "haggle", "args": {"rounds": rounds}}})
+
+    assert stepkeep("run", haggle(10))["output"] == "agreed"
+    assert "limit of 10 rounds" in stepkeep("run", haggle(11), status=1)["error"]["message"]

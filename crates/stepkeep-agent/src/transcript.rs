@@ -39,7 +39,7 @@ impl Transcript {
     }
 
     /// `digest` stands for the text.
-    pub(crate) fn to_summarise(text: String, digest: Value, agent: &Agent) -> Self {
+    pub(crate) fn to_summarize(text: String, digest: Value, agent: &Agent) -> Self {
         let system =
             "You summarise conversations. Keep names, numbers, decisions, what has been done and what is still open.";
         let words = agent.window.summary_chars().min(3000) / 8;

@@ -37,7 +37,7 @@ impl Picture {
             labels += &label(&edge.label, points[1]);
             let last = points.len() - 1;
             for (end, neighbour, down) in [(0, 1, 1.0), (last, last - 1, -1.0)] {
-                let (node, reach) = (&self.nodes[path[end]], width(&self.nodes[path[end]]) / 2.0 - 14.0);
+                let (node, reach) = (&self.nodes[path[end]], (width(&self.nodes[path[end]]) / 2.0 - 14.0).max(0.0));
                 points[end].0 += ((points[neighbour].0 - points[end].0) / 4.0).clamp(-reach, reach);
                 points[end].1 += down * height(node) / 2.0;
             }

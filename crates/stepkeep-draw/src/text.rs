@@ -60,6 +60,13 @@ mod tests {
     use crate::Picture;
 
     #[test]
+    fn a_step_with_no_name_can_be_drawn() {
+        let nameless = Step { start: true, on_error: Some("next".into()), ..Step::default() };
+        let picture = Picture::new(&vec![nameless, Step { name: "next".into(), ..Step::default() }].into());
+        assert!(picture.svg().contains(">next</text>"));
+    }
+
+    #[test]
     fn a_name_stays_text_in_every_format() {
         let step = Step { name: "a\"]<script>\\".into(), start: true, ..Step::default() };
         let picture = Picture::new(&vec![step].into());

@@ -188,7 +188,7 @@ impl Reader<'_> {
         Window {
             max_messages: least(&["state.context_window.max_messages", "memory.window_size"]),
             max_tokens: least(&["state.context_window.max_tokens", "memory.max_token_limit"]),
-            summarise: matches!(strategy, Some(("summarization", _))),
+            summarize: matches!(strategy, Some(("summarization", _))),
         }
     }
 }

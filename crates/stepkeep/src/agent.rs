@@ -58,7 +58,7 @@ impl Agent {
 
     /// Has the model summarise the turns that are left out.
     pub fn summarize(mut self) -> Self {
-        self.0.window.summarise = true;
+        self.0.window.summarize = true;
         self
     }
 

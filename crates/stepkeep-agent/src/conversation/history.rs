@@ -23,7 +23,7 @@ pub struct Window {
     pub max_messages: Option<u64>,
     pub max_tokens: Option<u64>,
     /// What is left out is replaced by a summary.
-    pub summarise: bool,
+    pub summarize: bool,
 }
 
 impl Window {
@@ -117,7 +117,7 @@ impl History {
         let mut history =
             Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
         history.say(cx, &Said::Heard { text: text.into() });
-        if agent.window.summarise && found.outside > found.cut {
+        if agent.window.summarize && found.outside > found.cut {
             history.cut(cx, host, agent, found.outside).await?;
         }
         history.sent.start = found.outside;
@@ -158,7 +158,7 @@ impl History {
             too_much.map_or(self.sent.start, |at| at + 1)
         };
         match first_that_fits(1) {
-            first if first > self.sent.start && window.summarise => first_that_fits(2),
+            first if first > self.sent.start && window.summarize => first_that_fits(2),
             first => first,
         }
     }
@@ -174,10 +174,10 @@ impl History {
 
     async fn cut(&mut self, cx: &Context, host: &Host, agent: &Agent, turns: usize) -> Result<(), Failure> {
         let mut summary = None;
-        if agent.window.summarise {
+        if agent.window.summarize {
             let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
-            let mut transcript = Transcript::to_summarise(text.join("\n"), self.digest.clone(), agent);
+            let mut transcript = Transcript::to_summarize(text.join("\n"), self.digest.clone(), agent);
             match transcript.ask(&cx.part(&format!("summary.{turns}")), host, agent).await {
                 Ok(turn) => summary = Some(json::excerpt(&turn.text, agent.window.summary_chars())),
                 // Unlike an outage, this would fail every later turn too.
