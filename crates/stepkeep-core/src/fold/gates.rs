@@ -44,7 +44,19 @@ impl Run {
         }
         self.last_gate = self.last_gate.max(gate.id.0);
         self.gates.insert(gate.id, gate.clone());
+        // A wait has no gate while its run is failed, and a signal that came since has been kept.
+        if let Some((sent, value)) = self.take_kept_signal(gate) {
+            self.decide_gate(gate.id, &Decision::Answer { value }, "", sent);
+        }
         Ok(())
+    }
+
+    fn take_kept_signal(&mut self, gate: &Gate) -> Option<(Timestamp, Data)> {
+        let wait = gate.effect.as_ref().filter(|_| gate.question.kind == GateKind::Event)?;
+        let event = self.effect(wait)?.purpose.name.clone();
+        let kept = self.signals.get_mut(&event)?;
+        let (sent, _) = kept.front()?;
+        gate.question.deadline.is_none_or(|deadline| *sent < deadline).then(|| kept.pop_front())?
     }
 
     /// Returns the gate, unless its effect has been forgotten since it opened.

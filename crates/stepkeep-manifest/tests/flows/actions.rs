@@ -337,3 +337,16 @@ async fn a_cancel_ends_a_run_whenever_it_meets_items_that_have_a_timeout() {
         assert_eq!(world.engine().report("r").await.unwrap().status, Status::Cancelled);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_signal_reaches_a_wait_whose_gate_went_with_a_failure() {
+    let world = World::new(0);
+    world.service(|_, _| Err("down".into()));
+    let manifest = world.load("steps: {hear: {start: true, wait: {event: go}}, look: {start: true, tool: look}}");
+    assert_eq!(world.run(&manifest).await.status, Status::Failed);
+    world.service(|_, _| Ok(json!(1)));
+    world.engine().revive("r").await.unwrap();
+    let signal = stepkeep_engine::Signal { event: "go".into(), ..Default::default() };
+    world.engine().signal("r", signal, "test").await.unwrap();
+    assert_eq!(world.drive("r", &manifest).await.status, Status::Completed);
+}
