@@ -65,8 +65,8 @@ async function conversation(flow, topic, signal) {
   async function refresh() {
     const known = turn;
     const isOpen = known && !hasEnded(known.status);
-    /** @type {Run | undefined} */
     const queue = { user, queued_on: topic, limit: 500 };
+    /** @type {Run | undefined} */
     const run = isOpen ? await get(runPath(known.id)) : (await get("runs", queue)).runs.at(-1);
     if (run && turn === known) watch(run);
     const stored = await storedMessages(flow, user, topic);
