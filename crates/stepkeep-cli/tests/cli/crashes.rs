@@ -72,6 +72,18 @@ fn cancel_stops_a_tools_children() {
 }
 
 #[test]
+fn a_cancel_that_a_paused_owner_has_not_taken_is_unfinished_and_stands() {
+    let shell = Shell::new();
+    shell.flow("steps: {nap: {start: true, effect: read, command: [sh, -c, 'echo $$ > pid; exec sleep 100']}}");
+    let mut process = shell.spawn("run flow.yaml --id r");
+    until(|| pid_in(&shell, "pid"));
+    kill_process(Pid::from_child(&process.0), Signal::STOP).unwrap();
+    assert_eq!(shell.json("cancel r", 3)["status"], "running");
+    kill_process(Pid::from_child(&process.0), Signal::CONT).unwrap();
+    assert_eq!((process.exit(), &shell.json("show r", 0)["status"]), (1, &json!("cancelled")));
+}
+
+#[test]
 fn a_process_that_lacks_a_variable_records_the_decision_and_leaves_the_run() {
     let shell = Shell::new();
     shell.agent(TOOLS);
