@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Mode, ModelFault, Schema, Settings, json};
+use stepkeep_core::{Data, Failure, FailureKind, Mode, ModelFault, Settings, json};
 use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
+use stepkeep_schema::Schema;
 
 use crate::conversation::{History, Said};
 use crate::tool::find;

@@ -1,7 +1,8 @@
 //! Reading a model's final answer as JSON that fits a schema.
 
 use serde_json::Value;
-use stepkeep_core::{Schema, json};
+use stepkeep_core::json;
+use stepkeep_schema::Schema;
 
 /// The error says what is wrong, in words for the model.
 pub(crate) fn checked(text: &str, schema: &Schema) -> Result<Value, String> {

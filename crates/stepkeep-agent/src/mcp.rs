@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use futures::future::{Either, join_all, select};
 use serde_json::{Value, json};
-use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, Schema, TryError, did_you_mean, json};
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, TryError, did_you_mean, json};
 use stepkeep_engine::{Approval, Call, Context, Reply, Try};
+use stepkeep_schema::Schema;
 use stepkeep_tools::{Bounds, McpReply, McpServer};
 
 use crate::tool::shortened;

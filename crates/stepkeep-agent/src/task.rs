@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use stepkeep_core::{Data, Failure, FailureKind, Parties, Schema, json};
+use stepkeep_core::{Data, Failure, FailureKind, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::Message;
+use stepkeep_schema::Schema;
 
 use crate::conversation::{History, Said};
 use crate::{Action, Agent, Chain, Host, mcp};

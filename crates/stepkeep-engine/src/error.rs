@@ -1,4 +1,5 @@
-use stepkeep_core::{Corrupt, GateId, SchemaError, Status, Timestamp};
+use stepkeep_core::{Corrupt, GateId, Status, Timestamp};
+use stepkeep_schema::SchemaError;
 use stepkeep_store::StoreError;
 
 #[derive(Debug, thiserror::Error)]

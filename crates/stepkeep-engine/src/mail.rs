@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use stepkeep_core::{Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, Schema, ScopeId};
+use stepkeep_core::{Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId};
+use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::{Drive, Engine, EngineError, GRACE, Refusal};

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use stepkeep_agent::{Action, Arguments, Chain, Link, Tool};
-use stepkeep_core::Schema;
 use stepkeep_expr::Pattern;
+use stepkeep_schema::Schema;
 
 use crate::reader::Reader;
 use crate::yaml::{Node, Span};

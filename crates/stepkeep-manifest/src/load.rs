@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use stepkeep_agent::{Host, Tool};
-use stepkeep_core::{Data, MAX_CHILD_DEPTH, SchemaError, Start};
+use stepkeep_core::{Data, MAX_CHILD_DEPTH, Start};
 use stepkeep_engine::Flow;
+use stepkeep_schema::SchemaError;
 
 use crate::Trigger;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use stepkeep_agent::{Action, Chain, TokenFile, Tool};
-use stepkeep_core::{Data, Impact, Schema, closest};
+use stepkeep_core::{Data, Impact, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::{Names, Template};
 use stepkeep_http::Method;
+use stepkeep_schema::Schema;
 use stepkeep_tools::FileTool;
 
 use crate::fields::{EFFECTS, METHODS, TOOL_TYPES};
@@ -284,7 +285,7 @@ impl Reader<'_> {
         if !node.entries().is_empty() && node.entries().iter().all(is_property) {
             schema = serde_json::json!({"type": "object", "properties": schema});
         }
-        let unfit = |fault: stepkeep_core::SchemaError| {
+        let unfit = |fault: stepkeep_schema::SchemaError| {
             self.object(&node.span, "this is not a valid JSON Schema, so no arguments can be checked against it")
                 .help(fault.to_string());
         };

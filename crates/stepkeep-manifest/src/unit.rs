@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use stepkeep_agent::{Agent, Solo};
-use stepkeep_core::{Data, Schema, SchemaError};
+use stepkeep_core::Data;
 use stepkeep_engine::Flow;
+use stepkeep_schema::{Schema, SchemaError};
 
 use crate::Trigger;
 use crate::fields::{AGENT_FILE, FLOW_FILE, TEAM_FILE};

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use stepkeep_core::{SchemaError, Settings, Status};
+use stepkeep_core::{Settings, Status};
 use stepkeep_engine::{Engine, EngineError, NewRun, Started};
 use stepkeep_manifest::Trigger;
+use stepkeep_schema::SchemaError;
 use tokio::net::TcpListener;
 
 use crate::catalog::Served;

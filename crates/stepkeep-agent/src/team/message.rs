@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Parties, Schema, did_you_mean, json};
+use stepkeep_core::{Data, Failure, FailureKind, Parties, did_you_mean, json};
 use stepkeep_engine::Context;
+use stepkeep_schema::Schema;
 use tokio::sync::Mutex;
 
 use super::{Peer, Role, Team};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, FailureKind, Graph, Next, Outcome, Route, Schema, Step, Target, View};
+use stepkeep_core::{Data, Failure, FailureKind, Graph, Next, Outcome, Route, Step, Target, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits};
+use stepkeep_schema::Schema;
 
 pub use self::message::{Messenger, SEND_MESSAGE};
 use crate::solo::read_input;

@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Failure, FailureKind, Impact, Schema, TryError, did_you_mean, json};
+use stepkeep_core::{Failure, FailureKind, Impact, TryError, did_you_mean, json};
 use stepkeep_engine::{Approval, Flow, Retry, Try};
 use stepkeep_expr::Template;
 use stepkeep_http::Method;
+use stepkeep_schema::Schema;
 use stepkeep_tools::{FileTool, McpServer};
 
 pub(crate) use self::send::shortened;

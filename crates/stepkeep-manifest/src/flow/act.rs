@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use stepkeep_agent::{Agent, Caller, Escalation, Task, Tool, arguments};
-use stepkeep_core::{Data, Failure, FailureKind, Schema, json, parse_duration};
+use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
 use stepkeep_engine::{Context, Retry, Wait};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
+use stepkeep_schema::Schema;
 
 use super::{Body, FileFlow};
 use crate::unit::Unit;

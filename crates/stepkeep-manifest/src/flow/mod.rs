@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use stepkeep_agent::{Host, Notice, names};
-use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, Schema, View};
+use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits, Retry};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
+use stepkeep_schema::Schema;
 
 use self::act::Action;
 

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Schema, Secrets, did_you_mean, json, parse_duration};
+use stepkeep_core::{Secrets, did_you_mean, json, parse_duration};
 use stepkeep_expr::{expand, variables};
+use stepkeep_schema::Schema;
 
 pub(crate) use self::expressions::Mention;
 use crate::diagnostic::{Diagnostic, Source};

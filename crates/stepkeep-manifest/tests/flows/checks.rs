@@ -1,6 +1,6 @@
 //! What is found before a run.
 
-use stepkeep_core::Schema;
+use stepkeep_schema::Schema;
 
 use crate::world::World;
 

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolResponse, ErrorCode};
@@ -65,9 +66,31 @@ type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
 #[derive(Default)]
 pub struct McpServers(Mutex<HashMap<McpServer, Slot>>);
 
+// The public methods return boxed futures. An `async fn` would compile `rmcp` again in every crate that awaits it.
 impl McpServers {
     /// Its tools, as the protocol describes them.
-    pub async fn list(&self, server: &McpServer, client: &Client, bounds: Bounds) -> Result<Value, TryError> {
+    pub fn list<'a>(
+        &'a self,
+        server: &'a McpServer,
+        client: &'a Client,
+        bounds: Bounds,
+    ) -> BoxFuture<'a, Result<Value, TryError>> {
+        Box::pin(self.list_tools(server, client, bounds))
+    }
+
+    /// `params` are those of `tools/call`. It is sent once, whatever happens.
+    pub fn call<'a>(
+        &'a self,
+        server: &'a McpServer,
+        client: &'a Client,
+        params: Value,
+        questions: mpsc::UnboundedSender<Elicitation>,
+        bounds: Bounds,
+    ) -> BoxFuture<'a, Result<McpReply, TryError>> {
+        Box::pin(self.call_tool(server, client, params, questions, bounds))
+    }
+
+    async fn list_tools(&self, server: &McpServer, client: &Client, bounds: Bounds) -> Result<Value, TryError> {
         let connection = self.connect(server, client, bounds).await?;
         let listed = bounds.in_time(async {
             connection.service.list_all_tools_with_max_pages(MAX_PAGES).await.map_err(|error| fault(&connection, error))
@@ -75,8 +98,7 @@ impl McpServers {
         Ok(json!(listed.await?.items))
     }
 
-    /// `params` are those of `tools/call`. It is sent once, whatever happens.
-    pub async fn call(
+    async fn call_tool(
         &self,
         server: &McpServer,
         client: &Client,

@@ -10,7 +10,8 @@ use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use stepkeep_core::{Data, Schema, json};
+use stepkeep_core::{Data, json};
+use stepkeep_schema::Schema;
 
 use crate::{Error, ErrorKind};
 

@@ -1,10 +1,11 @@
 //! JSON Schema checks. A `$ref` never reaches a file or the network.
+//!
+//! This is a crate of its own so that the store does not wait for `jsonschema` to compile.
 
 use std::sync::Arc;
 
 use serde_json::Value;
-
-use crate::json::{self, Data};
+use stepkeep_core::{Data, json};
 
 #[derive(Clone, Debug)]
 pub struct Schema {
@@ -14,11 +15,15 @@ pub struct Schema {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct SchemaError(String);
+pub struct SchemaError(pub String);
 
 impl Schema {
     pub fn new(source: impl Into<Data>) -> Result<Self, SchemaError> {
-        let source = source.into();
+        Self::compile(source.into())
+    }
+
+    /// Kept apart from the generic `new`, or every calling crate would compile `jsonschema`'s builder again.
+    fn compile(source: Data) -> Result<Self, SchemaError> {
         let validator = jsonschema::options().offline().build(&source).map_err(|e| SchemaError(describe(&e)))?;
         Ok(Self { source, validator: Arc::new(validator) })
     }
