@@ -10,13 +10,13 @@ use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 use stepkeep_schema::Schema;
 
-use crate::conversation::{History, Said};
+use crate::conversation::{History, LineContent};
 use crate::tool::find;
 use crate::transcript::Transcript;
 use crate::{Caller, Daily, Host, Notice, Tool, Window, answer};
 
 /// How often a model is told to mend an answer that does not fit its schema.
-const MENDS: usize = 2;
+const MAX_OUTPUT_RETRIES: usize = 2;
 
 #[derive(Clone)]
 pub struct Agent {
@@ -127,17 +127,15 @@ impl Agent {
         transcript: &mut Transcript,
         schema: Option<&Schema>,
     ) -> Result<Data, Failure> {
-        let mut mends = 0;
+        let mut retries = 0;
         loop {
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
-                    match transcript.make_room(cx, host, self).await? {
-                        true => continue,
-                        false => {
-                            transcript.history.say(cx, &Said::Overflowed);
-                            return Err(failure);
-                        }
+                    if transcript.make_room(cx, host, self).await? {
+                        continue;
                     }
+                    transcript.history.say(cx, &LineContent::Overflowed);
+                    return Err(failure);
                 }
                 (Err(failure), Some(text)) if failure.fault == Some(ModelFault::Unreachable) && schema.is_none() => {
                     cx.warn(format!("no model could be reached, so `{}` gave its fallback text: {failure}", self.name));
@@ -159,15 +157,17 @@ impl Agent {
             let Some(schema) = schema else { return Ok(Arc::new(turn.text.into())) };
             match answer::checked(&turn.text, schema) {
                 Ok(value) => return Ok(Arc::new(value)),
-                Err(fault) if mends < MENDS => {
-                    mends += 1;
+                Err(fault) if retries < MAX_OUTPUT_RETRIES => {
+                    retries += 1;
                     transcript.push(Message::user(format!(
                         "That answer does not fit the schema: {fault}. Answer again, with the JSON alone."
                     )));
                 }
                 Err(fault) => {
-                    let message =
-                        format!("the answer of `{}` does not fit its schema after {MENDS} mends: {fault}", self.name);
+                    let message = format!(
+                        "the answer of `{}` does not fit its schema after {MAX_OUTPUT_RETRIES} mends: {fault}",
+                        self.name
+                    );
                     return Err(Failure::new(FailureKind::Schema, message).caused_by(cx.key(&transcript.key())));
                 }
             }
@@ -183,7 +183,7 @@ impl Agent {
         transcript: &Transcript,
     ) -> Result<Vec<ToolResult>, Failure> {
         let (number, history) = (transcript.calls(), &transcript.history);
-        history.say(cx, &Said::Calls { number, turn: turn.clone() });
+        history.say(cx, &LineContent::Calls { number, turn: turn.clone() });
         let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
             let key = format!("tool.{number}.{position}");
             let result = if turn.cut {
@@ -206,7 +206,7 @@ impl Agent {
             let edited = cx.rewritten(&key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
             let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
             let result = ToolResult { text: text + &note.unwrap_or_default(), failed };
-            history.say(cx, &Said::Result { number, position, result: result.clone() });
+            history.say(cx, &LineContent::Result { number, position, result: result.clone() });
             Ok(result)
         });
         join_all(results).await.into_iter().collect()

@@ -16,17 +16,17 @@ pub struct Daily {
 }
 
 /// What a try holds of a day's budget. One that is never settled has spent all of it.
-pub(crate) struct Held<'a> {
+pub(crate) struct Reservation<'a> {
     daily: &'a Daily,
     day: Timestamp,
     spend: Spend,
 }
 
 impl Daily {
-    pub(crate) async fn reserve(&self, cx: &Context, estimate: Spend) -> Result<Held<'_>, TryError> {
+    pub(crate) async fn reserve(&self, cx: &Context, estimate: Spend) -> Result<Reservation<'_>, TryError> {
         let millis = cx.now().millis();
         let day = Timestamp::from_millis(millis - millis % DAY.as_millis() as i64);
-        let mut held = Held { daily: self, day, spend: Spend::default() };
+        let mut held = Reservation { daily: self, day, spend: Spend::default() };
         let tokens = ("tokens", self.tokens, Spend { nano_usd: 0, ..estimate }, 1.0);
         let cost = ("dollars", self.nano_usd, Spend { tokens: 0, ..estimate }, 1e9);
         for (unit, limit, spend, scale) in [tokens, cost] {
@@ -62,7 +62,7 @@ impl Daily {
     }
 }
 
-impl Held<'_> {
+impl Reservation<'_> {
     /// If the store fails here, the estimate stands.
     pub(crate) async fn settle(self, cx: &Context, used: Spend) {
         let tokens = ("tokens", self.daily.tokens, used.tokens, self.spend.tokens);

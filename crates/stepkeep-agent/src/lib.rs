@@ -1,6 +1,7 @@
 //! Agents and tools on the engine: the model-tool loop, conversations, teams, and the hooks that govern them.
 
 mod agent;
+mod agent_flow;
 mod answer;
 mod budgets;
 mod chain;
@@ -11,13 +12,13 @@ mod mcp;
 mod names;
 mod notice;
 mod permissions;
-mod solo;
 mod task;
 mod team;
 mod tool;
 mod transcript;
 
 pub use agent::Agent;
+pub use agent_flow::AgentFlow;
 pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
 pub use conversation::{ConversationReport, MessageReport, Window};
 pub use daily::Daily;
@@ -25,13 +26,12 @@ pub use host::Host;
 pub use mcp::Mcp;
 pub use names::{arguments, names};
 pub use notice::Notice;
-pub use solo::Solo;
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
 pub use team::{INBOX, InboxRule, Judge, Messenger, Peer, Role, SEND_MESSAGE, Team};
 pub use tool::{Action, Caller, Function, TokenFile, Tool, portable};
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
-pub fn governed(engine: Engine) -> Engine {
+pub fn with_policy(engine: Engine) -> Engine {
     engine.with_hook(permissions::Permissions).with_hook(budgets::Budgets)
 }

@@ -18,7 +18,7 @@ pub struct Notice {
 
 impl Notice {
     /// Gives an agent's notice and then its flow's, even if the first fails.
-    pub async fn give(
+    pub async fn send(
         notices: [Option<&Self>; 2],
         cx: &Context,
         host: &Host,

@@ -8,7 +8,8 @@ use stepkeep_engine::Context;
 use stepkeep_llm::Message;
 use stepkeep_schema::Schema;
 
-use crate::conversation::{History, Said};
+use crate::conversation::{History, LineContent};
+use crate::transcript::Transcript;
 use crate::{Action, Agent, Chain, Host, mcp};
 
 pub struct Task<'a> {
@@ -40,10 +41,10 @@ impl<'a> Task<'a> {
         let asked: Vec<_> = self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
         let mut messages = asked.clone();
         let Some(Escalation { to, when }) = &self.escalation else {
-            return self.give(self.agent, cx, host, &mut messages).await;
+            return self.attempt(self.agent, cx, host, &mut messages).await;
         };
         let first = cx.part("first");
-        let why = match self.give(self.agent, &first, host, &mut messages).await {
+        let why = match self.attempt(self.agent, &first, host, &mut messages).await {
             Ok(output) if !when(&output)? => return Ok(output),
             Ok(_) => "its answer was not good enough".to_owned(),
             Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
@@ -57,11 +58,11 @@ impl<'a> Task<'a> {
         } else {
             messages = asked;
         }
-        self.give(to, &cx.part("second"), host, &mut messages).await
+        self.attempt(to, &cx.part("second"), host, &mut messages).await
     }
 
     /// Adds to `messages` all that is said, even if it fails.
-    async fn give(
+    async fn attempt(
         &self,
         agent: &Agent,
         cx: &Context,
@@ -69,7 +70,8 @@ impl<'a> Task<'a> {
         messages: &mut Vec<Arc<Message>>,
     ) -> Result<Data, Failure> {
         let cx = &agent.timeout.map_or_else(|| cx.clone(), |_| cx.part("timed")).limited(agent.limits);
-        let (schema, mut transcript) = (self.schema.or(agent.output_schema.as_ref()), None);
+        let schema = self.schema.or(agent.output_schema.as_ref());
+        let mut transcript = None::<Transcript>;
         let work = async {
             let history = match self.conversation.clone() {
                 Some(parties) => History::open(cx, host, agent, parties, &self.prompt).await?,
@@ -78,7 +80,7 @@ impl<'a> Task<'a> {
             let agent = with_listed_tools(cx, host, agent).await?;
             let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema));
             let answer = agent.converse(cx, host, transcript, schema).await?;
-            transcript.history.say(cx, &Said::Answered { text: json::to_text(&answer) });
+            transcript.history.say(cx, &LineContent::Answered { text: json::to_text(&answer) });
             Ok(answer)
         };
         let work = Box::pin(work);
@@ -86,7 +88,9 @@ impl<'a> Task<'a> {
             Some(timeout) => Box::pin(cx.working(timeout, work)).await,
             None => work.await,
         };
-        transcript.into_iter().for_each(|transcript| *messages = transcript.into_messages());
+        if let Some(transcript) = transcript {
+            *messages = transcript.into_messages();
+        }
         result
     }
 }

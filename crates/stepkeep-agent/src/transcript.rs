@@ -111,7 +111,11 @@ impl Transcript {
             let request = Request { origin, ..this.to_send(this.with(&attempt.request)?) };
             let held = agent.daily.reserve(cx, estimate).await?;
             let stream = (!this.is_aside).then(|| cx.text_stream(key));
-            let on_text = |text: &str| stream.iter().for_each(|stream| stream.push(text));
+            let on_text = |text: &str| {
+                if let Some(stream) = &stream {
+                    stream.push(text);
+                }
+            };
             let completion = host.models.complete(models, &request, &on_text).await;
             held.settle(
                 cx,
@@ -119,7 +123,9 @@ impl Transcript {
             )
             .await;
             let completion = completion?;
-            stream.iter().for_each(|stream| stream.finish());
+            if let Some(stream) = &stream {
+                stream.finish();
+            }
             Ok(Reply { output: json!(completion.turn), usage: completion.usage })
         });
         let turn: Turn = serde_json::from_value(Value::clone(&*output.await?)).map_err(unreadable)?;
@@ -138,7 +144,9 @@ impl Transcript {
             whole.messages.iter_mut().take(self.elided).filter(|message| matches!(***message, Message::Tool { .. }))
         {
             let Message::Tool { results } = Arc::make_mut(message) else { continue };
-            results.iter_mut().for_each(|result| result.text = json::excerpt(&result.text, 200));
+            for result in results {
+                result.text = json::excerpt(&result.text, 200);
+            }
         }
         let at = self.examples.min(whole.messages.len());
         whole.messages.splice(at..at, self.history.messages());

@@ -29,7 +29,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let args = Args::parse();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
-    let (mut runtime, patience) = match args.command {
+    let (mut runtime, shutdown_grace) = match args.command {
         Command::Serve(_) | Command::Worker(_) => (Builder::new_multi_thread(), Duration::from_secs(1)),
         _ => (Builder::new_current_thread(), Duration::ZERO),
     };
@@ -37,7 +37,7 @@ fn main() -> ExitCode {
     let result = runtime.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args));
         // A local model may still be in the middle of a token.
-        runtime.shutdown_timeout(patience);
+        runtime.shutdown_timeout(shutdown_grace);
         result
     });
     ExitCode::from(result.unwrap_or_else(Error::report) as u8)

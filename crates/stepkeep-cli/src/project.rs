@@ -4,7 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepkeep_agent::{Host, governed};
+use stepkeep_agent::{Host, with_policy};
 use stepkeep_core::{Data, Env, Settings, Start, json};
 use stepkeep_engine::{Engine, EngineError};
 use stepkeep_manifest::{Definition, Manifest, read_text};
@@ -74,7 +74,7 @@ impl Project {
     }
 
     pub(crate) fn engine_for_new_run(&self) -> Result<Engine, Error> {
-        Ok(governed(Engine::new(self.store.open()?)))
+        Ok(with_policy(Engine::new(self.store.open()?)))
     }
 
     pub(crate) fn load(&self, definition: Definition) -> Result<Manifest, Error> {

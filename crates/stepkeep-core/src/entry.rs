@@ -362,14 +362,18 @@ impl Entry {
 
 impl Start {
     pub fn redact(&mut self, secrets: &Secrets) {
-        [&mut self.input, &mut self.state, &mut self.definition].into_iter().for_each(|data| secrets.redact(data));
+        for data in [&mut self.input, &mut self.state, &mut self.definition] {
+            secrets.redact(data);
+        }
     }
 }
 
 impl Outcome {
     fn redact(&mut self, secrets: &Secrets) {
         secrets.redact(&mut self.output);
-        self.patch.iter_mut().for_each(|change| secrets.redact(&mut change.value));
+        for change in &mut self.patch {
+            secrets.redact(&mut change.value);
+        }
         match &mut self.next {
             Some(Next::Halt(output)) => secrets.redact(output),
             Some(Next::Fail(message)) => secrets.redact_text(message),

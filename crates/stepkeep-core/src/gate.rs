@@ -63,12 +63,12 @@ pub struct Gate {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<EffectId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit: Option<Reached>,
+    pub limit: Option<ReachedLimit>,
 }
 
 /// The limit that an account has reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reached {
+pub struct ReachedLimit {
     pub account: AccountId,
     pub name: String,
 }

@@ -30,7 +30,7 @@ pub use fold::{
     Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status, View,
     Visit, WORKING_TIMEOUT,
 };
-pub use gate::{Decision, Gate, GateKind, Question, Reached};
+pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;

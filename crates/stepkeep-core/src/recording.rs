@@ -175,7 +175,9 @@ impl Recording {
                     }
                 }
                 Entry::EffectRetried { id, .. } => {
-                    latest.get(id).and_then(|seq| effects.get_mut(seq)).into_iter().for_each(|call| call.sent = false);
+                    if let Some(call) = latest.get(id).and_then(|seq| effects.get_mut(seq)) {
+                        call.sent = false;
+                    }
                 }
                 _ => {}
             }

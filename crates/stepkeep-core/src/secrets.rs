@@ -66,7 +66,10 @@ impl Secrets {
 
     /// The first `${NAME}` in a value that stands for a credential.
     pub fn name_in(&self, value: &Value) -> Option<&str> {
-        let text = Some(value).filter(|_| !self.known.is_empty())?.to_string();
+        if self.known.is_empty() {
+            return None;
+        }
+        let text = value.to_string();
         self.known.iter().map(|(_, name)| name.as_str()).find(|name| text.contains(name))
     }
 

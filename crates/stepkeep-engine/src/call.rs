@@ -31,7 +31,7 @@ pub struct Call {
     pub fits: fn(&Value) -> bool,
 }
 
-/// Leave for a call to share its result with equal calls, in this run and in later ones.
+/// Lets equal calls, in this run and in later ones, reuse the result of a call.
 #[derive(Clone, Debug)]
 pub struct Cache {
     pub lasts: Duration,

@@ -9,11 +9,11 @@ pub trait Clock: Send + Sync {
 
     /// Resolves only once [`Clock::now`] has reached `time`.
     fn sleep_until(&self, time: Timestamp) -> BoxFuture<'_, ()> {
-        // Naps are short because the wall clock runs on while the machine is suspended.
-        const NAP: Duration = Duration::from_secs(30);
+        // It sleeps in short stretches, since a timer stands still while the machine is suspended.
+        const MAX_SLEEP: Duration = Duration::from_secs(30);
         Box::pin(async move {
             while self.now() < time {
-                tokio::time::sleep(time.since(self.now()).min(NAP)).await;
+                tokio::time::sleep(time.since(self.now()).min(MAX_SLEEP)).await;
             }
         })
     }

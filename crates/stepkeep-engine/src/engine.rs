@@ -96,7 +96,7 @@ impl Engine {
         self.clock.now()
     }
 
-    /// Queues a run. Doing so twice is harmless.
+    /// Queues a run. ActivityGuard so twice is harmless.
     pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
         let (header, first, start) = self.first_record(flow, new, secrets)?;
         if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }

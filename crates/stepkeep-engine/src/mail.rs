@@ -104,8 +104,8 @@ impl Engine {
     /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.
     pub async fn cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
         self.request_cancel(id, by).await?;
-        let patience = self.now().plus(GRACE + Duration::from_secs(5));
-        while self.now() < patience {
+        let deadline = self.now().plus(GRACE + Duration::from_secs(5));
+        while self.now() < deadline {
             match self.drive_with(id, None, Drive::default()).await {
                 Err(EngineError::Refused(Refusal::Held(_))) => {}
                 other => return other.map(drop),

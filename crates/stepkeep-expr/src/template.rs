@@ -20,10 +20,10 @@ pub struct Template(Arc<Compiled>);
 struct Compiled {
     written: String,
     paths: Vec<Path>,
-    body: Body,
+    kind: Kind,
 }
 
-enum Body {
+enum Kind {
     Literal(Data),
     Expression(Box<Expression<'static, 'static>>),
     Template(Box<Environment<'static>>),
@@ -43,18 +43,18 @@ impl Template {
 
     fn compile(text: &str, bare: bool, language: &'static Environment<'static>, env: &Env) -> Result<Self, ExprError> {
         let (source, mut uses) = rewrite(text, bare, env)?;
-        let (body, free) = match source {
-            Source::Literal(text) => (Body::Literal(Arc::new(text.into())), HashSet::new()),
+        let (kind, free) = match source {
+            Source::Literal(text) => (Kind::Literal(Arc::new(text.into())), HashSet::new()),
             Source::Expression(source) => {
                 let expression = language.compile_expression_owned(source)?;
                 let free = expression.undeclared_variables(false);
-                (Body::Expression(Box::new(expression)), free)
+                (Kind::Expression(Box::new(expression)), free)
             }
             Source::Template(source) => {
                 let mut holder = language.clone();
                 holder.add_template_owned(NAME, source)?;
                 let free = holder.get_template(NAME)?.undeclared_variables(false);
-                (Body::Template(Box::new(holder)), free)
+                (Kind::Template(Box::new(holder)), free)
             }
         };
         let mut state = language.empty_state();
@@ -69,7 +69,7 @@ impl Template {
             }
         }
         uses.paths.retain(|path| free.contains(&path.root) && language.globals().all(|(name, _)| name != path.root));
-        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, body })))
+        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind })))
     }
 
     /// As its author wrote it.
@@ -83,10 +83,10 @@ impl Template {
 
     /// A template that is exactly one `{{ }}` keeps its value's type.
     pub fn value(&self, names: &Names) -> Result<Data, ExprError> {
-        let filled = match &self.0.body {
-            Body::Literal(text) => Ok(text.clone()),
-            Body::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
-            Body::Template(holder) => holder.get_template(NAME).and_then(|template| {
+        let filled = match &self.0.kind {
+            Kind::Literal(text) => Ok(text.clone()),
+            Kind::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
+            Kind::Template(holder) => holder.get_template(NAME).and_then(|template| {
                 let text = template.render(names.to_value())?;
                 if text.len() > MAX_RESULT { Err(too_large()) } else { Ok(Arc::new(text.into())) }
             }),
@@ -109,8 +109,8 @@ impl Condition {
     /// Braces around the whole of it are a natural slip, and mean the same.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
         let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), &TEXT, env)?;
-        match template.0.body {
-            Body::Expression(_) => Ok(Self(template)),
+        match template.0.kind {
+            Kind::Expression(_) => Ok(Self(template)),
             _ => Err(ExprError("a condition is one expression, written without `{{ }}`".into())),
         }
     }

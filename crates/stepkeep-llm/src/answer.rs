@@ -16,12 +16,12 @@ const MAX_STREAM: usize = 256 << 20;
 
 pub(crate) struct Answer {
     decoder: Box<dyn Decoder>,
-    body: Body,
+    body: Framing,
     bytes: usize,
 }
 
 /// Told by the first byte, since servers mislabel their answers.
-enum Body {
+enum Framing {
     Unknown,
     Plain(Vec<u8>),
     Stream(Events),
@@ -29,27 +29,27 @@ enum Body {
 
 impl Answer {
     pub(crate) fn new(decoder: Box<dyn Decoder>) -> Self {
-        Self { decoder, body: Body::Unknown, bytes: 0 }
+        Self { decoder, body: Framing::Unknown, bytes: 0 }
     }
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8], on_text: OnText<'_>) -> Result<(), ModelError> {
         self.bytes += bytes.len();
-        if let Body::Unknown = self.body {
+        if let Framing::Unknown = self.body {
             // Blank lines and a byte-order mark may come first.
             bytes = &bytes[bytes.iter().position(u8::is_ascii_graphic).unwrap_or(bytes.len())..];
             self.body = match bytes.first() {
-                None => Body::Unknown,
-                Some(b'{' | b'[' | b'<') => Body::Plain(Vec::new()),
-                Some(_) => Body::Stream(Events::default()),
+                None => Framing::Unknown,
+                Some(b'{' | b'[' | b'<') => Framing::Plain(Vec::new()),
+                Some(_) => Framing::Stream(Events::default()),
             };
         }
         let (events, held) = match &mut self.body {
-            Body::Unknown => (Vec::new(), 0),
-            Body::Plain(body) => {
+            Framing::Unknown => (Vec::new(), 0),
+            Framing::Plain(body) => {
                 body.extend_from_slice(bytes);
                 (Vec::new(), body.len())
             }
-            Body::Stream(events) => (events.feed(bytes), events.held()),
+            Framing::Stream(events) => (events.feed(bytes), events.held()),
         };
         if held > MAX_EVENT || self.bytes > MAX_STREAM {
             let limit = format!("{} MiB for one event or {} MiB in all", MAX_EVENT >> 20, MAX_STREAM >> 20);
@@ -59,10 +59,10 @@ impl Answer {
     }
 
     pub(crate) fn finish(mut self, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        match std::mem::replace(&mut self.body, Body::Unknown) {
-            Body::Unknown => {}
-            Body::Stream(mut events) => events.finish().iter().try_for_each(|event| self.event(event, on_text))?,
-            Body::Plain(body) => match parse(&String::from_utf8_lossy(&body))? {
+        match std::mem::replace(&mut self.body, Framing::Unknown) {
+            Framing::Unknown => {}
+            Framing::Stream(mut events) => events.finish().iter().try_for_each(|event| self.event(event, on_text))?,
+            Framing::Plain(body) => match parse(&String::from_utf8_lossy(&body))? {
                 Value::Array(payloads) => payloads.iter().try_for_each(|payload| self.payload(payload, on_text))?,
                 payload => self.payload(&payload, on_text)?,
             },

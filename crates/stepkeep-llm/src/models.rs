@@ -42,8 +42,16 @@ pub struct Models {
 
 impl Models {
     pub fn new(env: Env, client: Arc<Client>) -> Self {
-        let (providers, pools, prices, open) = Default::default();
-        Self { env, client, providers, pools, prices, stall_timeout: Duration::from_secs(300), wrap: None, open }
+        Self {
+            env,
+            client,
+            providers: BTreeMap::new(),
+            pools: BTreeMap::new(),
+            prices: HashMap::new(),
+            stall_timeout: Duration::from_secs(300),
+            wrap: None,
+            open: Mutex::default(),
+        }
     }
 
     /// Says what this process lacks for them, without calling any.
@@ -124,7 +132,7 @@ impl Models {
                     model: spec.model.clone(),
                     address,
                     client: self.client.clone(),
-                    patience: self.stall_timeout,
+                    stall_timeout: self.stall_timeout,
                 }))
             }
         }

@@ -18,7 +18,7 @@ pub(crate) struct Remote {
     pub(crate) address: Address,
     pub(crate) client: Arc<Client>,
     /// The longest that the server may say nothing.
-    pub(crate) patience: Duration,
+    pub(crate) stall_timeout: Duration,
 }
 
 #[async_trait]
@@ -88,9 +88,9 @@ impl Remote {
     }
 
     async fn unless_stalled<T>(&self, wait: impl Future<Output = T>) -> Result<T, ModelError> {
-        tokio::time::timeout(self.patience, wait).await.map_err(|_| {
+        tokio::time::timeout(self.stall_timeout, wait).await.map_err(|_| {
             let message =
-                format!("the server said nothing for {}, the `stall_timeout`", format_duration(self.patience));
+                format!("the server said nothing for {}, the `stall_timeout`", format_duration(self.stall_timeout));
             ModelError::new(Class::Transient, message)
         })
     }

@@ -62,7 +62,7 @@ impl Reader<'_> {
             (names("autonomy.blocked_actions"), names("autonomy.approval_required"), names("autonomy.level"));
         let for_all = if let [(only, _)] = approved.as_slice() { as_flag(only) } else { None };
         approved.retain(|_| for_all.is_none());
-        approved.extend([Some(spec), document].into_iter().flatten().flat_map(|holder| self.governed(holder)));
+        approved.extend([Some(spec), document].into_iter().flatten().flat_map(|holder| self.with_policy(holder)));
         let asks_for_all = for_all == Some(true)
             || levels.iter().any(|(level, _)| level.eq_ignore_ascii_case("supervised"))
             || spec.at("safety.human_in_loop.enabled").and_then(|flag| self.flag(flag)) == Some(true);
@@ -80,7 +80,7 @@ impl Reader<'_> {
     }
 
     /// The tools whose permission asks for approval.
-    fn governed(&mut self, holder: &Node) -> Vec<(String, Span)> {
+    fn with_policy(&mut self, holder: &Node) -> Vec<(String, Span)> {
         let asks = self.list(holder.at("governance.authorization.tool_permissions")).iter().filter_map(|permission| {
             self.flag(permission.get("requires_approval")?).filter(|asks| *asks)?;
             let tool = self.required(permission, "tool")?;

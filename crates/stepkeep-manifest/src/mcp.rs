@@ -33,7 +33,7 @@ impl Reader<'_> {
         let server = transport.map(|transport| Arc::new(McpServer { name: name.clone(), transport })).map_err(|why| {
             let lack = format!("the MCP server `{name}` cannot be used: {why}");
             self.warn(&named.unwrap_or(fields.0).span, &lack);
-            self.loader.needs.lacks.insert(lack);
+            self.loader.needs.missing.insert(lack);
         });
         let tool = self.with_effect(Tool::new(name, Action::Unbound), fields.get("effect"), fields.get("idempotent"));
         let include =

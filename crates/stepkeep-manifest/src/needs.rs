@@ -22,7 +22,7 @@ pub(crate) struct Needs {
     /// The function tools that nothing implements.
     pub(crate) unbound: BTreeSet<String>,
     /// What else is missing, in words.
-    pub(crate) lacks: BTreeSet<String>,
+    pub(crate) missing: BTreeSet<String>,
     /// Variables that are used as credentials, whatever they are called.
     pub(crate) credentials: BTreeSet<String>,
     /// Credentials that are written out, each with the name of its setting.
@@ -50,16 +50,16 @@ impl Manifest {
     }
 
     /// In words, with what to do about each. It starts no program and opens no connection.
-    pub fn lacks(&self, settings: &Settings) -> BTreeSet<String> {
+    pub fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
         let (needs, host) = (&self.needs, &self.host);
-        let mut lacks = needs.lacks.clone();
-        lacks.extend(needs.unset.iter().map(|name| Unset(name.clone()).to_string()));
-        let missing = needs.folders.iter().filter(|folder| !folder.is_dir());
-        lacks.extend(
-            missing.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
+        let mut missing = needs.missing.clone();
+        missing.extend(needs.unset.iter().map(|name| Unset(name.clone()).to_string()));
+        let absent = needs.folders.iter().filter(|folder| !folder.is_dir());
+        missing.extend(
+            absent.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
         );
-        lacks.extend(needs.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
-        lacks.extend(needs.agents.iter().filter_map(|agent| {
+        missing.extend(needs.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
+        missing.extend(needs.agents.iter().filter_map(|agent| {
             let (written, models) = agent.models_for(settings);
             let has_cost_limit = needs.has_cost_limit || agent.limits.nano_usd.or(agent.daily.nano_usd).is_some();
 
@@ -70,7 +70,7 @@ impl Manifest {
                 })
             })
         }));
-        lacks
+        missing
     }
 
     pub fn secrets(&self) -> Secrets {

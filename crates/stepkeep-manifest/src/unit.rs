@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, Solo};
+use stepkeep_agent::{Agent, AgentFlow};
 use stepkeep_core::Data;
 use stepkeep_engine::Flow;
 use stepkeep_schema::{Schema, SchemaError};
@@ -90,7 +90,7 @@ impl Reader<'_> {
             Kind::Agent if !spec.is_map() => return self.expected(spec, "a map"),
             Kind::Agent => {
                 let agent = self.agent(name, spec, Some(&document));
-                (Arc::new(Solo::new(Agent::clone(&agent), host)), Some(agent), None)
+                (Arc::new(AgentFlow::new(Agent::clone(&agent), host)), Some(agent), None)
             }
             Kind::Flow => {
                 let flow = self.flow(name, spec);

@@ -61,7 +61,7 @@ impl Server {
                     );
                 }
             }
-            for lack in served.manifest.lacks(&self.options.settings) {
+            for lack in served.manifest.missing_requirements(&self.options.settings) {
                 self.worker.log.warn(
                     "runs of this flow will wait for another worker",
                     json!({"flow": served.name, "lacks": lack}),

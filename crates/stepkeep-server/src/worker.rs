@@ -196,7 +196,7 @@ impl Worker {
     fn manifest(&self, needs: String, start: &Start) -> Result<Arc<Manifest>, String> {
         let known = self.known.lock().get(&needs).and_then(|(_, manifest)| manifest.clone());
         let manifest = known.map_or_else(|| self.load(start).map(Arc::new), Ok)?;
-        manifest.lacks(&start.settings).pop_first().map_or(Ok(()), Err)?;
+        manifest.missing_requirements(&start.settings).pop_first().map_or(Ok(()), Err)?;
         self.known.lock().entry(needs).or_insert_with(|| (Instant::now(), Some(manifest.clone())));
         Ok(manifest)
     }

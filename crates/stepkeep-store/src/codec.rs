@@ -12,7 +12,7 @@ use stepkeep_core::{Entry, JOURNAL_VERSION, Record, Timestamp};
 use crate::{Mail, StoreError};
 
 /// A shorter value costs less to repeat than to refer to.
-const LARGE: usize = 512;
+const MIN_BLOB: usize = 512;
 
 const CRC: &str = r#","crc":""#;
 
@@ -59,7 +59,7 @@ fn unseal(stored: &[u8]) -> Result<Value, String> {
 
 fn encode_entry(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
     let whole = serde_json::to_string(entry)?;
-    if whole.len() < LARGE {
+    if whole.len() < MIN_BLOB {
         return Ok((whole, Vec::new()));
     }
     let mut value = serde_json::to_value(entry)?;
@@ -67,7 +67,7 @@ fn encode_entry(entry: &Entry) -> serde_json::Result<(String, Vec<Blob>)> {
     move_texts(&mut value, &mut String::new(), &mut moved);
     for (name, field) in value.as_object_mut().into_iter().flatten() {
         let json = field.to_string();
-        if json.len() >= 2 * LARGE {
+        if json.len() >= 2 * MIN_BLOB {
             *field = Value::Null;
             moved.push((format!("/{name}"), Blob { hash: sha256(json.as_bytes()), json }));
         }
@@ -92,7 +92,7 @@ fn move_texts(value: &mut Value, pointer: &mut String, moved: &mut Vec<(String, 
         Value::Object(fields) => {
             fields.iter_mut().for_each(|(key, field)| descend(&key.replace('~', "~0").replace('/', "~1"), field));
         }
-        Value::String(text) if text.len() >= LARGE => {
+        Value::String(text) if text.len() >= MIN_BLOB => {
             let json = value.take().to_string();
             moved.push((pointer.clone(), Blob { hash: sha256(json.as_bytes()), json }));
         }

@@ -287,10 +287,10 @@ pub trait Store: Send + Sync {
     async fn owners(&self) -> Result<Vec<Owner>>;
 
     /// Keeps a result until it expires or this run is removed, and drops those that have expired.
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()>;
+    async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()>;
 
     /// It may have expired.
-    async fn recall(&self, key: &str) -> Result<Option<Cached>>;
+    async fn cache_get(&self, key: &str) -> Result<Option<Cached>>;
 
     /// Removes a run with all that only it refers to, or returns `false` if it has not ended.
     async fn remove(&self, id: &str) -> Result<bool>;

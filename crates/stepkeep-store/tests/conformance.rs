@@ -242,11 +242,14 @@ async fn a_cached_result_lasts_until_it_expires_or_its_run_is_removed(connect: C
         expires: Timestamp::from_millis(made + 10),
     };
     for (key, made) in [("old", 0), ("new", 5), ("new", 10)] {
-        store.remember("r", key, at(made)).await.unwrap();
+        store.cache_put("r", key, at(made)).await.unwrap();
     }
-    assert_eq!((connect().recall("old").await.unwrap(), connect().recall("new").await.unwrap()), (None, Some(at(10))));
+    assert_eq!(
+        (connect().cache_get("old").await.unwrap(), connect().cache_get("new").await.unwrap()),
+        (None, Some(at(10)))
+    );
     store.remove("r").await.unwrap();
-    assert_eq!(store.recall("new").await.unwrap(), None);
+    assert_eq!(store.cache_get("new").await.unwrap(), None);
 }
 
 async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {

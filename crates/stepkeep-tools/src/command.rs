@@ -13,7 +13,7 @@ use crate::{Bounds, Output, failure};
 const ERROR_TAIL: usize = 16 << 10;
 
 /// How long output may go on after the exit, from a child that the command left running.
-const LINGER: Duration = Duration::from_millis(500);
+const OUTPUT_GRACE: Duration = Duration::from_millis(500);
 
 /// A program, run without a shell and with no environment but `env`.
 pub struct Command {
@@ -93,7 +93,7 @@ impl Command {
             };
             group.0 = None;
             if !has_talked {
-                let _ = tokio::time::timeout(LINGER, talk).await;
+                let _ = tokio::time::timeout(OUTPUT_GRACE, talk).await;
             }
             exit.map_err(|error| TryError::Unanswered(failure(format!("lost track of `{program}`: {error}"))))
         });

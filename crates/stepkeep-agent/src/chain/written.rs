@@ -22,7 +22,7 @@ pub fn parameters() -> Value {
     json!({"type": "object", "required": ["calls"], "properties": {"calls": {"type": "array", "items": link}}})
 }
 
-fn misfit(why: String) -> Failure {
+fn invalid(why: String) -> Failure {
     Failure::new(FailureKind::Schema, why)
 }
 
@@ -33,18 +33,20 @@ pub(super) fn stages(calls: &Value) -> Result<Vec<Vec<Link>>, Failure> {
         let mut stage = Vec::<Link>::new();
         for link in call["parallel"].as_array().map_or(std::slice::from_ref(call), Vec::as_slice) {
             let (Some(id), Some(tool)) = (link["id"].as_str(), link["tool"].as_str()) else {
-                return Err(misfit("each call needs an `id` and a `tool`".into()));
+                return Err(invalid("each call needs an `id` and a `tool`".into()));
             };
             let earlier = || stages.iter().flatten();
             if earlier().chain(&stage).any(|old| old.id == id) || earlier().count() + stage.len() == MAX_LINKS {
-                return Err(misfit(format!(
+                return Err(invalid(format!(
                     "at `{id}`: a chain has up to {MAX_LINKS} calls, each with an id of its own"
                 )));
             }
             let args = link.get("args").cloned().unwrap_or(json!({}));
             replace(&args, &mut |path| match earlier().any(|old| Some(&old.id.as_str()) == path.first()) {
                 true => Ok(Value::Null),
-                false => Err(misfit(format!("`{id}` reads `calls.{}`, which does not come before it", path.join(".")))),
+                false => {
+                    Err(invalid(format!("`{id}` reads `calls.{}`, which does not come before it", path.join("."))))
+                }
             })?;
             stage.push(Link { id: id.into(), tool: tool.into(), args: Arguments::Written(args) });
         }
@@ -59,13 +61,13 @@ pub(super) fn fill(args: &Value, results: &Value) -> Result<Value, Failure> {
         let found = path
             .iter()
             .try_fold(results, |value, key| value.get(key).or_else(|| value.get(key.parse::<usize>().ok()?)));
-        let found = found.ok_or_else(|| misfit(format!("there is no `calls.{}`", path.join("."))))?;
+        let found = found.ok_or_else(|| invalid(format!("there is no `calls.{}`", path.join("."))))?;
         room = room
             .checked_sub(found.to_string().len())
-            .ok_or_else(|| misfit(format!("its arguments pass the limit of {} MiB", MAX_FILLED >> 20)))?;
+            .ok_or_else(|| invalid(format!("its arguments pass the limit of {} MiB", MAX_FILLED >> 20)))?;
         Ok(found.clone())
     })?;
-    if json::too_deep(&filled) { Err(misfit(json::BadJson::TooDeep.to_string())) } else { Ok(filled) }
+    if json::too_deep(&filled) { Err(invalid(json::BadJson::TooDeep.to_string())) } else { Ok(filled) }
 }
 
 fn replace(value: &Value, find: &mut impl FnMut(&[&str]) -> Result<Value, Failure>) -> Result<Value, Failure> {
@@ -86,7 +88,7 @@ fn replace(value: &Value, find: &mut impl FnMut(&[&str]) -> Result<Value, Failur
             .strip_prefix("calls.")
             .filter(|path| path.chars().all(|c| c.is_alphanumeric() || "_-.[]".contains(c)));
         let path = path.ok_or_else(|| {
-            misfit(format!(
+            invalid(format!(
                 "`{{{{{}}}}}` is not a path into `calls`, and nothing else may stand there",
                 json::excerpt(inside, 60)
             ))

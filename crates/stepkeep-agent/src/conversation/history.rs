@@ -13,7 +13,7 @@ use stepkeep_engine::Context;
 use stepkeep_llm::{Message, Request};
 use stepkeep_store::Line;
 
-use super::{Said, messages, turns};
+use super::{LineContent, messages, turns};
 use crate::transcript::Transcript;
 use crate::{Agent, Host};
 
@@ -35,7 +35,7 @@ impl Window {
 
 /// What a turn found when it began. Journals hold this.
 #[derive(Default, Serialize, Deserialize)]
-struct Found {
+struct HistoryMark {
     stored_lines: usize,
     last_turn: Option<String>,
     own_lines: usize,
@@ -72,7 +72,7 @@ impl History {
         text: &str,
     ) -> Result<Self, Failure> {
         let (stored, own) = (cx.stored_lines(&parties).await, cx.own_lines(&parties));
-        let of_lines = |stored: &[Line], found: &Found| {
+        let of_lines = |stored: &[Line], found: &HistoryMark| {
             let own = own.iter().take(found.own_lines).filter(|(turn, ..)| !found.under_way.contains(turn));
             Self::of(turns(
                 stored
@@ -89,12 +89,12 @@ impl History {
             let under_way: BTreeSet<_> =
                 own.iter().filter(|(_, _, is_at_work)| *is_at_work).map(|(turn, ..)| turn.clone()).collect();
             let under_way = under_way.into_iter().filter(|turn| !has_answer(turn)).collect();
-            let found = Found {
+            let found = HistoryMark {
                 stored_lines: stored.len(),
                 last_turn: stored.last().map(|line| line.turn.clone()),
                 own_lines: own.len(),
                 under_way,
-                ..Found::default()
+                ..HistoryMark::default()
             };
             let history = now.insert(of_lines(&stored, &found));
             let said_here: Vec<_> =
@@ -102,9 +102,9 @@ impl History {
             let (turns, cut, outside) = (history.sent.end, history.sent.start, history.outside(agent.window, text));
             // Lines are only ever added, and no two turns have one name.
             let digest = json::digest(&json!([found.last_turn, found.stored_lines, said_here, outside]));
-            json!(Found { digest, turns, cut, outside, ..found })
+            json!(HistoryMark { digest, turns, cut, outside, ..found })
         };
-        let found = Found::deserialize(&*cx.note_history(look).await?).unwrap_or_default();
+        let found = HistoryMark::deserialize(&*cx.note_history(look).await?).unwrap_or_default();
         let history = now.unwrap_or_else(|| {
             // The conversation may have been deleted since, and begun again.
             let same = stored
@@ -116,7 +116,7 @@ impl History {
         });
         let mut history =
             Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
-        history.say(cx, &Said::Heard { text: text.into() });
+        history.say(cx, &LineContent::Heard { text: text.into() });
         if agent.window.summarize && found.outside > found.cut {
             history.cut(cx, host, agent, found.outside).await?;
         }
@@ -129,9 +129,9 @@ impl History {
         Self { turns: vec![turn.into()], sent: 0..1, digest, ..Self::default() }
     }
 
-    fn of(turns: Vec<Vec<Said>>) -> Self {
+    fn of(turns: Vec<Vec<LineContent>>) -> Self {
         let cuts = turns.iter().flatten().filter_map(|said| match said {
-            Said::Cut { turns, summary } => Some((*turns, summary)),
+            LineContent::Cut { turns, summary } => Some((*turns, summary)),
             _ => None,
         });
         let (cut, summary) =
@@ -200,7 +200,7 @@ impl History {
 
     pub(crate) fn keep_cut(&mut self, cx: &Context) {
         if let Some(turns) = self.new_cut.take() {
-            self.say(cx, &Said::Cut { turns, summary: self.summary.clone() });
+            self.say(cx, &LineContent::Cut { turns, summary: self.summary.clone() });
         }
     }
 
@@ -211,8 +211,10 @@ impl History {
         summary.map(Arc::new).chain(self.turns.iter().take(self.sent.end).skip(self.sent.start).flatten().cloned())
     }
 
-    pub(crate) fn say(&self, cx: &Context, said: &Said) {
-        self.parties.iter().for_each(|parties| said.add_to(cx, parties));
+    pub(crate) fn say(&self, cx: &Context, said: &LineContent) {
+        if let Some(parties) = &self.parties {
+            said.add_to(cx, parties);
+        }
     }
 }
 

@@ -19,7 +19,7 @@ pub use self::history::Window;
 /// Stores hold these: add to them, and change nothing.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(crate) enum Said {
+pub(crate) enum LineContent {
     /// The remote party's message, which begins a turn.
     Heard {
         text: String,
@@ -54,7 +54,7 @@ pub(crate) enum Said {
     },
 }
 
-impl Said {
+impl LineContent {
     pub(crate) fn add_to(&self, cx: &Context, parties: &Parties) {
         cx.say(parties, Arc::new(json!(self)));
     }
@@ -94,9 +94,9 @@ impl ConversationReport {
 
     fn new(Conversation { topic, parties }: Conversation, lines: Vec<Line>) -> Self {
         let messages = lines.into_iter().filter_map(|line| {
-            let (from, text) = match Said::deserialize(&*line.content).ok()? {
-                Said::Heard { text } | Said::Replied { text } => (&parties.remote, text),
-                Said::Answered { text } | Said::Sent { text } => (&parties.owner, text),
+            let (from, text) = match LineContent::deserialize(&*line.content).ok()? {
+                LineContent::Heard { text } | LineContent::Replied { text } => (&parties.remote, text),
+                LineContent::Answered { text } | LineContent::Sent { text } => (&parties.owner, text),
                 _ => return None,
             };
             Some(MessageReport { from: from.clone(), text, run: line.run, time: line.time })
@@ -107,37 +107,42 @@ impl ConversationReport {
 }
 
 /// The lines of each turn together, in the order in which the turns began.
-fn turns<'a>(lines: impl Iterator<Item = (&'a str, &'a Data)>) -> Vec<Vec<Said>> {
+fn turns<'a>(lines: impl Iterator<Item = (&'a str, &'a Data)>) -> Vec<Vec<LineContent>> {
     let (mut turns, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
     for (turn, line) in lines {
         let position = *positions.entry(turn).or_insert(turns.len());
         turns.resize_with(turns.len().max(position + 1), Vec::new);
-        turns[position].extend(Said::deserialize(&**line));
+        turns[position].extend(LineContent::deserialize(&**line));
     }
     turns
 }
 
 /// One turn as a model reads it. However it ended, each call has a result and the owner speaks last.
-fn messages(turn: Vec<Said>) -> Vec<Arc<Message>> {
+fn messages(turn: Vec<LineContent>) -> Vec<Arc<Message>> {
     const UNANSWERED: &str = "This call has no result, since its turn ended first. It may or may not have been made.";
     let (mut told, mut answer) =
         ("(This message has been deleted.)".to_owned(), "(I gave no answer to this.)".to_owned());
-    let (mut calls, mut results) = (BTreeMap::new(), HashMap::new());
+    let mut calls = BTreeMap::new();
+    let mut results = HashMap::<_, ToolResult>::new();
     for said in turn {
         match said {
-            Said::Heard { text } => told = text,
-            Said::Calls { number, turn } => drop(calls.insert(number, turn)),
-            Said::Result { number, position, result } => drop(results.insert((number, position), result)),
-            Said::Answered { text } => answer = text,
-            Said::Sent { text } => (told, answer) = (format!("You wrote to me: {text}"), "Noted.".into()),
-            Said::Replied { text } => told += &format!("\n\nI replied: {text}"),
-            Said::Overflowed => {
-                told = stepkeep_core::json::excerpt(&told, 200);
-                results
-                    .values_mut()
-                    .for_each(|result: &mut ToolResult| result.text = stepkeep_core::json::excerpt(&result.text, 200));
+            LineContent::Heard { text } => told = text,
+            LineContent::Calls { number, turn } => {
+                calls.insert(number, turn);
             }
-            Said::Cut { .. } => {}
+            LineContent::Result { number, position, result } => {
+                results.insert((number, position), result);
+            }
+            LineContent::Answered { text } => answer = text,
+            LineContent::Sent { text } => (told, answer) = (format!("You wrote to me: {text}"), "Noted.".into()),
+            LineContent::Replied { text } => told += &format!("\n\nI replied: {text}"),
+            LineContent::Overflowed => {
+                told = stepkeep_core::json::excerpt(&told, 200);
+                for result in results.values_mut() {
+                    result.text = stepkeep_core::json::excerpt(&result.text, 200);
+                }
+            }
+            LineContent::Cut { .. } => {}
         }
     }
     let work = calls.into_iter().flat_map(|(number, turn)| {

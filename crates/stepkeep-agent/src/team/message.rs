@@ -9,8 +9,8 @@ use stepkeep_schema::Schema;
 use tokio::sync::Mutex;
 
 use super::{Peer, Role, Team};
-use crate::conversation::Said;
-use crate::{Action, Solo, Tool};
+use crate::conversation::LineContent;
+use crate::{Action, AgentFlow, Tool};
 
 pub const SEND_MESSAGE: &str = "send_message";
 
@@ -68,16 +68,19 @@ impl Messenger {
         let _turn = turn.lock().await;
         let ours = Parties { owner: self.sender.clone(), remote: recipient.clone() };
         let theirs = Parties { owner: recipient, remote: self.sender.clone() };
-        let record = |here: Said, there: Said| {
+        let record = |here: LineContent, there: LineContent| {
             for (said, parties, is_due) in [(here, &ours, !self.stateless), (there, &theirs, !peer.converses)] {
                 if is_due {
                     said.add_to(cx, parties);
                 }
             }
         };
-        record(Said::Sent { text: text.into() }, Said::Heard { text: text.into() });
+        record(LineContent::Sent { text: text.into() }, LineContent::Heard { text: text.into() });
         let reply = cx.child_for(senders, "message", peer.flow, Arc::new(input)).await?;
-        record(Said::Replied { text: json::to_text(&reply) }, Said::Answered { text: json::to_text(&reply) });
+        record(
+            LineContent::Replied { text: json::to_text(&reply) },
+            LineContent::Answered { text: json::to_text(&reply) },
+        );
         Ok(reply)
     }
 
@@ -87,7 +90,7 @@ impl Messenger {
         let role = self.team.role(name).map(|role| Peer {
             name: name.clone(),
             description: String::new(),
-            flow: Arc::new(Solo::new(self.team.member(role), self.team.host.clone())),
+            flow: Arc::new(AgentFlow::new(self.team.member(role), self.team.host.clone())),
             input: Peer::as_message,
             schema: None,
             converses: true,

@@ -11,7 +11,7 @@ use stepkeep_engine::{Context, Flow, GateReport, Limits};
 use stepkeep_schema::Schema;
 
 pub use self::message::{Messenger, SEND_MESSAGE};
-use crate::solo::read_input;
+use crate::agent_flow::read_input;
 use crate::{Agent, Host, Notice, Tool, names};
 
 /// The name of the first step, which no role can have.
@@ -96,7 +96,7 @@ impl Team {
         agent
     }
 
-    fn sort(&self, cx: &Context) -> Result<&str, Failure> {
+    fn route(&self, cx: &Context) -> Result<&str, Failure> {
         let (input, sender) = (&cx.view().input, cx.senders().last().map_or(cx.run().settings.user(), String::as_str));
         let (_, text) = read_input(input);
         for rule in &self.inbox {
@@ -126,7 +126,7 @@ impl Flow for TeamFlow {
 
     async fn act(&self, cx: &Context) -> Result<Data, Failure> {
         match (cx.step(), self.team.role(cx.step())) {
-            (INBOX, _) => Ok(Arc::new(self.team.sort(cx)?.into())),
+            (INBOX, _) => Ok(Arc::new(self.team.route(cx)?.into())),
             (_, Some(role)) => self.team.member(role).answer(cx, &self.team.host).await,
             (step, None) => {
                 Err(Failure::new(FailureKind::Changed, format!("`{}` no longer has the role `{step}`", self.team.name)))
@@ -141,6 +141,6 @@ impl Flow for TeamFlow {
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
         let own = self.team.role(cx.step()).and_then(|role| role.agent.notice.as_deref());
-        Notice::give([own, self.team.notice.as_deref()], cx, &self.team.host, names(cx, now, &self.graph), gate).await
+        Notice::send([own, self.team.notice.as_deref()], cx, &self.team.host, names(cx, now, &self.graph), gate).await
     }
 }

@@ -72,7 +72,7 @@ impl Plan {
             plan: whole.into_iter().chain(agents).chain(messages).chain(triggers).collect(),
             unset: manifest.unset().map(String::from).collect(),
             unbound: manifest.unbound().map(String::from).collect(),
-            needs: manifest.lacks(&settings).into_iter().collect(),
+            needs: manifest.missing_requirements(&settings).into_iter().collect(),
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
 struct Probed {
@@ -57,9 +57,9 @@ pub(crate) async fn models(project: &Project, mut names: Vec<String>) -> Result<
 
 async fn probe(models: &Models, name: &str, spec: EndpointSpec) -> Probed {
     let (model, began) = (models.model(&spec), Instant::now());
-    let result = match tokio::time::timeout(PATIENCE, async { model.clone()?.probe().await }).await {
+    let result = match tokio::time::timeout(PROBE_TIMEOUT, async { model.clone()?.probe().await }).await {
         Ok(result) => result.map_err(|error| error.to_string()),
-        Err(_) => Err(format!("no answer in {}", format_duration(PATIENCE))),
+        Err(_) => Err(format!("no answer in {}", format_duration(PROBE_TIMEOUT))),
     };
     Probed {
         ok: result.is_ok(),

@@ -59,7 +59,7 @@ pub(crate) fn manifest_of(project: &Project, start: &Start) -> Result<Manifest, 
 }
 
 pub(super) fn refuse_lacks(manifest: &Manifest, settings: &Settings) -> Result<(), Error> {
-    let lacks = manifest.lacks(settings);
+    let lacks = manifest.missing_requirements(settings);
     if lacks.is_empty() { Ok(()) } else { Err(Error::Lacks(lacks.into_iter().collect())) }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Misfit, Run};
+use super::{InvalidEntry, Run};
 use crate::{
     AccountId, Data, Decision, EffectId, EffectKind, Failure, GateId, GateKind, Purpose, ScopeId, Spend, Timestamp,
     Usage,
@@ -128,9 +128,9 @@ impl Run {
         purpose: &Purpose,
         request: &Data,
         now: Timestamp,
-    ) -> Result<(), Misfit> {
+    ) -> Result<(), InvalidEntry> {
         if self.effect(id).is_some() {
-            return Err(Misfit(format!("{id:?} was requested before")));
+            return Err(InvalidEntry(format!("{id:?} was requested before")));
         }
         let mut effect = EffectState {
             purpose: purpose.clone(),
@@ -172,7 +172,7 @@ impl Run {
         reserve: Spend,
         accounts: &[AccountId],
         now: Timestamp,
-    ) -> Result<(), Misfit> {
+    ) -> Result<(), InvalidEntry> {
         let effect = self.effect_mut(id)?;
         let call = effect.purpose.once.then(|| (effect.purpose.name.clone(), effect.request.clone()));
         if effect.progress == Progress::Started {
@@ -200,7 +200,7 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn retry_effect(&mut self, id: &EffectId, at: Timestamp) -> Result<(), Misfit> {
+    pub(super) fn retry_effect(&mut self, id: &EffectId, at: Timestamp) -> Result<(), InvalidEntry> {
         let effect = self.effect_mut(id)?;
         effect.progress = Progress::Retrying(at);
         effect.failures += 1;
@@ -214,7 +214,7 @@ impl Run {
         result: Result<Data, Failure>,
         usage: Option<Usage>,
         reused: bool,
-    ) -> Result<(), Misfit> {
+    ) -> Result<(), InvalidEntry> {
         let was_decided = self.recorded(id).is_some_and(|recorded| reused && recorded.decided);
         let effect = self.effect_mut(id)?;
         let (kind, succeeded) = (effect.purpose.kind, result.is_ok());
@@ -250,7 +250,7 @@ impl Run {
     }
 
     /// Marks an effect, and each child run that it lies in.
-    pub(super) fn mark_upwards(&mut self, id: &EffectId, mark: fn(&mut EffectState)) -> Result<(), Misfit> {
+    pub(super) fn mark_upwards(&mut self, id: &EffectId, mark: fn(&mut EffectState)) -> Result<(), InvalidEntry> {
         let parents: Vec<_> = self.parents(id.visit).cloned().collect();
         parents.iter().chain([id]).try_for_each(|id| self.effect_mut(id).map(mark))
     }

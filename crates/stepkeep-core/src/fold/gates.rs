@@ -1,6 +1,6 @@
 //! Open gates, and signals that wait for one.
 
-use super::{Misfit, Run};
+use super::{InvalidEntry, Run};
 use crate::{Data, Decision, Ending, Failure, FailureKind, Gate, GateId, GateKind, Timestamp};
 
 impl Run {
@@ -35,11 +35,11 @@ impl Run {
         }
     }
 
-    pub(super) fn open_gate(&mut self, gate: &Gate) -> Result<(), Misfit> {
+    pub(super) fn open_gate(&mut self, gate: &Gate) -> Result<(), InvalidEntry> {
         if let Some(id) = &gate.effect {
             self.effect_mut(id)?.gate = Some(gate.id);
         }
-        if let Some(crate::Reached { account, .. }) = &gate.limit {
+        if let Some(crate::ReachedLimit { account, .. }) = &gate.limit {
             self.accounts.entry(account.clone()).or_default().gate = Some(gate.id);
         }
         self.last_gate = self.last_gate.max(gate.id.0);
@@ -64,7 +64,7 @@ impl Run {
         let gate = self.gates.remove(&id)?;
         match (&gate.effect, &gate.limit) {
             (Some(effect), _) => self.effect_mut(effect).ok()?.gate.take_if(|open| *open == id),
-            (_, Some(crate::Reached { account, .. })) => {
+            (_, Some(crate::ReachedLimit { account, .. })) => {
                 self.accounts.get_mut(account)?.gate.take_if(|open| *open == id)
             }
             (None, None) => None,
@@ -78,7 +78,7 @@ impl Run {
         if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
             effect.decide(gate.question.kind, decision, at);
         }
-        let Some(crate::Reached { account, name: limit }) = gate.limit else { return };
+        let Some(crate::ReachedLimit { account, name: limit }) = gate.limit else { return };
         if let Decision::Reject { reason } = decision {
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let message = format!("{by} refused to go past the `{limit}` limit{reason}");

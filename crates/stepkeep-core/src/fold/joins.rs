@@ -44,7 +44,9 @@ impl Scope {
                             self.fire(listener);
                         }
                     }
-                    Some(Listen::Settled(wanted)) => drop(self.arrive(listener, label, output, lineage, wanted)),
+                    Some(Listen::Settled(wanted)) => {
+                        self.arrive(listener, label, output, lineage, wanted);
+                    }
                     Some(Listen::First(_)) if races.iter().any(|race| race.join == listener) => {}
                     Some(Listen::First(_)) => {
                         self.trigger(listener, output.clone(), lineage);
@@ -98,9 +100,13 @@ impl Scope {
             }
         };
         self.triggers.retain(|trigger| !losers.contains(&trigger.step));
-        self.triggers.iter_mut().for_each(|trigger| mark(trigger.step, &mut trigger.lineage));
+        for trigger in &mut self.triggers {
+            mark(trigger.step, &mut trigger.lineage);
+        }
         self.rounds.retain(|join, _| !losers.contains(join));
-        self.rounds.iter_mut().for_each(|(join, round)| mark(*join, &mut round.lineage));
+        for (join, round) in &mut self.rounds {
+            mark(*join, &mut round.lineage);
+        }
         for (id, step) in &self.visits {
             let Some(visit) = visits.get_mut(id) else { continue };
             visit.withdrawn |= losers.contains(step);

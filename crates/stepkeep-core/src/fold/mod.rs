@@ -73,10 +73,10 @@ pub enum Corrupt {
 }
 
 /// What is wrong with an entry, before its position is added.
-struct Misfit(String);
+struct InvalidEntry(String);
 
-fn unknown(what: impl std::fmt::Debug) -> Misfit {
-    Misfit(format!("it names {what:?}, which is not open"))
+fn unknown(what: impl std::fmt::Debug) -> InvalidEntry {
+    InvalidEntry(format!("it names {what:?}, which is not open"))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -154,17 +154,17 @@ impl Run {
     }
 
     pub fn apply(&mut self, record: &Record) -> Result<(), Corrupt> {
-        let corrupt = |Misfit(reason)| Corrupt::Entry { seq: record.seq, reason };
+        let corrupt = |InvalidEntry(reason)| Corrupt::Entry { seq: record.seq, reason };
         if record.seq.checked_sub(1) != Some(self.seq) {
-            return Err(corrupt(Misfit(format!("the one before it is {}", self.seq))));
+            return Err(corrupt(InvalidEntry(format!("the one before it is {}", self.seq))));
         }
         self.seq = record.seq;
         self.apply_entry(&record.entry, record.time).map_err(corrupt)
     }
 
-    fn apply_entry(&mut self, entry: &Entry, time: Timestamp) -> Result<(), Misfit> {
+    fn apply_entry(&mut self, entry: &Entry, time: Timestamp) -> Result<(), InvalidEntry> {
         match entry {
-            Entry::RunStarted(_) => return Err(Misfit("the run has already started".into())),
+            Entry::RunStarted(_) => return Err(InvalidEntry("the run has already started".into())),
             Entry::RunRecovered => self.crashes += 1,
             Entry::RunStopping { scope, ending } => self.stop_scope(*scope, ending.clone()),
             Entry::RunCompleted { output } => self.ended = Some(Ending::Halted(output.clone())),
@@ -174,7 +174,9 @@ impl Run {
             Entry::ChildStarted(child) => self.start_child(child)?,
             Entry::VisitStarted { visit, scope, step } => self.start_visit(*visit, *scope, step, time)?,
             Entry::VisitFinished { visit, outcome } => self.finish_visit(*visit, outcome)?,
-            Entry::VisitStopping { visit, error } => drop(self.stop_visit(*visit, error)?),
+            Entry::VisitStopping { visit, error } => {
+                self.stop_visit(*visit, error)?;
+            }
             Entry::VisitFailed { visit, error } => self.fail_visit(*visit, error)?,
             Entry::VisitWithdrawn { visit } => self.withdraw_visit(*visit)?,
             Entry::VisitRetried { visit, part, error } => self.retry_visit(*visit, part, error)?,
@@ -198,7 +200,9 @@ impl Run {
             }
             Entry::GateOpened { gate } => self.open_gate(gate)?,
             Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
-            Entry::GateWithdrawn { gate } => drop(self.close_gate(*gate)),
+            Entry::GateWithdrawn { gate } => {
+                self.close_gate(*gate);
+            }
             Entry::SignalReceived { event, value, at, delivery, .. } => {
                 self.deliveries.extend(delivery.clone());
                 self.receive_signal(event, value, *at);
@@ -310,15 +314,15 @@ impl Run {
         self.unmatched.effects().into_iter().filter_map(|at| effects.get(at)).collect()
     }
 
-    fn visit_mut(&mut self, id: VisitId) -> Result<&mut Visit, Misfit> {
+    fn visit_mut(&mut self, id: VisitId) -> Result<&mut Visit, InvalidEntry> {
         self.visits.get_mut(&id).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 
-    fn scope_mut(&mut self, id: ScopeId) -> Result<&mut Scope, Misfit> {
+    fn scope_mut(&mut self, id: ScopeId) -> Result<&mut Scope, InvalidEntry> {
         self.scopes.get_mut(&id).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 
-    fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, Misfit> {
+    fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, InvalidEntry> {
         self.visit_mut(id.visit)?.effects.get_mut(&id.key).map(Box::as_mut).ok_or_else(|| unknown(id))
     }
 }

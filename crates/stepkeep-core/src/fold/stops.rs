@@ -84,7 +84,9 @@ impl Run {
                 Some(effect) if effect.wrote && effect.child.is_none() => {}
                 Some(effect) if effect.child.is_some() => {
                     effect.progress = Progress::Requested;
-                    effect.child.into_iter().for_each(|child| self.revive_scope(child));
+                    if let Some(child) = effect.child {
+                        self.revive_scope(child);
+                    }
                 }
                 _ => self.forget_effect(visit, key),
             }
@@ -116,7 +118,9 @@ impl Run {
         {
             self.receive_signal(&effect.purpose.name, value, effect.decided_at);
         }
-        effect.child.into_iter().for_each(|child| self.drop_scope(child));
+        if let Some(child) = effect.child {
+            self.drop_scope(child);
+        }
     }
 
     pub(super) fn drop_visit(&mut self, id: VisitId) -> Option<Visit> {

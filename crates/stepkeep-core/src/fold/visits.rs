@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{EffectState, Lineage, Misfit, Run, Scope, View, unknown};
+use super::{EffectState, InvalidEntry, Lineage, Run, Scope, View, unknown};
 use crate::{
     AccountId, Child, Data, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp, VisitId,
 };
@@ -95,14 +95,20 @@ impl Run {
         outcome.patch.iter().try_for_each(|change| state.apply(change))
     }
 
-    pub(super) fn start_visit(&mut self, id: VisitId, of: ScopeId, step: &str, now: Timestamp) -> Result<(), Misfit> {
+    pub(super) fn start_visit(
+        &mut self,
+        id: VisitId,
+        of: ScopeId,
+        step: &str,
+        now: Timestamp,
+    ) -> Result<(), InvalidEntry> {
         if id != self.next_visit() {
-            return Err(Misfit(format!("{id:?} is out of order")));
+            return Err(InvalidEntry(format!("{id:?} is out of order")));
         }
         let scope = self.scopes.get_mut(&of).ok_or_else(|| unknown(of))?;
         let due = scope.triggers.iter().position(|trigger| scope.graph.steps()[trigger.step].name == step);
         let trigger = due.and_then(|at| scope.triggers.remove(at));
-        let trigger = trigger.ok_or_else(|| Misfit(format!("nothing has triggered `{step}`")))?;
+        let trigger = trigger.ok_or_else(|| InvalidEntry(format!("nothing has triggered `{step}`")))?;
         scope.visits.insert(id, trigger.step);
         let number = *scope.begun.entry(trigger.step).and_modify(|begun| *begun += 1).or_insert(1);
         if scope.triggers.is_empty() {
@@ -133,7 +139,7 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn finish_visit(&mut self, id: VisitId, outcome: &Outcome) -> Result<(), Misfit> {
+    pub(super) fn finish_visit(&mut self, id: VisitId, outcome: &Outcome) -> Result<(), InvalidEntry> {
         let recorded = self.recorded_visit(id).and_then(|recorded| recorded.outcome.as_ref());
         if self.start.past.is_some() && recorded != Some(&outcome.digest()) {
             self.mark_live(id);
@@ -141,7 +147,7 @@ impl Run {
         let (visit, step) = self.close_visit(id)?;
         let scope = self.scopes.get_mut(&visit.scope).ok_or_else(|| unknown(visit.scope))?;
         let Outcome { output, patch, next, wakes } = outcome;
-        scope.view = scope.view.after(&visit.step, output, patch).map_err(|failure| Misfit(failure.message))?;
+        scope.view = scope.view.after(&visit.step, output, patch).map_err(|failure| InvalidEntry(failure.message))?;
         scope.patched.extend(patch.iter().map(|change| (change.key.clone(), (self.seq, visit.step.clone()))));
         scope.last_output = output.clone();
 
@@ -166,7 +172,7 @@ impl Run {
     }
 
     /// Returns the step that takes the error. With none, the scope stops too.
-    pub(super) fn stop_visit(&mut self, id: VisitId, error: &Failure) -> Result<Option<usize>, Misfit> {
+    pub(super) fn stop_visit(&mut self, id: VisitId, error: &Failure) -> Result<Option<usize>, InvalidEntry> {
         let visit = self.visit_mut(id)?;
         let failure = visit.failure.get_or_insert_with(|| Failure { causes: Vec::new(), ..error.clone() });
         failure.causes.extend(error.causes.iter().cloned());
@@ -185,7 +191,7 @@ impl Run {
         Ok(rescue)
     }
 
-    pub(super) fn fail_visit(&mut self, id: VisitId, error: &Failure) -> Result<(), Misfit> {
+    pub(super) fn fail_visit(&mut self, id: VisitId, error: &Failure) -> Result<(), InvalidEntry> {
         let Some(rescue) = self.stop_visit(id, error)? else { return Ok(()) };
         let (visit, _) = self.close_visit(id)?;
         let of = visit.scope;
@@ -195,13 +201,13 @@ impl Run {
         self.advance(of)
     }
 
-    pub(super) fn withdraw_visit(&mut self, id: VisitId) -> Result<(), Misfit> {
+    pub(super) fn withdraw_visit(&mut self, id: VisitId) -> Result<(), InvalidEntry> {
         let (visit, _) = self.close_visit(id)?;
         self.advance(visit.scope)
     }
 
     /// A new attempt starts from nothing, unless that could repeat a write or would lose a signal.
-    pub(super) fn retry_visit(&mut self, id: VisitId, part: &str, error: &Failure) -> Result<(), Misfit> {
+    pub(super) fn retry_visit(&mut self, id: VisitId, part: &str, error: &Failure) -> Result<(), InvalidEntry> {
         let may_have_written = self.has_unanswered(id, part);
         let visit = self.visit_mut(id)?;
         *visit.retries.entry(part.into()).or_default() += 1;
@@ -209,25 +215,27 @@ impl Run {
             self.go_on_from(id, error);
         } else {
             let keys: Vec<_> = visit.effects_in(part).map(|(key, _)| key.clone()).collect();
-            keys.iter().for_each(|key| self.forget_effect(id, key));
+            for key in &keys {
+                self.forget_effect(id, key);
+            }
         }
         self.restart_timeouts(id, part);
         Ok(())
     }
 
-    pub(super) fn start_child(&mut self, child: &Child) -> Result<(), Misfit> {
+    pub(super) fn start_child(&mut self, child: &Child) -> Result<(), InvalidEntry> {
         if child.scope != self.next_scope() {
-            return Err(Misfit(format!("{:?} is out of order", child.scope)));
+            return Err(InvalidEntry(format!("{:?} is out of order", child.scope)));
         }
         // Much of the fold recurses through the tree of scopes.
         if self.parents(child.parent.visit).count() >= MAX_CHILD_DEPTH {
-            return Err(Misfit(format!("it passes the limit of {MAX_CHILD_DEPTH} nested child runs")));
+            return Err(InvalidEntry(format!("it passes the limit of {MAX_CHILD_DEPTH} nested child runs")));
         }
         let place = self.place(child.parent.visit);
         let lineage = Lineage { lost: BTreeSet::new(), ..self.visit_mut(child.parent.visit)?.lineage.clone() };
         let effect = self.effect_mut(&child.parent)?;
         if effect.child.replace(child.scope).is_some() {
-            return Err(Misfit(format!("{:?} has a child run already", child.parent)));
+            return Err(InvalidEntry(format!("{:?} has a child run already", child.parent)));
         }
         let mut scope = Scope::new(child.graph.clone(), effect.request.clone(), &child.state, lineage);
         scope.path = effect.purpose.item.map_or_else(|| format!("{place}/"), |item| format!("{place}[{item}]/"));
@@ -238,14 +246,14 @@ impl Run {
         self.advance(child.scope)
     }
 
-    fn close_visit(&mut self, id: VisitId) -> Result<(Visit, usize), Misfit> {
+    fn close_visit(&mut self, id: VisitId) -> Result<(Visit, usize), InvalidEntry> {
         let of = self.visit_mut(id)?.scope;
         let step = self.scope_mut(of)?.visits.remove(&id).ok_or_else(|| unknown(id))?;
         self.crashes = 0;
         Ok((self.drop_visit(id).ok_or_else(|| unknown(id))?, step))
     }
 
-    fn advance(&mut self, id: ScopeId) -> Result<(), Misfit> {
+    fn advance(&mut self, id: ScopeId) -> Result<(), InvalidEntry> {
         let scope = self.scope_mut(id)?;
         scope.fire_settled();
         if scope.triggers.is_empty() {

@@ -21,7 +21,9 @@ impl Run {
     pub fn worked(&self, timeout: &EffectId, awake: Timestamp, now: Timestamp) -> (Duration, bool) {
         let mut spans = self.effect(timeout).map(|timeout| timeout.worked.clone()).unwrap_or_default();
         let since = self.busy_since(timeout.visit, timeout.part(), awake);
-        since.into_iter().for_each(|since| cover(&mut spans, since, now));
+        if let Some(since) = since {
+            cover(&mut spans, since, now);
+        }
         (spans.iter().map(|(from, to)| to.since(*from)).sum(), since.is_some())
     }
 

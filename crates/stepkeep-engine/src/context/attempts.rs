@@ -9,6 +9,7 @@ use stepkeep_core::{
 };
 
 use super::{Context, Wait};
+use crate::drive::live::Live;
 use crate::{Call, Retry};
 
 const TIMEOUT: &str = "timeout";
@@ -27,7 +28,7 @@ impl Context {
     {
         let cx = self.part("try");
         loop {
-            let failed = self.look(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);
+            let failed = self.with_run(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);
             if failed > 0 {
                 Box::pin(self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed)))).await?;
             }
@@ -51,7 +52,7 @@ impl Context {
         F: Future<Output = Result<Data, Failure>>,
     {
         let id = self.record_request(TIMEOUT, &Wait::For(timeout).call(EffectKind::Timeout)).await?;
-        let due = self.state(&id).await.due().filter(|_| !self.shared.replay);
+        let due = self.effect_state(&id).await.due().filter(|_| !self.shared.replay);
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
         let message = || format!("the step timed out after {}", format_duration(timeout));
         cx.race(&id, Box::pin(work(cx.clone())), self.fire_timeout(&id), message).await
@@ -69,8 +70,9 @@ impl Context {
         self.race(&id, work, self.fire_working_timeout(&id, limit, self.now()), message).await
     }
 
-    /// If a call that the timeout had to wait for completes the work after all, its result stands. It owns
-    /// `work`, which must be dropped at a stop, or what that was doing would keep the driver from leaving.
+    /// Runs `work` until `timeout` fires. A write that is under way then is awaited, and if that completes the work,
+    /// the result stands. `work` is taken by value so that it is dropped at a stop: left alive, it would keep the
+    /// driver from releasing the run.
     async fn race<T>(
         &self,
         id: &EffectId,
@@ -86,7 +88,7 @@ impl Context {
             Either::Left((Some(result), _)) => return result,
             Either::Left((None, _)) | Either::Right(_) => {}
         }
-        if self.state(id).await.progress == Progress::Requested {
+        if self.effect_state(id).await.progress == Progress::Requested {
             // Something further out has stopped.
             self.park(pending::<()>()).await;
         }
@@ -97,10 +99,12 @@ impl Context {
         if self.shared.replay {
             return self.take_from_past(id).await;
         }
-        let worked = |run: &stepkeep_core::Run| run.worked(id, awake, self.now());
-        while self.state(id).await.progress == Progress::Requested {
-            let used =
-                self.shared.until(|live| Some(worked(&live.run)).filter(|(_, is_counting)| *is_counting)).await.0;
+        let time_worked = |live: &Live| {
+            let (used, is_counting) = live.run.worked(id, awake, self.now());
+            is_counting.then_some(used)
+        };
+        while self.effect_state(id).await.progress == Progress::Requested {
+            let used = self.shared.until(time_worked).await;
             match limit.checked_sub(used).filter(|left| !left.is_zero()) {
                 Some(left) => {
                     self.shared.engine.clock.sleep_until(self.now().plus(left.max(Duration::from_millis(1)))).await
@@ -114,7 +118,7 @@ impl Context {
         if self.shared.replay {
             return self.take_from_past(id).await;
         }
-        let timer = self.state(id).await;
+        let timer = self.effect_state(id).await;
         let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) else { return };
         self.await_deadline(due).await;
         // Each gate settles its own deadline in the store first, so no timely decision is lost.

@@ -10,7 +10,7 @@ use crate::{Cache, Call};
 
 impl Context {
     /// Asked before the hooks, since nothing may be awaited between their verdict and the call.
-    pub(super) async fn recall(&self, id: &EffectId, call: &Call) -> Option<Data> {
+    pub(super) async fn cache_get(&self, id: &EffectId, call: &Call) -> Option<Data> {
         let cache = call.cache.as_ref()?;
         // Whoever tries again wants another answer than last time.
         let is_first_try = |live: &Live| {
@@ -22,14 +22,15 @@ impl Context {
                 && live.run.effect(id).is_some_and(|effect| effect.progress == Progress::Requested)
         };
         let key = self.cache_key(id, cache).filter(|_| is_first_try(&self.shared.lock()))?;
-        let _busy = self.shared.doing(Activity::Busy);
-        let cached = self.shared.engine.store.recall(&key).await.ok()??;
+        let _busy = self.shared.begin(Activity::Busy);
+        let cached = self.shared.engine.store.cache_get(&key).await.ok()??;
         (self.now() < cached.expires.min(cached.made.plus(cache.lasts))).then_some(cached.value)
     }
 
     /// Returns whether the effect has its result now.
     pub(super) fn answer_from_cache(&self, id: &EffectId, cached: Option<Data>) -> bool {
-        let Some(output) = cached.filter(|_| self.look(|run| run.effect(id).is_some_and(|effect| !effect.rewritten)))
+        let Some(output) =
+            cached.filter(|_| self.with_run(|run| run.effect(id).is_some_and(|effect| !effect.rewritten)))
         else {
             return false;
         };
@@ -38,20 +39,21 @@ impl Context {
     }
 
     /// Keeps the result as the journal has it, with its credentials replaced.
-    pub(super) async fn remember(&self, id: &EffectId, call: &Call) {
+    pub(super) async fn cache_put(&self, id: &EffectId, call: &Call) {
         let Some(cache) = &call.cache else { return };
-        let progress = self.look(|run| run.effect(id).map(|effect| effect.progress.clone()));
+        let progress = self.with_run(|run| run.effect(id).map(|effect| effect.progress.clone()));
         let (Some(Progress::Done(Ok(value))), Some(key)) = (progress, self.cache_key(id, cache)) else { return };
         if (cache.keeps)(&value) {
             let cached = Cached { value, made: self.now(), expires: self.now().plus(cache.lasts) };
-            let _ = self.shared.engine.store.remember(&self.run().id, &key, cached).await;
+            let _ = self.shared.engine.store.cache_put(&self.run().id, &key, cached).await;
         }
     }
 
     /// `None` for a request that a hook or a person has changed.
     fn cache_key(&self, id: &EffectId, cache: &Cache) -> Option<String> {
-        let hash = self
-            .look(|run| run.effect(id).filter(|effect| !effect.rewritten).map(|effect| effect.purpose.hash.clone()))?;
+        let hash = self.with_run(|run| {
+            run.effect(id).filter(|effect| !effect.rewritten).map(|effect| effect.purpose.hash.clone())
+        })?;
         Some(json::digest(&json!([hash, cache.scope, self.run().settings.user])))
     }
 }

@@ -34,17 +34,17 @@ impl Context {
                 call.name
             ));
         }
-        let mut cached = self.recall(&id, &call).await;
+        let mut cached = self.cache_get(&id, &call).await;
         let mut doubt = Cow::from("its process ended before the answer was recorded");
         loop {
-            let effect = self.state(&id).await;
+            let effect = self.effect_state(&id).await;
             let in_doubt = effect.progress == Progress::Started && effect.purpose.once;
             let may_send = match effect.progress {
                 Progress::Done(result) => return outcome(&id, result),
                 Progress::Started if in_doubt => Box::pin(self.settle_doubt(&id, &effect, &call, &doubt)).await,
                 // A model call that was cut off is a new charge on the budget.
                 Progress::Started if call.kind != EffectKind::Model => true,
-                Progress::Started | Progress::Requested => self.clear_call(&id, &effect, &call).await,
+                Progress::Started | Progress::Requested => self.authorize_call(&id, &effect, &call).await,
                 Progress::Retrying(at) => {
                     self.sleep_until(at).await;
                     true
@@ -53,7 +53,7 @@ impl Context {
             if !may_send || self.answer_from_cache(&id, cached.take()) {
                 continue;
             }
-            // A person's leave to repeat a call holds even where its visit has been stopped.
+            // A person's permission to repeat a call holds even where its visit has been stopped.
             let halted = |live: &Live| if in_doubt { live.is_leaving() } else { live.is_stopped(&id) };
             if halted(&self.shared.lock()) {
                 self.park(pending::<()>()).await;
@@ -77,14 +77,14 @@ impl Context {
     where
         F: Future<Output = Result<Reply, TryError>>,
     {
-        let effect = self.state(id).await;
-        let _busy = self.shared.doing(Activity::Busy);
-        let _spending = (call.kind == EffectKind::Model).then(|| self.shared.doing(Activity::Spending));
+        let effect = self.effect_state(id).await;
+        let _busy = self.shared.begin(Activity::Busy);
+        let _spending = (call.kind == EffectKind::Model).then(|| self.shared.begin(Activity::Spending));
         let accounts = if call.kind == EffectKind::Model { Self::accounts(&self.budgets) } else { Vec::new() };
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
 
-        let address = || json!(self.look(|run| run.address(id)));
+        let address = || json!(self.with_run(|run| run.address(id)));
         let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address(), &effect.request]);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
@@ -107,7 +107,7 @@ impl Context {
             Either::Right((Ok(Reply { output, usage }), _)) => {
                 match self.after_call(call, Ok(Arc::new(output))).await {
                     // Whatever a hook thinks of its result, the write has been made.
-                    Err(error) if !call.effect.is_read() && self.look(|run| run.effect(id).is_some()) => {
+                    Err(error) if !call.effect.is_read() && self.with_run(|run| run.effect(id).is_some()) => {
                         let error = Failure { causes: Vec::new(), ..error };
                         self.shared.record(Entry::EffectFailed {
                             id: id.clone(),
@@ -118,7 +118,7 @@ impl Context {
                     }
                     result => self.end(id, result, usage),
                 }
-                self.remember(id, call).await;
+                self.cache_put(id, call).await;
                 return None;
             }
             Either::Right((Err(error), _)) => match error {
@@ -129,7 +129,7 @@ impl Context {
             },
         };
         let failures = effect.failures + 1;
-        match after.filter(|_| failures < call.retry.attempts && self.look(|run| run.effect(id).is_some())) {
+        match after.filter(|_| failures < call.retry.attempts && self.with_run(|run| run.effect(id).is_some())) {
             Some(after) => {
                 let pause = jitter(call.retry.pause_after(failures), &idempotency_key, failures).max(after);
                 self.shared.record(Entry::EffectRetried { id: id.clone(), error: failure, at: self.now().plus(pause) });
@@ -151,7 +151,7 @@ impl Context {
             Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
             Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
             None if !self.is_attended() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
-            None if self.look(|run| run.scope_is_stopped(Default::default())) => self.park(pending()).await,
+            None if self.with_run(|run| run.scope_is_stopped(Default::default())) => self.park(pending()).await,
             None => self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await,
         }
         false
@@ -163,8 +163,9 @@ impl Context {
         let id = self.request(key, &call).await?;
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
         loop {
-            let effect = self.state(&id).await;
-            let at_own_gate = self.look(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
+            let effect = self.effect_state(&id).await;
+            let at_own_gate =
+                self.with_run(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
             match (&effect.progress, &effect.decision) {
                 (Progress::Done(result), _) => return outcome(&id, result.clone()),
                 (_, Some(Decision::Answer { value })) => {
@@ -175,7 +176,7 @@ impl Context {
                     let message = format!("`{}` has no implementation; bind it with --tools", call.name);
                     self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);
                 }
-                _ if at_own_gate == Some(GateKind::Tool) || self.clear_call(&id, &effect, &call).await => {
+                _ if at_own_gate == Some(GateKind::Tool) || self.authorize_call(&id, &effect, &call).await => {
                     self.await_gate(&id, question.clone()).await;
                 }
                 _ => {}

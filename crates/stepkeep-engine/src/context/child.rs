@@ -13,9 +13,9 @@ use crate::drive::live::{Live, Shared};
 use crate::{Budget, Call, Flow, Limits};
 
 /// A child's visits run only while its parent waits for it. A new attempt brings a new deadline.
-struct Lent<'a>(&'a Shared, ScopeId);
+struct ScopeGuard<'a>(&'a Shared, ScopeId);
 
-impl Drop for Lent<'_> {
+impl Drop for ScopeGuard<'_> {
     fn drop(&mut self) {
         let live = &mut *self.0.lock();
         live.inherited.remove(&self.1);
@@ -44,11 +44,11 @@ impl Context {
         }
         let id = self.request(key, &Call::new(EffectKind::Child, flow.name(), input)).await?;
         loop {
-            let effect = self.state(&id).await;
+            let effect = self.effect_state(&id).await;
             if let Progress::Done(result) = effect.progress {
                 return outcome(&id, result);
             }
-            let scope = effect.child.unwrap_or_else(|| self.look(|run| run.next_scope()));
+            let scope = effect.child.unwrap_or_else(|| self.with_run(|run| run.next_scope()));
             let mut budgets = self.budgets.clone();
             if flow.limits() != Limits::default() {
                 budgets.push(Budget { account: AccountId(scope.0.to_string()), limits: flow.limits(), scope });
@@ -59,8 +59,8 @@ impl Context {
             }
             let inherited =
                 Inherited { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
-            self.shared.lock().lend(scope, inherited);
-            let _lent = Lent(&self.shared, scope);
+            self.shared.lock().attach_scope(scope, inherited);
+            let _attached = ScopeGuard(&self.shared, scope);
             let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
             self.end(&id, self.result_of(scope, &*flow, conclusion), None);
         }

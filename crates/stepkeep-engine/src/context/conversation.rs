@@ -21,7 +21,7 @@ impl Context {
     /// What other runs have said; for a fork, those before its original. A replay has none of it.
     pub async fn stored_lines(&self, parties: &Parties) -> Vec<Line> {
         let Some(topic) = self.run().settings.topic().filter(|_| !self.shared.replay) else { return Vec::new() };
-        let busy = self.shared.doing(Activity::Busy);
+        let busy = self.shared.begin(Activity::Busy);
         match self.shared.engine.store.conversations().lines(&Conversation { topic, parties: parties.clone() }).await {
             Ok(lines) => {
                 let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
@@ -46,7 +46,7 @@ impl Context {
 
     /// What this run has said so far, each line with its turn, and whether that turn's visit is at work.
     pub fn own_lines(&self, parties: &Parties) -> Vec<(String, Data, bool)> {
-        self.look(|run| {
+        self.with_run(|run| {
             let added = run.additions().iter().filter(|added| added.parties == *parties);
             let is_at_work = |added: &Addition| run.visit(added.visit).is_some_and(|visit| visit.failure.is_none());
             added.map(|added| (added.turn(self.run()), added.line.clone(), is_at_work(added))).collect()

@@ -29,7 +29,7 @@ impl Context {
         let mut request = call.request.clone();
         self.secrets().redact(&mut request);
         let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), &request, &call.context]);
-        match self.look(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
+        match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
             // A notice shows the run as it is now, and is not given twice for that.
@@ -46,7 +46,7 @@ impl Context {
     }
 
     fn changed(&self, id: &EffectId, old: &Purpose, call: &Call) -> Failure {
-        let before = self.look(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
+        let before = self.with_run(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
         let message = format!(
             "step `{}` now asks for `{}` with {}, where its journal has `{}` with {}; \
              restore the code and variables that the run began with, then resume it",
@@ -60,12 +60,12 @@ impl Context {
     }
 
     pub(super) async fn take_from_past(&self, id: &EffectId) {
-        let effect = self.state(id).await;
+        let effect = self.effect_state(id).await;
         if effect.progress != Progress::Requested || effect.gate.is_some() || effect.decision.is_some() {
             return;
         }
         let replay = self.shared.replay;
-        let recorded = self.look(|run| run.recorded(id).cloned());
+        let recorded = self.with_run(|run| run.recorded(id).cloned());
         // Like the call that it stands for, it holds a stop up until it is answered.
         if replay && effect.purpose.once && recorded.as_ref().is_some_and(|recorded| recorded.sent) {
             self.shared.record(Entry::EffectStarted {
@@ -74,8 +74,9 @@ impl Context {
                 accounts: Vec::new(),
             });
         }
-        self.await_turn(recorded.as_ref().and_then(|recorded| recorded.end.as_ref()).map(|end| end.seq)).await;
-        let lineage = self.look(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
+        self.await_recorded_order(recorded.as_ref().and_then(|recorded| recorded.end.as_ref()).map(|end| end.seq))
+            .await;
+        let lineage = self.with_run(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
         // A fork may have another mode, so its hooks are asked again.
         let was_denied = |recorded: &RecordedEffect| {
             recorded.end.iter().flat_map(|end| &end.error).any(|failure| failure.kind == FailureKind::Denied)
@@ -97,21 +98,21 @@ impl Context {
     }
 
     /// Makes visits end in the order in which they ended in the past run.
-    pub(crate) async fn await_end_turn(&self, is_stopped: bool) {
+    pub(crate) async fn await_recorded_end(&self, is_stopped: bool) {
         let Some(past) = &self.run().past else { return };
-        let recorded = self.look(|run| run.recorded_visit(self.visit.id).map(|visit| visit.ended));
+        let recorded = self.with_run(|run| run.recorded_visit(self.visit.id).map(|visit| visit.ended));
         let runaway = self.visit.id.0 > past.recording.visits.len() as u64 + Limits::DEFAULT_VISITS;
         if self.shared.replay && !is_stopped && (recorded == Some(None) || runaway) {
             self.park(pending::<()>()).await;
         }
-        self.await_turn(recorded.flatten()).await;
+        self.await_recorded_order(recorded.flatten()).await;
     }
 
     /// In a replay, stops the visit's scope where a limit stopped it in the past run.
     pub(crate) async fn repeat_stop(&self) {
-        let stop = self.look(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
+        let stop = self.with_run(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
         if let Some(RecordedEnd { seq, error: Some(failure), .. }) = stop.filter(|_| self.shared.replay) {
-            self.await_turn(Some(seq)).await;
+            self.await_recorded_order(Some(seq)).await;
             self.shared.record(Entry::RunStopping { scope: self.visit.scope, ending: Ending::Failed(failure) });
         }
     }
@@ -119,29 +120,29 @@ impl Context {
     /// Decisions and timers that came while no process was looking take effect in the order of their
     /// times, so that the earlier wins a race.
     pub(super) async fn await_arrival(&self, time: Timestamp) {
-        let (turn, come) = oneshot::channel();
+        let (waiter, resumed) = oneshot::channel();
         {
             let live = &mut *self.shared.lock();
-            live.tickets += 1;
-            live.arrivals.insert((time, live.tickets), turn);
+            live.next_waiter += 1;
+            live.arrivals.insert((time, live.next_waiter), waiter);
         }
-        let _ = come.await;
+        let _ = resumed.await;
     }
 
-    /// What has no position in the past run comes after all that has.
-    async fn await_turn(&self, position: Option<u64>) {
-        let (turn, come) = oneshot::channel();
+    /// Waits until all that came earlier in the past run has happened. With no position, it goes last.
+    async fn await_recorded_order(&self, position: Option<u64>) {
+        let (waiter, resumed) = oneshot::channel();
         {
             let live = &mut *self.shared.lock();
-            live.tickets += 1;
-            live.turns.insert((position.unwrap_or(u64::MAX), live.tickets), turn);
+            live.next_waiter += 1;
+            live.recorded_results.insert((position.unwrap_or(u64::MAX), live.next_waiter), waiter);
         }
-        let _ = come.await;
+        let _ = resumed.await;
     }
 
     /// An effect that has been forgotten belongs to a visit that is about to be dropped.
-    pub(super) async fn state(&self, id: &EffectId) -> EffectState {
-        match self.look(|run| run.effect(id).cloned()) {
+    pub(super) async fn effect_state(&self, id: &EffectId) -> EffectState {
+        match self.with_run(|run| run.effect(id).cloned()) {
             Some(effect) => effect,
             None => self.park(pending()).await,
         }
@@ -157,7 +158,7 @@ impl Context {
 
     /// Waits for something that the run can also be woken by after it has left memory.
     pub(super) async fn park<T>(&self, wait: impl Future<Output = T>) -> T {
-        let _parked = self.shared.doing(Activity::Parked(self.visit.id));
+        let _parked = self.shared.begin(Activity::Parked(self.visit.id));
         wait.await
     }
 

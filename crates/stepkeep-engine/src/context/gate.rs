@@ -48,7 +48,7 @@ impl Context {
     async fn decided(&self, key: &str, call: Call, question: Question, needs_value: bool) -> Result<Data, Failure> {
         let id = self.request(key, &call).await?;
         loop {
-            let effect = self.state(&id).await;
+            let effect = self.effect_state(&id).await;
             let output = match (effect.progress, effect.decision) {
                 (Progress::Done(result), _) => return outcome(&id, result),
                 (_, Some(Decision::Answer { value })) => Ok(value),
@@ -69,7 +69,7 @@ impl Context {
 
     /// Opens the effect's gate, unless it has one, and resolves when that closes.
     pub(super) async fn await_gate(&self, id: &EffectId, mut question: Question) {
-        let gate = match self.state(id).await.gate {
+        let gate = match self.effect_state(id).await.gate {
             Some(open) => open,
             None => {
                 if question.kind != GateKind::InDoubt {
@@ -84,7 +84,7 @@ impl Context {
     }
 
     pub(super) fn new_gate(&self, question: Question) -> Gate {
-        let (id, step) = (self.look(|run| run.next_gate()), self.step().into());
+        let (id, step) = (self.with_run(|run| run.next_gate()), self.step().into());
         Gate { id, scope: self.visit.scope, step, question, effect: None, limit: None }
     }
 
@@ -96,7 +96,7 @@ impl Context {
 
     pub(super) async fn await_closing(&self, gate: GateId) {
         let mut closed = pin!(self.park(self.shared.until(|live| live.run.gate(gate).is_none().then_some(()))));
-        if let Some(deadline) = self.look(|run| run.gate(gate)?.question.deadline) {
+        if let Some(deadline) = self.with_run(|run| run.gate(gate)?.question.deadline) {
             match select(closed.as_mut(), pin!(self.await_deadline(deadline))).await {
                 Either::Left(_) => return,
                 Either::Right(_) => self.expire(gate, deadline).await,
@@ -107,7 +107,7 @@ impl Context {
 
     /// A deadline competes for the gate like any decision, and may lose to one made just in time.
     async fn expire(&self, gate: GateId, at: Timestamp) {
-        let busy = self.shared.doing(Activity::Busy);
+        let busy = self.shared.begin(Activity::Busy);
         self.shared.durable().await;
         let (store, run) = (&self.shared.engine.store, &self.run().id);
         let mail = Mail { by: "deadline".into(), at, request: Request::Decide { gate, decision: Decision::Expire } };

@@ -15,9 +15,10 @@ impl Context {
         self.shared.engine.hooks.iter().filter(|_| self.is_attended()).map(|hook| &**hook)
     }
 
-    pub(crate) async fn clear_step(&self) -> Result<(), Failure> {
+    pub(crate) async fn authorize_step(&self) -> Result<(), Failure> {
         const KEY: &str = "hook.approval";
-        let begun = self.look(|run| run.visit(self.visit.id).is_some_and(|v| v.effects.keys().any(|key| key != KEY)));
+        let begun =
+            self.with_run(|run| run.visit(self.visit.id).is_some_and(|v| v.effects.keys().any(|key| key != KEY)));
         let mut prompt = None;
         for hook in self.hooks().filter(|_| !begun) {
             loop {
@@ -25,12 +26,12 @@ impl Context {
                     Verdict::Continue | Verdict::Rewrite(_) => break,
                     Verdict::Deny(reason) => return Err(Failure::new(FailureKind::Denied, reason)),
                     Verdict::Ask(question) => break prompt = Some(question),
-                    Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
+                    Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
                 }
             }
         }
         // A question on record stands, whatever the hooks say now.
-        let asked = self.look(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
+        let asked = self.with_run(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
         let Some(prompt) = asked.or(prompt) else { return Ok(()) };
         match self.ask(KEY, prompt, None).await?["approved"].as_bool() {
             Some(true) => Ok(()),
@@ -46,7 +47,7 @@ impl Context {
     }
 
     /// Takes one move towards sending a call, and returns whether it may be sent now.
-    pub(super) async fn clear_call(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
+    pub(super) async fn authorize_call(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
         match (effect.gate, &effect.decision) {
             (Some(gate), _) => self.await_closing(gate).await,
             (_, Some(decision @ (Decision::Reject { .. } | Decision::Expire))) => {
@@ -56,9 +57,9 @@ impl Context {
             (_, Some(_)) if call.kind != EffectKind::Model => return true,
             (_, approved) => {
                 self.unless_stopped(id).await;
-                match self.consult(id, effect, call).await {
+                match self.ask_hooks(id, effect, call).await {
                     Verdict::Deny(reason) => self.end(id, Err(Failure::new(FailureKind::Denied, reason)), None),
-                    Verdict::OverBudget { budget, limit, message } => self.hold(&budget, limit, message).await,
+                    Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
                     Verdict::Ask(prompt) if approved.is_none() => {
                         let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
                         let question = Question {
@@ -76,8 +77,8 @@ impl Context {
     }
 
     /// The verdict of all hooks together. A rewrite is recorded, and made only once.
-    async fn consult(&self, id: &EffectId, effect: &EffectState, call: &Call) -> Verdict {
-        let _busy = self.shared.doing(Activity::Busy);
+    async fn ask_hooks(&self, id: &EffectId, effect: &EffectState, call: &Call) -> Verdict {
+        let _busy = self.shared.begin(Activity::Busy);
         let settled = effect.rewritten || effect.decision.is_some();
         let mut call = call.clone();
         if effect.rewritten {
@@ -90,13 +91,15 @@ impl Context {
             match hook.before_call(self, &call).await {
                 Verdict::Rewrite(request) if !settled => {
                     // This parks if the effect has gone while the hook was at work.
-                    self.state(id).await;
+                    self.effect_state(id).await;
                     self.shared.record(Entry::EffectRewritten { id: id.clone(), request: request.clone() });
                     call.request = request;
                 }
                 Verdict::Continue | Verdict::Rewrite(_) => {}
-                Verdict::Ask(question) => drop(prompt.get_or_insert(question)),
-                last_word => return last_word,
+                Verdict::Ask(question) => {
+                    prompt.get_or_insert(question);
+                }
+                final_verdict => return final_verdict,
             }
         }
         prompt.map_or(Verdict::Continue, Verdict::Ask)
@@ -105,7 +108,7 @@ impl Context {
     fn repeats_a_write(&self, call: &Call) -> bool {
         let fresh = |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.fresh);
         let Some(past) = self.run().past.as_ref().filter(|_| !call.effect.is_read()) else { return false };
-        self.look(|run| !fresh(run) && past.recording.wrote.contains(&run.place(self.visit.id).without_items()))
+        self.with_run(|run| !fresh(run) && past.recording.wrote.contains(&run.place(self.visit.id).without_items()))
     }
 
     pub(super) async fn after_call(&self, call: &Call, mut result: Result<Data, Failure>) -> Result<Data, Failure> {
@@ -116,7 +119,7 @@ impl Context {
     }
 
     /// Waits at the budget's one gate, or fails its run.
-    async fn hold(&self, budget: &Budget, limit: &str, message: String) {
+    async fn await_budget(&self, budget: &Budget, limit: &str, message: String) {
         self.unless_stopped(&self.id("")).await;
         if budget.limits.fail {
             let ending = Ending::Failed(Failure::new(FailureKind::Limit, message).at_step(self.step()));
@@ -125,7 +128,7 @@ impl Context {
         }
         let gate = self.account(budget).gate.unwrap_or_else(|| {
             let question = Question::new(GateKind::Budget, format!("{message}. Grant as much again?"));
-            let limit = Some(stepkeep_core::Reached { account: budget.account.clone(), name: limit.into() });
+            let limit = Some(stepkeep_core::ReachedLimit { account: budget.account.clone(), name: limit.into() });
             self.open_gate(Gate { scope: budget.scope, limit, ..self.new_gate(question) })
         });
         self.await_closing(gate).await;

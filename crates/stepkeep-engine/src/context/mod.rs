@@ -47,7 +47,7 @@ impl Inherited {
 }
 
 /// What all parts of a visit share.
-struct Beginning {
+struct VisitInfo {
     id: VisitId,
     scope: ScopeId,
     step: String,
@@ -62,7 +62,7 @@ struct Beginning {
 #[derive(Clone)]
 pub struct Context {
     shared: Arc<Shared>,
-    visit: Arc<Beginning>,
+    visit: Arc<VisitInfo>,
     /// The prefix of this context's keys.
     part: String,
     item: Option<usize>,
@@ -75,7 +75,7 @@ impl Context {
     pub(crate) fn of_visit(shared: &Arc<Shared>, live: &Live, id: VisitId) -> Option<Self> {
         let visit = live.run.visit(id)?;
         let recorded = live.run.recorded_visit(id).filter(|_| shared.replay);
-        let beginning = Beginning {
+        let info = VisitInfo {
             id,
             scope: visit.scope,
             step: visit.step.clone(),
@@ -86,12 +86,12 @@ impl Context {
             inherited: live.inherited.get(&visit.scope)?.clone(),
             draft: Mutex::default(),
         };
-        Some(Self::new(shared, beginning))
+        Some(Self::new(shared, info))
     }
 
     /// For what a flow does outside its steps. It opens no gates and no hook sees its calls.
     pub(crate) fn of_scope(shared: &Arc<Shared>, live: &Live, scope: ScopeId, step: &str) -> Option<Self> {
-        let beginning = Beginning {
+        let info = VisitInfo {
             id: VisitId::RUN,
             scope,
             step: step.into(),
@@ -102,10 +102,10 @@ impl Context {
             inherited: live.inherited.get(&scope)?.clone(),
             draft: Mutex::default(),
         };
-        Some(Self { deadline: None, ..Self::new(shared, beginning) })
+        Some(Self { deadline: None, ..Self::new(shared, info) })
     }
 
-    fn new(shared: &Arc<Shared>, visit: Beginning) -> Self {
+    fn new(shared: &Arc<Shared>, visit: VisitInfo) -> Self {
         let (deadline, budgets) = (visit.inherited.deadline, visit.inherited.budgets.clone());
         Self { shared: shared.clone(), visit: Arc::new(visit), part: String::new(), item: None, deadline, budgets }
     }
@@ -167,28 +167,34 @@ impl Context {
     }
 
     pub fn account(&self, budget: &Budget) -> Account {
-        self.look(|run| run.account(&budget.account))
+        self.with_run(|run| run.account(&budget.account))
     }
 
     /// Each budget of the visit's scope, with which visit this one is on its account.
     pub fn ordinals(&self) -> Vec<(&Budget, u64)> {
-        let ordinals = self.look(|run| run.visit(self.visit.id).map(|visit| visit.ordinals.clone()));
+        let ordinals = self.with_run(|run| run.visit(self.visit.id).map(|visit| visit.ordinals.clone()));
         self.visit.inherited.budgets.iter().zip(ordinals.unwrap_or_default()).collect()
     }
 
     /// Waits until a model call has ended. Returns `false` at once if none is under way.
     pub async fn await_spending(&self) -> bool {
         let reserved = |live: &Live| live.run.account(&AccountId::default()).reserved;
-        let Some(before) = Some(self.shared.lock()).filter(|live| live.is(Activity::Spending)).map(|l| reserved(&l))
-        else {
-            return false;
+        let before = {
+            let live = self.shared.lock();
+            if !live.is_active(Activity::Spending) {
+                return false;
+            }
+            reserved(&live)
         };
-        self.shared.until(|live| (!live.is(Activity::Spending) || reserved(live) != before).then_some(true)).await
+
+        self.shared
+            .until(|live| (!live.is_active(Activity::Spending) || reserved(live) != before).then_some(true))
+            .await
     }
 
     /// The request of the effect at `key`, if a hook or a person changed it.
     pub fn rewritten(&self, key: &str) -> Option<Data> {
-        self.look(|run| {
+        self.with_run(|run| {
             run.effect(&self.id(key)).filter(|effect| effect.rewritten).map(|effect| effect.request.clone())
         })
     }
@@ -196,7 +202,7 @@ impl Context {
     /// Whether the journal has an effect at this key, or, with a final slash, in this part.
     pub fn has(&self, key: &str) -> bool {
         let key = self.key(key);
-        self.look(|run| {
+        self.with_run(|run| {
             let first = run.visit(self.visit.id).and_then(|visit| visit.effects_in(&key).next());
             first.is_some_and(|(found, _)| key.ends_with('/') || *found == key)
         })
@@ -209,7 +215,7 @@ impl Context {
 
     /// Whether a write has succeeded in this part.
     pub fn wrote(&self) -> bool {
-        self.look(|run| run.visit(self.visit.id).is_some_and(|visit| visit.wrote(&self.part)))
+        self.with_run(|run| run.visit(self.visit.id).is_some_and(|visit| visit.wrote(&self.part)))
     }
 
     /// Adds to the run's warnings, unless they already say this.
@@ -276,8 +282,8 @@ impl Context {
         EffectId::new(self.visit.id, self.key(key))
     }
 
-    fn look<T>(&self, look: impl FnOnce(&Run) -> T) -> T {
-        look(&self.shared.lock().run)
+    fn with_run<T>(&self, read: impl FnOnce(&Run) -> T) -> T {
+        read(&self.shared.lock().run)
     }
 
     /// The time, which unlike [`Context::note`] is not recorded.

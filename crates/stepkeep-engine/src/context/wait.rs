@@ -30,7 +30,7 @@ impl Wait {
 impl Context {
     pub async fn wait(&self, key: &str, wait: Wait) -> Result<(), Failure> {
         let id = self.request(key, &wait.call(EffectKind::Timer)).await?;
-        let timer = self.state(&id).await;
+        let timer = self.effect_state(&id).await;
         if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
             self.sleep_until(due).await;
             if self.deadline.is_some_and(|deadline| deadline < due) {
@@ -54,7 +54,7 @@ impl Context {
         make: impl FnOnce(Timestamp) -> Value,
     ) -> Result<Data, Failure> {
         let id = self.request(key, call).await?;
-        if let Progress::Done(result) = self.state(&id).await.progress {
+        if let Progress::Done(result) = self.effect_state(&id).await.progress {
             return result;
         }
         let value = Data::new(make(self.now()));
@@ -63,13 +63,13 @@ impl Context {
     }
 
     pub(super) async fn sleep_until(&self, time: Timestamp) {
-        let _timer = self.shared.doing(Activity::Timer(time));
+        let _timer = self.shared.begin(Activity::Timer(time));
         self.park(self.shared.engine.clock.sleep_until(time)).await;
     }
 
     /// Unlike a timer, a deadline is no reason for a process to stay.
     pub(super) async fn await_deadline(&self, time: Timestamp) {
-        let _deadline = self.shared.doing(Activity::Deadline(time));
+        let _deadline = self.shared.begin(Activity::Deadline(time));
         self.shared.engine.clock.sleep_until(time).await;
     }
 }

@@ -7,7 +7,7 @@ use stepkeep_store::{Appended, Batch, Lease, Mail, StoreError};
 
 use crate::Engine;
 
-const TRIES: u32 = 5;
+const MAX_TRIES: u32 = 5;
 
 pub(super) struct Committed {
     pub(super) appended: Appended,
@@ -22,7 +22,7 @@ pub(super) async fn commit(engine: Engine, lease: Lease, batch: Batch) -> Result
     let appended = loop {
         tries += 1;
         match store.append(&lease, &batch).await {
-            Err(StoreError::Unclear(_)) if tries < TRIES => {
+            Err(StoreError::Unclear(_)) if tries < MAX_TRIES => {
                 engine.clock.sleep_until(engine.now().plus(Duration::from_millis(50) * tries)).await;
             }
             // The position and the token make a second try safe. If it is refused, the first may

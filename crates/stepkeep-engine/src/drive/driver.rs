@@ -75,7 +75,7 @@ impl Future for Driver {
             }
             self.poll_outside(cx)?;
             self.schedule();
-            if self.poll_tasks()? || self.next_turn() {
+            if self.poll_tasks()? || self.resume_next_in_order() {
                 continue;
             }
             if self.commit.is_some() || !self.begin_commit()? {
@@ -96,7 +96,7 @@ impl Driver {
     ) -> Self {
         let mut live = shared.lock();
         match flow {
-            Some(flow) => live.lend(ScopeId::ROOT, Inherited::of_root(flow)),
+            Some(flow) => live.attach_scope(ScopeId::ROOT, Inherited::of_root(flow)),
             None => live.interrupted = true,
         }
         let published = open_gates(&live.run);
@@ -125,7 +125,9 @@ impl Driver {
         };
         (self.commit, self.releasing) = (None, false);
         let commit::Committed { appended, records, inbox } = committed?;
-        records.iter().for_each(|record| self.shared.observe(Event::Recorded(record)));
+        for record in &records {
+            self.shared.observe(Event::Recorded(record));
+        }
         let live = &mut *self.shared.lock();
         live.durable += records.len() as u64;
         live.changed = true;
@@ -160,7 +162,8 @@ impl Driver {
 
     fn spawn(&mut self, live: &Live, id: VisitId) {
         if let Some(cx) = Context::of_visit(&self.shared, live, id).filter(|_| self.visits.insert(id)) {
-            // What led here must be on record before its code runs, and so must a death that it may have caused.
+            // Before its code runs, the records that led to it must be durable. So must the record of the last
+            // crash, since this code may have caused that crash and may cause another.
             let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
             let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
             self.tasks.push(visit::visit(cx, awaits_commit).map(move |()| Some(id)).boxed());
@@ -194,14 +197,16 @@ impl Driver {
             return Ok(true);
         }
         drop(live);
-        Ok(self.tend_gates())
+        Ok(self.update_gates())
     }
 
     /// Withdraws the gates of stopped work, and gives notice of new ones.
-    fn tend_gates(&mut self) -> bool {
+    fn update_gates(&mut self) -> bool {
         let live = &mut *self.shared.lock();
         let stale: Vec<_> = live.run.stale_gates().collect();
-        stale.iter().for_each(|&gate| live.record(Entry::GateWithdrawn { gate }));
+        for &gate in &stale {
+            live.record(Entry::GateWithdrawn { gate });
+        }
         let before = self.notices;
         if !live.is_leaving() && !self.shared.replay {
             for gate in live.run.gates().filter(|gate| live.inherited.contains_key(&gate.scope)) {
@@ -215,16 +220,16 @@ impl Driver {
     }
 
     /// Lets the earliest arrival or recorded result through, once every visit has come as far as it can.
-    fn next_turn(&mut self) -> bool {
+    fn resume_next_in_order(&mut self) -> bool {
         let live = &mut *self.shared.lock();
-        let arrival = live.arrivals.pop_first().map(|(_, turn)| turn);
-        let turn = arrival.or_else(|| {
-            Some(live.is(Activity::Flushing))
-                .filter(|is| !is)
-                .and_then(|_| live.turns.pop_first())
-                .map(|(_, turn)| turn)
-        });
-        turn.map(|turn| turn.send(())).is_some()
+        let waiter = match live.arrivals.pop_first() {
+            Some((_, waiter)) => Some(waiter),
+            None if live.is_active(Activity::Flushing) => None,
+            None => live.recorded_results.pop_first().map(|(_, waiter)| waiter),
+        };
+        let Some(waiter) = waiter else { return false };
+        let _ = waiter.send(());
+        true
     }
 
     /// Returns whether there was anything to commit.
@@ -240,7 +245,7 @@ impl Driver {
         let batch = Batch {
             despite_mail: false,
             after: live.durable,
-            lines: live.pending.iter().filter_map(|record| kept_line(live.run.start(), record)).collect(),
+            lines: live.pending.iter().filter_map(|record| stored_line(live.run.start(), record)).collect(),
             records: std::mem::take(&mut live.pending),
             gates_opened: open.difference(&self.published).copied().collect(),
             gates_closed: self.published.difference(&open).copied().collect(),
@@ -258,7 +263,7 @@ impl Driver {
     /// The status to leave the run in, if this process has nothing more to do for it.
     fn release(&mut self) -> Option<(Status, Option<Timestamp>)> {
         let live = self.shared.lock();
-        if live.is(Activity::Busy) {
+        if live.is_active(Activity::Busy) {
             return None;
         }
         let conclusion = match live.run.root().conclusion() {
@@ -273,20 +278,20 @@ impl Driver {
         }
         let live = self.shared.lock();
         let (timer, alarm) = live.alarms();
-        let parked = self.notices == 0 && self.visits.iter().all(|visit| live.is(Activity::Parked(*visit)));
+        let parked = self.notices == 0 && self.visits.iter().all(|visit| live.is_active(Activity::Parked(*visit)));
         match live.run.ended() {
             Some(Ending::Halted(_)) => Some((Status::Completed, None)),
             Some(Ending::Failed(_)) => Some((Status::Failed, None)),
             Some(Ending::Cancelled { .. }) => Some((Status::Cancelled, None)),
             None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
             None if live.interrupted => Some((Status::Waiting, Some(self.shared.engine.now()))),
-            None if !parked || live.is(Activity::Flushing) || (self.sleep && timer.is_some()) => None,
+            None if !parked || live.is_active(Activity::Flushing) || (self.sleep && timer.is_some()) => None,
             None => Some((Status::Waiting, alarm)),
         }
     }
 }
 
-fn kept_line(run: &Start, record: &Record) -> Option<(Conversation, Line)> {
+fn stored_line(run: &Start, record: &Record) -> Option<(Conversation, Line)> {
     let Entry::LineAdded(added) = &record.entry else { return None };
     let conversation = Conversation { topic: run.turn_on()?, parties: added.parties.clone() };
     Some((

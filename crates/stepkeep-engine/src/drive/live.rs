@@ -30,7 +30,7 @@ pub(crate) struct Live {
     pub(crate) run: Run,
     pub(crate) pending: Vec<Record>,
     pub(crate) durable: u64,
-    /// The last record that a visit's code must not outrun. The mere start of a visit is none: lost, it is made again.
+    /// The last record that must be durable before a new visit runs. A visit's start is not one: if lost, it is recorded again.
     pub(crate) must_be_durable: u64,
     /// Where this process noted that it took the run over from one that died.
     pub(crate) recovered_at: u64,
@@ -47,10 +47,10 @@ pub(crate) struct Live {
     /// Open visits that the driver has yet to give a task.
     pub(crate) unspawned: Vec<VisitId>,
     /// Effects that wait to be answered from the past run, in its order.
-    pub(crate) turns: BTreeMap<(u64, u64), oneshot::Sender<()>>,
+    pub(crate) recorded_results: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     /// Decisions and timers that wait to take effect, in the order of their times.
     pub(crate) arrivals: BTreeMap<(Timestamp, u64), oneshot::Sender<()>>,
-    pub(crate) tickets: u64,
+    pub(crate) next_waiter: u64,
     activities: BTreeMap<Activity, usize>,
     clock: Arc<dyn Clock>,
     secrets: Secrets,
@@ -72,9 +72,9 @@ pub(crate) enum Activity {
 }
 
 /// Lasts as long as its activity. It takes the lock, so it must not be dropped under it.
-pub(crate) struct Doing<'a>(&'a Shared, Activity);
+pub(crate) struct ActivityGuard<'a>(&'a Shared, Activity);
 
-impl Drop for Doing<'_> {
+impl Drop for ActivityGuard<'_> {
     fn drop(&mut self) {
         let live = &mut *self.0.lock();
         if let Some(count) = live.activities.get_mut(&self.1) {
@@ -104,9 +104,9 @@ impl Shared {
             fault: None,
             inherited: HashMap::new(),
             unspawned: Vec::new(),
-            turns: BTreeMap::new(),
+            recorded_results: BTreeMap::new(),
             arrivals: BTreeMap::new(),
-            tickets: 0,
+            next_waiter: 0,
             activities: BTreeMap::new(),
             clock: engine.clock.clone(),
             secrets: secrets.clone(),
@@ -134,9 +134,9 @@ impl Shared {
         }
     }
 
-    pub(crate) fn doing(&self, activity: Activity) -> Doing<'_> {
+    pub(crate) fn begin(&self, activity: Activity) -> ActivityGuard<'_> {
         *self.lock().activities.entry(activity).or_default() += 1;
-        Doing(self, activity)
+        ActivityGuard(self, activity)
     }
 
     pub(super) fn wake_visits(&self) {
@@ -156,7 +156,7 @@ impl Shared {
 
     /// Resolves once all that has been recorded so far is durable.
     pub(crate) async fn durable(&self) {
-        let _flushing = self.doing(Activity::Flushing);
+        let _flushing = self.begin(Activity::Flushing);
         let seq = self.lock().run.seq();
         self.until(|live| (live.durable >= seq).then_some(())).await;
     }
@@ -172,7 +172,9 @@ impl Live {
         }
         match self.run.apply(&record) {
             Ok(()) => self.pending.push(record),
-            Err(corrupt) => drop(self.fault.get_or_insert(corrupt.into())),
+            Err(corrupt) => {
+                self.fault.get_or_insert(corrupt.into());
+            }
         }
         self.changed = true;
     }
@@ -182,12 +184,14 @@ impl Live {
             if number > self.last_mail {
                 self.last_mail = number;
                 self.mail_taken.push(number);
-                entry_for(&self.run, mail).into_iter().for_each(|entry| self.record(entry));
+                if let Some(entry) = entry_for(&self.run, mail) {
+                    self.record(entry);
+                }
             }
         }
     }
 
-    pub(crate) fn lend(&mut self, scope: ScopeId, inherited: Inherited) {
+    pub(crate) fn attach_scope(&mut self, scope: ScopeId, inherited: Inherited) {
         self.inherited.insert(scope, Arc::new(inherited));
         self.unspawned.extend(self.run.scope(scope).into_iter().flat_map(|scope| scope.visits()));
         self.changed = true;
@@ -218,7 +222,7 @@ impl Live {
         self.interrupted || self.run.is_stopped(id)
     }
 
-    pub(crate) fn is(&self, activity: Activity) -> bool {
+    pub(crate) fn is_active(&self, activity: Activity) -> bool {
         self.activities.contains_key(&activity)
     }
 

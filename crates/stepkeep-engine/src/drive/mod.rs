@@ -53,8 +53,8 @@ pub struct Drive {
     pub secrets: Secrets,
     /// Nothing runs live: an effect that the run's past does not answer waits for ever.
     pub replay: bool,
-    /// Of the runs that share this, only one that has died twice is driven at a time, until it makes
-    /// progress. One that kills its process then takes no other to the limit with it.
+    /// A run whose owner has died twice holds this lock until it makes progress. If it kills this process too, the
+    /// other suspects were not running, and the crash does not count against them.
     pub quarantine: Option<Arc<Mutex<()>>>,
 }
 
@@ -81,7 +81,7 @@ impl Engine {
     /// The same, under a lease that this process has taken already.
     pub async fn drive_leased(&self, leased: Leased, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
         let lease = leased.taken.lease.clone();
-        self.let_go_after(&lease, pin!(self.drive_keeping_lease(leased, Some(flow), options))).await
+        self.abandon_on_error(&lease, pin!(self.drive_keeping_lease(leased, Some(flow), options))).await
     }
 
     /// With no flow, it only takes the run's mail.
@@ -106,10 +106,10 @@ impl Engine {
         };
         let lease = taken.lease.clone();
         let driving = async { self.drive_keeping_lease(self.read_leased(taken).await?, flow, options).await };
-        self.let_go_after(&lease, pin!(driving)).await
+        self.abandon_on_error(&lease, pin!(driving)).await
     }
 
-    async fn let_go_after(
+    async fn abandon_on_error(
         &self,
         lease: &Lease,
         driving: Pin<&mut impl Future<Output = Result<Run, EngineError>>>,
@@ -117,8 +117,8 @@ impl Engine {
         let driven = AssertUnwindSafe(driving).catch_unwind().await;
         let (is_damaged, is_released) =
             (matches!(&driven, Ok(Err(error)) if error.is_damage()), matches!(driven, Ok(Ok(_))));
-        let is_let_go = is_released || (is_damaged && self.set_aside(lease).await.is_ok());
-        if !is_let_go {
+        let is_given_up = is_released || (is_damaged && self.set_aside(lease).await.is_ok());
+        if !is_given_up {
             // If this fails too, the store sees to it later.
             let _ = self.store.abandon(lease).await;
         }

@@ -25,7 +25,7 @@ pub(super) async fn visit(cx: Context, awaits_commit: bool) {
         Either::Right(_) => return,
     };
     if result.is_none() {
-        cx.await_end_turn(true).await;
+        cx.await_recorded_end(true).await;
     }
     end(&cx, result);
     cx.shared().lock().open_due();
@@ -58,11 +58,11 @@ fn end(cx: &Context, result: Option<Result<Data, Failure>>) {
 
 async fn act(cx: &Context) -> Result<Data, Failure> {
     let with_hooks = async {
-        cx.clear_step().await?;
+        cx.authorize_step().await?;
         cx.after_step(cx.flow().act(cx).await).await
     };
     let result = AssertUnwindSafe(with_hooks).catch_unwind().await.unwrap_or_else(panicked);
-    cx.await_end_turn(false).await;
+    cx.await_recorded_end(false).await;
     result
 }
 
@@ -78,14 +78,14 @@ pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Fut
         let visit = live.run.visit(live.run.scope(*scope)?.parent.as_ref()?.visit)?;
         Some((visit.scope, visit.step.as_str()))
     };
-    let hearers: Vec<_> = std::iter::successors(Some((gate.scope, gate.step.as_str())), parent)
+    let listeners: Vec<_> = std::iter::successors(Some((gate.scope, gate.step.as_str())), parent)
         .filter_map(|(scope, step)| {
             let cx = Context::of_scope(shared, live, scope, step)?.part(&format!("notice.{}.{}", gate.id, scope.0));
             Some((cx, live.run.scope(scope)?.view.clone()))
         })
         .collect();
     async move {
-        for (cx, now) in hearers {
+        for (cx, now) in listeners {
             let told = AssertUnwindSafe(cx.flow().notice(&cx, &now, &report)).catch_unwind().await;
             if let Err(failure) = told.unwrap_or_else(panicked) {
                 cx.warn(format!("`on_gate` failed for gate {}: {failure}", report.id));

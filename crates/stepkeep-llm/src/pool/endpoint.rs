@@ -12,8 +12,8 @@ use crate::{Class, Completion, ModelError};
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// After this many failures in a row, an endpoint is left alone but for a probe now and then.
-const TRIP: u32 = 3;
-const FIRST_REST: Duration = Duration::from_secs(2);
+const FAILURE_THRESHOLD: u32 = 3;
+const FIRST_COOLDOWN: Duration = Duration::from_secs(2);
 
 /// No pause is taken as longer than this, whatever a server says.
 const MAX_PAUSE: Duration = Duration::from_secs(86_400);
@@ -106,7 +106,8 @@ impl Endpoint {
             }
             Err(error) if error.is_the_endpoints() => {
                 self.failures = self.failures.saturating_add(1);
-                self.rest = self.rest.or((self.failures >= TRIP).then(|| (FIRST_REST, now + FIRST_REST)));
+                self.rest =
+                    self.rest.or((self.failures >= FAILURE_THRESHOLD).then(|| (FIRST_COOLDOWN, now + FIRST_COOLDOWN)));
             }
             _ => (self.failures, self.rest) = (0, None),
         }

@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use self::endpoint::Endpoint;
-use self::queue::{Queue, Unavailable, Wish};
+use self::queue::{Demand, Queue, Unavailable};
 use crate::{Class, Completion, Model, ModelError, ModelName, OnText, Request};
 
 /// A pool as `stepkeep.toml` declares it.
@@ -92,12 +92,12 @@ impl Pool {
         on_text: OnText<'_>,
     ) -> Result<Completion, ModelError> {
         let tokens = request.input_tokens().saturating_add(request.sampling.max_tokens.unwrap_or(0));
-        let mut wish =
-            Wish { conversation: request.origin.conversation.clone(), tokens, tried: Vec::new(), has_fallback };
+        let mut demand =
+            Demand { conversation: request.origin.conversation.clone(), tokens, tried: Vec::new(), has_fallback };
         let mut failed: Option<ModelError> = None;
         loop {
             let (grant, granted) = oneshot::channel();
-            self.queue.lock().push(&request.origin.run, wish.clone(), grant);
+            self.queue.lock().push(&request.origin.run, demand.clone(), grant);
             self.dispatch();
             let slot = match granted.await.unwrap_or(Err(Unavailable(None))) {
                 Ok(slot) => slot,
@@ -111,7 +111,7 @@ impl Pool {
             let (name, model) = &self.models[slot.endpoint];
             let result = model.complete(request, on_text).await;
             self.queue.lock().endpoints[slot.endpoint].learn(slot.ticket, &result, Instant::now());
-            wish.tried.push(slot.endpoint);
+            demand.tried.push(slot.endpoint);
             match result {
                 Ok(mut completion) => {
                     if completion.turn.model.is_empty() {

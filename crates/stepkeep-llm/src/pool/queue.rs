@@ -14,7 +14,7 @@ const MAX_WAIT: Duration = Duration::from_secs(60);
 const MAX_CONVERSATIONS: usize = 10_000;
 
 #[derive(Clone)]
-pub(super) struct Wish {
+pub(super) struct Demand {
     pub(super) conversation: String,
     pub(super) tokens: u64,
     pub(super) tried: Vec<usize>,
@@ -30,7 +30,7 @@ type Verdict = Result<(usize, u64), Unavailable>;
 pub(super) struct Queue<Waiter> {
     pub(super) endpoints: Vec<Endpoint>,
     /// The runs take turns, so one with a thousand calls holds up no other.
-    runs: VecDeque<(String, VecDeque<(Wish, Waiter)>)>,
+    runs: VecDeque<(String, VecDeque<(Demand, Waiter)>)>,
     homes: HashMap<String, usize>,
 }
 
@@ -53,12 +53,12 @@ impl<Waiter> Queue<Waiter> {
         Self { endpoints, runs: VecDeque::new(), homes: HashMap::new() }
     }
 
-    pub(super) fn push(&mut self, run: &str, wish: Wish, waiter: Waiter) {
+    pub(super) fn push(&mut self, run: &str, demand: Demand, waiter: Waiter) {
         match self.runs.iter_mut().find(|(waiting, _)| waiting == run) {
             // A call that has been failed by one endpoint has already waited its turn.
-            Some((_, calls)) if !wish.tried.is_empty() => calls.push_front((wish, waiter)),
-            Some((_, calls)) => calls.push_back((wish, waiter)),
-            None => self.runs.push_back((run.into(), [(wish, waiter)].into())),
+            Some((_, calls)) if !demand.tried.is_empty() => calls.push_front((demand, waiter)),
+            Some((_, calls)) => calls.push_back((demand, waiter)),
+            None => self.runs.push_back((run.into(), [(demand, waiter)].into())),
         }
     }
 
@@ -73,8 +73,9 @@ impl<Waiter> Queue<Waiter> {
             let mut found = None;
             // With every endpoint full, only a call that has tried them all can be answered, and it is in front.
             let reach = if self.endpoints.iter().all(Endpoint::is_full) { 1 } else { calls.len() };
-            for (at, (wish, waiter)) in calls.iter().enumerate().take(reach) {
-                let verdict = if has_left(waiter) { Some(Err(Unavailable(None))) } else { self.place(wish, &mut pass) };
+            for (at, (demand, waiter)) in calls.iter().enumerate().take(reach) {
+                let verdict =
+                    if has_left(waiter) { Some(Err(Unavailable(None))) } else { self.place(demand, &mut pass) };
                 if let Some(verdict) = verdict {
                     found = Some((at, verdict));
                     break;
@@ -95,14 +96,14 @@ impl<Waiter> Queue<Waiter> {
     }
 
     /// `None` if the call must wait.
-    fn place(&mut self, wish: &Wish, pass: &mut Pass) -> Option<Verdict> {
+    fn place(&mut self, demand: &Demand, pass: &mut Pass) -> Option<Verdict> {
         let now = pass.now;
-        let untried = || self.endpoints.iter().enumerate().filter(|(at, _)| !wish.tried.contains(at));
+        let untried = || self.endpoints.iter().enumerate().filter(|(at, _)| !demand.tried.contains(at));
         let down_until = |endpoint: &Endpoint| endpoint.paused_until(now).max(endpoint.resting_until(now));
         let back = untried().filter_map(|(_, endpoint)| down_until(endpoint)).min();
         let mut open: Vec<_> = untried().filter(|(_, endpoint)| down_until(endpoint).is_none()).collect();
         if open.is_empty() {
-            let gives_up = wish.has_fallback || !wish.tried.is_empty();
+            let gives_up = demand.has_fallback || !demand.tried.is_empty();
             // With nowhere else to go, an endpoint that is merely failing is still worth a try.
             open.extend(untried().filter(|(_, endpoint)| !gives_up && endpoint.paused_until(now).is_none()));
             if gives_up || (open.is_empty() && back.is_none_or(|back| back > now + MAX_WAIT)) {
@@ -112,19 +113,19 @@ impl<Waiter> Queue<Waiter> {
         pass.wake_by(back);
         open.retain(|(at, endpoint)| {
             let is_free = !endpoint.is_full() && !pass.claimed.contains(at);
-            let limited = is_free.then(|| endpoint.limited_until(wish.tokens, now)).flatten();
+            let limited = is_free.then(|| endpoint.limited_until(demand.tokens, now)).flatten();
             pass.wake_by(limited);
             pass.claimed.extend(limited.map(|_| *at));
             is_free && limited.is_none()
         });
-        let home = self.homes.get(&wish.conversation);
+        let home = self.homes.get(&demand.conversation);
         let (at, _) = open.into_iter().min_by_key(|(at, endpoint)| (home != Some(at), endpoint.load()))?;
         if self.homes.len() >= MAX_CONVERSATIONS {
             self.homes.clear();
         }
-        if self.endpoints.len() > 1 && !wish.conversation.is_empty() {
-            self.homes.insert(wish.conversation.clone(), at);
+        if self.endpoints.len() > 1 && !demand.conversation.is_empty() {
+            self.homes.insert(demand.conversation.clone(), at);
         }
-        Some(Ok((at, self.endpoints[at].admit(wish.tokens, now))))
+        Some(Ok((at, self.endpoints[at].admit(demand.tokens, now))))
     }
 }

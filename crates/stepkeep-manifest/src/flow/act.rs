@@ -10,7 +10,7 @@ use stepkeep_engine::{Context, Retry, Wait};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
 use stepkeep_schema::Schema;
 
-use super::{Body, FileFlow};
+use super::{FileFlow, StepBody};
 use crate::unit::Unit;
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ pub(super) struct AgentTask {
 }
 
 impl FileFlow {
-    pub(super) async fn visit(&self, cx: &Context, body: &Body) -> Result<Data, Failure> {
+    pub(super) async fn visit(&self, cx: &Context, body: &StepBody) -> Result<Data, Failure> {
         let names = self.names(cx, cx.view());
         let Some((list, concurrency)) = &body.for_each else { return self.attempt(cx, body, &names).await };
         let list = list.value(&names).map_err(Failure::from).and_then(|list| match Arc::unwrap_or_clone(list) {
@@ -54,7 +54,7 @@ impl FileFlow {
     async fn for_each(
         &self,
         cx: &Context,
-        body: &Body,
+        body: &StepBody,
         names: &Names,
         items: Vec<Value>,
         concurrency: usize,
@@ -84,7 +84,7 @@ impl FileFlow {
         first_failure.map_or(Ok(Arc::new(outputs.into())), Err)
     }
 
-    async fn attempt(&self, cx: &Context, body: &Body, names: &Names) -> Result<Data, Failure> {
+    async fn attempt(&self, cx: &Context, body: &StepBody, names: &Names) -> Result<Data, Failure> {
         let act = |cx: Context| async move { self.perform(&cx, &body.action, names).await };
         cx.attempts(body.retry.unwrap_or(Retry::ONCE), body.timeout, act)
             .await
@@ -146,7 +146,7 @@ impl FileFlow {
 }
 
 /// Under `on_error: continue` a failure is an output, unless it is the run's own code that is wrong.
-fn carry_on(cx: &Context, body: &Body, failure: Failure) -> Result<Data, Failure> {
+fn carry_on(cx: &Context, body: &StepBody, failure: Failure) -> Result<Data, Failure> {
     match failure.kind {
         kind if body.continues && kind != FailureKind::Changed => {
             Ok(Arc::new(json!({"error": failure.at_step(cx.step()).to_value()})))

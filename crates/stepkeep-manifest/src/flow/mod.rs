@@ -25,7 +25,7 @@ pub(crate) struct FileFlow {
     host: Arc<Host>,
     graph: Arc<Graph>,
     /// In the order of the graph's steps.
-    bodies: Vec<Body>,
+    bodies: Vec<StepBody>,
     input: Option<Schema>,
     state: Data,
     limits: Limits,
@@ -35,7 +35,7 @@ pub(crate) struct FileFlow {
 
 /// All of a step that the graph does not hold.
 #[derive(Default)]
-struct Body {
+struct StepBody {
     action: Action,
     /// The list, and how many of its items go at once.
     for_each: Option<(Pattern, usize)>,
@@ -62,7 +62,7 @@ impl FileFlow {
     }
 
     /// The context's step, with its position.
-    fn body(&self, cx: &Context) -> Result<(usize, &Body), Failure> {
+    fn body(&self, cx: &Context) -> Result<(usize, &StepBody), Failure> {
         let found = self.graph.position(cx.step()).and_then(|at| Some((at, self.bodies.get(at)?)));
         found.ok_or_else(|| Failure::new(FailureKind::Changed, format!("`{}` has no step `{}`", self.name, cx.step())))
     }
@@ -105,12 +105,12 @@ impl Flow for FileFlow {
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
         let own = match self.body(cx) {
-            Ok((_, Body { action: Action::Agent(task), .. })) => [&task.agent]
+            Ok((_, StepBody { action: Action::Agent(task), .. })) => [&task.agent]
                 .into_iter()
                 .chain(task.escalate.as_ref().map(|(second, _)| second))
                 .find_map(|agent| agent.notice.as_deref()),
             _ => None,
         };
-        Notice::give([own, self.notice.as_ref()], cx, &self.host, self.names(cx, now), gate).await
+        Notice::send([own, self.notice.as_ref()], cx, &self.host, self.names(cx, now), gate).await
     }
 }

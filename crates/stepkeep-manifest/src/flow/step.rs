@@ -10,7 +10,7 @@ use stepkeep_expr::{Condition, Names};
 use super::act::{Action, AgentTask};
 use super::check::Places;
 use super::read::Declared;
-use super::{Body, Then};
+use super::{StepBody, Then};
 use crate::reader::Reader;
 use crate::yaml::{Entry, Kind, Node, Span};
 
@@ -37,7 +37,7 @@ const COMPANIONS: &[(&str, &[&str])] = &[
 ];
 
 impl Reader<'_> {
-    pub(super) fn step(&mut self, entry: &Entry, declared: &Declared, places: &mut Places) -> (Step, Body) {
+    pub(super) fn step(&mut self, entry: &Entry, declared: &Declared, places: &mut Places) -> (Step, StepBody) {
         let node = &entry.value;
         places.steps.push(entry.span.clone());
         if &*entry.name == "continue" || !Step::is_name(&entry.name) {
@@ -52,10 +52,10 @@ impl Reader<'_> {
         }
         let mut step = Step { name: entry.name.to_string(), ..Step::default() };
         step.start = node.get("start").and_then(|flag| self.flag(flag)) == Some(true);
-        let mut body = Body {
+        let mut body = StepBody {
             retry: node.get("retry").map(|retry| self.retry(retry)),
             timeout: node.get("timeout").and_then(|timeout| self.duration(timeout)),
-            ..Body::default()
+            ..StepBody::default()
         };
         let mut scope = VISIT.to_vec();
         if let Some(list) = node.get("for_each") {
@@ -99,7 +99,7 @@ impl Reader<'_> {
         &mut self,
         action: &Entry,
         step: &Entry,
-        body: &Body,
+        body: &StepBody,
         declared: &Declared,
         scope: &[&str],
     ) -> Option<Action> {
@@ -172,7 +172,7 @@ impl Reader<'_> {
         })
     }
 
-    fn listen(&mut self, node: &Node, body: &mut Body, places: &mut Places) -> Option<Listen> {
+    fn listen(&mut self, node: &Node, body: &mut StepBody, places: &mut Places) -> Option<Listen> {
         let (kind, value) = match self.one_of(node, &["any", "all", "settled", "first", "state"], "`listen`") {
             Some(entry) => (&*entry.name, &entry.value),
             None if node.is_map() => return self.expected(node, "one of any, all, settled, first or state"),
@@ -206,7 +206,7 @@ impl Reader<'_> {
         names.into_iter().map(|(name, _)| name).collect()
     }
 
-    fn routes(&mut self, node: Option<&Node>, step: &mut Step, body: &mut Body, places: &mut Places) {
+    fn routes(&mut self, node: Option<&Node>, step: &mut Step, body: &mut StepBody, places: &mut Places) {
         let rules = node.filter(|node| node.is_map()).map_or_else(|| self.list(node), std::slice::from_ref);
         for rule in rules.iter().filter(|rule| rule.is_map()) {
             if !step.falls_through() {
@@ -239,7 +239,7 @@ impl Reader<'_> {
     }
 
     /// Holds `output.x` against the step's schema, for the mentions from `from` on.
-    fn check_output_keys(&mut self, from: usize, body: &Body) {
+    fn check_output_keys(&mut self, from: usize, body: &StepBody) {
         let Action::Agent(task) = &body.action else { return };
         let Some(schema) = task.schema.as_ref().filter(|_| body.for_each.is_none() && !body.continues) else { return };
         let outputs = self.mentions[from..].iter().filter(|mention| mention.path.root == "output");

@@ -159,11 +159,11 @@ impl Store for Faulty {
     async fn remove(&self, id: &str) -> Result<bool> {
         self.inner.remove(id).await
     }
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
-        self.inner.remember(id, key, cached).await
+    async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+        self.inner.cache_put(id, key, cached).await
     }
-    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
-        self.inner.recall(key).await
+    async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
+        self.inner.cache_get(key).await
     }
     async fn compact(&self) -> Result<()> {
         self.inner.compact().await

@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stepkeep_agent::{Action, Host, Tool, governed};
+use stepkeep_agent::{Action, Host, Tool, with_policy};
 use stepkeep_core::{
     Decision, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
@@ -164,7 +164,7 @@ impl World {
     }
 
     pub(crate) fn engine(&self) -> Engine {
-        governed(Engine::new(Arc::new(self.store.connect()))).with_clock(self.clock.clone())
+        with_policy(Engine::new(Arc::new(self.store.connect()))).with_clock(self.clock.clone())
     }
 
     pub(crate) async fn start(&self, id: &str, manifest: &Manifest, past: Option<Past>) {
@@ -208,7 +208,7 @@ impl World {
             },
             _ => Trip::default(),
         });
-        let engine = governed(Engine::new(store.clone())).with_clock(self.clock.clone());
+        let engine = with_policy(Engine::new(store.clone())).with_clock(self.clock.clone());
         let is_new = !engine.report("r").await.unwrap().status.has_ended();
         tokio::select! {
             biased;

@@ -21,7 +21,7 @@ pub(super) const PROVIDER: &str = "nodes";
 const DEFAULT_CONCURRENCY: u64 = 4;
 
 /// A node whose model is failing would otherwise take every call, being the quickest.
-const REST: Duration = Duration::from_secs(5);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Workers and nodes of different versions exchange this, and the [`Answer`]: add to them, and change nothing.
 #[derive(Serialize, Deserialize)]
@@ -111,7 +111,7 @@ impl Node {
     pub async fn serve(self) {
         let (node, mut calls, mut working) = (Arc::new(self), JoinSet::new(), HashMap::new());
         while node.store.serve(&node.pool).await.is_err() {
-            tokio::time::sleep(REST).await;
+            tokio::time::sleep(RETRY_AFTER).await;
         }
         node.log.info("serving a pool", json!({"pool": node.pool, "concurrency": node.concurrency}));
         let mut is_unwell = false;
@@ -128,7 +128,7 @@ impl Node {
                 continue;
             }
             if std::mem::take(&mut is_unwell) {
-                tokio::time::sleep(REST).await;
+                tokio::time::sleep(RETRY_AFTER).await;
                 while let Some(done) = calls.try_join_next_with_id() {
                     working.remove(&done.map_or_else(|panic| panic.id(), |(task, _)| task));
                 }
@@ -140,7 +140,7 @@ impl Node {
                 ),
                 Err(error) => {
                     node.log.error("cannot take calls", json!({"error": error.to_string()}));
-                    tokio::time::sleep(REST).await;
+                    tokio::time::sleep(RETRY_AFTER).await;
                 }
             }
         }

@@ -11,7 +11,7 @@ use stepkeep_store::Filter;
 
 use super::Api;
 use super::problem::{Problem, Result};
-use super::request::{Body, Limit, RawBody, cut_page, delivery, given, page_size, position, sender};
+use super::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, position, sender};
 use super::route::Route;
 use super::runs::Sender;
 use crate::Server;
@@ -80,7 +80,7 @@ async fn list(State(server): Api, Query(query): Query<GateQuery>) -> Result<Json
 async fn decide(
     State(server): Api,
     Path((id, gate)): Path<(String, String)>,
-    Body(asked): Body<Decide>,
+    JsonBody(asked): JsonBody<Decide>,
 ) -> Result<Json<Report>> {
     let gate = gate.parse().map_err(Problem::missing)?;
     let (value, has_value) = (asked.value.clone(), asked.value.is_some_and(|value| !value.is_null()));

@@ -5,7 +5,6 @@ mod conversations;
 mod events;
 mod gates;
 mod guard;
-mod hooks;
 mod openai;
 mod problem;
 mod request;
@@ -13,6 +12,7 @@ mod route;
 mod runs;
 mod service;
 mod ui;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ fn routes() -> Vec<Route> {
         events::routes(),
         gates::routes(),
         conversations::routes(),
-        hooks::routes(),
+        webhooks::routes(),
         openai::routes(),
         service::routes(),
         ui::routes(),
@@ -53,7 +53,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
     router
         .layer(DefaultBodyLimit::max(request::MAX_BODY))
         .layer(Extension(document))
-        .layer(Extension(hooks::Senders::default()))
+        .layer(Extension(webhooks::Senders::default()))
         .layer(Extension(events::Streams::default()))
         .layer(middleware::from_fn_with_state(guard, guard::guard))
         .with_state(server)

@@ -17,7 +17,7 @@ use stepkeep_manifest::Kind;
 use super::Api;
 use super::events::{Streams, sse};
 use super::problem::{Problem, Result};
-use super::request::{Body, delivery};
+use super::request::{JsonBody, delivery};
 use super::route::Route;
 use crate::Server;
 use crate::live::{Follower, News};
@@ -97,7 +97,7 @@ async fn complete(
     State(server): Api,
     Extension(streams): Extension<Streams>,
     headers: HeaderMap,
-    Body(asked): Body<ChatRequest>,
+    JsonBody(asked): JsonBody<ChatRequest>,
 ) -> Result<Response> {
     let served = server.served(&asked.model)?;
     // A team's first visit is its inbox.

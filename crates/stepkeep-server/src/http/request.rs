@@ -14,7 +14,7 @@ use stepkeep_core::{Data, json};
 use super::problem::{Problem, Result};
 
 pub(super) const MAX_BODY: usize = 8 << 20;
-const PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) struct RawBody(pub(super) Bytes);
 
@@ -22,7 +22,7 @@ impl<S: Send + Sync> FromRequest<S> for RawBody {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        match tokio::time::timeout(PATIENCE, Bytes::from_request(request, state)).await {
+        match tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, state)).await {
             Ok(Ok(bytes)) => Ok(Self(bytes)),
             Ok(Err(refusal)) if refusal.status() == StatusCode::PAYLOAD_TOO_LARGE => {
                 Err(Problem::new(refusal.status(), format!("the body passes the limit of {} MiB", MAX_BODY >> 20)))
@@ -30,7 +30,7 @@ impl<S: Send + Sync> FromRequest<S> for RawBody {
             Ok(Err(refusal)) => Err(Problem::new(StatusCode::BAD_REQUEST, refusal.body_text())),
             Err(_) => Err(Problem::new(
                 StatusCode::REQUEST_TIMEOUT,
-                format!("the body took more than {} s", PATIENCE.as_secs()),
+                format!("the body took more than {} s", BODY_TIMEOUT.as_secs()),
             )),
         }
     }
@@ -48,9 +48,9 @@ impl RawBody {
 }
 
 /// A JSON object. No body at all is one with no fields.
-pub(super) struct Body<T>(pub(super) T);
+pub(super) struct JsonBody<T>(pub(super) T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {

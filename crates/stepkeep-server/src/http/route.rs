@@ -33,14 +33,28 @@ pub(super) struct Route {
 macro_rules! methods {
     ($($name:ident $method:ident)*) => {$(
         pub(super) fn $name<T: 'static>(path: &'static str, summary: &'static str, handler: impl Handler<T, Arc<Server>>) -> Self {
-            let (query, headers, body, answers) = Default::default();
-            Self { method: Method::$method, path, handler: routing::$name(handler), is_open: false, is_long: false, summary, query, headers, body, answers }
+            Self::new(Method::$method, path, summary, routing::$name(handler))
         }
     )*};
 }
 
 impl Route {
     methods!(get GET post POST delete DELETE);
+
+    fn new(method: Method, path: &'static str, summary: &'static str, handler: MethodRouter<Arc<Server>>) -> Self {
+        Self {
+            method,
+            path,
+            handler,
+            is_open: false,
+            is_long: false,
+            summary,
+            query: None,
+            headers: Vec::new(),
+            body: None,
+            answers: Vec::new(),
+        }
+    }
 
     pub(super) fn open(self) -> Self {
         Self { is_open: true, ..self }

@@ -14,7 +14,7 @@ use stepkeep_store::{Filter, Summary};
 
 use super::Api;
 use super::problem::{Problem, Result};
-use super::request::{Body, Limit, cut_page, given, page_size, position, sender};
+use super::request::{JsonBody, Limit, cut_page, given, page_size, position, sender};
 use super::route::Route;
 use crate::Server;
 use crate::catalog::Served;
@@ -166,7 +166,7 @@ impl Server {
     }
 }
 
-async fn start(State(server): Api, Body(asked): Body<StartRun>) -> Result<(StatusCode, Json<Report>)> {
+async fn start(State(server): Api, JsonBody(asked): JsonBody<StartRun>) -> Result<(StatusCode, Json<Report>)> {
     let served = server.served(&asked.flow)?;
     let mut new = server.new_run(asked.id, asked.input.unwrap_or_else(|| Arc::new(json!({}))))?;
 
@@ -178,7 +178,7 @@ async fn start(State(server): Api, Body(asked): Body<StartRun>) -> Result<(Statu
 async fn fork(
     State(server): Api,
     Path(id): Path<String>,
-    Body(asked): Body<ForkRun>,
+    JsonBody(asked): JsonBody<ForkRun>,
 ) -> Result<(StatusCode, Json<Report>)> {
     let original = server.engine().start_of(&id).await?;
     let (served, mut new) = (server.served(&original.flow)?, server.new_run(asked.id, original.input.clone())?);
@@ -209,7 +209,11 @@ async fn show(State(server): Api, Path(id): Path<String>) -> Result<Json<Report>
     server.report(&id).await
 }
 
-async fn cancel(State(server): Api, Path(id): Path<String>, Body(Sender { by }): Body<Sender>) -> Result<Json<Report>> {
+async fn cancel(
+    State(server): Api,
+    Path(id): Path<String>,
+    JsonBody(Sender { by }): JsonBody<Sender>,
+) -> Result<Json<Report>> {
     server.engine().cancel(&id, &sender(by)).await?;
     server.report(&id).await
 }

@@ -61,7 +61,7 @@ async fn flows(State(server): Api) -> Json<Flows> {
         description: served.manifest.description().into(),
         input_schema: served.manifest.input_schema().cloned(),
         triggers: served.manifest.triggers().iter().map(|trigger| trigger.describe()).collect(),
-        lacks: served.manifest.lacks(&server.options.settings).into_iter().collect(),
+        lacks: served.manifest.missing_requirements(&server.options.settings).into_iter().collect(),
     });
     let secrets = server.worker.host.secrets();
     let faults = server.catalog.faults().into_iter().map(|(file, mut message)| {

@@ -18,8 +18,8 @@ use tokio::sync::Notify;
 use super::{Span, Subject};
 use crate::Log;
 
-const EVERY: Duration = Duration::from_secs(1);
-const PATIENCE: Duration = Duration::from_secs(5);
+const EXPORT_INTERVAL: Duration = Duration::from_secs(1);
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Past this many unsent spans, new ones are dropped.
 const MAX_UNSENT: usize = 8192;
@@ -154,14 +154,15 @@ impl Traces {
     pub(super) async fn export(&self, log: &Log) {
         let (mut is_last, mut was_failing) = (false, false);
         while !is_last {
-            is_last = tokio::time::timeout(EVERY, self.closed.notified()).await.is_ok();
+            is_last = tokio::time::timeout(EXPORT_INTERVAL, self.closed.notified()).await.is_ok();
             let (spans, dropped) = std::mem::take(&mut *self.unsent.lock());
             if dropped > 0 {
                 log.warn("dropped spans that came too fast to send", json!({"spans": dropped}));
             }
             for spans in spans.chunks(1024) {
-                let sent =
-                    tokio::time::timeout(PATIENCE, self.send(spans)).await.unwrap_or(Err("it gave no answer".into()));
+                let sent = tokio::time::timeout(SEND_TIMEOUT, self.send(spans))
+                    .await
+                    .unwrap_or(Err("it gave no answer".into()));
                 let was_failing = std::mem::replace(&mut was_failing, sent.is_err());
                 if let Err(error) = sent {
                     if !was_failing {

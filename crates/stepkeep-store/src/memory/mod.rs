@@ -1,6 +1,7 @@
 //! A store that lives in memory, for replays and tests.
 
-mod side;
+mod conversations;
+mod ledger;
 mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -206,7 +207,7 @@ impl Store for MemoryStore {
         Ok(tables.run(id)?.status.has_ended() && tables.runs.remove(id).is_some())
     }
 
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+    async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
         let mut tables = self.tables();
         let run = tables.run(id)?.number;
         tables.cache.retain(|_, (_, old)| old.expires > cached.made);
@@ -214,7 +215,7 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+    async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
         let tables = self.tables();
         let kept = tables.cache.get(key).filter(|(maker, _)| tables.runs.values().any(|run| run.number == *maker));
         Ok(kept.map(|(_, cached)| cached.clone()))

@@ -50,9 +50,11 @@ impl Tables {
     }
 
     pub(super) fn leased(&mut self, lease: &Lease) -> Result<&mut Stored> {
-        Some(self.run(&lease.run)?)
-            .filter(|run| run.owner.as_ref().is_some_and(|(token, _)| *token == lease.token))
-            .ok_or_else(|| StoreError::Fenced(lease.run.clone()))
+        let run = self.run(&lease.run)?;
+        match &run.owner {
+            Some((token, _)) if *token == lease.token => Ok(run),
+            _ => Err(StoreError::Fenced(lease.run.clone())),
+        }
     }
 
     pub(super) fn summary(&self, run: &Stored) -> Summary {
@@ -97,7 +99,9 @@ impl Tables {
         let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
         (run.status, run.wake_at) = (Status::Running, None);
         let Header { needs, topic, .. } = run.header.clone();
-        self.queues.extend(topic.filter(|_| has_ended).map(|topic| (topic, [id.to_owned()].into())));
+        if has_ended && let Some(topic) = topic {
+            self.queues.insert(topic, [id.to_owned()].into());
+        }
         Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, needs }))
     }
 
@@ -108,8 +112,14 @@ impl Tables {
         let held = queue.front().is_some_and(|holder| holder == id);
         queue.retain(|waiting| waiting != id);
         match queue.front() {
-            None => drop(self.queues.remove(topic)),
-            Some(next) if held => drop(self.runs.entry(next.clone()).and_modify(|next| next.status = Status::Queued)),
+            None => {
+                self.queues.remove(topic);
+            }
+            Some(next) if held => {
+                if let Some(next) = self.runs.get_mut(next) {
+                    next.status = Status::Queued;
+                }
+            }
             Some(_) => {}
         }
     }

@@ -14,12 +14,12 @@ use tokio_postgres::types::{FromSql, ToSql};
 use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
 
 use super::address::Address;
-use super::pulse::News;
+use super::heartbeat::Notifications;
 use crate::{Result, StoreError};
 
 /// How long a statement waits for the database to come back, and then for its answer.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(200);
+pub(super) const STATEMENT_TIMEOUT: Duration = Duration::from_secs(30);
+const RECONNECT_DELAY: Duration = Duration::from_millis(200);
 
 /// Plans are kept for as long as a connection lasts, and one made for a table that was empty must still
 /// suit it when it is large.
@@ -34,9 +34,9 @@ pub(super) struct Link {
     address: Arc<Address>,
     runtime: Handle,
     /// After this long without an answer, the connection counts as broken.
-    patience: Duration,
+    time_limit: Duration,
     /// With this, it listens.
-    news: Option<Arc<News>>,
+    notifications: Option<Arc<Notifications>>,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
 
@@ -48,8 +48,13 @@ pub(super) struct Session {
 }
 
 impl Link {
-    pub(super) fn new(address: Arc<Address>, runtime: Handle, patience: Duration, news: Option<Arc<News>>) -> Self {
-        Self { address, runtime, patience, news, session: tokio::sync::Mutex::default() }
+    pub(super) fn new(
+        address: Arc<Address>,
+        runtime: Handle,
+        time_limit: Duration,
+        notifications: Option<Arc<Notifications>>,
+    ) -> Self {
+        Self { address, runtime, time_limit, notifications, session: tokio::sync::Mutex::default() }
     }
 
     /// For a statement that does no harm if it runs twice.
@@ -57,7 +62,9 @@ impl Link {
         let began = Instant::now();
         loop {
             match self.query_once(sql, params).await {
-                Err(StoreError::Unclear(_)) if began.elapsed() < PATIENCE => tokio::time::sleep(PAUSE).await,
+                Err(StoreError::Unclear(_)) if began.elapsed() < STATEMENT_TIMEOUT => {
+                    tokio::time::sleep(RECONNECT_DELAY).await
+                }
                 result => return result,
             }
         }
@@ -72,14 +79,14 @@ impl Link {
                 let statement = session.prepared(sql).await.map_err(|error| (error, false))?;
                 session.client.query(&statement, params).await.map_err(|error| (error, true))
             };
-            let (error, was_sent) = match tokio::time::timeout(self.patience, ask).await {
+            let (error, was_sent) = match tokio::time::timeout(self.time_limit, ask).await {
                 Ok(Ok(rows)) => return Ok(rows),
                 Ok(Err(failed)) => failed,
                 Err(_) => {
                     session.carrier.abort();
                     return Err(StoreError::Unclear(format!(
                         "PostgreSQL gave no answer in {} s",
-                        self.patience.as_secs()
+                        self.time_limit.as_secs()
                     )));
                 }
             };
@@ -94,24 +101,24 @@ impl Link {
                 return Err(StoreError::Unclear(cause(&error)));
             }
             if !(is_broken || is_standby || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED))
-                || began.elapsed() > PATIENCE
+                || began.elapsed() > STATEMENT_TIMEOUT
             {
                 return Err(self.failed(&error));
             }
-            tokio::time::sleep(PAUSE).await;
+            tokio::time::sleep(RECONNECT_DELAY).await;
         }
     }
 
     /// Makes one try.
     pub(super) async fn connect(&self) -> Result<Session> {
-        let (address, news) = (self.address.clone(), self.news.clone());
+        let (address, notifications) = (self.address.clone(), self.notifications.clone());
         let connect = async move {
             let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
-            let listen = news.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
+            let listen = notifications.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
             let carrier = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
-                    if let (AsyncMessage::Notification(notification), Some(news)) = (message, &news) {
-                        news.hear(notification.payload());
+                    if let (AsyncMessage::Notification(notification), Some(notifications)) = (message, &notifications) {
+                        notifications.receive(notification.payload());
                     }
                 }
             });
@@ -119,12 +126,12 @@ impl Link {
             Ok(Session { client, carrier: carrier.abort_handle(), statements: Mutex::default() })
         };
         // The driver's own timeout ends with the TCP handshake.
-        let patience = self
+        let time_limit = self
             .address
             .config
             .get_connect_timeout()
-            .map_or(PATIENCE, |each| *each * (1 + self.address.config.get_hosts().len() as u32));
-        let reason = match self.runtime.spawn(async move { tokio::time::timeout(patience, connect).await }).await {
+            .map_or(STATEMENT_TIMEOUT, |each| *each * (1 + self.address.config.get_hosts().len() as u32));
+        let reason = match self.runtime.spawn(async move { tokio::time::timeout(time_limit, connect).await }).await {
             Ok(Ok(Ok(session))) => return Ok(session),
             Ok(Ok(Err(error))) => cause(&error),
             Ok(Err(_)) | Err(_) => "it gives no answer".into(),
@@ -149,8 +156,8 @@ impl Link {
             }
             match self.connect().await {
                 Ok(session) => *current = Some(Arc::new(session)),
-                Err(error) if began.elapsed() > PATIENCE => return Err(error),
-                Err(_) => tokio::time::sleep(PAUSE).await,
+                Err(error) if began.elapsed() > STATEMENT_TIMEOUT => return Err(error),
+                Err(_) => tokio::time::sleep(RECONNECT_DELAY).await,
             }
         }
     }

@@ -4,13 +4,14 @@
 //! one for reads, one for changes, and one for the lease and for listening.
 
 mod address;
-mod gather;
+mod batcher;
+mod conversations;
+mod heartbeat;
 mod import;
+mod ledger;
 mod link;
-mod pulse;
 mod reads;
 mod schema;
-mod side;
 mod tls;
 mod transient;
 mod writes;
@@ -27,9 +28,9 @@ use tokio_postgres::Row;
 
 use self::address::Address;
 pub use self::address::without_password;
-use self::gather::Gather;
-use self::link::{Link, PATIENCE, first, get, text};
-use self::pulse::{Holdings, News, POLL};
+use self::batcher::Batcher;
+use self::heartbeat::{Holdings, Notifications, POLL};
+use self::link::{Link, STATEMENT_TIMEOUT, first, get, text};
 use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
@@ -40,14 +41,14 @@ use crate::{
 
 pub struct PostgresStore {
     db: Arc<Db>,
-    creates: Gather<Creation, bool>,
-    claims: Gather<(String, bool), Option<Claim>>,
-    appends: Gather<Append, i64>,
-    summaries: Gather<String, Option<Row>>,
-    checkpoints: Gather<String, Option<Row>>,
-    inboxes: Gather<String, Option<Row>>,
-    pages: Gather<Page, Option<Vec<Row>>>,
-    results: Gather<String, Row>,
+    creates: Batcher<Creation, bool>,
+    claims: Batcher<(String, bool), Option<Claim>>,
+    appends: Batcher<Append, i64>,
+    summaries: Batcher<String, Option<Row>>,
+    checkpoints: Batcher<String, Option<Row>>,
+    inboxes: Batcher<String, Option<Row>>,
+    pages: Batcher<Page, Option<Vec<Row>>>,
+    results: Batcher<String, Row>,
     /// Taken only by `drop`.
     thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
@@ -59,9 +60,9 @@ struct Db {
     lease: Duration,
     reads: Link,
     writes: Link,
-    pulse: Link,
-    pulsing: Once,
-    news: Arc<News>,
+    heartbeat: Link,
+    heartbeat_started: Once,
+    notifications: Arc<Notifications>,
     holdings: Holdings,
 }
 
@@ -72,12 +73,14 @@ impl PostgresStore {
     /// It opens no connection until [`PostgresStore::connect`].
     pub fn new(url: &str, lease: Duration, env: &Env) -> Result<Self> {
         let failed = |error: std::io::Error| StoreError::Failed(error.to_string());
-        let (address, name, news) = (Arc::new(Address::parse(url, env)?), owner_name()?, Arc::<News>::default());
+        let (address, name, notifications) =
+            (Arc::new(Address::parse(url, env)?), owner_name()?, Arc::<Notifications>::default());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-        let link = |patience, news| Link::new(address.clone(), runtime.handle().clone(), patience, news);
-        let pulse = link((lease / 2).clamp(Duration::from_secs(1), PATIENCE), Some(news.clone()));
-        let (reads, writes) = (link(PATIENCE, None), link(PATIENCE, None));
-        let (pulsing, holdings) = (Once::new(), Holdings::default());
+        let link =
+            |time_limit, notifications| Link::new(address.clone(), runtime.handle().clone(), time_limit, notifications);
+        let heartbeat = link((lease / 2).clamp(Duration::from_secs(1), STATEMENT_TIMEOUT), Some(notifications.clone()));
+        let (reads, writes) = (link(STATEMENT_TIMEOUT, None), link(STATEMENT_TIMEOUT, None));
+        let (heartbeat_started, holdings) = (Once::new(), Holdings::default());
         let db = Arc::new(Db {
             address,
             runtime: runtime.handle().clone(),
@@ -85,9 +88,9 @@ impl PostgresStore {
             lease,
             reads,
             writes,
-            pulse,
-            pulsing,
-            news,
+            heartbeat,
+            heartbeat_started,
+            notifications,
             holdings,
         });
         let ((end, ended), retiring) = (oneshot::channel(), db.clone());
@@ -99,14 +102,14 @@ impl PostgresStore {
             runtime.shutdown_background();
         };
         Ok(Self {
-            creates: Gather::new(&db, |db, runs| Box::pin(db.create(runs))),
-            claims: Gather::new(&db, |db, ids| Box::pin(db.claim(ids))),
-            appends: Gather::new(&db, |db, batches| Box::pin(db.append(batches))),
-            summaries: Gather::new(&db, |db, ids| Box::pin(db.summaries(ids))),
-            checkpoints: Gather::new(&db, |db, ids| Box::pin(db.checkpoints(ids))),
-            inboxes: Gather::new(&db, |db, ids| Box::pin(db.inboxes(ids))),
-            pages: Gather::new(&db, |db, pages| Box::pin(db.pages(pages))),
-            results: Gather::new(&db, |db, ids| Box::pin(db.results(ids))),
+            creates: Batcher::new(&db, |db, runs| Box::pin(db.create(runs))),
+            claims: Batcher::new(&db, |db, ids| Box::pin(db.claim(ids))),
+            appends: Batcher::new(&db, |db, batches| Box::pin(db.append(batches))),
+            summaries: Batcher::new(&db, |db, ids| Box::pin(db.summaries(ids))),
+            checkpoints: Batcher::new(&db, |db, ids| Box::pin(db.checkpoints(ids))),
+            inboxes: Batcher::new(&db, |db, ids| Box::pin(db.inboxes(ids))),
+            pages: Batcher::new(&db, |db, pages| Box::pin(db.pages(pages))),
+            results: Batcher::new(&db, |db, ids| Box::pin(db.results(ids))),
             thread: Some((end, std::thread::Builder::new().name("store".into()).spawn(serve).map_err(failed)?)),
             db,
         })
@@ -159,7 +162,7 @@ impl Store for PostgresStore {
     }
 
     async fn await_work(&self) {
-        let _ = tokio::time::timeout(POLL, self.db.news.work.notified()).await;
+        let _ = tokio::time::timeout(POLL, self.db.notifications.work.notified()).await;
     }
 
     async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
@@ -212,7 +215,7 @@ impl Store for PostgresStore {
     }
 
     async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
-        let mut newest = self.db.news.newest_mail.subscribe();
+        let mut newest = self.db.notifications.newest_mail.subscribe();
         let _ = newest.wait_for(|newest| newest.get(&lease.token).is_some_and(|newest| *newest > after)).await;
         Ok(())
     }
@@ -249,7 +252,7 @@ impl Store for PostgresStore {
         self.db.reads.query(select, &[]).await?.iter().map(read).collect()
     }
 
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+    async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
         let keep = "WITH expired AS (DELETE FROM cache WHERE expires <= $3 AND key <> $1) \
             INSERT INTO cache SELECT $1, number, $3, $4, $5 FROM runs WHERE id = $2 ON CONFLICT (key) \
             DO UPDATE SET (run, made, expires, json) = (excluded.run, excluded.made, excluded.expires, excluded.json)";
@@ -257,7 +260,7 @@ impl Store for PostgresStore {
         self.db.writes.query(keep, &[&key, &text(id), &made, &expires, &cached.value.to_string()]).await.map(drop)
     }
 
-    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+    async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
         let rows = self.db.reads.query("SELECT json, made, expires FROM cache WHERE key = $1", &[&key]).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         let [made, expires] = [get(row, 1)?, get(row, 2)?].map(Timestamp::from_millis);

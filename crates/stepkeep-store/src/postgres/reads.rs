@@ -58,7 +58,9 @@ impl Db {
         let mut found: Vec<Option<Vec<Row>>> = pages.iter().map(|_| None).collect();
         for row in self.reads.query(select, &[&ids, &afters, &limits]).await? {
             let page = usize::try_from(get::<i64>(&row, 0)? - 1).ok().and_then(|at| found.get_mut(at));
-            page.into_iter().zip([row]).for_each(|(page, row)| page.get_or_insert_default().push(row));
+            if let Some(page) = page {
+                page.get_or_insert_default().push(row);
+            }
         }
         Ok(found)
     }

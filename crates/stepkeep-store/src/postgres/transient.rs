@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 
+use super::heartbeat::POLL;
 use super::link::{first, get, text};
-use super::pulse::POLL;
 use super::{Db, PostgresStore};
 use crate::{Result, random_name};
 
@@ -59,7 +59,7 @@ impl PostgresStore {
     pub async fn call(&self, pool: &str, request: &str) -> Result<Called> {
         let (db, mut last_served) = (&self.db, Instant::now());
         let (call, mut results) =
-            (Transient::new(db, "DELETE FROM calls WHERE id = $1").await?, db.news.result.subscribe());
+            (Transient::new(db, "DELETE FROM calls WHERE id = $1").await?, db.notifications.result.subscribe());
         let ask = "WITH asked AS (INSERT INTO calls (id, pool, caller, request) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING) SELECT announce('call')";
         db.writes.query(ask, &[&call.id, &text(pool), &db.owner(), &request]).await?;
         loop {
@@ -79,7 +79,7 @@ impl PostgresStore {
     pub async fn serve(&self, pool: &str) -> Result<()> {
         self.db.holdings.serves.lock().push(text(pool));
         self.db.owner();
-        self.db.beat().await
+        self.db.renew_lease().await
     }
 
     /// Takes up to `limit` calls, each as its id and its request, and waits a little if there is none.
@@ -88,7 +88,7 @@ impl PostgresStore {
         let take = "UPDATE calls SET node = $1, tries = tries + 1 WHERE id = ANY (ARRAY(SELECT id FROM calls WHERE pool = $2 AND result IS NULL AND tries <= 3 AND id <> ALL ($3) \
               AND (node IS NULL OR node = $1 OR node NOT IN (SELECT name FROM live_owners)) AND caller IN (SELECT name FROM live_owners) \
               ORDER BY asked LIMIT $4 FOR UPDATE SKIP LOCKED)) RETURNING id, tries <= 3";
-        let (mut calls, limit) = (self.db.news.call.subscribe(), i64::try_from(limit).unwrap_or(i64::MAX));
+        let (mut calls, limit) = (self.db.notifications.call.subscribe(), i64::try_from(limit).unwrap_or(i64::MAX));
         let rows = self.db.writes.query(take, &[&self.db.owner(), &text(pool), &working, &limit]).await?;
         if rows.is_empty() {
             let _ = timeout(POLL, calls.changed()).await;
@@ -130,7 +130,7 @@ impl PostgresStore {
 
     async fn take_share(&self, key: &str, id: &str, amount: u64, limit: u64, lasts: Option<f64>) -> Result<()> {
         let (db, [amount, limit]) = (&self.db, [amount, limit].map(|count| i64::try_from(count).unwrap_or(i64::MAX)));
-        let mut freed = db.news.share.subscribe();
+        let mut freed = db.notifications.share.subscribe();
         let params: super::link::Params<'_> = &[&db.owner(), &db.lease_seconds(), &key, &id, &amount, &limit, &lasts];
         while first(&db.writes.query("SELECT take_share($1, $2, $3, $4, $5, $6, $7)", params).await?)? != Some(true) {
             let _ = timeout(2 * POLL, freed.changed()).await;

@@ -67,14 +67,23 @@ impl Append {
         more.extend(
             lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.into(), list.into())),
         );
-        more.extend((!blobs.is_empty()).then(|| ("blobs".into(), blobs.into())));
+        if !blobs.is_empty() {
+            more.insert("blobs".into(), blobs.into());
+        }
         if let Some(release) = &batch.release {
             more.insert("status".into(), release.status.name().into());
             more.insert("wake_at".into(), release.wake_at.map(Timestamp::millis).into());
-            more.extend(batch.despite_mail.then(|| ("despite_mail".into(), true.into())));
-            more.extend(release.status.has_ended().then(|| ("ends".into(), true.into())));
-            more.extend(release.checkpoint.as_deref().map(|fold| ("checkpoint".into(), fold.into())));
+            if batch.despite_mail {
+                more.insert("despite_mail".into(), true.into());
+            }
+            if release.status.has_ended() {
+                more.insert("ends".into(), true.into());
+            }
+            if let Some(fold) = &release.checkpoint {
+                more.insert("checkpoint".into(), fold.as_str().into());
+            }
         }
+
         let more = (!more.is_empty()).then(|| Value::from(more).to_string());
         Ok(Self { token: lease.token.cast_signed(), after: batch.after.cast_signed(), records, more })
     }

@@ -1,10 +1,11 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
+mod conversations;
+mod ledger;
 mod lists;
 mod owner;
 mod queries;
 mod schema;
-mod side;
 mod snapshot;
 mod writer;
 
@@ -180,14 +181,14 @@ impl Store for SqliteStore {
         self.writer.read(Db::live_owners).await
     }
 
-    async fn remember(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
+    async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
         let (id, key) = (id.to_owned(), key.to_owned());
-        self.writer.write(move |db| db.remember(&id, &key, &cached)).await
+        self.writer.write(move |db| db.cache_put(&id, &key, &cached)).await
     }
 
-    async fn recall(&self, key: &str) -> Result<Option<Cached>> {
+    async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
         let key = key.to_owned();
-        self.writer.read(move |db| db.recall(&key)).await
+        self.writer.read(move |db| db.cache_get(&key)).await
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {

@@ -249,7 +249,9 @@ impl Db {
                     return Ok(Posted::GateClosed);
                 }
             }
-            Request::Cancel => drop(self.execute("DELETE FROM gates WHERE run = ?", [run.number])?),
+            Request::Cancel => {
+                self.execute("DELETE FROM gates WHERE run = ?", [run.number])?;
+            }
             Request::Signal(_) => {}
         }
         let (cancels, mail) = (mail.request == Request::Cancel, codec::encode_mail(mail));
@@ -299,13 +301,13 @@ impl Db {
         Ok(fold.and_then(|fold| String::from_utf8(fold).ok()))
     }
 
-    pub(super) fn remember(&self, id: &str, key: &str, cached: &Cached) -> Result<()> {
+    pub(super) fn cache_put(&self, id: &str, key: &str, cached: &Cached) -> Result<()> {
         self.execute("DELETE FROM cache WHERE expires <= ?", [cached.made.millis()])?;
         let row = (key, self.run(id)?.number, cached.made.millis(), cached.expires.millis(), cached.value.to_string());
         self.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?, ?, ?)", row).map(drop)
     }
 
-    pub(super) fn recall(&self, key: &str) -> Result<Option<Cached>> {
+    pub(super) fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
         let row = self.one("SELECT json, made, expires FROM cache WHERE key = ?", [key], |row| row.try_into())?;
         Ok(row.and_then(|(json, made, expires): (String, i64, i64)| {
             let [made, expires] = [made, expires].map(Timestamp::from_millis);

@@ -12,7 +12,7 @@ use crate::{Result, StoreError};
 const APPLICATION_ID: u32 = 0x5374_6B70;
 
 /// How long to wait for another process's transaction.
-const PATIENCE: Duration = Duration::from_secs(30);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The script at position N moves a store from format N to N + 1. A released one never changes.
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
@@ -34,7 +34,7 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
     let absolute = std::path::absolute(path).map_err(|error| io_error(path, &error))?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let mut connection = Connection::open_with_flags(&absolute, flags)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
     let found = format_of(&connection, path, migrations.len())?;
     connection.execute_batch(
@@ -81,7 +81,9 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
         let changed = pragma(connection, "PRAGMA auto_vacuum = INCREMENTAL")
             .and_then(|()| pragma(connection, "PRAGMA journal_mode = WAL"));
         match changed {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && began.elapsed() < PATIENCE => {
+            Err(error)
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && began.elapsed() < BUSY_TIMEOUT =>
+            {
                 std::thread::sleep(Duration::from_millis(5));
             }
             other => return other,

@@ -2,6 +2,7 @@
 //! so a flush of the disk.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -16,10 +17,10 @@ use crate::{Lease, Result, StoreError};
 const MAIL_POLL: Duration = Duration::from_millis(50);
 
 /// Bounds how long other processes wait for the write lock.
-const LARGEST_GROUP: usize = 1024;
+const MAX_GROUP: usize = 1024;
 
 /// How long the thread stays awake after a commit. A run's next write often follows sooner than it could be woken.
-const LINGER: Duration = Duration::from_micros(200);
+const SPIN_AFTER_COMMIT: Duration = Duration::from_micros(200);
 
 trait Write: Send {
     /// Makes its changes, and returns whether it succeeded. It runs again if the transaction is undone.
@@ -42,7 +43,11 @@ impl<T: Send, F: Fn(&Db) -> Result<T, Fault> + Send> Write for Action<T, F> {
     fn answer(self: Box<Self>, committed: &Result<()>) {
         // Even a refusal may rest on another write of the transaction, so it stands only if that does.
         let Self { result, reply, .. } = *self;
-        if let Some(result) = committed.clone().map_or_else(|error| Some(Err(error)), |()| result) {
+        let result = match committed {
+            Ok(()) => result,
+            Err(error) => Some(Err(error.clone())),
+        };
+        if let Some(result) = result {
             let _ = reply.send(result);
         }
     }
@@ -95,7 +100,9 @@ impl Writer {
 
     /// Tries at each poll, until the lease is gone.
     pub(super) fn abandon_later(&self, lease: Lease) {
-        self.jobs.iter().for_each(|jobs| drop(jobs.send(Job::Abandon(lease.clone()))));
+        if let Some(jobs) = &self.jobs {
+            let _ = jobs.send(Job::Abandon(lease));
+        }
     }
 
     async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
@@ -111,7 +118,9 @@ impl Drop for Writer {
     /// Waits for the database to close, which frees this process's leases.
     fn drop(&mut self) {
         self.jobs.take();
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }
 
@@ -128,11 +137,13 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
             return;
         }
         let mut writes = Vec::new();
-        for job in first.into_iter().chain(queue.try_iter()).take(LARGEST_GROUP) {
+        for job in first.into_iter().chain(queue.try_iter()).take(MAX_GROUP) {
             match job {
                 Job::Write(write) => writes.push(write),
                 Job::Read(read) => read(db),
-                Job::Watch(run, watcher) => drop(watchers.insert(run, watcher)),
+                Job::Watch(run, watcher) => {
+                    watchers.insert(run, watcher);
+                }
                 Job::Abandon(lease) => abandoned.push(lease),
             }
         }
@@ -151,7 +162,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
 
 fn linger(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
     let began = Instant::now();
-    while has_committed && began.elapsed() < LINGER {
+    while has_committed && began.elapsed() < SPIN_AFTER_COMMIT {
         match queue.try_recv() {
             Ok(job) => return Some(job),
             Err(_) => std::thread::yield_now(),
@@ -180,7 +191,9 @@ fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
     if !db.connection.is_autocommit() {
         let _ = run("ROLLBACK");
     }
-    writes.into_iter().for_each(|write| write.answer(&committed));
+    for write in writes {
+        write.answer(&committed);
+    }
 }
 
 fn wake(db: &Db, watchers: &mut HashMap<String, Watcher>) {
@@ -190,8 +203,10 @@ fn wake(db: &Db, watchers: &mut HashMap<String, Watcher>) {
     }
     // A look that fails is made again at the next poll, and no run is released over unread mail.
     for (run, newest) in db.newest_mail().unwrap_or_default() {
-        if watchers.get(&run).is_some_and(|watcher| watcher.after < newest) {
-            watchers.remove(&run).map(|watcher| watcher.reply.send(Ok(())));
+        if let Entry::Occupied(watcher) = watchers.entry(run)
+            && watcher.get().after < newest
+        {
+            let _ = watcher.remove().reply.send(Ok(()));
         }
     }
 }

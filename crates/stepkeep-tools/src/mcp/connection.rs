@@ -37,7 +37,7 @@ pub(super) struct Connection {
 pub(super) struct Handler(Mutex<Vec<mpsc::UnboundedSender<Elicitation>>>);
 
 impl Connection {
-    pub(super) async fn open(server: &McpServer, client: &Client, patience: Duration) -> Result<Self, Failure> {
+    pub(super) async fn open(server: &McpServer, client: &Client, timeout: Duration) -> Result<Self, Failure> {
         let (said, mut process) = (Arc::<Mutex<Tail>>::default(), None);
         let lifecycle = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
@@ -81,9 +81,9 @@ impl Connection {
                 }
             }
         };
-        let opened = tokio::time::timeout(patience, opening)
+        let opened = tokio::time::timeout(timeout, opening)
             .await
-            .unwrap_or_else(|_| Err(format!("it did not answer in {}", format_duration(patience))));
+            .unwrap_or_else(|_| Err(format!("it did not answer in {}", format_duration(timeout))));
         match opened {
             Ok(service) => Ok(Self {
                 service,

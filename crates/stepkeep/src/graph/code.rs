@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use stepkeep_agent::{Agent, Host, Solo};
+use stepkeep_agent::{Agent, AgentFlow, Host};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Listen, Next, Outcome, Secrets, View};
 use stepkeep_engine::{Context, Flow, Limits};
 use stepkeep_manifest::Manifest;
@@ -33,7 +33,7 @@ impl Code {
     pub(crate) fn bind(&self, host: &Arc<Host>) -> Arc<dyn Flow> {
         match self {
             Self::Rust(program) => Arc::new(Bound { program: program.clone(), host: host.clone() }),
-            Self::Agent(agent) => Arc::new(Solo::new(Agent::clone(agent), host.clone())),
+            Self::Agent(agent) => Arc::new(AgentFlow::new(Agent::clone(agent), host.clone())),
             Self::Team(team) => team.bind(host),
             Self::File(manifest) => manifest.flow(),
         }

@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use stepkeep_agent::{Host, governed};
+use stepkeep_agent::{Host, with_policy};
 use stepkeep_core::{Env, Settings};
 use stepkeep_engine::Engine;
 use stepkeep_store::{MemoryStore, PostgresStore, SqliteStore, Store};
@@ -129,7 +129,7 @@ impl Builder {
     }
 
     fn on(self, store: Arc<dyn Store>) -> Runtime {
-        let engine = governed(self.additions.into_iter().fold(Engine::new(store), |engine, add| add(engine)));
+        let engine = with_policy(self.additions.into_iter().fold(Engine::new(store), |engine, add| add(engine)));
         let (host, worker) = (Arc::new(self.host), Worker::new(engine.clone()));
         let (flows, jobs) = Default::default();
         let runtime = Runtime(Arc::new(Shared { engine, host, settings: self.settings, flows, jobs, worker }));

@@ -217,9 +217,10 @@ impl Runtime {
 
 fn refuse_lacks(code: &Code, settings: &Settings) -> Result<(), Error> {
     match code {
-        Code::File(manifest) => {
-            manifest.lacks(settings).pop_first().map_or(Ok(()), |lack| Err(Error::new(ErrorKind::Refused, lack)))
-        }
+        Code::File(manifest) => manifest
+            .missing_requirements(settings)
+            .pop_first()
+            .map_or(Ok(()), |lack| Err(Error::new(ErrorKind::Refused, lack))),
         _ => Ok(()),
     }
 }

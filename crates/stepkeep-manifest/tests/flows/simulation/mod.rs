@@ -19,7 +19,7 @@ use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::{join_all, join3};
 use parking_lot::Mutex;
-use stepkeep_agent::governed;
+use stepkeep_agent::with_policy;
 use stepkeep_core::{Record, Status};
 use stepkeep_engine::Engine;
 use stepkeep_store::{Filter, MemoryStore, Store, Summary};
@@ -81,7 +81,7 @@ impl Simulation {
             fault.iter().for_each(|(name, _)| this.count(name));
             Trip { there: this.up_to(6), back: this.up_to(6), fault: fault.map(|(_, fault)| fault) }
         });
-        (store.clone(), governed(Engine::new(store)).with_clock(self.clock.clone()))
+        (store.clone(), with_policy(Engine::new(store)).with_clock(self.clock.clone()))
     }
 
     /// What is durable now, which no process can know.

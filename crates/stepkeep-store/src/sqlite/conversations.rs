@@ -1,14 +1,15 @@
-//! What is kept beside the runs: conversations and the ledger.
+//! Conversations and their lines.
 
 use async_trait::async_trait;
-use rusqlite::{params, params_from_iter};
+use rusqlite::params_from_iter;
 
 use super::queries::{Db, failed, limit};
 use super::{Fault, SqliteStore};
 use crate::conversations::{read_line, topic_key};
-use crate::{Conversation, ConversationFilter, Conversations, Ledger, Line, Result, Tallied, Tally};
+use crate::{Conversation, ConversationFilter, Conversations, Line, Result};
 
-const NAMED: &str = "SELECT number FROM conversations WHERE user = ? AND topic = ? AND owner = ? AND remote = ?";
+const FIND_CONVERSATION: &str =
+    "SELECT number FROM conversations WHERE user = ? AND topic = ? AND owner = ? AND remote = ?";
 
 impl Db {
     pub(super) fn add_line(&self, conversation: &Conversation, line: &Line) -> Result<(), Fault> {
@@ -16,8 +17,11 @@ impl Db {
         self.execute(begin, conversation.key())?;
         let json = serde_json::to_string(line).map_err(failed)?;
         let row = conversation.key().into_iter().chain([json.as_str()]);
-        self.execute(&format!("INSERT INTO lines (conversation, json) VALUES (({NAMED}), ?)"), params_from_iter(row))
-            .map(drop)
+        self.execute(
+            &format!("INSERT INTO lines (conversation, json) VALUES (({FIND_CONVERSATION}), ?)"),
+            params_from_iter(row),
+        )
+        .map(drop)
     }
 }
 
@@ -44,7 +48,7 @@ impl Conversations for SqliteStore {
 
     async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
         let conversation = conversation.clone();
-        let select = format!("SELECT json FROM lines WHERE conversation = ({NAMED}) ORDER BY number");
+        let select = format!("SELECT json FROM lines WHERE conversation = ({FIND_CONVERSATION}) ORDER BY number");
         let lines: Vec<String> =
             self.writer.read(move |db| db.all(&select, conversation.key(), |row| row.get(0))).await?;
         lines.iter().map(|json| read_line(json)).collect()
@@ -56,42 +60,10 @@ impl Conversations for SqliteStore {
             if db.holder(&topic_key(&conversation.topic))?.is_some() {
                 return Ok(false);
             }
-            db.execute(&format!("DELETE FROM lines WHERE conversation = ({NAMED})"), conversation.key())?;
-            db.execute(&format!("DELETE FROM conversations WHERE number = ({NAMED})"), conversation.key())?;
+            db.execute(&format!("DELETE FROM lines WHERE conversation = ({FIND_CONVERSATION})"), conversation.key())?;
+            db.execute(&format!("DELETE FROM conversations WHERE number = ({FIND_CONVERSATION})"), conversation.key())?;
             Ok(true)
         };
         self.writer.write(delete).await
-    }
-}
-
-#[async_trait]
-impl Ledger for SqliteStore {
-    async fn tally(&self, tally: Tally) -> Result<Tallied> {
-        let add = move |db: &Db| {
-            db.execute("DELETE FROM tallies WHERE expires <= ?", [tally.now.millis()])?;
-            let count: i64 =
-                db.one("SELECT count FROM tallies WHERE key = ?", [&tally.key], |row| row.get(0))?.unwrap_or(0);
-            let sum = count.saturating_add(tally.amount);
-            if tally.limit.is_some_and(|limit| sum > limit) {
-                return Ok(Tallied::Refused(count));
-            }
-            db.execute("REPLACE INTO tallies VALUES (?, ?, ?)", params![tally.key, sum, tally.expires.millis()])?;
-            Ok(Tallied::Added)
-        };
-        self.writer.write(add).await
-    }
-
-    async fn mark(&self, key: &str) -> Result<Option<String>> {
-        let key = key.to_owned();
-        self.writer.read(move |db| db.one("SELECT value FROM marks WHERE key = ?", [key], |row| row.get(0))).await
-    }
-
-    async fn move_mark(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
-        let (key, old, new) = (key.to_owned(), old.map(String::from), new.to_owned());
-        let change = move |db: &Db| match &old {
-            Some(old) => db.execute("UPDATE marks SET value = ? WHERE key = ? AND value = ?", [&new, &key, old]),
-            None => db.execute("INSERT OR IGNORE INTO marks VALUES (?, ?)", [&key, &new]),
-        };
-        Ok(self.writer.write(change).await? == 1)
     }
 }

@@ -10,14 +10,14 @@ use stepkeep_llm::Message;
 
 use crate::{Agent, Host, Notice, Task, names};
 
-pub struct Solo {
+pub struct AgentFlow {
     agent: Agent,
     host: Arc<Host>,
     graph: Arc<Graph>,
     limits: Limits,
 }
 
-impl Solo {
+impl AgentFlow {
     /// The agent's limits become the flow's.
     pub fn new(mut agent: Agent, host: Arc<Host>) -> Self {
         let step = Step { name: agent.name.clone(), action: "agent".into(), start: true, ..Step::default() };
@@ -26,7 +26,7 @@ impl Solo {
 }
 
 #[async_trait]
-impl Flow for Solo {
+impl Flow for AgentFlow {
     fn name(&self) -> &str {
         &self.agent.name
     }
@@ -48,7 +48,7 @@ impl Flow for Solo {
     }
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
-        Notice::give([self.agent.notice.as_deref(), None], cx, &self.host, names(cx, now, &self.graph), gate).await
+        Notice::send([self.agent.notice.as_deref(), None], cx, &self.host, names(cx, now, &self.graph), gate).await
     }
 }
 

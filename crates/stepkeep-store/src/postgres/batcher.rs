@@ -8,25 +8,27 @@ use tokio::sync::{mpsc, oneshot};
 use super::Db;
 use crate::{Result, StoreError};
 
-const LARGEST_GROUP: usize = 512;
+const MAX_GROUP: usize = 512;
 
 /// Gives one answer for each request, in order.
 type Serve<Q, A> = for<'a> fn(&'a Db, &'a [Q]) -> BoxFuture<'a, Result<Vec<A>>>;
 
 type Reply<A> = oneshot::Sender<Result<A>>;
 
-pub(super) struct Gather<Q, A>(mpsc::UnboundedSender<(Q, Reply<A>)>);
+pub(super) struct Batcher<Q, A>(mpsc::UnboundedSender<(Q, Reply<A>)>);
 
-impl<Q: Send + Sync + 'static, A: Send + 'static> Gather<Q, A> {
+impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     pub(super) fn new(db: &Arc<Db>, serve: Serve<Q, A>) -> Self {
         let ((requests, mut queue), db) = (mpsc::unbounded_channel(), db.clone());
         db.runtime.clone().spawn(async move {
             let mut group = Vec::new();
-            while queue.recv_many(&mut group, LARGEST_GROUP).await > 0 {
+            while queue.recv_many(&mut group, MAX_GROUP).await > 0 {
                 let (requests, replies): (Vec<Q>, Vec<Reply<A>>) = group.drain(..).unzip();
                 match serve(&db, &requests).await {
                     Ok(answers) => {
-                        replies.into_iter().zip(answers).for_each(|(reply, answer)| drop(reply.send(Ok(answer))))
+                        for (reply, answer) in replies.into_iter().zip(answers) {
+                            let _ = reply.send(Ok(answer));
+                        }
                     }
                     // The database refused the statement, maybe for the sake of just one of them.
                     Err(StoreError::Failed(_)) if requests.len() > 1 => {
@@ -36,7 +38,11 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Gather<Q, A> {
                             );
                         }
                     }
-                    Err(error) => replies.into_iter().for_each(|reply| drop(reply.send(Err(error.clone())))),
+                    Err(error) => {
+                        for reply in replies {
+                            let _ = reply.send(Err(error.clone()));
+                        }
+                    }
                 }
             }
         });

@@ -18,7 +18,7 @@ use crate::Result;
 pub(super) const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct News {
+pub(super) struct Notifications {
     pub(super) work: Notify,
     mail: Notify,
     pub(super) call: watch::Sender<()>,
@@ -28,9 +28,9 @@ pub(super) struct News {
     pub(super) newest_mail: watch::Sender<HashMap<u64, u64>>,
 }
 
-impl News {
-    pub(super) fn hear(&self, news: &str) {
-        match news {
+impl Notifications {
+    pub(super) fn receive(&self, payload: &str) {
+        match payload {
             "work" => self.work.notify_one(),
             "mail" => self.mail.notify_one(),
             "call" => self.call.send_replace(()),
@@ -41,40 +41,40 @@ impl News {
     }
 }
 
-/// What this process knows that it has. Whatever else stands in its name is left over from a statement
-/// whose answer was lost.
+/// What this process knows that it holds. Anything else that the database lists under its name comes from a
+/// statement whose answer was lost, and is released.
 #[derive(Default)]
 pub(super) struct Holdings {
     pub(super) leases: Mutex<HashSet<u64>>,
     /// The ids of its calls and its shares.
     pub(super) transients: Mutex<HashSet<String>>,
     pub(super) serves: Mutex<Vec<String>>,
-    /// Read from before something is taken until it is noted here, and written while tidying.
+    /// Keeps the clean-up, which takes the write lock, from running between a claim and its entry here.
     pub(super) settled: tokio::sync::RwLock<()>,
 }
 
 impl Db {
     /// This process's name as an owner. One that only reads never takes it.
     pub(super) fn owner(self: &Arc<Self>) -> &str {
-        self.pulsing.call_once(|| {
+        self.heartbeat_started.call_once(|| {
             let db = self.clone();
-            self.runtime.spawn(async move { tokio::join!(db.keep_beating(), db.keep_tidying(), db.watch_mail()) });
+            self.runtime.spawn(async move { tokio::join!(db.keep_renewing(), db.keep_cleaning_up(), db.watch_mail()) });
         });
         &self.name
     }
 
-    pub(super) async fn beat(&self) -> Result<()> {
+    pub(super) async fn renew_lease(&self) -> Result<()> {
         let beat = "INSERT INTO owners VALUES ($1, make_interval(secs => $2), clock_timestamp() + make_interval(secs => $2), $3) \
                     ON CONFLICT (name) DO UPDATE SET expires = excluded.expires, serves = excluded.serves";
         let serves = self.holdings.serves.lock().clone();
-        self.pulse.query(beat, &[&self.name, &self.lease_seconds(), &serves]).await.map(drop)
+        self.heartbeat.query(beat, &[&self.name, &self.lease_seconds(), &serves]).await.map(drop)
     }
 
     /// Its runs can then be taken over at once.
     pub(super) async fn retire(&self) {
-        if self.pulsing.is_completed() {
+        if self.heartbeat_started.is_completed() {
             let retire = "WITH gone AS (DELETE FROM owners WHERE name = $1) SELECT announce('work'), announce('call')";
-            let _ = timeout(Duration::from_secs(2), self.pulse.query_once(retire, &[&self.name])).await;
+            let _ = timeout(Duration::from_secs(2), self.heartbeat.query_once(retire, &[&self.name])).await;
         }
     }
 
@@ -82,16 +82,16 @@ impl Db {
         self.lease.as_secs_f64()
     }
 
-    async fn keep_beating(&self) {
+    async fn keep_renewing(&self) {
         loop {
-            let _ = self.beat().await;
+            let _ = self.renew_lease().await;
             sleep(self.lease / 4).await;
         }
     }
 
-    async fn keep_tidying(&self) {
+    async fn keep_cleaning_up(&self) {
         // A run goes to a name that is not alive, so that its next owner knows that it broke off.
-        const TIDY: &str = "WITH \
+        const CLEAN_UP: &str = "WITH \
             lost AS (UPDATE runs SET owner = '?' WHERE owner = $1 AND (number << 32) + claims <> ALL ($2)), \
             asked AS (DELETE FROM calls WHERE CASE WHEN caller = $1 THEN id <> ALL ($3) \
                 ELSE caller NOT IN (SELECT name FROM owners) AND asked < now() - interval '1 minute' END), \
@@ -102,7 +102,7 @@ impl Db {
             let _settled = self.holdings.settled.write().await;
             let leases: Vec<_> = self.holdings.leases.lock().iter().map(|token| token.cast_signed()).collect();
             let transients: Vec<_> = self.holdings.transients.lock().iter().cloned().collect();
-            let _ = self.writes.query_once(TIDY, &[&self.name, &leases, &transients]).await;
+            let _ = self.writes.query_once(CLEAN_UP, &[&self.name, &leases, &transients]).await;
         }
     }
 
@@ -110,11 +110,11 @@ impl Db {
         const NEWEST: &str = "SELECT (number << 32) + claims, newest FROM runs, \
             LATERAL (SELECT number AS newest FROM inbox WHERE run = runs.number ORDER BY number DESC LIMIT 1) mail WHERE owner = $1";
         loop {
-            let _ = timeout(4 * POLL, self.news.mail.notified()).await;
+            let _ = timeout(4 * POLL, self.notifications.mail.notified()).await;
             let Ok(rows) = self.reads.query(NEWEST, &[&self.name]).await else { continue };
             let number = |row, column| get::<i64>(row, column).ok().map(i64::unsigned_abs);
             let newest: HashMap<_, _> = rows.iter().filter_map(|row| number(row, 0).zip(number(row, 1))).collect();
-            self.news.newest_mail.send_if_modified(|known| std::mem::replace(known, newest) != *known);
+            self.notifications.newest_mail.send_if_modified(|known| std::mem::replace(known, newest) != *known);
         }
     }
 }
