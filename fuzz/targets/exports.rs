@@ -61,6 +61,7 @@ fn report(run: &Run) -> String {
         owner_alive: false,
         created: Timestamp::default(),
         updated: Timestamp::default(),
+        last_seq: run.seq(),
         ended: None,
         wake_at: None,
         behind: None,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use stepkeep_core::{Settings, Status};
+use stepkeep_core::Settings;
 use stepkeep_engine::{Engine, EngineError, NewRun, Started};
 use stepkeep_manifest::Trigger;
 use stepkeep_schema::SchemaError;
@@ -105,7 +105,7 @@ impl Server {
         // Runs that have left the queue are not taken off, so a refusal needs a newer count.
         let fresh = Duration::from_millis(if is_full() { 20 } else { 1000 });
         if self.backlog.lock().is_none_or(|(counted, _)| counted.elapsed() > fresh) {
-            let queued = self.engine().store().count(Status::Queued).await?;
+            let queued = self.engine().store().backlog().await?;
             *self.backlog.lock() = Some((Instant::now(), queued));
         }
         Ok(is_full())

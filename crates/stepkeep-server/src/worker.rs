@@ -132,7 +132,10 @@ impl Worker {
         if limit == 0 {
             Ok(Vec::new())
         } else {
-            self.engine.store().claim_due(Due { now: self.engine.now(), limit, except }).await
+            self.engine
+                .store()
+                .claim_due(Due { now: self.engine.now(), limit, except_needs: except, ..Due::default() })
+                .await
         }
     }
 

@@ -71,16 +71,26 @@ pub struct Taken {
     pub lease: Lease,
     /// The last owner died holding the run.
     pub recovered: bool,
+    pub flow: String,
     pub needs: String,
 }
 
 /// What a worker asks for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Due {
     pub now: Timestamp,
     pub limit: usize,
     /// The [`Header::needs`] that it cannot meet.
-    pub except: Vec<String>,
+    pub except_needs: Vec<String>,
+    /// The flows that it passes over this time.
+    pub except_flows: Vec<String>,
+}
+
+impl Due {
+    /// How many queued runs, oldest first, compete by the time of their last record. No index holds that time.
+    fn queue_window(&self) -> usize {
+        self.limit.saturating_add(64)
+    }
 }
 
 // Its JSON is what `workers` prints, and so a promise.
@@ -192,6 +202,8 @@ pub struct Summary {
     pub created: Timestamp,
     /// The time of its last record.
     pub updated: Timestamp,
+    /// The position of its last record.
+    pub last_seq: u64,
     /// By the store's own clock.
     pub ended: Option<Timestamp>,
     pub wake_at: Option<Timestamp>,
@@ -249,7 +261,8 @@ pub trait Store: Send + Sync {
     /// Takes the lease, unless an owner that is alive holds it, or the run has ended and is not to be revived.
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim>;
 
-    /// Takes the leases of runs that [are due](Summary::is_due).
+    /// Takes the leases of runs that [are due](Summary::is_due). Those whose owner has died come first, and then those
+    /// that have been due longest: a waiting run since its timer, and a queued one since its last record.
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>>;
 
     /// Resolves when it is worth asking again what is due.
@@ -284,6 +297,9 @@ pub trait Store: Send + Sync {
 
     async fn count(&self, status: Status) -> Result<u64>;
 
+    /// How many runs are queued, or are waiting for their topic.
+    async fn backlog(&self) -> Result<u64>;
+
     async fn owners(&self) -> Result<Vec<Owner>>;
 
     /// Keeps a result until it expires or this run is removed, and drops those that have expired.
@@ -295,7 +311,7 @@ pub trait Store: Send + Sync {
     /// Removes a run with all that only it refers to, or returns `false` if it has not ended.
     async fn remove(&self, id: &str) -> Result<bool>;
 
-    /// Gives the space of removed runs back.
+    /// Gives the space of removed runs back, and drops any mail that is left of them.
     async fn compact(&self) -> Result<()>;
 
     fn conversations(&self) -> &dyn Conversations;

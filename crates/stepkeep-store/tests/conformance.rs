@@ -1,6 +1,7 @@
 //! What every store must do. A back end joins by one line at the end of this file.
 #![cfg(test)]
 
+mod comparison;
 #[cfg(unix)]
 mod postgres;
 
@@ -330,7 +331,7 @@ async fn workers_share_what_is_due_and_leave_what_they_cannot_run(connect: Conne
     for (id, flow) in [("foreign", "other"), ("q1", "flow"), ("q2", "flow")] {
         store.create(header(id, flow), record(1, json!(1))).await.unwrap();
     }
-    let due = Due { now: Timestamp::from_millis(10), limit: 2, except: vec!["other".into()] };
+    let due = Due { now: Timestamp::from_millis(10), limit: 2, except_needs: vec!["other".into()], ..Due::default() };
     let workers = [connect(), connect(), connect()];
     let mut taken = Vec::new();
     for _ in 0..2 {
@@ -342,6 +343,36 @@ async fn workers_share_what_is_due_and_leave_what_they_cannot_run(connect: Conne
     taken.sort();
     assert_eq!(json!(taken), json!([["early", false], ["orphan", true], ["q1", false], ["q2", false]]));
     assert_eq!(store.owners().await.unwrap().iter().map(|owner| owner.runs.len()).sum::<usize>(), 5);
+}
+
+async fn what_has_been_due_longest_is_taken_first(connect: Connect<'_>) {
+    let store = connect();
+    let at = |millis| Record { time: Timestamp::from_millis(millis), ..record(1, json!(1)) };
+    for (id, alarm) in [("timer 30", 30), ("timer 10", 10)] {
+        let release =
+            Some(Release { status: Status::Waiting, wake_at: Some(Timestamp::from_millis(alarm)), checkpoint: None });
+        store.append(&begin(&*store, id).await, &Batch { release, ..batch(1, 0) }).await.unwrap();
+    }
+    for (id, flow, time) in [("queued 40", "flow", 40), ("queued 20", "flow", 20), ("other 50", "other", 50)] {
+        store.create(header(id, flow), at(time)).await.unwrap();
+    }
+    let due = Due { now: Timestamp::from_millis(99), limit: 1, ..Due::default() };
+    let mut order = store.claim_due(Due { except_flows: vec!["flow".into()], ..due.clone() }).await.unwrap();
+    for _ in 0..5 {
+        order.extend(store.claim_due(due.clone()).await.unwrap());
+    }
+    let order: Vec<_> = order.iter().map(|taken| &taken.lease.run).collect();
+    assert_eq!(order, ["other 50", "timer 10", "queued 20", "timer 30", "queued 40"]);
+}
+
+async fn the_backlog_counts_runs_behind_a_topic(connect: Connect<'_>) {
+    let store = connect();
+    for id in ["a", "b", "c"] {
+        store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
+    }
+    assert_eq!(store.backlog().await.unwrap(), 3);
+    claim(&*store, "a").await;
+    assert_eq!(store.backlog().await.unwrap(), 2);
 }
 
 async fn lists_come_in_pages_from_either_end(connect: Connect<'_>) {
@@ -395,6 +426,8 @@ macro_rules! conformance {
             of_runs_created_at_once_one_holds_the_topic,
             a_conversation_grows_with_its_commit_and_outlasts_its_run,
             workers_share_what_is_due_and_leave_what_they_cannot_run,
+            what_has_been_due_longest_is_taken_first,
+            the_backlog_counts_runs_behind_a_topic,
             lists_come_in_pages_from_either_end,
             racers_pass_no_limit_and_move_a_mark_once,
             removing_a_run_harms_no_other

@@ -135,6 +135,9 @@ impl Store for Faulty {
     async fn count(&self, status: Status) -> Result<u64> {
         self.inner.count(status).await
     }
+    async fn backlog(&self) -> Result<u64> {
+        self.inner.backlog().await
+    }
     async fn owners(&self) -> Result<Vec<Owner>> {
         self.inner.owners().await
     }

@@ -81,14 +81,24 @@ impl Store for MemoryStore {
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
         let mut tables = self.tables();
-        let runs = tables.runs.values().filter(|run| !due.except.contains(&run.header.needs));
-        let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).filter(|run| run.is_due(due.now)).collect();
-        runs.sort_by_key(|run| (run.status == Status::Queued, run.number));
-        Ok(runs
-            .iter()
-            .take(due.limit)
-            .filter_map(|run| tables.claim(&run.id, false, &self.life.lock()).ok()?.taken())
-            .collect())
+        let is_wanted = |run: &&Stored| {
+            !due.except_needs.contains(&run.header.needs) && !due.except_flows.contains(&run.header.flow)
+        };
+        let mut runs: Vec<_> = tables.runs.values().filter(is_wanted).map(|run| tables.summary(run)).collect();
+        runs.retain(|run| run.is_due(due.now));
+        runs.sort_by_key(|run| {
+            let due_since = match run.status {
+                Status::Running => None,
+                Status::Waiting => run.wake_at,
+                _ => Some(run.updated),
+            };
+            (due_since, run.number)
+        });
+        let mut taken = Vec::new();
+        for run in runs.iter().take(due.limit) {
+            taken.extend(tables.claim(&run.id, false, &self.life.lock())?.taken());
+        }
+        Ok(taken)
     }
 
     async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
@@ -135,7 +145,7 @@ impl Store for MemoryStore {
         }
         run.inbox.insert(number, mail);
         if run.status == Status::Waiting && !is_behind {
-            run.status = Status::Queued;
+            (run.status, run.wake_at) = (Status::Queued, None);
         }
         self.shared.posted.notify_waiters();
         Ok(Posted::Accepted)
@@ -191,6 +201,13 @@ impl Store for MemoryStore {
 
     async fn count(&self, status: Status) -> Result<u64> {
         Ok(self.tables().runs.values().filter(|run| run.status == status).count() as u64)
+    }
+
+    async fn backlog(&self) -> Result<u64> {
+        let tables = self.tables();
+        let queued = tables.runs.values().filter(|run| run.status == Status::Queued).count();
+        let behind: usize = tables.queues.values().map(|queue| queue.len() - 1).sum();
+        Ok((queued + behind) as u64)
     }
 
     async fn owners(&self) -> Result<Vec<Owner>> {

@@ -67,6 +67,7 @@ impl Tables {
             owner_alive: run.owner_alive(),
             created: run.journal.first().map(|record| record.time).unwrap_or_default(),
             updated,
+            last_seq: run.journal.len() as u64,
             ended: run.status.has_ended().then_some(updated),
             wake_at: run.wake_at,
             behind: self.behind(&run.header.id),
@@ -98,11 +99,11 @@ impl Tables {
         }
         let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
         (run.status, run.wake_at) = (Status::Running, None);
-        let Header { needs, topic, .. } = run.header.clone();
+        let Header { flow, needs, topic, .. } = run.header.clone();
         if has_ended && let Some(topic) = topic {
             self.queues.insert(topic, [id.to_owned()].into());
         }
-        Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, needs }))
+        Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, flow, needs }))
     }
 
     /// Passes the topic on, if this run held it.

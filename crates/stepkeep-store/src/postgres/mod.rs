@@ -246,6 +246,12 @@ impl Store for PostgresStore {
         Ok(first(&count)?.map_or(0, i64::unsigned_abs))
     }
 
+    async fn backlog(&self) -> Result<u64> {
+        let select = "SELECT (SELECT count(*) FROM runs WHERE status = 'queued') \
+                      + (SELECT count(*) FROM runs WHERE place = 'behind')";
+        Ok(first(&self.db.reads.query(select, &[]).await?)?.map_or(0, i64::unsigned_abs))
+    }
+
     async fn owners(&self) -> Result<Vec<Owner>> {
         let select = "SELECT name, ARRAY(SELECT id FROM runs WHERE owner = name COLLATE \"C\" ORDER BY number + 0), serves FROM live_owners ORDER BY name";
         let read = |row| Ok(Owner { name: get(row, 0)?, runs: get(row, 1)?, serves: get(row, 2)? });
@@ -268,12 +274,17 @@ impl Store for PostgresStore {
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {
-        found(id, first(&self.db.writes.query_once("SELECT remove($1)", &[&text(id)]).await?)?)
+        // The schema's function leaves the inbox.
+        let remove = "WITH run AS (SELECT remove($1) AS removed, (SELECT number FROM runs WHERE id = $1) AS number), \
+                      mail AS (DELETE FROM inbox USING run WHERE removed AND inbox.run = run.number) \
+                      SELECT removed FROM run";
+        found(id, first(&self.db.writes.query_once(remove, &[&text(id)]).await?)?)
     }
 
-    /// Autovacuum does that.
+    /// Autovacuum gives the space back.
     async fn compact(&self) -> Result<()> {
-        Ok(())
+        let stray_mail = "DELETE FROM inbox WHERE NOT EXISTS (SELECT FROM runs WHERE runs.number = inbox.run)";
+        self.db.writes.query(stray_mail, &[]).await.map(drop)
     }
 
     fn conversations(&self) -> &dyn Conversations {

@@ -11,7 +11,7 @@ use crate::{Filter, Mail, Result, StoreError, Summary, codec};
 
 const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
     created, updated, ended, wake_at, \
-    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE topic = runs.topic AND place = 'holds') END";
+    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE topic = runs.topic AND place = 'holds') END, last";
 
 /// A part of one run's journal.
 pub(super) struct Page {
@@ -112,6 +112,7 @@ pub(super) fn summary(row: &Row) -> Result<Summary> {
         ended: time(7)?,
         wake_at: time(8)?,
         behind: get(row, 9)?,
+        last_seq: get::<i64>(row, 10)?.unsigned_abs(),
     })
 }
 

@@ -8,6 +8,9 @@ use super::link::{first, get, text};
 use crate::conversations::topic_key;
 use crate::{Appended, Batch, Claim, Due, Header, Lease, Result, StoreError, Taken, codec};
 
+const CLAIM: &str = "SELECT outcome, token, detail, (SELECT flow FROM runs WHERE number = token >> 32) \
+    FROM claim($1, $2, $3, $4) WITH ORDINALITY ORDER BY ordinality";
+
 /// A record as the journal's columns.
 struct Columns {
     seq: i64,
@@ -145,17 +148,18 @@ impl Db {
     pub(super) async fn claim(&self, asked: &[(String, bool)]) -> Result<Vec<Option<Claim>>> {
         let (ids, revives): (Vec<_>, Vec<_>) = asked.iter().cloned().unzip();
         let _settled = self.holdings.settled.read().await;
-        let rows = self
-            .writes
-            .query_once("SELECT * FROM claim($1, $2, $3, $4)", &[&self.name, &self.lease_seconds(), &ids, &revives])
-            .await?;
+        let rows = self.writes.query_once(CLAIM, &[&self.name, &self.lease_seconds(), &ids, &revives]).await?;
         let claims = rows.iter().zip(ids).map(|(row, id)| {
             Ok(match get(row, 0)? {
                 "missing" => None,
                 "held" => Some(Claim::Held),
                 "ended" => Some(Claim::Ended),
                 "behind" => Some(Claim::Behind(get::<Option<_>>(row, 2)?.unwrap_or_default())),
-                outcome => Some(Claim::Taken(self.taken(id, get(row, 1)?, outcome == "recovered", get(row, 2)?))),
+                outcome => {
+                    let lease = self.hold_lease(id, get(row, 1)?);
+                    let flow = get::<Option<_>>(row, 3)?.unwrap_or_default();
+                    Some(Claim::Taken(Taken { lease, recovered: outcome == "recovered", flow, needs: get(row, 2)? }))
+                }
             })
         });
         claims.collect()
@@ -163,16 +167,22 @@ impl Db {
 
     pub(super) async fn claim_due(&self, due: &Due) -> Result<Vec<Taken>> {
         let _settled = self.holdings.settled.read().await;
-        let limit = i64::try_from(due.limit).unwrap_or(i64::MAX);
+        let [limit, window] = [due.limit, due.queue_window()].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
+        let except_flows: Vec<_> = due.except_flows.iter().map(|flow| text(flow)).collect();
         let params: super::link::Params<'_> =
-            &[&self.name, &self.lease_seconds(), &due.now.millis(), &limit, &due.except];
-        let rows = self.writes.query("SELECT * FROM claim_due($1, $2, $3, $4, $5)", params).await?;
-        rows.iter().map(|row| Ok(self.taken(get(row, 0)?, get(row, 1)?, get(row, 2)?, get(row, 3)?))).collect()
+            &[&self.name, &self.lease_seconds(), &due.now.millis(), &limit, &window, &due.except_needs, &except_flows];
+        let mut taken = Vec::new();
+        for row in self.writes.query(include_str!("claim_due.sql"), params).await? {
+            let Some(id) = get(&row, 0)? else { continue };
+            let lease = self.hold_lease(id, get(&row, 1)?);
+            taken.push(Taken { lease, recovered: get(&row, 2)?, flow: get(&row, 3)?, needs: get(&row, 4)? });
+        }
+        Ok(taken)
     }
 
-    fn taken(&self, run: String, token: i64, recovered: bool, needs: String) -> Taken {
+    fn hold_lease(&self, run: String, token: i64) -> Lease {
         let token = token.unsigned_abs();
         self.holdings.leases.lock().insert(token);
-        Taken { lease: Lease { run, token }, recovered, needs }
+        Lease { run, token }
     }
 }

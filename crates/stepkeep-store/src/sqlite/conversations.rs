@@ -43,14 +43,14 @@ impl Conversations for SqliteStore {
                 Ok((number.unsigned_abs(), Conversation::of_key([user, topic, owner, remote])))
             })
         };
-        self.writer.read(list).await
+        self.readers.read(list).await
     }
 
     async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
         let conversation = conversation.clone();
         let select = format!("SELECT json FROM lines WHERE conversation = ({FIND_CONVERSATION}) ORDER BY number");
         let lines: Vec<String> =
-            self.writer.read(move |db| db.all(&select, conversation.key(), |row| row.get(0))).await?;
+            self.readers.read(move |db| db.all(&select, conversation.key(), |row| row.get(0))).await?;
         lines.iter().map(|json| read_line(json)).collect()
     }
 

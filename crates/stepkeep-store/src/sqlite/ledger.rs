@@ -26,7 +26,7 @@ impl Ledger for SqliteStore {
 
     async fn mark(&self, key: &str) -> Result<Option<String>> {
         let key = key.to_owned();
-        self.writer.read(move |db| db.one("SELECT value FROM marks WHERE key = ?", [key], |row| row.get(0))).await
+        self.readers.read(move |db| db.one("SELECT value FROM marks WHERE key = ?", [key], |row| row.get(0))).await
     }
 
     async fn move_mark(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {

@@ -1,6 +1,7 @@
 //! Finding runs without reading their journals.
 
-use rusqlite::{Params, ToSql, params, params_from_iter};
+use rusqlite::{Params, ToSql, named_params, params_from_iter};
+use serde_json::json;
 use stepkeep_core::{Status, Timestamp};
 
 use super::Fault;
@@ -45,7 +46,8 @@ impl Db {
         let select = format!(
             "SELECT number, id, flow, status, owner, created, wake_at, ended, \
                (SELECT time FROM journal WHERE position < (number + 1) << 32 ORDER BY position DESC LIMIT 1), \
-               iif(place = 'behind', (SELECT id FROM runs AS other WHERE topic = runs.topic AND place = 'holds'), NULL) \
+               iif(place = 'behind', (SELECT id FROM runs AS other WHERE topic = runs.topic AND place = 'holds'), NULL), \
+             (SELECT max(position) FROM journal WHERE position < (number + 1) << 32) - (number << 32) \
              FROM runs WHERE {clauses}"
         );
         self.all(&select, params, |row| {
@@ -61,32 +63,48 @@ impl Db {
                 ended: time(7)?,
                 updated: time(8)?.unwrap_or_default(),
                 behind: row.get(9)?,
+                last_seq: row.get::<_, Option<i64>>(10)?.unwrap_or(0).try_into().unwrap_or(0),
             })
         })
     }
 
-    /// Work that has begun comes before new work.
+    /// In the order of [`Store::claim_due`](crate::Store::claim_due).
     pub(super) fn due(&self, due: &Due) -> Result<Vec<String>> {
+        // A plus keeps SQLite from the index of statuses, where that of alarms is narrower.
+        const SELECT: &str = "\
+            WITH wanted AS NOT MATERIALIZED (SELECT * FROM runs \
+                WHERE needs NOT IN (SELECT value FROM json_each(:needs)) \
+                AND flow NOT IN (SELECT value FROM json_each(:flows))), \
+            orphans AS (SELECT id, number, NULL AS since FROM wanted \
+                WHERE status = 'running' AND owner IN (SELECT value FROM json_each(:dead)) \
+                ORDER BY number LIMIT :limit), \
+            timers AS (SELECT id, number, wake_at FROM wanted \
+                WHERE +status = 'waiting' AND wake_at <= :now ORDER BY wake_at LIMIT :limit), \
+            queued AS (SELECT id, number, \
+                (SELECT time FROM journal WHERE position < (number + 1) << 32 ORDER BY position DESC LIMIT 1) \
+                FROM wanted WHERE status = 'queued' ORDER BY number LIMIT :window) \
+            SELECT * FROM orphans UNION ALL SELECT * FROM timers UNION ALL SELECT * FROM queued \
+            ORDER BY since, number LIMIT :limit";
+
+        // A worker is listed as alive from its first look.
         self.owners.own_name()?;
         let owners: Vec<String> =
             self.all("SELECT DISTINCT owner FROM runs WHERE status = 'running'", [], |row| row.get(0))?;
-        let dead: serde_json::Value = owners.into_iter().filter(|owner| !self.owners.is_alive(owner)).collect();
-        let except = serde_json::json!(due.except).to_string();
-        let kinds: [(&str, &dyn ToSql); 3] = [
-            ("status = 'running' AND owner IN (SELECT value FROM json_each(?))", &dead.to_string()),
-            ("+status = 'waiting' AND wake_at <= ?", &due.now.millis()),
-            ("status = ?", &"queued"),
-        ];
-        let mut ids = Vec::new();
-        for (condition, value) in kinds {
-            let select = format!(
-                "SELECT id FROM runs WHERE {condition} AND needs NOT IN (SELECT value FROM json_each(?)) LIMIT ?"
-            );
-            ids.extend(self.all(&select, params![value, except, limit(Some(due.limit - ids.len()))], |row| {
-                row.get::<_, String>(0)
-            })?);
-        }
-        Ok(ids)
+        let dead: Vec<_> = owners.into_iter().filter(|owner| !self.owners.is_alive(owner)).collect();
+        let params = named_params! {
+            ":needs": json!(due.except_needs).to_string(),
+            ":flows": json!(due.except_flows).to_string(),
+            ":dead": json!(dead).to_string(),
+            ":now": due.now.millis(),
+            ":limit": limit(Some(due.limit)),
+            ":window": limit(Some(due.queue_window())),
+        };
+        self.all(SELECT, params, |row| row.get(0))
+    }
+
+    pub(super) fn backlog(&self) -> Result<u64> {
+        let behind = self.one("SELECT count(*) FROM runs WHERE place = 'behind'", [], |row| row.get::<_, i64>(0))?;
+        Ok(self.count(Status::Queued)? + behind.unwrap_or(0).unsigned_abs())
     }
 
     pub(super) fn count(&self, status: Status) -> Result<u64> {

@@ -5,11 +5,13 @@ mod ledger;
 mod lists;
 mod owner;
 mod queries;
+mod readers;
 mod schema;
 mod snapshot;
 mod writer;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode};
@@ -17,6 +19,7 @@ use stepkeep_core::{Record, Status};
 
 use self::owner::Owners;
 use self::queries::Db;
+use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
@@ -25,20 +28,28 @@ use crate::{
 };
 
 pub struct SqliteStore {
+    /// They close first, so that the writer is the last connection and can fold the log into the file.
+    readers: Readers,
     writer: Writer,
 }
 
 impl SqliteStore {
     /// Opens the store, creating it and its folder if need be, and brings it to the current format.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self { writer: Writer::start(Db::open(path)?)? })
+        let db = Db::open(path)?;
+        Ok(Self { readers: Readers::start(&db)?, writer: Writer::start(db)? })
     }
 }
 
 impl Db {
     fn open(path: &Path) -> Result<Self> {
         let (connection, path) = schema::open(path)?;
-        Ok(Self { connection, owners: Owners::beside(&path), path })
+        Ok(Self { connection, owners: Arc::new(Owners::beside(&path)), path })
+    }
+
+    /// Another connection of the same owner.
+    fn reopen(&self) -> Result<Self> {
+        Ok(Self { connection: schema::open(&self.path)?.0, owners: self.owners.clone(), path: self.path.clone() })
     }
 }
 
@@ -110,16 +121,25 @@ impl Store for SqliteStore {
     }
 
     async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
-        // Most looks find nothing, and need not take the write lock.
-        let one = Due { limit: 1, ..due.clone() };
-        if self.writer.read(move |db| db.due(&one)).await?.is_empty() {
+        // A reader does the search, which mostly finds nothing and so need not hold any commit up.
+        let now = due.now;
+        let candidates = self.readers.read(move |db| db.due(&due)).await?;
+        if candidates.is_empty() {
             return Ok(Vec::new());
         }
-        self.writer
-            .write(move |db| {
-                db.due(&due)?.iter().filter_map(|id| db.claim(id, false).map(Claim::taken).transpose()).collect()
-            })
-            .await
+        let claim = move |db: &Db| {
+            let mut taken = Vec::new();
+            for id in &candidates {
+                // Another process may have driven it, or removed it, since the search.
+                match db.summary(id) {
+                    Ok(run) if run.is_due(now) => taken.extend(db.claim(id, false)?.taken()),
+                    Ok(_) | Err(Fault::Store(StoreError::NoSuchRun(_))) => {}
+                    Err(fault) => return Err(fault),
+                }
+            }
+            Ok(taken)
+        };
+        self.writer.write(claim).await
     }
 
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
@@ -147,7 +167,7 @@ impl Store for SqliteStore {
 
     async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
         let id = id.to_owned();
-        self.writer.read(move |db| db.inbox(&id)).await
+        self.readers.read(move |db| db.inbox(&id)).await
     }
 
     async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
@@ -156,29 +176,33 @@ impl Store for SqliteStore {
 
     async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
         let id = id.to_owned();
-        self.writer.read(move |db| db.read(&id, after, limit)).await
+        self.readers.read(move |db| db.read(&id, after, limit)).await
     }
 
     async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
         let id = id.to_owned();
-        self.writer.read(move |db| db.checkpoint(&id)).await
+        self.readers.read(move |db| db.checkpoint(&id)).await
     }
 
     async fn summary(&self, id: &str) -> Result<Summary> {
         let id = id.to_owned();
-        self.writer.read(move |db| db.summary(&id)).await
+        self.readers.read(move |db| db.summary(&id)).await
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
-        self.writer.read(move |db| db.list(&filter)).await
+        self.readers.read(move |db| db.list(&filter)).await
     }
 
     async fn count(&self, status: Status) -> Result<u64> {
-        self.writer.read(move |db| db.count(status)).await
+        self.readers.read(move |db| db.count(status)).await
+    }
+
+    async fn backlog(&self) -> Result<u64> {
+        self.readers.read(Db::backlog).await
     }
 
     async fn owners(&self) -> Result<Vec<Owner>> {
-        self.writer.read(Db::live_owners).await
+        self.readers.read(Db::live_owners).await
     }
 
     async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
@@ -188,7 +212,7 @@ impl Store for SqliteStore {
 
     async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
         let key = key.to_owned();
-        self.writer.read(move |db| db.cache_get(&key)).await
+        self.readers.read(move |db| db.cache_get(&key)).await
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {
@@ -197,12 +221,12 @@ impl Store for SqliteStore {
     }
 
     async fn compact(&self) -> Result<()> {
-        // It goes as a read, since a checkpoint cannot run in a transaction.
         let compact = |db: &Db| {
+            db.execute("DELETE FROM inbox WHERE run NOT IN (SELECT number FROM runs)", [])?;
             pragma(&db.connection, "PRAGMA incremental_vacuum")?;
             Ok(pragma(&db.connection, "PRAGMA wal_checkpoint(TRUNCATE)")?)
         };
-        self.writer.read(compact).await
+        self.writer.outside_transaction(compact).await
     }
 
     fn conversations(&self) -> &dyn Conversations {

@@ -1,29 +1,31 @@
 //! Which owners are alive. Each holds a lock on a file of its own, which the system frees the
 //! moment its process dies, so no lease needs to time out.
 
-use std::cell::OnceCell;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
 
 use super::io_error;
 use crate::{Result, owner_name};
 
 pub(super) struct Owners {
     folder: PathBuf,
-    own: OnceCell<(String, File)>,
+    own: Mutex<Option<(String, File)>>,
 }
 
 impl Owners {
     pub(super) fn beside(store: &Path) -> Self {
         let mut folder = store.as_os_str().to_owned();
         folder.push("-owners");
-        Self { folder: folder.into(), own: OnceCell::new() }
+        Self { folder: folder.into(), own: Mutex::default() }
     }
 
     /// This process's name as an owner. One that only reads never takes a name.
-    pub(super) fn own_name(&self) -> Result<&str> {
-        if let Some((name, _)) = self.own.get() {
-            return Ok(name);
+    pub(super) fn own_name(&self) -> Result<String> {
+        let mut own = self.own.lock();
+        if let Some((name, _)) = &*own {
+            return Ok(name.clone());
         }
         let name = owner_name()?;
         let lock = || {
@@ -32,12 +34,13 @@ impl Owners {
             file.lock().map(|()| file)
         };
         let file = lock().map_err(|error| io_error(&self.folder, &error))?;
-        Ok(&self.own.get_or_init(|| (name, file)).0)
+        *own = Some((name.clone(), file));
+        Ok(name)
     }
 
     /// When in doubt it says yes: waiting is safer than two owners.
     pub(super) fn is_alive(&self, name: &str) -> bool {
-        if self.own.get().is_some_and(|(own, _)| own == name) {
+        if self.own.lock().as_ref().is_some_and(|(own, _)| own == name) {
             return true;
         }
         match File::open(self.folder.join(name)).map(|file| file.try_lock_shared()) {
@@ -65,8 +68,8 @@ impl Owners {
 
 impl Drop for Owners {
     fn drop(&mut self) {
-        if let Some((name, _)) = self.own.get() {
-            self.forget(name);
+        if let Some((name, _lock)) = self.own.get_mut().take() {
+            self.forget(&name);
         }
     }
 }

@@ -1,6 +1,7 @@
-//! The store's operations in SQL. The writer supplies the transaction.
+//! The store's operations in SQL. The writer or a reader supplies the transaction.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 use stepkeep_core::{Record, Status, Timestamp};
@@ -19,7 +20,7 @@ const LAST_SEQ: i64 = u32::MAX as i64;
 
 pub(super) struct Db {
     pub(super) connection: Connection,
-    pub(super) owners: Owners,
+    pub(super) owners: Arc<Owners>,
     pub(super) path: PathBuf,
 }
 
@@ -28,6 +29,7 @@ struct RunRow {
     status: Status,
     owner: Option<String>,
     claims: i64,
+    flow: String,
     needs: String,
     topic: Option<String>,
     place: Option<String>,
@@ -88,7 +90,7 @@ impl Db {
 
     fn run(&self, id: &str) -> Result<RunRow> {
         let row = self.one(
-            "SELECT number, status, owner, claims, needs, topic, place FROM runs WHERE id = ?",
+            "SELECT number, status, owner, claims, needs, topic, place, flow FROM runs WHERE id = ?",
             [id],
             |row| {
                 Ok(RunRow {
@@ -99,6 +101,7 @@ impl Db {
                     needs: row.get(4)?,
                     topic: row.get(5)?,
                     place: row.get(6)?,
+                    flow: row.get(7)?,
                 })
             },
         )?;
@@ -141,7 +144,8 @@ impl Db {
         }
         let run = self.connection.last_insert_rowid();
         self.insert(run, first)?;
-        Ok(Created::New(owner.map(|_| Taken { lease: lease(id, run, 1), recovered: false, needs: needs.clone() })))
+        let taken = Taken { lease: lease(id, run, 1), recovered: false, flow: flow.clone(), needs: needs.clone() };
+        Ok(Created::New(owner.is_some().then_some(taken)))
     }
 
     pub(super) fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
@@ -167,7 +171,7 @@ impl Db {
             "UPDATE runs SET status = 'running', ended = NULL, wake_at = NULL, owner = ?, claims = ? WHERE number = ?";
         self.execute(update, params![self.owners.own_name()?, run.claims, run.number])?;
         let lease = lease(id, run.number, run.claims);
-        Ok(Claim::Taken(Taken { lease, recovered: run.owner.is_some(), needs: run.needs }))
+        Ok(Claim::Taken(Taken { lease, recovered: run.owner.is_some(), flow: run.flow, needs: run.needs }))
     }
 
     /// `records` stand for the batch's own.
@@ -259,7 +263,7 @@ impl Db {
         self.note_gates(run.number)?;
         if run.status == Status::Waiting && (cancels || !run.is("behind")) {
             self.execute(
-                "UPDATE runs SET status = 'queued', place = nullif(place, 'behind') WHERE number = ?",
+                "UPDATE runs SET status = 'queued', wake_at = NULL, place = nullif(place, 'behind') WHERE number = ?",
                 [run.number],
             )?;
         }
@@ -327,6 +331,7 @@ impl Db {
              AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number AND run <> ?1)",
             "DELETE FROM blob_uses WHERE run = ?",
             "DELETE FROM gates WHERE run = ?",
+            "DELETE FROM inbox WHERE run = ?",
             "DELETE FROM cache WHERE run = ?",
             "DELETE FROM runs WHERE number = ?",
         ];

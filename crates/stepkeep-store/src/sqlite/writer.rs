@@ -1,4 +1,4 @@
-//! The one thread that touches the database. All writes that are waiting share a transaction, and
+//! The one thread that changes the database. All writes that are waiting share a transaction, and
 //! so a flush of the disk.
 
 use std::collections::HashMap;
@@ -55,7 +55,7 @@ impl<T: Send, F: Fn(&Db) -> Result<T, Fault> + Send> Write for Action<T, F> {
 
 enum Job {
     Write(Box<dyn Write>),
-    Read(Box<dyn FnOnce(&Db) + Send>),
+    Alone(Box<dyn FnOnce(&Db) + Send>),
     Watch(String, Watcher),
     Abandon(Lease),
 }
@@ -86,12 +86,17 @@ impl Writer {
         self.ask(|reply| Job::Write(Box::new(Action { action, result: None, reply }))).await
     }
 
-    /// Runs outside any transaction, so it never sees what is not yet durable.
-    pub(super) async fn read<T: Send + 'static>(
+    /// For statements that cannot run in a transaction, such as a checkpoint of the log.
+    pub(super) async fn outside_transaction<T: Send + 'static>(
         &self,
         action: impl FnOnce(&Db) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.ask(|reply| Job::Read(Box::new(move |db| drop(reply.send(action(db).map_err(|f| f.at(&db.path))))))).await
+        self.ask(|reply| {
+            Job::Alone(Box::new(move |db| {
+                let _ = reply.send(action(db).map_err(|fault| fault.at(&db.path)));
+            }))
+        })
+        .await
     }
 
     pub(super) async fn watch(&self, run: String, after: u64) -> Result<()> {
@@ -128,7 +133,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
     let (mut watchers, mut abandoned) = (HashMap::new(), Vec::new());
     let (mut polled, mut has_committed) = (Instant::now(), false);
     loop {
-        let first = match linger(queue, has_committed) {
+        let first = match spin_for_job(queue, has_committed) {
             Some(job) => Ok(job),
             None if watchers.is_empty() && abandoned.is_empty() => queue.recv().map_err(RecvTimeoutError::from),
             None => queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed())),
@@ -140,7 +145,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
         for job in first.into_iter().chain(queue.try_iter()).take(MAX_GROUP) {
             match job {
                 Job::Write(write) => writes.push(write),
-                Job::Read(read) => read(db),
+                Job::Alone(action) => action(db),
                 Job::Watch(run, watcher) => {
                     watchers.insert(run, watcher);
                 }
@@ -160,7 +165,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
     }
 }
 
-fn linger(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
+fn spin_for_job(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
     let began = Instant::now();
     while has_committed && began.elapsed() < SPIN_AFTER_COMMIT {
         match queue.try_recv() {
@@ -175,7 +180,7 @@ fn linger(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
 /// again without it, which costs less than a savepoint around each.
 fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
     let run = |statement| db.execute(statement, []).map(drop).map_err(|fault| fault.at(&db.path));
-    let spoils = |write: &mut Box<dyn Write>| {
+    let fails_midway = |write: &mut Box<dyn Write>| {
         let before = db.connection.total_changes();
         // Some errors, a full disk among them, end the whole transaction.
         !write.run(db) && (db.connection.total_changes() != before || db.connection.is_autocommit())
@@ -184,9 +189,9 @@ fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
         if let Err(error) = run("BEGIN IMMEDIATE") {
             break Err(error);
         }
-        let Some(spoiler) = writes.iter_mut().position(spoils) else { break run("COMMIT") };
+        let Some(failed) = writes.iter_mut().position(fails_midway) else { break run("COMMIT") };
         let _ = run("ROLLBACK");
-        writes.remove(spoiler).answer(&Ok(()));
+        writes.remove(failed).answer(&Ok(()));
     };
     if !db.connection.is_autocommit() {
         let _ = run("ROLLBACK");
@@ -226,7 +231,7 @@ mod tests {
         let writer = Writer::start(Db::open(&folder.path().join("store.db")).unwrap()).unwrap();
         // The thread is held up, so that all the writes wait together.
         let (go, held) = mpsc::channel::<()>();
-        let hold = writer.read(move |_| Ok(held.recv()));
+        let hold = writer.outside_transaction(move |_| Ok(held.recv()));
         let writes = join_all(["a", "spoiled", "b"].map(|key| {
             writer.write(move |db| {
                 db.execute("INSERT INTO marks VALUES (?, '')", [key])?;
@@ -235,8 +240,31 @@ mod tests {
         }));
         let (_, results, ()) = tokio::join!(biased; hold, writes, async { drop(go) });
         assert_eq!(results.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
-        let keys = writer.read(|db| db.one("SELECT group_concat(key) FROM marks", [], |row| row.get::<_, String>(0)));
+        let keys = writer
+            .outside_transaction(|db| db.one("SELECT group_concat(key) FROM marks", [], |row| row.get::<_, String>(0)));
         assert_eq!(keys.await.unwrap().unwrap(), "a,a2,b,b2");
+    }
+
+    #[tokio::test]
+    async fn a_read_does_not_wait_for_the_writer_and_a_write_not_for_a_reader() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = SqliteStore::open(&folder.path().join("store.db")).unwrap();
+
+        let (go, held) = mpsc::channel::<()>();
+        let busy_writer = store.writer.outside_transaction(move |_| Ok(held.recv_timeout(Duration::from_secs(60))));
+        let read = async {
+            store.backlog().await.unwrap();
+            go.send(()).unwrap();
+        };
+        tokio::join!(biased; busy_writer, read).0.unwrap().unwrap();
+
+        let (go, held) = mpsc::channel::<()>();
+        let busy_reader = store.readers.read(move |_| Ok(held.recv_timeout(Duration::from_secs(60))));
+        let write = async {
+            store.ledger().move_mark("m", None, "").await.unwrap();
+            go.send(()).unwrap();
+        };
+        tokio::join!(biased; busy_reader, write).0.unwrap().unwrap();
     }
 
     #[tokio::test]

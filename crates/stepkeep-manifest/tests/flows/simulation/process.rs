@@ -102,7 +102,7 @@ impl<'a> Process<'a> {
 
     async fn look(&self) -> Vec<Taken> {
         sleep(self.world.up_to(400)).await;
-        match self.engine.store().claim_due(Due { now: self.engine.now(), limit: 2, except: Vec::new() }).await {
+        match self.engine.store().claim_due(Due { now: self.engine.now(), limit: 2, ..Due::default() }).await {
             Ok(taken) => taken,
             // It may own runs that it never heard of, and a store lets such leases go.
             Err(_) => {

@@ -1,0 +1,36 @@
+-- Renews the lease of owner $1 for $2 seconds, and gives it up to $4 runs that are due at $3. $5 queued runs compete.
+-- It passes over the needs in $6 and the flows in $7. With nothing due, the result is one row of nulls.
+WITH wanted AS NOT MATERIALIZED (
+    SELECT * FROM runs WHERE needs <> ALL ($6::text[]) AND flow <> ALL ($7::text[])
+), dead AS MATERIALIZED (
+    SELECT ARRAY(
+        SELECT owner FROM runs WHERE owner IS NOT NULL AND owner <> $1::text
+        EXCEPT SELECT name COLLATE "C" FROM live_owners
+    ) AS owners
+), candidates AS MATERIALIZED (
+    (SELECT number, claims, NULL::bigint AS since FROM wanted
+        WHERE owner = ANY ((SELECT owners FROM dead)::text[]) ORDER BY number + 0 LIMIT $4::bigint)
+    UNION ALL
+    (SELECT number, claims, wake_at FROM wanted WHERE wake_at <= $3::bigint ORDER BY wake_at, number LIMIT $4)
+    UNION ALL
+    -- As a range, so that the planner cannot walk the primary key through all the runs that have ended.
+    (SELECT number, claims, updated FROM wanted
+        WHERE status >= 'queued' AND status <= 'queued' ORDER BY status, number LIMIT $5::bigint)
+), chosen AS MATERIALIZED (
+    -- Only these are locked, so that other workers can take the rest. `claims` has grown if one of them was quicker.
+    SELECT number, since, run.recovered
+    FROM (SELECT * FROM candidates ORDER BY since NULLS FIRST, number) candidate, LATERAL (
+        SELECT owner IS NOT NULL AS recovered FROM runs
+        WHERE number = candidate.number AND claims = candidate.claims
+            AND (candidate.since IS NOT NULL OR coalesce(owner, '') <> '')
+        FOR UPDATE SKIP LOCKED
+    ) run
+    LIMIT $4
+), claimed AS (
+    UPDATE runs SET status = 'running', owner = $1, claims = claims + 1, wake_at = NULL
+    WHERE number = ANY (ARRAY(SELECT number FROM chosen))
+    RETURNING number, id, (number << 32) + claims AS token, flow, needs
+)
+SELECT id, token, recovered, flow, needs
+FROM renew($1, $2::float8) LEFT JOIN (claimed JOIN chosen USING (number)) ON true
+ORDER BY since NULLS FIRST, number
