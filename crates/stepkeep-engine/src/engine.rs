@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use stepkeep_core::{
     Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
 };
@@ -13,7 +14,7 @@ use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+3 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -222,19 +223,21 @@ impl Engine {
     }
 
     /// Folds the journal, from its checkpoint if that can be used. Also returns where it began.
-    pub(crate) async fn fold(&self, id: &str) -> Result<(Run, u64), EngineError> {
-        let checkpoint = self.store.checkpoint(id).await?;
-        let mut run = checkpoint.as_deref().and_then(of_checkpoint);
-        let from = run.as_ref().map_or(0, Run::seq);
-        self.read(id, from, |record| {
-            match &mut run {
-                Some(run) => run.apply(&record)?,
-                None => run = Some(Run::begin(&record)?),
-            }
-            Ok::<_, EngineError>(())
+    pub(crate) fn fold<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(Run, u64), EngineError>> {
+        Box::pin(async move {
+            let checkpoint = self.store.checkpoint(id).await?;
+            let mut run = checkpoint.as_deref().and_then(of_checkpoint);
+            let from = run.as_ref().map_or(0, Run::seq);
+            self.read(id, from, |record| {
+                match &mut run {
+                    Some(run) => run.apply(&record)?,
+                    None => run = Some(Run::begin(&record)?),
+                }
+                Ok::<_, EngineError>(())
+            })
+            .await?;
+            Ok((run.ok_or(Corrupt::NoStart)?, from))
         })
-        .await?;
-        Ok((run.ok_or(Corrupt::NoStart)?, from))
     }
 }
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use stepkeep_core::{Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId};
+use stepkeep_core::{Corrupt, Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId, Status};
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
+use crate::report::is_set_aside;
 use crate::{Drive, Engine, EngineError, GRACE, Refusal};
 
 /// The entry by which an owner takes this mail, if it still means anything.
@@ -25,17 +26,23 @@ pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
     })
 }
 
+/// Brings a run to where it will be once its owner has taken this mail.
+pub(crate) fn apply_mail(run: &mut Run, inbox: Vec<(u64, Mail)>) -> Result<(), Corrupt> {
+    for (_, mail) in inbox {
+        let time = mail.at;
+        if let Some(entry) = entry_for(run, mail) {
+            run.apply(&Record { seq: run.seq() + 1, time, entry })?;
+        }
+    }
+    Ok(())
+}
+
 impl Engine {
     /// The run as it will be once its owner has read its inbox.
     pub async fn load(&self, id: &str) -> Result<Run, EngineError> {
         let inbox = self.store.inbox(id).await?;
         let (mut run, _) = self.fold(id).await?;
-        for (_, mail) in inbox {
-            let time = mail.at;
-            if let Some(entry) = entry_for(&run, mail) {
-                run.apply(&Record { seq: run.seq() + 1, time, entry })?;
-            }
-        }
+        apply_mail(&mut run, inbox)?;
         Ok(run)
     }
 
@@ -90,7 +97,7 @@ impl Engine {
 
     /// Takes a run's failure back, and queues it. It needs none of the run's code.
     pub async fn revive(&self, id: &str) -> Result<(), EngineError> {
-        if !self.load(id).await?.can_revive() {
+        if !self.report(id).await?.can_revive {
             return Err(Refusal::NotRevivable(id.into()).into());
         }
         self.drive_with(id, None, Drive { resume: true, ..Drive::default() }).await.map(drop)
@@ -98,7 +105,27 @@ impl Engine {
 
     /// It takes effect when the run is next driven.
     pub async fn request_cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
-        self.post(id, Request::Cancel, by).await
+        match self.post(id, Request::Cancel, by).await {
+            Err(EngineError::Refused(Refusal::Ended { status: Status::Failed, .. })) if self.is_set_aside(id).await => {
+                // Only an unfinished run takes mail. While this process holds it, no worker can go on with it.
+                let lease = self.claim_ended(id).await?.lease;
+                let posted = self.post(id, Request::Cancel, by).await;
+                match posted {
+                    Ok(()) => self.store.abandon(&lease).await?,
+                    Err(_) => self.set_aside(&lease).await?,
+                }
+                posted
+            }
+            posted => posted,
+        }
+    }
+
+    /// `false` if its journal cannot be read: such a run can only be mended or removed.
+    async fn is_set_aside(&self, id: &str) -> bool {
+        match (self.store.summary(id).await, self.fold(id).await, self.store.inbox(id).await) {
+            (Ok(summary), Ok((run, _)), Ok(_)) => is_set_aside(&run, &summary),
+            _ => false,
+        }
     }
 
     /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.

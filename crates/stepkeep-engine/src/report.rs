@@ -1,14 +1,17 @@
 //! A run as users and scripts see it. The JSON form is a promise: add to it, and change nothing.
 
+use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use stepkeep_core::{
-    AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Progress, Run, Status, Timestamp,
+    AccountId, Data, EffectKind, Ending, Failure, FailureKind, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp,
 };
 use stepkeep_store::{StoreError, Summary};
 
-use crate::{Engine, EngineError};
+use crate::mail::apply_mail;
+use crate::waits::waits;
+use crate::{Engine, EngineError, WaitingFor};
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Run")]
@@ -26,18 +29,11 @@ pub struct Report {
     pub in_doubt: Vec<InDoubt>,
     pub warnings: Vec<String>,
     /// In words, all that an unfinished run needs in order to go on.
-    pub waiting_for: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub waiting_for: Vec<WaitingFor>,
+
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    /// The run that holds its topic.
-    #[serde(skip)]
-    pub behind: Option<String>,
-    /// It could go on, and no process has it.
-    #[serde(skip)]
-    pub needs_process: bool,
-    /// Those of `waiting_for` that are no gate.
-    #[serde(skip)]
-    pub other_waits: Vec<String>,
     #[serde(skip)]
     pub can_revive: bool,
 }
@@ -73,9 +69,16 @@ pub struct UsageReport {
 }
 
 impl Engine {
-    pub async fn report(&self, id: &str) -> Result<Report, EngineError> {
-        let summary = self.store.summary(id).await?;
-        Ok(Report::new(&self.load(id).await?, &summary))
+    pub fn report<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Report, EngineError>> {
+        Box::pin(async move {
+            let summary = self.store.summary(id).await?;
+            let inbox = self.store.inbox(id).await?;
+            let (mut run, _) = self.fold(id).await?;
+            if !is_set_aside(&run, &summary) {
+                apply_mail(&mut run, inbox)?;
+            }
+            Ok(Report::new(&run, &summary))
+        })
     }
 
     /// Also returns those that cannot be read, so that one of them hides no other.
@@ -92,33 +95,37 @@ impl Engine {
     }
 }
 
+/// Whether it was left as failed with no end in its journal: see [`Engine::set_aside`].
+pub(crate) fn is_set_aside(run: &Run, summary: &Summary) -> bool {
+    summary.status == Status::Failed && run.ended().is_none() && run.seq() == summary.last_seq
+}
+
+fn set_aside_failure() -> Failure {
+    let message =
+        "the run was set aside, since a process could not read or record its journal; that process's log has the cause";
+    Failure::new(FailureKind::Crash, message)
+}
+
 impl Report {
     pub fn new(run: &Run, summary: &Summary) -> Self {
+        let set_aside = is_set_aside(run, summary);
         let (status, output, error) = match run.ended() {
             Some(Ending::Halted(output)) => (Status::Completed, output.clone(), None),
             Some(Ending::Failed(failure)) => (Status::Failed, Data::default(), Some(failure.to_value())),
             Some(Ending::Cancelled { .. }) => (Status::Cancelled, Data::default(), None),
+            None if set_aside => (Status::Failed, Data::default(), Some(set_aside_failure().to_value())),
             // It has been revived since the summary was read.
             None if summary.status.has_ended() => (Status::Running, Data::default(), None),
             None => (summary.status, Data::default(), None),
         };
         // Calls of one turn can reach their gates in any order; they are shown in call order.
-        let mut gates: Vec<_> = run.gates().collect();
+        let mut gates: Vec<_> = run.gates().filter(|_| !set_aside).collect();
         gates.sort_by_key(|gate| gate.effect.as_ref().map(|id| (id.visit, run.effect(id).map(|effect| effect.seq))));
         let gates: Vec<_> = gates.into_iter().map(|gate| GateReport::new(run, gate)).collect();
         let usage = run.usage();
         let lost = run.unanswered().filter(|(id, _)| status.has_ended() || run.effect(id).is_none());
-        let (mut waiting_for, mut other_waits) = (Vec::new(), Vec::new());
-        if !status.has_ended() {
-            let (before, after) = (waits_to_run(summary), waits_in_steps(run));
-            waiting_for =
-                before.iter().cloned().chain(gates.iter().map(GateReport::wait)).chain(after.clone()).collect();
-            other_waits = [before, after].concat();
-            if waiting_for.is_empty() {
-                waiting_for.push("the process that is driving it".into());
-                other_waits.clone_from(&waiting_for);
-            }
-        }
+        let waiting_for = if status.has_ended() { Vec::new() } else { waits(run, summary, &gates) };
+
         Self {
             id: summary.id.clone(),
             flow: summary.flow.clone(),
@@ -140,11 +147,7 @@ impl Report {
             in_doubt: lost.map(|(_, call)| call.clone()).collect(),
             warnings: run.warnings().to_vec(),
             waiting_for,
-            other_waits,
-            behind: summary.behind.clone(),
-            needs_process: summary.status == Status::Queued
-                || (summary.status == Status::Running && !summary.owner_alive),
-            can_revive: run.can_revive(),
+            can_revive: set_aside || run.can_revive(),
             gates,
             created_at: summary.created,
             updated_at: summary.updated,
@@ -171,45 +174,4 @@ impl GateReport {
             deadline: gate.question.deadline,
         }
     }
-
-    fn wait(&self) -> String {
-        match &self.event {
-            Some(event) => format!("{}{}: the event `{event}`", self.path, self.step),
-            None => format!("{}{}: a decision at {} gate {}", self.path, self.step, self.kind.name(), self.id),
-        }
-    }
-}
-
-fn waits_to_run(summary: &Summary) -> Vec<String> {
-    let mut waits = Vec::new();
-    match summary.status {
-        Status::Queued => waits.push("a process to drive it".to_owned()),
-        Status::Running if !summary.owner_alive => waits.push("a process to drive it: the last one died".to_owned()),
-        _ => {}
-    }
-    waits.extend(summary.behind.iter().map(|holder| format!("run `{holder}`, which holds its topic")));
-    waits
-}
-
-fn waits_in_steps(run: &Run) -> Vec<String> {
-    let mut waits = Vec::new();
-    for (_, scope) in run.scopes().filter(|(id, _)| !run.scope_is_stopped(*id)) {
-        for visit in scope.visits().filter_map(|id| run.visit(id)) {
-            let open = visit.effects.values().filter(|effect| effect.gate.is_none()).filter_map(|effect| {
-                let name = &effect.purpose.name;
-                match (&effect.progress, effect.due()) {
-                    (Progress::Requested, Some(due)) if effect.purpose.kind == EffectKind::Timer => {
-                        Some(format!("a timer, until {due}"))
-                    }
-                    (Progress::Retrying(at), _) => Some(format!("the next try of `{name}`, at {at}")),
-                    (Progress::Started, _) => Some(format!("the answer of `{name}`")),
-                    _ => None,
-                }
-            });
-            waits.extend(open.map(|what| format!("{}{}: {what}", scope.path, visit.step)));
-        }
-        let joins = scope.half_met().filter(|(_, missing)| !missing.is_empty());
-        waits.extend(joins.map(|(step, missing)| format!("{}{step}: `{}`", scope.path, missing.join("`, `"))));
-    }
-    waits
 }

@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use console::style;
 use serde_json::Value;
 use stepkeep_core::{GateKind, Status, format_duration};
-use stepkeep_engine::{Engine, GateReport, Report};
+use stepkeep_engine::{Engine, GateReport, Report, WaitingFor};
 
 use super::{brief, clean, counted, error, print, print_json, to_stderr, warn};
 use crate::error::{Error, Exit};
@@ -146,11 +146,20 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
     if report.gates.len() > MAX_GATES {
         lines.push(format!("… and {} more: {}", report.gates.len() - MAX_GATES, project.command("gates")));
     }
-    lines.extend(report.other_waits.iter().take(MAX_GATES).map(|wait| format!("Waiting for {}", clean(wait))));
-    let holder = report.behind.as_ref();
-    lines
-        .extend(holder.map(|holder| format!("To see what that needs: {}", project.command(&format!("show {holder}")))));
-    if report.needs_process || (report.status == Status::Waiting && report.gates.is_empty() && holder.is_none()) {
+    let other_waits = report.waiting_for.iter().filter(|wait| !wait.is_gate()).take(MAX_GATES);
+    lines.extend(other_waits.map(|wait| format!("Waiting for {}", clean(&wait.to_string()))));
+    let mut needs_process = report.status == Status::Waiting && report.gates.is_empty();
+    for wait in &report.waiting_for {
+        match wait {
+            WaitingFor::Process { .. } => needs_process = true,
+            WaitingFor::Topic { holder } => {
+                lines.push(format!("To see what that needs: {}", project.command(&format!("show {holder}"))));
+                needs_process = false;
+            }
+            _ => {}
+        }
+    }
+    if needs_process {
         lines.push(format!("To go on: {}", project.command(&format!("resume {id}"))));
     }
     lines

@@ -14,6 +14,8 @@ use crate::{Data, Listen, VisitId};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Round {
     arrivals: BTreeMap<String, Data>,
+    /// The labels whose arrival is an error.
+    failed: BTreeSet<String>,
     lineage: Lineage,
 }
 
@@ -25,10 +27,13 @@ pub(super) struct Race {
 
 impl Scope {
     pub(super) fn trigger(&mut self, step: usize, last: Data, lineage: &Lineage) {
-        if lineage.lost.iter().all(|(_, loser)| *loser != step) {
-            let mut lineage = lineage.clone();
-            lineage.lost.retain(|(join, _)| *join != step);
-            self.triggers.push_back(Trigger { step, last, lineage });
+        self.push_trigger(Trigger { step, last, failed: BTreeSet::new(), lineage: lineage.clone() });
+    }
+
+    fn push_trigger(&mut self, mut trigger: Trigger) {
+        if trigger.lineage.lost.iter().all(|(_, loser)| *loser != trigger.step) {
+            trigger.lineage.lost.retain(|(join, _)| *join != trigger.step);
+            self.triggers.push_back(trigger);
         }
     }
 
@@ -65,6 +70,7 @@ impl Scope {
         for &listener in graph.listeners(step) {
             if let Some(Listen::Settled(wanted)) = &graph.steps()[listener].listen {
                 self.arrive(listener, step, error, lineage, wanted);
+                self.rounds.entry(listener).or_default().failed.insert(step.into());
             }
         }
     }
@@ -73,6 +79,7 @@ impl Scope {
     fn arrive(&mut self, join: usize, label: &str, output: &Data, lineage: &Lineage, wanted: &[String]) -> bool {
         let round = self.rounds.entry(join).or_default();
         round.arrivals.insert(label.into(), output.clone());
+        round.failed.remove(label);
         round.lineage.merge(lineage);
         wanted.iter().all(|label| round.arrivals.contains_key(label))
     }
@@ -81,7 +88,7 @@ impl Scope {
         let Some(round) = self.rounds.remove(&join) else { return };
         let arrived = self.labels(join).iter().filter_map(|label| Some((label, round.arrivals.get(label)?)));
         let last: Value = arrived.map(|(label, output)| (label.clone(), Value::clone(output))).collect();
-        self.trigger(join, Arc::new(last), &round.lineage);
+        self.push_trigger(Trigger { step: join, last: Arc::new(last), failed: round.failed, lineage: round.lineage });
     }
 
     /// Withdraws the losers' visits, and keeps branches that are still on their way from starting one.

@@ -57,6 +57,7 @@ impl Lineage {
 pub(super) struct Trigger {
     pub(super) step: usize,
     pub(super) last: Data,
+    pub(super) failed: BTreeSet<String>,
     pub(super) lineage: Lineage,
 }
 
@@ -92,7 +93,12 @@ pub enum Conclusion {
 
 impl Scope {
     pub(super) fn new(graph: Arc<Graph>, input: Data, state: &Value, lineage: Lineage) -> Self {
-        let triggers = graph.starts().map(|step| Trigger { step, last: Data::default(), lineage: lineage.clone() });
+        let triggers = graph.starts().map(|step| Trigger {
+            step,
+            last: Data::default(),
+            failed: BTreeSet::new(),
+            lineage: lineage.clone(),
+        });
         Self {
             triggers: triggers.collect(),
             graph,

@@ -22,6 +22,8 @@ pub struct Visit {
     pub view: View,
     /// The output of the visit that led here.
     pub last: Data,
+    /// At a `settled` join, the labels in `last` that hold an error.
+    pub failed: BTreeSet<String>,
     pub lineage: Lineage,
     pub effects: BTreeMap<String, Box<EffectState>>,
     /// For each part, the attempts that have failed.
@@ -49,6 +51,7 @@ impl Visit {
             began,
             view,
             last: Data::default(),
+            failed: BTreeSet::new(),
             lineage: Lineage::default(),
             effects: BTreeMap::new(),
             retries: BTreeMap::new(),
@@ -124,6 +127,7 @@ impl Run {
             scope: of,
             step: step.into(),
             last: trigger.last,
+            failed: trigger.failed,
             lineage,
             ordinals,
             number,

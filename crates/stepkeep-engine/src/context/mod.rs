@@ -15,9 +15,11 @@ mod hooks;
 mod text;
 mod wait;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use serde_json::Value;
 use stepkeep_core::{
     Account, AccountId, Data, EffectId, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
 };
@@ -46,6 +48,16 @@ impl Inherited {
     }
 }
 
+/// What a `settled` join has heard from one step.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arrival<'a> {
+    Passed(&'a Value),
+    /// It failed into its `on_error`.
+    Failed(&'a Value),
+    Missing,
+}
+
 /// What all parts of a visit share.
 struct VisitInfo {
     id: VisitId,
@@ -54,6 +66,7 @@ struct VisitInfo {
     time: Timestamp,
     view: View,
     last: Data,
+    failed: BTreeSet<String>,
     start: Arc<Start>,
     inherited: Arc<Inherited>,
     draft: Mutex<Outcome>,
@@ -82,6 +95,7 @@ impl Context {
             time: recorded.map_or(visit.began, |recorded| recorded.began),
             view: visit.view.clone(),
             last: visit.last.clone(),
+            failed: visit.failed.clone(),
             start: live.run.start().clone(),
             inherited: live.inherited.get(&visit.scope)?.clone(),
             draft: Mutex::default(),
@@ -98,6 +112,7 @@ impl Context {
             time: shared.engine.now(),
             view: live.run.scope(scope)?.view.clone(),
             last: Data::default(),
+            failed: BTreeSet::new(),
             start: live.run.start().clone(),
             inherited: live.inherited.get(&scope)?.clone(),
             draft: Mutex::default(),
@@ -126,6 +141,15 @@ impl Context {
     /// The output of the visit that led here.
     pub fn last(&self) -> &Data {
         &self.visit.last
+    }
+
+    /// What the `settled` join that led here has heard under this label.
+    pub fn arrival(&self, label: &str) -> Arrival<'_> {
+        match self.visit.last.get(label) {
+            None => Arrival::Missing,
+            Some(error) if self.visit.failed.contains(label) => Arrival::Failed(error),
+            Some(output) => Arrival::Passed(output),
+        }
     }
 
     /// Whether the flow's start led here, and no other visit.

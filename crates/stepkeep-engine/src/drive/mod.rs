@@ -61,7 +61,7 @@ pub struct Drive {
 /// A run whose lease this process holds, as its journal has it.
 pub struct Leased {
     pub run: Run,
-    taken: Taken,
+    pub taken: Taken,
     checkpointed: u64,
     inbox: Vec<(u64, Mail)>,
 }
@@ -72,8 +72,34 @@ impl Leased {
     }
 }
 
+/// What came of asking for a run's lease.
+pub enum Claimed {
+    Taken(Taken),
+    /// It has ended, or been set aside, and is not to be resumed.
+    Ended(Box<Run>),
+}
+
 impl Engine {
-    /// Returns the run as it was when its lease was given up.
+    /// Takes a run's lease. With `resume`, also that of a run whose failure another try could mend.
+    pub async fn claim(&self, id: &str, resume: bool) -> Result<Claimed, EngineError> {
+        match self.store.claim(id, false).await? {
+            Claim::Ended => {
+                let (run, _) = self.fold(id).await?;
+                if resume && (run.ended().is_none() || run.can_revive()) {
+                    self.claim_ended(id).await.map(Claimed::Taken)
+                } else {
+                    Ok(Claimed::Ended(Box::new(run)))
+                }
+            }
+            claim => taken(id, claim).map(Claimed::Taken),
+        }
+    }
+
+    pub(crate) async fn claim_ended(&self, id: &str) -> Result<Taken, EngineError> {
+        taken(id, self.store.claim(id, true).await?)
+    }
+
+    /// Claims a run and drives it. Returns it as it was when its lease was given up.
     pub async fn drive(&self, id: &str, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
         self.drive_with(id, Some(flow), options).await
     }
@@ -91,18 +117,9 @@ impl Engine {
         flow: Option<Arc<dyn Flow>>,
         options: Drive,
     ) -> Result<Run, EngineError> {
-        let mut claim = self.store.claim(id, false).await?;
-        if claim == Claim::Ended {
-            let (run, _) = self.fold(id).await?;
-            if run.ended().is_some() && !(options.resume && run.can_revive()) {
-                return Ok(run);
-            }
-            claim = self.store.claim(id, true).await?;
-        }
-        let taken = match claim {
-            Claim::Taken(taken) => taken,
-            Claim::Held | Claim::Ended => return Err(Refusal::Held(id.into()).into()),
-            Claim::Behind(holder) => return Err(Refusal::Behind { run: id.into(), holder }.into()),
+        let taken = match self.claim(id, options.resume).await? {
+            Claimed::Taken(taken) => taken,
+            Claimed::Ended(run) => return Ok(*run),
         };
         let lease = taken.lease.clone();
         let driving = async { self.drive_keeping_lease(self.read_leased(taken).await?, flow, options).await };
@@ -144,7 +161,16 @@ impl Engine {
     }
 
     /// After an error the lease is still held, for the caller to abandon.
-    pub async fn drive_keeping_lease(
+    pub fn drive_keeping_lease(
+        &self,
+        leased: Leased,
+        flow: Option<Arc<dyn Flow>>,
+        options: Drive,
+    ) -> BoxFuture<'_, Result<Run, EngineError>> {
+        Box::pin(self.run_driver(leased, flow, options))
+    }
+
+    async fn run_driver(
         &self,
         leased: Leased,
         flow: Option<Arc<dyn Flow>>,
@@ -186,5 +212,13 @@ impl Engine {
         };
         tokio::select! { biased; driven = driver => driven?, () = probation => {} }
         Ok(Shared::into_run(shared))
+    }
+}
+
+fn taken(id: &str, claim: Claim) -> Result<Taken, EngineError> {
+    match claim {
+        Claim::Taken(taken) => Ok(taken),
+        Claim::Held | Claim::Ended => Err(Refusal::Held(id.into()).into()),
+        Claim::Behind(holder) => Err(Refusal::Behind { run: id.into(), holder }.into()),
     }
 }

@@ -107,7 +107,8 @@ async fn run_to_the_end(seed: u64, steps: &[Step], spec: &str, chance: &mut Rng)
         }
         let is_waiting = report.status == Status::Waiting;
         assert!(
-            !report.waiting_for.is_empty() && is_waiting != report.waiting_for[0].starts_with("a process"),
+            !report.waiting_for.is_empty()
+                && is_waiting != matches!(report.waiting_for[0], stepkeep_engine::WaitingFor::Process { .. }),
             "{report:?}"
         );
         assert!(!(is_waiting && report.gates.is_empty()), "{report:?}");

@@ -249,7 +249,10 @@ impl Chat {
                 format!("This is waiting for a person:{gates}\n\nDecide it, and read the answer, at {link}")
             }
             _ if is_stuck => {
-                format!("This is waiting for {}. The answer will be at {link}", report.waiting_for.join("; "))
+                format!(
+                    "This is waiting for {}. The answer will be at {link}",
+                    report.waiting_for.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+                )
             }
             _ => return Ok(None),
         };

@@ -142,13 +142,8 @@ impl Flow for Bound {
 
 /// What led to the visit, in the form of its function's argument.
 fn input(cx: &Context, body: &Body) -> Value {
-    let arrival = |label: &String| match cx.last().get(label) {
-        None => json!("missing"),
-        Some(error) if error["step"] == **label && error["kind"].is_string() && error["message"].is_string() => {
-            json!({"failed": error})
-        }
-        Some(output) => json!({"passed": output}),
-    };
+    let arrival = |label: &String| json!(cx.arrival(label));
+
     match &body.shape.listen {
         _ if cx.is_start() => Value::clone(&cx.view().input),
         // A goto brings the tuple itself.

@@ -68,7 +68,7 @@ impl Report {
             usage: Usage { model_calls, tool_calls, input_tokens, output_tokens, cost_usd },
             in_doubt: report.in_doubt.into_iter().map(in_doubt).collect(),
             warnings: report.warnings,
-            waiting_for: report.waiting_for,
+            waiting_for: report.waiting_for.iter().map(ToString::to_string).collect(),
             output: report.output,
             state: report.state,
         }
