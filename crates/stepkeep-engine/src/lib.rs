@@ -20,7 +20,7 @@ mod waits;
 
 pub use call::{Approval, Cache, Call, Reply, Retry, Try};
 pub use clock::{Clock, SystemClock};
-pub use context::{Arrival, Context, TextStream, Wait};
+pub use context::{Access, AccessGuard, Arrival, Branch, Context, Hold, TextStream, Wait};
 pub use drive::{Claimed, Drive, Event, GRACE, Leased};
 pub use engine::{Engine, NewRun, Started, random_hex};
 pub use error::{EngineError, Refusal};

@@ -44,7 +44,7 @@ impl Live {
     pub(crate) fn tell(&self, run: &str, event: &Event<'_>, after: u64) {
         let Some(followers) = self.0.lock().get(run).cloned() else { return };
         let _ = followers.send(match event {
-            Event::Text { effect, text } => News::Text { effect: (*effect).clone(), text: (*text).into(), after },
+            Event::Text { effect, text, .. } => News::Text { effect: (*effect).clone(), text: (*text).into(), after },
             Event::Recorded(record) => match &record.entry {
                 Entry::EffectStarted { id, .. } => News::Began(id.clone()),
                 _ => News::Look,

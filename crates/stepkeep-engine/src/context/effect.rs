@@ -158,7 +158,7 @@ impl Context {
 
     /// Waits for something that the run can also be woken by after it has left memory.
     pub(super) async fn park<T>(&self, wait: impl Future<Output = T>) -> T {
-        let _parked = self.shared.begin(Activity::Parked(self.visit.id));
+        let _parked = self.shared.begin(Activity::Parked(self.current_branch()));
         wait.await
     }
 

@@ -4,7 +4,9 @@
 //! A stopped visit gets no error from its effects: those that have not begun simply never resolve,
 //! and the visit is dropped as soon as its calls that must not be repeated are settled.
 
+mod access;
 mod attempts;
+mod branch;
 mod cache;
 mod call;
 mod child;
@@ -24,6 +26,8 @@ use stepkeep_core::{
     Account, AccountId, Data, EffectId, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
 };
 
+pub use self::access::{Access, AccessGuard};
+pub use self::branch::{Branch, Hold};
 pub use self::text::TextStream;
 pub use self::wait::Wait;
 use crate::drive::live::{Activity, Live, Shared};
@@ -79,6 +83,7 @@ pub struct Context {
     /// The prefix of this context's keys.
     part: String,
     item: Option<usize>,
+    branch: u64,
     /// When the nearest enclosing timeout fires.
     deadline: Option<Timestamp>,
     budgets: Vec<Budget>,
@@ -122,7 +127,15 @@ impl Context {
 
     fn new(shared: &Arc<Shared>, visit: VisitInfo) -> Self {
         let (deadline, budgets) = (visit.inherited.deadline, visit.inherited.budgets.clone());
-        Self { shared: shared.clone(), visit: Arc::new(visit), part: String::new(), item: None, deadline, budgets }
+        Self {
+            shared: shared.clone(),
+            visit: Arc::new(visit),
+            part: String::new(),
+            item: None,
+            branch: 0,
+            deadline,
+            budgets,
+        }
     }
 
     pub fn run(&self) -> &Arc<Start> {

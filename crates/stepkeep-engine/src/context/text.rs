@@ -1,5 +1,7 @@
 //! Provisional text, on its way to whoever is watching.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use parking_lot::Mutex;
 use stepkeep_core::EffectId;
 
@@ -12,11 +14,12 @@ pub struct TextStream<'a> {
     effect: EffectId,
     /// An end that may turn out to be the start of a credential.
     held: Mutex<String>,
+    shown_bytes: AtomicUsize,
 }
 
 impl Context {
     pub fn text_stream(&self, key: &str) -> TextStream<'_> {
-        TextStream { cx: self, effect: self.id(key), held: Mutex::default() }
+        TextStream { cx: self, effect: self.id(key), held: Mutex::default(), shown_bytes: AtomicUsize::new(0) }
     }
 }
 
@@ -38,7 +41,8 @@ impl TextStream<'_> {
 
     fn show(&self, text: &str) {
         if !text.is_empty() {
-            self.cx.shared.observe(Event::Text { effect: &self.effect, text });
+            let offset = self.shown_bytes.fetch_add(text.len(), Ordering::Relaxed);
+            self.cx.shared.observe(Event::Text { effect: &self.effect, offset, text });
         }
     }
 }

@@ -3,17 +3,18 @@
 use std::collections::BTreeSet;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{self, Poll, Wake, Waker};
+use std::sync::atomic::Ordering;
+use std::task::{self, Poll, Waker};
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use futures::task::AtomicWaker;
+
 use futures::{FutureExt, StreamExt};
 use stepkeep_core::{
     Conclusion, EffectId, Ending, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId,
 };
 use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, StoreError};
+use tracing::Instrument;
 
 use super::live::{Activity, Live, Shared};
 use super::{Event, commit, visit};
@@ -40,37 +41,22 @@ pub(super) struct Driver {
     published: BTreeSet<GateId>,
     checkpointed: u64,
     commit: Option<BoxFuture<'static, Result<commit::Committed, StoreError>>>,
-    /// The commit under way may end the lease, so nothing may happen until it is known.
-    releasing: bool,
     mail: BoxFuture<'static, Inbox>,
     interrupt: Option<BoxFuture<'static, ()>>,
-    woken: Arc<Woken>,
-}
-
-/// Notes that a task can make progress, which `FuturesUnordered` does not tell.
-#[derive(Default)]
-struct Woken {
-    flag: AtomicBool,
-    driver: AtomicWaker,
-}
-
-impl Wake for Woken {
-    fn wake(self: Arc<Self>) {
-        self.flag.store(true, Ordering::SeqCst);
-        self.driver.wake();
-    }
 }
 
 impl Future for Driver {
     type Output = Result<(), EngineError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
-        self.woken.driver.register(cx.waker());
+        let shared = self.shared.clone();
+        let _exclusive = shared.exclusive.lock();
+        shared.wakeup.driver.register(cx.waker());
         loop {
             if self.poll_commit(cx)? == Some(Appended::Released) {
                 return Poll::Ready(Ok(()));
             }
-            if self.releasing {
+            if shared.lock().releasing.is_some() {
                 return Poll::Pending;
             }
             self.poll_outside(cx)?;
@@ -113,9 +99,8 @@ impl Driver {
             published,
             checkpointed,
             commit: None,
-            releasing: false,
+
             interrupt,
-            woken: Arc::default(),
         }
     }
 
@@ -123,7 +108,7 @@ impl Driver {
         let Some(Poll::Ready(committed)) = self.commit.as_mut().map(|commit| commit.poll_unpin(cx)) else {
             return Ok(None);
         };
-        (self.commit, self.releasing) = (None, false);
+        self.commit = None;
         let commit::Committed { appended, records, inbox } = committed?;
         for record in &records {
             self.shared.observe(Event::Recorded(record));
@@ -132,6 +117,11 @@ impl Driver {
         live.durable += records.len() as u64;
         live.changed = true;
         live.take_mail(inbox);
+        if appended == Appended::Kept {
+            for task in live.releasing.take().unwrap_or_default() {
+                task.wake();
+            }
+        }
         Ok(Some(appended))
     }
 
@@ -166,7 +156,8 @@ impl Driver {
             // crash, since this code may have caused that crash and may cause another.
             let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
             let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
-            self.tasks.push(visit::visit(cx, awaits_commit).map(move |()| Some(id)).boxed());
+            let span = tracing::info_span!("step", step = cx.step());
+            self.tasks.push(visit::visit(cx, awaits_commit).instrument(span).map(move |()| Some(id)).boxed());
         }
     }
 
@@ -175,8 +166,8 @@ impl Driver {
         if std::mem::take(&mut self.shared.lock().changed) {
             self.shared.wake_visits();
         }
-        self.woken.flag.store(false, Ordering::SeqCst);
-        let waker = Waker::from(self.woken.clone());
+        self.shared.wakeup.is_woken.store(false, Ordering::SeqCst);
+        let waker = Waker::from(self.shared.wakeup.clone());
         while let Poll::Ready(Some(done)) = self.tasks.poll_next_unpin(&mut task::Context::from_waker(&waker)) {
             match done {
                 Some(visit) => {
@@ -193,7 +184,7 @@ impl Driver {
         }
         let mut live = self.shared.lock();
         live.fault.take().map_or(Ok(()), Err)?;
-        if live.changed || self.woken.flag.load(Ordering::SeqCst) {
+        if live.changed || self.shared.wakeup.is_woken.load(Ordering::SeqCst) {
             return Ok(true);
         }
         drop(live);
@@ -221,6 +212,9 @@ impl Driver {
 
     /// Lets the earliest arrival or recorded result through, once every visit has come as far as it can.
     fn resume_next_in_order(&mut self) -> bool {
+        if self.has_unpolled_effects() {
+            return false;
+        }
         let live = &mut *self.shared.lock();
         let waiter = match live.arrivals.pop_first() {
             Some((_, waiter)) => Some(waiter),
@@ -232,6 +226,10 @@ impl Driver {
         true
     }
 
+    fn has_unpolled_effects(&self) -> bool {
+        self.shared.wakeup.unpolled.load(Ordering::SeqCst) > 0
+    }
+
     /// Returns whether there was anything to commit.
     fn begin_commit(&mut self) -> Result<bool, EngineError> {
         let release = self.release();
@@ -240,7 +238,7 @@ impl Driver {
         if release.is_none() && live.pending.is_empty() && live.mail_taken.is_empty() {
             return Ok(false);
         }
-        self.releasing = release.is_some();
+        live.releasing = release.is_some().then(Vec::new);
         let open = open_gates(&live.run);
         let batch = Batch {
             despite_mail: false,
@@ -278,7 +276,7 @@ impl Driver {
         }
         let live = self.shared.lock();
         let (timer, alarm) = live.alarms();
-        let parked = self.notices == 0 && self.visits.iter().all(|visit| live.is_active(Activity::Parked(*visit)));
+        let parked = self.notices == 0 && !self.has_unpolled_effects() && live.is_idle(self.visits.iter().copied());
         match live.run.ended() {
             Some(Ending::Halted(_)) => Some((Status::Completed, None)),
             Some(Ending::Failed(_)) => Some((Status::Failed, None)),

@@ -1,12 +1,16 @@
 //! What a run's driver and its visits share while the run is leased.
 //!
-//! They all live in one task, so between two awaits nothing else touches the run.
+//! Between two awaits nothing else touches the run. Visits are polled in the driver's task, and an effect that is
+//! polled in another task first takes [`Shared::exclusive`], which the driver holds while it is polled.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
+use std::task::{Wake, Waker};
 
 use futures::channel::oneshot;
-use parking_lot::{Mutex, MutexGuard};
+use futures::task::AtomicWaker;
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
 use stepkeep_core::{EffectId, Entry, Record, Run, ScopeId, Secrets, Timestamp, VisitId};
 use stepkeep_store::Mail;
 use tokio::sync::Notify;
@@ -20,10 +24,32 @@ pub(crate) struct Shared {
     pub(crate) engine: Engine,
     pub(crate) secrets: Secrets,
     pub(crate) replay: bool,
+    pub(crate) exclusive: ReentrantMutex<()>,
+    pub(crate) wakeup: Arc<Wakeup>,
     observer: Option<Observer>,
     live: Mutex<Live>,
     changed: Notify,
 }
+
+/// Tells the driver that something can make progress, which `FuturesUnordered` does not.
+#[derive(Default)]
+pub(crate) struct Wakeup {
+    pub(super) is_woken: AtomicBool,
+    pub(super) driver: AtomicWaker,
+    /// How many effects in other tasks have been woken, and not polled since.
+    pub(crate) unpolled: AtomicIsize,
+}
+
+impl Wake for Wakeup {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.store(true, Ordering::SeqCst);
+        self.driver.wake();
+    }
+}
+
+/// A line of work in a visit. The visit's own code is its branch 0.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct BranchId(pub(crate) VisitId, pub(crate) u64);
 
 pub(crate) struct Live {
     /// Ahead of the store by the records that are not yet durable.
@@ -51,6 +77,9 @@ pub(crate) struct Live {
     /// Decisions and timers that wait to take effect, in the order of their times.
     pub(crate) arrivals: BTreeMap<(Timestamp, u64), oneshot::Sender<()>>,
     pub(crate) next_waiter: u64,
+    pub(crate) last_branch: u64,
+    /// `Some` while a commit is under way that may end the lease. It holds the other tasks that wait for the outcome.
+    pub(crate) releasing: Option<Vec<Waker>>,
     activities: BTreeMap<Activity, usize>,
     clock: Arc<dyn Clock>,
     secrets: Secrets,
@@ -65,8 +94,12 @@ pub(crate) enum Activity {
     Busy,
     /// In a model call, which holds a part of a budget.
     Spending,
+    /// A step has said that it is at work on something that is no effect.
+    Working,
+    /// This branch exists, and is at work unless it is also parked.
+    Branch(BranchId),
     /// Waiting for something that will also wake the run from the store.
-    Parked(VisitId),
+    Parked(BranchId),
     Timer(Timestamp),
     Deadline(Timestamp),
 }
@@ -76,14 +109,7 @@ pub(crate) struct ActivityGuard<'a>(&'a Shared, Activity);
 
 impl Drop for ActivityGuard<'_> {
     fn drop(&mut self) {
-        let live = &mut *self.0.lock();
-        if let Some(count) = live.activities.get_mut(&self.1) {
-            *count -= 1;
-            if *count == 0 {
-                live.activities.remove(&self.1);
-            }
-        }
-        live.changed |= self.1 == Activity::Spending;
+        self.0.lock().end_activity(self.1);
     }
 }
 
@@ -107,12 +133,23 @@ impl Shared {
             recorded_results: BTreeMap::new(),
             arrivals: BTreeMap::new(),
             next_waiter: 0,
+            last_branch: 0,
+            releasing: None,
             activities: BTreeMap::new(),
             clock: engine.clock.clone(),
             secrets: secrets.clone(),
         });
         let Drive { observer, replay, .. } = options;
-        Arc::new(Self { engine, secrets, replay, observer, live, changed: Notify::new() })
+        Arc::new(Self {
+            engine,
+            secrets,
+            replay,
+            exclusive: ReentrantMutex::new(()),
+            wakeup: Arc::default(),
+            observer,
+            live,
+            changed: Notify::new(),
+        })
     }
 
     pub(super) fn into_run(self: Arc<Self>) -> Run {
@@ -135,8 +172,13 @@ impl Shared {
     }
 
     pub(crate) fn begin(&self, activity: Activity) -> ActivityGuard<'_> {
-        *self.lock().activities.entry(activity).or_default() += 1;
+        self.lock().begin_activity(activity);
         ActivityGuard(self, activity)
+    }
+
+    /// For a change that was made in another task than the driver's.
+    pub(crate) fn wake_driver(&self) {
+        self.wakeup.clone().wake();
     }
 
     pub(super) fn wake_visits(&self) {
@@ -220,6 +262,31 @@ impl Live {
 
     pub(crate) fn is_stopped(&self, id: &EffectId) -> bool {
         self.interrupted || self.run.is_stopped(id)
+    }
+
+    pub(crate) fn begin_activity(&mut self, activity: Activity) {
+        *self.activities.entry(activity).or_default() += 1;
+    }
+
+    pub(crate) fn end_activity(&mut self, activity: Activity) {
+        if let Some(count) = self.activities.get_mut(&activity) {
+            *count -= 1;
+            if *count == 0 {
+                self.activities.remove(&activity);
+            }
+        }
+        self.changed |= activity == Activity::Spending;
+    }
+
+    /// Whether every branch of these visits is parked.
+    pub(super) fn is_idle(&self, visits: impl Iterator<Item = VisitId>) -> bool {
+        let first = Activity::Branch(BranchId(VisitId::RUN, 0));
+        let side_branches = self.activities.range(first..).map_while(|(activity, _)| match activity {
+            Activity::Branch(branch) => Some(*branch),
+            _ => None,
+        });
+        let mut branches = visits.map(|visit| BranchId(visit, 0)).chain(side_branches);
+        !self.is_active(Activity::Working) && branches.all(|branch| self.is_active(Activity::Parked(branch)))
     }
 
     pub(crate) fn is_active(&self, activity: Activity) -> bool {

@@ -33,8 +33,8 @@ pub enum Event<'a> {
     Loaded(&'a Run),
     /// This is now durable.
     Recorded(&'a Record),
-    /// Provisional: a model is writing this. A new try starts the text again.
-    Text { effect: &'a EffectId, text: &'a str },
+    /// Provisional: a model is writing this. It follows `offset` bytes of the same try; a new try starts again at 0.
+    Text { effect: &'a EffectId, offset: usize, text: &'a str },
     /// Provisional: how far a visit is with its items.
     Items { visit: VisitId, done: usize, total: usize },
 }

@@ -1,0 +1,82 @@
+//! How a step tells the driver what is still at work. A run is released only when every branch is parked.
+
+use std::sync::Arc;
+
+use super::Context;
+use crate::drive::live::{Activity, BranchId, Shared};
+
+tokio::task_local! {
+    /// The branch whose future is being polled, with the address of its run.
+    static POLLED_BRANCH: (usize, BranchId);
+}
+
+/// What a step has told the driver, for as long as this lives.
+pub struct Hold {
+    shared: Arc<Shared>,
+    activity: Activity,
+}
+
+impl Hold {
+    fn new(shared: &Arc<Shared>, activity: Activity) -> Self {
+        shared.lock().begin_activity(activity);
+        let hold = Self { shared: shared.clone(), activity };
+        hold.tell_driver();
+        hold
+    }
+
+    fn tell_driver(&self) {
+        if !self.shared.exclusive.is_owned_by_current_thread() {
+            self.shared.wake_driver();
+        }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.shared.lock().end_activity(self.activity);
+        self.tell_driver();
+    }
+}
+
+/// Work beside a step's own code. Until it is dropped it keeps the run in memory, except while one of its effects waits.
+pub struct Branch {
+    id: BranchId,
+    hold: Hold,
+}
+
+impl Branch {
+    /// Counts every wait in `work` as this branch's, whichever context it is made through.
+    pub fn scope<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        POLLED_BRANCH.scope((Arc::as_ptr(&self.hold.shared).addr(), self.id), work)
+    }
+}
+
+impl Context {
+    /// A new branch, and a context whose waits are that branch's.
+    pub fn branch(&self) -> (Self, Branch) {
+        let number = {
+            let live = &mut *self.shared.lock();
+            live.last_branch += 1;
+            live.last_branch
+        };
+        let id = BranchId(self.visit.id, number);
+        (Self { branch: number, ..self.clone() }, Branch { id, hold: Hold::new(&self.shared, Activity::Branch(id)) })
+    }
+
+    /// Says that this branch only waits for others, and so is no reason to keep the run in memory.
+    pub fn waiting_for_branches(&self) -> Hold {
+        Hold::new(&self.shared, Activity::Parked(self.current_branch()))
+    }
+
+    /// Keeps the run in memory, whatever its branches wait for.
+    pub fn busy(&self) -> Hold {
+        Hold::new(&self.shared, Activity::Working)
+    }
+
+    pub(super) fn current_branch(&self) -> BranchId {
+        match POLLED_BRANCH.try_with(|polled| *polled) {
+            Ok((run, branch)) if run == Arc::as_ptr(&self.shared).addr() && branch.0 == self.visit.id => branch,
+            _ => BranchId(self.visit.id, self.branch),
+        }
+    }
+}
