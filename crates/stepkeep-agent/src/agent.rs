@@ -123,7 +123,7 @@ impl Agent {
     pub(crate) async fn converse(
         &self,
         cx: &Context,
-        host: &Host,
+        host: &Arc<Host>,
         transcript: &mut Transcript,
         schema: Option<&Schema>,
     ) -> Result<Data, Failure> {
@@ -178,7 +178,7 @@ impl Agent {
     async fn make_calls(
         &self,
         cx: &Context,
-        host: &Host,
+        host: &Arc<Host>,
         turn: &Turn,
         transcript: &Transcript,
     ) -> Result<Vec<ToolResult>, Failure> {
@@ -212,7 +212,7 @@ impl Agent {
         join_all(results).await.into_iter().collect()
     }
 
-    async fn make_call(&self, cx: &Context, host: &Host, key: &str, call: &ToolCall) -> Result<Data, Failure> {
+    async fn make_call(&self, cx: &Context, host: &Arc<Host>, key: &str, call: &ToolCall) -> Result<Data, Failure> {
         let tool = find(&self.tools, &call.name)?;
         let arguments = call.parsed().map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
         tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await

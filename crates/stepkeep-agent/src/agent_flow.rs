@@ -54,7 +54,7 @@ impl Flow for AgentFlow {
 
 impl Agent {
     /// Answers the input of the context's flow, as a turn of the conversation with whoever sent it.
-    pub(crate) async fn answer(&self, cx: &Context, host: &Host) -> Result<Data, Failure> {
+    pub(crate) async fn answer(&self, cx: &Context, host: &Arc<Host>) -> Result<Data, Failure> {
         let settings = &cx.run().settings;
         let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
         let remote = cx.senders().last().cloned().or(user).filter(|_| !self.stateless);

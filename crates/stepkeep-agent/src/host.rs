@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use stepkeep_core::{Env, Secrets};
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
@@ -18,6 +20,8 @@ pub struct Host {
     pub functions: Vec<Tool>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
+    /// Those of tools that were declared in code, by name.
+    credentials: Mutex<BTreeSet<(String, String)>>,
 }
 
 impl Host {
@@ -30,6 +34,7 @@ impl Host {
             mcp: McpServers::default(),
             functions: Vec::new(),
             store: None,
+            credentials: Mutex::default(),
         }
     }
 
@@ -40,7 +45,15 @@ impl Host {
         for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()) {
             secrets.add(name, self.env.get(name).unwrap_or_default());
         }
+        for (name, value) in &*self.credentials.lock() {
+            secrets.add(name, value);
+        }
         secrets
+    }
+
+    /// Keeps these out of every run that is driven from now on.
+    pub fn add_credentials(&self, credentials: Vec<(String, String)>) {
+        self.credentials.lock().extend(credentials);
     }
 
     /// The variables that a program gets without asking.

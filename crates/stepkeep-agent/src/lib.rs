@@ -23,13 +23,15 @@ pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
 pub use conversation::{ConversationReport, MessageReport, Window};
 pub use daily::Daily;
 pub use host::Host;
-pub use mcp::Mcp;
+pub use mcp::{Mcp, tool_for_step};
 pub use names::{arguments, names};
 pub use notice::Notice;
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
 pub use team::{INBOX, InboxRule, Judge, Messenger, Peer, Role, SEND_MESSAGE, Team};
-pub use tool::{Action, Caller, Function, TokenFile, Tool, portable};
+pub use tool::{
+    Action, Caller, ChildRun, Destination, Function, Invocation, SimpleAction, Tool, ToolContext, Unbound, portable,
+};
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
 pub fn with_policy(engine: Engine) -> Engine {

@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::future::{Either, join_all, select};
 use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, TryError, did_you_mean, json};
@@ -11,14 +12,14 @@ use stepkeep_engine::{Approval, Call, Context, Reply, Try};
 use stepkeep_schema::Schema;
 use stepkeep_tools::{Bounds, McpReply, McpServer};
 
-use crate::tool::shortened;
-use crate::{Action, Host, Tool, portable};
+use crate::tool::{find, shortened};
+use crate::{Action, Destination, Host, Invocation, Tool, portable};
 
 /// How often one call may come back for more input.
 const MAX_ROUNDS: usize = 10;
 
 /// Marks a recorded result as a server's request for input.
-pub(crate) const NEEDS_INPUT: &str = "$input_required";
+const NEEDS_INPUT: &str = "$input_required";
 
 /// A server as its declaration has it. The declaration's other settings pass to each of its tools.
 #[derive(Clone, Default)]
@@ -34,13 +35,43 @@ pub struct Mcp {
     pub idempotent: Option<bool>,
 }
 
+/// It stands for all the tools of its server until [`expand`] has asked for them, and is itself never called.
+#[async_trait]
+impl Action for Mcp {
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        let message = format!("`{}` is an MCP server; call one of its tools", invocation.tool.name);
+        Err(Failure::new(FailureKind::Tool, message))
+    }
+}
+
+/// The tool that a step names among these. With an MCP server among them any name may be right, since only a run
+/// can ask a server for its tools.
+pub fn tool_for_step(tools: &[Tool], name: &str) -> Option<Tool> {
+    match tools.iter().find(|tool| tool.name == name && !tool.is::<Mcp>()) {
+        Some(tool) => Some(tool.clone()),
+        None if tools.iter().any(Tool::is::<Mcp>) => Some(Tool::new(name, FindAndCall(tools.to_vec()))),
+        None => None,
+    }
+}
+
+/// Asks the servers among these tools for theirs, and calls the one with this tool's name.
+struct FindAndCall(Vec<Tool>);
+
+#[async_trait]
+impl Action for FindAndCall {
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        let Invocation { tool, cx, host, key, arguments, caller } = invocation;
+        let cx = cx.part(key);
+        let tools = expand(&cx, host, &self.0).await?;
+        find(&tools, &tool.name)?.call(&cx, host, "call", arguments, caller).await
+    }
+}
+
 /// Replaces each server by its tools, under their own names where those are free and legal.
-pub(crate) async fn expand(cx: &Context, host: &Host, tools: &[Tool]) -> Result<Vec<Tool>, Failure> {
-    let servers = tools
-        .iter()
-        .filter_map(|tool| if let Action::McpServer(mcp) = &tool.action { Some((tool, mcp)) } else { None });
+pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Result<Vec<Tool>, Failure> {
+    let servers = tools.iter().filter_map(|tool| Some((tool, tool.action::<Mcp>()?)));
     let lists = join_all(servers.clone().enumerate().map(|(at, (tool, mcp))| list(cx, host, at, tool, mcp))).await;
-    let mut all: Vec<_> = tools.iter().filter(|tool| !matches!(tool.action, Action::McpServer(_))).cloned().collect();
+    let mut all: Vec<_> = tools.iter().filter(|tool| !tool.is::<Mcp>()).cloned().collect();
     let mut taken: HashSet<_> = all.iter().map(|tool| tool.name.clone()).collect();
     for ((declared, mcp), listed) in servers.zip(lists) {
         let listed = listed?;
@@ -73,7 +104,7 @@ pub(crate) async fn expand(cx: &Context, host: &Host, tools: &[Tool]) -> Result<
                 name: names.find(|name| taken.insert(name.clone())).unwrap_or_default(),
                 description: listed["description"].as_str().unwrap_or_default().into(),
                 parameters: Schema::new(listed["inputSchema"].clone()).ok(),
-                action: Action::McpTool { server: mcp.server.clone(), name: own.into() },
+                action: Arc::new(McpTool { server: mcp.server.clone(), name: own.into() }),
                 effect,
                 idempotent: mcp
                     .idempotent
@@ -87,7 +118,7 @@ pub(crate) async fn expand(cx: &Context, host: &Host, tools: &[Tool]) -> Result<
     Ok(all)
 }
 
-async fn list(cx: &Context, host: &Host, position: usize, declared: &Tool, mcp: &Mcp) -> Result<Data, Failure> {
+async fn list(cx: &Context, host: &Arc<Host>, position: usize, declared: &Tool, mcp: &Mcp) -> Result<Data, Failure> {
     let call =
         Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("tools of {}", declared.name), json!({})) };
     let bounds = Bounds { timeout: declared.timeout, max_output: 0 };
@@ -105,18 +136,37 @@ fn known(server: &Option<Arc<McpServer>>) -> Result<&McpServer, Failure> {
     server.as_deref().ok_or_else(|| Failure::new(FailureKind::Tool, "its MCP server is not in .mcp.json"))
 }
 
+struct McpTool {
+    server: Option<Arc<McpServer>>,
+    /// What its server calls it.
+    name: String,
+}
+
+#[async_trait]
+impl Action for McpTool {
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        let mut call = invocation.to_call(|| {
+            Some(Destination {
+                place: format!("{} {}", self.name, self.server.as_ref()?.identity()),
+                details: Vec::new(),
+            })
+        });
+        if let Some(cache) = &mut call.cache {
+            cache.keeps = |output| output.get(NEEDS_INPUT).is_none();
+        }
+        Exchange { cx: invocation.cx, invocation: &invocation, tool: self }.run(invocation.key, call).await
+    }
+}
+
 /// One call of a server's tool, with the rounds of questions that it leads to.
-pub(crate) struct Exchange<'a> {
-    pub(crate) cx: &'a Context,
-    pub(crate) host: &'a Host,
-    pub(crate) tool: &'a Tool,
-    pub(crate) server: &'a Option<Arc<McpServer>>,
-    pub(crate) name: &'a str,
-    pub(crate) bounds: Bounds,
+struct Exchange<'a> {
+    cx: &'a Context,
+    invocation: &'a Invocation<'a>,
+    tool: &'a McpTool,
 }
 
 impl Exchange<'_> {
-    pub(crate) async fn run(&self, key: &str, first: Call) -> Result<Data, Failure> {
+    async fn run(&self, key: &str, first: Call) -> Result<Data, Failure> {
         let mut output = self.cx.call(key, first.clone(), |attempt| self.send(key, attempt, json!({}))).await?;
         let request = self.cx.rewritten(key).unwrap_or(first.request.clone());
         let mut answers = HashMap::new();
@@ -145,14 +195,16 @@ impl Exchange<'_> {
             };
             output = self.cx.call(&key, again, |attempt| self.send(&key, attempt, more.clone())).await?;
         }
-        let too_many = || format!("`{}` passed the limit of {MAX_ROUNDS} rounds of questions", self.tool.name);
+        let too_many =
+            || format!("`{}` passed the limit of {MAX_ROUNDS} rounds of questions", self.invocation.tool.name);
         if output.get(NEEDS_INPUT).is_none() { Ok(output) } else { Err(Failure::new(FailureKind::Tool, too_many())) }
     }
 
     async fn send(&self, key: &str, attempt: Try, mut params: Value) -> Result<Reply, TryError> {
-        (params["name"], params["arguments"]) = (self.name.into(), Value::clone(&attempt.request));
+        (params["name"], params["arguments"]) = (self.tool.name.as_str().into(), Value::clone(&attempt.request));
         let (questions, mut asked) = tokio::sync::mpsc::unbounded_channel();
-        let call = self.host.mcp.call(known(self.server)?, &self.host.client, params, questions, self.bounds);
+        let host = self.invocation.host;
+        let call = host.mcp.call(known(&self.tool.server)?, &host.client, params, questions, self.invocation.bounds());
         let answering = async {
             for number in 0.. {
                 let Some((question, answer)) = asked.recv().await else { break };
@@ -163,11 +215,14 @@ impl Exchange<'_> {
             }
             std::future::pending::<()>().await;
         };
-        let Either::Left((reply, _)) = select(Box::pin(call), Box::pin(answering)).await else {
+        let Either::Left((reply, _)) = select(call, Box::pin(answering)).await else {
             return std::future::pending().await;
         };
         Ok(Reply::from(match reply.map_err(|error| shortened(self.cx, error))? {
-            McpReply::Done(output) => self.tool.value_of(self.cx, output, self.bounds),
+            McpReply::Done(output) => {
+                self.invocation.warn_if_cut(&output);
+                output.into_value(self.invocation.tool.parse, self.cx.secrets())
+            }
             McpReply::NeedsInput(needs) => json!({NEEDS_INPUT: needs}),
         }))
     }
@@ -179,7 +234,7 @@ impl Exchange<'_> {
         };
         match self
             .cx
-            .ask_for_value(key, format!("`{}` asks: {message}", self.tool.name), Arc::new(schema.clone()))
+            .ask_for_value(key, format!("`{}` asks: {message}", self.invocation.tool.name), Arc::new(schema.clone()))
             .await
         {
             Ok(content) => Ok(json!({"action": "accept", "content": content})),

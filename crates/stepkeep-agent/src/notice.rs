@@ -21,7 +21,7 @@ impl Notice {
     pub async fn send(
         notices: [Option<&Self>; 2],
         cx: &Context,
-        host: &Host,
+        host: &Arc<Host>,
         names: Names,
         gate: &GateReport,
     ) -> Result<(), Failure> {

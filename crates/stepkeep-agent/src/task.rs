@@ -10,7 +10,7 @@ use stepkeep_schema::Schema;
 
 use crate::conversation::{History, LineContent};
 use crate::transcript::Transcript;
-use crate::{Action, Agent, Chain, Host, mcp};
+use crate::{Agent, Chain, Host, Mcp, mcp};
 
 pub struct Task<'a> {
     pub agent: &'a Agent,
@@ -37,7 +37,7 @@ impl<'a> Task<'a> {
         Self { agent, prompt, earlier: Vec::new(), conversation: None, schema: None, escalation: None }
     }
 
-    pub async fn run(self, cx: &Context, host: &Host) -> Result<Data, Failure> {
+    pub async fn run(self, cx: &Context, host: &Arc<Host>) -> Result<Data, Failure> {
         let asked: Vec<_> = self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
         let mut messages = asked.clone();
         let Some(Escalation { to, when }) = &self.escalation else {
@@ -66,7 +66,7 @@ impl<'a> Task<'a> {
         &self,
         agent: &Agent,
         cx: &Context,
-        host: &Host,
+        host: &Arc<Host>,
         messages: &mut Vec<Arc<Message>>,
     ) -> Result<Data, Failure> {
         let cx = &agent.timeout.map_or_else(|| cx.clone(), |_| cx.part("timed")).limited(agent.limits);
@@ -95,8 +95,8 @@ impl<'a> Task<'a> {
     }
 }
 
-async fn with_listed_tools<'a>(cx: &Context, host: &Host, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
-    if !agent.tools.iter().any(|tool| matches!(tool.action, Action::McpServer(_) | Action::Chain(_))) {
+async fn with_listed_tools<'a>(cx: &Context, host: &Arc<Host>, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
+    if !agent.tools.iter().any(|tool| tool.is::<Mcp>() || tool.is::<Chain>()) {
         return Ok(Cow::Borrowed(agent));
     }
     let mut tools = mcp::expand(cx, host, &agent.tools).await?;

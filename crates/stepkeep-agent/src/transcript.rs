@@ -51,7 +51,7 @@ impl Transcript {
 
     /// Leaves out earlier turns, or failing that, this turn's results but the latest. The calls stay, so
     /// that the model does not make them again. Returns `false` if nothing more can go.
-    pub(crate) async fn make_room(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<bool, Failure> {
+    pub(crate) async fn make_room(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<bool, Failure> {
         let has_results =
             self.sent.messages.iter().skip(self.elided).any(|message| matches!(**message, Message::Tool { .. }));
         if !self.history.halve(cx, host, agent).await? {
@@ -86,7 +86,7 @@ impl Transcript {
         self.calls
     }
 
-    pub(crate) async fn ask(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<Turn, Failure> {
+    pub(crate) async fn ask(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<Turn, Failure> {
         self.calls += 1;
         let (key, (label, models)) = (self.key(), agent.models_for(&cx.run().settings));
         let mut added = Arc::new(json!(self.unsent));

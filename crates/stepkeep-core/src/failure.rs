@@ -71,6 +71,13 @@ pub enum TryError {
     Unanswered(Failure),
 }
 
+impl TryError {
+    pub fn failure_mut(&mut self) -> &mut Failure {
+        let (Self::Final(failure) | Self::Transient { failure, .. } | Self::Unanswered(failure)) = self;
+        failure
+    }
+}
+
 impl From<Failure> for TryError {
     fn from(failure: Failure) -> Self {
         Self::Final(failure)

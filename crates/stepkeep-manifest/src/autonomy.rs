@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use stepkeep_agent::{Action, Chain, SEND_MESSAGE, Tool, portable};
+use stepkeep_agent::{Chain, Mcp, SEND_MESSAGE, Tool, portable};
 use stepkeep_engine::Approval;
 
 use crate::reader::{Reader, as_flag};
@@ -28,13 +28,15 @@ impl Autonomy {
     /// The tools that the model gets, with these approvals, under names that providers take.
     pub(crate) fn apply(&self, mut tools: Vec<Tool>) -> Vec<Tool> {
         tools.retain_mut(|tool| {
-            if let Action::McpServer(mcp) = &mut tool.action {
-                (mcp.blocked, mcp.approved) =
+            if let Some(mcp) = tool.action::<Mcp>() {
+                let (blocked, approved) =
                     (self.blocked.iter().cloned().collect(), self.approved.iter().cloned().collect());
+                tool.action = std::sync::Arc::new(Mcp { blocked, approved, ..mcp.clone() });
             }
+
             let rule = self.rule_for(&tool.name);
             // Each link of a chain is asked for by itself.
-            let is_covered = matches!(tool.action, Action::Chain(_)) && !self.approved.contains(&portable(&tool.name));
+            let is_covered = tool.is::<Chain>() && !self.approved.contains(&portable(&tool.name));
             if matches!(rule, Some(Approval::Always)) && !is_covered {
                 tool.approval = Approval::Always;
             }
@@ -94,7 +96,7 @@ impl Reader<'_> {
         let known: HashSet<_> = tools.iter().map(|tool| portable(&tool.name)).chain([SEND_MESSAGE.into()]).collect();
         let strays: Vec<_> = names.iter().filter(|(name, _)| !known.contains(&portable(name))).collect();
         if let Some((_, span)) = strays.first() {
-            let has_server = tools.iter().any(|tool| matches!(tool.action, Action::McpServer(_)));
+            let has_server = tools.iter().any(Tool::is::<Mcp>);
             let unless = if has_server { ", unless an MCP server has one of that very name" } else { "" };
             let listed = strays.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
             self.warn(span, format!("these name no tool, so nothing is {how} by them{unless}: {listed}"));

@@ -1,6 +1,9 @@
 //! Every field of every file. The reader finds unknown fields by these tables, and the JSON Schema
 //! is made from them.
 
+use crate::tool::{ALL_FIELDS, TYPE_NAMES};
+
+#[derive(Clone, Copy)]
 pub(crate) struct Field {
     pub(crate) name: &'static str,
     pub(crate) shape: Shape,
@@ -31,21 +34,14 @@ pub(crate) enum Shape {
 use Shape::{Any, Choice, Duration, Either, Flag, ListOf, MapOf, Names, Note, Number, Object, Schema, Text};
 
 macro_rules! table {
-    ($($name:literal: $shape:expr, $doc:literal;)*) => { &[$(Field { name: $name, shape: $shape, doc: $doc }),*] };
+    ($($name:literal: $shape:expr, $doc:literal;)*) => { &[$($crate::fields::Field { name: $name, shape: $shape, doc: $doc }),*] };
 }
+pub(crate) use table;
 
 pub(crate) const EFFECTS: &[&str] = &["read", "write", "destructive"];
-pub(crate) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];
-pub(crate) const TOOL_TYPES: &[&str] = &["http", "command", "function", "files", "chain", "agent", "mcp"];
 
 pub(crate) const STATE_MODES: &[&str] = &["stateless", "session", "long_running", "persistent"];
 pub(crate) const STRATEGIES: &[&str] = &["sliding_window", "truncation", "summarization", "importance_weighted"];
-
-const LINK: Table = table! {
-    "id": Text, "Names its result, as `calls.ID`.";
-    "tool": Text, "The tool to call.";
-    "args": Any, "Its arguments, with `args` and `calls` in scope.";
-};
 
 const RETRY: Shape = Either(&[
     Number,
@@ -93,8 +89,9 @@ const GOVERNANCE: Shape = Object(table! {
     }), "Permissions.";
 });
 
-pub(crate) const TOOL: Table = table! {
-    "type": Choice(TOOL_TYPES), "How the tool is called. Default: function.";
+/// Those of every tool. Each type adds its own.
+pub(crate) const COMMON_TOOL: Table = table! {
+    "type": Choice(&TYPE_NAMES), "How the tool is called. Default: function.";
     "name": Text, "What models and steps call it.";
     "description": Text, "What the model is told about it.";
     "enabled": Flag, "With false, it is left out.";
@@ -110,22 +107,6 @@ pub(crate) const TOOL: Table = table! {
     "approval_timeout": Duration, "An approval still open after this long is rejected.";
     "parse": Flag, "With false, output stays text even if it is JSON.";
     "max_output": Number, "Bytes of output that are kept. Default: 100,000 for a model, 16 MiB for a step.";
-    "endpoint": Text, "http: the URL. `{{ args.x }}` in it is percent-encoded.";
-    "method": Choice(METHODS), "http: the method. Default: GET.";
-    "headers": MapOf(&Text), "http: headers to send.";
-    "auth": Object(table! {
-        "type": Choice(&["bearer", "token", "apikey", "none"]), "`apikey` is sent as X-API-Key, the others as a bearer token.";
-        "credentials": Text, "The variable that holds it, as VAR or env:VAR.";
-        "tokenPath": Text, "A file that holds it, and is read for each call.";
-    }), "http: a credential to send.";
-    "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
-    "env": MapOf(&Text), "command: variables to set.";
-    "root": Text, "files: the folder that the tools are confined to.";
-    "calls": ListOf(&Either(&[Object(LINK), Object(table! { "parallel": ListOf(&Object(LINK)), "Links that run at once."; })])),
-        "chain: its links, in order. Without them, the model writes them.";
-    "file": Text, "agent: another agent, flow or team, to run as a child.";
-    "server": Text, "mcp: an entry of .mcp.json. Or give `command` and `env`, or `endpoint` and `headers`.";
-    "include": Names, "mcp, files: offer only these of its tools.";
     "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
     "config": Any, "Any of a tool's fields may stand in here.";
@@ -136,7 +117,7 @@ pub(crate) const TOOL: Table = table! {
     "outputSchema": Note, "";
 };
 
-const TOOLS: Shape = ListOf(&Object(TOOL));
+const TOOLS: Shape = ListOf(&Object(&ALL_FIELDS));
 
 const LLM: Shape = Object(table! {
     "provider": Text, "Such as openai, anthropic, google, ollama or local.";

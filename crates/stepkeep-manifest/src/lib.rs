@@ -4,14 +4,12 @@
 
 mod agent;
 mod autonomy;
-mod chain;
 mod data;
 mod diagnostic;
 mod fields;
 mod flow;
 mod limits;
 mod load;
-mod mcp;
 mod needs;
 mod reader;
 mod schema;

@@ -191,7 +191,15 @@ impl Loader {
         let text = self.read(path)?;
         self.definition.texts.insert(path.into(), text.clone());
         let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
-        Ok(Reader { loader: self, source, folder, name: String::new(), strict: true, mentions: Vec::new() })
+        Ok(Reader {
+            loader: self,
+            source,
+            folder,
+            name: String::new(),
+            strict: true,
+            mentions: Vec::new(),
+            links: Vec::new(),
+        })
     }
 
     pub(crate) fn is_outermost(&self) -> bool {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, TokenFile};
+use stepkeep_agent::Agent;
 use stepkeep_core::{Secrets, Settings, Usage};
 
 use stepkeep_expr::{Unset, expand};
 
 use crate::Manifest;
+use crate::tool::TokenFile;
 
 #[derive(Default)]
 pub(crate) struct Needs {

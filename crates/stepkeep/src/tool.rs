@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use stepkeep_agent::Action;
+use stepkeep_agent::Function;
 use stepkeep_core::Impact;
 use stepkeep_engine::{Approval, Retry};
 
@@ -21,6 +21,10 @@ pub struct Tool(pub(crate) stepkeep_agent::Tool);
 pub struct Try {
     /// The same on each try of one call, and after a crash.
     pub idempotency_key: String,
+    /// The run's id.
+    pub run: String,
+    /// The user that the run is for.
+    pub user: String,
 }
 
 impl Tool {
@@ -31,11 +35,13 @@ impl Tool {
         T: Json,
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        let action = Action::Function(Arc::new(move |stepkeep_engine::Try { request, idempotency_key }| {
-            let called =
-                data::accept("the arguments", &request).map(|arguments| function(arguments, Try { idempotency_key }));
+        let action = Function::new(move |cx| {
+            let attempt =
+                Try { idempotency_key: cx.idempotency_key.clone(), run: cx.run_id().into(), user: cx.user().into() };
+            let called = data::accept("the arguments", &cx.arguments).map(|arguments| function(arguments, attempt));
             Box::pin(async move { crate::context::written(called.map_err(Error::into_failure)?.await) })
-        }));
+        });
+
         // Without a schema, the arguments are still checked by being read.
         let parameters = data::schema::<A>().ok();
         Self(stepkeep_agent::Tool {

@@ -4,15 +4,16 @@ mod written;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::{Map, Value};
 use stepkeep_core::{Data, Failure};
-use stepkeep_engine::Context;
+
 use stepkeep_expr::{Names, Pattern};
 
 pub use self::written::parameters;
 use crate::tool::find;
-use crate::{Action, Caller, Host, Tool, mcp};
+use crate::{Action, Invocation, Tool, mcp};
 
 #[derive(Clone, Default)]
 pub struct Chain {
@@ -47,31 +48,31 @@ impl Chain {
     /// Gives each chain the tools beside it. It can reach only chains that were connected before it,
     /// so there is no cycle: an author's in the order declared, and then those that a model writes.
     pub fn connect(tools: &mut [Tool]) {
-        let mut reachable: Vec<_> =
-            tools.iter().filter(|tool| !matches!(tool.action, Action::Chain(_))).cloned().collect();
+        let mut reachable: Vec<_> = tools.iter().filter(|tool| !tool.is::<Self>()).cloned().collect();
         for is_authored in [true, false] {
             for tool in tools.iter_mut() {
-                let Action::Chain(chain) = &mut tool.action else { continue };
-                if chain.stages.is_some() == is_authored {
-                    chain.tools = Arc::new(reachable.clone());
-                    let links = chain.stages.iter().flatten().flatten();
-                    tool.effect = links
-                        .filter_map(|link| Some(find(&chain.tools, &link.tool).ok()?.effect))
-                        .max()
-                        .unwrap_or_default();
-                    reachable.extend(is_authored.then(|| tool.clone()));
+                let Some(chain) = tool.action::<Self>().filter(|chain| chain.stages.is_some() == is_authored) else {
+                    continue;
+                };
+                let chain = Self { tools: Arc::new(reachable.clone()), ..chain.clone() };
+                let links = chain.stages.iter().flatten().flatten();
+                let effects = links.filter_map(|link| Some(find(&chain.tools, &link.tool).ok()?.effect));
+                tool.effect = effects.max().unwrap_or_default();
+                tool.action = Arc::new(chain);
+                if is_authored {
+                    reachable.push(tool.clone());
                 }
             }
         }
     }
+}
 
-    pub(crate) async fn run(
-        &self,
-        cx: &Context,
-        host: &Host,
-        arguments: &Data,
-        caller: Caller,
-    ) -> Result<Data, Failure> {
+#[async_trait]
+impl Action for Chain {
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        let cx = &invocation.approved_part().await?;
+        let (host, arguments, caller) = (invocation.host, &invocation.arguments, invocation.caller);
+
         let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
         let tools = &mcp::expand(cx, host, &self.tools).await?;
         let unknown = |failure: Failure| Failure { message: format!("none of the chain ran: {failure}"), ..failure };

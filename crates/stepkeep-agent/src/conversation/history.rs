@@ -66,7 +66,7 @@ impl History {
     /// Begins a turn with the remote party's message.
     pub(crate) async fn open(
         cx: &Context,
-        host: &Host,
+        host: &Arc<Host>,
         agent: &Agent,
         parties: Parties,
         text: &str,
@@ -164,7 +164,7 @@ impl History {
     }
 
     /// Leaves out the older half, for good. Returns `false` if there is nothing to leave out.
-    pub(crate) async fn halve(&mut self, cx: &Context, host: &Host, agent: &Agent) -> Result<bool, Failure> {
+    pub(crate) async fn halve(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<bool, Failure> {
         let is_possible = !self.sent.is_empty();
         if is_possible {
             self.cut(cx, host, agent, self.sent.start + self.sent.len().div_ceil(2)).await?;
@@ -172,7 +172,7 @@ impl History {
         Ok(is_possible)
     }
 
-    async fn cut(&mut self, cx: &Context, host: &Host, agent: &Agent, turns: usize) -> Result<(), Failure> {
+    async fn cut(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent, turns: usize) -> Result<(), Failure> {
         let mut summary = None;
         if agent.window.summarize {
             let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();

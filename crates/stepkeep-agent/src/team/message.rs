@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use serde_json::json;
 use stepkeep_core::{Data, Failure, FailureKind, Parties, did_you_mean, json};
 use stepkeep_engine::Context;
@@ -10,7 +11,7 @@ use tokio::sync::Mutex;
 
 use super::{Peer, Role, Team};
 use crate::conversation::LineContent;
-use crate::{Action, AgentFlow, Tool};
+use crate::{Action, AgentFlow, Invocation, Tool};
 
 pub const SEND_MESSAGE: &str = "send_message";
 
@@ -44,11 +45,11 @@ impl Messenger {
                 role.talks_to.iter().map(about).collect::<String>()
             ),
             parameters: Schema::new(parameters).ok(),
-            ..Tool::new(SEND_MESSAGE, Action::Message(Arc::new(messenger)))
+            ..Tool::new(SEND_MESSAGE, messenger)
         }
     }
 
-    pub(crate) async fn send(&self, cx: &Context, arguments: &Data) -> Result<Data, Failure> {
+    async fn send(&self, cx: &Context, arguments: &Data) -> Result<Data, Failure> {
         let [to, text] = ["to", "message"].map(|field| arguments[field].as_str().unwrap_or_default());
         let refuse = |message: String| Failure::new(FailureKind::Tool, message);
         let Some((turn, peer)) = self.recipient(to) else {
@@ -96,6 +97,13 @@ impl Messenger {
             converses: true,
         });
         Some((turn, role.or_else(|| self.team.peers.iter().find(|peer| peer.name == *name).cloned())?))
+    }
+}
+
+#[async_trait]
+impl Action for Messenger {
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        self.send(&invocation.approved_part().await?, &invocation.arguments).await
     }
 }
 

@@ -1,23 +1,26 @@
-//! A tool as its author declared it. `call` sees one call through, and `send` makes one try.
+//! A tool as its author declared it. What it does is its [`Action`].
 
-mod call;
-mod send;
+mod action;
+mod child;
+mod function;
+mod simple;
 
-use std::path::PathBuf;
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Failure, FailureKind, Impact, TryError, did_you_mean, json};
-use stepkeep_engine::{Approval, Flow, Retry, Try};
+use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
+use stepkeep_engine::{Approval, Context, Retry};
 use stepkeep_expr::Template;
-use stepkeep_http::Method;
 use stepkeep_schema::Schema;
-use stepkeep_tools::{FileTool, McpServer};
 
-pub(crate) use self::send::shortened;
-use crate::{Chain, Mcp, Messenger};
+pub use self::action::{Action, Invocation};
+pub use self::child::ChildRun;
+pub use self::function::{Function, Unbound};
+pub(crate) use self::simple::shortened;
+pub use self::simple::{Destination, SimpleAction, ToolContext};
+use crate::Host;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -26,7 +29,7 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Option<Schema>,
-    pub action: Action,
+    pub action: Arc<dyn Action>,
     pub effect: Impact,
     pub idempotent: bool,
     pub idempotency_key: Option<Template>,
@@ -39,70 +42,6 @@ pub struct Tool {
     pub max_output: Option<usize>,
     /// How long a result serves equal calls.
     pub cache: Option<Duration>,
-}
-
-/// One try at a tool that the host program implements.
-pub type Function = dyn Fn(Try) -> BoxFuture<'static, Result<Value, TryError>> + Send + Sync;
-
-#[derive(Clone)]
-pub enum Action {
-    Http {
-        method: Method,
-        endpoint: Template,
-        headers: Vec<(String, Template)>,
-        token: Option<TokenFile>,
-    },
-    Command {
-        argv: Vec<Template>,
-        env: Vec<(String, Template)>,
-        folder: PathBuf,
-    },
-    /// A step's own command. Its request is `{"argv", "args"}`, so the journal holds what was run.
-    Step {
-        env: Vec<(String, Template)>,
-        folder: PathBuf,
-    },
-    Files {
-        root: PathBuf,
-        tool: FileTool,
-    },
-    Function(Arc<Function>),
-    Chain(Chain),
-    /// Stands for all the tools of a server, until it has been asked for them.
-    McpServer(Mcp),
-    McpTool {
-        server: Option<Arc<McpServer>>,
-        name: String,
-    },
-    /// The tool of this name among these, once their servers have been asked.
-    Listed(Arc<Vec<Tool>>),
-    /// Another agent or flow, as a child run.
-    Child(Arc<dyn Flow>),
-    Message(Arc<Messenger>),
-    /// It has no implementation, and whoever runs the flow gives its result.
-    Unbound,
-}
-
-/// A credential that is read for each call, since such files are rotated.
-#[derive(Clone)]
-pub struct TokenFile {
-    pub path: PathBuf,
-    pub header: &'static str,
-    pub prefix: &'static str,
-}
-
-impl TokenFile {
-    pub fn read(&self) -> Result<String, Failure> {
-        let is_small_file = self.path.metadata().map(|found| found.is_file() && found.len() <= 1 << 16);
-        let read = is_small_file.and_then(|fits| match fits {
-            true => std::fs::read_to_string(&self.path),
-            false => Err(std::io::Error::other("it is not a file of up to 64 KiB")),
-        });
-        let unreadable = |error| {
-            Failure::new(FailureKind::Tool, format!("cannot read the token in {}: {error}", self.path.display()))
-        };
-        Ok(read.map_err(unreadable)?.trim_start_matches('\u{FEFF}').trim().into())
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,18 +61,15 @@ impl Caller {
 
 impl Tool {
     /// A tool with the defaults of its kind.
-    pub fn new(name: impl Into<String>, action: Action) -> Self {
-        let effect = match &action {
-            Action::Http { method: Method::GET | Method::HEAD, .. } => Impact::Read,
-            Action::Files { tool, .. } => tool.effect(),
-            // The calls inside it are judged one by one.
-            Action::Chain(_) | Action::Child(_) | Action::Message(_) | Action::McpServer(_) | Action::Listed(_) => {
-                Impact::Read
-            }
-            _ => Impact::Destructive,
-        };
+    pub fn new(name: impl Into<String>, action: impl Action) -> Self {
+        Self::with_defaults(name.into(), Arc::new(action))
+    }
+
+    fn with_defaults(name: String, action: Arc<dyn Action>) -> Self {
+        let effect = action.default_effect();
+
         let tool = Self {
-            name: name.into(),
+            name,
             description: String::new(),
             parameters: None,
             action,
@@ -154,9 +90,37 @@ impl Tool {
     /// Also sets the defaults that follow from these.
     pub fn with_effect(self, effect: Impact, idempotent: Option<bool>) -> Self {
         let idempotent = idempotent.unwrap_or(effect.is_read());
-        let retry =
-            if idempotent && matches!(self.action, Action::Http { .. }) { Retry::times(3) } else { Retry::ONCE };
+        let retry = if idempotent && self.action.retries_by_default() { Retry::times(3) } else { Retry::ONCE };
         Self { effect, idempotent, retry, ..self }
+    }
+
+    /// Its action, if that is of this type.
+    pub fn action<A: Action>(&self) -> Option<&A> {
+        (&*self.action as &dyn Any).downcast_ref()
+    }
+
+    pub fn is<A: Action>(&self) -> bool {
+        self.action::<A>().is_some()
+    }
+
+    /// Makes one call, from its arguments to its recorded result.
+    pub async fn call(
+        &self,
+        cx: &Context,
+        host: &Arc<Host>,
+        key: &str,
+        arguments: Data,
+        caller: Caller,
+    ) -> Result<Data, Failure> {
+        self.check(&arguments)?;
+        self.action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
+    }
+
+    fn check(&self, arguments: &Value) -> Result<(), Failure> {
+        let Some(schema) = &self.parameters else { return Ok(()) };
+        schema.check(arguments).map_err(|fault| {
+            Failure::new(FailureKind::Schema, format!("the arguments do not fit `{}`: {fault}", self.name))
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use stepkeep_agent::{Action, Agent, Notice, Tool};
+use stepkeep_agent::{Agent, Notice, Tool, tool_for_step};
 use stepkeep_core::Graph;
 use stepkeep_expr::Pattern;
 
@@ -92,12 +92,7 @@ impl Reader<'_> {
         scope: &[&str],
     ) -> Option<(Tool, Option<Pattern>)> {
         let (wanted, pattern) = (self.text(name)?, args.map(|args| self.pattern(args, scope)));
-        let is_server = |tool: &Tool| matches!(tool.action, Action::McpServer(_));
-        let Some(tool) = tools.iter().find(|tool| tool.name == wanted && !is_server(tool)) else {
-            // Only a run can ask a server for its tools.
-            if tools.iter().any(is_server) {
-                return Some((Tool::new(wanted, Action::Listed(Arc::new(tools.into()))), pattern));
-            }
+        let Some(tool) = tool_for_step(tools, &wanted) else {
             self.unknown(&name.span, "tool", &wanted, tools.iter().map(|tool| tool.name.as_str()));
             return None;
         };
@@ -112,6 +107,6 @@ impl Reader<'_> {
                 self.error(&args.unwrap_or(name).span, format!("`{wanted}` needs the argument `{missing}`"));
             }
         }
-        Some((tool.clone(), pattern))
+        Some((tool, pattern))
     }
 }

@@ -123,7 +123,7 @@ impl Reader<'_> {
             }
             "command" => {
                 let (env, folder) = (self.templates(node.get("env"), &["run"]), self.folder.clone());
-                let tool = Tool::new(&*step.name, stepkeep_agent::Action::Step { env, folder });
+                let tool = Tool::new(&*step.name, crate::tool::StepCommand { env, folder });
                 let mut tool = self.with_effect(tool, node.get("effect"), node.get("idempotent"));
                 tool.parse = node.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse);
                 // The step's own timeout is the one that its author means.

@@ -27,6 +27,7 @@ pub(crate) struct Reader<'a> {
     pub(crate) strict: bool,
     /// The paths that expressions have read, until what they lead into is known.
     pub(crate) mentions: Vec<Mention>,
+    pub(crate) links: Vec<crate::tool::LinkUse>,
 }
 
 impl Reader<'_> {

@@ -7,11 +7,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stepkeep_agent::{Action, Host, Tool, with_policy};
+use stepkeep_agent::{Function, Host, Tool, with_policy};
 use stepkeep_core::{
     Decision, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
-use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report, Try};
+use stepkeep_engine::{Clock, Drive, Engine, NewRun, Report};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::MemoryStore;
@@ -251,7 +251,8 @@ pub(crate) fn indented(spec: &str) -> String {
 
 fn function(name: &'static str, effect: Impact, outside: &Arc<Mutex<Outside>>) -> Tool {
     let outside = outside.clone();
-    let action = Action::Function(Arc::new(move |Try { request, idempotency_key }| {
+    let action = Function::new(move |cx| {
+        let (request, idempotency_key) = (cx.arguments.clone(), cx.idempotency_key.clone());
         let mut outside = outside.lock();
         outside.sent.push(Sent { name, args: Value::clone(&request), key: idempotency_key });
         let (result, millis) =
@@ -260,7 +261,7 @@ fn function(name: &'static str, effect: Impact, outside: &Arc<Mutex<Outside>>) -
             sleep(Duration::from_millis(millis)).await;
             result.map_err(|message| TryError::Final(Failure::new(FailureKind::Tool, message)))
         })
-    }));
+    });
     Tool::new(name, action).with_effect(effect, None)
 }
 

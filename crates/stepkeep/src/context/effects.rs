@@ -65,8 +65,13 @@ impl<S> Context<S> {
             let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..effect.0? };
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
-                let working =
-                    (attempt.request == asked).then(|| work(crate::Try { idempotency_key: attempt.idempotency_key }));
+                let working = (attempt.request == asked).then(|| {
+                    work(crate::Try {
+                        idempotency_key: attempt.idempotency_key,
+                        run: self.run_id().into(),
+                        user: self.engine.run().settings.user().into(),
+                    })
+                });
                 async {
                     let uneditable = || {
                         Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::json;
-use stepkeep_agent::{Action, Host, Tool};
+use stepkeep_agent::{Function, Host, Tool, ToolContext};
 use stepkeep_core::{Env, Failure, FailureKind, Impact, TryError};
-use stepkeep_engine::Try;
+
 use stepkeep_llm::{Class, Completion, Message, Model, ModelError, OnText, Provider, Request};
 use stepkeep_manifest::{Definition, Manifest};
 use tokio::time::sleep;
@@ -33,7 +33,8 @@ pub(super) fn load(world: &Arc<Simulation>, definition: Definition) -> Manifest 
 
 fn tool(world: &Arc<Simulation>, name: &'static str) -> Tool {
     let world = world.clone();
-    let call = move |Try { request, idempotency_key }| {
+    let call = move |cx: &ToolContext<'_>| {
+        let (request, idempotency_key) = (cx.arguments.clone(), cx.idempotency_key.clone());
         let n = request["n"].as_str().unwrap().to_owned();
         let journal = world.journal(n.split('/').next().unwrap());
         world.witness.lock().on_tool_call(&journal, name, &request, idempotency_key);
@@ -57,7 +58,7 @@ fn tool(world: &Arc<Simulation>, name: &'static str) -> Tool {
             result
         }) as _
     };
-    Tool::new(name, Action::Function(Arc::new(call)))
+    Tool::new(name, Function::new(call))
 }
 
 /// Makes three calls at once, and then answers.

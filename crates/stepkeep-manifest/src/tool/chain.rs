@@ -1,24 +1,46 @@
-//! Reading the tools that are made of other things: `chain` and `agent`.
+//! Tools of type `chain`.
 
-use serde_json::json;
-use stepkeep_agent::{Action, Arguments, Chain, Link, Tool};
+use stepkeep_agent::{Arguments, Chain, Link, Mcp, Tool};
 use stepkeep_expr::Pattern;
 use stepkeep_schema::Schema;
 
+use super::{Declaration, ToolType};
+use crate::fields::Shape::{Any, Either, ListOf, Object, Text};
+use crate::fields::{Table, table};
 use crate::reader::Reader;
 use crate::yaml::{Node, Span};
 
+pub(super) const TYPE: ToolType = ToolType::new("chain", FIELDS, read);
+
+const FIELDS: Table = table! {
+    "calls": ListOf(&Either(&[Object(LINK), Object(table! { "parallel": ListOf(&Object(LINK)), "Links that run at once."; })])),
+        "chain: its links, in order. Without them, the model writes them.";
+};
+
+const LINK: Table = table! {
+    "id": Text, "Names its result, as `calls.ID`.";
+    "tool": Text, "The tool to call.";
+    "args": Any, "Its arguments, with `args` and `calls` in scope.";
+};
+
 const SCOPE: &[&str] = &["args", "calls"];
 
+/// A link's use of a tool, which can be checked only when all the tools beside its chain are known.
+pub(crate) struct LinkUse {
+    chain: String,
+    tool: String,
+    span: Span,
+}
+
+fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
+    reader.one_tool(fields, |reader, name| {
+        reader.object_to_call_settings(fields);
+        Some(reader.chain(name, fields.get("calls"), fields.get("output")))
+    })
+}
+
 impl Reader<'_> {
-    /// The places of the tools that its links name go to `named`, to be checked when all are known.
-    pub(crate) fn chain(
-        &mut self,
-        name: &str,
-        calls: Option<&Node>,
-        output: Option<&Node>,
-        named: &mut Vec<(String, String, Span)>,
-    ) -> Tool {
+    fn chain(&mut self, name: &str, calls: Option<&Node>, output: Option<&Node>) -> Tool {
         let (mut ids, mut stages) = (Vec::new(), Vec::new());
         for call in self.list(calls) {
             let links = call.get("parallel").map_or(std::slice::from_ref(call), |links| self.list(Some(links)));
@@ -33,14 +55,14 @@ impl Reader<'_> {
                     self.error(&at, format!("two links have the id `{id}`"));
                 }
                 ids.push(id.clone());
-                named.push((name.into(), tool.clone(), span));
+                self.links.push(LinkUse { chain: name.into(), tool: tool.clone(), span });
                 Some(Link { id, tool, args: Arguments::Pattern(args) })
             });
             stages.push(links.collect());
         }
         let output = output
             .map(|output| if calls.is_some() { self.over_results(output, &ids) } else { self.pattern(output, SCOPE) });
-        let tool = Tool::new(name, Action::Chain(Chain::new(calls.map(|_| stages), output)));
+        let tool = Tool::new(name, Chain::new(calls.map(|_| stages), output));
         match calls {
             Some(_) => tool,
             None => Tool {
@@ -62,30 +84,18 @@ impl Reader<'_> {
         pattern
     }
 
-    /// `named` has each link's chain, its tool and its place.
-    pub(crate) fn check_links(&mut self, tools: &[Tool], named: &[(String, String, Span)]) {
+    pub(super) fn check_links(&mut self, tools: &[Tool]) {
         let position = |name: &str| tools.iter().position(|tool| tool.name == name);
-        for (chain, name, span) in named {
-            match position(name).map(|at| (at, &tools[at].action)) {
-                None if tools.iter().any(|tool| matches!(tool.action, Action::McpServer(_))) => {}
+        for LinkUse { chain, tool: name, span } in &std::mem::take(&mut self.links) {
+            match position(name).map(|at| (at, tools[at].action::<Chain>())) {
+                None if tools.iter().any(Tool::is::<Mcp>) => {}
                 None => self.unknown(span, "tool", name, tools.iter().map(|tool| tool.name.as_str())),
-                Some((at, Action::Chain(other))) if other.stages.is_none() || Some(at) >= position(chain) => {
+                Some((at, Some(other))) if other.stages.is_none() || Some(at) >= position(chain) => {
                     let help = "a chain may call only those chains that have `calls` and are declared above it, which rules out a cycle";
                     self.error(span, format!("`{chain}` cannot call the chain `{name}`")).help(help);
                 }
                 Some(_) => {}
             }
         }
-    }
-
-    pub(crate) fn child_tool(&mut self, name: &str, file: Option<&Node>, holder: &Node) -> Option<Tool> {
-        let Some(file) = file else {
-            self.object(&holder.span, "this `agent` tool has no `file`, and so no implementation");
-            return None;
-        };
-        let unit = self.include(file)?;
-        let message = json!({"type": "object", "required": ["message"], "properties": {"message": {"type": "string"}}});
-        let parameters = if unit.converses() { Schema::new(message).ok() } else { unit.input };
-        Some(Tool { parameters, description: unit.description, ..Tool::new(name, Action::Child(unit.flow)) })
     }
 }

@@ -1,23 +1,43 @@
-//! Reading a tool of type `mcp`, and `.mcp.json`.
+//! Tools of type `mcp`, and `.mcp.json`.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::Value;
-use stepkeep_agent::{Action, Mcp, Tool};
+use stepkeep_agent::{Mcp, Tool, Unbound};
 use stepkeep_core::{Secrets, did_you_mean, json};
 use stepkeep_expr::expand;
 use stepkeep_tools::{McpServer, Transport};
 
+use super::{Declaration, ToolType};
+use crate::fields::Shape::Text;
+use crate::fields::{Table, table};
 use crate::reader::Reader;
 use crate::text::ReadError;
-use crate::tool::Declaration;
+
 use crate::yaml::Node;
+
+pub(super) const TYPE: ToolType = ToolType {
+    also_reads: &["endpoint", "headers", "command", "env", "include"],
+    ignores_other_fields: true,
+    ..ToolType::new("mcp", FIELDS, read)
+};
+
+const FIELDS: Table = table! {
+    "server": Text, "mcp: an entry of .mcp.json. Or give `command` and `env`, or `endpoint` and `headers`.";
+};
 
 const FILE: &str = ".mcp.json";
 
+fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
+    if let Some(auth) = fields.get("auth") {
+        reader.object(&auth.span, "`auth` is not sent to an MCP server; write the header under `headers`");
+    }
+    vec![reader.mcp(fields)]
+}
+
 impl Reader<'_> {
-    pub(crate) fn mcp(&mut self, fields: Declaration<'_>) -> Tool {
+    fn mcp(&mut self, fields: Declaration<'_>) -> Tool {
         let named = fields.get("server").or(fields.0.get("name"));
         let name = named.and_then(Node::text).unwrap_or("mcp").to_owned();
         let transport = match fields.get("command").or(fields.get("endpoint")) {
@@ -35,7 +55,7 @@ impl Reader<'_> {
             self.warn(&named.unwrap_or(fields.0).span, &lack);
             self.loader.needs.missing.insert(lack);
         });
-        let tool = self.with_effect(Tool::new(name, Action::Unbound), fields.get("effect"), fields.get("idempotent"));
+        let tool = self.with_declared_effect(Tool::new(name, Unbound), fields);
         let include =
             fields.get("include").or(fields.get("toolNames")).map(|names| self.names(names)).unwrap_or_default();
         let mcp = Mcp {
@@ -45,7 +65,7 @@ impl Reader<'_> {
             idempotent: fields.get("idempotent").map(|_| tool.idempotent),
             ..Mcp::default()
         };
-        Tool::new(tool.name, Action::McpServer(mcp))
+        Tool::new(tool.name, mcp)
     }
 
     /// `.mcp.json` belongs to the machine, as `.env` does, and may hold credentials. A run keeps no copy.

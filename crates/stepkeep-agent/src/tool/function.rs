@@ -1,0 +1,45 @@
+//! Function tools: those that the host program implements, and those that nothing does.
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use serde_json::Value;
+use stepkeep_core::{Data, Failure, Impact, TryError};
+use stepkeep_tools::Output;
+
+use super::{Action, Destination, Invocation, SimpleAction, ToolContext};
+
+type Code = dyn Fn(&ToolContext<'_>) -> BoxFuture<'static, Result<Value, TryError>> + Send + Sync;
+
+pub struct Function(Box<Code>);
+
+impl Function {
+    pub fn new(
+        code: impl Fn(&ToolContext<'_>) -> BoxFuture<'static, Result<Value, TryError>> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Box::new(code))
+    }
+}
+
+#[async_trait]
+impl SimpleAction for Function {
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
+        let value = cx.bounds.in_time(self.0(cx)).await?;
+        let mut output = Output::default();
+        output.push(value.to_string().as_bytes(), cx.bounds.max_output);
+        Ok(output)
+    }
+}
+
+/// It has no implementation, so whoever runs the flow gives its result at a gate.
+pub struct Unbound;
+
+#[async_trait]
+impl Action for Unbound {
+    fn default_effect(&self) -> Impact {
+        Impact::Destructive
+    }
+
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        invocation.cx.call_caller(invocation.key, invocation.to_call(|| Some(Destination::default()))).await
+    }
+}

@@ -1,0 +1,143 @@
+//! Tools that make one request for each try. Approval, retries, the cache and the journal are seen to here.
+
+use async_trait::async_trait;
+use futures::future::BoxFuture;
+use serde_json::Value;
+use stepkeep_core::{Data, Failure, Impact, Secrets, Start, TryError};
+use stepkeep_engine::{Context, Reply, Try};
+use stepkeep_expr::{Names, Template};
+use stepkeep_tools::{Bounds, Output};
+
+use super::{Action, Invocation};
+use crate::Host;
+
+/// How many characters of a tool's own words a failure keeps.
+const MAX_ERROR: usize = 2000;
+
+#[async_trait]
+pub trait SimpleAction: Send + Sync + 'static {
+    fn default_effect(&self) -> Impact {
+        Impact::Destructive
+    }
+
+    /// Whether an idempotent call is tried again without its author asking for that.
+    fn retries_by_default(&self) -> bool {
+        false
+    }
+
+    /// `None` if that cannot be told now, and the call then passes the cache by.
+    fn destination(&self, _names: &Names) -> Option<Destination> {
+        Some(Destination::default())
+    }
+
+    /// Makes one try. If the request may have taken effect without an answer, the error is [`TryError::Unanswered`].
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError>;
+
+    /// `parse` is the tool's setting of that name.
+    fn to_value(&self, output: Output, parse: bool, secrets: &Secrets) -> Value {
+        output.into_value(parse, secrets)
+    }
+}
+
+/// Where a call goes and with which credentials. Calls share a cached result only if this is equal too.
+#[derive(Default)]
+pub struct Destination {
+    pub place: String,
+    pub details: Vec<String>,
+}
+
+impl Destination {
+    pub fn filled<'a>(place: String, templates: impl Iterator<Item = &'a Template>, names: &Names) -> Option<Self> {
+        let details = templates.map(|template| template.text(names).ok()).collect::<Option<_>>()?;
+        Some(Self { place, details })
+    }
+}
+
+/// One try at a tool.
+pub struct ToolContext<'a> {
+    /// As hooks and approvers have left them.
+    pub arguments: Data,
+    /// The same on each try of one call, and after a crash.
+    pub idempotency_key: String,
+    pub bounds: Bounds,
+    pub host: &'a Host,
+    run: &'a Start,
+    names: Names,
+}
+
+impl<'a> ToolContext<'a> {
+    fn new(invocation: &'a Invocation<'_>, attempt: Try) -> Result<Self, Failure> {
+        // A hook may have rewritten the arguments since they were first checked.
+        invocation.tool.check(&attempt.request)?;
+        let names = template_names(invocation.cx, &attempt.request);
+        let idempotency_key = match &invocation.tool.idempotency_key {
+            Some(template) => template.text(&names)?,
+            None => attempt.idempotency_key,
+        };
+        let (bounds, host, run) = (invocation.bounds(), invocation.host, invocation.cx.run());
+        Ok(Self { arguments: attempt.request, idempotency_key, bounds, host, run, names })
+    }
+
+    pub fn run_id(&self) -> &str {
+        &self.run.id
+    }
+
+    pub fn user(&self) -> &str {
+        self.run.settings.user()
+    }
+
+    /// Fills a template over `args` and `run`.
+    pub fn fill(&self, template: &Template) -> Result<String, Failure> {
+        Ok(template.text(&self.names)?)
+    }
+
+    pub fn fill_pairs(&self, pairs: &[(String, Template)]) -> Result<Vec<(String, String)>, Failure> {
+        pairs.iter().map(|(name, value)| Ok((name.clone(), self.fill(value)?))).collect()
+    }
+}
+
+fn template_names(cx: &Context, arguments: &Data) -> Names {
+    Names::default().in_run(cx.run()).with("args", arguments)
+}
+
+#[async_trait]
+impl<A: SimpleAction> Action for A {
+    fn default_effect(&self) -> Impact {
+        SimpleAction::default_effect(self)
+    }
+
+    fn retries_by_default(&self) -> bool {
+        SimpleAction::retries_by_default(self)
+    }
+
+    async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
+        call(self, invocation).await
+    }
+}
+
+/// Boxed and not generic, so that it is compiled once for all types of tool.
+fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Data, Failure>> {
+    Box::pin(async move {
+        let (invocation, cx) = (&invocation, invocation.cx);
+        let call = invocation.to_call(|| action.destination(&template_names(cx, &invocation.arguments)));
+        let send = |attempt| async move {
+            let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
+            let output = sent.await.map_err(|error| shortened(cx, error))?;
+            invocation.warn_if_cut(&output);
+            Ok(Reply::from(action.to_value(output, invocation.tool.parse, cx.secrets())))
+        };
+        cx.call(invocation.key, call, send).await
+    })
+}
+
+/// Keeps both ends of a long error. Credentials are replaced first, so that none is cut in two.
+pub(crate) fn shortened(cx: &Context, mut error: TryError) -> TryError {
+    let failure = error.failure_mut();
+    cx.secrets().redact_text(&mut failure.message);
+    let chars: Vec<_> = failure.message.chars().collect();
+    if chars.len() > MAX_ERROR {
+        let (head, tail) = (&chars[..MAX_ERROR / 2], &chars[chars.len() - MAX_ERROR / 2..]);
+        failure.message = head.iter().chain(&['\n', '…', '\n']).chain(tail).collect();
+    }
+    error
+}

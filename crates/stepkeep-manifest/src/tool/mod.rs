@@ -1,0 +1,231 @@
+//! Reading `tools`: what all tools have in common. Each type has a file of its own.
+
+mod chain;
+mod child;
+mod command;
+mod files;
+mod http;
+mod mcp;
+mod types;
+
+use std::sync::Arc;
+
+use stepkeep_agent::{Chain, Mcp, Tool, Unbound};
+use stepkeep_core::{Data, Impact, closest};
+use stepkeep_engine::{Approval, Retry};
+use stepkeep_expr::Names;
+use stepkeep_schema::Schema;
+
+pub(crate) use self::chain::LinkUse;
+pub(crate) use self::command::StepCommand;
+pub(crate) use self::http::TokenFile;
+pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
+use self::types::{FUNCTION, TYPES, ToolType};
+use crate::fields::EFFECTS;
+use crate::reader::{Reader, as_flag};
+use crate::yaml::Node;
+
+/// What a tool's templates can read.
+const CALL: &[&str] = &["args", "run"];
+
+/// The most that `max_output` may be. A journal entry holds the whole of it.
+const MAX_OUTPUT: u64 = 64 << 20;
+
+/// A tool's fields, which may also stand under its `config`.
+#[derive(Clone, Copy)]
+pub(crate) struct Declaration<'n>(pub(crate) &'n Node);
+
+impl<'n> Declaration<'n> {
+    pub(crate) fn get(self, name: &str) -> Option<&'n Node> {
+        self.0.get(name).or_else(|| self.0.get("config")?.get(name))
+    }
+}
+
+impl Reader<'_> {
+    /// `attempts` replaces the default for idempotent tools.
+    pub(crate) fn tools<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>, attempts: Option<u32>) -> Vec<Tool> {
+        let (mut tools, mut names) = (Vec::new(), std::collections::HashSet::new());
+
+        for node in nodes.into_iter().filter(|node| node.is_map()) {
+            if Declaration(node).get("enabled").and_then(|flag| self.flag(flag)) == Some(false) {
+                continue;
+            }
+            let mentioned = self.mentions.len();
+            for tool in self.declared(Declaration(node)) {
+                let tool = self.with_settings(tool, Declaration(node), attempts);
+                for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
+                    let Some(schema) = &tool.parameters else { break };
+                    self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
+                }
+                if tool.is::<Mcp>() || names.insert(tool.name.clone()) {
+                    tools.push(tool);
+                } else {
+                    let span = &node.get("name").unwrap_or(node).span;
+                    self.object(span, format!("there is already a tool `{}`, so this one cannot be called", tool.name));
+                }
+            }
+            self.mentions.truncate(mentioned);
+        }
+        self.check_links(&tools);
+        Chain::connect(&mut tools);
+        tools
+    }
+
+    fn declared(&mut self, fields: Declaration<'_>) -> Vec<Tool> {
+        let Some(tool_type) = self.tool_type(fields) else { return Vec::new() };
+        let all_fields = TYPES.iter().flat_map(|other| other.fields).map(|field| field.name);
+        for name in all_fields.filter(|name| !tool_type.ignores_other_fields && !tool_type.reads(name)) {
+            if let Some(stray) = fields.get(name) {
+                let readers: Vec<_> = TYPES
+                    .iter()
+                    .filter(|other| other.reads(name))
+                    .map(|other| format!("`type: {}`", other.name))
+                    .collect();
+                self.object(&stray.span, format!("`{name}` has no effect without {}", readers.join(" or ")));
+            }
+        }
+        (tool_type.read)(self, fields)
+    }
+
+    /// For a declaration of one named tool. If `make` finds no implementation in it, it is a function.
+    fn one_tool(&mut self, fields: Declaration<'_>, make: impl FnOnce(&mut Self, &str) -> Option<Tool>) -> Vec<Tool> {
+        let Some(name) = fields.0.get("name").and_then(|name| self.text(name)) else {
+            self.object(&fields.0.span, "this tool has no `name`, so nothing can call it");
+            return Vec::new();
+        };
+        let mut tool = make(self, &name).unwrap_or_else(|| self.function(name, fields));
+
+        if let Some(description) = fields.get("description").and_then(|text| self.text(text)) {
+            tool.description = description;
+        }
+        let parameters = ["parameters", "inputSchema", "input_schema"].into_iter().find_map(|name| fields.get(name));
+        tool.parameters = parameters.and_then(|schema| self.parameters(schema)).or(tool.parameters);
+        vec![tool]
+    }
+
+    fn function(&mut self, name: String, fields: Declaration<'_>) -> Tool {
+        if let Some(binding) = self.loader.bindings.get_mut(&name) {
+            binding.is_used = true;
+            return binding.tool.clone();
+        }
+        self.loader.needs.unbound.insert(name.clone());
+        self.with_declared_effect(Tool::new(name, Unbound), fields)
+    }
+
+    /// For a tool that is made of other calls.
+    fn object_to_call_settings(&mut self, fields: Declaration<'_>) {
+        for name in ["effect", "idempotent", "timeout", "retry", "cache", "approval_timeout"] {
+            if let Some(stray) = fields.get(name) {
+                self.object(
+                    &stray.span,
+                    format!("`{name}` has no effect here: the calls inside this tool have their own"),
+                );
+            }
+        }
+    }
+
+    /// `None` for a type that cannot run here.
+    fn tool_type(&mut self, fields: Declaration<'_>) -> Option<&'static ToolType> {
+        let Some(node) = fields.0.get("type") else { return Some(&FUNCTION) };
+        let written = self.text(node)?.to_lowercase();
+        if let Some(known) = TYPES.iter().find(|known| known.name == written) {
+            return Some(known);
+        }
+        if self.strict {
+            self.unknown(&node.span, "type of tool", &written, TYPE_NAMES);
+            return None;
+        }
+        let near = closest(&written, TYPE_NAMES).map(|near| format!("did you mean `{near}`?"));
+        self.warn(&node.span, format!("a tool of type `{written}` is treated as a function")).help = near;
+        Some(&FUNCTION)
+    }
+
+    /// OSSA's examples also write just the properties, or a list of them.
+    fn parameters(&mut self, node: &Node) -> Option<Schema> {
+        const KEYWORDS: &[&str] =
+            &["type", "properties", "$ref", "$defs", "not", "if", "additionalProperties", "patternProperties"];
+        let is_property = |entry: &crate::yaml::Entry| entry.value.is_map() && !KEYWORDS.contains(&&*entry.name);
+        let mut schema = self.json(node);
+        if !node.entries().is_empty() && node.entries().iter().all(is_property) {
+            schema = serde_json::json!({"type": "object", "properties": schema});
+        }
+        let unfit = |fault: stepkeep_schema::SchemaError| {
+            self.object(&node.span, "this is not a valid JSON Schema, so no arguments can be checked against it")
+                .help(fault.to_string());
+        };
+        Schema::new(schema).map_err(unfit).ok()
+    }
+
+    fn with_declared_effect(&mut self, tool: Tool, fields: Declaration<'_>) -> Tool {
+        self.with_effect(tool, fields.get("effect"), fields.get("idempotent"))
+    }
+
+    pub(crate) fn with_effect(&mut self, tool: Tool, effect: Option<&Node>, idempotent: Option<&Node>) -> Tool {
+        let effect = match effect.and_then(|effect| self.choice(effect, EFFECTS)) {
+            Some("read") => Impact::Read,
+            Some("write") => Impact::Write,
+            Some(_) => Impact::Destructive,
+            None => tool.effect,
+        };
+        tool.with_effect(effect, idempotent.and_then(|flag| self.flag(flag)))
+    }
+
+    fn with_settings(&mut self, tool: Tool, fields: Declaration<'_>, attempts: Option<u32>) -> Tool {
+        let retry = attempts.filter(|_| tool.idempotent && !tool.is::<Mcp>()).map_or(tool.retry, Retry::times);
+        let max_output = fields.get("max_output").and_then(|node| match self.count(node, 1)? {
+            bytes @ ..=MAX_OUTPUT => bytes.try_into().ok(),
+            _ => self.expected(node, &format!("at most {MAX_OUTPUT} bytes")),
+        });
+        let cache = fields.get("cache").and_then(|node| match tool.effect.is_read() {
+            true => self.duration(node),
+            false if tool.is::<files::FileAction>() => None,
+            false => self.expected(node, "no `cache` on a tool whose `effect` is not `read`"),
+        });
+        Tool {
+            cache: cache.or(tool.cache),
+            idempotency_key: fields
+                .get("idempotency_key")
+                .and_then(|key| self.template(key, CALL))
+                .or(tool.idempotency_key),
+            timeout: fields.get("timeout").and_then(|timeout| self.duration(timeout)).unwrap_or(tool.timeout),
+            retry: fields.get("retry").map_or(retry, |retry| self.retry(retry)),
+            approval: stricter(
+                fields.get("approval").and_then(|rule| self.approval(rule)).unwrap_or(Approval::ByMode),
+                tool.approval,
+            ),
+            approval_timeout: fields
+                .get("approval_timeout")
+                .and_then(|timeout| self.duration(timeout))
+                .or(tool.approval_timeout),
+            parse: fields.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse),
+            max_output: max_output.or(tool.max_output),
+            ..tool
+        }
+    }
+
+    fn approval(&mut self, node: &Node) -> Option<Approval> {
+        let text = self.text(node)?.trim().to_lowercase();
+        Some(match (text.as_str(), as_flag(&text)) {
+            ("always", _) | (_, Some(true)) => Approval::Always,
+            ("never", _) | (_, Some(false)) => Approval::Never,
+            _ => {
+                let rule = self.condition(node, &["args"])?;
+                Approval::When(Arc::new(move |args| {
+                    rule.holds(&Names::default().with("args", args)).map_err(|fault| fault.to_string())
+                }))
+            }
+        })
+    }
+}
+
+/// Where a function and its implementation both have a rule, either can call for approval.
+fn stricter(one: Approval, other: Approval) -> Approval {
+    match (one, other) {
+        (Approval::When(one), Approval::When(other)) => {
+            Approval::When(Arc::new(move |args: &Data| Ok(one(args)? || other(args)?)))
+        }
+        (Approval::ByMode, only) | (only, Approval::ByMode) => only,
+        (Approval::Never, only) | (only, Approval::Never) => only,
+        _ => Approval::Always,
+    }
+}
