@@ -51,6 +51,13 @@ impl Host {
         secrets
     }
 
+    /// The text with the known credentials replaced, for a log.
+    pub fn redacted(&self, text: &dyn std::fmt::Display) -> String {
+        let mut text = text.to_string();
+        self.secrets().redact_text(&mut text);
+        text
+    }
+
     /// Keeps these out of every run that is driven from now on.
     pub fn add_credentials(&self, credentials: Vec<(String, String)>) {
         self.credentials.lock().extend(credentials);

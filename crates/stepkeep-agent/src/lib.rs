@@ -20,7 +20,7 @@ mod transcript;
 pub use agent::Agent;
 pub use agent_flow::AgentFlow;
 pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
-pub use conversation::{ConversationReport, MessageReport, Window};
+pub use conversation::{ConversationReport, MessageReport, Window, is_summary_call};
 pub use daily::Daily;
 pub use host::Host;
 pub use mcp::{Mcp, tool_for_step};

@@ -144,6 +144,10 @@ struct McpTool {
 
 #[async_trait]
 impl Action for McpTool {
+    fn has_calls_inside(&self) -> bool {
+        false
+    }
+
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         let mut call = invocation.to_call(|| {
             Some(Destination {

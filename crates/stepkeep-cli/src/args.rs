@@ -264,7 +264,7 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
     pub(crate) listen: String,
     /// With this many runs queued, requests for more get 429
-    #[arg(long, value_name = "RUNS", default_value_t = 100_000)]
+    #[arg(long, value_name = "RUNS", default_value_t = stepkeep_server::DEFAULT_MAX_QUEUED)]
     pub(crate) max_queued: u64,
     #[command(flatten)]
     pub(crate) options: RunOptions,
@@ -396,7 +396,7 @@ fn example(arguments: &str) -> String {
 
 fn lease(text: &str) -> Result<Duration, String> {
     let lease = parse_duration(text).map_err(|error| error.to_string())?;
-    Some(lease).filter(|lease| (1..=86_400).contains(&lease.as_secs())).ok_or("a lease is from 1s to 1d".into())
+    if (1..=86_400).contains(&lease.as_secs()) { Ok(lease) } else { Err("a lease is from 1s to 1d".into()) }
 }
 
 fn status() -> impl TypedValueParser<Value = Status> {

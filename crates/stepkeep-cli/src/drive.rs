@@ -7,101 +7,111 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
-use stepkeep_core::{Decision, Entry, GateId, GateKind, Run, Secrets};
-use stepkeep_engine::{Drive, Engine, EngineError, Event, GRACE, GateReport, Leased, Refusal, Report};
-use stepkeep_manifest::Manifest;
+use stepkeep_core::{Decision, GateId, GateKind, Run};
+use stepkeep_engine::{GRACE, GateReport, Leased, Refusal, Report};
+use stepkeep_runtime::watch::{Event, EventKind};
+use stepkeep_runtime::{self as runtime, Foreground, Intent, Program, Runtime, Service};
 use tokio::sync::Notify;
 
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::stops::Stops;
 use crate::terminal::{self, Keyboard, Progress, conclude};
-use crate::topic;
 
 const FRAME: Duration = Duration::from_millis(80);
 
 /// How often a question on the screen is checked against what other processes have done.
 const RECHECK: Duration = Duration::from_secs(1);
 
-/// Why this process drives the run.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Reason {
-    /// It was asked for by name: a failed run is revived, and one that has an owner is refused.
-    Resume,
-    /// Something has been recorded for it, which any owner will see.
-    News,
-    /// This process has started it, and wants its result whoever drives it.
-    Start,
-}
-
-pub(crate) async fn drive(
-    project: &Project,
-    engine: &Engine,
-    id: &str,
-    manifest: &Manifest,
-    reason: Reason,
-    leased: Option<Leased>,
-) -> Result<Exit, Error> {
-    let stops = Stops::listen()?;
-    let (report, streamed) = drive_with(project, engine, id, manifest, reason, leased, stops.clone()).await?;
-    let exit = conclude(project, &report, streamed.as_deref())?;
-    if report.topic.is_some() && report.status.has_ended() && stops.count() == 0 {
-        topic::pass_on(project, engine, id).await;
-    }
-    Ok(exit)
-}
-
-/// Also returns the answer, if the screen has already shown it.
-pub(crate) async fn drive_with(
-    project: &Project,
-    engine: &Engine,
-    id: &str,
-    manifest: &Manifest,
-    reason: Reason,
-    leased: Option<Leased>,
-    stops: Stops,
-) -> Result<(Report, Option<String>), Error> {
-    let secrets = manifest.secrets();
-    let driving = Driving {
-        project,
-        engine,
-        id,
-        manifest,
-        secrets,
-        progress: Arc::new(Mutex::new(Progress::new(project.screen.clone(), manifest.answers_in_text()))),
-        gates_changed: Arc::default(),
-        stops,
-    };
-    let driven = driving.until_idle(reason, leased).await;
-    project.screen.clear();
-    let report = match driven {
-        Err(EngineError::Refused(refusal)) => return Err(refusal.into()),
-        Err(cause) => Err(cause),
-        Ok(Some(run)) => {
-            engine.store().summary(id).await.map(|summary| Report::new(&run, &summary)).map_err(Into::into)
-        }
-        Ok(None) => engine.report(id).await,
-    };
-    Ok((report.map_err(project.midway(id))?, driving.progress.lock().streamed()))
-}
-
-struct Driving<'a> {
+/// One run, as the command line drives it.
+pub(crate) struct Driving<'a> {
     project: &'a Project,
-    engine: &'a Engine,
+    runtime: &'a Runtime,
+    service: Service,
     id: &'a str,
-    manifest: &'a Manifest,
-    secrets: Secrets,
+    program: Arc<dyn Program>,
     progress: Arc<Mutex<Progress>>,
     gates_changed: Arc<Notify>,
     stops: Stops,
 }
 
-impl Driving<'_> {
+/// Drives the runs that were waiting for one that has ended. What goes wrong here is not that one's fault.
+pub(crate) async fn pass_topic_on(project: &Project, runtime: &Runtime, ended: &str) {
+    let drive_queue = async {
+        let Some(topic) = runtime.engine().start_of(ended).await?.turn_on() else { return Ok(()) };
+        let stops = Stops::listen()?;
+        while let Some(run) = runtime.drive_next_on_topic(&topic, stops.first()).await? {
+            let show = project.command(&format!("show {}", run.id));
+            terminal::note(&format!("run {} was next on this topic, and is now {}: {show}", run.id, run.status.name()));
+        }
+        Ok::<_, Error>(())
+    };
+    if let Err(error) = drive_queue.await {
+        terminal::note(&format!("the next run on this topic is left queued: {error}"));
+    }
+}
+
+impl<'a> Driving<'a> {
+    pub(crate) fn new(
+        project: &'a Project,
+        runtime: &'a Runtime,
+        id: &'a str,
+        program: Arc<dyn Program>,
+    ) -> Result<Self, Error> {
+        let progress = Progress::new(project.screen.clone(), program.info().answers_in_text);
+        Ok(Self {
+            project,
+            runtime,
+            service: project.service(runtime, None),
+            id,
+            program,
+            progress: Arc::new(Mutex::new(progress)),
+            gates_changed: Arc::default(),
+            stops: Stops::listen()?,
+        })
+    }
+
+    /// With the run's own copy of its files.
+    pub(crate) async fn of_stored_run(project: &'a Project, runtime: &'a Runtime, id: &'a str) -> Result<Self, Error> {
+        let start = project.service(runtime, None).start_of(id).await?;
+        Self::new(project, runtime, id, runtime.registry().runnable_program_of(&start)?)
+    }
+
+    /// Drives the run, prints its result, and goes on with any that waited for its topic.
+    pub(crate) async fn finish(self, intent: Intent, leased: Option<Leased>) -> Result<Exit, Error> {
+        let report = self.drive(intent, leased).await?;
+        let exit = self.conclude(&report)?;
+        if report.topic.is_some() && report.status.has_ended() && !self.was_interrupted() {
+            pass_topic_on(self.project, self.runtime, self.id).await;
+        }
+        Ok(exit)
+    }
+
+    pub(crate) async fn drive(&self, intent: Intent, leased: Option<Leased>) -> Result<Report, Error> {
+        let driven = self.until_idle(intent, leased).await;
+        self.project.screen.clear();
+        let report = match driven {
+            Err(error) if error.refusal().is_some() => return Err(error.into()),
+            Err(error) => Err(error),
+            Ok(Some(run)) => self.service.summary(self.id).await.map(|summary| Report::new(&run, &summary)),
+            Ok(None) => self.service.report(self.id).await,
+        };
+        report.map_err(self.project.midway(self.id))
+    }
+
+    pub(crate) fn conclude(&self, report: &Report) -> Result<Exit, Error> {
+        conclude(self.project, report, self.progress.lock().streamed())
+    }
+
+    pub(crate) fn was_interrupted(&self) -> bool {
+        self.stops.count() > 0
+    }
+
     /// A question may be on the screen while the run is driven, and stays there after its lease is given up.
     /// Returns the run if it has ended here.
-    async fn until_idle(&self, reason: Reason, leased: Option<Leased>) -> Result<Option<Run>, EngineError> {
+    async fn until_idle(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
         let (keyboard, mut stops) = (Keyboard::new(&self.project.screen), self.stops.clone());
-        let mut driving = Box::pin(self.once(reason, leased).fuse());
+        let mut driving = Box::pin(self.once(intent, leased).fuse());
         let mut asking = Box::pin(Fuse::terminated());
         let (mut asked, mut put_off, mut has_news) = (None, HashSet::new(), false);
         let (mut frames, mut rechecks) = (tokio::time::interval(FRAME), tokio::time::interval(RECHECK));
@@ -126,7 +136,7 @@ impl Driving<'_> {
                     continue;
                 }
                 _ = frames.tick(), if self.project.screen.is_live() => {
-                    self.progress.lock().draw(self.engine.now());
+                    self.progress.lock().draw(self.runtime.now());
                     continue;
                 }
                 () = self.gates_changed.notified() => {}
@@ -134,14 +144,16 @@ impl Driving<'_> {
             }
             let Some(keyboard) = keyboard.as_ref().filter(|_| stops.count() == 0) else { continue };
             if driving.is_terminated() && std::mem::take(&mut has_news) {
-                driving.set(self.once(Reason::News, None).fuse());
+                driving.set(self.once(Intent::Continue, None).fuse());
             }
             let open = self.gates_to_ask(&put_off).await?;
             if asked.is_none_or(|asked| open.iter().all(|gate| gate.id != asked)) {
                 // The old question must leave the screen before the new one comes.
                 asking.set(Fuse::terminated());
                 asked = open.first().map(|gate| gate.id);
-                open.into_iter().take(1).for_each(|gate| asking.set(keyboard.ask(gate).fuse()));
+                if let Some(gate) = open.into_iter().next() {
+                    asking.set(keyboard.ask(gate).fuse());
+                }
             }
             if driving.is_terminated() && asked.is_none() {
                 return Ok(None);
@@ -149,54 +161,23 @@ impl Driving<'_> {
         }
     }
 
-    /// `None` if another process has the run, or another run its topic.
-    async fn once(&self, reason: Reason, leased: Option<Leased>) -> Result<Option<Run>, EngineError> {
-        if let Some(leased) = leased {
-            return self.engine.drive_leased(leased, self.manifest.flow(), self.options(reason)).await.map(Some);
-        }
-        loop {
-            match self.engine.drive(self.id, self.manifest.flow(), self.options(reason)).await {
-                Err(EngineError::Refused(Refusal::Behind { .. }))
-                    if !self.engine.store().summary(self.id).await?.status.has_ended() =>
-                {
-                    if !topic::await_turn(self.engine, self.id, &self.stops).await? {
-                        return Ok(None);
-                    }
-                }
-                Err(EngineError::Refused(Refusal::Held(_))) if reason == Reason::Start && self.stops.count() == 0 => {
-                    topic::await_owner(self.engine, self.id, &self.stops).await?;
-                }
-                Err(EngineError::Refused(Refusal::Held(_) | Refusal::Behind { .. })) if reason != Reason::Resume => {
-                    return Ok(None);
-                }
-                driven => return driven.map(Some),
-            }
-        }
-    }
-
-    fn options(&self, reason: Reason) -> Drive {
+    async fn once(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
         let (progress, gates_changed) = (self.progress.clone(), self.gates_changed.clone());
-        let observer = move |event: Event<'_>| {
-            let is_gate = |entry: &Entry| {
-                matches!(entry, Entry::GateOpened { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. })
-            };
-            if matches!(event, Event::Loaded(_)) || matches!(event, Event::Recorded(record) if is_gate(&record.entry)) {
+        let observer = move |event: &Event| {
+            use EventKind::{GateDecided, GateOpened, GateWithdrawn, Loaded};
+            if matches!(event.kind, Loaded { .. } | GateOpened { .. } | GateDecided { .. } | GateWithdrawn { .. }) {
                 gates_changed.notify_one();
             }
-            progress.lock().observe(&event);
+            progress.lock().observe(event);
         };
-        Drive {
-            resume: reason == Reason::Resume,
-            sleep: true,
-            interrupt: Some(self.stops.first()),
-            observer: Some(Arc::new(observer)),
-            secrets: self.secrets.clone(),
-            ..Drive::default()
-        }
+        // With `--json` there is no progress to show, and no question to ask.
+        let observer = if self.project.json { None } else { Some(Arc::new(observer) as _) };
+        let foreground = Foreground { intent, interrupt: self.stops.first(), observer };
+        self.runtime.drive_here(self.id, &self.program, leased, foreground).await
     }
 
-    async fn gates_to_ask(&self, put_off: &HashSet<GateId>) -> Result<Vec<GateReport>, EngineError> {
-        let mut gates = self.engine.report(self.id).await?.gates;
+    async fn gates_to_ask(&self, put_off: &HashSet<GateId>) -> Result<Vec<GateReport>, runtime::Error> {
+        let mut gates = self.service.report(self.id).await?.gates;
         gates.retain(|gate| gate.kind != GateKind::Event && !put_off.contains(&gate.id));
         Ok(gates)
     }
@@ -205,18 +186,16 @@ impl Driving<'_> {
     async fn decide(
         &self,
         gate: GateId,
-        mut decision: Decision,
+        decision: Decision,
         put_off: &mut HashSet<GateId>,
-    ) -> Result<bool, EngineError> {
-        decision.redact(&self.secrets);
-        match self.engine.decide(self.id, Some(gate), decision, &self.project.login(None)).await {
-            Err(EngineError::Refused(refusal)) => {
-                self.project.screen.say(terminal::error_line(&refusal.to_string()));
-                let is_late = matches!(refusal, Refusal::TooLate { .. });
-                put_off.extend(is_late.then_some(gate));
-                Ok(is_late)
-            }
-            decided => decided.map(|_| true),
+    ) -> Result<bool, runtime::Error> {
+        let Err(error) = self.service.decide(self.id, Some(gate), decision).await else { return Ok(true) };
+        let Some(refusal) = error.refusal() else { return Err(error) };
+        self.project.screen.say(terminal::error_line(&refusal.to_string()));
+        let is_late = matches!(refusal, Refusal::TooLate { .. });
+        if is_late {
+            put_off.insert(gate);
         }
+        Ok(is_late)
     }
 }

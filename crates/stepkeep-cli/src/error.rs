@@ -1,8 +1,6 @@
-use stepkeep_engine::{EngineError, Refusal};
-use stepkeep_manifest::{Diagnostic, Diagnostics};
+use stepkeep_engine::EngineError;
+use stepkeep_runtime::{self as runtime, ConfigError};
 use stepkeep_store::StoreError;
-
-use crate::terminal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
@@ -16,15 +14,12 @@ pub(crate) enum Exit {
 pub(crate) enum Error {
     #[error("{0}")]
     Input(String),
-    #[error("stopped at {} {}", .0.errors(), if .0.errors() == 1 { "error" } else { "errors" })]
-    File(Diagnostics),
-    #[error("{}", .0.join("\n"))]
-    Lacks(Vec<String>),
     #[error(transparent)]
-    Engine(#[from] EngineError),
+    Runtime(#[from] runtime::Error),
+
     /// Unlike the others, it comes after something has changed.
     #[error("{cause}\nThe run is as its journal left it. To go on: {resume}")]
-    Midway { cause: EngineError, resume: String },
+    Midway { cause: runtime::Error, resume: String },
     #[error("cannot write the result: {0}")]
     Output(std::io::Error),
     #[error("cannot set this process up: {0}")]
@@ -33,32 +28,27 @@ pub(crate) enum Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Self {
-        Self::Engine(error.into())
+        Self::Runtime(error.into())
     }
 }
 
-impl From<Refusal> for Error {
-    fn from(refusal: Refusal) -> Self {
-        Self::Engine(refusal.into())
+impl From<EngineError> for Error {
+    fn from(error: EngineError) -> Self {
+        Self::Runtime(error.into())
     }
 }
 
-impl From<Diagnostic> for Error {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::File(diagnostic.into())
+impl From<ConfigError> for Error {
+    fn from(error: ConfigError) -> Self {
+        match error {
+            ConfigError::Unreadable(message) => Self::Input(message),
+            ConfigError::Invalid(diagnostic) => Self::Runtime(runtime::Error::File((*diagnostic).into())),
+        }
     }
 }
 
 impl Error {
-    pub(crate) fn report(self) -> Exit {
-        match &self {
-            Self::File(diagnostics) => {
-                terminal::diagnose(diagnostics);
-                terminal::error(&self.to_string());
-            }
-            Self::Lacks(lacks) => lacks.iter().for_each(|lack| terminal::error(lack)),
-            _ => terminal::error(&self.to_string()),
-        }
+    pub(crate) fn exit(&self) -> Exit {
         if matches!(self, Self::Midway { .. } | Self::Output(_)) { Exit::Failed } else { Exit::Refused }
     }
 }

@@ -2,14 +2,13 @@
 
 mod args;
 mod commands;
-mod config;
+
 mod drive;
 mod error;
-mod location;
+mod log;
 mod project;
 mod stops;
 mod terminal;
-mod topic;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -40,7 +39,11 @@ fn main() -> ExitCode {
         runtime.shutdown_timeout(shutdown_grace);
         result
     });
-    ExitCode::from(result.unwrap_or_else(Error::report) as u8)
+    let exit = result.unwrap_or_else(|error| {
+        terminal::report(&error);
+        error.exit()
+    });
+    ExitCode::from(exit as u8)
 }
 
 async fn dispatch(args: Args) -> Result<Exit, Error> {

@@ -1,19 +1,19 @@
 //! What every command works with: the settings, the store and the models.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stepkeep_agent::{Host, with_policy};
+use stepkeep_agent::Host;
 use stepkeep_core::{Data, Env, Settings, Start, json};
-use stepkeep_engine::{Engine, EngineError};
-use stepkeep_manifest::{Definition, Manifest, read_text};
-use stepkeep_store::{MemoryStore, PostgresStore};
+use stepkeep_engine::Engine;
+use stepkeep_manifest::{Definition, read_text};
+use stepkeep_runtime::{self as runtime, Actor, Config, FileProgram, Location, Options, Runtime, Service, read_env};
+use stepkeep_store::MemoryStore;
 
 use crate::args::{Global, RunOptions};
-use crate::config::{self, Config};
 use crate::error::Error;
-use crate::location::Location;
 use crate::terminal::{self, Screen};
 
 const MAX_INPUT: usize = 64 << 20;
@@ -29,17 +29,15 @@ pub(crate) struct Project {
 
 impl Project {
     pub(crate) fn open(global: Global, lease: Option<Duration>) -> Result<Self, Error> {
-        let (env, config, screen) = (config::env()?, Config::read()?, Arc::new(Screen::new(global.json)));
-        let named = global.store.clone().or(env.filled("STEPKEEP_STORE").or(config.store.as_deref()).map(Into::into));
-        let mut host = Host::new(env.clone());
-        let store = Location::new(
-            named.unwrap_or(".stepkeep/store.db".into()),
-            lease.unwrap_or(PostgresStore::DEFAULT_LEASE),
-            &mut host,
-        );
-        let applied = config.apply(&mut host.models);
+        let here = Path::new("");
+        let env = read_env(here)?;
+        let config = Config::read(here, env.clone()).inspect_err(|_| terminal::hide(env.secrets()))?;
+        let store = Location::new(global.store.clone().unwrap_or(config.default_store().into()), lease, &env);
+        let mut host = config.host();
+        store.attach_to(&mut host);
         terminal::hide(host.secrets());
-        applied?;
+        let screen = Arc::new(Screen::new(global.json));
+
         #[cfg(feature = "local")]
         {
             let screen = screen.clone();
@@ -49,7 +47,7 @@ impl Project {
             let local = stepkeep_local::Local::new(env.clone(), host.client.clone(), on_progress);
             host.models.providers.insert("local".into(), Arc::new(local));
         }
-        let default_model = env.filled("STEPKEEP_MODEL").map(String::from).or(config.model);
+        let default_model = config.default_model();
         Ok(Self {
             json: global.json,
             host: Arc::new(host),
@@ -65,20 +63,30 @@ impl Project {
     }
 
     /// Makes no store where there is none.
-    pub(crate) fn engine(&self) -> Result<Engine, Error> {
+    pub(crate) fn runtime(&self) -> Result<Runtime, Error> {
         if self.store.is_absent() {
-            Ok(Engine::new(Arc::new(MemoryStore::default())))
+            Ok(Runtime::new(Arc::new(MemoryStore::default()), self.host.clone(), Options::default()))
         } else {
-            self.engine_for_new_run()
+            self.runtime_with_store(Options::default())
         }
     }
 
-    pub(crate) fn engine_for_new_run(&self) -> Result<Engine, Error> {
-        Ok(with_policy(Engine::new(self.store.open()?)))
+    pub(crate) fn runtime_with_store(&self, options: Options) -> Result<Runtime, Error> {
+        Ok(Runtime::new(self.store.open()?, self.host.clone(), options))
     }
 
-    pub(crate) fn load(&self, definition: Definition) -> Result<Manifest, Error> {
-        Manifest::load(definition, &self.host).map_err(Error::File)
+    /// For the commands that read or tend the store itself.
+    pub(crate) fn engine(&self) -> Result<Engine, Error> {
+        Ok(self.runtime()?.engine().clone())
+    }
+
+    /// Whoever has the store may do anything, under the name `by` or else their login name.
+    pub(crate) fn service(&self, runtime: &Runtime, by: Option<String>) -> Service {
+        runtime.service(Actor::trusted(self.login(by)))
+    }
+
+    pub(crate) fn load(&self, definition: Definition) -> Result<Arc<FileProgram>, Error> {
+        Ok(FileProgram::load(definition, &self.host)?)
     }
 
     /// `inherited` holds what the options leave open.
@@ -91,14 +99,14 @@ impl Project {
         }
     }
 
-    pub(crate) fn login(&self, by: Option<String>) -> String {
+    fn login(&self, by: Option<String>) -> String {
         let from_env =
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
         by.or_else(from_env).or_else(user_of_process).unwrap_or("unknown".into())
     }
 
     /// For an error that comes after the run has changed.
-    pub(crate) fn midway(&self, id: &str) -> impl Fn(EngineError) -> Error {
+    pub(crate) fn midway(&self, id: &str) -> impl Fn(runtime::Error) -> Error {
         move |cause| Error::Midway { cause, resume: self.command(&format!("resume {id}")) }
     }
 
@@ -111,9 +119,13 @@ impl Project {
     }
 }
 
-pub(crate) fn definition_of(start: &Start) -> Result<Definition, Error> {
-    Definition::of_run(start).ok_or_else(|| {
-        Error::Lacks(vec![format!("run `{}` has no file: only the program that started it can drive it", start.id)])
+/// The run's own copy of its files, or else `file` with the run's tools.
+pub(crate) fn definition_of(run: &Start, file: Option<&Path>) -> Result<Definition, Error> {
+    let no_code = || runtime::Error::NoCode { run: run.id.clone(), flow: run.flow.clone() };
+    let definition = Definition::of_run(run).ok_or_else(no_code)?;
+    Ok(match file {
+        Some(file) => definition.with_file(file),
+        None => definition,
     })
 }
 

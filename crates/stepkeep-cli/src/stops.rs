@@ -1,13 +1,16 @@
 //! SIGINT and SIGTERM.
 
-use futures::future::BoxFuture;
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::error::Error;
 
 /// Counts the signals that have asked this process to stop, since it began to listen.
 #[derive(Clone)]
-pub(crate) struct Stops(watch::Receiver<u32>);
+pub(crate) struct Stops {
+    count: watch::Receiver<u32>,
+    first: CancellationToken,
+}
 
 impl Stops {
     pub(crate) fn listen() -> Result<Self, Error> {
@@ -21,6 +24,7 @@ impl Stops {
 
     fn of(with_interrupt: bool) -> Result<Self, Error> {
         let (count, stops) = watch::channel(0);
+        let first = CancellationToken::new();
         #[cfg(unix)]
         let signals = {
             use tokio::signal::unix::{SignalKind, signal};
@@ -29,34 +33,33 @@ impl Stops {
         #[cfg(windows)]
         let signals = with_interrupt.then(tokio::signal::windows::ctrl_c);
         for signal in signals {
-            let (mut signal, count) = (signal.map_err(Error::System)?, count.clone());
+            let (mut signal, count, first) = (signal.map_err(Error::System)?, count.clone(), first.clone());
             tokio::spawn(async move {
                 while signal.recv().await.is_some() && !count.is_closed() {
                     count.send_modify(|stops| *stops += 1);
+                    first.cancel();
                 }
             });
         }
-        Ok(Self(stops))
+        Ok(Self { count: stops, first })
     }
 
     pub(crate) fn count(&self) -> u32 {
-        *self.0.borrow()
+        *self.count.borrow()
     }
 
     pub(crate) async fn next(&mut self) {
-        let _ = self.0.changed().await;
+        let _ = self.count.changed().await;
     }
 
-    pub(crate) fn first(&self) -> BoxFuture<'static, ()> {
-        self.past(0)
+    /// The first signal cancels it.
+    pub(crate) fn first(&self) -> CancellationToken {
+        self.first.clone()
     }
 
-    pub(crate) fn past(&self, count: u32) -> BoxFuture<'static, ()> {
-        let mut stops = self.0.clone();
-        Box::pin(async move {
-            if stops.wait_for(|stops| *stops > count).await.is_err() {
-                std::future::pending().await
-            }
-        })
+    pub(crate) async fn second(&self) {
+        if self.count.clone().wait_for(|count| *count > 1).await.is_err() {
+            std::future::pending().await
+        }
     }
 }

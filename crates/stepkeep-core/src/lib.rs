@@ -28,7 +28,7 @@ pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
     Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status, View,
-    Visit, WORKING_TIMEOUT,
+    Visit, WORKING_TIMEOUT, timer_due,
 };
 pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit};
 pub use graph::{Graph, Listen, Route, Step, Target};

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use serde_json::json;
 use stepkeep_core::{
-    Corrupt, Data, Entry, JOURNAL_VERSION, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
+    Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
@@ -85,6 +86,11 @@ impl Engine {
         self
     }
 
+    pub fn with_hooks(mut self, hooks: Vec<Arc<dyn Hook>>) -> Self {
+        self.hooks.extend(hooks);
+        self
+    }
+
     pub fn store(&self) -> &dyn Store {
         &*self.store
     }
@@ -146,13 +152,19 @@ impl Engine {
             past,
         };
         start.redact(secrets);
-        let needs = json::digest(&serde_json::json!([
-            start.version,
-            start.flow,
-            start.definition,
-            start.settings.model,
-            start.settings.default_model
-        ]));
+        let mut needs = vec![
+            json!(start.version),
+            json!(start.flow),
+            json!(start.definition),
+            json!(start.settings.model),
+            json!(start.settings.default_model),
+        ];
+        // A read-only server passes other runs over by their needs, and must not pass its own over with them.
+        if start.settings.mode == Mode::ReadOnly {
+            needs.push(json!(Mode::ReadOnly));
+        }
+        let needs = json::digest(&needs.into());
+
         let header = Header { id, flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
         let start = Arc::new(start);
         Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))

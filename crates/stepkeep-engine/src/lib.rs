@@ -21,7 +21,7 @@ mod waits;
 pub use call::{Approval, Cache, Call, Reply, Retry, Try};
 pub use clock::{Clock, SystemClock};
 pub use context::{Access, AccessGuard, Arrival, Branch, Context, Hold, TextStream, Wait};
-pub use drive::{Claimed, Drive, Event, GRACE, Leased};
+pub use drive::{Claimed, Drive, Event, GRACE, Leased, Observer};
 pub use engine::{Engine, NewRun, Started, random_hex};
 pub use error::{EngineError, Refusal};
 pub use flow::{Flow, Limits};

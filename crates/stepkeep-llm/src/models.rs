@@ -123,7 +123,7 @@ impl Models {
                 Err(ModelError::new(Class::Invalid, message))
             }
             None if spec.model.provider == "nodes" => {
-                Err(ModelError::new(Class::Invalid, "compute nodes need the `stepkeep` command on a PostgreSQL store"))
+                Err(ModelError::new(Class::Invalid, "compute nodes need a PostgreSQL store"))
             }
             None => {
                 let address =

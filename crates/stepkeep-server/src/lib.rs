@@ -1,18 +1,52 @@
-//! Runs that drive themselves: a [`Worker`] takes what is due from the store, and a [`Server`] puts
-//! triggers, an HTTP API and a web UI in front of it.
+//! The HTTP API and the web UI, in front of a runtime. The routes and their JSON are a promise: add to them, and
+//! change nothing.
+//!
+//! A handler reads a request, asks the runtime's service, and writes the answer. It holds no rule of its own about runs.
 
-mod catalog;
-mod cluster;
-mod http;
-mod live;
-mod log;
+mod connections;
+mod conversations;
+mod events;
+mod gates;
+mod guard;
+mod openai;
+mod problem;
+mod request;
+mod route;
+mod router;
+mod runs;
 mod server;
-mod telemetry;
-mod triggers;
-mod worker;
+mod status;
+mod ui;
+mod webhooks;
 
-pub use catalog::{Catalog, CatalogError};
-pub use cluster::{Node, join};
-pub use log::Log;
-pub use server::{Server, ServerOptions};
-pub use worker::Worker;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use stepkeep_core::Mode;
+use stepkeep_runtime::{ClaimFilter, Runtime};
+use tokio::net::TcpListener;
+
+use crate::server::Server;
+pub use crate::server::{DEFAULT_MAX_QUEUED, Options};
+
+/// How long requests get to finish, once the worker has handed its runs back.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+/// Answers requests, and has the runtime [work](Runtime::work). Returns after [`Runtime::stop`].
+pub fn serve(runtime: Runtime, listener: TcpListener, options: Options) -> BoxFuture<'static, ()> {
+    Box::pin(async move {
+        runtime.start_telemetry();
+        // A read-only server runs no write, whoever has started the run or approved the call.
+        let filter = match runtime.settings().mode {
+            Mode::ReadOnly => ClaimFilter { loosest_mode: Mode::ReadOnly },
+            Mode::Ask | Mode::Auto => ClaimFilter::ANY,
+        };
+        let router = router::router(Arc::new(Server { runtime: runtime.clone(), options }));
+        // In a set, so that the task ends with this future.
+        let mut requests = tokio::task::JoinSet::new();
+        requests.spawn(connections::serve(listener, router, runtime.clone()));
+        runtime.work(filter).await;
+        let _ = tokio::time::timeout(SHUTDOWN_GRACE, requests.join_next()).await;
+    })
+}

@@ -1,71 +1,77 @@
+use std::sync::Arc;
+
 use crate::Tool;
 
 /// A role, a model and tools. Give it work with [`Context::task`](crate::Context::task), or run it
 /// alone as a [`Flow`](crate::Flow).
 #[derive(Clone)]
-pub struct Agent(pub(crate) stepkeep_agent::Agent);
+pub struct Agent(pub(crate) Arc<stepkeep_agent::Agent>);
 
 impl Agent {
     /// `role` is its system prompt.
     pub fn new(name: impl Into<String>, role: impl Into<String>) -> Self {
-        Self(stepkeep_agent::Agent::new(name, role))
+        Self(Arc::new(stepkeep_agent::Agent::new(name, role)))
     }
 
     /// As in `anthropic:claude-haiku-4-5`. Without one, it uses the runtime's.
     pub fn model(mut self, model: impl Into<String>) -> Self {
         let model = model.into();
-        self.0.model = Some((model.clone(), model));
+        self.edit().model = Some((model.clone(), model));
         self
     }
 
     /// Adds a model for when those before it cannot be reached.
     pub fn fallback_model(mut self, model: impl Into<String>) -> Self {
-        self.0.fallback_models.push(model.into());
+        self.edit().fallback_models.push(model.into());
         self
     }
 
     /// Adds a tool, in place of any of the same name.
     pub fn tool(mut self, tool: impl Into<Tool>) -> Self {
         let Tool(tool) = tool.into();
-        self.0.tools.retain(|old| old.name != tool.name);
-        self.0.tools.push(tool);
+        self.edit().tools.retain(|old| old.name != tool.name);
+        self.edit().tools.push(tool);
         self
     }
 
     /// The most tokens that one call may write.
     pub fn max_tokens(mut self, tokens: u64) -> Self {
-        self.0.sampling.max_tokens = Some(tokens);
+        self.edit().sampling.max_tokens = Some(tokens);
         self
     }
 
     /// Sent with each call.
     pub fn temperature(mut self, temperature: f64) -> Self {
-        self.0.sampling.temperature = Some(temperature);
+        self.edit().sampling.temperature = Some(temperature);
         self
     }
 
     /// What the other roles of a [`Team`](crate::Team) are told of it.
     pub fn description(mut self, description: impl Into<String>) -> Self {
-        self.0.description = description.into();
+        self.edit().description = description.into();
         self
     }
 
     /// The most messages of a conversation that its model is sent. Whole turns are left out, oldest first.
     pub fn max_messages(mut self, messages: u64) -> Self {
-        self.0.window.max_messages = Some(messages);
+        self.edit().window.max_messages = Some(messages);
         self
     }
 
     /// Has the model summarise the turns that are left out.
     pub fn summarize(mut self) -> Self {
-        self.0.window.summarize = true;
+        self.edit().window.summarize = true;
         self
     }
 
     /// Budgets for one task.
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.0.limits = limits.0;
+        self.edit().limits = limits.0;
         self
+    }
+
+    fn edit(&mut self) -> &mut stepkeep_agent::Agent {
+        Arc::make_mut(&mut self.0)
     }
 }
 

@@ -3,6 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use stepkeep_core::{Failure, FailureKind, ModelFault, TryError};
 use stepkeep_engine::EngineError;
+use stepkeep_runtime as runtime;
 use stepkeep_store::StoreError;
 
 /// What a step, a tool or a model may fail with: any error at all, so that `?` just works.
@@ -107,13 +108,26 @@ impl Error {
         Self { kind: same_name(kind).unwrap_or(ErrorKind::Fail), message, step, status, causes, fault }
     }
 
-    pub(crate) fn of_engine(error: impl Into<EngineError>) -> Self {
-        match error.into() {
-            error @ (EngineError::Refused(_) | EngineError::Store(StoreError::NoSuchRun(_))) => {
-                Self::new(ErrorKind::Refused, error)
+    pub(crate) fn of_runtime(error: impl Into<runtime::Error>) -> Self {
+        use runtime::Error as E;
+        let error = error.into();
+        let kind = match &error {
+            E::NoCode { run, flow } => {
+                return Self::new(
+                    ErrorKind::Refused,
+                    format!("run `{run}` needs the flow `{flow}`; add it with `Builder::flow`"),
+                );
             }
-            error => Self::new(ErrorKind::Store, error),
-        }
+            E::Engine(EngineError::Refused(_) | EngineError::Store(StoreError::NoSuchRun(_))) => ErrorKind::Refused,
+            E::Engine(_) => ErrorKind::Store,
+            E::Input(_) => ErrorKind::Schema,
+            E::File(_) | E::MissingRequirements(_) | E::UnknownFlow { .. } | E::Forbidden { .. } | E::QueueFull(_) => {
+                ErrorKind::Refused
+            }
+            E::ShutDown => ErrorKind::Unfinished,
+            E::Panicked(_) => ErrorKind::Crash,
+        };
+        Self::new(kind, error)
     }
 
     pub(crate) fn into_failure(self) -> Failure {

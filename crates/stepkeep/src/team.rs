@@ -1,16 +1,16 @@
 use std::sync::Arc;
 
 use stepkeep_agent::{self as agent, Host, INBOX, InboxRule, Peer, Role, SEND_MESSAGE};
+use stepkeep_runtime::{CodeProgram, Info, Kind, Program};
 
-use crate::graph::Code;
 use crate::{Agent, Error, ErrorKind, Flow, Limits};
 
 /// Agents that pass messages to each other. As a [`Flow`] it takes a message and gives the reply.
 #[derive(Clone)]
 pub struct Team {
-    pub(crate) name: String,
+    name: String,
     roles: Vec<Role>,
-    peers: Vec<(String, Code)>,
+    peers: Vec<(String, Arc<dyn Program>)>,
     inbox: Vec<InboxRule>,
     limits: Limits,
 }
@@ -25,13 +25,13 @@ impl Team {
     /// `talks_to`. The first role takes every message that no [`Team::inbox`] rule does.
     pub fn role(mut self, Agent(agent): Agent, talks_to: &[&str]) -> Self {
         let talks_to = talks_to.iter().map(|name| (*name).into()).collect();
-        self.roles.push(Role { name: agent.name.clone(), agent, talks_to });
+        self.roles.push(Role { name: agent.name.clone(), agent: Arc::unwrap_or_clone(agent), talks_to });
         self
     }
 
     /// Adds an agent, a team or a flow that roles can write to. A file's input is `{"message": …}`.
     pub fn peer<I>(mut self, name: impl Into<String>, flow: &Flow<I>) -> Self {
-        self.peers.push((name.into(), flow.code.clone()));
+        self.peers.push((name.into(), flow.program.clone()));
         self
     }
 
@@ -60,7 +60,9 @@ impl Team {
         }
         // Conversations are kept by the names of flows.
         let mut flows = std::collections::HashSet::from([self.name.clone()]);
-        if let Some(taken) = self.peers.iter().map(|(_, code)| code.name()).find(|name| !flows.insert(name.clone())) {
+        if let Some(taken) =
+            self.peers.iter().map(|(_, peer)| peer.info().name.clone()).find(|name| !flows.insert(name.clone()))
+        {
             return refuse(format!("it or another peer is also called `{taken}`"));
         }
         for Role { name, agent, talks_to } in &self.roles {
@@ -83,22 +85,23 @@ impl Team {
             return refuse(format!("`{name}` is named, and never added"));
         }
         self.inbox.push(InboxRule { when: None, to: first.name.clone() });
-        Ok(Flow::new(Code::Team(Arc::new(self))))
+        let info = Info::new(&self.name, Kind::Team);
+        Ok(Flow::new(Arc::new(CodeProgram::new(info, move |host| self.flow(host)))))
     }
 
-    pub(crate) fn bind(&self, host: &Arc<Host>) -> Arc<dyn stepkeep_engine::Flow> {
-        let peers = self.peers.iter().map(|(name, code)| Peer {
-            name: name.clone(),
-            description: if let Code::Agent(agent) = code { agent.description.clone() } else { String::new() },
-            flow: code.bind(host),
-            input: if let Code::File(_) = code { Peer::as_message } else { |text| text.into() },
-            schema: None,
-            converses: match code {
-                Code::Rust(_) => false,
-                Code::Agent(_) | Code::Team(_) => true,
-                Code::File(manifest) => manifest.kind() != stepkeep_manifest::Kind::Flow,
-            },
+    fn flow(&self, host: &Arc<Host>) -> Arc<dyn stepkeep_engine::Flow> {
+        let peers = self.peers.iter().map(|(name, program)| {
+            let is_file = !program.definition().is_null();
+            Peer {
+                name: name.clone(),
+                description: if is_file { String::new() } else { program.info().description.clone() },
+                flow: program.flow(host),
+                input: if is_file { Peer::as_message } else { |text| text.into() },
+                schema: None,
+                converses: program.info().kind != Kind::Flow,
+            }
         });
+
         let Self { name, roles, inbox, limits, .. } = self.clone();
         agent::Team { name, roles, peers: peers.collect(), inbox, limits: limits.0, notice: None, host: host.clone() }
             .into_flow()

@@ -84,8 +84,9 @@ impl stepkeep_engine::Clock for Ticking {
 pub async fn replay<I>(export: &str, flow: &Flow<I>) -> Result<(), Error> {
     let records = Record::of_export(export).map_err(|error| Error::new(ErrorKind::Refused, error))?;
     let host = Arc::new(stepkeep_agent::Host::new(Env::of_os(std::env::vars_os())));
-    let difference =
-        Engine::replay(&records, flow.code.bind(&host), flow.code.secrets(&host)).await.map_err(Error::of_engine)?;
+    let difference = Engine::replay(&records, flow.program.flow(&host), flow.program.secrets(&host))
+        .await
+        .map_err(Error::of_runtime)?;
     let Some(Difference { place, recorded, replayed }) = difference else { return Ok(()) };
     let place = place.map_or("the result".into(), |place| format!("step `{place}`"));
     let [recorded, replayed] =

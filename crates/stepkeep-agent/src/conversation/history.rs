@@ -17,6 +17,13 @@ use super::{LineContent, messages, turns};
 use crate::transcript::Transcript;
 use crate::{Agent, Host};
 
+const SUMMARY_PART: &str = "summary.";
+
+/// Whether the model call at this key summarises earlier turns, and so says nothing to anyone.
+pub fn is_summary_call(key: &str) -> bool {
+    key.rsplit('/').nth(1).is_some_and(|part| part.starts_with(SUMMARY_PART))
+}
+
 /// How much of a conversation a model is sent, the new message included.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Window {
@@ -178,7 +185,7 @@ impl History {
             let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
             let mut transcript = Transcript::to_summarize(text.join("\n"), self.digest.clone(), agent);
-            match transcript.ask(&cx.part(&format!("summary.{turns}")), host, agent).await {
+            match transcript.ask(&cx.part(&format!("{SUMMARY_PART}{turns}")), host, agent).await {
                 Ok(turn) => summary = Some(json::excerpt(&turn.text, agent.window.summary_chars())),
                 // Unlike an outage, this would fail every later turn too.
                 Err(failure)

@@ -14,7 +14,7 @@ use stepkeep_llm::{Message, ToolResult, Turn};
 use stepkeep_store::{Conversation, ConversationFilter, Line, Store, StoreError};
 
 pub(crate) use self::history::History;
-pub use self::history::Window;
+pub use self::history::{Window, is_summary_call};
 
 /// Stores hold these: add to them, and change nothing.
 #[derive(Debug, Serialize, Deserialize)]

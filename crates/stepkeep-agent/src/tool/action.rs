@@ -16,6 +16,11 @@ use crate::Host;
 /// instead. This is for those that record effects of their own, as a chain does.
 #[async_trait]
 pub trait Action: Any + Send + Sync {
+    /// Whether it is made of other calls, which lie in a part of their own.
+    fn has_calls_inside(&self) -> bool {
+        true
+    }
+
     /// A read, since the calls inside it are judged one by one.
     fn default_effect(&self) -> Impact {
         Impact::Read

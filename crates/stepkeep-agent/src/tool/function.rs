@@ -35,6 +35,10 @@ pub struct Unbound;
 
 #[async_trait]
 impl Action for Unbound {
+    fn has_calls_inside(&self) -> bool {
+        false
+    }
+
     fn default_effect(&self) -> Impact {
         Impact::Destructive
     }

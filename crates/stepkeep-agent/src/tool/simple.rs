@@ -102,6 +102,10 @@ fn template_names(cx: &Context, arguments: &Data) -> Names {
 
 #[async_trait]
 impl<A: SimpleAction> Action for A {
+    fn has_calls_inside(&self) -> bool {
+        false
+    }
+
     fn default_effect(&self) -> Impact {
         SimpleAction::default_effect(self)
     }

@@ -7,19 +7,17 @@ use console::style;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use serde_json::json;
-use stepkeep_agent::ConversationReport;
 use stepkeep_core::{Settings, Topic};
-use stepkeep_engine::{Engine, Leased, NewRun};
-use stepkeep_manifest::{Definition, Kind};
+use stepkeep_manifest::Definition;
+use stepkeep_runtime::{DrivenBy, Intent, Kind, Options, Program, RunRequest, Runtime, Service, check_requirements};
 use stepkeep_store::ConversationFilter;
 
-use super::start::{manifest_of, refuse_lacks};
 use crate::args::Chat;
-use crate::drive::{Reason, drive, drive_with};
+use crate::drive::Driving;
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::stops::Stops;
-use crate::{terminal, topic};
+use crate::terminal;
 
 const HELP: &str =
     "End a line with \\ to go on in the next. Ctrl+C cancels a turn. /history shows all, and /quit or Ctrl+D leaves.";
@@ -28,50 +26,43 @@ const HELP: &str =
 const RECAP: usize = 6;
 
 pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
-    let manifest = project.load(Definition::of_file(&args.file).with_tools(args.options.tools.as_deref()))?;
+    let program = project.load(Definition::of_file(&args.file).with_tools(args.options.tools.as_deref()))?;
+    let (manifest, name) = (&program.manifest, &program.info().name);
     terminal::diagnose(&manifest.warnings);
-    let (flow, secrets) = (manifest.flow(), manifest.secrets());
     if manifest.kind() == Kind::Flow {
-        return Err(Error::Input(format!(
-            "`{}` is a flow, and only an agent or a team can chat; use `run`",
-            flow.name()
-        )));
+        return Err(Error::Input(format!("`{}` is a flow, and only an agent or a team can chat; use `run`", name)));
     }
     let user = Settings { user: args.user, ..Settings::default() }.user().into();
-    let topic = Topic { user, name: args.topic.unwrap_or(flow.name().into()) };
+    let topic = Topic { user, name: args.topic.unwrap_or(name.into()) };
     let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
     let settings = project.settings(&args.options, on_topic);
-    refuse_lacks(&manifest, &settings)?;
-    let engine = project.engine_for_new_run()?;
+    check_requirements(&*program, &settings)?;
+    let runtime = project.runtime_with_store(Options::default())?;
+    let service = project.service(&runtime, None);
     let mut editor = DefaultEditor::new().map_err(|error| Error::System(std::io::Error::other(error)))?;
-    project.screen.say(terminal::clean(&format!(
-        "{} with {}, on the topic {}. {HELP}",
-        topic.user,
-        flow.name(),
-        topic.name
-    )));
+    project.screen.say(terminal::clean(&format!("{} with {}, on the topic {}. {HELP}", topic.user, name, topic.name)));
     project.screen.clear();
     if manifest.agents().all(|agent| agent.stateless) {
         terminal::note("its manifest keeps no conversation, so each message stands alone");
     }
     if project.screen.is_live() {
-        recap(&engine, &topic, RECAP).await?;
+        recap(&service, &topic, RECAP).await?;
     }
     // A script that pipes messages in must learn of a turn that failed.
     let (mut exit, terminations) = (Exit::Completed, Stops::listen_for_termination()?);
     loop {
         // A turn that was left at a gate, or that crashed, comes first.
-        while let Some(open) = topic::holder(&engine, &topic).await? {
-            let manifest = manifest_of(project, &*engine.start_of(&open.id).await?)?;
+        while let Some(open) = service.topic_holder(&topic).await? {
+            let driving = Driving::of_stored_run(project, &runtime, &open.id).await?;
             terminal::note(&format!("run {} has its turn on this topic, and comes first", open.id));
-            if drive(project, &engine, &open.id, &manifest, Reason::Start, None).await? == Exit::Unfinished {
+            if driving.finish(Intent::Start, None).await? == Exit::Unfinished {
                 return Ok(Exit::Unfinished);
             }
         }
         let restore = terminal::keep_modes();
         let typed = tokio::select! {
             biased;
-            () = terminations.first() => {
+            () = terminations.first().cancelled_owned() => {
                 restore();
                 return Ok(Exit::Unfinished);
             }
@@ -82,16 +73,14 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         match message?.as_deref().map(str::trim) {
             None | Some("/quit" | "/exit") => return Ok(exit),
             Some("") => {}
-            Some("/history") => recap(&engine, &topic, usize::MAX).await?,
+            Some("/history") => recap(&service, &topic, usize::MAX).await?,
             Some(other) if other.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
                 terminal::note(HELP)
             }
             Some(message) => {
-                let new = NewRun::new(None, Arc::new(json!({"message": message})))?;
-                let (id, definition) = (new.id.clone(), manifest.stored());
-                let new = NewRun { settings: settings.clone(), definition, ..new };
-                let (_, leased) = engine.start_to_drive(&*flow, new, &secrets).await?;
-                match take_turn(project, &engine, &id, &manifest, leased, &terminations).await? {
+                let input = Arc::new(json!({"message": message}));
+                let request = RunRequest::new(program.clone(), None, input, settings.clone())?;
+                match take_turn(project, &runtime, program.clone(), request, &terminations).await? {
                     Exit::Unfinished => return Ok(Exit::Unfinished),
                     Exit::Failed if !std::io::stdin().is_terminal() => exit = Exit::Failed,
                     _ => {}
@@ -104,20 +93,21 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
 /// Ctrl+C cancels it, and SIGTERM leaves it to be resumed.
 async fn take_turn(
     project: &Project,
-    engine: &Engine,
-    id: &str,
-    manifest: &stepkeep_manifest::Manifest,
-    leased: Option<Leased>,
+    runtime: &Runtime,
+    program: Arc<dyn Program>,
+    request: RunRequest,
     terminations: &Stops,
 ) -> Result<Exit, Error> {
-    let stops = Stops::listen()?;
-    let (mut report, streamed) =
-        drive_with(project, engine, id, manifest, Reason::Start, leased, stops.clone()).await?;
-    if stops.count() > 0 && terminations.count() == 0 && !report.status.has_ended() {
-        engine.cancel(id, &project.login(None)).await?;
-        report = engine.report(id).await?;
+    let service = project.service(runtime, None);
+    let started = service.start(request, DrivenBy::Caller).await?;
+    let id = started.handle.id();
+    let driving = Driving::new(project, runtime, id, program)?;
+    let mut report = driving.drive(Intent::Start, started.leased).await?;
+    if driving.was_interrupted() && terminations.count() == 0 && !report.status.has_ended() {
+        service.cancel(id).await?;
+        report = service.report(id).await?;
     }
-    terminal::conclude(project, &report, streamed.as_deref())
+    driving.conclude(&report)
 }
 
 /// `None` at the end of input. Ctrl+C drops what has been typed.
@@ -138,10 +128,10 @@ fn read_message(editor: &mut DefaultEditor) -> Result<Option<String>, Error> {
     }
 }
 
-async fn recap(engine: &Engine, topic: &Topic, count: usize) -> Result<(), Error> {
+async fn recap(service: &Service, topic: &Topic, count: usize) -> Result<(), Error> {
     let (user, topic) = (Some(topic.user.clone()), Some(topic.name.clone()));
     let filter = ConversationFilter { remote: user.clone(), user, topic, ..ConversationFilter::default() };
-    let found = ConversationReport::list(engine.store(), filter).await?;
+    let found = service.conversations(filter).await?;
     let mut messages: Vec<_> = found.into_iter().flat_map(|(_, conversation)| conversation.messages).collect();
     messages.sort_by_key(|message| message.time);
     for message in &messages[messages.len().saturating_sub(count)..] {

@@ -9,7 +9,6 @@ use crate::args::{ConversationAction, Conversations};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal::{self, clean, counted};
-use crate::topic;
 
 const NONE: &str = "There are no such conversations.";
 
@@ -19,7 +18,7 @@ pub(crate) async fn conversations(project: &Project, args: Conversations) -> Res
     if action == ConversationAction::Delete {
         return delete(project, filter).await;
     }
-    let found = ConversationReport::list(project.engine()?.store(), filter).await?;
+    let found = project.service(&project.runtime()?, None).conversations(filter).await?;
     let found: Vec<_> = found.into_iter().map(|(_, conversation)| conversation).collect();
     if project.json {
         return terminal::print_json(&found);
@@ -48,10 +47,11 @@ async fn delete(project: &Project, filter: ConversationFilter) -> Result<Exit, E
     if [&filter.user, &filter.topic, &filter.owner, &filter.remote].iter().all(|given| given.is_none()) {
         return Err(Error::Input("say which to delete, with --user, --topic, --owner or --remote".into()));
     }
-    let engine = project.engine()?;
+    let runtime = project.runtime()?;
+    let (engine, service) = (runtime.engine(), project.service(&runtime, None));
     let found = engine.store().conversations().list(filter).await?;
     for (_, conversation) in &found {
-        if let Some(holder) = topic::holder(&engine, &conversation.topic).await? {
+        if let Some(holder) = service.topic_holder(&conversation.topic).await? {
             let (topic, cancel) = (&conversation.topic.name, project.command(&format!("cancel {}", holder.id)));
             return Err(Error::Input(format!(
                 "a run holds the topic `{topic}`, so nothing was deleted; end it first: {cancel}"

@@ -108,7 +108,7 @@ pub(crate) async fn graph(
 ) -> Result<Exit, Error> {
     let picture = match run {
         Some(id) => Picture::of_run(&project.engine()?.load(&id).await?),
-        None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.flow().graph()),
+        None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.manifest.flow().graph()),
     };
     terminal::print(&match format {
         Format::Mermaid => picture.mermaid(),

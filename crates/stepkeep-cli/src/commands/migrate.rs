@@ -1,10 +1,11 @@
 //! `migrate`.
 
 use serde_json::json;
+use stepkeep_runtime::Location;
 use stepkeep_store::{PostgresStore, without_password};
 
 use crate::error::{Error, Exit};
-use crate::location::Location;
+
 use crate::project::Project;
 use crate::terminal::{self, counted};
 

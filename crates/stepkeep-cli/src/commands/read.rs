@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use stepkeep_core::{Status, format_duration};
 use stepkeep_engine::{Engine, Report};
+use stepkeep_runtime::watch::{Tracker, Update};
 use stepkeep_store::Filter;
 
 use crate::error::{Error, Exit};
@@ -17,9 +18,11 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
     if project.json {
         return terminal::print_json(&report);
     }
-    let mut timeline = Timeline::default();
+    let (mut tracker, mut timeline) = (Tracker::default(), Timeline::new(report.created_at));
     let each = |record| {
-        timeline.add(&record);
+        for event in tracker.record(&record) {
+            timeline.add(&event);
+        }
         Ok::<_, Error>(())
     };
     engine.read(id, 0, each).await?;
@@ -55,27 +58,30 @@ pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
     terminal::print_table(&["RUN", "GATE", "KIND", "STEP", "PROMPT"], rows.collect(), "No gate is open.")
 }
 
-pub(crate) async fn events(project: &Project, id: &str, mut after: u64, follow: bool) -> Result<Exit, Error> {
-    let (engine, mut lines) = (project.engine()?, Lines::new());
-    loop {
-        let has_ended = engine.store().summary(id).await?.status.has_ended();
-        let from = after;
-        let each = |record: stepkeep_core::Record| {
-            after = record.seq;
-            lines.write(&json!(record).to_string())
-        };
-        engine.read(id, from, each).await?;
-        lines.flush()?;
-        if has_ended || !follow || lines.is_closed() {
-            return Ok(Exit::Completed);
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+pub(crate) async fn events(project: &Project, id: &str, after: u64, follow: bool) -> Result<Exit, Error> {
+    let mut follower = project.service(&project.runtime()?, None).follow(id, after);
+    if !follow {
+        follower = follower.without_waiting();
     }
+    let mut lines = Lines::new();
+    while !lines.is_closed()
+        && let Some(updates) = follower.updates().await?
+    {
+        for update in updates {
+            if let Update::Record(record) = update {
+                lines.write(&json!(record).to_string())?;
+            }
+        }
+        lines.flush()?;
+    }
+    Ok(Exit::Completed)
 }
 
 /// One run that cannot be read does not hide the others.
 async fn reports(engine: &Engine, filter: Filter) -> Result<Vec<Report>, Error> {
     let (reports, unreadable) = engine.reports(&engine.store().list(filter).await?).await;
-    unreadable.iter().for_each(|(id, error)| terminal::warn(&format!("run `{id}` is left out: {error}")));
+    for (id, error) in unreadable {
+        terminal::warn(&format!("run `{id}` is left out: {error}"));
+    }
     Ok(reports)
 }

@@ -20,8 +20,8 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
     let is_export = Path::new(run).is_file() || run.contains('/') || run.ends_with(".jsonl");
     let records = if is_export { read_export(run)? } else { project.engine()?.records(run).await? };
     let recorded = Run::of(&records).map_err(|fault| Error::Input(format!("{run}: {}", EngineError::from(fault))))?;
-    let manifest = project
-        .load(file.iter().fold(definition_of(recorded.start())?, |definition, file| definition.with_file(file)))?;
+    let program = project.load(definition_of(recorded.start(), file.as_deref())?)?;
+    let manifest = &program.manifest;
     terminal::diagnose(&manifest.warnings);
     let id = &recorded.start().id;
     manifest

@@ -106,7 +106,9 @@ fn columns(rows: &[Vec<String>]) -> Vec<String> {
 
 fn to_stderr(text: &str) {
     let mut text = text.to_owned();
-    HIDDEN.get().into_iter().for_each(|secrets| secrets.redact_text(&mut text));
+    if let Some(secrets) = HIDDEN.get() {
+        secrets.redact_text(&mut text);
+    }
     // There is nowhere left to report a failure of this.
     let _ = io::stderr().write_all(text.as_bytes());
 }
@@ -117,6 +119,21 @@ pub(crate) fn error_line(message: &str) -> String {
 
 pub(crate) fn error(message: &str) {
     to_stderr(&(error_line(message) + "\n"));
+}
+
+pub(crate) fn report(cause: &Error) {
+    match cause {
+        Error::Runtime(stepkeep_runtime::Error::File(diagnostics)) => {
+            diagnose(diagnostics);
+            error(&format!("stopped at {}", counted(diagnostics.errors() as u64, "error")));
+        }
+        Error::Runtime(stepkeep_runtime::Error::MissingRequirements(missing)) => {
+            for requirement in missing {
+                error(requirement);
+            }
+        }
+        other => error(&other.to_string()),
+    }
 }
 
 pub(crate) fn warn(message: &str) {

@@ -5,7 +5,8 @@ use std::io::IsTerminal;
 use console::style;
 use serde_json::Value;
 use stepkeep_core::{GateKind, Status, format_duration};
-use stepkeep_engine::{Engine, GateReport, Report, WaitingFor};
+use stepkeep_engine::{GateReport, Report, WaitingFor};
+use stepkeep_runtime::Service;
 
 use super::{brief, clean, counted, error, print, print_json, to_stderr, warn};
 use crate::error::{Error, Exit};
@@ -24,8 +25,9 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
     if project.json {
         return print_json(report).map(|_| exit);
     }
-    report.warnings.iter().for_each(|warning| warn(warning));
-    doubts(report).for_each(|doubt| warn(&doubt));
+    for warning in report.warnings.iter().cloned().chain(doubts(report)) {
+        warn(&warning);
+    }
     let id = &report.id;
     match report.status {
         Status::Completed => {
@@ -56,9 +58,9 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
 }
 
 /// Queueing is all that `--detach` asks for, so the result does not depend on how far a worker has come since.
-pub(crate) async fn conclude_detached(project: &Project, engine: &Engine, id: &str) -> Result<Exit, Error> {
+pub(crate) async fn conclude_detached(project: &Project, service: &Service, id: &str) -> Result<Exit, Error> {
     if project.json {
-        return print_json(&engine.report(id).await.map_err(project.midway(id))?);
+        return print_json(&service.report(id).await.map_err(project.midway(id))?);
     }
     to_stderr(&format!("Run {id} is queued. To drive it here: {}\n", project.command(&format!("resume {id}"))));
     print(id)

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use console::style;
-use stepkeep_core::{EffectId, EffectKind, Entry, GateId, Record, ScopeId, Timestamp, VisitId, format_duration};
+use stepkeep_core::{EffectKind, Ending, GateId, Timestamp, format_duration};
+use stepkeep_runtime::watch::{Effect, Event, EventKind, Visit, VisitEnd};
 
-use super::progress::{call_label, source};
+use super::progress::{call_label, source_label};
 use super::{brief, columns};
 
 /// Without `--all`, a longer timeline loses its middle.
@@ -16,14 +17,10 @@ const BAR: usize = 20;
 /// A row's place in the tree: its parent's, and then its own position in the journal.
 type Key = Vec<u64>;
 
-#[derive(Default)]
 pub(crate) struct Timeline {
     rows: BTreeMap<Key, Row>,
-    visits: HashMap<VisitId, Key>,
-    effects: HashMap<EffectId, Key>,
-    scopes: HashMap<ScopeId, Key>,
     gates: HashMap<GateId, Key>,
-    began: Option<Timestamp>,
+    began: Timestamp,
 }
 
 struct Row {
@@ -35,80 +32,57 @@ struct Row {
 }
 
 impl Timeline {
-    pub(crate) fn add(&mut self, record: &Record) {
-        let time = record.time;
-        self.began.get_or_insert(time);
-        match &record.entry {
-            Entry::RunRecovered => self.mark(record, "taken over after a crash"),
-            Entry::RunResumed => self.mark(record, "resumed after the failure"),
-            Entry::RunCancelled { by } => self.mark(record, &format!("cancelled by {by}")),
-            Entry::SignalReceived { event, by, .. } => self.mark(record, &format!("signal {event} from {by}")),
-            Entry::ChildStarted(child) => {
-                self.scopes.extend(self.effects.get(&child.parent).map(|key| (child.scope, key.clone())))
+    pub(crate) fn new(began: Timestamp) -> Self {
+        Self { rows: BTreeMap::new(), gates: HashMap::new(), began }
+    }
+
+    pub(crate) fn add(&mut self, event: &Event) {
+        let time = event.time;
+        match &event.kind {
+            EventKind::Recovered => self.mark(event, "taken over after a crash"),
+            EventKind::Resumed => self.mark(event, "resumed after the failure"),
+            EventKind::Ended { ending: Ending::Cancelled { by }, .. } => {
+                self.mark(event, &format!("cancelled by {by}"))
             }
-            Entry::VisitStarted { visit, scope, step } => {
-                let key = self.open(self.scopes.get(scope).cloned(), record, brief(step, 60));
-                self.visits.insert(*visit, key);
-            }
-            Entry::VisitFinished { visit, .. } => self.close(self.visits.get(visit).cloned(), time, None, false),
-            Entry::VisitFailed { visit, error } => {
-                self.close(self.visits.get(visit).cloned(), time, Some(error.message.clone()), true)
-            }
-            Entry::VisitWithdrawn { visit } => {
-                self.close(self.visits.get(visit).cloned(), time, Some("withdrawn".into()), false)
-            }
-            Entry::EffectRequested { id, purpose, request } if purpose.kind != EffectKind::Timeout => {
-                let label = match purpose.kind {
-                    EffectKind::Question => "ask".into(),
-                    EffectKind::Timer => "wait".into(),
-                    EffectKind::Event => format!("event {}", call_label(purpose, request)),
-                    EffectKind::Child => format!("flow {}", call_label(purpose, request)),
-                    _ => brief(&call_label(purpose, request), 48),
+            EventKind::Signal { event: name, by } => self.mark(event, &format!("signal {name} from {by}")),
+            EventKind::VisitStarted(visit) => self.open(key_of_visit(visit), time, brief(&visit.step, 60)),
+            EventKind::VisitEnded { visit, end } => {
+                let note = match end {
+                    VisitEnd::Finished(_) => None,
+                    VisitEnd::Failed(error) => Some(error.message.clone()),
+                    VisitEnd::Withdrawn => Some("withdrawn".into()),
                 };
-                let label = purpose.item.map(|item| format!("[{item}] ")).unwrap_or_default() + &label;
-                let key = self.open(self.visits.get(&id.visit).cloned(), record, label);
-                self.effects.insert(id.clone(), key);
+                self.close(&key_of_visit(visit), time, note, matches!(end, VisitEnd::Failed(_)));
             }
-            Entry::EffectRetried { id, .. } => self.note(self.effects.get(id).cloned(), "retried".into()),
-            Entry::EffectFinished { id, usage, reused, cached, .. } => {
-                let tokens = usage.map(|usage| format!("{} in, {} out", usage.input_tokens, usage.output_tokens));
-                self.close(
-                    self.effects.get(id).cloned(),
-                    time,
-                    tokens.or(source(*reused, *cached).map(String::from)),
-                    false,
-                );
+            EventKind::EffectRequested(effect) if effect.purpose.kind != EffectKind::Timeout => {
+                self.open(key_of_effect(effect), time, effect_label(effect))
             }
-            Entry::EffectFailed { id, error, .. } => {
-                self.close(self.effects.get(id).cloned(), time, Some(error.message.clone()), true)
+            EventKind::TryFailed { effect, .. } => self.note(&key_of_effect(effect), "retried".into()),
+            EventKind::EffectEnded { effect, source, result, usage } => {
+                let note = match (result, usage) {
+                    (Err(error), _) => Some(error.message.clone()),
+                    (Ok(_), Some(usage)) => Some(format!("{} in, {} out", usage.input_tokens, usage.output_tokens)),
+                    (Ok(_), None) => source_label(*source).map(String::from),
+                };
+                self.close(&key_of_effect(effect), time, note, result.is_err());
             }
-            Entry::GateOpened { gate } => {
-                let parent = gate.effect.as_ref().and_then(|id| self.effects.get(id)).cloned();
-                let key = self.open(
-                    parent,
-                    record,
-                    format!("gate {} ({})", gate.id, gate.question.kind.name().replace('_', " ")),
-                );
-                self.gates.insert(gate.id, key);
+            EventKind::GateOpened { gate, effect } => {
+                let mut key = effect.as_deref().map(key_of_effect).unwrap_or_default();
+                key.push(event.seq);
+                self.gates.insert(gate.id, key.clone());
+                self.open(key, time, format!("gate {} ({})", gate.id, gate.question.kind.name().replace('_', " ")));
             }
-            Entry::GateDecided { gate, decision, by, at } => {
-                self.close(
-                    self.gates.get(gate).cloned(),
-                    *at,
-                    Some(format!("{} by {by}", decision.past_tense())),
-                    false,
-                );
+            EventKind::GateDecided { gate, decision, by, at } => {
+                self.close_gate(*gate, *at, format!("{} by {by}", decision.past_tense()))
             }
-            Entry::GateWithdrawn { gate } => {
-                self.close(self.gates.get(gate).cloned(), time, Some("withdrawn".into()), false)
-            }
+            EventKind::GateWithdrawn { gate } => self.close_gate(*gate, time, "withdrawn".into()),
             _ => {}
         }
     }
 
     /// What is still open is drawn up to `now`.
     pub(crate) fn rows(&self, now: Timestamp, is_alive: bool, all: bool) -> Vec<String> {
-        let began = self.began.unwrap_or(now);
+        let began = self.began;
         let cell = |time: Timestamp| {
             (time.since(began).as_secs_f64() / now.since(began).as_secs_f64().max(1e-3) * BAR as f64) as usize
         };
@@ -143,26 +117,58 @@ impl Timeline {
         lines
     }
 
-    fn open(&mut self, parent: Option<Key>, record: &Record, label: String) -> Key {
-        let key: Key = parent.into_iter().flatten().chain([record.seq]).collect();
-        self.rows.insert(key.clone(), Row { label, began: record.time, ended: None, notes: Vec::new(), failed: false });
-        key
+    fn open(&mut self, key: Key, began: Timestamp, label: String) {
+        self.rows.insert(key, Row { label, began, ended: None, notes: Vec::new(), failed: false });
     }
 
-    fn mark(&mut self, record: &Record, what: &str) {
-        let key = self.open(None, record, format!("({})", brief(what, 60)));
-        self.close(Some(key), record.time, None, false);
+    fn mark(&mut self, event: &Event, what: &str) {
+        self.open(vec![event.seq], event.time, format!("({})", brief(what, 60)));
+        self.close(&[event.seq], event.time, None, false);
     }
 
-    fn note(&mut self, key: Option<Key>, note: String) {
-        if let Some(row) = key.and_then(|key| self.rows.get_mut(&key)).filter(|row| !row.notes.contains(&note)) {
+    fn note(&mut self, key: &[u64], note: String) {
+        if let Some(row) = self.rows.get_mut(key)
+            && !row.notes.contains(&note)
+        {
             row.notes.push(note);
         }
     }
 
-    fn close(&mut self, key: Option<Key>, time: Timestamp, note: Option<String>, failed: bool) {
-        let Some(row) = key.and_then(|key| self.rows.get_mut(&key)) else { return };
+    fn close(&mut self, key: &[u64], time: Timestamp, note: Option<String>, failed: bool) {
+        let Some(row) = self.rows.get_mut(key) else { return };
         (row.ended, row.failed) = (Some(time), failed);
         row.notes.extend(note.map(|note| brief(&note, 70)));
+    }
+
+    fn close_gate(&mut self, gate: GateId, time: Timestamp, note: String) {
+        if let Some(key) = self.gates.get(&gate).cloned() {
+            self.close(&key, time, Some(note), false);
+        }
+    }
+}
+
+fn key_of_visit(visit: &Visit) -> Key {
+    let mut key = visit.parent.as_deref().map(key_of_effect).unwrap_or_default();
+    key.push(visit.seq);
+    key
+}
+
+fn key_of_effect(effect: &Effect) -> Key {
+    let mut key = effect.visit.as_deref().map(key_of_visit).unwrap_or_default();
+    key.push(effect.seq);
+    key
+}
+
+fn effect_label(effect: &Effect) -> String {
+    let label = match effect.purpose.kind {
+        EffectKind::Question => "ask".into(),
+        EffectKind::Timer => "wait".into(),
+        EffectKind::Event => format!("event {}", call_label(effect)),
+        EffectKind::Child => format!("flow {}", call_label(effect)),
+        _ => brief(&call_label(effect), 48),
+    };
+    match effect.purpose.item {
+        Some(item) => format!("[{item}] {label}"),
+        None => label,
     }
 }

@@ -54,13 +54,18 @@ pub struct EffectState {
     pub(super) reserved: Option<(Spend, Vec<AccountId>)>,
 }
 
+/// When a timer with this request is due.
+pub fn timer_due(request: &Data, requested: Timestamp) -> Option<Timestamp> {
+    match request.get("millis") {
+        Some(millis) => Some(requested.plus(Duration::from_millis(millis.as_u64()?))),
+        None => request.get("until")?.as_str()?.parse().ok(),
+    }
+}
+
 impl EffectState {
     /// When a timer or a timeout fires.
     pub fn due(&self) -> Option<Timestamp> {
-        match self.request.get("millis") {
-            Some(millis) => Some(self.requested.plus(Duration::from_millis(millis.as_u64()?))),
-            None => self.request.get("until")?.as_str()?.parse().ok(),
-        }
+        timer_due(&self.request, self.requested)
     }
     pub(super) fn rewrite(&mut self, request: Data) {
         self.request = request;

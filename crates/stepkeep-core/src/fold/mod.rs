@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::effects::{Account, EffectState, InDoubt, Progress};
+pub use self::effects::{Account, EffectState, InDoubt, Progress, timer_due};
 pub use self::scope::{Conclusion, Lineage, Scope, View};
 pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
@@ -324,5 +324,15 @@ impl Run {
 
     fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, InvalidEntry> {
         self.visit_mut(id.visit)?.effects.get_mut(&id.key).map(Box::as_mut).ok_or_else(|| unknown(id))
+    }
+}
+
+impl Ending {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Halted(_) => Status::Completed,
+            Self::Failed(_) => Status::Failed,
+            Self::Cancelled { .. } => Status::Cancelled,
+        }
     }
 }

@@ -10,9 +10,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 
 use futures::{FutureExt, StreamExt};
-use stepkeep_core::{
-    Conclusion, EffectId, Ending, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId,
-};
+use stepkeep_core::{Conclusion, EffectId, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId};
 use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, StoreError};
 use tracing::Instrument;
 
@@ -278,9 +276,8 @@ impl Driver {
         let (timer, alarm) = live.alarms();
         let parked = self.notices == 0 && !self.has_unpolled_effects() && live.is_idle(self.visits.iter().copied());
         match live.run.ended() {
-            Some(Ending::Halted(_)) => Some((Status::Completed, None)),
-            Some(Ending::Failed(_)) => Some((Status::Failed, None)),
-            Some(Ending::Cancelled { .. }) => Some((Status::Cancelled, None)),
+            Some(ending) => Some((ending.status(), None)),
+
             None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
             None if live.interrupted => Some((Status::Waiting, Some(self.shared.engine.now()))),
             None if !parked || live.is_active(Activity::Flushing) || (self.sleep && timer.is_some()) => None,

@@ -39,7 +39,7 @@ pub enum Event<'a> {
     Items { visit: VisitId, done: usize, total: usize },
 }
 
-pub(crate) type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
+pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 #[derive(Default)]
 pub struct Drive {

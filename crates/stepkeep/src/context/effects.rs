@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use stepkeep_agent::{Caller, Task};
+
 use stepkeep_core::{EffectKind, Timestamp, TryError};
 use stepkeep_engine::{Call, Reply, Retry, Wait};
 
@@ -44,7 +44,9 @@ impl Effect {
     }
 
     fn with(mut self, change: impl FnOnce(&mut Call)) -> Self {
-        self.0.as_mut().map(change).ok();
+        if let Ok(call) = &mut self.0 {
+            change(call);
+        }
         self
     }
 }
@@ -61,17 +63,14 @@ impl<S> Context<S> {
     where
         F: Future<Output = Result<T>>,
     {
-        self.at_next(false, move |key| async move {
-            let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..effect.0? };
+        let key = self.next_key();
+        async move {
+            let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..self.noted(effect.0, None)? };
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
-                let working = (attempt.request == asked).then(|| {
-                    work(crate::Try {
-                        idempotency_key: attempt.idempotency_key,
-                        run: self.run_id().into(),
-                        user: self.engine.run().settings.user().into(),
-                    })
-                });
+                let (run, user) = (self.run_id().into(), self.step.user().into());
+                let each = crate::Try { idempotency_key: attempt.idempotency_key, run, user };
+                let working = (attempt.request == asked).then(|| work(each));
                 async {
                     let uneditable = || {
                         Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")
@@ -80,8 +79,9 @@ impl<S> Context<S> {
                     written(working.ok_or_else(uneditable)?.await).map(Reply::from)
                 }
             };
-            data::read(&what, &*self.engine.call(&key, call, send).await.map_err(Error::of)?)
-        })
+            let output = self.step.effect(&key, call, send).await.map_err(Error::of)?;
+            self.noted(data::read(&what, &output), None)
+        }
     }
 
     /// Calls a tool. Its own approval rule applies, and the mode's does not.
@@ -90,11 +90,12 @@ impl<S> Context<S> {
         tool: impl Into<Tool>,
         arguments: impl Serialize,
     ) -> impl Future<Output = Result<T, Error>> {
-        let (Tool(tool), arguments) = (tool.into(), data::show(&arguments));
-        self.at_next(false, move |key| async move {
-            let output = tool.call(&self.engine, &self.attempt.host, &key, arguments?, Caller::Step).await;
-            data::accept(&format!("the result of `{}`", tool.name), &*output.map_err(Error::of)?)
-        })
+        let (key, Tool(tool), arguments) = (self.next_key(), tool.into(), data::show(&arguments));
+        async move {
+            let what = format!("the result of `{}`", tool.name);
+            let output = self.step.call(&key, tool, arguments?).await.map_err(Error::of)?;
+            data::accept(&what, &output)
+        }
     }
 
     /// Gives an agent a task. A `String` is its answer as it is. For any other type the model is given
@@ -104,13 +105,12 @@ impl<S> Context<S> {
         agent: &Agent,
         prompt: impl Into<String>,
     ) -> impl Future<Output = Result<T, Error>> {
-        let prompt = prompt.into();
-        self.at_next(true, move |key| async move {
+        let (key, prompt) = (self.next_key(), prompt.into());
+        async move {
             let schema = (TypeId::of::<T>() != TypeId::of::<String>()).then(data::schema::<T>).transpose()?;
-            let task = Task { schema: schema.as_ref(), ..Task::new(&agent.0, prompt) };
-            let answer = Box::pin(task.run(&self.engine.part(&key), &self.attempt.host)).await;
-            data::accept("the agent's answer", &*answer.map_err(Error::of)?)
-        })
+            let answer = self.step.task(&key, agent.0.clone(), prompt, schema).await.map_err(Error::of)?;
+            data::accept("the agent's answer", &answer)
+        }
     }
 
     /// Interrupts the run for a person. It may go on days later, in another process.
@@ -123,62 +123,56 @@ impl<S> Context<S> {
         question: Question<A>,
         read: fn(&Value) -> Result<T, Error>,
     ) -> impl Future<Output = Result<T, Error>> {
-        self.at_next(false, move |key| async move {
-            let answer = match question.schema.transpose()? {
-                Some(schema) => self.engine.ask_for_value(&key, question.prompt, schema).await,
-                None => self
-                    .engine
-                    .ask(&key, question.prompt, None)
-                    .await
-                    .map(|decision| Arc::new(decision.get("approved").unwrap_or(&decision).clone())),
-            };
-            read(&*answer.map_err(Error::of)?).map_err(|error| self.caused_by(error, &key))
-        })
+        let key = self.next_key();
+        async move {
+            let schema = question.schema.transpose()?;
+            let is_confirmation = schema.is_none();
+            let answer = self.step.ask(&key, question.prompt, schema).await.map_err(Error::of)?;
+            let answer = if is_confirmation { answer.get("approved").unwrap_or(&answer) } else { &answer };
+            self.noted(read(answer), Some(&key))
+        }
     }
 
     /// Waits for a signal, or takes one that came early.
     pub fn event<T: Json>(&self, name: &str) -> impl Future<Output = Result<T, Error>> {
-        self.at_next(false, move |key| async move {
-            let value = self.engine.event(&key, name).await.map_err(Error::of)?;
-            data::accept("the event's value", &value).map_err(|error| self.caused_by(error, &key))
-        })
+        let key = self.next_key();
+        async move {
+            let value = self.step.event(&key, name.into()).await.map_err(Error::of)?;
+            self.noted(data::accept("the event's value", &value), Some(&key))
+        }
     }
 
     /// Waits on a durable timer, which keeps its time whatever happens to the process.
     pub fn sleep(&self, duration: Duration) -> impl Future<Output = Result<(), Error>> {
-        self.at_next(
-            false,
-            move |key| async move { self.engine.wait(&key, Wait::For(duration)).await.map_err(Error::of) },
-        )
+        let timer = self.step.wait(&self.next_key(), Wait::For(duration));
+        async move { timer.await.map(drop).map_err(Error::of) }
     }
 
     /// Runs another flow as a child, under this run's budgets. Its gates are decided on this run.
     pub fn child<I: Json, T: Json>(&self, flow: &Flow<I>, input: I) -> impl Future<Output = Result<T, Error>> {
-        let (input, code) = (flow.input(&input), flow.code.bind(&self.attempt.host));
-        self.at_next(false, move |key| async move {
-            data::accept("the child's output", &*self.engine.child(&key, code, input?).await.map_err(Error::of)?)
-        })
+        let (key, input) = (self.next_key(), flow.input(&input));
+        async move {
+            let output = self.step.child(&key, &*flow.program, input?).await.map_err(Error::of)?;
+            data::accept("the child's output", &output)
+        }
     }
 
     /// The time, as it was when the step first came here.
     pub fn now(&self) -> impl Future<Output = Result<SystemTime, Error>> {
-        self.at_next(false, move |key| async move {
-            let now = self.engine.note(&key, "now", |now| now.to_string().into()).await.map_err(Error::of)?;
-            Ok(UNIX_EPOCH + data::read::<Timestamp>("the time", &now)?.since(Timestamp::default()))
-        })
+        let now = self.step.now(&self.next_key());
+        async move {
+            let now = now.await.map_err(Error::of)?;
+            Ok(UNIX_EPOCH + self.noted(data::read::<Timestamp>("the time", &now), None)?.since(Timestamp::default()))
+        }
     }
 
     /// A random number that stays the same when the step runs again. It is not for secrets.
     pub fn random(&self) -> impl Future<Output = Result<u64, Error>> {
-        self.at_next(false, move |key| async move {
-            let number = self.engine.note(&key, "random", |_| fastrand::u64(..).into()).await.map_err(Error::of)?;
-            data::read("the random number", &number)
-        })
-    }
-
-    /// A value from outside that cannot be used is asked for again by a new try.
-    fn caused_by(&self, error: Error, key: &str) -> Error {
-        Error::of(error.into_failure().caused_by(self.engine.key(key)))
+        let number = self.step.random(&self.next_key());
+        async move {
+            let number = number.await.map_err(Error::of)?;
+            self.noted(data::read("the random number", &number), None)
+        }
     }
 }
 

@@ -8,15 +8,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{StreamExt, stream};
-use parking_lot::Mutex;
-use stepkeep_agent::Host;
-use stepkeep_core::{Change, Failure, FailureKind};
-use stepkeep_engine as engine;
+use stepkeep_runtime::code::StepContext;
 
 pub use self::effects::Effect;
 pub(crate) use self::effects::written;
 pub(crate) use self::state::read as read_state;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A step's way to its state, `S`, and to the outside.
 ///
@@ -25,46 +22,50 @@ use crate::{Error, ErrorKind, Result};
 /// make the same effects in the same order. They may run at once, as with `join_all`; where each of
 /// several branches makes more than one, give each a [`branch`](Self::branch).
 pub struct Context<S = ()> {
-    engine: engine::Context,
-    attempt: Arc<Attempt>,
+    step: StepContext,
     /// How many positions have been taken in this branch.
     taken: Arc<AtomicUsize>,
     state: PhantomData<fn() -> S>,
 }
 
-/// What all branches of one attempt at a step share.
-pub(crate) struct Attempt {
-    host: Arc<Host>,
-    pub(crate) patch: Mutex<Vec<Change>>,
-    /// Every error that the step has been given.
-    pub(crate) errors: Mutex<Vec<Failure>>,
-}
-
 impl<S> Clone for Context<S> {
     fn clone(&self) -> Self {
-        Self {
-            engine: self.engine.clone(),
-            attempt: self.attempt.clone(),
-            taken: self.taken.clone(),
-            state: PhantomData,
-        }
+        Self { step: self.step.clone(), taken: self.taken.clone(), state: PhantomData }
     }
 }
 
 impl<S> Context<S> {
-    pub(crate) fn new(engine: engine::Context, host: Arc<Host>) -> (Self, Arc<Attempt>) {
-        let attempt = Arc::new(Attempt { host, patch: Mutex::default(), errors: Mutex::default() });
-        (Self { engine, attempt: attempt.clone(), taken: Arc::default(), state: PhantomData }, attempt)
+    pub(crate) fn new(step: StepContext) -> Self {
+        Self { step, taken: Arc::default(), state: PhantomData }
     }
 
     /// The run's id.
     pub fn run_id(&self) -> &str {
-        &self.engine.run().id
+        self.step.run_id()
     }
 
     /// A context that counts its effects apart from this one's, for work that runs beside it.
     pub fn branch(&self) -> Self {
-        self.within(self.engine.part(&format!("branch.{}", self.taken.fetch_add(1, Ordering::SeqCst))))
+        Self::new(self.next_part())
+    }
+
+    /// Does `work` in a task of its own, as a [`branch`](Self::branch). The run stays in memory while the task is at work,
+    /// even if the rest of the step is waiting. The task ends with the step, so await it.
+    pub fn spawn<T, W, F>(&self, work: W) -> impl Future<Output = Result<T>> + use<S, T, W, F>
+    where
+        T: Send + 'static,
+        W: FnOnce(Self) -> F,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let task = self.next_part().spawn(|step| work(Self::new(step)));
+        async move { task.await.map_err(Error::of)? }
+    }
+
+    /// Keeps the run in memory during `work`, even if the rest of the step is waiting. It is for work that is no effect,
+    /// such as a computation on another thread. A gate or a timer inside it would keep the run in memory too.
+    pub async fn busy<T>(&self, work: impl Future<Output = T>) -> T {
+        let _busy = self.step.busy();
+        work.await
     }
 
     /// Does `work` for each item, `concurrency` at a time, and returns the results in order. Every item
@@ -78,11 +79,17 @@ impl<S> Context<S> {
     where
         F: Future<Output = Result<T>>,
     {
-        let (all, items) = (self.branch(), items.into_iter().enumerate().collect::<Vec<_>>());
+        let (all, items) = (self.next_part(), items.into_iter().enumerate().collect::<Vec<_>>());
         async move {
+            let _waiting = all.waiting_for_branches();
             let results = stream::iter(items).map(|(index, item)| {
-                let working = work(all.within(all.engine.item(index)), item);
-                async move { (index, working.await) }
+                let (step, branch) = all.item(index).branch();
+                let working = branch.scope(work(Self::new(step), item));
+                async move {
+                    let result = working.await;
+                    drop(branch);
+                    (index, result)
+                }
             });
             let mut results: Vec<_> = results.buffer_unordered(concurrency.max(1)).collect().await;
             results.sort_by_key(|(index, _)| *index);
@@ -90,40 +97,17 @@ impl<S> Context<S> {
         }
     }
 
-    fn within(&self, engine: engine::Context) -> Self {
-        Self { engine, taken: Arc::default(), ..self.clone() }
+    /// An effect's key is its position in its branch.
+    fn next_key(&self) -> String {
+        self.taken.fetch_add(1, Ordering::SeqCst).to_string()
     }
 
-    /// Makes an effect at the next position. A task's effects lie under its position.
-    fn at_next<T, F>(&self, is_task: bool, effect: impl FnOnce(String) -> F) -> impl Future<Output = Result<T, Error>>
-    where
-        F: Future<Output = Result<T, Error>>,
-    {
-        let key = self.taken.fetch_add(1, Ordering::SeqCst).to_string();
-        async move {
-            if self.engine.has(&if is_task { key.clone() } else { format!("{key}/") }) {
-                let message = "it now makes another kind of effect than its journal has; restore the code that the run began with";
-                return self.noted(Err(Error::new(ErrorKind::Changed, message)));
-            }
-            self.noted(effect(key).await)
-        }
+    fn next_part(&self) -> StepContext {
+        self.step.part(&format!("branch.{}", self.next_key()))
     }
 
-    fn noted<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.inspect_err(|error| self.attempt.errors.lock().push(error.clone().into_failure()))
-    }
-}
-
-impl Attempt {
-    /// The step's result, given what its code returned.
-    pub(crate) fn judge<T>(&self, result: Result<T>) -> Result<T, Failure> {
-        let errors = std::mem::take(&mut *self.errors.lock());
-        // Whatever the step made of that, it must not go on as if nothing had happened.
-        if let Some(changed) = errors.iter().find(|error| error.kind == FailureKind::Changed) {
-            return Err(changed.clone());
-        }
-        // Which failed effect led to its error is not known, so a new try makes them all again.
-        let causes = errors.into_iter().flat_map(|error| error.causes).collect();
-        result.map_err(|error| Failure { causes, ..Error::of_user(error, ErrorKind::Fail).into_failure() })
+    /// Tells the attempt of an error that the step is given. With `key`, a new attempt makes that effect again.
+    fn noted<T>(&self, result: Result<T, Error>, key: Option<&str>) -> Result<T, Error> {
+        result.inspect_err(|error| self.step.note_failure(error.clone().into_failure(), key))
     }
 }

@@ -11,9 +11,7 @@ use crate::{Error, ErrorKind, Json, State, data};
 impl<S: State> Context<S> {
     /// The state as it was when this visit began, with this visit's own changes.
     pub fn state(&self) -> Result<S, Error> {
-        let mut state = self.engine.view().state.clone();
-        let patched = self.attempt.patch.lock().iter().try_for_each(|change| state.apply(change));
-        self.noted(patched.map_err(Error::of).and_then(|()| read(&state.to_value())))
+        self.noted(self.step.state().map_err(Error::of).and_then(|state| read(&state)), None)
     }
 
     /// Changes the state, when the step succeeds. The journal gets only the fields that differ, and of a
@@ -23,7 +21,7 @@ impl<S: State> Context<S> {
     /// has changed meanwhile fails this one, with both names.
     pub fn update(&self, change: impl FnOnce(&mut S)) -> Result<(), Error> {
         let patch = diff(self.state()?, change)?;
-        self.attempt.patch.lock().extend(patch);
+        self.step.change_state(patch);
         Ok(())
     }
 
@@ -55,7 +53,7 @@ impl<S: State> Context<S> {
     ) -> Result<(), Error> {
         match <[_; 1]>::try_from(marked) {
             Ok([change]) if fits(&change.value) => {
-                self.attempt.patch.lock().push(Change { op, value, ..change });
+                self.step.change_state(vec![Change { op, value, ..change }]);
                 Ok(())
             }
             _ => Err(Error::new(

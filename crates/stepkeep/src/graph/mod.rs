@@ -1,91 +1,47 @@
 //! Typed flows.
 
-mod code;
+mod flow;
 mod listen;
 mod next;
 mod node;
 
-use std::collections::HashSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use serde_json::{Value, json};
 use stepkeep_core::Data;
+use stepkeep_runtime::code::{CodeFlow, CodeStep};
+use stepkeep_schema::SchemaError;
 
-pub(crate) use self::code::Code;
-use self::code::Program;
+pub use self::flow::Flow;
 pub use self::listen::{Arrival, Listen, Steps, StepsOf};
 pub use self::next::{Next, Question, Returned};
-use self::node::Body;
 pub use self::node::{Node, Step};
-use crate::{Agent, Error, ErrorKind, Json, Limits, State, data};
-
-/// A flow that takes an input `I`, ready to run: from a [`Graph`], from an [`Agent`], or from a file
-/// by [`Runtime::load`](crate::Runtime::load).
-pub struct Flow<I> {
-    pub(crate) code: Code,
-    input: PhantomData<fn(I)>,
-}
-
-impl<I> Clone for Flow<I> {
-    fn clone(&self) -> Self {
-        Self::new(self.code.clone())
-    }
-}
-
-impl<I> Flow<I> {
-    pub(crate) fn new(code: Code) -> Self {
-        Self { code, input: PhantomData }
-    }
-}
-
-impl Flow<serde_json::Value> {
-    /// What `stepkeep check` would warn of in a file that was loaded, such as a field that has no effect.
-    pub fn warnings(&self) -> Vec<String> {
-        let Code::File(manifest) = &self.code else { return Vec::new() };
-        manifest.warnings.iter().map(|warning| warning.render(false)).collect()
-    }
-}
-
-impl<I: Json> Flow<I> {
-    pub(crate) fn input(&self, input: &I) -> Result<Data, Error> {
-        let input = data::write(input)?;
-        let Code::File(manifest) = &self.code else { return Ok(input) };
-        manifest
-            .accept(input)
-            .map_err(|fault| Error::new(ErrorKind::Schema, format!("the input does not fit the flow: {fault}")))
-    }
-}
-
-/// One step that gives the agent the run's input as its task. The agent's limits are the run's.
-impl From<Agent> for Flow<String> {
-    fn from(agent: Agent) -> Self {
-        Self::new(Code::Agent(Arc::new(agent.0)))
-    }
-}
+use crate::{Error, ErrorKind, Json, Limits, State, data};
 
 /// Builds a [`Flow`] over the state `S`, with the input `I`.
 pub struct Graph<S, I> {
     name: String,
     limits: Limits,
-    bodies: Vec<Body>,
+    steps: Vec<CodeStep>,
     types: PhantomData<fn(S, I)>,
 }
 
 impl<S: State, I: Json> Graph<S, I> {
     /// A stored run finds its code again by this name.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), limits: Limits::default(), bodies: Vec::new(), types: PhantomData }
+        Self { name: name.into(), limits: Limits::default(), steps: Vec::new(), types: PhantomData }
     }
 
     /// Adds a step that runs when the flow starts, with the flow's input.
     pub fn start(self, mut node: Node<S, I>) -> Self {
-        node.body.shape.start = true;
+        node.step.shape.start = true;
         self.step(node)
     }
 
     /// Adds a step that runs after others, or when one goes to it.
     pub fn step<In>(mut self, node: Node<S, In>) -> Self {
-        self.bodies.push(node.body);
+        self.steps.push(node.step);
         self
     }
 
@@ -97,30 +53,24 @@ impl<S: State, I: Json> Graph<S, I> {
     /// Fails if there is no start, if a step is added twice or is named but never added, or if a step's name is
     /// empty or holds `/` or `[`.
     pub fn build(self) -> Result<Flow<I>, Error> {
-        let refuse = |why: String| Err(Error::new(ErrorKind::Refused, format!("flow `{}`: {why}", self.name)));
-        let (state, mut names) = (data::write(&S::default())?, HashSet::new());
-        let shapes = || self.bodies.iter().map(|body| &body.shape);
-        if !(state.is_object() || state.is_null()) {
-            return refuse("its state must be a struct with named fields, or `()`".into());
+        let Self { name, limits, steps, .. } = self;
+        let refuse = |why: &dyn std::fmt::Display| Error::new(ErrorKind::Refused, format!("flow `{name}`: {why}"));
+        let initial_state = data::write(&S::default())?;
+        if !(initial_state.is_object() || initial_state.is_null()) {
+            return Err(refuse(&"its state must be a struct with named fields, or `()`"));
         }
-        if !shapes().any(|shape| shape.start) {
-            return refuse("it has no start".into());
-        }
-        if let Some(odd) = shapes().find(|shape| !stepkeep_core::Step::is_name(&shape.name)) {
-            return refuse(format!("{:?} cannot be a step's name: it is empty, or holds `/` or `[`", odd.name));
-        }
-        if let Some(twice) = shapes().find(|shape| !names.insert(&shape.name)) {
-            return refuse(format!("the step `{}` is added twice", twice.name));
-        }
-        for shape in shapes() {
-            if let Some(missing) = shape
-                .gotos()
-                .chain(shape.listen.iter().flat_map(|listen| listen.labels()))
-                .find(|name| !names.contains(name))
-            {
-                return refuse(format!("`{}` names the step `{missing}`, which is never added", shape.name));
-            }
-        }
-        Ok(Flow::new(Code::Rust(Arc::new(Program::new(self.name, state, self.limits.0, self.bodies)))))
+        let flow = CodeFlow { name: name.clone(), initial_state, limits: limits.0, steps };
+        let program = flow.into_program().map_err(|invalid| refuse(&invalid))?;
+        Ok(Flow::new(Arc::new(program.accepting(accept::<I>))))
+    }
+}
+
+/// Refuses an input from outside that is no `I`.
+fn accept<I: Json>(input: Data) -> Result<Data, SchemaError> {
+    match I::deserialize(&*input) {
+        Ok(_) => Ok(input),
+        // A request with no input gives an empty object, and `()` is null.
+        Err(_) if *input == json!({}) && I::deserialize(&Value::Null).is_ok() => Ok(Data::default()),
+        Err(error) => Err(SchemaError(stepkeep_core::json::excerpt(&error.to_string(), 300))),
     }
 }

@@ -4,13 +4,11 @@ use std::collections::VecDeque;
 use std::time::SystemTime;
 
 use serde_json::{Value, json};
-use stepkeep_core::Record;
+use stepkeep_runtime::watch::{Follower, Update};
 
+use super::Run;
 use super::report::system_time;
-use super::{POLL, Run};
 use crate::Error;
-
-const PAGE: usize = 256;
 
 /// One entry of a run's journal.
 #[derive(Clone, Debug)]
@@ -28,32 +26,31 @@ pub struct Entry {
 
 /// The entries of a run, from [`Run::events`].
 pub struct Events {
-    pub(super) run: Run,
-    pub(super) after: u64,
-    pub(super) page: VecDeque<Record>,
+    /// Keeps the runtime alive.
+    _run: Run,
+    follower: Follower,
+    unread: VecDeque<Update>,
 }
 
 impl Events {
+    pub(super) fn new(run: Run, follower: Follower) -> Self {
+        Self { _run: run, follower, unread: VecDeque::new() }
+    }
+
     /// Waits for the next one. `None` once the run has ended. Dropping this call loses no entry.
     pub async fn next(&mut self) -> Result<Option<Entry>, Error> {
-        let Self { run, after, page } = self;
         loop {
-            if let Some(record) = page.pop_front() {
-                let (data, time) = (json!(record), system_time(record.time));
-                *after = record.seq;
-                return Ok(Some(Entry {
-                    seq: record.seq,
-                    time,
-                    kind: data["type"].as_str().unwrap_or_default().into(),
-                    data,
-                }));
-            }
-            let (moved, status) = (run.job.moved.notified(), run.runtime.summary(run.id()).await?.status);
-            *page = run.engine().store().read(run.id(), *after, PAGE).await.map_err(Error::of_engine)?.into();
-            match page.is_empty() {
-                true if status.has_ended() && !run.job.is_driving() => return Ok(None),
-                true => drop(tokio::time::timeout(POLL / 4, moved).await),
-                false => {}
+            match self.unread.pop_front() {
+                Some(Update::Record(record)) => {
+                    let data = json!(record);
+                    let kind = data["type"].as_str().unwrap_or_default().into();
+                    return Ok(Some(Entry { seq: record.seq, time: system_time(record.time), kind, data }));
+                }
+                Some(Update::Text(_)) => {}
+                None => match self.follower.updates().await.map_err(Error::of_runtime)? {
+                    Some(updates) => self.unread = updates.into(),
+                    None => return Ok(None),
+                },
             }
         }
     }

@@ -60,7 +60,7 @@ impl Topic {
             topic: self.settings.topic.clone(),
             ..Default::default()
         };
-        let found = ConversationReport::list(self.runtime.0.engine.store(), filter).await.map_err(Error::of_engine)?;
+        let found = self.runtime.service().conversations(filter).await.map_err(Error::of_runtime)?;
         let found = found.into_iter().map(|(_, ConversationReport { owner, remote, messages, .. })| Conversation {
             owner,
             remote,

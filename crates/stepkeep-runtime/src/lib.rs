@@ -1,0 +1,32 @@
+//! The runtime that the command line, the server and the library all stand on.
+//!
+//! A [`Program`] is whatever can be run, and the [`Registry`] finds one by name or for a stored run. Every request
+//! goes through the [`Service`], which authorises it, redacts it and writes it to the store. The worker drives runs,
+//! and [`watch`] turns their journals into typed events.
+
+mod catalog;
+mod cluster;
+pub mod code;
+mod config;
+mod error;
+mod location;
+mod program;
+mod registry;
+mod runtime;
+mod service;
+mod telemetry;
+mod triggers;
+pub mod watch;
+mod worker;
+
+pub use catalog::{Catalog, CatalogError};
+pub use cluster::Node;
+pub use config::{Config, ConfigError, read_env};
+pub use error::Error;
+pub use location::Location;
+pub use program::{CodeProgram, FileProgram, Info, Program, amended, check_requirements};
+pub use registry::Registry;
+pub use runtime::{Options, Runtime};
+pub use service::{Actor, DrivenBy, RunRequest, Service, StartedRun};
+pub use stepkeep_manifest::Kind;
+pub use worker::{ClaimFilter, Foreground, Intent, RunHandle, Until};

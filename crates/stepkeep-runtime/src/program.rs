@@ -1,0 +1,213 @@
+//! Whatever can be run: a file, or an agent, a team or a flow that is written in code.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use stepkeep_agent::{Agent, AgentFlow, Host};
+use stepkeep_core::{Data, Secrets, Settings};
+use stepkeep_engine::Flow;
+use stepkeep_manifest::{Definition, Diagnostics, Kind, Manifest, Trigger, Webhook};
+use stepkeep_schema::SchemaError;
+
+use crate::Error;
+
+pub trait Program: Send + Sync {
+    fn info(&self) -> &Info;
+
+    /// What the engine runs, with this host's models and tools.
+    fn flow(&self, host: &Arc<Host>) -> Arc<dyn Flow>;
+
+    /// The input as a run stores it, with any defaults filled in.
+    fn accept(&self, input: Data) -> Result<Data, SchemaError>;
+
+    /// What a run stores to rebuild its flow from. Code has none, and is found again by its name.
+    fn definition(&self) -> Data {
+        Data::default()
+    }
+
+    /// The credentials to keep out of its runs.
+    fn secrets(&self, host: &Host) -> Secrets {
+        host.secrets()
+    }
+
+    /// What this process would need in order to drive it, each with what to do about it.
+    fn missing_requirements(&self, _settings: &Settings) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
+}
+
+pub fn check_requirements(program: &dyn Program, settings: &Settings) -> Result<(), Error> {
+    let missing = program.missing_requirements(settings);
+    if missing.is_empty() { Ok(()) } else { Err(Error::MissingRequirements(missing.into_iter().collect())) }
+}
+
+/// What a program says of itself.
+#[derive(Clone)]
+pub struct Info {
+    pub name: String,
+    pub kind: Kind,
+    pub description: String,
+    pub input_schema: Option<Data>,
+    pub triggers: Vec<Trigger>,
+    /// It is one agent, whose answer is text.
+    pub answers_in_text: bool,
+    pub warnings: Diagnostics,
+}
+
+impl Info {
+    pub fn new(name: impl Into<String>, kind: Kind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            description: String::new(),
+            input_schema: None,
+            triggers: Vec::new(),
+            answers_in_text: false,
+            warnings: Diagnostics::default(),
+        }
+    }
+
+    pub fn webhooks(&self) -> impl Iterator<Item = &Arc<Webhook>> {
+        self.triggers.iter().filter_map(|trigger| match trigger {
+            Trigger::Webhook(webhook) => Some(webhook),
+            _ => None,
+        })
+    }
+
+    /// The id of the one run that `cause` may start.
+    pub fn run_id_for(&self, cause: &str) -> String {
+        let name: String =
+            self.name.chars().filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c)).take(60).collect();
+        match name.trim_start_matches(['-', '_']) {
+            "" => format!("run@{cause}"),
+            name => format!("{name}@{cause}"),
+        }
+    }
+}
+
+pub struct FileProgram {
+    info: Info,
+    pub manifest: Manifest,
+}
+
+impl FileProgram {
+    pub fn load(definition: Definition, host: &Arc<Host>) -> Result<Arc<Self>, Error> {
+        let manifest = Manifest::load(definition, host).map_err(Error::File)?;
+        let info = Info {
+            name: manifest.flow().name().into(),
+            kind: manifest.kind(),
+            description: manifest.description().into(),
+            input_schema: manifest.input_schema().cloned(),
+            triggers: manifest.triggers().to_vec(),
+            answers_in_text: manifest.answers_in_text(),
+            warnings: manifest.warnings.clone(),
+        };
+        Ok(Arc::new(Self { info, manifest }))
+    }
+}
+
+/// A file keeps the host that it was loaded with.
+impl Program for FileProgram {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn flow(&self, _: &Arc<Host>) -> Arc<dyn Flow> {
+        self.manifest.flow()
+    }
+
+    fn accept(&self, input: Data) -> Result<Data, SchemaError> {
+        self.manifest.accept(input)
+    }
+
+    fn definition(&self) -> Data {
+        self.manifest.stored()
+    }
+
+    fn secrets(&self, _: &Host) -> Secrets {
+        self.manifest.secrets()
+    }
+
+    fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
+        self.manifest.missing_requirements(settings)
+    }
+}
+
+type MakeFlow = dyn Fn(&Arc<Host>) -> Arc<dyn Flow> + Send + Sync;
+type Accept = dyn Fn(Data) -> Result<Data, SchemaError> + Send + Sync;
+
+pub struct CodeProgram {
+    info: Info,
+    make_flow: Box<MakeFlow>,
+    accept: Box<Accept>,
+}
+
+impl CodeProgram {
+    /// It takes any input.
+    pub fn new(info: Info, make_flow: impl Fn(&Arc<Host>) -> Arc<dyn Flow> + Send + Sync + 'static) -> Self {
+        Self { info, make_flow: Box::new(make_flow), accept: Box::new(Ok) }
+    }
+
+    pub fn of_agent(agent: Arc<Agent>) -> Self {
+        let info = Info {
+            description: agent.description.clone(),
+            answers_in_text: agent.output_schema.is_none(),
+            ..Info::new(&agent.name, Kind::Agent)
+        };
+        Self::new(info, move |host| Arc::new(AgentFlow::new(Agent::clone(&agent), host.clone())))
+    }
+
+    pub fn accepting(self, accept: impl Fn(Data) -> Result<Data, SchemaError> + Send + Sync + 'static) -> Self {
+        Self { accept: Box::new(accept), ..self }
+    }
+}
+
+impl Program for CodeProgram {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn flow(&self, host: &Arc<Host>) -> Arc<dyn Flow> {
+        (self.make_flow)(host)
+    }
+
+    fn accept(&self, input: Data) -> Result<Data, SchemaError> {
+        (self.accept)(input)
+    }
+}
+
+/// The same program, saying something else of itself: another description, say, or one more trigger.
+pub fn amended(program: Arc<dyn Program>, info: Info) -> Arc<dyn Program> {
+    Arc::new(Amended { info, program })
+}
+
+struct Amended {
+    info: Info,
+    program: Arc<dyn Program>,
+}
+
+impl Program for Amended {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn flow(&self, host: &Arc<Host>) -> Arc<dyn Flow> {
+        self.program.flow(host)
+    }
+
+    fn accept(&self, input: Data) -> Result<Data, SchemaError> {
+        self.program.accept(input)
+    }
+
+    fn definition(&self) -> Data {
+        self.program.definition()
+    }
+
+    fn secrets(&self, host: &Host) -> Secrets {
+        self.program.secrets(host)
+    }
+
+    fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
+        self.program.missing_requirements(settings)
+    }
+}

@@ -1,0 +1,130 @@
+//! Programs by name, and by the definition that a run has stored.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use stepkeep_agent::Host;
+use stepkeep_core::{Secrets, Start, did_you_mean, json};
+use stepkeep_manifest::{Definition, Webhook};
+
+use crate::{Catalog, Error, FileProgram, Program, check_requirements};
+
+/// A stored definition is loaded afresh after this long, since it also reads `.mcp.json`, which may change.
+const RELOAD_AFTER: Duration = Duration::from_secs(60);
+
+pub struct Registry {
+    host: Arc<Host>,
+    programs: Mutex<Programs>,
+}
+
+#[derive(Default)]
+struct Programs {
+    /// Those that requests and triggers can start, besides the catalog's.
+    served: BTreeMap<String, Arc<dyn Program>>,
+    catalog: Option<Arc<Catalog>>,
+    /// What drives the runs that have no definition, by their flow's name.
+    code: HashMap<String, Arc<dyn Program>>,
+    /// By the digest of their definition, with when they were loaded.
+    loaded: HashMap<String, (Instant, Arc<dyn Program>)>,
+}
+
+impl Registry {
+    pub(crate) fn new(host: Arc<Host>) -> Self {
+        Self { host, programs: Mutex::default() }
+    }
+
+    /// Lets requests and its own triggers start it. It replaces any program of its name.
+    pub fn serve(&self, program: Arc<dyn Program>) {
+        self.note_code(&program);
+        self.programs.lock().served.insert(program.info().name.clone(), program);
+    }
+
+    /// Serves files as they are on the disk, for as long as the runtime works.
+    pub fn serve_catalog(&self, catalog: Catalog) {
+        self.programs.lock().catalog = Some(Arc::new(catalog));
+    }
+
+    /// If it is code, it drives all runs of its name from now on.
+    pub(crate) fn note_code(&self, program: &Arc<dyn Program>) {
+        if program.definition().is_null() {
+            self.programs.lock().code.insert(program.info().name.clone(), program.clone());
+        }
+    }
+
+    pub(crate) fn has_code(&self, flow: &str) -> bool {
+        self.programs.lock().code.contains_key(flow)
+    }
+
+    pub(crate) fn catalog(&self) -> Option<Arc<Catalog>> {
+        self.programs.lock().catalog.clone()
+    }
+
+    /// All that can be started by name.
+    pub fn served(&self) -> Vec<Arc<dyn Program>> {
+        let programs = self.programs.lock();
+        let files = programs.catalog.iter().flat_map(|catalog| catalog.all());
+        let files = files.filter(|file| !programs.served.contains_key(&file.info().name));
+        programs.served.values().cloned().chain(files).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Result<Arc<dyn Program>, Error> {
+        let served = self.served();
+        served.iter().find(|program| program.info().name == name).cloned().ok_or_else(|| {
+            let hint = did_you_mean(name, served.iter().map(|program| program.info().name.as_str()));
+            Error::UnknownFlow { name: name.into(), hint }
+        })
+    }
+
+    pub fn webhook(&self, name: &str) -> Option<(Arc<dyn Program>, Arc<Webhook>)> {
+        self.served().into_iter().find_map(|program| {
+            let webhook = program.info().webhooks().find(|webhook| webhook.name == name)?.clone();
+            Some((program, webhook))
+        })
+    }
+
+    /// The served files that do not load, each with why.
+    pub fn faults(&self) -> Vec<(PathBuf, String)> {
+        let faults = self.catalog().map(|catalog| catalog.faults()).unwrap_or_default();
+        faults.into_iter().map(|(file, fault)| (file, self.host.redacted(&fault))).collect()
+    }
+
+    /// The run's own copy of its files, or else the code of its flow's name.
+    pub fn program_of(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
+        let no_code = || Error::NoCode { run: run.id.clone(), flow: run.flow.clone() };
+        if run.definition.is_null() {
+            return self.programs.lock().code.get(&run.flow).cloned().ok_or_else(no_code);
+        }
+        let key = json::digest(&run.definition);
+        if let Some((loaded_at, program)) = self.programs.lock().loaded.get(&key)
+            && loaded_at.elapsed() < RELOAD_AFTER
+        {
+            return Ok(program.clone());
+        }
+        let program: Arc<dyn Program> = FileProgram::load(Definition::of_run(run).ok_or_else(no_code)?, &self.host)?;
+        // One that lacks something is not kept, so that it works as soon as that is mended.
+        if program.missing_requirements(&run.settings).is_empty() {
+            let loaded = &mut self.programs.lock().loaded;
+            loaded.retain(|_, (loaded_at, _)| loaded_at.elapsed() < RELOAD_AFTER);
+            loaded.insert(key, (Instant::now(), program.clone()));
+        }
+        Ok(program)
+    }
+
+    /// The same, but only if this process has all that it needs to drive the run.
+    pub fn runnable_program_of(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
+        let program = self.program_of(run)?;
+        check_requirements(&*program, &run.settings)?;
+        Ok(program)
+    }
+
+    /// The run's credentials, as far as this process knows them.
+    pub(crate) fn secrets_of(&self, run: &Start) -> Secrets {
+        match self.program_of(run) {
+            Ok(program) => program.secrets(&self.host),
+            Err(_) => self.host.secrets(),
+        }
+    }
+}

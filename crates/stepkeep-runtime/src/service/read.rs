@@ -1,0 +1,85 @@
+//! Reading runs and conversations.
+
+use std::sync::Arc;
+
+use stepkeep_agent::ConversationReport;
+use stepkeep_core::{Record, Run, Start, Topic};
+use stepkeep_engine::{EngineError, Report};
+use stepkeep_store::{ConversationFilter, Filter, Owner, Summary};
+
+use super::{Answer, Service};
+use crate::Error;
+use crate::watch::{Follower, Watch};
+
+impl Service {
+    pub async fn report(&self, id: &str) -> Result<Report, Error> {
+        Ok(self.engine().report(id).await?)
+    }
+
+    /// Also returns those that cannot be read, so that one of them hides no other.
+    pub async fn reports(&self, runs: &[Summary]) -> (Vec<Report>, Vec<(String, EngineError)>) {
+        self.engine().reports(runs).await
+    }
+
+    pub async fn summary(&self, id: &str) -> Result<Summary, Error> {
+        Ok(self.engine().store().summary(id).await?)
+    }
+
+    /// It reads no journal.
+    pub async fn list(&self, filter: Filter) -> Result<Vec<Summary>, Error> {
+        Ok(self.engine().store().list(filter).await?)
+    }
+
+    /// The run whose turn it is on a topic.
+    pub async fn topic_holder(&self, topic: &Topic) -> Result<Option<Summary>, Error> {
+        self.runtime.topic_holder(topic).await
+    }
+
+    pub fn start_of<'a>(&'a self, id: &'a str) -> Answer<'a, Arc<Start>> {
+        Box::pin(async move { Ok(self.engine().start_of(id).await?) })
+    }
+
+    /// The run as it was after the entry at `seq`.
+    pub fn run_at<'a>(&'a self, id: &'a str, seq: u64) -> Answer<'a, Run> {
+        Box::pin(async move { Ok(self.engine().run_at(id, seq).await?) })
+    }
+
+    /// The whole journal.
+    pub fn records<'a>(&'a self, id: &'a str) -> Answer<'a, Vec<Record>> {
+        Box::pin(async move { Ok(self.engine().records(id).await?) })
+    }
+
+    /// The journal from the entry that follows position `after`, as it grows.
+    pub fn follow(&self, id: &str, after: u64) -> Follower {
+        Follower::new(self.engine().clone(), self.runtime.worker().job(id), after)
+    }
+
+    /// The run's events, from its beginning.
+    pub fn watch(&self, id: &str) -> Watch {
+        Watch::new(self.follow(id, 0))
+    }
+
+    /// Each comes with its number in the store.
+    pub fn conversations(&self, filter: ConversationFilter) -> Answer<'_, Vec<(u64, ConversationReport)>> {
+        Box::pin(async move { Ok(ConversationReport::list(self.engine().store(), filter).await?) })
+    }
+
+    /// Returns how many there were, or `None` if a run holds the topic.
+    pub async fn delete_conversations(&self, topic: Topic) -> Result<Option<usize>, Error> {
+        let conversations = self.engine().store().conversations();
+        let filter =
+            ConversationFilter { user: Some(topic.user), topic: Some(topic.name), ..ConversationFilter::default() };
+        let found = conversations.list(filter).await?;
+        for (_, conversation) in &found {
+            if !conversations.delete(conversation).await? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(found.len()))
+    }
+
+    /// The processes that are alive.
+    pub async fn workers(&self) -> Result<Vec<Owner>, Error> {
+        Ok(self.engine().store().owners().await?)
+    }
+}

@@ -1,0 +1,177 @@
+//! Triggers that fire by the clock, or at the end of another run.
+//!
+//! Each has a mark in the store that says how far it has come. The id of the run that it starts follows
+//! from that mark, and the mark moves only afterwards. So servers that race, or that die in between,
+//! all start the same one run.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use stepkeep_core::{Data, Status, Timestamp, json};
+use stepkeep_engine::{EngineError, Refusal};
+use stepkeep_manifest::{Schedule, Trigger};
+use stepkeep_store::{Filter, StoreError};
+use tracing::{error, info};
+
+use crate::{Actor, DrivenBy, Error, Program, RunRequest, Runtime};
+
+const POLL: Duration = Duration::from_millis(100);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+
+/// How often the store is asked for runs that have ended.
+const ENDED_RUNS_POLL: Duration = Duration::from_millis(500);
+
+/// A run's time of ending is taken before its commit, so an earlier time can appear later. The mark stays this far behind.
+const MAX_COMMIT_DELAY: Duration = Duration::from_secs(10);
+
+/// Stores hold this: add to it, and change nothing.
+#[derive(Serialize, Deserialize)]
+struct Mark {
+    /// All up to here is dealt with.
+    at: Timestamp,
+    /// The run of the latest tick.
+    run: Option<String>,
+}
+
+/// What saves this process some looks at the store.
+#[derive(Default)]
+struct TriggerState {
+    idle_until: Timestamp,
+    followed: HashSet<(u64, Option<Timestamp>)>,
+    /// The latest end that had been seen at one time.
+    seen: Option<(Instant, Timestamp)>,
+}
+
+/// It never returns.
+pub(crate) async fn keep_firing(runtime: &Runtime) {
+    let mut states = HashMap::<String, TriggerState>::new();
+    loop {
+        let mut before = std::mem::take(&mut states);
+        for program in runtime.registry().served() {
+            for trigger in &program.info().triggers {
+                let key = json::digest(&json!([program.info().name, trigger.identity()]));
+                let state = states.entry(key.clone()).or_insert_with(|| before.remove(&key).unwrap_or_default());
+                let firing = Firing { runtime, program: &program, key };
+                let fired = match trigger {
+                    _ if runtime.engine().now() < state.idle_until => Ok(()),
+                    Trigger::Clock { schedule, input, overlap } => firing.tick(schedule, input, *overlap, state).await,
+                    Trigger::After { flow, status } => firing.follow(flow, *status, state).await,
+                    Trigger::Webhook(_) => Ok(()),
+                };
+                if let Err(error) = fired {
+                    firing.report(&error);
+                    state.idle_until = runtime.engine().now().plus(RETRY_AFTER);
+                }
+            }
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+struct Firing<'a> {
+    runtime: &'a Runtime,
+    program: &'a Arc<dyn Program>,
+    key: String,
+}
+
+impl Firing<'_> {
+    async fn tick(
+        &self,
+        schedule: &Schedule,
+        input: &Data,
+        overlap: bool,
+        state: &mut TriggerState,
+    ) -> Result<(), EngineError> {
+        let (engine, Some((stored, mark))) = (self.runtime.engine(), self.mark().await?) else { return Ok(()) };
+        let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
+        if now < tick {
+            state.idle_until = tick;
+            return Ok(());
+        }
+        let is_busy = match engine.store().summary(mark.run.as_deref().unwrap_or_default()).await {
+            Err(StoreError::NoSuchRun(_)) => false,
+            last => !last?.status.has_ended(),
+        };
+        let run = if is_busy && !overlap {
+            info!(run = mark.run, "skipped a tick, since the last one's run is unfinished");
+            mark.run
+        } else {
+            Some(self.start(&format!("{tick}-{:.4}", self.key), input.clone()).await?)
+        };
+        self.move_mark(Some(&stored), Mark { at: schedule.caught_up(tick, now), run }).await
+    }
+
+    async fn follow(&self, flow: &str, status: Status, state: &mut TriggerState) -> Result<(), EngineError> {
+        let (engine, Some((stored, mark))) = (self.runtime.engine(), self.mark().await?) else { return Ok(()) };
+        let settled = state.seen.take_if(|(when, _)| when.elapsed() > MAX_COMMIT_DELAY);
+        let filter =
+            Filter { flow: Some(flow.into()), status: Some(status), ended_after: Some(mark.at), ..Filter::default() };
+        let ended = engine.store().list(filter).await?;
+        for run in ended.iter().filter(|run| !state.followed.contains(&(run.number, run.ended))) {
+            match engine.report(&run.id).await {
+                Ok(report) => {
+                    let cause = json::digest(&json!([self.key, run.id, run.ended]));
+                    self.start(&cause[..16], Arc::new(json!(report))).await?;
+                }
+                Err(
+                    error @ (EngineError::Corrupt(_)
+                    | EngineError::Store(StoreError::NoSuchRun(_) | StoreError::Damaged { .. })),
+                ) => self.report(&error),
+                Err(error) => return Err(error),
+            }
+        }
+        state.followed = ended.iter().map(|run| (run.number, run.ended)).collect();
+        state.seen = state.seen.or_else(|| Some((Instant::now(), ended.iter().filter_map(|run| run.ended).max()?)));
+        state.idle_until = engine.now().plus(ENDED_RUNS_POLL);
+        match settled.filter(|(_, at)| *at > mark.at) {
+            Some((_, at)) => self.move_mark(Some(&stored), Mark { at, run: None }).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Returns the run's id.
+    async fn start(&self, cause: &str, input: Data) -> Result<String, EngineError> {
+        let id = self.program.info().run_id_for(cause);
+        let start = async {
+            let request =
+                RunRequest::new(self.program.clone(), Some(id.clone()), input, self.runtime.settings().clone())?;
+            self.runtime.service(Actor::trusted("trigger")).start(request, DrivenBy::AnyWorker).await
+        };
+        match start.await {
+            Ok(_) | Err(Error::Engine(EngineError::Refused(Refusal::OtherRun { .. }))) => {}
+            Err(Error::Engine(error)) => return Err(error),
+            // Another try would fail alike, so the trigger moves on.
+            Err(error) => self.report(&error),
+        }
+
+        Ok(id)
+    }
+
+    /// As it is stored, and as read. A trigger that no server has seen before begins now.
+    async fn mark(&self) -> Result<Option<(String, Mark)>, EngineError> {
+        let stored = self.runtime.engine().store().ledger().mark(&self.key).await?;
+        if let Some(stored) = &stored
+            && let Ok(mark) = serde_json::from_str(stored)
+        {
+            return Ok(Some((stored.clone(), mark)));
+        }
+        self.move_mark(stored.as_deref(), Mark { at: self.runtime.engine().now(), run: None }).await?;
+        Ok(None)
+    }
+
+    /// If it has moved meanwhile, another server has done the same.
+    async fn move_mark(&self, old: Option<&str>, new: Mark) -> Result<(), EngineError> {
+        Ok(self.runtime.engine().store().ledger().move_mark(&self.key, old, &json!(new).to_string()).await.map(drop)?)
+    }
+
+    fn report(&self, error: &dyn std::fmt::Display) {
+        error!(
+            flow = self.program.info().name,
+            error = self.runtime.host().redacted(error),
+            "a trigger could not fire"
+        );
+    }
+}

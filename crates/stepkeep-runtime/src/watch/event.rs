@@ -1,0 +1,163 @@
+//! The events of a run.
+
+use std::sync::Arc;
+
+use stepkeep_core::{
+    Change, Data, Decision, EffectId, EffectKind, Ending, Failure, Gate, GateId, Purpose, Timestamp, Usage, VisitId,
+};
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    /// The position and the time of its record. A provisional event has those of the record before it.
+    pub seq: u64,
+    pub time: Timestamp,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    /// A drive begins, with these visits open. Only an [`Observer`](super::Observer) gets it.
+    Loaded {
+        open_visits: Vec<Arc<Visit>>,
+    },
+    VisitStarted(Arc<Visit>),
+    /// An attempt has failed, and another follows.
+    VisitRetried {
+        visit: Arc<Visit>,
+        error: Failure,
+    },
+    /// Provisional: how far a visit is with its items.
+    Items {
+        visit: VisitId,
+        done: usize,
+        total: usize,
+    },
+    /// A visit has changed the state. Its end follows.
+    Patch {
+        visit: Arc<Visit>,
+        changes: Vec<Change>,
+    },
+    VisitEnded {
+        visit: Arc<Visit>,
+        end: VisitEnd,
+    },
+    EffectRequested(Arc<Effect>),
+    /// A timer has been set.
+    Wait {
+        effect: Arc<Effect>,
+        until: Timestamp,
+    },
+    /// A call has been sent. Any text of an earlier try is void.
+    TryStarted(Arc<Effect>),
+    /// Provisional: a model is writing this.
+    Text {
+        effect: Arc<Effect>,
+        text: String,
+    },
+    TryFailed {
+        effect: Arc<Effect>,
+        started: Option<Timestamp>,
+        error: Failure,
+        retry_at: Timestamp,
+    },
+    /// All that a model said in one call. The call's end follows.
+    Message {
+        effect: Arc<Effect>,
+        text: String,
+    },
+    EffectEnded {
+        effect: Arc<Effect>,
+        source: Source,
+        result: Result<Data, Failure>,
+        usage: Option<Usage>,
+    },
+    GateOpened {
+        gate: Box<Gate>,
+        effect: Option<Arc<Effect>>,
+    },
+    GateDecided {
+        gate: GateId,
+        decision: Decision,
+        by: String,
+        at: Timestamp,
+    },
+    GateWithdrawn {
+        gate: GateId,
+    },
+    Signal {
+        event: String,
+        by: String,
+    },
+    Warning(String),
+    /// A process has taken the run over from one that died.
+    Recovered,
+    /// Its failure has been taken back.
+    Resumed,
+    Ended {
+        ending: Ending,
+        open_visits: Vec<Arc<Visit>>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum VisitEnd {
+    Finished(Data),
+    Failed(Failure),
+    /// It lost a race.
+    Withdrawn,
+}
+
+/// Where an effect's result came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A try that was sent at this time.
+    Try(Timestamp),
+    /// The run that this one is a fork of.
+    Original,
+    Cache,
+    /// A person, a timer, a child run or a hook.
+    Other,
+}
+
+#[derive(Debug)]
+pub struct Visit {
+    pub id: VisitId,
+    pub step: String,
+    /// The steps that lead to the child run that it is in. Empty in the run itself.
+    pub path: String,
+    /// The effect that started that child run.
+    pub parent: Option<Arc<Effect>>,
+    /// The position of its start in the journal.
+    pub seq: u64,
+    pub began: Timestamp,
+}
+
+impl Visit {
+    /// Its step, after the path to it.
+    pub fn place(&self) -> String {
+        format!("{}{}", self.path, self.step)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Effect {
+    pub id: EffectId,
+    pub purpose: Purpose,
+    /// As hooks and approvers have left it so far.
+    pub request: Data,
+    /// `None` for a notice, which belongs to the run itself.
+    pub visit: Option<Arc<Visit>>,
+    /// The position of its request in the journal.
+    pub seq: u64,
+}
+
+impl Effect {
+    pub fn is_model(&self) -> bool {
+        self.purpose.kind == EffectKind::Model
+    }
+
+    /// Whether it is a call to a model or a tool.
+    pub fn is_call(&self) -> bool {
+        matches!(self.purpose.kind, EffectKind::Model | EffectKind::Tool)
+    }
+}

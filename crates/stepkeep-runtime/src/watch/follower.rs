@@ -1,0 +1,130 @@
+//! A run's journal as it grows, with the text that models are writing in between.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use stepkeep_core::{EffectId, Record};
+use stepkeep_engine::Engine;
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::TryRecvError;
+
+use crate::Error;
+use crate::worker::{Job, Notification};
+
+/// How often the store is asked for what other processes have done.
+const POLL: Duration = Duration::from_millis(250);
+const PAGE: usize = 256;
+/// Past this many pieces that wait for their record, text is dropped.
+const MAX_TEXTS: usize = 2048;
+
+pub enum Update {
+    Record(Record),
+    Text(Text),
+}
+
+/// Provisional, and seen only in the process that drives the run.
+#[derive(Clone)]
+pub struct Text {
+    pub effect: EffectId,
+    /// How many bytes of the same try came before it.
+    pub offset: usize,
+    pub text: String,
+}
+
+pub struct Follower {
+    engine: Engine,
+    job: Arc<Job>,
+    /// The position of the last record given out.
+    after: u64,
+    /// `None` for one that ends at the last record that there is now.
+    notifications: Option<Receiver<Notification>>,
+    /// Each waits for the record that it came after.
+    texts: VecDeque<(u64, Text)>,
+    store_may_have_more: bool,
+}
+
+impl Follower {
+    pub(crate) fn new(engine: Engine, job: Arc<Job>, after: u64) -> Self {
+        Self {
+            engine,
+            notifications: Some(job.subscribe()),
+            job,
+            after,
+            texts: VecDeque::new(),
+            store_may_have_more: true,
+        }
+    }
+
+    /// Ends it at the last record that there is now.
+    pub fn without_waiting(self) -> Self {
+        Self { notifications: None, ..self }
+    }
+
+    /// What has happened since the last call, or `None` once the run has ended. If nothing happens for a moment the
+    /// list is empty, so that the caller can look at other things. Dropping the future loses nothing.
+    pub fn updates(&mut self) -> BoxFuture<'_, Result<Option<Vec<Update>>, Error>> {
+        Box::pin(async move {
+            if !self.store_may_have_more {
+                self.await_notification().await;
+            }
+            if self.store_may_have_more { self.read_store().await } else { Ok(Some(self.due_texts())) }
+        })
+    }
+
+    async fn await_notification(&mut self) {
+        let notification = match &mut self.notifications {
+            Some(notifications) => tokio::time::timeout(POLL, notifications.recv()).await.ok().and_then(Result::ok),
+            None => None,
+        };
+        self.take(notification.unwrap_or(Notification::Changed));
+        self.take_notifications();
+    }
+
+    async fn read_store(&mut self) -> Result<Option<Vec<Update>>, Error> {
+        // A failed run that this process is about to resume has not ended.
+        let is_driven_here = self.job.is_driving();
+        let (store, id) = (self.engine.store(), &self.job.id);
+        let run = store.summary(id).await?;
+        let records = if run.last_seq > self.after { store.read(id, self.after, PAGE).await? } else { Vec::new() };
+        let has_ended = run.status.has_ended() && !is_driven_here;
+        if records.is_empty() && (has_ended || self.notifications.is_none()) {
+            return Ok(None);
+        }
+
+        self.store_may_have_more = records.len() == PAGE || has_ended;
+        // Text is sent before the record that ends its call, so none that belongs among these is still to come.
+        self.take_notifications();
+        let mut updates = self.due_texts();
+        for record in records {
+            self.after = record.seq;
+            updates.push(Update::Record(record));
+            updates.extend(self.due_texts());
+        }
+        Ok(Some(updates))
+    }
+
+    fn take_notifications(&mut self) {
+        let waiting = self.notifications.as_ref().map_or(0, Receiver::len);
+        for _ in 0..waiting {
+            match self.notifications.as_mut().map(Receiver::try_recv) {
+                Some(Ok(notification)) => self.take(notification),
+                Some(Err(TryRecvError::Lagged(_))) => self.take(Notification::Changed),
+                _ => return,
+            }
+        }
+    }
+
+    fn take(&mut self, notification: Notification) {
+        match notification {
+            Notification::Text { text, after } if self.texts.len() < MAX_TEXTS => self.texts.push_back((after, text)),
+            Notification::Text { .. } | Notification::Changed => self.store_may_have_more = true,
+        }
+    }
+
+    fn due_texts(&mut self) -> Vec<Update> {
+        let due = self.texts.partition_point(|(after, _)| *after <= self.after);
+        self.texts.drain(..due).map(|(_, text)| Update::Text(text)).collect()
+    }
+}

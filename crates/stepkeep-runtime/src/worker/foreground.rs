@@ -1,0 +1,131 @@
+//! Driving a run in the caller's own task, for a process that ends when it has nothing left to do.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use stepkeep_core::{Run, Status, Topic};
+use stepkeep_engine::{Leased, Refusal};
+use stepkeep_store::{Filter, Summary};
+use tokio_util::sync::CancellationToken;
+
+use super::drive::DriveRequest;
+use crate::watch::Observer;
+use crate::{Error, Program, Runtime};
+
+const POLL: Duration = Duration::from_millis(40);
+/// How long a queued run is left for the process that started it, which may be waiting to print its result.
+const HANDOVER_DELAY: Duration = Duration::from_millis(400);
+/// How long to wait for a topic whose holder no process is driving.
+const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Why the caller drives the run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Intent {
+    /// It has started the run, and wants its result whoever drives it.
+    Start,
+    /// It has recorded something for the run, which any owner will see.
+    Continue,
+    /// It was asked to by name: a failure is taken back, and a run that has an owner is refused.
+    Resume,
+}
+
+pub struct Foreground {
+    pub intent: Intent,
+    /// Stops the run, and leaves it queued.
+    pub interrupt: CancellationToken,
+    pub observer: Option<Observer>,
+}
+
+impl Runtime {
+    /// Drives a run, through its timers, until it ends or only gates remain. Returns `None` if another process has the
+    /// run, or another run its topic.
+    pub fn drive_here<'a>(
+        &'a self,
+        id: &'a str,
+        program: &'a Arc<dyn Program>,
+        leased: Option<Leased>,
+        foreground: Foreground,
+    ) -> BoxFuture<'a, Result<Option<Run>, Error>> {
+        Box::pin(async move {
+            let Foreground { intent, interrupt, observer } = foreground;
+            let (job, mut leased) = (self.worker().job(id), leased.map(Box::new));
+            let _driving = job.begin_drive();
+            loop {
+                let request = DriveRequest {
+                    resume: intent == Intent::Resume,
+                    stay_for_timers: true,
+                    interrupt: Some(interrupt.clone()),
+                    observer: observer.clone(),
+                };
+                let error = match self.worker().state.claim_and_drive(&job, &**program, leased.take(), request).await {
+                    Ok(run) => return Ok(Some(run)),
+                    Err(error) => error,
+                };
+                match error.refusal() {
+                    Some(Refusal::Behind { .. }) if !self.summary(id).await?.status.has_ended() => {
+                        if !self.await_topic(id, &interrupt).await? {
+                            return Ok(None);
+                        }
+                    }
+                    Some(Refusal::Held(_)) if intent == Intent::Start && !interrupt.is_cancelled() => {
+                        while !interrupt.is_cancelled() && self.summary(id).await?.owner_alive {
+                            tokio::time::sleep(POLL).await;
+                        }
+                    }
+                    Some(Refusal::Held(_) | Refusal::Behind { .. }) if intent != Intent::Resume => return Ok(None),
+                    _ => return Err(error),
+                }
+            }
+        })
+    }
+
+    /// Drives the run that now holds the topic, unless another process does. Returns it as it then stands.
+    pub fn drive_next_on_topic<'a>(
+        &'a self,
+        topic: &'a Topic,
+        interrupt: CancellationToken,
+    ) -> BoxFuture<'a, Result<Option<Summary>, Error>> {
+        Box::pin(async move {
+            let Some(next) = self.topic_holder(topic).await?.filter(|next| next.status == Status::Queued) else {
+                return Ok(None);
+            };
+            tokio::time::sleep(HANDOVER_DELAY).await;
+            if interrupt.is_cancelled() || self.summary(&next.id).await?.status != Status::Queued {
+                return Ok(None);
+            }
+            let program = self.worker().state.runnable_program_of(&next.id).await?;
+            let foreground = Foreground { intent: Intent::Continue, interrupt, observer: None };
+            match self.drive_here(&next.id, &program, None, foreground).await? {
+                Some(_) => self.summary(&next.id).await.map(Some),
+                None => Ok(None),
+            }
+        })
+    }
+
+    pub(crate) async fn topic_holder(&self, topic: &Topic) -> Result<Option<Summary>, Error> {
+        let queue = self.engine().store().list(Filter { queued_on: Some(topic.clone()), ..Filter::default() }).await?;
+        Ok(queue.into_iter().find(|run| run.behind.is_none()))
+    }
+
+    /// Waits for as long as a process is at work on the runs before this one. Returns whether its turn has come.
+    async fn await_topic(&self, id: &str, interrupt: &CancellationToken) -> Result<bool, Error> {
+        let mut last_attended = Instant::now();
+        while let Some(holder) = self.summary(id).await?.behind {
+            match self.summary(&holder).await {
+                Ok(holder) if holder.owner_alive || holder.status.has_ended() => last_attended = Instant::now(),
+                Ok(holder) if holder.status != Status::Queued => return Ok(false),
+                _ => {}
+            }
+            if interrupt.is_cancelled() || last_attended.elapsed() > UNATTENDED_TIMEOUT {
+                return Ok(false);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(true)
+    }
+
+    async fn summary(&self, id: &str) -> Result<Summary, Error> {
+        Ok(self.engine().store().summary(id).await?)
+    }
+}

@@ -1,0 +1,146 @@
+//! The runs that this runtime has started or decided. It drives them in the background, through their timers and
+//! their turns on a topic. One that waits is out of memory, but for a small task if it has a timer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stepkeep_core::Status;
+use stepkeep_engine::{Leased, NewRun, Refusal, Started};
+use stepkeep_store::StoreError;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tracing::error;
+
+use super::drive::DriveRequest;
+use super::job::DriveGuard;
+use super::{Job, Worker, WorkerState};
+use crate::{Error, Program};
+
+/// How often the store is asked for what other processes have done.
+pub(super) const POLL: Duration = Duration::from_millis(200);
+/// The pause after the store has failed to say how a run stands.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+struct OwnDrive {
+    guard: DriveGuard,
+    program: Arc<dyn Program>,
+    resume: bool,
+    /// A new run comes with these, if there was room for it.
+    slot: Option<OwnedSemaphorePermit>,
+    leased: Option<Box<Leased>>,
+}
+
+impl Worker {
+    /// A task stores the run, so that a caller who stops waiting strands no lease.
+    pub(super) async fn start_own(&self, program: Arc<dyn Program>, new: NewRun) -> Result<Started, Error> {
+        let (state, job) = (self.state.clone(), self.job(&new.id));
+        let (reply, answer) = oneshot::channel();
+        self.spawn(Box::pin(async move {
+            let slot = state.slots.clone().try_acquire_owned().ok();
+            let leased = match Box::pin(state.store_run(&*program, new, slot.is_some())).await {
+                Ok((Started::New, leased)) => leased.map(Box::new),
+                not_new => {
+                    let _ = reply.send(not_new.map(|(started, _)| started));
+                    return;
+                }
+            };
+            let drive = OwnDrive { guard: job.begin_drive(), program, resume: false, slot, leased };
+            let _ = reply.send(Ok(Started::New));
+            state.run_job(job, drive).await;
+        }));
+        answer.await.unwrap_or(Err(Error::ShutDown))
+    }
+
+    pub(super) fn drive_own(&self, job: &Arc<Job>, program: Arc<dyn Program>, resume: bool) {
+        let drive = OwnDrive { guard: job.begin_drive(), program, resume, slot: None, leased: None };
+        self.spawn(Box::pin(self.state.clone().run_job(job.clone(), drive)));
+    }
+}
+
+impl WorkerState {
+    async fn run_job(self: Arc<Self>, job: Arc<Job>, drive: OwnDrive) {
+        if self.drive_once(drive).await && job.begin_scheduling() {
+            self.drive_when_due(&job).await;
+        }
+    }
+
+    /// Returns whether this runtime should drive the run again when it is next due.
+    async fn drive_once(self: &Arc<Self>, OwnDrive { guard, program, resume, slot, leased }: OwnDrive) -> bool {
+        if self.concurrency == 0 {
+            if resume && let Err(error) = Box::pin(self.engine.revive(&guard.0.id)).await {
+                guard.end(Err(error.into()));
+            }
+            return false;
+        }
+        let _slot = match slot {
+            Some(slot) => slot,
+            None => match self.stop.run_until_cancelled(self.slots.clone().acquire_owned()).await {
+                Some(Ok(slot)) => slot,
+                _ => return false,
+            },
+        };
+        let request = DriveRequest { resume, ..DriveRequest::default() };
+        match self.claim_and_drive(&guard.0, &*program, leased, request).await {
+            Ok(run) => {
+                let is_unfinished = run.ended().is_none();
+                guard.end(Ok(run));
+                is_unfinished
+            }
+            Err(error) if matches!(error.refusal(), Some(Refusal::Held(_) | Refusal::Behind { .. })) => true,
+            Err(error) => {
+                error!(run = guard.0.id, error = self.host.redacted(&error), "a run broke off");
+                guard.end(Err(error));
+                false
+            }
+        }
+    }
+
+    /// Returns once nothing but a decision or a signal can move the run.
+    async fn drive_when_due(self: &Arc<Self>, job: &Arc<Job>) {
+        while !self.stop.is_cancelled() {
+            let (drive_ended, run_ended) = (job.drive_ended.notified(), self.run_ended.notified());
+            let drives_ended = job.drives_ended();
+            let run = match self.engine.store().summary(&job.id).await {
+                Ok(run) => run,
+                Err(StoreError::NoSuchRun(_)) if job.end_scheduling(drives_ended) => return,
+                Err(_) => {
+                    self.stop.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
+                    continue;
+                }
+            };
+            if run.is_due(self.engine.now()) {
+                if !self.drive_again(job).await && job.end_scheduling(job.drives_ended()) {
+                    return;
+                }
+                continue;
+            }
+            // Only the store can tell when another process lets the run, or its topic, go.
+            let must_poll = run.behind.is_some() || (run.status == Status::Running && !job.is_driving());
+            let timer = run.wake_at.filter(|_| run.status == Status::Waiting);
+            if !must_poll && timer.is_none() && job.end_scheduling(drives_ended) {
+                return;
+            }
+            tokio::select! {
+                () = self.stop.cancelled() => {}
+                () = drive_ended => {}
+                () = run_ended, if run.behind.is_some() => {}
+                () = tokio::time::sleep(POLL), if must_poll => {}
+                () = self.engine.clock().sleep_until(timer.unwrap_or_default()), if timer.is_some() => {}
+            }
+        }
+    }
+
+    async fn drive_again(self: &Arc<Self>, job: &Arc<Job>) -> bool {
+        let guard = job.begin_drive();
+        match self.runnable_program_of(&job.id).await {
+            Ok(program) => self.drive_once(OwnDrive { guard, program, resume: false, slot: None, leased: None }).await,
+            Err(error) => {
+                guard.end(Err(error));
+                false
+            }
+        }
+    }
+
+    pub(super) async fn runnable_program_of(&self, id: &str) -> Result<Arc<dyn Program>, Error> {
+        self.registry.runnable_program_of(&*self.engine.start_of(id).await?)
+    }
+}

@@ -1,0 +1,55 @@
+//! Taking connections, within bounds that need no token to reach.
+
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use stepkeep_runtime::Runtime;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+
+/// How long a connection may go without the whole head of a request.
+const IDLE: Duration = Duration::from_secs(15);
+
+/// Returns once the runtime is stopped and every request has its answer.
+pub(crate) async fn serve(listener: TcpListener, router: Router, runtime: Runtime) {
+    let (mut connections, limit) = (JoinSet::new(), limit());
+    loop {
+        tokio::select! {
+            () = runtime.stopped() => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < limit => match accepted {
+                Ok((stream, _)) => {
+                    connections.spawn(answer(stream, router.clone(), runtime.clone()));
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            },
+        }
+    }
+    drop(listener);
+    connections.join_all().await;
+}
+
+async fn answer(stream: TcpStream, router: Router, runtime: Runtime) {
+    let _ = stream.set_nodelay(true);
+    let (io, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut connection = std::pin::pin!(
+        http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(io, service)
+    );
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        () = runtime.stopped() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}
+
+/// Half of the files that this process may open. Runs need the rest.
+fn limit() -> usize {
+    #[cfg(unix)]
+    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    #[cfg(not(unix))]
+    let files = None;
+    files.and_then(|files: u64| usize::try_from(files / 2).ok()).unwrap_or(usize::MAX).min(4096)
+}

@@ -1,0 +1,74 @@
+//! Conversations.
+
+use axum::Json;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stepkeep_agent::ConversationReport;
+use stepkeep_core::Topic;
+use stepkeep_store::ConversationFilter;
+
+use crate::problem::{Problem, Result};
+use crate::request::{Limit, cut_page, page_size, position};
+use crate::route::Route;
+use crate::server::Api;
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/conversations", "List conversations, with their messages", list)
+            .query::<ConversationQuery>()
+            .answers::<ConversationPage>(200),
+        Route::delete("/v1/conversations", "Delete the conversations on a user's topic", delete)
+            .query::<TopicQuery>()
+            .answers::<Deleted>(200),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ConversationQuery {
+    user: Option<String>,
+    topic: Option<String>,
+    owner: Option<String>,
+    remote: Option<String>,
+    cursor: Option<String>,
+    limit: Option<Limit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TopicQuery {
+    user: String,
+    topic: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ConversationPage {
+    conversations: Vec<ConversationReport>,
+    next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Deleted {
+    deleted: usize,
+}
+
+async fn list(State(server): Api, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {
+    let ConversationQuery { user, topic, owner, remote, cursor, limit } = query;
+    let (size, after) = (page_size(limit)?, position(cursor.as_deref())?.unwrap_or(0));
+    let filter = ConversationFilter { user, topic, owner, remote, after, limit: Some(size + 1) };
+    let mut found = server.service().conversations(filter).await?;
+    let next = cut_page(&mut found, size, |(number, _)| *number);
+    Ok(Json(ConversationPage {
+        conversations: found.into_iter().map(|(_, conversation)| conversation).collect(),
+        next,
+    }))
+}
+
+async fn delete(State(server): Api, Query(TopicQuery { user, topic }): Query<TopicQuery>) -> Result<Json<Deleted>> {
+    match server.service().delete_conversations(Topic { user, name: topic }).await? {
+        Some(deleted) => Ok(Json(Deleted { deleted })),
+        None => Err(Problem::new(StatusCode::CONFLICT, "a run holds this topic; let it end, or cancel it")),
+    }
+}

@@ -1,0 +1,154 @@
+//! Readings of one journal: its events, its state at any point, and its graph.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use futures::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use stepkeep_draw::Picture;
+use stepkeep_runtime::watch::{Text, Update};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::problem::{Problem, Result};
+use crate::route::Route;
+use crate::server::Api;
+
+const MAX_STREAMS: usize = 512;
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/runs/{id}/events", "Follow a run's journal until the run ends", events)
+            .query::<EventQuery>()
+            .header("Last-Event-ID", "The same as `after`, which it overrules.")
+            .answers_in("text/event-stream"),
+        Route::get("/v1/runs/{id}/state", "Read the state as it was after one entry", state)
+            .query::<StateQuery>()
+            .answers::<StateAt>(200),
+        Route::get("/v1/runs/{id}/graph", "Draw the run's flow", graph).answers_in("image/svg+xml"),
+    ]
+}
+
+/// Bounds the answers that stay open.
+#[derive(Clone)]
+pub(crate) struct Streams(Arc<Semaphore>);
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MAX_STREAMS)))
+    }
+}
+
+impl Streams {
+    pub(crate) fn open(self) -> Result<OwnedSemaphorePermit> {
+        let full = |_| {
+            Problem::new(
+                StatusCode::TOO_MANY_REQUESTS,
+                format!("the limit of {MAX_STREAMS} streams is reached; close one"),
+            )
+        };
+        self.0.try_acquire_owned().map_err(full)
+    }
+}
+
+/// Asks `next` for events until it has none. It is asked only as fast as the reader reads.
+pub(crate) fn sse<S: Send + 'static, F>(source: S, next: impl Fn(S) -> F + Send + 'static) -> Response
+where
+    F: Future<Output = Option<(Vec<Event>, S)>> + Send + 'static,
+{
+    let events = stream::unfold(source, next).flat_map(stream::iter).map(Ok::<_, Infallible>);
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct EventQuery {
+    /// Begin after the entry with this `seq`.
+    after: Option<u32>,
+    /// With false, it ends at the last entry that there is now.
+    follow: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct StateQuery {
+    /// Default: the last.
+    seq: Option<u32>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct StateAt {
+    seq: u64,
+    state: Value,
+    /// The latest output of each step that had finished.
+    steps: Value,
+}
+
+async fn events(
+    State(server): Api,
+    Path(id): Path<String>,
+    Query(query): Query<EventQuery>,
+    Extension(streams): Extension<Streams>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let last = headers
+        .get("last-event-id")
+        .filter(|last| !last.is_empty())
+        .map(|last| last.to_str().ok()?.parse::<u32>().ok());
+    let last =
+        last.map(|last| last.ok_or_else(|| Problem::unfit("Last-Event-ID must be an entry's `seq`"))).transpose()?;
+    let after = last.or(query.after).unwrap_or(0).into();
+    let mut follower = server.service().follow(&id, after);
+    if query.follow == Some(false) {
+        follower = follower.without_waiting();
+    }
+    // Once the stream has begun, it has no way to say that the journal cannot be read.
+    let first = follower.updates().await?;
+    let reader = (server, follower, first, streams.open()?);
+    Ok(sse(reader, |(server, mut follower, mut first, place)| async move {
+        let updates = match first.take() {
+            Some(updates) => updates,
+            // After a fault of the store, the client reconnects.
+            None => follower.updates().await.ok()??,
+        };
+        if updates.is_empty() && server.runtime.is_stopped() {
+            return None;
+        }
+        Some((updates.into_iter().map(to_event).collect(), (server, follower, None, place)))
+    }))
+}
+
+fn to_event(update: Update) -> Event {
+    match update {
+        Update::Record(record) => {
+            let data = json!(record);
+            Event::default()
+                .id(record.seq.to_string())
+                .event(data["type"].as_str().unwrap_or_default())
+                .data(data.to_string())
+        }
+        Update::Text(Text { effect, text, .. }) => {
+            let data =
+                json!({"type": "text", "provisional": true, "visit": effect.visit, "key": effect.key, "text": text});
+            Event::default().event("text").data(data.to_string())
+        }
+    }
+}
+
+async fn state(State(server): Api, Path(id): Path<String>, Query(query): Query<StateQuery>) -> Result<Json<StateAt>> {
+    let run = server.service().run_at(&id, query.seq.map_or(u64::MAX, u64::from)).await?;
+    let view = &run.root().view;
+    let steps = view.steps.iter().map(|(step, (_, output))| (step.clone(), Value::clone(output))).collect();
+    Ok(Json(StateAt { seq: run.seq(), state: view.state.to_value(), steps }))
+}
+
+async fn graph(State(server): Api, Path(id): Path<String>) -> Result<Response> {
+    let picture = Picture::new(&server.service().start_of(&id).await?.graph);
+    Ok(([(header::CONTENT_TYPE, "image/svg+xml")], picture.svg()).into_response())
+}

@@ -1,0 +1,111 @@
+//! Gates, and what decides them.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::HeaderMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use stepkeep_core::{Data, Decision};
+use stepkeep_engine::{GateReport, Report, Signal};
+use stepkeep_store::Filter;
+
+use crate::problem::{Problem, Result};
+use crate::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, position};
+use crate::route::Route;
+use crate::runs::Sender;
+use crate::server::Api;
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/gates", "List the open gates of all runs, oldest run first", list)
+            .query::<GateQuery>()
+            .answers::<GatePage>(200),
+        Route::post("/v1/runs/{id}/gates/{gate}", "Decide a gate", decide).takes::<Decide>().answers::<Report>(200),
+        Route::post("/v1/runs/{id}/signals/{event}", "Send an event, whose value is the body", signal)
+            .query::<Sender>()
+            .header("Idempotency-Key", "The run takes one signal for each key.")
+            .takes::<serde_json::Value>()
+            .answers::<Report>(200),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct GateQuery {
+    flow: Option<String>,
+    cursor: Option<String>,
+    /// Of runs, each with all its gates.
+    limit: Option<Limit>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct GatePage {
+    gates: Vec<GateReport>,
+    next: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Decide {
+    decision: Verb,
+    /// With `approve`: the arguments to run the tool with instead.
+    args: Option<Data>,
+    /// With `reject`.
+    reason: Option<String>,
+    /// With `answer`.
+    #[serde(default, deserialize_with = "given")]
+    value: Option<Data>,
+    /// Who decides, for the record. Default: `api`.
+    by: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Verb {
+    Approve,
+    Reject,
+    Answer,
+}
+
+async fn list(State(server): Api, Query(query): Query<GateQuery>) -> Result<Json<GatePage>> {
+    let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
+    let filter = Filter { with_open_gates: true, flow: query.flow, after, limit: Some(size + 1), ..Filter::default() };
+    let mut runs = server.service().list(filter).await?;
+    let next = cut_page(&mut runs, size, |run| run.number);
+    Ok(Json(GatePage { gates: server.reports(&runs).await.into_iter().flat_map(|run| run.gates).collect(), next }))
+}
+
+async fn decide(
+    State(server): Api,
+    Path((id, gate)): Path<(String, String)>,
+    JsonBody(asked): JsonBody<Decide>,
+) -> Result<Json<Report>> {
+    let gate = gate.parse().map_err(Problem::missing)?;
+    let (value, has_value) = (asked.value.clone(), asked.value.is_some_and(|value| !value.is_null()));
+    let decision = match (asked.decision, asked.args, asked.reason, value) {
+        (Verb::Approve, args, None, _) if !has_value => Decision::Approve { args },
+        (Verb::Reject, None, reason, _) if !has_value => Decision::Reject { reason },
+        (Verb::Answer, None, None, Some(value)) => Decision::Answer { value },
+        _ => {
+            return Err(Problem::unfit(
+                "`approve` may have `args`, `reject` may have `reason`, and `answer` needs `value`",
+            ));
+        }
+    };
+    server.service_for(asked.by).decide(&id, Some(gate), decision).await?;
+
+    server.report(&id).await
+}
+
+async fn signal(
+    State(server): Api,
+    Path((id, event)): Path<(String, String)>,
+    Query(Sender { by }): Query<Sender>,
+    headers: HeaderMap,
+    body: RawBody,
+) -> Result<Json<Report>> {
+    let signal = Signal { delivery: delivery(&headers, &event), event, value: body.json()?.unwrap_or_default().into() };
+    server.service_for(by).signal(&id, signal).await?;
+    server.report(&id).await
+}

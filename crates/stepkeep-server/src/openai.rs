@@ -1,0 +1,299 @@
+//! Each agent and team as a model, for clients of OpenAI's Chat Completions.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::sse::Event;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use stepkeep_core::{Data, EffectId, Settings, Status, VisitId, json, percent_encoded};
+use stepkeep_engine::Report;
+use stepkeep_runtime::watch::{EventKind, Watch};
+use stepkeep_runtime::{DrivenBy, Kind, RunRequest};
+
+use crate::events::{Streams, sse};
+use crate::problem::{Problem, Result};
+use crate::request::{JsonBody, delivery};
+use crate::route::Route;
+use crate::server::Api;
+use crate::server::Server;
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/models", "List the agents and teams", models).answers::<Value>(200),
+        Route::post(
+            "/v1/chat/completions",
+            "Send an agent or a team a message, and wait for the answer or a gate",
+            complete,
+        )
+        .long()
+        .header("Idempotency-Key", "One run is started for each key.")
+        .takes::<ChatRequest>()
+        .answers::<Value>(200)
+        .answers_in("text/event-stream"),
+    ]
+}
+
+/// Other fields, such as `tools` and `temperature`, are the agent's own business and are not read.
+#[derive(Deserialize, JsonSchema)]
+struct ChatRequest {
+    model: String,
+    messages: Vec<ChatMessage>,
+    stream: Option<bool>,
+    stream_options: Option<Value>,
+    user: Option<String>,
+    /// Goes on with the stored conversation on this topic. Only the last message is then read.
+    topic: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ChatMessage {
+    role: String,
+    /// Text, or a list of parts that are text.
+    #[serde(default)]
+    content: Value,
+}
+
+async fn models(State(server): Api) -> Json<Value> {
+    let talkers = server.runtime.registry().served().into_iter().filter(|program| program.info().kind != Kind::Flow);
+    let data: Value = talkers
+        .map(|program| json!({"id": program.info().name, "object": "model", "created": 0, "owned_by": "stepkeep"}))
+        .collect();
+    Json(json!({"object": "list", "data": data}))
+}
+
+impl ChatRequest {
+    fn input(&self) -> Result<Data> {
+        let Some((last, earlier)) = self.messages.split_last().filter(|(last, _)| last.role == "user") else {
+            return Err(Problem::unfit("`messages` must end with one whose role is `user`"));
+        };
+        let mut input = json!({"message": last.text()?});
+        if self.topic.is_none() && !earlier.is_empty() {
+            let history = earlier.iter().map(|message| Ok(json!({"role": message.role, "content": message.text()?})));
+            input["history"] = history.collect::<Result<_>>()?;
+        }
+        Ok(Arc::new(input))
+    }
+}
+
+impl ChatMessage {
+    fn text(&self) -> Result<String> {
+        let text = match &self.content {
+            Value::Null => Some(String::new()),
+            Value::Array(parts) => {
+                parts.iter().map(|part| part["text"].as_str()).collect::<Option<Vec<_>>>().map(|texts| texts.join("\n"))
+            }
+            other => other.as_str().map(String::from),
+        };
+        text.ok_or_else(|| Problem::unfit("a message's `content` can hold only text"))
+    }
+}
+
+async fn complete(
+    State(server): Api,
+    Extension(streams): Extension<Streams>,
+    headers: HeaderMap,
+    JsonBody(asked): JsonBody<ChatRequest>,
+) -> Result<Response> {
+    let program = server.runtime.registry().get(&asked.model)?;
+    let info = program.info();
+    let speaker = match info.kind {
+        Kind::Flow => {
+            return Err(Problem::missing(format!("`{}` is a flow, and only agents and teams are models", info.name)));
+        }
+        Kind::Agent => info.answers_in_text.then_some(VisitId(1)),
+        // A team's first visit is its inbox.
+        Kind::Team => Some(VisitId(2)),
+    };
+    let (id, input) = (delivery(&headers, "chat").map(|key| info.run_id_for(&key)), asked.input()?);
+    let user = asked.user.filter(|user| !user.is_empty());
+    let settings = Settings { user, topic: asked.topic, ..server.runtime.settings().clone() };
+    let request = RunRequest::new(program.clone(), id, input, settings)?;
+    let (place, id) = (streams.open()?, request.id().to_owned());
+    let mut chat = Chat {
+        watch: server.service().watch(&id),
+        server: server.clone(),
+        link: format!("{}/#/runs/{}", origin(&headers), percent_encoded(&id)),
+        head: json!({"id": id, "created": server.runtime.now().millis() / 1000, "model": info.name}),
+        id,
+        speaker,
+        shown: None,
+        is_blank: true,
+        has_begun: false,
+    };
+    server.service().start(request, DrivenBy::AnyWorker).await?;
+
+    if asked.stream != Some(true) {
+        // A client that tried again by itself would start a second run.
+        return Ok(([("x-should-retry", "false")], chat.whole().await).into_response());
+    }
+    let with_usage = asked.stream_options.is_some_and(|options| options["include_usage"] == true);
+    Ok(sse(Some((chat, place)), move |state| async move {
+        let (mut chat, place) = state?;
+        let (chunks, is_last) = chat.chunks(with_usage).await.unwrap_or_else(|problem| (vec![problem.body()], true));
+        Some((
+            chunks.into_iter().map(|data| Event::default().data(data)).collect(),
+            (!is_last).then_some((chat, place)),
+        ))
+    }))
+}
+
+fn origin(headers: &HeaderMap) -> String {
+    let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(is_plain);
+    let scheme =
+        if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "https" } else { "http" };
+    host.map(|host| format!("{scheme}://{host}")).unwrap_or_default()
+}
+
+struct Chat {
+    server: Arc<Server>,
+    watch: Watch,
+    id: String,
+    link: String,
+    /// The fields that every answer and chunk has.
+    head: Value,
+    /// The visit whose text is streamed.
+    speaker: Option<VisitId>,
+    /// The call that is being streamed, with all of its text so far.
+    shown: Option<(EffectId, String)>,
+    is_blank: bool,
+    has_begun: bool,
+}
+
+impl Chat {
+    async fn whole(&mut self) -> Result<Json<Value>> {
+        loop {
+            if let (_, Some((text, report))) = self.advance().await? {
+                let choice =
+                    json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
+                return Ok(Json(self.with("chat.completion", json!([choice]), usage(&report))));
+            }
+        }
+    }
+
+    /// Waits for the run to move. Returns the speaker's new text, and the answer if there is one now.
+    async fn advance(&mut self) -> Result<(String, Option<(String, Report)>)> {
+        let Some(events) = self.watch.next().await? else { return Ok((String::new(), self.answer().await?)) };
+        let mut text = String::new();
+        for event in &events {
+            match &event.kind {
+                EventKind::TryStarted(effect) if Some(effect.id.visit) == self.speaker => {
+                    self.shown = Some((effect.id.clone(), String::new()))
+                }
+                EventKind::Text { effect, text: more }
+                    if self.shown.as_ref().is_some_and(|(shown, _)| *shown == effect.id) =>
+                {
+                    text += &self.show(more)
+                }
+                _ => {}
+            }
+        }
+        // While events come the run is moving, and some may be still to read.
+        let has_stopped = events.last().is_none_or(|last| matches!(last.kind, EventKind::GateOpened { .. }));
+        Ok((text, if has_stopped { self.answer().await? } else { None }))
+    }
+
+    /// Also says whether they are the last.
+    async fn chunks(&mut self, with_usage: bool) -> Result<(Vec<String>, bool)> {
+        let (mut text, answer) = self.advance().await?;
+        if let Some((answer, _)) = &answer {
+            text += &self.show_rest(answer);
+        }
+
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let chunk = |choices, usage| self.with("chat.completion.chunk", choices, usage).to_string();
+        let delta = |delta, reason| chunk(json!([{"index": 0, "delta": delta, "finish_reason": reason}]), Value::Null);
+        let mut chunks = Vec::new();
+        if is_first {
+            chunks.push(delta(json!({"role": "assistant", "content": ""}), None));
+        }
+        if !text.is_empty() {
+            chunks.push(delta(json!({"content": text}), None));
+        }
+
+        if let Some((_, report)) = &answer {
+            chunks.push(delta(json!({}), Some("stop")));
+            if with_usage {
+                chunks.push(chunk(json!([]), usage(report)));
+            }
+            chunks.push("[DONE]".into());
+        }
+        Ok((chunks, answer.is_some()))
+    }
+
+    /// What has been sent cannot be taken back, so the text of another try begins a paragraph.
+    fn show(&mut self, text: &str) -> String {
+        let is_new = self.shown.as_ref().is_none_or(|(_, shown)| shown.is_empty()) && !text.is_empty();
+        let gap = if is_new && !std::mem::take(&mut self.is_blank) { "\n\n" } else { "" };
+        if let Some((_, shown)) = &mut self.shown {
+            *shown += text;
+        }
+        format!("{gap}{text}")
+    }
+
+    /// The part of the answer that has not been streamed.
+    fn show_rest(&mut self, answer: &str) -> String {
+        match &self.shown {
+            Some((_, shown)) if answer.starts_with(shown) => self.show(&answer[shown.len()..]),
+            Some((_, shown)) if shown.trim() == answer.trim() => String::new(),
+            _ => {
+                self.shown = None;
+                self.show(answer)
+            }
+        }
+    }
+
+    /// `None` for as long as the run is at work, or soon will be.
+    async fn answer(&self) -> Result<Option<(String, Report)>> {
+        let (service, link) = (self.server.service(), &self.link);
+        let run = service.summary(&self.id).await?;
+        let is_stuck = match (&run.behind, run.status) {
+            (Some(holder), _) => service.summary(holder).await.is_ok_and(|holder| holder.status == Status::Waiting),
+            (_, Status::Queued) => self.server.runtime.now().since(run.updated).as_secs() > 60,
+            _ => false,
+        } || self.server.runtime.is_stopped();
+        if matches!(run.status, Status::Queued | Status::Running) && !is_stuck {
+            return Ok(None);
+        }
+        let report = service.report(&self.id).await?;
+        let text = match report.status {
+            Status::Completed => json::to_text(&report.output),
+            Status::Failed | Status::Cancelled => {
+                let why =
+                    report.error.as_ref().map_or("it was cancelled".into(), |error| json::to_text(&error["message"]));
+                return Err(Problem::new(
+                    StatusCode::FAILED_DEPENDENCY,
+                    format!("run {} has no answer: {why}; see {link}", self.id),
+                ));
+            }
+            _ if !report.gates.is_empty() => {
+                let gates: String = report.gates.iter().map(|gate| format!("\n- {}", gate.prompt)).collect();
+                format!("This is waiting for a person:{gates}\n\nDecide it, and read the answer, at {link}")
+            }
+            _ if is_stuck => {
+                format!(
+                    "This is waiting for {}. The answer will be at {link}",
+                    report.waiting_for.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
+                )
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((text, report)))
+    }
+
+    fn with(&self, object: &str, choices: Value, usage: Value) -> Value {
+        let mut body = self.head.clone();
+        (body["object"], body["choices"], body["usage"]) = (object.into(), choices, usage);
+        body
+    }
+}
+
+fn usage(report: &Report) -> Value {
+    let (input, output) = (report.usage.input_tokens, report.usage.output_tokens);
+    json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input.saturating_add(output)})
+}

@@ -1,0 +1,105 @@
+//! Errors, as RFC 9457 has them.
+
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use stepkeep_engine::{EngineError, Refusal};
+use stepkeep_runtime::Error;
+use stepkeep_store::StoreError;
+
+pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
+
+pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
+
+pub(crate) struct Problem {
+    status: StatusCode,
+    pub(crate) detail: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Problem")]
+pub(crate) struct ProblemBody {
+    title: &'static str,
+    status: u16,
+    detail: String,
+    /// The same, where OpenAI's clients look for it.
+    error: serde_json::Value,
+}
+
+impl Problem {
+    pub(crate) fn new(status: StatusCode, detail: impl ToString) -> Self {
+        Self { status, detail: detail.to_string() }
+    }
+
+    /// The request is well formed, and makes no sense.
+    pub(crate) fn unfit(detail: impl ToString) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
+    }
+
+    pub(crate) fn missing(detail: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, detail)
+    }
+
+    pub(crate) fn body(&self) -> String {
+        let (title, error) = (self.status.canonical_reason().unwrap_or_default(), json!({"message": self.detail}));
+        json!(ProblemBody { title, status: self.status.as_u16(), detail: self.detail.clone(), error }).to_string()
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, [(header::CONTENT_TYPE, PROBLEM_JSON)], self.body()).into_response();
+        response.headers_mut().extend(match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, HeaderValue::from(1)))
+            }
+            _ => None,
+        });
+        response
+    }
+}
+
+impl From<EngineError> for Problem {
+    fn from(error: EngineError) -> Self {
+        use Refusal as R;
+        let status = match &error {
+            EngineError::Store(StoreError::NoSuchRun(_)) | EngineError::Refused(R::UnknownGate { .. }) => {
+                StatusCode::NOT_FOUND
+            }
+            EngineError::Refused(
+                R::BadId(_) | R::BadName { .. } | R::WrongDecision { .. } | R::OffSchema { .. } | R::UnknownStep { .. },
+            ) => StatusCode::UNPROCESSABLE_ENTITY,
+            EngineError::Refused(_) => StatusCode::CONFLICT,
+            EngineError::Corrupt(_) | EngineError::Store(StoreError::Damaged { .. }) => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+            EngineError::Store(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        EngineError::from(error).into()
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::Engine(error) => return error.into(),
+            Error::Input(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::UnknownFlow { .. } => StatusCode::NOT_FOUND,
+            Error::Forbidden { .. } => StatusCode::FORBIDDEN,
+            Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+            Error::File(_) | Error::MissingRequirements(_) | Error::NoCode { .. } => StatusCode::CONFLICT,
+            Error::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}

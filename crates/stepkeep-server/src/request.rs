@@ -1,0 +1,105 @@
+//! What many routes read from a request.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderMap, StatusCode};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+use stepkeep_core::{Data, json};
+
+use crate::problem::{Problem, Result};
+
+pub(crate) const MAX_BODY: usize = 8 << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct RawBody(pub(crate) Bytes);
+
+impl<S: Send + Sync> FromRequest<S> for RawBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        match tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self(bytes)),
+            Ok(Err(refusal)) if refusal.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(Problem::new(refusal.status(), format!("the body passes the limit of {} MiB", MAX_BODY >> 20)))
+            }
+            Ok(Err(refusal)) => Err(Problem::new(StatusCode::BAD_REQUEST, refusal.body_text())),
+            Err(_) => Err(Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                format!("the body took more than {} s", BODY_TIMEOUT.as_secs()),
+            )),
+        }
+    }
+}
+
+impl RawBody {
+    /// `None` if it is empty.
+    pub(crate) fn json(&self) -> Result<Option<Value>> {
+        let bad = |why: &dyn ToString| {
+            Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid JSON: {}", why.to_string()))
+        };
+        let text = str::from_utf8(&self.0).map_err(|error| bad(&error))?.trim_start_matches('\u{FEFF}');
+        (!text.trim().is_empty()).then(|| json::parse(text).map_err(|error| bad(&error))).transpose()
+    }
+}
+
+/// A JSON object. No body at all is one with no fields.
+pub(crate) struct JsonBody<T>(pub(crate) T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        match RawBody::from_request(request, state).await?.json()?.unwrap_or(json!({})) {
+            object @ Value::Object(_) => {
+                T::deserialize(object).map(Self).map_err(|error| Problem::unfit(json::excerpt(&error.to_string(), 300)))
+            }
+            other => Err(Problem::unfit(format!("the body is {}, and must be a JSON object", json::kind(&other)))),
+        }
+    }
+}
+
+/// For a field where null is a value, and not the same as leaving it out.
+pub(crate) fn given<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Data>, D::Error> {
+    Data::deserialize(field).map(Some)
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub(crate) struct Limit(#[schemars(range(min = 1, max = 500))] usize);
+
+/// How many a page holds.
+pub(crate) fn page_size(limit: Option<Limit>) -> Result<usize> {
+    match limit {
+        None => Ok(50),
+        Some(Limit(limit @ 1..=500)) => Ok(limit),
+        Some(_) => Err(Problem::unfit("`limit` must be from 1 to 500")),
+    }
+}
+
+/// Where the page before ended.
+pub(crate) fn position(cursor: Option<&str>) -> Result<Option<u64>> {
+    let read = |cursor: &str| cursor.parse::<i64>().ok().and_then(|number| u64::try_from(number).ok());
+    cursor
+        .map(|cursor| read(cursor).ok_or_else(|| Problem::unfit("`cursor` must be the `next` of an earlier page")))
+        .transpose()
+}
+
+/// Cuts a list that was asked for with one to spare, and returns the cursor of what follows.
+pub(crate) fn cut_page<T>(found: &mut Vec<T>, size: usize, number: impl Fn(&T) -> u64) -> Option<String> {
+    let has_more = found.len() > size;
+    found.truncate(size);
+    found.last().filter(|_| has_more).map(|last| number(last).to_string())
+}
+
+/// What tells a repeat of a request from a new one, as a short digest.
+pub(crate) fn delivery(headers: &HeaderMap, scope: &str) -> Option<String> {
+    let key = ["x-github-delivery", "idempotency-key"]
+        .iter()
+        .find_map(|name| headers.get(*name).filter(|key| !key.is_empty()))?;
+    Some(json::sha256(&[scope.as_bytes(), b"\n", key.as_bytes()].concat())[..24].into())
+}

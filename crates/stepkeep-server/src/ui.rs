@@ -1,0 +1,59 @@
+//! The web UI's files. They hold no data, so they need no token; the page sends one with each request.
+
+use axum::extract::Path;
+use axum::http::header;
+use axum::response::{Html, IntoResponse, Response};
+
+use crate::problem::{Problem, Result};
+use crate::route::Route;
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../ui/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "app.js",
+    "chat.js",
+    "dom.js",
+    "editor.js",
+    "format.js",
+    "gate.js",
+    "gates.js",
+    "graph.js",
+    "history.js",
+    "icon.svg",
+    "inbox.js",
+    "journal.js",
+    "json.js",
+    "live.js",
+    "messages.js",
+    "pager.js",
+    "parts.js",
+    "run.js",
+    "runs.js",
+    "session.js",
+    "signin.js",
+    "start.js",
+    "style.css",
+    "timeline.js",
+    "workers.js",
+];
+
+pub(crate) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/", "The web UI", async || Html(include_str!("../ui/index.html"))).open().answers_in("text/html"),
+        Route::get("/ui/{file}", "The web UI's files", file).open().answers_in("*/*"),
+    ]
+}
+
+async fn file(Path(name): Path<String>) -> Result<Response> {
+    let (_, text) =
+        FILES.iter().find(|(known, _)| *known == name).ok_or_else(|| Problem::missing("there is no such file"))?;
+    let media_type = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        _ => "image/svg+xml",
+    };
+    Ok(([(header::CONTENT_TYPE, media_type)], *text).into_response())
+}
