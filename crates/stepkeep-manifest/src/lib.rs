@@ -22,8 +22,8 @@ mod yaml;
 
 pub use data::parse_data;
 pub use diagnostic::{Diagnostic, Diagnostics};
-pub use load::{Definition, Manifest};
+pub use load::{DeclaredTools, Definition, Manifest};
 pub use schema::schema;
 pub use text::{ReadError, read_text};
-pub use trigger::{Schedule, Trigger, Webhook};
+pub use trigger::{BadTrigger, Schedule, Trigger, Webhook};
 pub use unit::Kind;

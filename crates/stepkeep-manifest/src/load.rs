@@ -91,19 +91,8 @@ impl Manifest {
     /// On an error, returns every error and warning.
     pub fn load(definition: Definition, host: &Arc<Host>) -> Result<Self, Diagnostics> {
         let (file, tools) = (definition.file.clone(), definition.tools.clone());
-        let mut loader = Loader {
-            host: host.clone(),
-            definition,
-            diagnostics: Diagnostics::default(),
-            needs: Needs::default(),
-            bindings: host
-                .functions
-                .iter()
-                .map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true }))
-                .collect(),
-            including: Vec::new(),
-            loaded: HashMap::new(),
-        };
+        let mut loader = Loader::new(definition, host);
+
         let bound = tools.and_then(|tools| loader.bind(&tools));
         let unit = loader.unit(&file).map_err(|error| loader.unreadable(&file, &error)).ok().flatten();
         for (name, _) in loader.bindings.iter().filter(|(_, binding)| !binding.is_used && unit.is_some()) {
@@ -157,6 +146,35 @@ impl Manifest {
     }
 }
 
+/// Tools that a host program declares in the form of a file's `tools`.
+pub struct DeclaredTools {
+    pub tools: Vec<Tool>,
+    /// Each with its name.
+    pub credentials: Vec<(String, String)>,
+    /// What this process would need in order to call them.
+    pub missing_requirements: Vec<String>,
+}
+
+impl DeclaredTools {
+    /// Paths in them start from the working folder.
+    pub fn read(declarations: &serde_json::Value, host: &Arc<Host>) -> Result<Self, Diagnostics> {
+        let path = absolute(Path::new("(tools)"));
+        let texts = [(path.clone(), format!("{:#}", serde_json::json!({"tools": declarations})))].into();
+        let mut loader = Loader::new(Definition { texts, ..Definition::default() }, host);
+        let tools = loader.tools_file(&path).unwrap_or_default();
+        let Loader { mut diagnostics, needs, .. } = loader;
+        if diagnostics.errors() > 0 {
+            diagnostics.sort();
+            return Err(diagnostics);
+        }
+        Ok(Self {
+            tools,
+            credentials: needs.credentials(&host.env),
+            missing_requirements: needs.missing_for_tools().into_iter().collect(),
+        })
+    }
+}
+
 /// An implementation from the host program or the `--tools` file.
 pub(crate) struct Binding {
     pub(crate) tool: Tool,
@@ -176,6 +194,20 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
+    fn new(definition: Definition, host: &Arc<Host>) -> Self {
+        let bindings =
+            host.functions.iter().map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true }));
+        Self {
+            host: host.clone(),
+            definition,
+            diagnostics: Diagnostics::default(),
+            needs: Needs::default(),
+            bindings: bindings.collect(),
+            including: Vec::new(),
+            loaded: HashMap::new(),
+        }
+    }
+
     pub(crate) fn read(&self, path: &Path) -> Result<String, ReadError> {
         match self.definition.texts.get(path) {
             Some(text) => Ok(text.clone()),
@@ -213,6 +245,12 @@ impl Loader {
 
     /// Returns the file's name.
     fn bind(&mut self, path: &Path) -> Option<String> {
+        let tools = self.tools_file(path)?;
+        self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
+        Some(shown(path))
+    }
+
+    fn tools_file(&mut self, path: &Path) -> Option<Vec<Tool>> {
         let mut reader = match self.reader(path) {
             Ok(reader) => reader,
             Err(error) => {
@@ -224,9 +262,7 @@ impl Loader {
         reader.report_unknown_fields(&document, TOOLS_FILE);
         let declared = reader.required(&document, "tools");
         let declared = reader.list(declared);
-        let tools = reader.tools(declared, None);
-        self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
-        Some(shown(path))
+        Some(reader.tools(declared, None))
     }
 
     fn unit(&mut self, path: &Path) -> Result<Option<Unit>, ReadError> {

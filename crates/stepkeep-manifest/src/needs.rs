@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use stepkeep_agent::Agent;
-use stepkeep_core::{Secrets, Settings, Usage};
+use stepkeep_core::{Env, Secrets, Settings, Usage};
 
 use stepkeep_expr::{Unset, expand};
 
@@ -28,6 +28,25 @@ pub(crate) struct Needs {
     pub(crate) credentials: BTreeSet<String>,
     /// Credentials that are written out, each with the name of its setting.
     pub(crate) literal_credentials: Vec<(String, String)>,
+}
+
+impl Needs {
+    pub(crate) fn missing_for_tools(&self) -> BTreeSet<String> {
+        let mut missing = self.missing.clone();
+        missing.extend(self.unset.iter().map(|name| Unset(name.clone()).to_string()));
+        for folder in self.folders.iter().filter(|folder| !folder.is_dir()) {
+            missing.insert(format!("the folder {} does not exist, and tools work in it", folder.display()));
+        }
+        missing.extend(self.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
+        missing
+    }
+
+    /// Each with its name, as they are now.
+    pub(crate) fn credentials(&self, env: &Env) -> Vec<(String, String)> {
+        let tokens = self.tokens.iter().map(|file| (file.path.display().to_string(), file.read().unwrap_or_default()));
+        let variables = self.credentials.iter().map(|name| (name.clone(), env.get(name).unwrap_or_default().into()));
+        self.literal_credentials.iter().cloned().chain(tokens).chain(variables).collect()
+    }
 }
 
 impl Manifest {
@@ -53,13 +72,8 @@ impl Manifest {
     /// In words, with what to do about each. It starts no program and opens no connection.
     pub fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
         let (needs, host) = (&self.needs, &self.host);
-        let mut missing = needs.missing.clone();
-        missing.extend(needs.unset.iter().map(|name| Unset(name.clone()).to_string()));
-        let absent = needs.folders.iter().filter(|folder| !folder.is_dir());
-        missing.extend(
-            absent.map(|folder| format!("the folder {} does not exist, and tools work in it", folder.display())),
-        );
-        missing.extend(needs.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
+        let mut missing = needs.missing_for_tools();
+
         missing.extend(needs.agents.iter().filter_map(|agent| {
             let (written, models) = agent.models_for(settings);
             let has_cost_limit = needs.has_cost_limit || agent.limits.nano_usd.or(agent.daily.nano_usd).is_some();
@@ -76,12 +90,8 @@ impl Manifest {
 
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.host.secrets();
-        self.needs.literal_credentials.iter().for_each(|(name, value)| secrets.add(name, value));
-        for file in &self.needs.tokens {
-            secrets.add(&file.path.display().to_string(), &file.read().unwrap_or_default());
-        }
-        for name in &self.needs.credentials {
-            secrets.add(name, self.host.env.get(name).unwrap_or_default());
+        for (name, value) in self.needs.credentials(&self.host.env) {
+            secrets.add(&name, &value);
         }
         secrets
     }

@@ -44,7 +44,51 @@ pub struct Webhook {
     pub signal: Option<Template>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum BadTrigger {
+    #[error("expected a time zone such as Europe/Paris")]
+    TimeZone,
+    #[error("{0}; {CRON_HELP}")]
+    Cron(String),
+    #[error("expected a time that comes")]
+    NeverFires,
+    #[error("expected an interval of a second or more")]
+    Interval,
+    #[error("expected a name of letters, digits, `-` and `_`")]
+    WebhookName,
+}
+
+const CRON_HELP: &str = "write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"";
+
+impl Webhook {
+    /// It starts a run for every request.
+    pub fn new(name: String, secret: Result<String, String>) -> Result<Self, BadTrigger> {
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+            return Err(BadTrigger::WebhookName);
+        }
+        let secret = secret
+            .and_then(|secret| if secret.trim().is_empty() { Err("its secret is empty".into()) } else { Ok(secret) });
+        Ok(Self { name, secret, when: None, id: None, signal: None })
+    }
+}
+
 impl Schedule {
+    /// With no zone, in UTC.
+    pub fn cron(pattern: &str, zone: Option<&str>) -> Result<Self, BadTrigger> {
+        let zone = match zone {
+            Some(name) => TimeZone::get(name).map_err(|_| BadTrigger::TimeZone)?,
+            None => TimeZone::UTC,
+        };
+        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let cron = parser.parse(pattern).map_err(|fault| BadTrigger::Cron(fault.to_string()))?;
+        let schedule = Self::Cron(Box::new(cron), zone);
+        if schedule.after(Timestamp::default()).is_some() { Ok(schedule) } else { Err(BadTrigger::NeverFires) }
+    }
+
+    pub fn every(interval: Duration) -> Result<Self, BadTrigger> {
+        if interval < Duration::from_secs(1) { Err(BadTrigger::Interval) } else { Ok(Self::Every(interval)) }
+    }
+
     /// The first tick after `time`.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match self {
@@ -134,13 +178,12 @@ impl Reader<'_> {
                 return Some(Trigger::After { flow, status });
             }
             "cron" => self.cron(value, node.get("timezone"))?,
-            _ => match self.duration(value)? {
-                interval if interval < Duration::from_secs(1) => {
-                    return self.expected(value, "an interval of a second or more");
-                }
-                interval => Schedule::Every(interval),
-            },
+            _ => {
+                let interval = self.duration(value)?;
+                self.checked(value, Schedule::every(interval))?
+            }
         };
+
         let input = Arc::new(node.get("input").map_or_else(|| json!({}), |input| self.json(input)));
         if let Err(fault) = unit.accept(input.clone()) {
             self.error(
@@ -153,20 +196,25 @@ impl Reader<'_> {
     }
 
     fn cron(&mut self, node: &Node, zone: Option<&Node>) -> Option<Schedule> {
-        let zone = match zone {
-            None => TimeZone::UTC,
-            Some(node) => TimeZone::get(&self.text(node)?)
-                .ok()
-                .or_else(|| self.expected(node, "a time zone such as Europe/Paris"))?,
+        let zone_name = match zone {
+            Some(zone) => Some(self.text(zone)?),
+            None => None,
         };
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
-        let help = "write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"";
-        let cron = parser
-            .parse(&self.text(node)?)
-            .map_err(|fault| self.error(&node.span, fault.to_string()).help(help))
-            .ok()?;
-        let schedule = Schedule::Cron(Box::new(cron), zone);
-        schedule.after(Timestamp::default()).map(|_| schedule).or_else(|| self.expected(node, "a time that comes"))
+        match (Schedule::cron(&self.text(node)?, zone_name.as_deref()), zone) {
+            (Err(BadTrigger::TimeZone), Some(zone)) => self.checked(zone, Err(BadTrigger::TimeZone)),
+            (schedule, _) => self.checked(node, schedule),
+        }
+    }
+
+    fn checked<T>(&mut self, node: &Node, made: Result<T, BadTrigger>) -> Option<T> {
+        match made {
+            Ok(made) => Some(made),
+            Err(BadTrigger::Cron(fault)) => {
+                self.error(&node.span, fault).help(CRON_HELP);
+                None
+            }
+            Err(fault) => self.expected(node, fault.to_string().trim_start_matches("expected ")),
+        }
     }
 
     /// Only a server needs the secret, so a run does not lack it.
@@ -183,19 +231,10 @@ impl Reader<'_> {
         if let (Some(signal), None) = (node.entry("signal"), node.entry("id")) {
             self.error(&signal.span, "`signal` needs `id`, to name the run that it goes to");
         }
-        let hook = Webhook {
-            name: self.text(name)?,
-            secret: secret.and_then(|secret| {
-                if secret.trim().is_empty() { Err("its secret is empty".into()) } else { Ok(secret) }
-            }),
-            when: node.get("if").and_then(|when| self.condition(when, &["input"])),
-            id,
-            signal,
-        };
-        if hook.name.is_empty() || !hook.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
-            return self.expected(name, "a name of letters, digits, `-` and `_`");
-        }
-        Some(Trigger::Webhook(Arc::new(hook)))
+        let written_name = self.text(name)?;
+        let when = node.get("if").and_then(|when| self.condition(when, &["input"]));
+        let webhook = self.checked(name, Webhook::new(written_name, secret))?;
+        Some(Trigger::Webhook(Arc::new(Webhook { when, id, signal, ..webhook })))
     }
 }
 

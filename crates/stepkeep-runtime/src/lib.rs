@@ -24,7 +24,9 @@ pub use cluster::Node;
 pub use config::{Config, ConfigError, read_env};
 pub use error::Error;
 pub use location::Location;
-pub use program::{CodeProgram, FileProgram, Info, Program, amended, check_requirements};
+pub use program::{
+    CodeProgram, FileProgram, Info, Program, TriggerMismatch, amended, check_requirements, with_trigger,
+};
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};
 pub use service::{Actor, DrivenBy, RunRequest, Service, StartedRun};

@@ -176,8 +176,30 @@ impl Program for CodeProgram {
     }
 }
 
-/// The same program, saying something else of itself: another description, say, or one more trigger.
-pub fn amended(program: Arc<dyn Program>, info: Info) -> Arc<dyn Program> {
+/// The same program with one more trigger, if that can start it.
+pub fn with_trigger(program: Arc<dyn Program>, trigger: Trigger) -> Result<Arc<dyn Program>, TriggerMismatch> {
+    match &trigger {
+        Trigger::Clock { input, .. } => {
+            program.accept(input.clone())?;
+        }
+        Trigger::After { flow, .. } if *flow == program.info().name => return Err(TriggerMismatch::FollowsItself),
+        Trigger::After { .. } | Trigger::Webhook(_) => {}
+    }
+    Ok(amended(program, |info| info.triggers.push(trigger)))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TriggerMismatch {
+    #[error("this trigger's input does not fit the flow: {0}")]
+    Input(#[from] SchemaError),
+    #[error("a flow that runs after itself would never stop; use `every`")]
+    FollowsItself,
+}
+
+/// The same program, saying something else of itself.
+pub fn amended(program: Arc<dyn Program>, change: impl FnOnce(&mut Info)) -> Arc<dyn Program> {
+    let mut info = program.info().clone();
+    change(&mut info);
     Arc::new(Amended { info, program })
 }
 

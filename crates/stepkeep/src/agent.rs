@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use crate::Tool;
+use stepkeep_agent::Mcp;
+
+use crate::{Tool, Tools};
 
 /// A role, a model and tools. Give it work with [`Context::task`](crate::Context::task), or run it
 /// alone as a [`Flow`](crate::Flow).
@@ -31,6 +33,18 @@ impl Agent {
         let Tool(tool) = tool.into();
         self.edit().tools.retain(|old| old.name != tool.name);
         self.edit().tools.push(tool);
+        self
+    }
+
+    /// Adds declared tools, in place of any of the same names.
+    pub fn tools(mut self, tools: &Tools) -> Self {
+        for tool in &tools.0 {
+            if tool.is::<Mcp>() {
+                self.edit().tools.push(tool.clone());
+            } else {
+                self = self.tool(Tool(tool.clone()));
+            }
+        }
         self
     }
 

@@ -13,6 +13,7 @@ mod runtime;
 mod team;
 pub mod testing;
 mod tool;
+mod trigger;
 
 pub use agent::{Agent, Limits};
 pub use context::{Context, Effect};
@@ -20,13 +21,16 @@ pub use data::{Json, State};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use graph::{Arrival, Flow, Graph, Listen, Next, Node, Question, Returned, Step, Steps, StepsOf};
 pub use hook::{Call, Hook, Verdict, Visit};
+#[cfg(feature = "serve")]
+pub use runtime::ServeOptions;
 pub use runtime::{
-    Builder, Conversation, Decision, Entry, Events, Gate, GateKind, InDoubt, Mode, Report, Run, Runtime, Said, Status,
-    Topic, Usage,
+    Builder, Conversation, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Mode, Report, Run, RunFilter,
+    RunSummary, Runtime, Said, Status, Topic, Usage, Watch,
 };
 pub use stepkeep_macros::{flow, tool};
 pub use team::Team;
-pub use tool::{Tool, Try};
+pub use tool::{Tool, Tools, Try};
+pub use trigger::Trigger;
 
 /// For the macros' own use. None of it is promised.
 #[doc(hidden)]

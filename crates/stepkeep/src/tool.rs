@@ -6,7 +6,7 @@ use stepkeep_agent::Function;
 use stepkeep_core::Impact;
 use stepkeep_engine::{Approval, Retry};
 
-use crate::{Error, Json, Result, data};
+use crate::{Error, ErrorKind, Flow, Json, Result, data};
 
 /// A function that a model or a step can call. [`#[tool]`](macro@crate::tool) makes one from an `async fn`.
 ///
@@ -51,6 +51,13 @@ impl Tool {
         })
     }
 
+    /// Runs an agent, a team or a flow as a child run, and gives its output. A model is told its
+    /// [`description`](Flow::description). The calls inside it are approved and retried one by one.
+    pub fn flow<I: JsonSchema>(name: &str, flow: &Flow<I>) -> Self {
+        let schema = data::schema::<I>().ok().map(|schema| schema.source().clone());
+        Self(stepkeep_runtime::code::child_tool(name, flow.program.clone(), schema))
+    }
+
     /// It changes nothing, so it is idempotent, needs no approval, and runs in a read-only run.
     pub fn read(mut self) -> Self {
         (self.0.effect, self.0.idempotent) = (Impact::Read, true);
@@ -87,5 +94,19 @@ impl Tool {
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.0.timeout = timeout;
         self
+    }
+}
+
+/// Tools from [`Runtime::tools`](crate::Runtime::tools). Give them all to [`Agent::tools`](crate::Agent::tools).
+#[derive(Clone)]
+pub struct Tools(pub(crate) Vec<stepkeep_agent::Tool>);
+
+impl Tools {
+    /// One of them, for [`Context::call`](crate::Context::call). A name on an MCP server is checked at the call.
+    pub fn get(&self, name: &str) -> Result<Tool, Error> {
+        stepkeep_agent::tool_for_step(&self.0, name).map(Tool).ok_or_else(|| {
+            let hint = stepkeep_core::did_you_mean(name, self.0.iter().map(|tool| tool.name.as_str()));
+            Error::new(ErrorKind::Refused, format!("there is no tool `{name}`; {hint}"))
+        })
     }
 }

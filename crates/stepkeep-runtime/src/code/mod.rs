@@ -8,7 +8,9 @@ mod branches;
 mod context;
 mod effects;
 mod flow;
+mod tools;
 
 pub use self::context::StepContext;
 pub use self::effects::EffectFuture;
 pub use self::flow::{CodeFlow, CodeStep, InvalidFlow, StepOutput};
+pub use self::tools::{child_tool, declare_tools};

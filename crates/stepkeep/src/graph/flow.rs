@@ -3,10 +3,11 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use stepkeep_core::Data;
-use stepkeep_runtime::{CodeProgram, Program};
+use stepkeep_runtime::{CodeProgram, Program, amended, with_trigger};
 
-use crate::{Agent, Error, ErrorKind, Json, data};
+use crate::{Agent, Error, ErrorKind, Json, Trigger, data};
 
 /// A flow that takes an input `I`, ready to run: from a [`Graph`](crate::Graph), from an [`Agent`], or from a file
 /// by [`Runtime::load`](crate::Runtime::load).
@@ -24,6 +25,27 @@ impl<I> Clone for Flow<I> {
 impl<I> Flow<I> {
     pub(crate) fn new(program: Arc<dyn Program>) -> Self {
         Self { program, input: PhantomData }
+    }
+
+    /// Adds a trigger. Fails if that is not valid, or its input does not fit.
+    pub fn trigger(self, trigger: Trigger) -> Result<Self, Error> {
+        let name = self.program.info().name.clone();
+        let program = with_trigger(self.program, trigger.0?);
+        program.map(Self::new).map_err(|mismatch| Error::new(ErrorKind::Refused, format!("flow `{name}`: {mismatch}")))
+    }
+
+    /// What the API, the web UI and models are told of it.
+    pub fn description(self, description: impl Into<String>) -> Self {
+        Self::new(amended(self.program, |info| info.description = description.into()))
+    }
+
+    /// Shows the schema of its input in the API, from which the web UI makes a form.
+    pub fn with_input_schema(self) -> Result<Self, Error>
+    where
+        I: JsonSchema,
+    {
+        let schema = data::schema::<I>()?.source().clone();
+        Ok(Self::new(amended(self.program, |info| info.input_schema = Some(schema))))
     }
 }
 

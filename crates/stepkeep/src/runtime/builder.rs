@@ -1,14 +1,14 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stepkeep_agent::Host;
 use stepkeep_core::Env;
 use stepkeep_llm::Provider;
-use stepkeep_runtime::{self as runtime, Config, Location, Options, Program};
+use stepkeep_runtime::{self as runtime, Config, Location, Options, Program, read_env};
 use stepkeep_store::{MemoryStore, Store};
 
 use super::Runtime;
-use crate::model::Model;
+use crate::model::{Model, Pool, Price};
 use crate::testing::{Clock, Script, Ticking};
 use crate::{Error, ErrorKind, Flow, Hook, Tool};
 
@@ -27,6 +27,7 @@ pub enum Mode {
 /// The options of a [`Runtime`]. Keys and addresses of providers come from the environment.
 pub struct Builder {
     config: Config,
+    settings_folder: PathBuf,
     options: Options,
     programs: Vec<Arc<dyn Program>>,
     functions: Vec<stepkeep_agent::Tool>,
@@ -37,6 +38,7 @@ impl Default for Builder {
     fn default() -> Self {
         Self {
             config: Config { env: Env::of_os(std::env::vars_os()), ..Config::default() },
+            settings_folder: PathBuf::new(),
             options: Options::default(),
             programs: Vec::new(),
             functions: Vec::new(),
@@ -46,7 +48,45 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Makes a flow's code known, so that its stored runs can go on here. Starting one does that too.
+    /// Reads `stepkeep.toml` and `.env` in this folder, as the command does: pools, prices, the default model, keys
+    /// and the store for [`Builder::open_default`]. What other methods set comes first. Nothing is read unless you ask.
+    pub fn settings(mut self, folder: impl AsRef<Path>) -> Result<Self, Error> {
+        let folder = folder.as_ref();
+        if !folder.is_dir() {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                format!("{} is not a folder; name the one that holds stepkeep.toml", folder.display()),
+            ));
+        }
+        let env = read_env(folder).map_err(|error| Error::new(ErrorKind::Refused, error))?;
+        let mut config = Config::read(folder, env.clone())
+            .map_err(|error| Error::new(ErrorKind::Refused, Host::new(env).redacted(&error)))?;
+        config.pools.extend(self.config.pools);
+        config.prices.extend(self.config.prices);
+        (self.config, self.settings_folder) = (config, folder.into());
+        Ok(self)
+    }
+
+    /// Adds a pool, which agents then name as their model.
+    pub fn pool(mut self, name: impl Into<String>, pool: Pool) -> Self {
+        self.config.pools.insert(name.into(), pool.0);
+        self
+    }
+
+    /// Sets a model's price, for costs and for [`Limits::cost_usd`](crate::Limits::cost_usd).
+    pub fn price(mut self, model: &str, price: Price) -> Result<Self, Error> {
+        self.config.prices.extend([price.of_model(model)?]);
+        Ok(self)
+    }
+
+    /// The most runs to drive at once. The others stay queued, and those that wait do not count. By default there is
+    /// no bound. With 0 it drives none, and leaves them to other processes.
+    pub fn concurrency(mut self, runs: usize) -> Self {
+        self.options.concurrency = Some(runs);
+        self
+    }
+
+    /// See [`Runtime::add`].
     pub fn flow<I>(mut self, flow: &Flow<I>) -> Self {
         self.programs.push(flow.program.clone());
         self
@@ -115,6 +155,16 @@ impl Builder {
     /// Opens or creates a store in PostgreSQL, by a `postgres://` URL.
     pub async fn connect(self, url: &str) -> Result<Runtime, Error> {
         let location = Location::postgres(url, None, &self.config.env);
+        self.open_at(location).await
+    }
+
+    /// Opens or creates the store that the command would: `STEPKEEP_STORE`, else `store` in the
+    /// [`settings`](Builder::settings), else `.stepkeep/store.db`. A relative path starts from the settings' folder.
+    pub async fn open_default(self) -> Result<Runtime, Error> {
+        let location = match Location::new(self.config.default_store().into(), None, &self.config.env) {
+            Location::File(path) => Location::File(self.settings_folder.join(path)),
+            database => database,
+        };
         self.open_at(location).await
     }
 

@@ -3,9 +3,13 @@
 mod builder;
 mod events;
 
+mod list;
 mod report;
 mod run;
+#[cfg(feature = "serve")]
+mod serve;
 mod topic;
+mod watch;
 
 use std::path::Path;
 
@@ -17,10 +21,14 @@ use stepkeep_store::Filter;
 
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
+pub use self::list::{RunFilter, RunSummary};
 pub use self::report::{Decision, Gate, GateKind, InDoubt, Report, Status, Usage};
-pub use self::run::Run;
+pub use self::run::{Fork, Run};
+#[cfg(feature = "serve")]
+pub use self::serve::ServeOptions;
 pub use self::topic::{Conversation, Said, Topic};
-use crate::{Error, Flow, Json};
+pub use self::watch::{Event, Watch};
+use crate::{Error, Flow, Json, Tools};
 
 /// A store, and the tasks that drive its runs. It needs Tokio. A clone is the same runtime.
 ///
@@ -51,6 +59,20 @@ impl Runtime {
         let program =
             FileProgram::load(Definition::of_file(file.as_ref()), self.0.host()).map_err(Error::of_runtime)?;
         Ok(Flow::new(program))
+    }
+
+    /// Makes a flow known: its stored runs can go on here, its triggers fire under [`Runtime::work`], and `serve` offers
+    /// it. A flow that has only been started gets the first of these alone.
+    pub fn add<I>(&self, flow: &Flow<I>) {
+        self.0.registry().serve(flow.program.clone());
+    }
+
+    /// Makes tools of any type from a list of declarations, written as under `tools` in a file. Paths start from the
+    /// working folder, and functions are bound to those of [`Builder::tool`].
+    ///
+    /// Do this before starting runs: their credentials are kept out of the runs that are driven afterwards.
+    pub fn tools(&self, declarations: Value) -> Result<Tools, Error> {
+        runtime::code::declare_tools(&declarations, self.0.host()).map(Tools).map_err(Error::of_runtime)
     }
 
     /// Starts a run in the background, once it is durable.
@@ -89,13 +111,13 @@ impl Runtime {
     }
 
     /// Call this at start-up. Of the runs whose code this runtime has, it drives on those that crashed,
-    /// that have news or a timer, and that stopped because their code had changed. Returns them.
+    /// that are queued or have a timer, and that stopped because their code had changed. Returns them.
     pub async fn recover(&self) -> Result<Vec<Run>, Error> {
         Ok(self.0.recover().await.map_err(Error::of_runtime)?.into_iter().map(Run).collect())
     }
 
     /// Recovers, and then keeps driving whatever becomes due, such as a run whose gate another process has decided.
-    /// It rides out faults of the store, and returns after a [`Runtime::shutdown`].
+    /// It fires the triggers of its flows, rides out faults of the store, and returns after a [`Runtime::shutdown`].
     pub async fn work(&self) -> Result<(), Error> {
         tokio::join!(self.0.revive_changed_runs(), self.0.work(ClaimFilter::ANY));
         Ok(())

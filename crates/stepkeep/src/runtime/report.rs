@@ -53,14 +53,8 @@ impl Report {
             flow: report.flow,
             user: report.user,
             topic: report.topic,
-            status: match report.status {
-                core::Status::Queued => Status::Queued,
-                core::Status::Running => Status::Running,
-                core::Status::Waiting => Status::Waiting,
-                core::Status::Completed => Status::Completed,
-                core::Status::Failed => Status::Failed,
-                core::Status::Cancelled => Status::Cancelled,
-            },
+            status: Status::of(report.status),
+
             error: report
                 .error
                 .map(|error| Error::deserialize(&error).unwrap_or_else(|_| Error::new(ErrorKind::Fail, error))),
@@ -107,6 +101,30 @@ pub enum Status {
     Failed,
     /// It was cancelled.
     Cancelled,
+}
+
+impl Status {
+    pub(super) fn of(status: core::Status) -> Self {
+        match status {
+            core::Status::Queued => Self::Queued,
+            core::Status::Running => Self::Running,
+            core::Status::Waiting => Self::Waiting,
+            core::Status::Completed => Self::Completed,
+            core::Status::Failed => Self::Failed,
+            core::Status::Cancelled => Self::Cancelled,
+        }
+    }
+
+    pub(crate) fn to_stored(self) -> core::Status {
+        match self {
+            Self::Queued => core::Status::Queued,
+            Self::Running => core::Status::Running,
+            Self::Waiting => core::Status::Waiting,
+            Self::Completed => core::Status::Completed,
+            Self::Failed => core::Status::Failed,
+            Self::Cancelled => core::Status::Cancelled,
+        }
+    }
 }
 
 /// What a run has used.

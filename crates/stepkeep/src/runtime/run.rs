@@ -1,9 +1,11 @@
+use std::sync::Arc;
+
 use serde_json::json;
 use stepkeep_engine::Signal;
-use stepkeep_runtime::{RunHandle, Service, Until};
+use stepkeep_runtime::{Program, RunHandle, RunRequest, Service, Until};
 
-use super::{Decision, Events, Report, service};
-use crate::{Error, ErrorKind, Json, data};
+use super::{Decision, Events, Report, Watch, service, start};
+use crate::{Error, ErrorKind, Flow, Json, data};
 
 /// A handle on one run. The run does not depend on it.
 #[derive(Clone)]
@@ -77,6 +79,24 @@ impl Run {
         Events::new(self.clone(), self.service().follow(self.id(), after))
     }
 
+    /// What it does, from its beginning and as it happens, with the text that its models write.
+    pub fn watch(&self) -> Watch {
+        Watch::new(self.clone(), self.service().watch(self.id()))
+    }
+
+    /// Starts a run on the same input that reuses this one's results wherever its requests are the same. This run does
+    /// not change. The fork has this runtime's models, and a mode no looser than this run's.
+    pub async fn fork(&self, fork: Fork) -> Result<Run, Error> {
+        let (runtime, service) = (self.0.runtime(), self.service());
+        let original = service.start_of(self.id()).await.map_err(Error::of_runtime)?;
+        let program = match fork.program {
+            Some(program) => program,
+            None => runtime.registry().program_of(&original).map_err(Error::of_runtime)?,
+        };
+        let request = RunRequest::fork(&original, fork.from, program, fork.id, service.settings_for_fork(&original));
+        start(runtime, request.map_err(Error::of_runtime)?).await
+    }
+
     /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
     pub async fn export(&self) -> Result<String, Error> {
         let records = self.service().records(self.id()).await.map_err(Error::of_runtime)?;
@@ -97,5 +117,30 @@ impl Run {
 
     fn service(&self) -> Service {
         service(self.0.runtime(), None)
+    }
+}
+
+/// The options of [`Run::fork`].
+#[derive(Clone, Default)]
+pub struct Fork {
+    id: Option<String>,
+    from: Option<String>,
+    program: Option<Arc<dyn Program>>,
+}
+
+impl Fork {
+    /// The new run's id.
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// This step, and all after it, run live.
+    pub fn from_step(self, step: impl Into<String>) -> Self {
+        Self { from: Some(step.into()), ..self }
+    }
+
+    /// Runs this flow, in place of the original's own. As with any start, it then drives all runs of its name.
+    pub fn flow<I>(self, flow: &Flow<I>) -> Self {
+        Self { program: Some(flow.program.clone()), ..self }
     }
 }

@@ -1,4 +1,6 @@
-//! Your own model provider.
+//! Your own model provider, pools of models, and prices.
+
+mod pool;
 
 use std::sync::Arc;
 
@@ -6,6 +8,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 use stepkeep_llm as llm;
 
+pub use self::pool::{Endpoint, Pool, Price};
 use crate::{Error, ErrorKind, Result};
 
 /// A source of answers. Add it with [`Builder::provider`](crate::Builder::provider).
@@ -31,6 +34,19 @@ pub struct Request<'a> {
     pub max_tokens: Option<u64>,
     /// The agent's, if it has one.
     pub temperature: Option<f64>,
+    /// For a model that can show its text as it writes.
+    pub stream: TextStream<'a>,
+}
+
+/// Takes a model's text to those who [watch](crate::Run::watch) its run.
+#[derive(Clone, Copy)]
+pub struct TextStream<'a>(llm::OnText<'a>);
+
+impl TextStream<'_> {
+    /// The next piece. Together the pieces should make the [`Reply::text`], which is what is recorded.
+    pub fn send(&self, text: &str) {
+        self.0(text);
+    }
 }
 
 /// One part of a conversation.
@@ -142,7 +158,11 @@ impl<M: Model> llm::Provider for Adapter<M> {
 
 #[async_trait]
 impl<M: Model> llm::Model for Adapter<M> {
-    async fn complete(&self, request: &llm::Request, _: llm::OnText<'_>) -> Result<llm::Completion, llm::ModelError> {
+    async fn complete(
+        &self,
+        request: &llm::Request,
+        on_text: llm::OnText<'_>,
+    ) -> Result<llm::Completion, llm::ModelError> {
         let tools = request.tools.iter().map(|tool| ToolSpec {
             name: &tool.name,
             description: &tool.description,
@@ -156,6 +176,7 @@ impl<M: Model> llm::Model for Adapter<M> {
             schema: request.schema.as_deref(),
             max_tokens: request.sampling.max_tokens,
             temperature: request.sampling.temperature,
+            stream: TextStream(on_text),
         };
         let Reply { text, calls, tokens, cut } = self.model.complete(request).await.map_err(|error| {
             let error = Error::of_user(error, ErrorKind::Model);
