@@ -168,9 +168,9 @@ class Project:
 
 
 class Service:
-    def __init__(self, process):
+    def __init__(self, process, url=None):
         self.process = process
-        self.url = until(lambda: [line["url"] for line in process.log() if line["message"] == "listening"])[0]
+        self.url = url or until(lambda: [line["url"] for line in process.log() if line["message"] == "listening"])[0]
 
     def send(self, path, body=None, headers=None, method=None):
         """A POST if there is a body. `headers` replaces the token."""

@@ -185,3 +185,13 @@ def test_detach_succeeds_however_soon_a_worker_takes_the_run(project, db):
         run = project.run("run", flow, "--detach")["id"]
         until(lambda: project.run("gates"))
         project.run("approve", run, "--detach")
+
+
+def test_removing_a_run_removes_its_inbox(project, db):
+    project.run("run", project.write("ask", "Flow", "steps: {ask: {start: true, ask: Go?}}"), "--id", "r", status=3)
+    project.run("approve", "r", "--detach")
+    db.sql("UPDATE stepkeep.journal SET entry = '{'")
+    project.attempt("cancel", "r")
+    assert db.sql("SELECT count(*) FROM stepkeep.inbox") == "2"
+    project.run("rm", "r")
+    assert db.sql("SELECT count(*) FROM stepkeep.inbox") == "0"

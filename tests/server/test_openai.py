@@ -1,11 +1,12 @@
 """Agents and teams, as OpenAI's own client sees them."""
 
+import json
 import threading
 
 import openai
 import pytest
-from harness import TOKEN, calls, says
-from served import DEPLOYER, ECHO, TALKER, decide, runs, serve, streams
+from harness import TOKEN, calls, says, until
+from served import DEPLOYER, ECHO, TALKER, begin, decide, runs, serve, start, streams
 
 HI = [{"role": "user", "content": "hi"}]
 
@@ -106,3 +107,18 @@ def test_a_credential_is_replaced_in_a_stream_too(client, outside, cut):
     next(chunk for chunk in chunks if chunk.choices[0].delta.content)
     seen.set()
     assert TOKEN not in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_clients_that_hang_up_give_their_places_back(project, stream):
+    server = serve(project, "--concurrency", "0", talker=TALKER)
+    events = f"/v1/runs/{start(server, 'talker')}/events?follow=false"
+    body = json.dumps({"model": "talker", "messages": HI, "stream": stream}).encode()
+    head = "POST /v1/chat/completions", f"content-length: {len(body)}", "idempotency-key: one"
+    peers = [begin(server, *head) for _ in range(512)]
+    for peer in peers:
+        peer.sendall(body)
+    until(lambda: server.send(events).status == 429 or peers.append(begin(server, *head)) or peers[-1].sendall(body))
+    for peer in peers:
+        peer.close()
+    until(lambda: server.send(events).status == 200, seconds=30)

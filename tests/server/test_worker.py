@@ -182,3 +182,54 @@ def test_the_stream_of_a_damaged_journal_is_an_error(project):
     project.run("run", project.write("ask", "Flow", ASK), "--id", "bad", "--detach")
     damage(project, "bad")
     assert project.serve().send("/v1/runs/bad/events").status == 500
+
+
+def test_runs_that_keep_waking_do_not_starve_a_new_or_an_approved_one(project, outside):
+    outside.api = lambda request: time.sleep(0.2) or "ok"
+    poll = READ.replace("}}}\n", "}}, nap: {listen: call, wait: {for: 250ms}, route: [{goto: call}]}}\n")
+    server = serve(project, "--concurrency", "1", poll=poll, ask=ASK)
+    for _ in range(4):
+        start(server, "poll")
+    until(lambda: len(outside.requests) > 8)
+    server.reaches(start(server, "ask", id="r"), "waiting")
+    decide(server, "r")
+    server.reaches("r", "completed")
+
+
+def test_runs_behind_a_topic_count_as_queued(project):
+    server = serve(project, "--max-queued", "3", "--concurrency", "0", echo=ECHO)
+    for _ in range(3):
+        start(server, "echo", topic="t")
+    # The server counts again after this long, and the runs must then still be found.
+    time.sleep(1.1)
+    assert problem(server.send("/v1/runs", {"flow": "echo", "topic": "t"})) == 429
+
+
+def test_a_read_only_server_runs_no_write_whoever_approves_it(project, outside):
+    write = project.write("write", "Flow", CALL.replace("method: POST", "method: POST, approval: always"))
+    project.run("run", write, "--id", "r", status=3)
+    server = serve(project, "--mode", "read-only")
+    assert problem(decide(server, "r")) == problem(server.send("/v1/runs/r/signals/go", {})) == 403
+    project.run("approve", "r", "--detach")
+    until(lambda: logged(server.process, "leaving a run"))
+    # Its own runs of that flow are still driven.
+    assert server.reaches(start(server, "write"), "failed")["error"]["kind"] == "denied"
+    assert (status(project, "r"), outside.requests) == ("queued", [])
+
+
+def test_a_run_that_is_set_aside_has_failed_and_can_be_resumed_cancelled_or_removed(project):
+    ids, tables = ["resumed", "cancelled", "removed"], Tables(project)
+    for run in ids:
+        project.run("run", project.write("ask", "Flow", ASK), "--id", run, status=3)
+        project.run("approve", run, "--detach")
+    with tables.connect("rw") as store:
+        store.execute("CREATE TRIGGER picky BEFORE INSERT ON journal BEGIN SELECT raise(ABORT, 'no'); END")
+        server = project.serve()
+        assert all("set aside" in server.reaches(run, "failed")["error"]["message"] for run in ids)
+        store.execute("DROP TRIGGER picky")
+    assert server.send("/v1/runs/resumed/resume", {}).status == 200
+    assert server.reaches("resumed", "completed")["output"] == {"approved": True}
+    assert server.send("/v1/runs/cancelled/cancel", {}).json["status"] == "cancelled"
+    assert tables.read("SELECT count(*) FROM inbox") == [(1,)]
+    project.run("rm", "removed")
+    assert tables.read("SELECT count(*) FROM inbox") == [(0,)]

@@ -4,9 +4,12 @@
 
 mod changes;
 mod doubts;
+mod features;
 mod flows;
 mod hosting;
 mod kills;
 mod macro_errors;
 mod retries;
+mod tasks;
 mod teams;
+mod working;
