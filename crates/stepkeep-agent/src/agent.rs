@@ -134,7 +134,7 @@ impl Agent {
                     if transcript.make_room(cx, host, self).await? {
                         continue;
                     }
-                    transcript.history.say(cx, &LineContent::Overflowed);
+                    transcript.history.add_line(cx, &LineContent::Overflowed);
                     return Err(failure);
                 }
                 (Err(failure), Some(text)) if failure.fault == Some(ModelFault::Unreachable) && schema.is_none() => {
@@ -183,7 +183,7 @@ impl Agent {
         transcript: &Transcript,
     ) -> Result<Vec<ToolResult>, Failure> {
         let (number, history) = (transcript.calls(), &transcript.history);
-        history.say(cx, &LineContent::Calls { number, turn: turn.clone() });
+        history.add_line(cx, &LineContent::Calls { number, turn: turn.clone() });
         let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
             let key = format!("tool.{number}.{position}");
             let result = if turn.cut {
@@ -206,7 +206,7 @@ impl Agent {
             let edited = cx.rewritten(&key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
             let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
             let result = ToolResult { text: text + &note.unwrap_or_default(), failed };
-            history.say(cx, &LineContent::Result { number, position, result: result.clone() });
+            history.add_line(cx, &LineContent::Result { number, position, result: result.clone() });
             Ok(result)
         });
         join_all(results).await.into_iter().collect()

@@ -57,9 +57,11 @@ impl Agent {
     pub(crate) async fn answer(&self, cx: &Context, host: &Arc<Host>) -> Result<Data, Failure> {
         let settings = &cx.run().settings;
         let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
-        let remote = cx.senders().last().cloned().or(user).filter(|_| !self.stateless);
+        let remote = if self.stateless { None } else { cx.senders().last().cloned().or(user) };
         let (mut earlier, prompt) = read_input(&cx.view().input);
-        earlier.retain(|_| remote.is_none());
+        if remote.is_some() {
+            earlier.clear();
+        }
         let conversation = remote.map(|remote| Parties { owner: self.name.clone(), remote });
         Task { earlier, conversation, ..Task::new(self, prompt) }.run(cx, host).await
     }

@@ -110,7 +110,7 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
                     .idempotent
                     .unwrap_or(effect.is_read() || (mcp.effect.is_none() && hints["idempotentHint"] == true)),
                 approval: if is_in(&mcp.approved) { Approval::Always } else { declared.approval.clone() },
-                cache: declared.cache.filter(|_| effect.is_read()),
+                cache: if effect.is_read() { declared.cache } else { None },
                 ..declared.clone()
             });
         }

@@ -80,12 +80,12 @@ impl<'a> Task<'a> {
             let agent = with_listed_tools(cx, host, agent).await?;
             let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema));
             let answer = agent.converse(cx, host, transcript, schema).await?;
-            transcript.history.say(cx, &LineContent::Answered { text: json::to_text(&answer) });
+            transcript.history.add_line(cx, &LineContent::Answered { text: json::to_text(&answer) });
             Ok(answer)
         };
         let work = Box::pin(work);
         let result = match agent.timeout {
-            Some(timeout) => Box::pin(cx.working(timeout, work)).await,
+            Some(timeout) => Box::pin(cx.with_working_timeout(timeout, work)).await,
             None => work.await,
         };
         if let Some(transcript) = transcript {

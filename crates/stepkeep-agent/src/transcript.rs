@@ -30,7 +30,7 @@ pub(crate) struct Transcript {
     /// The results in this many messages from the start are no longer sent.
     elided: usize,
     /// Its text is not shown as it comes.
-    is_aside: bool,
+    is_summary: bool,
 }
 
 impl Transcript {
@@ -46,7 +46,7 @@ impl Transcript {
         let messages =
             vec![Arc::new(Message::user(format!("Summarise the conversation above, in at most {words} words.")))];
         let first = Request { system: system.into(), messages, sampling: agent.sampling.clone(), ..Request::default() };
-        Self { is_aside: true, ..Self::new(first, 0, History::of_text(text, digest)) }
+        Self { is_summary: true, ..Self::new(first, 0, History::of_text(text, digest)) }
     }
 
     /// Leaves out earlier turns, or failing that, this turn's results but the latest. The calls stay, so
@@ -94,7 +94,7 @@ impl Transcript {
         let whole = self.with(&added)?;
         let output_tokens = whole.sampling.max_tokens.unwrap_or(ASSUMED_OUTPUT);
         let guess =
-            Usage { input_tokens: self.to_send(whole.clone()).input_tokens(), output_tokens, ..Usage::default() };
+            Usage { input_tokens: self.with_history(whole.clone()).input_tokens(), output_tokens, ..Usage::default() };
         let cost_nano_usd = host.models.estimate(&models, &guess).ok();
         let estimate = Spend::from(Usage { cost_nano_usd, ..guess });
         let call = Call {
@@ -108,9 +108,9 @@ impl Transcript {
         let (this, key, models) = (&*self, key.as_str(), &models);
         let output = cx.call(key, call, |attempt| async move {
             let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
-            let request = Request { origin, ..this.to_send(this.with(&attempt.request)?) };
+            let request = Request { origin, ..this.with_history(this.with(&attempt.request)?) };
             let held = agent.daily.reserve(cx, estimate).await?;
-            let stream = (!this.is_aside).then(|| cx.text_stream(key));
+            let stream = (!this.is_summary).then(|| cx.text_stream(key));
             let on_text = |text: &str| {
                 if let Some(stream) = &stream {
                     stream.push(text);
@@ -139,7 +139,7 @@ impl Transcript {
         Ok(turn)
     }
 
-    fn to_send(&self, mut whole: Request) -> Request {
+    fn with_history(&self, mut whole: Request) -> Request {
         for message in
             whole.messages.iter_mut().take(self.elided).filter(|message| matches!(***message, Message::Tool { .. }))
         {

@@ -1,4 +1,4 @@
-//! Whose words are whose. What a line of a conversation says is the agents' business.
+//! Topics, and the parties of a conversation. What a line holds is up to the agent crate.
 //!
 //! Journals hold the types here that are serialized: add to them, and change nothing.
 
@@ -51,10 +51,10 @@ impl Settings {
 impl Start {
     /// The topic that this run takes a turn on. A fork reads its original's, and adds nothing to it.
     pub fn turn_on(&self) -> Option<Topic> {
-        self.settings.topic().filter(|_| self.past.is_none())
+        if self.past.is_some() { None } else { self.settings.topic() }
     }
 
-    /// Not the id, which a later run can have, nor the nonce itself, which keys derive from.
+    /// A hash of the nonce, since a later run can have the same id, and the nonce itself must stay private.
     pub fn turn_prefix(&self) -> String {
         format!("{:.12}/", crate::json::sha256(self.nonce.as_bytes()))
     }

@@ -83,7 +83,7 @@ pub enum Entry {
         #[serde(flatten)]
         id: EffectId,
         #[serde(flatten)]
-        purpose: Purpose,
+        purpose: EffectInfo,
         request: Data,
     },
     /// A hook changed the request.
@@ -295,7 +295,7 @@ impl Impact {
 
 /// The facts about an effect that never change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Purpose {
+pub struct EffectInfo {
     pub kind: EffectKind,
     /// The model, tool, event or flow.
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -104,7 +104,7 @@ pub fn sha256(bytes: &[u8]) -> String {
 
 /// A 128-bit digest that ignores the order of keys. Journals hold these, so it must never change.
 pub fn digest(value: &Value) -> String {
-    digest_of(|bytes| spell(bytes, value))
+    digest_of(|bytes| write_canonical(bytes, value))
 }
 
 /// The digest of a list of these, with no copy of them made.
@@ -112,13 +112,13 @@ pub fn digest_list(items: &[&Value]) -> String {
     digest_of(|bytes| spell_list(bytes, items.iter().copied()))
 }
 
-fn digest_of(spell: impl FnOnce(&mut Vec<u8>)) -> String {
+fn digest_of(write: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut bytes = Vec::with_capacity(256);
-    spell(&mut bytes);
+    write(&mut bytes);
     hex(&Sha256::digest(bytes)[..16])
 }
 
-fn spell(bytes: &mut Vec<u8>, value: &Value) {
+fn write_canonical(bytes: &mut Vec<u8>, value: &Value) {
     match value {
         Value::Array(items) => spell_list(bytes, items.iter()),
         Value::Object(fields) => {
@@ -127,7 +127,7 @@ fn spell(bytes: &mut Vec<u8>, value: &Value) {
             bytes.push(b'{');
             for (key, field) in sorted {
                 spell_text(bytes, key);
-                spell(bytes, field);
+                write_canonical(bytes, field);
             }
             bytes.push(b'}');
         }
@@ -145,7 +145,7 @@ fn spell(bytes: &mut Vec<u8>, value: &Value) {
 
 fn spell_list<'a>(bytes: &mut Vec<u8>, items: impl Iterator<Item = &'a Value>) {
     bytes.push(b'[');
-    items.for_each(|item| spell(bytes, item));
+    items.for_each(|item| write_canonical(bytes, item));
     bytes.push(b']');
 }
 

@@ -21,8 +21,8 @@ mod time;
 
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
-    BadExport, Child, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome, Past, Purpose, Record,
-    Settings, Start,
+    BadExport, Child, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome, Past,
+    Record, Settings, Start,
 };
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};

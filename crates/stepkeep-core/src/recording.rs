@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Corrupt, Data, EffectId, Ending, Entry, Failure, FailureKind, Outcome, Progress, Purpose, Record, Run, Timestamp,
-    VisitId, json,
+    Corrupt, Data, EffectId, EffectInfo, Ending, Entry, Failure, FailureKind, Outcome, Progress, Record, Run,
+    Timestamp, VisitId, json,
 };
 
 /// Where in a run a visit happened, in terms that outlast an edit of the flow.
@@ -39,7 +39,7 @@ impl std::fmt::Display for Place {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RecordedEffect {
     pub place: Place,
-    pub purpose: Purpose,
+    pub purpose: EffectInfo,
     pub request: Data,
     /// The request as a hook or a person changed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -193,7 +193,7 @@ impl Recording {
     }
 }
 
-impl Purpose {
+impl EffectInfo {
     /// A child run is not: it runs again, and its own effects are.
     pub fn is_recorded(&self) -> bool {
         self.kind != crate::EffectKind::Child
@@ -229,7 +229,7 @@ impl Unmatched {
         self.visits.get_mut(&place.to_string())?.pop_front()
     }
 
-    pub(crate) fn take_effect(&mut self, place: &Place, purpose: &Purpose) -> Option<usize> {
+    pub(crate) fn take_effect(&mut self, place: &Place, purpose: &EffectInfo) -> Option<usize> {
         self.effects.get_mut(&Self::key(place, purpose))?.pop_front()
     }
 
@@ -239,7 +239,7 @@ impl Unmatched {
         left
     }
 
-    fn key(place: &Place, purpose: &Purpose) -> String {
+    fn key(place: &Place, purpose: &EffectInfo) -> String {
         format!("{place} {:?} {}", purpose.item, purpose.hash)
     }
 }

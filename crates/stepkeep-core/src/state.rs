@@ -83,24 +83,24 @@ impl State {
     }
 
     pub fn apply(&mut self, change: &Change) -> Result<(), Failure> {
-        let misfit = |why: String| {
+        let patch_error = |why: String| {
             Failure::new(FailureKind::Patch, format!("cannot {} `state.{}`: {why}", change.op.name(), change.key))
         };
         let current = self.0.get(&change.key);
         let slot = match change.op {
             Op::Set => Slot::Value(change.value.clone()),
-            Op::Append => Slot::List(list(current).map_err(misfit)?.push_back(change.value.clone())),
+            Op::Append => Slot::List(list(current).map_err(patch_error)?.push_back(change.value.clone())),
             Op::Extend => {
                 let Value::Array(more) = &*change.value else {
-                    return Err(misfit(format!("the value is {}, not a list", json::kind(&change.value))));
+                    return Err(patch_error(format!("the value is {}, not a list", json::kind(&change.value))));
                 };
-                let mut items = list(current).map_err(misfit)?;
+                let mut items = list(current).map_err(patch_error)?;
                 items.extend(more.iter().cloned().map(Arc::new));
                 Slot::List(items)
             }
             Op::Add => {
                 let current = current.map_or(0.into(), Slot::to_value);
-                Slot::Value(Arc::new(sum(&current, &change.value).map_err(misfit)?.into()))
+                Slot::Value(Arc::new(sum(&current, &change.value).map_err(patch_error)?.into()))
             }
         };
         self.0.insert_mut(change.key.clone(), slot);

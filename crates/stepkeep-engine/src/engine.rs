@@ -103,7 +103,7 @@ impl Engine {
         self.clock.now()
     }
 
-    /// Queues a run. ActivityGuard so twice is harmless.
+    /// Queues a run. A second call with the same id changes nothing.
     pub async fn start(&self, flow: &dyn Flow, new: NewRun, secrets: &Secrets) -> Result<Started, EngineError> {
         let (header, first, start) = self.first_record(flow, new, secrets)?;
         if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }
@@ -260,5 +260,8 @@ pub(crate) fn checkpoint(run: &Run) -> Option<String> {
 /// `None` if it is another version's, or damaged.
 fn of_checkpoint(text: &str) -> Option<Run> {
     let (hash, fold) = text.strip_prefix(FOLD_VERSION)?.split_once(' ')?;
-    serde_json::from_str(fold).ok().filter(|_| json::sha256(fold.as_bytes()) == hash)
+    if json::sha256(fold.as_bytes()) != hash {
+        return None;
+    }
+    serde_json::from_str(fold).ok()
 }

@@ -7,7 +7,7 @@ use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::report::is_set_aside;
-use crate::{Drive, Engine, EngineError, GRACE, Refusal};
+use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
 
 /// The entry by which an owner takes this mail, if it still means anything.
 pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
@@ -100,7 +100,7 @@ impl Engine {
         if !self.report(id).await?.can_revive {
             return Err(Refusal::NotRevivable(id.into()).into());
         }
-        self.drive_with(id, None, Drive { resume: true, ..Drive::default() }).await.map(drop)
+        self.drive_with(id, None, DriveOptions { resume: true, ..DriveOptions::default() }).await.map(drop)
     }
 
     /// It takes effect when the run is next driven.
@@ -133,7 +133,7 @@ impl Engine {
         self.request_cancel(id, by).await?;
         let deadline = self.now().plus(GRACE + Duration::from_secs(5));
         while self.now() < deadline {
-            match self.drive_with(id, None, Drive::default()).await {
+            match self.drive_with(id, None, DriveOptions::default()).await {
                 Err(EngineError::Refused(Refusal::Held(_))) => {}
                 other => return other.map(drop),
             }

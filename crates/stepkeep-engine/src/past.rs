@@ -8,7 +8,7 @@ use stepkeep_core::{
 };
 use stepkeep_store::MemoryStore;
 
-use crate::{Drive, Engine, EngineError, Flow, NewRun, Refusal};
+use crate::{DriveOptions, Engine, EngineError, Flow, NewRun, Refusal};
 
 /// Where a replay first left its recording.
 #[derive(Debug)]
@@ -54,7 +54,8 @@ impl Engine {
         };
         let engine = Self::new(Arc::new(MemoryStore::default()));
         engine.start(&*flow, new, &secrets).await?;
-        let replayed = engine.drive(&start.id, flow, Drive { secrets, replay: true, ..Drive::default() }).await?;
+        let replayed =
+            engine.drive(&start.id, flow, DriveOptions { secrets, replay: true, ..DriveOptions::default() }).await?;
         Ok(compare(&original, &replayed))
     }
 }
@@ -98,7 +99,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     };
     let (recorded, now) = (result(original), result(replayed));
     let failed_anew = matches!(replayed.ended(), Some(Ending::Failed(_))) && recorded != now;
-    if let Some(old) = unmatched.iter().find(|old| old.end.is_some()).filter(|_| !failed_anew) {
+    if !failed_anew && let Some(old) = unmatched.iter().find(|old| old.end.is_some()) {
         let recorded = Some(shown(&old.purpose.name, &old.request));
         return Some(Difference { place: Some(old.place.clone()), recorded, replayed: None });
     }

@@ -119,7 +119,7 @@ impl Report {
             None => (summary.status, Data::default(), None),
         };
         // Calls of one turn can reach their gates in any order; they are shown in call order.
-        let mut gates: Vec<_> = run.gates().filter(|_| !set_aside).collect();
+        let mut gates = if set_aside { Vec::new() } else { run.gates().collect() };
         gates.sort_by_key(|gate| gate.effect.as_ref().map(|id| (id.visit, run.effect(id).map(|effect| effect.seq))));
         let gates: Vec<_> = gates.into_iter().map(|gate| GateReport::new(run, gate)).collect();
         let usage = run.usage();

@@ -78,7 +78,7 @@ impl Runtime {
         self.0.engine.now()
     }
 
-    /// It passes the service by, so it is only for whoever has the store itself.
+    /// It bypasses the service's authorisation and redaction, so it is only for whoever has the store itself.
     pub fn engine(&self) -> &Engine {
         &self.0.engine
     }
@@ -147,7 +147,7 @@ impl Runtime {
         for status in Status::ALL.into_iter().filter(|status| !status.has_ended()) {
             metrics.stored(status, self.engine().store().count(status).await?);
         }
-        metrics.driving(self.worker().runs_in_hand());
+        metrics.driving(self.worker().active_runs());
         Ok(metrics.text())
     }
 

@@ -85,15 +85,19 @@ impl Firing<'_> {
         overlap: bool,
         state: &mut TriggerState,
     ) -> Result<(), EngineError> {
-        let (engine, Some((stored, mark))) = (self.runtime.engine(), self.mark().await?) else { return Ok(()) };
+        let engine = self.runtime.engine();
+        let Some((stored, mark)) = self.mark().await? else { return Ok(()) };
         let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
         if now < tick {
             state.idle_until = tick;
             return Ok(());
         }
-        let is_busy = match engine.store().summary(mark.run.as_deref().unwrap_or_default()).await {
-            Err(StoreError::NoSuchRun(_)) => false,
-            last => !last?.status.has_ended(),
+        let is_busy = match &mark.run {
+            None => false,
+            Some(last) => match engine.store().summary(last).await {
+                Err(StoreError::NoSuchRun(_)) => false,
+                last => !last?.status.has_ended(),
+            },
         };
         let run = if is_busy && !overlap {
             info!(run = mark.run, "skipped a tick, since the last one's run is unfinished");
@@ -105,7 +109,8 @@ impl Firing<'_> {
     }
 
     async fn follow(&self, flow: &str, status: Status, state: &mut TriggerState) -> Result<(), EngineError> {
-        let (engine, Some((stored, mark))) = (self.runtime.engine(), self.mark().await?) else { return Ok(()) };
+        let engine = self.runtime.engine();
+        let Some((stored, mark)) = self.mark().await? else { return Ok(()) };
         let settled = state.seen.take_if(|(when, _)| when.elapsed() > MAX_COMMIT_DELAY);
         let filter =
             Filter { flow: Some(flow.into()), status: Some(status), ended_after: Some(mark.at), ..Filter::default() };

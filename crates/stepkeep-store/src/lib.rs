@@ -77,7 +77,7 @@ pub struct Taken {
 
 /// What a worker asks for.
 #[derive(Clone, Debug, Default)]
-pub struct Due {
+pub struct DueQuery {
     pub now: Timestamp,
     pub limit: usize,
     /// The [`Header::needs`] that it cannot meet.
@@ -86,7 +86,7 @@ pub struct Due {
     pub except_flows: Vec<String>,
 }
 
-impl Due {
+impl DueQuery {
     /// How many queued runs, oldest first, compete by the time of their last record. No index holds that time.
     fn queue_window(&self) -> usize {
         self.limit.saturating_add(64)
@@ -263,7 +263,7 @@ pub trait Store: Send + Sync {
 
     /// Takes the leases of runs that [are due](Summary::is_due). Those whose owner has died come first, and then those
     /// that have been due longest: a waiting run since its timer, and a queued one since its last record.
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>>;
+    async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>>;
 
     /// Resolves when it is worth asking again what is due.
     async fn await_work(&self) {

@@ -331,7 +331,12 @@ async fn workers_share_what_is_due_and_leave_what_they_cannot_run(connect: Conne
     for (id, flow) in [("foreign", "other"), ("q1", "flow"), ("q2", "flow")] {
         store.create(header(id, flow), record(1, json!(1))).await.unwrap();
     }
-    let due = Due { now: Timestamp::from_millis(10), limit: 2, except_needs: vec!["other".into()], ..Due::default() };
+    let due = DueQuery {
+        now: Timestamp::from_millis(10),
+        limit: 2,
+        except_needs: vec!["other".into()],
+        ..DueQuery::default()
+    };
     let workers = [connect(), connect(), connect()];
     let mut taken = Vec::new();
     for _ in 0..2 {
@@ -356,8 +361,8 @@ async fn what_has_been_due_longest_is_taken_first(connect: Connect<'_>) {
     for (id, flow, time) in [("queued 40", "flow", 40), ("queued 20", "flow", 20), ("other 50", "other", 50)] {
         store.create(header(id, flow), at(time)).await.unwrap();
     }
-    let due = Due { now: Timestamp::from_millis(99), limit: 1, ..Due::default() };
-    let mut order = store.claim_due(Due { except_flows: vec!["flow".into()], ..due.clone() }).await.unwrap();
+    let due = DueQuery { now: Timestamp::from_millis(99), limit: 1, ..DueQuery::default() };
+    let mut order = store.claim_due(DueQuery { except_flows: vec!["flow".into()], ..due.clone() }).await.unwrap();
     for _ in 0..5 {
         order.extend(store.claim_due(due.clone()).await.unwrap());
     }

@@ -123,7 +123,7 @@ impl History {
         });
         let mut history =
             Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
-        history.say(cx, &LineContent::Heard { text: text.into() });
+        history.add_line(cx, &LineContent::Heard { text: text.into() });
         if agent.window.summarize && found.outside > found.cut {
             history.cut(cx, host, agent, found.outside).await?;
         }
@@ -207,7 +207,7 @@ impl History {
 
     pub(crate) fn keep_cut(&mut self, cx: &Context) {
         if let Some(turns) = self.new_cut.take() {
-            self.say(cx, &LineContent::Cut { turns, summary: self.summary.clone() });
+            self.add_line(cx, &LineContent::Cut { turns, summary: self.summary.clone() });
         }
     }
 
@@ -218,7 +218,7 @@ impl History {
         summary.map(Arc::new).chain(self.turns.iter().take(self.sent.end).skip(self.sent.start).flatten().cloned())
     }
 
-    pub(crate) fn say(&self, cx: &Context, said: &LineContent) {
+    pub(crate) fn add_line(&self, cx: &Context, said: &LineContent) {
         if let Some(parties) = &self.parties {
             said.add_to(cx, parties);
         }

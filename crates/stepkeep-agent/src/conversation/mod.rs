@@ -56,7 +56,7 @@ pub(crate) enum LineContent {
 
 impl LineContent {
     pub(crate) fn add_to(&self, cx: &Context, parties: &Parties) {
-        cx.say(parties, Arc::new(json!(self)));
+        cx.add_line(parties, Arc::new(json!(self)));
     }
 }
 

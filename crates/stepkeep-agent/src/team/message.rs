@@ -64,7 +64,9 @@ impl Messenger {
             )));
         }
         let unfit = |fault| refuse(format!("`{to}` cannot take a message as its input: {fault}"));
-        peer.schema.iter().try_for_each(|schema| schema.check(&input)).map_err(unfit)?;
+        if let Some(schema) = &peer.schema {
+            schema.check(&input).map_err(unfit)?;
+        }
 
         let _turn = turn.lock().await;
         let ours = Parties { owner: self.sender.clone(), remote: recipient.clone() };

@@ -91,8 +91,11 @@ impl Team {
     /// A role's agent, under the name `team.role` and with its way to the others.
     fn member(self: &Arc<Self>, role: &Role) -> Agent {
         let mut agent = Agent { name: format!("{}.{}", self.name, role.name), ..role.agent.clone() };
-        let approval = agent.messaging.clone().filter(|_| !role.talks_to.is_empty());
-        agent.tools.extend(approval.map(|approval| Tool { approval, ..Messenger::tool(self, role, &agent.name) }));
+        if !role.talks_to.is_empty()
+            && let Some(approval) = agent.messaging.clone()
+        {
+            agent.tools.push(Tool { approval, ..Messenger::tool(self, role, &agent.name) });
+        }
         agent
     }
 
@@ -135,7 +138,10 @@ impl Flow for TeamFlow {
     }
 
     fn follow(&self, cx: &Context, _: &View, output: Data) -> Result<Outcome, Failure> {
-        let next = output.as_str().filter(|_| cx.step() == INBOX).map(|role| Next::Goto(vec![role.into()]));
+        let next = match output.as_str() {
+            Some(role) if cx.step() == INBOX => Some(Next::Goto(vec![role.into()])),
+            _ => None,
+        };
         Ok(Outcome { output, next, ..Outcome::default() })
     }
 

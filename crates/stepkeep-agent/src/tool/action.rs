@@ -46,7 +46,7 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    /// The call as the engine takes it. `destination` is asked only if the tool has a cache, and `None` passes that by.
+    /// The call as the engine takes it. `destination` is asked only if the tool has a cache, and skips it with `None`.
     pub(crate) fn to_call(&self, destination: impl FnOnce() -> Option<Destination>) -> Call {
         let tool = self.tool;
         let cache = tool.cache.and_then(|lasts| {

@@ -44,6 +44,6 @@ impl Action for Unbound {
     }
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        invocation.cx.call_caller(invocation.key, invocation.to_call(|| Some(Destination::default()))).await
+        invocation.cx.await_external_result(invocation.key, invocation.to_call(|| Some(Destination::default()))).await
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidEntry, Run};
 use crate::{
-    AccountId, Data, Decision, EffectId, EffectKind, Failure, GateId, GateKind, Purpose, ScopeId, Spend, Timestamp,
+    AccountId, Data, Decision, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, ScopeId, Spend, Timestamp,
     Usage,
 };
 
@@ -23,7 +23,7 @@ pub enum Progress {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct EffectState {
-    pub purpose: Purpose,
+    pub purpose: EffectInfo,
     /// As it will be sent, after any rewrite.
     pub request: Data,
     pub rewritten: bool,
@@ -130,7 +130,7 @@ impl Run {
     pub(super) fn request_effect(
         &mut self,
         id: &EffectId,
-        purpose: &Purpose,
+        purpose: &EffectInfo,
         request: &Data,
         now: Timestamp,
     ) -> Result<(), InvalidEntry> {
@@ -225,14 +225,19 @@ impl Run {
         let (kind, succeeded) = (effect.purpose.kind, result.is_ok());
         let answered_by_caller = kind == EffectKind::Tool && effect.progress == Progress::Requested && !reused;
         let wrote = succeeded && !effect.purpose.effect.is_read();
-        let finished_child = effect.child.filter(|_| succeeded);
+        let finished_child = if succeeded { effect.child } else { None };
         effect.progress = Progress::Done(result);
         effect.decided |= was_decided;
         self.crashes = 0;
         self.tool_calls += u64::from(answered_by_caller && succeeded);
         self.mark_answered(id);
-        // An answer that reports no usage is charged its estimate.
-        self.charge(id, usage.map(Spend::from).or((!succeeded).then(Spend::default)));
+        let used = match usage {
+            Some(usage) => Some(Spend::from(usage)),
+            // An answer that reports no usage is charged its estimate.
+            None if succeeded => None,
+            None => Some(Spend::default()),
+        };
+        self.charge(id, used);
         if let Some(usage) = usage {
             self.usage = Some(self.usage.map_or(usage, |total| total + usage));
         }

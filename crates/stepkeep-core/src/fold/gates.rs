@@ -52,11 +52,17 @@ impl Run {
     }
 
     fn take_kept_signal(&mut self, gate: &Gate) -> Option<(Timestamp, Data)> {
-        let wait = gate.effect.as_ref().filter(|_| gate.question.kind == GateKind::Event)?;
+        if gate.question.kind != GateKind::Event {
+            return None;
+        }
+        let wait = gate.effect.as_ref()?;
         let event = self.effect(wait)?.purpose.name.clone();
         let kept = self.signals.get_mut(&event)?;
         let (sent, _) = kept.front()?;
-        gate.question.deadline.is_none_or(|deadline| *sent < deadline).then(|| kept.pop_front())?
+        if gate.question.deadline.is_some_and(|deadline| *sent >= deadline) {
+            return None;
+        }
+        kept.pop_front()
     }
 
     /// Returns the gate, unless its effect has been forgotten since it opened.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::scope::Trigger;
+use super::scope::DueVisit;
 use super::{Lineage, Scope, Visit};
 use crate::{Data, Listen, VisitId};
 
@@ -27,13 +27,13 @@ pub(super) struct Race {
 
 impl Scope {
     pub(super) fn trigger(&mut self, step: usize, last: Data, lineage: &Lineage) {
-        self.push_trigger(Trigger { step, last, failed: BTreeSet::new(), lineage: lineage.clone() });
+        self.push_due(DueVisit { step, last, failed: BTreeSet::new(), lineage: lineage.clone() });
     }
 
-    fn push_trigger(&mut self, mut trigger: Trigger) {
-        if trigger.lineage.lost.iter().all(|(_, loser)| *loser != trigger.step) {
-            trigger.lineage.lost.retain(|(join, _)| *join != trigger.step);
-            self.triggers.push_back(trigger);
+    fn push_due(&mut self, mut due_visit: DueVisit) {
+        if due_visit.lineage.lost.iter().all(|(_, loser)| *loser != due_visit.step) {
+            due_visit.lineage.lost.retain(|(join, _)| *join != due_visit.step);
+            self.due.push_back(due_visit);
         }
     }
 
@@ -88,7 +88,7 @@ impl Scope {
         let Some(round) = self.rounds.remove(&join) else { return };
         let arrived = self.labels(join).iter().filter_map(|label| Some((label, round.arrivals.get(label)?)));
         let last: Value = arrived.map(|(label, output)| (label.clone(), Value::clone(output))).collect();
-        self.push_trigger(Trigger { step: join, last: Arc::new(last), failed: round.failed, lineage: round.lineage });
+        self.push_due(DueVisit { step: join, last: Arc::new(last), failed: round.failed, lineage: round.lineage });
     }
 
     /// Withdraws the losers' visits, and keeps branches that are still on their way from starting one.
@@ -106,9 +106,9 @@ impl Scope {
                 lineage.lost.extend(losers.intersection(&ahead).map(|&loser| (race.join, loser)));
             }
         };
-        self.triggers.retain(|trigger| !losers.contains(&trigger.step));
-        for trigger in &mut self.triggers {
-            mark(trigger.step, &mut trigger.lineage);
+        self.due.retain(|due_visit| !losers.contains(&due_visit.step));
+        for due_visit in &mut self.due {
+            mark(due_visit.step, &mut due_visit.lineage);
         }
         self.rounds.retain(|join, _| !losers.contains(join));
         for (join, round) in &mut self.rounds {
@@ -130,7 +130,7 @@ impl Scope {
             }
         }
         // Joins in one loop can each wait for the other. With nothing else left, the earliest goes.
-        if !waiting.is_empty() && self.visits.is_empty() && self.triggers.is_empty() {
+        if !waiting.is_empty() && self.visits.is_empty() && self.due.is_empty() {
             let order = self.graph.in_flow_order().into_iter();
             let mut stuck = order.filter(|join| waiting.contains(join) && !self.can_hear_more(*join, false));
             if let Some(join) = stuck.next() {
@@ -142,12 +142,15 @@ impl Scope {
     fn can_hear_more(&self, join: usize, from_other_settled: bool) -> bool {
         let arrived = |join, label: &str| self.rounds.get(&join).is_some_and(|r| r.arrivals.contains_key(label));
         let (settled, all): (Vec<_>, Vec<_>) = self.rounds.keys().partition(|&&step| self.is_settled_join(step));
-        let active: Vec<_> = self.visits.values().copied().chain(self.triggers.iter().map(|t| t.step)).collect();
+        let active: Vec<_> = self.visits.values().copied().chain(self.due.iter().map(|t| t.step)).collect();
         // A half-met `all` that only this join can complete lies behind it. One that nothing can
         // complete holds it back, so that it does not fire on a part of its input.
         let eventually = self.graph.reach(active.iter().chain(&settled).copied(), None, arrived);
         let dead = all.into_iter().filter(|step| !eventually.contains(step));
-        let sources = active.iter().copied().chain(dead).chain(settled.into_iter().filter(|_| from_other_settled));
+        let mut sources: Vec<_> = active.iter().copied().chain(dead).collect();
+        if from_other_settled {
+            sources.extend(settled);
+        }
         let labels = self.labels(join);
         self.graph.reach(sources, Some(join), arrived).into_iter().any(|step| {
             let step = &self.graph.steps()[step];

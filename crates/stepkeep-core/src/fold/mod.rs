@@ -86,7 +86,7 @@ pub struct Run {
     ended: Option<Ending>,
     /// These and the visits are boxed, since a map takes room for eleven at a time.
     scopes: BTreeMap<ScopeId, Box<Scope>>,
-    /// The scopes that have a trigger waiting.
+    /// The scopes that have a visit due.
     ready: BTreeSet<ScopeId>,
     visits: BTreeMap<VisitId, Box<Visit>>,
     gates: BTreeMap<GateId, Gate>,
@@ -256,7 +256,7 @@ impl Run {
     pub fn ready(&self) -> impl Iterator<Item = (ScopeId, &str)> {
         self.ready.iter().filter(|id| !self.scope_is_stopped(**id)).filter_map(|id| {
             let scope = self.scopes.get(id)?;
-            Some((*id, scope.graph.steps()[scope.triggers.front()?.step].name.as_str()))
+            Some((*id, scope.graph.steps()[scope.due.front()?.step].name.as_str()))
         })
     }
 

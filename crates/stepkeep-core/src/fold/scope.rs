@@ -37,24 +37,24 @@ impl View {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Lineage {
     /// In a fork: something on the way here was not as recorded.
-    pub live: bool,
+    pub diverged: bool,
     /// In a fork: the way here passed the step that it was forked from.
-    pub fresh: bool,
+    pub after_fork_point: bool,
     /// Pairs of a `first` join that has fired, and a step that this branch is too late to run.
     pub(super) lost: BTreeSet<(usize, usize)>,
 }
 
 impl Lineage {
     pub(super) fn merge(&mut self, other: &Self) {
-        self.live |= other.live;
-        self.fresh |= other.fresh;
+        self.diverged |= other.diverged;
+        self.after_fork_point |= other.after_fork_point;
         self.lost.extend(&other.lost);
     }
 }
 
 /// A visit that is due.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Trigger {
+pub(super) struct DueVisit {
     pub(super) step: usize,
     pub(super) last: Data,
     pub(super) failed: BTreeSet<String>,
@@ -75,7 +75,7 @@ pub struct Scope {
     pub(super) visits: BTreeMap<VisitId, usize>,
     /// For each step, how many visits have begun.
     pub(super) begun: BTreeMap<usize, u64>,
-    pub(super) triggers: VecDeque<Trigger>,
+    pub(super) due: VecDeque<DueVisit>,
     /// The joins that are half met.
     pub(super) rounds: BTreeMap<usize, Round>,
     /// For each key of the state, the position and the step of its last patch.
@@ -93,14 +93,14 @@ pub enum Conclusion {
 
 impl Scope {
     pub(super) fn new(graph: Arc<Graph>, input: Data, state: &Value, lineage: Lineage) -> Self {
-        let triggers = graph.starts().map(|step| Trigger {
+        let due = graph.starts().map(|step| DueVisit {
             step,
             last: Data::default(),
             failed: BTreeSet::new(),
             lineage: lineage.clone(),
         });
         Self {
-            triggers: triggers.collect(),
+            due: due.collect(),
             graph,
             view: View { input, state: State::new(state), steps: RedBlackTreeMapSync::new_sync() },
             path: String::new(),
@@ -124,7 +124,7 @@ impl Scope {
         if let Some(ending) = &self.ending {
             return Some(Conclusion::Stopped(ending.clone()));
         }
-        if !self.visits.is_empty() || !self.triggers.is_empty() {
+        if !self.visits.is_empty() || !self.due.is_empty() {
             return None;
         }
         Some(match self.half_met().next() {

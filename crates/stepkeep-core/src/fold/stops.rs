@@ -66,8 +66,10 @@ impl Run {
     }
 
     fn revive_scope(&mut self, id: ScopeId) {
-        let revivable = self.is_revivable(id);
-        let Some(scope) = self.scopes.get_mut(&id).filter(|_| revivable) else { return };
+        if !self.is_revivable(id) {
+            return;
+        }
+        let Some(scope) = self.scopes.get_mut(&id) else { return };
         scope.ending = None;
         for visit in scope.visits().collect::<Vec<_>>() {
             if let Some(failure) = self.visits.get_mut(&visit).and_then(|visit| visit.failure.take()) {

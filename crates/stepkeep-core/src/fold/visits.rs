@@ -1,4 +1,4 @@
-//! The life of a visit: from its trigger to what it sets off.
+//! The life of a visit: from when it is due to what it sets off.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -109,25 +109,25 @@ impl Run {
             return Err(InvalidEntry(format!("{id:?} is out of order")));
         }
         let scope = self.scopes.get_mut(&of).ok_or_else(|| unknown(of))?;
-        let due = scope.triggers.iter().position(|trigger| scope.graph.steps()[trigger.step].name == step);
-        let trigger = due.and_then(|at| scope.triggers.remove(at));
-        let trigger = trigger.ok_or_else(|| InvalidEntry(format!("nothing has triggered `{step}`")))?;
-        scope.visits.insert(id, trigger.step);
-        let number = *scope.begun.entry(trigger.step).and_modify(|begun| *begun += 1).or_insert(1);
-        if scope.triggers.is_empty() {
+        let position = scope.due.iter().position(|due_visit| scope.graph.steps()[due_visit.step].name == step);
+        let due_visit = position.and_then(|at| scope.due.remove(at));
+        let due_visit = due_visit.ok_or_else(|| InvalidEntry(format!("nothing has triggered `{step}`")))?;
+        scope.visits.insert(id, due_visit.step);
+        let number = *scope.begun.entry(due_visit.step).and_modify(|begun| *begun += 1).or_insert(1);
+        if scope.due.is_empty() {
             self.ready.remove(&of);
         }
         let accounts = std::iter::once(AccountId::default()).chain(scope.accounts.iter().cloned());
         let ordinals = accounts.map(|account| self.accounts.entry(account).or_default().count_visit()).collect();
-        let mut lineage = trigger.lineage;
-        lineage.fresh |=
+        let mut lineage = due_visit.lineage;
+        lineage.after_fork_point |=
             of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
         let opened = Visit::of_run(scope.view.clone(), now);
         let visit = Visit {
             scope: of,
             step: step.into(),
-            last: trigger.last,
-            failed: trigger.failed,
+            last: due_visit.last,
+            failed: due_visit.failed,
             lineage,
             ordinals,
             number,
@@ -184,11 +184,10 @@ impl Run {
         let scope = self.scope_mut(of)?;
         let step = &scope.graph.steps()[*scope.visits.get(&id).ok_or_else(|| unknown(id))?];
         // Code that no longer matches its journal is for a person to put right.
-        let rescue = step
-            .on_error
-            .as_ref()
-            .filter(|_| error.kind != FailureKind::Changed)
-            .and_then(|name| scope.graph.position(name));
+        let rescue = match &step.on_error {
+            Some(name) if error.kind != FailureKind::Changed => scope.graph.position(name),
+            _ => None,
+        };
         if rescue.is_none() {
             self.stop_scope(of, Ending::Failed(error.clone()));
         }
@@ -260,7 +259,7 @@ impl Run {
     fn advance(&mut self, id: ScopeId) -> Result<(), InvalidEntry> {
         let scope = self.scope_mut(id)?;
         scope.fire_settled();
-        if scope.triggers.is_empty() {
+        if scope.due.is_empty() {
             self.ready.remove(&id);
         } else {
             self.ready.insert(id);
@@ -273,7 +272,7 @@ impl Run {
         let parents: Vec<_> = self.parents(id).map(|parent| parent.visit).collect();
         for id in parents.into_iter().chain([id]) {
             if let Some(visit) = self.visits.get_mut(&id) {
-                visit.lineage.live = true;
+                visit.lineage.diverged = true;
             }
         }
     }

@@ -37,7 +37,10 @@ impl Run {
 
     /// Counts a try that ends now against each working timeout around it.
     pub(super) fn count_work(&mut self, id: &EffectId, now: Timestamp) {
-        let Some(sent) = self.counts_work.then(|| self.effect(id)?.under_way_since()).flatten() else { return };
+        if !self.counts_work {
+            return;
+        }
+        let Some(sent) = self.effect(id).and_then(|effect| effect.under_way_since()) else { return };
         for id in [id].into_iter().chain(self.parents(id.visit)).cloned().collect::<Vec<_>>() {
             let Some(visit) = self.visits.get_mut(&id.visit) else { continue };
             // One buffer for all, since together these keys are quadratic in the length of this one.

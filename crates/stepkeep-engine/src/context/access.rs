@@ -12,7 +12,7 @@ use futures::task::AtomicWaker;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::Context;
-use crate::drive::live::{Shared, Wakeup};
+use crate::live::{Shared, Wakeup};
 
 /// The right to make effects for one attempt at a step.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ pub struct Access {
     closed: CancellationToken,
 }
 
-/// Closes its [`Access`] when dropped: when the attempt ends, is stopped, or is put away to wait.
+/// Closes its [`Access`] when dropped: when the attempt ends, is stopped, or is suspended to wait.
 pub struct AccessGuard(Access);
 
 impl Context {

@@ -9,7 +9,7 @@ use stepkeep_core::{
 };
 
 use super::{Context, Wait};
-use crate::drive::live::Live;
+use crate::live::Live;
 use crate::{Call, Retry};
 
 const TIMEOUT: &str = "timeout";
@@ -33,13 +33,13 @@ impl Context {
                 Box::pin(self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed)))).await?;
             }
             let result = match timeout {
-                Some(timeout) => Box::pin(cx.within(timeout, &attempt)).await,
+                Some(timeout) => Box::pin(cx.with_timeout(timeout, &attempt)).await,
                 None => attempt(cx.clone()).await,
             };
             match result {
                 // Starting afresh would drop the record that the code no longer matches.
                 Err(error) if failed + 1 < retry.attempts && error.kind != FailureKind::Changed => {
-                    self.unless_stopped(&self.id("")).await;
+                    self.park_if_stopped(&self.id("")).await;
                     self.shared.record(Entry::VisitRetried { visit: self.visit.id, part: cx.part.clone(), error });
                 }
                 result => return result,
@@ -47,19 +47,20 @@ impl Context {
         }
     }
 
-    async fn within<F>(&self, timeout: Duration, work: impl Fn(Context) -> F) -> Result<Data, Failure>
+    async fn with_timeout<F>(&self, timeout: Duration, work: impl Fn(Context) -> F) -> Result<Data, Failure>
     where
         F: Future<Output = Result<Data, Failure>>,
     {
         let id = self.record_request(TIMEOUT, &Wait::For(timeout).call(EffectKind::Timeout)).await?;
-        let due = self.effect_state(&id).await.due().filter(|_| !self.shared.replay);
+        let timer = self.effect_state(&id).await;
+        let due = if self.shared.replay { None } else { timer.due() };
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
         let message = || format!("the step timed out after {}", format_duration(timeout));
         cx.race(&id, Box::pin(work(cx.clone())), self.fire_timeout(&id), message).await
     }
 
     /// Stops this part, which must be one of its own, once calls have been under way in it for `limit`.
-    pub async fn working<T>(
+    pub async fn with_working_timeout<T>(
         &self,
         limit: Duration,
         work: Pin<Box<impl Future<Output = Result<T, Failure>>>>,

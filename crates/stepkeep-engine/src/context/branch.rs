@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Context;
-use crate::drive::live::{Activity, BranchId, Shared};
+use crate::live::{Activity, BranchId, Shared};
 
 tokio::task_local! {
     /// The branch whose future is being polled, with the address of its run.
@@ -70,7 +70,7 @@ impl Context {
 
     /// Keeps the run in memory, whatever its branches wait for.
     pub fn busy(&self) -> Hold {
-        Hold::new(&self.shared, Activity::Working)
+        Hold::new(&self.shared, Activity::Busy)
     }
 
     pub(super) fn current_branch(&self) -> BranchId {

@@ -5,7 +5,7 @@ use stepkeep_core::{Data, EffectId, Entry, Progress, json};
 use stepkeep_store::Cached;
 
 use super::Context;
-use crate::drive::live::{Activity, Live};
+use crate::live::{Activity, Live};
 use crate::{Cache, Call};
 
 impl Context {
@@ -15,25 +15,27 @@ impl Context {
         // Whoever tries again wants another answer than last time.
         let is_first_try = |live: &Live| {
             let is_first_attempt = live.run.visit(id.visit).is_some_and(|visit| {
-                !visit.lineage.fresh && visit.retries.keys().all(|part| !id.key.starts_with(part))
+                !visit.lineage.after_fork_point && visit.retries.keys().all(|part| !id.key.starts_with(part))
             });
             is_first_attempt
                 && !live.revived
                 && live.run.effect(id).is_some_and(|effect| effect.progress == Progress::Requested)
         };
-        let key = self.cache_key(id, cache).filter(|_| is_first_try(&self.shared.lock()))?;
-        let _busy = self.shared.begin(Activity::Busy);
+        if !is_first_try(&self.shared.lock()) {
+            return None;
+        }
+        let key = self.cache_key(id, cache)?;
+        let _in_call = self.shared.begin(Activity::InCall);
         let cached = self.shared.engine.store.cache_get(&key).await.ok()??;
         (self.now() < cached.expires.min(cached.made.plus(cache.lasts))).then_some(cached.value)
     }
 
     /// Returns whether the effect has its result now.
     pub(super) fn answer_from_cache(&self, id: &EffectId, cached: Option<Data>) -> bool {
-        let Some(output) =
-            cached.filter(|_| self.with_run(|run| run.effect(id).is_some_and(|effect| !effect.rewritten)))
-        else {
+        let Some(output) = cached else { return false };
+        if self.with_run(|run| run.effect(id).is_none_or(|effect| effect.rewritten)) {
             return false;
-        };
+        }
         self.shared.record(Entry::EffectFinished { id: id.clone(), output, usage: None, reused: false, cached: true });
         true
     }

@@ -17,8 +17,8 @@ use stepkeep_core::{
 use super::Context;
 use super::effect::outcome;
 use super::gate::refusal;
-use crate::drive::live::{Activity, Live};
 use crate::drive::panicked;
+use crate::live::{Activity, Live};
 use crate::{Approval, Call, GRACE, Reply, Try};
 
 impl Context {
@@ -28,7 +28,9 @@ impl Context {
         F: Future<Output = Result<Reply, TryError>>,
     {
         let id = self.request(key, &call).await?;
-        if let Some(name) = self.secrets().name_in(&call.request).filter(|_| call.kind == EffectKind::Tool) {
+        if call.kind == EffectKind::Tool
+            && let Some(name) = self.secrets().name_in(&call.request)
+        {
             self.warn(format!(
                 "`{}` is given the text {name}: a credential's value does not pass through a run's data",
                 call.name
@@ -58,7 +60,7 @@ impl Context {
             if halted(&self.shared.lock()) {
                 self.park(pending::<()>()).await;
             } else if !in_doubt {
-                self.unless_stopped(&id).await;
+                self.park_if_stopped(&id).await;
             }
             if let Some(why) = self.try_once(&id, &call, &send, halted).await {
                 doubt = why.into();
@@ -78,7 +80,7 @@ impl Context {
         F: Future<Output = Result<Reply, TryError>>,
     {
         let effect = self.effect_state(id).await;
-        let _busy = self.shared.begin(Activity::Busy);
+        let _in_call = self.shared.begin(Activity::InCall);
         let _spending = (call.kind == EffectKind::Model).then(|| self.shared.begin(Activity::Spending));
         let accounts = if call.kind == EffectKind::Model { Self::accounts(&self.budgets) } else { Vec::new() };
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
@@ -129,12 +131,13 @@ impl Context {
             },
         };
         let failures = effect.failures + 1;
-        match after.filter(|_| failures < call.retry.attempts && self.with_run(|run| run.effect(id).is_some())) {
-            Some(after) => {
+        let may_retry = failures < call.retry.attempts && self.with_run(|run| run.effect(id).is_some());
+        match after {
+            Some(after) if may_retry => {
                 let pause = jitter(call.retry.pause_after(failures), &idempotency_key, failures).max(after);
                 self.shared.record(Entry::EffectRetried { id: id.clone(), error: failure, at: self.now().plus(pause) });
             }
-            None => self.end(id, self.after_call(call, Err(failure)).await, None),
+            _ => self.end(id, self.after_call(call, Err(failure)).await, None),
         }
         None
     }
@@ -150,7 +153,7 @@ impl Context {
             }
             Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
             Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
-            None if !self.is_attended() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
+            None if !self.is_in_step() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
             None if self.with_run(|run| run.scope_is_stopped(Default::default())) => self.park(pending()).await,
             None => self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await,
         }
@@ -158,7 +161,7 @@ impl Context {
     }
 
     /// Asks whoever runs the flow for the result of a tool that has no implementation here.
-    pub async fn call_caller(&self, key: &str, call: Call) -> Result<Data, Failure> {
+    pub async fn await_external_result(&self, key: &str, call: Call) -> Result<Data, Failure> {
         let call = Call { approval: Approval::Never, ..call };
         let id = self.request(key, &call).await?;
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
@@ -172,14 +175,17 @@ impl Context {
                     self.await_arrival(effect.decided_at).await;
                     self.end(&id, Ok(value.clone()), None);
                 }
-                _ if !self.is_attended() => {
+                _ if !self.is_in_step() => {
                     let message = format!("`{}` has no implementation; bind it with --tools", call.name);
                     self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);
                 }
-                _ if at_own_gate == Some(GateKind::Tool) || self.authorize_call(&id, &effect, &call).await => {
-                    self.await_gate(&id, question.clone()).await;
+                _ => {
+                    let is_allowed =
+                        at_own_gate == Some(GateKind::Tool) || self.authorize_call(&id, &effect, &call).await;
+                    if is_allowed {
+                        self.await_gate(&id, question.clone()).await;
+                    }
                 }
-                _ => {}
             }
         }
     }

@@ -9,7 +9,7 @@ use stepkeep_core::{
 
 use super::effect::outcome;
 use super::{Context, Inherited};
-use crate::drive::live::{Live, Shared};
+use crate::live::{Live, Shared};
 use crate::{Budget, Call, Flow, Limits};
 
 /// A child's visits run only while its parent waits for it. A new attempt brings a new deadline.

@@ -6,7 +6,7 @@ use stepkeep_store::{Conversation, Line};
 
 use super::Context;
 use crate::Call;
-use crate::drive::live::Activity;
+use crate::live::Activity;
 
 impl Context {
     /// If this child run answers a message: who sent it, last, after all who are waiting on that party.
@@ -20,8 +20,11 @@ impl Context {
 
     /// What other runs have said; for a fork, those before its original. A replay has none of it.
     pub async fn stored_lines(&self, parties: &Parties) -> Vec<Line> {
-        let Some(topic) = self.run().settings.topic().filter(|_| !self.shared.replay) else { return Vec::new() };
-        let busy = self.shared.begin(Activity::Busy);
+        if self.shared.replay {
+            return Vec::new();
+        }
+        let Some(topic) = self.run().settings.topic() else { return Vec::new() };
+        let in_call = self.shared.begin(Activity::InCall);
         match self.shared.engine.store.conversations().lines(&Conversation { topic, parties: parties.clone() }).await {
             Ok(lines) => {
                 let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
@@ -33,7 +36,7 @@ impl Context {
             }
             Err(error) => {
                 self.shared.lock().fault = Some(error.into());
-                drop(busy);
+                drop(in_call);
                 pending().await
             }
         }
@@ -54,7 +57,7 @@ impl Context {
     }
 
     /// Adds a line to the turn that this part takes, unless the journal has it.
-    pub fn say(&self, parties: &Parties, mut line: Data) {
+    pub fn add_line(&self, parties: &Parties, mut line: Data) {
         self.secrets().redact(&mut line);
         let added = Addition { parties: parties.clone(), visit: self.visit.id, part: self.part.clone(), line };
         let live = &mut *self.shared.lock();

@@ -6,19 +6,19 @@ use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
-    Data, EffectId, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, Purpose, RecordedEffect,
+    Data, EffectId, EffectInfo, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, RecordedEffect,
     RecordedEnd, Spend, Timestamp, Usage, json,
 };
 
 use super::Context;
-use crate::drive::live::{Activity, Live};
+use crate::live::{Activity, Live};
 use crate::{Call, Limits};
 
 impl Context {
     /// Records the request, unless the journal has it, and takes a past run's result if it may.
     pub(super) async fn request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.record_request(key, call).await?;
-        if self.run().past.is_some() && self.is_attended() && call.kind != EffectKind::Child {
+        if self.run().past.is_some() && self.is_in_step() && call.kind != EffectKind::Child {
             Box::pin(self.take_from_past(&id)).await;
         }
         Ok(id)
@@ -33,19 +33,19 @@ impl Context {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
             // A notice shows the run as it is now, and is not given twice for that.
-            Some(_) if !self.is_attended() => {}
+            Some(_) if !self.is_in_step() => {}
             Some(old) => return Err(self.changed(&id, &old, call)),
             None => {
-                self.unless_stopped(&id).await;
+                self.park_if_stopped(&id).await;
                 let (kind, name, effect, once) = (call.kind, call.name.clone(), call.effect, !call.idempotent);
-                let purpose = Purpose { kind, name, hash, effect, once, item: self.item };
+                let purpose = EffectInfo { kind, name, hash, effect, once, item: self.item };
                 self.shared.record(Entry::EffectRequested { id: id.clone(), purpose, request });
             }
         }
         Ok(id)
     }
 
-    fn changed(&self, id: &EffectId, old: &Purpose, call: &Call) -> Failure {
+    fn changed(&self, id: &EffectId, old: &EffectInfo, call: &Call) -> Failure {
         let before = self.with_run(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
         let message = format!(
             "step `{}` now asks for `{}` with {}, where its journal has `{}` with {}; \
@@ -66,7 +66,7 @@ impl Context {
         }
         let replay = self.shared.replay;
         let recorded = self.with_run(|run| run.recorded(id).cloned());
-        // Like the call that it stands for, it holds a stop up until it is answered.
+        // A stop must wait for a replayed write, as it did for the original.
         if replay && effect.purpose.once && recorded.as_ref().is_some_and(|recorded| recorded.sent) {
             self.shared.record(Entry::EffectStarted {
                 id: id.clone(),
@@ -83,7 +83,7 @@ impl Context {
         };
         let usable = recorded.filter(|recorded| {
             let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
-            replay || !(lineage.fresh || (follows_from_earlier && lineage.live) || was_denied(recorded))
+            replay || !(lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || was_denied(recorded))
         });
         match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten))) {
             Some((result, rewritten)) => {
@@ -111,7 +111,9 @@ impl Context {
     /// In a replay, stops the visit's scope where a limit stopped it in the past run.
     pub(crate) async fn repeat_stop(&self) {
         let stop = self.with_run(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
-        if let Some(RecordedEnd { seq, error: Some(failure), .. }) = stop.filter(|_| self.shared.replay) {
+        if self.shared.replay
+            && let Some(RecordedEnd { seq, error: Some(failure), .. }) = stop
+        {
             self.await_recorded_order(Some(seq)).await;
             self.shared.record(Entry::RunStopping { scope: self.visit.scope, ending: Ending::Failed(failure) });
         }
@@ -163,7 +165,7 @@ impl Context {
     }
 
     /// Resolves at once if something new may start at this key, and otherwise never.
-    pub(super) async fn unless_stopped(&self, id: &EffectId) {
+    pub(super) async fn park_if_stopped(&self, id: &EffectId) {
         if self.shared.lock().is_stopped(id) || self.deadline.is_some_and(|deadline| self.now() >= deadline) {
             self.park(pending::<()>()).await;
         }
@@ -180,8 +182,8 @@ impl Context {
         }
     }
 
-    /// Whether a person can be asked from here.
-    pub(super) fn is_attended(&self) -> bool {
+    /// `false` for a gate's notice, which belongs to no step and so can ask nobody.
+    pub(super) fn is_in_step(&self) -> bool {
         self.visit.id != stepkeep_core::VisitId::RUN
     }
 }

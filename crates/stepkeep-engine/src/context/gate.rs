@@ -14,7 +14,7 @@ use stepkeep_store::{Mail, Request};
 use super::Context;
 use super::effect::outcome;
 use crate::Call;
-use crate::drive::live::Activity;
+use crate::live::Activity;
 
 impl Context {
     /// Asks a person. The result is their value, or `{"approved": …}` if they approve or reject.
@@ -73,7 +73,7 @@ impl Context {
             Some(open) => open,
             None => {
                 if question.kind != GateKind::InDoubt {
-                    self.unless_stopped(id).await;
+                    self.park_if_stopped(id).await;
                     question.expires = question.deadline.is_some_and(|own| self.deadline.is_none_or(|step| own < step));
                     question.deadline = question.deadline.into_iter().chain(self.deadline).min();
                 }
@@ -107,7 +107,7 @@ impl Context {
 
     /// A deadline competes for the gate like any decision, and may lose to one made just in time.
     async fn expire(&self, gate: GateId, at: Timestamp) {
-        let busy = self.shared.begin(Activity::Busy);
+        let busy = self.shared.begin(Activity::InCall);
         self.shared.durable().await;
         let (store, run) = (&self.shared.engine.store, &self.run().id);
         let mail = Mail { by: "deadline".into(), at, request: Request::Decide { gate, decision: Decision::Expire } };

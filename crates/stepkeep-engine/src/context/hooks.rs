@@ -7,29 +7,39 @@ use stepkeep_core::{
 
 use super::Context;
 use super::gate::refusal;
-use crate::drive::live::Activity;
+use crate::live::Activity;
 use crate::{Budget, Call, Hook, Verdict};
 
 impl Context {
     fn hooks(&self) -> impl Iterator<Item = &dyn Hook> {
-        self.shared.engine.hooks.iter().filter(|_| self.is_attended()).map(|hook| &**hook)
+        let hooks = if self.is_in_step() { self.shared.engine.hooks.as_slice() } else { &[] };
+        hooks.iter().map(|hook| &**hook)
+    }
+
+    /// Returns the question, if a hook wants a person's approval.
+    async fn run_hooks_before_step(&self) -> Result<Option<String>, Failure> {
+        let mut prompt = None;
+        for hook in self.hooks() {
+            loop {
+                match hook.before_step(self).await {
+                    Verdict::Continue | Verdict::Rewrite(_) => break,
+                    Verdict::Deny(reason) => return Err(Failure::new(FailureKind::Denied, reason)),
+                    Verdict::Ask(question) => {
+                        prompt = Some(question);
+                        break;
+                    }
+                    Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
+                }
+            }
+        }
+        Ok(prompt)
     }
 
     pub(crate) async fn authorize_step(&self) -> Result<(), Failure> {
         const KEY: &str = "hook.approval";
         let begun =
             self.with_run(|run| run.visit(self.visit.id).is_some_and(|v| v.effects.keys().any(|key| key != KEY)));
-        let mut prompt = None;
-        for hook in self.hooks().filter(|_| !begun) {
-            loop {
-                match hook.before_step(self).await {
-                    Verdict::Continue | Verdict::Rewrite(_) => break,
-                    Verdict::Deny(reason) => return Err(Failure::new(FailureKind::Denied, reason)),
-                    Verdict::Ask(question) => break prompt = Some(question),
-                    Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
-                }
-            }
-        }
+        let prompt = if begun { None } else { self.run_hooks_before_step().await? };
         // A question on record stands, whatever the hooks say now.
         let asked = self.with_run(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
         let Some(prompt) = asked.or(prompt) else { return Ok(()) };
@@ -56,7 +66,7 @@ impl Context {
             // What was approved is what runs, so a tool call is not shown to the hooks again.
             (_, Some(_)) if call.kind != EffectKind::Model => return true,
             (_, approved) => {
-                self.unless_stopped(id).await;
+                self.park_if_stopped(id).await;
                 match self.ask_hooks(id, effect, call).await {
                     Verdict::Deny(reason) => self.end(id, Err(Failure::new(FailureKind::Denied, reason)), None),
                     Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
@@ -78,7 +88,7 @@ impl Context {
 
     /// The verdict of all hooks together. A rewrite is recorded, and made only once.
     async fn ask_hooks(&self, id: &EffectId, effect: &EffectState, call: &Call) -> Verdict {
-        let _busy = self.shared.begin(Activity::Busy);
+        let _in_call = self.shared.begin(Activity::InCall);
         let settled = effect.rewritten || effect.decision.is_some();
         let mut call = call.clone();
         if effect.rewritten {
@@ -106,8 +116,12 @@ impl Context {
     }
 
     fn repeats_a_write(&self, call: &Call) -> bool {
-        let fresh = |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.fresh);
-        let Some(past) = self.run().past.as_ref().filter(|_| !call.effect.is_read()) else { return false };
+        let fresh =
+            |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.after_fork_point);
+        let Some(past) = &self.run().past else { return false };
+        if call.effect.is_read() {
+            return false;
+        }
         self.with_run(|run| !fresh(run) && past.recording.wrote.contains(&run.place(self.visit.id).without_items()))
     }
 
@@ -120,7 +134,7 @@ impl Context {
 
     /// Waits at the budget's one gate, or fails its run.
     async fn await_budget(&self, budget: &Budget, limit: &str, message: String) {
-        self.unless_stopped(&self.id("")).await;
+        self.park_if_stopped(&self.id("")).await;
         if budget.limits.fail {
             let ending = Ending::Failed(Failure::new(FailureKind::Limit, message).at_step(self.step()));
             self.shared.record(Entry::RunStopping { scope: budget.scope, ending });

@@ -30,7 +30,7 @@ pub use self::access::{Access, AccessGuard};
 pub use self::branch::{Branch, Hold};
 pub use self::text::TextStream;
 pub use self::wait::Wait;
-use crate::drive::live::{Activity, Live, Shared};
+use crate::live::{Activity, Live, Shared};
 use crate::{Budget, Event, Flow, Limits};
 
 /// What a scope's visits inherit from the visit that started it.
@@ -92,7 +92,7 @@ pub struct Context {
 impl Context {
     pub(crate) fn of_visit(shared: &Arc<Shared>, live: &Live, id: VisitId) -> Option<Self> {
         let visit = live.run.visit(id)?;
-        let recorded = live.run.recorded_visit(id).filter(|_| shared.replay);
+        let recorded = if shared.replay { live.run.recorded_visit(id) } else { None };
         let info = VisitInfo {
             id,
             scope: visit.scope,

@@ -7,7 +7,7 @@ use stepkeep_core::{Data, EffectKind, Failure, Progress, Timestamp};
 
 use super::Context;
 use crate::Call;
-use crate::drive::live::Activity;
+use crate::live::Activity;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Wait {
@@ -34,7 +34,7 @@ impl Context {
         if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
             self.sleep_until(due).await;
             if self.deadline.is_some_and(|deadline| deadline < due) {
-                self.unless_stopped(&id).await;
+                self.park_if_stopped(&id).await;
             }
             self.await_arrival(due).await;
             self.end(&id, Ok(Data::default()), None);

@@ -8,16 +8,15 @@ use std::task::{self, Poll, Waker};
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-
 use futures::{FutureExt, StreamExt};
 use stepkeep_core::{Conclusion, EffectId, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId};
 use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, StoreError};
 use tracing::Instrument;
 
-use super::live::{Activity, Live, Shared};
 use super::{Event, commit, visit};
 use crate::context::Inherited;
 use crate::engine::checkpoint;
+use crate::live::{Activity, Live, Shared};
 use crate::{Context, EngineError, Flow};
 
 /// A run that waits gets a checkpoint once this many entries follow its last.
@@ -28,7 +27,7 @@ type Inbox = Result<Vec<(u64, Mail)>, StoreError>;
 pub(super) struct Driver {
     shared: Arc<Shared>,
     lease: Lease,
-    sleep: bool,
+    stay_for_timers: bool,
     /// Each resolves to its visit, or to `None` if it is a notice.
     tasks: FuturesUnordered<BoxFuture<'static, Option<VisitId>>>,
     visits: BTreeSet<VisitId>,
@@ -75,7 +74,7 @@ impl Driver {
         lease: Lease,
         flow: Option<Arc<dyn Flow>>,
         checkpointed: u64,
-        sleep: bool,
+        stay_for_timers: bool,
         interrupt: Option<BoxFuture<'static, ()>>,
     ) -> Self {
         let mut live = shared.lock();
@@ -89,7 +88,7 @@ impl Driver {
             mail: await_mail(shared.clone(), lease.clone()),
             shared,
             lease,
-            sleep,
+            stay_for_timers,
             tasks: FuturesUnordered::new(),
             visits: BTreeSet::new(),
             notices: 0,
@@ -97,7 +96,6 @@ impl Driver {
             published,
             checkpointed,
             commit: None,
-
             interrupt,
         }
     }
@@ -130,7 +128,8 @@ impl Driver {
         }
         if self.interrupt.take_if(|interrupt| interrupt.poll_unpin(cx).is_ready()).is_some() {
             let live = &mut *self.shared.lock();
-            (live.interrupted, live.changed) = (true, true);
+            live.interrupted = true;
+            live.changed = true;
         }
         Ok(())
     }
@@ -149,14 +148,16 @@ impl Driver {
     }
 
     fn spawn(&mut self, live: &Live, id: VisitId) {
-        if let Some(cx) = Context::of_visit(&self.shared, live, id).filter(|_| self.visits.insert(id)) {
-            // Before its code runs, the records that led to it must be durable. So must the record of the last
-            // crash, since this code may have caused that crash and may cause another.
-            let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
-            let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
-            let span = tracing::info_span!("step", step = cx.step());
-            self.tasks.push(visit::visit(cx, awaits_commit).instrument(span).map(move |()| Some(id)).boxed());
+        let Some(cx) = Context::of_visit(&self.shared, live, id) else { return };
+        if !self.visits.insert(id) {
+            return;
         }
+        // Before its code runs, the records that led to it must be durable. So must the record of the last
+        // crash, since this code may have caused that crash and may cause another.
+        let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
+        let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
+        let span = tracing::info_span!("step", step = cx.step());
+        self.tasks.push(visit::visit(cx, awaits_commit).instrument(span).map(move |()| Some(id)).boxed());
     }
 
     /// Returns whether anything has moved, so that there may be more to do at once.
@@ -181,7 +182,9 @@ impl Driver {
             }
         }
         let mut live = self.shared.lock();
-        live.fault.take().map_or(Ok(()), Err)?;
+        if let Some(fault) = live.fault.take() {
+            return Err(fault);
+        }
         if live.changed || self.shared.wakeup.is_woken.load(Ordering::SeqCst) {
             return Ok(true);
         }
@@ -232,7 +235,9 @@ impl Driver {
     fn begin_commit(&mut self) -> Result<bool, EngineError> {
         let release = self.release();
         let live = &mut *self.shared.lock();
-        live.fault.take().map_or(Ok(()), Err)?;
+        if let Some(fault) = live.fault.take() {
+            return Err(fault);
+        }
         if release.is_none() && live.pending.is_empty() && live.mail_taken.is_empty() {
             return Ok(false);
         }
@@ -259,7 +264,7 @@ impl Driver {
     /// The status to leave the run in, if this process has nothing more to do for it.
     fn release(&mut self) -> Option<(Status, Option<Timestamp>)> {
         let live = self.shared.lock();
-        if live.is_active(Activity::Busy) {
+        if live.is_active(Activity::InCall) {
             return None;
         }
         let conclusion = match live.run.root().conclusion() {
@@ -277,10 +282,9 @@ impl Driver {
         let parked = self.notices == 0 && !self.has_unpolled_effects() && live.is_idle(self.visits.iter().copied());
         match live.run.ended() {
             Some(ending) => Some((ending.status(), None)),
-
             None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
             None if live.interrupted => Some((Status::Waiting, Some(self.shared.engine.now()))),
-            None if !parked || live.is_active(Activity::Flushing) || (self.sleep && timer.is_some()) => None,
+            None if !parked || live.is_active(Activity::Flushing) || (self.stay_for_timers && timer.is_some()) => None,
             None => Some((Status::Waiting, alarm)),
         }
     }

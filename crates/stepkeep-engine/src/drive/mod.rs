@@ -2,7 +2,6 @@
 
 mod commit;
 mod driver;
-pub(crate) mod live;
 mod visit;
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
@@ -17,8 +16,8 @@ use stepkeep_store::{Batch, Claim, Lease, Mail, Release, StoreError, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
-use self::live::Shared;
 pub(crate) use self::visit::panicked;
+use crate::live::Shared;
 use crate::{Engine, EngineError, Flow, Refusal};
 
 /// How long a stop waits for the answer to a call that must not be repeated.
@@ -42,11 +41,11 @@ pub enum Event<'a> {
 pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 #[derive(Default)]
-pub struct Drive {
+pub struct DriveOptions {
     /// A person asked for this run by name: revive it if it has failed, however often it crashed.
     pub resume: bool,
     /// Stay, holding the lease, while a timer runs. Deadlines never keep a process.
-    pub sleep: bool,
+    pub stay_for_timers: bool,
     /// When this resolves, the process stops work on the run and leaves it to be resumed.
     pub interrupt: Option<BoxFuture<'static, ()>>,
     pub observer: Option<Observer>,
@@ -100,12 +99,17 @@ impl Engine {
     }
 
     /// Claims a run and drives it. Returns it as it was when its lease was given up.
-    pub async fn drive(&self, id: &str, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
+    pub async fn drive(&self, id: &str, flow: Arc<dyn Flow>, options: DriveOptions) -> Result<Run, EngineError> {
         self.drive_with(id, Some(flow), options).await
     }
 
     /// The same, under a lease that this process has taken already.
-    pub async fn drive_leased(&self, leased: Leased, flow: Arc<dyn Flow>, options: Drive) -> Result<Run, EngineError> {
+    pub async fn drive_leased(
+        &self,
+        leased: Leased,
+        flow: Arc<dyn Flow>,
+        options: DriveOptions,
+    ) -> Result<Run, EngineError> {
         let lease = leased.taken.lease.clone();
         self.abandon_on_error(&lease, pin!(self.drive_keeping_lease(leased, Some(flow), options))).await
     }
@@ -115,7 +119,7 @@ impl Engine {
         &self,
         id: &str,
         flow: Option<Arc<dyn Flow>>,
-        options: Drive,
+        options: DriveOptions,
     ) -> Result<Run, EngineError> {
         let taken = match self.claim(id, options.resume).await? {
             Claimed::Taken(taken) => taken,
@@ -165,7 +169,7 @@ impl Engine {
         &self,
         leased: Leased,
         flow: Option<Arc<dyn Flow>>,
-        options: Drive,
+        options: DriveOptions,
     ) -> BoxFuture<'_, Result<Run, EngineError>> {
         Box::pin(self.run_driver(leased, flow, options))
     }
@@ -174,16 +178,16 @@ impl Engine {
         &self,
         leased: Leased,
         flow: Option<Arc<dyn Flow>>,
-        mut options: Drive,
+        mut options: DriveOptions,
     ) -> Result<Run, EngineError> {
         let Leased { run, taken: Taken { lease, recovered, .. }, checkpointed, inbox } = leased;
         let quarantine = match options.quarantine.take() {
             Some(quarantine) if recovered && run.crashes() > 0 => Some(quarantine.lock_owned().await),
             _ => None,
         };
-        let (resume, sleep, interrupt) = (options.resume, options.sleep, options.interrupt.take());
+        let (resume, stay_for_timers, interrupt) = (options.resume, options.stay_for_timers, options.interrupt.take());
         let shared = Shared::new(self.clone(), run, options);
-        let driver = Driver::new(shared.clone(), lease, flow, checkpointed, sleep, interrupt);
+        let driver = Driver::new(shared.clone(), lease, flow, checkpointed, stay_for_timers, interrupt);
         {
             let live = &mut *shared.lock();
             shared.observe(Event::Loaded(&live.run));

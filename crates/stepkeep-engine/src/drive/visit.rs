@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::{Either, select};
 use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate, ScopeId};
 
-use super::live::{Live, Shared};
+use crate::live::{Live, Shared};
 use crate::{Context, GateReport};
 
 pub(super) async fn visit(cx: Context, awaits_commit: bool) {
@@ -39,8 +39,11 @@ fn end(cx: &Context, result: Option<Result<Data, Failure>>) {
     let (withdrawn, failing, stopped) = (open.withdrawn, open.failure.clone(), live.run.scope_is_stopped(open.scope));
     let Some(now) = live.run.scope(open.scope).map(|scope| scope.view.clone()) else { return };
     drop(live);
+    if withdrawn {
+        shared.record(Entry::VisitWithdrawn { visit });
+        return;
+    }
     let outcome = match (result, failing) {
-        _ if withdrawn => return shared.record(Entry::VisitWithdrawn { visit }),
         (_, Some(failure)) => Err(failure),
         (Some(Err(failure)), _) => Err(failure),
         (Some(Ok(output)), _) if !stopped => {

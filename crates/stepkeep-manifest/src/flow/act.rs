@@ -43,7 +43,7 @@ impl FileFlow {
         let Some((list, concurrency)) = &body.for_each else { return self.attempt(cx, body, &names).await };
         let list = list.value(&names).map_err(Failure::from).and_then(|list| match Arc::unwrap_or_clone(list) {
             Value::Array(items) => Ok(items),
-            other => Err(misfit(format!("`for_each` needs a list, and got {}", json::kind(&other)))),
+            other => Err(schema_error(format!("`for_each` needs a list, and got {}", json::kind(&other)))),
         });
         match list {
             Ok(items) => self.for_each(cx, body, &names, items, *concurrency).await,
@@ -110,12 +110,13 @@ impl FileFlow {
                 cx.ask("ask", prompt.text(names)?, schema.as_ref().map(|schema| schema.source().clone())).await
             }
             Action::WaitFor(duration) => {
-                let duration = parse_duration(&duration.text(names)?).map_err(misfit)?;
+                let duration = parse_duration(&duration.text(names)?).map_err(schema_error)?;
                 cx.wait("wait", Wait::For(duration)).await.map(|()| Data::default())
             }
-            Action::WaitUntil(time) => {
-                cx.wait("wait", Wait::Until(time.text(names)?.parse().map_err(misfit)?)).await.map(|()| Data::default())
-            }
+            Action::WaitUntil(time) => cx
+                .wait("wait", Wait::Until(time.text(names)?.parse().map_err(schema_error)?))
+                .await
+                .map(|()| Data::default()),
             Action::Event(name) => cx.event("event", &name.text(names)?).await,
             Action::Child(child, input) => {
                 let input = input.as_ref().map_or(Ok(Arc::new(json!({}))), |input| input.value(names))?;
@@ -155,6 +156,6 @@ fn carry_on(cx: &Context, body: &StepBody, failure: Failure) -> Result<Data, Fai
     }
 }
 
-fn misfit(why: impl ToString) -> Failure {
+fn schema_error(why: impl ToString) -> Failure {
     Failure::new(FailureKind::Expression, why.to_string())
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use stepkeep_core::{Secrets, Status};
-use stepkeep_engine::{Drive, fork_of};
+use stepkeep_engine::{DriveOptions, fork_of};
 use stepkeep_llm::{Class, Message, ModelError, Request};
 
 use crate::world::{APPROVE, World, calls, last_told, says};
@@ -194,7 +194,7 @@ async fn a_stateless_agent_keeps_nothing() {
         world.start_with("two", &agent, json!({"message": "two"}), None).await;
         world
             .engine()
-            .drive("two", agent.flow(), Drive { secrets: Secrets::default(), ..Drive::default() })
+            .drive("two", agent.flow(), DriveOptions { secrets: Secrets::default(), ..DriveOptions::default() })
             .await
             .unwrap();
         assert_eq!((told(&last_request(&world)), world.conversations().await), (vec!["two".to_owned()], json!({})));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use stepkeep_core::{Record, Status};
 use stepkeep_store::{
-    Appended, Batch, Cached, Claim, Conversations, Created, Due, Filter, Header, Lease, Ledger, Mail, MemoryStore,
+    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Filter, Header, Lease, Ledger, Mail, MemoryStore,
     Owner, Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
@@ -109,7 +109,7 @@ impl Store for Faulty {
         };
         self.reach(Contact::OtherWrite, both).await
     }
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+    async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
         self.reach(Contact::OtherWrite, |store| async move { store.claim_due(due).await }).await
     }
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {

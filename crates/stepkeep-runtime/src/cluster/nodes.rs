@@ -117,7 +117,7 @@ impl Node {
             tokio::time::sleep(RETRY_AFTER).await;
         }
         info!(pool = node.pool, concurrency = node.concurrency, "serving a pool");
-        let mut is_unwell = false;
+        let mut needs_backoff = false;
         loop {
             let done = if calls.len() < node.concurrency {
                 calls.try_join_next_with_id()
@@ -125,12 +125,12 @@ impl Node {
                 calls.join_next_with_id().await
             };
             if let Some(done) = done {
-                let (task, is_well) = done.unwrap_or_else(|panic| (panic.id(), false));
+                let (task, is_healthy) = done.unwrap_or_else(|panic| (panic.id(), false));
                 working.remove(&task);
-                is_unwell |= !is_well;
+                needs_backoff |= !is_healthy;
                 continue;
             }
-            if std::mem::take(&mut is_unwell) {
+            if std::mem::take(&mut needs_backoff) {
                 tokio::time::sleep(RETRY_AFTER).await;
                 while let Some(done) = calls.try_join_next_with_id() {
                     working.remove(&done.map_or_else(|panic| panic.id(), |(task, _)| task));
@@ -149,7 +149,7 @@ impl Node {
         }
     }
 
-    /// Returns whether the node is well.
+    /// Returns whether the node is healthy.
     async fn answer(self: Arc<Self>, id: String, call: String) -> bool {
         let mut answer = match serde_json::from_str(&call) {
             Ok(Call { request, origin }) => {
@@ -162,7 +162,7 @@ impl Node {
             self.host.secrets().redact_text(&mut error.message);
             warn!(pool = self.pool, %error, "a call failed");
         }
-        let is_well = !answer.as_ref().is_err_and(|error| error.class.is_transient());
-        self.store.answer(&id, &json!(answer).to_string()).await.is_ok() && is_well
+        let is_healthy = !answer.as_ref().is_err_and(|error| error.class.is_transient());
+        self.store.answer(&id, &json!(answer).to_string()).await.is_ok() && is_healthy
     }
 }

@@ -1,4 +1,4 @@
-//! Work that a step does side by side. A run is put away only when all of it is waiting.
+//! Work that a step does side by side. A run is suspended only when all of it is waiting.
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
 
@@ -28,7 +28,7 @@ impl StepContext {
         self.engine.busy()
     }
 
-    /// Resolves when the attempt has ended or has been put away. Work in other tasks should then stop.
+    /// Resolves when the attempt has ended or has been suspended. Work in other tasks should then stop.
     pub fn closed(&self) -> impl Future<Output = ()> + use<> {
         self.attempt.access.closed()
     }
@@ -49,7 +49,7 @@ impl StepContext {
                 () = is_closed => return,
                 result = work => result,
             };
-            // In one move, or the run could be put away between the branch's end and the wake-up of its parent.
+            // In one move, or the run could be suspended between the branch's end and the wake-up of its parent.
             let hand_over = async move {
                 let _ = reply.send(result);
                 drop(branch);

@@ -11,7 +11,7 @@ use stepkeep_engine::{Access, AccessGuard, Context};
 
 use super::StepOutput;
 
-/// A step's way to its state and to the outside. It may be used from any task, until its attempt ends or is put away.
+/// A step's way to its state and to the outside. It may be used from any task, until its attempt ends or is suspended.
 #[derive(Clone)]
 pub struct StepContext {
     pub(super) engine: Context,

@@ -129,7 +129,7 @@ impl StepContext {
 }
 
 pub(super) fn closed() -> Failure {
-    let message = "this step has ended, or has been put away to wait, so its context makes no more effects; \
+    let message = "this step has ended, or has been suspended to wait, so its context makes no more effects; \
                    await a task before the step returns, and start it with `spawn`";
     Failure::new(FailureKind::Denied, message)
 }

@@ -153,7 +153,10 @@ impl Flow for HostedFlow {
         if let Some(Next::Halt(halted)) = &mut outcome.next {
             *halted = outcome.output.clone();
         }
-        for step in self.code.steps.iter().filter(|_| !outcome.patch.is_empty()) {
+        if outcome.patch.is_empty() {
+            return Ok(outcome);
+        }
+        for step in &self.code.steps {
             let Some(holds) = &step.wakes_when else { continue };
             let after = now.after(cx.step(), &outcome.output, &outcome.patch)?;
             if holds(&after.state.to_value())? && !holds(&now.state.to_value())? {
@@ -165,8 +168,10 @@ impl Flow for HostedFlow {
 }
 
 fn input(cx: &Context, step: &CodeStep) -> Value {
+    if cx.is_start() {
+        return Value::clone(&cx.view().input);
+    }
     match &step.shape.listen {
-        _ if cx.is_start() => Value::clone(&cx.view().input),
         // A join brings a map by label, and a goto brings the list itself.
         Some(Listen::All(labels)) if cx.last().is_object() => {
             labels.iter().map(|label| cx.last()[label].clone()).collect()

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Data, Ending, Failure, Purpose, Run, Start, Status, Timestamp, Usage, VisitId};
+use stepkeep_core::{Data, EffectInfo, Ending, Failure, Run, Start, Status, Timestamp, Usage, VisitId};
 
 use crate::watch::{Effect, Event, EventKind, Source, Visit, VisitEnd};
 
@@ -39,7 +39,7 @@ pub(super) struct Span<'a> {
 pub(super) enum Subject<'a> {
     Run(Status),
     Visit(&'a str),
-    Call { purpose: &'a Purpose, request: &'a Data, output: Option<&'a Data>, usage: Option<Usage> },
+    Call { purpose: &'a EffectInfo, request: &'a Data, output: Option<&'a Data>, usage: Option<Usage> },
 }
 
 pub(super) fn ended_by<'a>(run: &'a RunInfo, event: &'a Event) -> Vec<Span<'a>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_core::{
-    Change, Data, Decision, EffectId, EffectKind, Ending, Failure, Gate, GateId, Purpose, Timestamp, Usage, VisitId,
+    Change, Data, Decision, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Timestamp, Usage, VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -142,7 +142,7 @@ impl Visit {
 #[derive(Clone, Debug)]
 pub struct Effect {
     pub id: EffectId,
-    pub purpose: Purpose,
+    pub purpose: EffectInfo,
     /// As hooks and approvers have left it so far.
     pub request: Data,
     /// `None` for a notice, which belongs to the run itself.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use stepkeep_agent::is_summary_call;
 use stepkeep_core::{
-    Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, Graph, Progress, Purpose, Record, Run, ScopeId,
+    Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Graph, Progress, Record, Run, ScopeId,
     Timestamp, Usage, VisitId, timer_due,
 };
 use stepkeep_engine as engine;
@@ -227,7 +227,7 @@ impl Tracker {
         Some(self.visits.remove(&id)?.visit)
     }
 
-    fn open_effect(&mut self, id: &EffectId, purpose: &Purpose, request: &Data, seq: u64) -> Arc<Effect> {
+    fn open_effect(&mut self, id: &EffectId, purpose: &EffectInfo, request: &Data, seq: u64) -> Arc<Effect> {
         let visit = self.visits.get(&id.visit).map(|open| open.visit.clone());
         let effect =
             Arc::new(Effect { id: id.clone(), purpose: purpose.clone(), request: request.clone(), visit, seq });

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepkeep_core::Run;
-use stepkeep_engine::{self as engine, Claimed, Drive, Leased};
+use stepkeep_engine::{self as engine, Claimed, DriveOptions, Leased};
 use stepkeep_store::Lease;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level, info_span};
@@ -69,9 +69,9 @@ impl WorkerState {
     ) -> impl Future<Output = Result<Run, Error>> + use<'a> {
         let start = leased.run.start();
         let span = info_span!("run", run = start.id, flow = start.flow);
-        let options = Drive {
+        let options = DriveOptions {
             resume: request.resume,
-            sleep: request.stay_for_timers,
+            stay_for_timers: request.stay_for_timers,
             interrupt: Some(request.interrupt.unwrap_or_else(|| self.stop.clone()).cancelled_owned().boxed()),
             observer: Some(self.observer(job.clone(), &leased.run, request.observer)),
             secrets: program.secrets(&self.host),

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use stepkeep_store::{Due, Store, StoreError, Taken};
+use stepkeep_store::{DueQuery, Store, StoreError, Taken};
 
 /// A search for other flows may read the whole queue. The next waits this many times as long as it took.
 const SEARCH_PAUSE_FACTOR: u32 = 10;
@@ -17,7 +17,7 @@ pub(super) struct RoundRobin {
 }
 
 impl RoundRobin {
-    pub(super) async fn claim(&mut self, store: &dyn Store, due: Due) -> Result<Vec<Taken>, StoreError> {
+    pub(super) async fn claim(&mut self, store: &dyn Store, due: DueQuery) -> Result<Vec<Taken>, StoreError> {
         let limit = due.limit;
         let mut taken = self.claim_for_other_flows(store, &due).await?;
         if taken.is_empty() {
@@ -32,12 +32,13 @@ impl RoundRobin {
         Ok(taken)
     }
 
-    async fn claim_for_other_flows(&mut self, store: &dyn Store, due: &Due) -> Result<Vec<Taken>, StoreError> {
+    async fn claim_for_other_flows(&mut self, store: &dyn Store, due: &DueQuery) -> Result<Vec<Taken>, StoreError> {
         let began = Instant::now();
         if self.served.is_empty() || self.next_search.is_some_and(|time| began < time) {
             return Ok(Vec::new());
         }
-        let taken = store.claim_due(Due { except_flows: self.served.iter().cloned().collect(), ..due.clone() }).await?;
+        let taken =
+            store.claim_due(DueQuery { except_flows: self.served.iter().cloned().collect(), ..due.clone() }).await?;
         self.next_search = Some(Instant::now() + began.elapsed() * SEARCH_PAUSE_FACTOR);
         if taken.is_empty() {
             self.served.clear();

@@ -121,10 +121,13 @@ impl Job {
     }
 
     /// Refuses, and returns `false`, if a drive has ended since the caller read `drives_ended`: it may have set a timer.
-    pub(super) fn end_scheduling(&self, drives_ended: u64) -> bool {
+    pub(super) fn try_end_scheduling(&self, drives_ended: u64) -> bool {
         let mut state = self.state.lock();
-        state.is_scheduled = state.drives_ended != drives_ended;
-        !state.is_scheduled
+        if state.drives_ended != drives_ended {
+            return false;
+        }
+        state.is_scheduled = false;
+        true
     }
 
     pub(crate) fn subscribe(&self) -> broadcast::Receiver<Notification> {

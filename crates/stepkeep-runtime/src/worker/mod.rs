@@ -48,7 +48,7 @@ struct WorkerState {
     /// A drive in the background holds one.
     slots: Arc<Semaphore>,
     stop: CancellationToken,
-    /// See [`Drive::quarantine`](stepkeep_engine::Drive::quarantine).
+    /// See [`DriveOptions::quarantine`](stepkeep_engine::DriveOptions::quarantine).
     quarantine: Arc<tokio::sync::Mutex<()>>,
     work_queued: Notify,
     /// A run has ended here, and so may have passed its topic on.
@@ -92,12 +92,12 @@ impl Worker {
         self.state.jobs.get(id)
     }
 
-    /// Saves it waiting for the store to say that something is due.
+    /// Wakes the queue, so that it need not wait for its next poll.
     pub(crate) fn wake(&self) {
         self.state.work_queued.notify_one();
     }
 
-    pub(crate) fn runs_in_hand(&self) -> usize {
+    pub(crate) fn active_runs(&self) -> usize {
         self.state.jobs.drives()
     }
 

@@ -101,22 +101,22 @@ impl WorkerState {
             let drives_ended = job.drives_ended();
             let run = match self.engine.store().summary(&job.id).await {
                 Ok(run) => run,
-                Err(StoreError::NoSuchRun(_)) if job.end_scheduling(drives_ended) => return,
+                Err(StoreError::NoSuchRun(_)) if job.try_end_scheduling(drives_ended) => return,
                 Err(_) => {
                     self.stop.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
                     continue;
                 }
             };
             if run.is_due(self.engine.now()) {
-                if !self.drive_again(job).await && job.end_scheduling(job.drives_ended()) {
+                if !self.drive_again(job).await && job.try_end_scheduling(job.drives_ended()) {
                     return;
                 }
                 continue;
             }
             // Only the store can tell when another process lets the run, or its topic, go.
             let must_poll = run.behind.is_some() || (run.status == Status::Running && !job.is_driving());
-            let timer = run.wake_at.filter(|_| run.status == Status::Waiting);
-            if !must_poll && timer.is_none() && job.end_scheduling(drives_ended) {
+            let timer = if run.status == Status::Waiting { run.wake_at } else { None };
+            if !must_poll && timer.is_none() && job.try_end_scheduling(drives_ended) {
                 return;
             }
             tokio::select! {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use stepkeep_core::{Mode, Run};
-use stepkeep_store::{Due, Lease, StoreError, Taken};
+use stepkeep_store::{DueQuery, Lease, StoreError, Taken};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +21,7 @@ use crate::Error;
 const MAX_CLAIM: usize = 256;
 /// The pause after the store has failed.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// Of [`RETRY_AFTER`], while the disk stays full: to about four minutes.
+/// How often that pause doubles while the disk stays full, which takes it to about four minutes.
 const MAX_DOUBLINGS: u32 = 8;
 /// A run whose records the store has refused this often in a row is set aside, since each try may pay for a call.
 const MAX_REFUSALS: u32 = 3;
@@ -74,7 +74,7 @@ impl Queue {
             && let Some(Some(mut slots)) = stop.run_until_cancelled(self.free_slots()).await
         {
             while drives.try_join_next().is_some() {}
-            let due = Due {
+            let due = DueQuery {
                 now: self.worker.engine.now(),
                 limit: slots.num_permits(),
                 except_needs: self.needs_to_pass_over(),
@@ -173,9 +173,14 @@ impl Queue {
             }
             return self.worker.hand_back(lease).await;
         }
+        if must_set_aside(&cause) {
+            return self.set_aside(lease, &error).await;
+        }
         let pause = match cause.store_error() {
-            _ if must_set_aside(&cause) => return self.set_aside(lease, &error).await,
-            Some(StoreError::Fenced(_)) => return warn!(run, error, "lost a run"),
+            Some(StoreError::Fenced(_)) => {
+                warn!(run, error, "lost a run");
+                return;
+            }
             Some(StoreError::Failed(_)) if self.count_refusal(run) >= MAX_REFUSALS => {
                 return self.set_aside(lease, &error).await;
             }

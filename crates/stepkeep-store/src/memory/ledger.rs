@@ -25,7 +25,9 @@ impl Ledger for MemoryStore {
     async fn move_mark(&self, key: &str, old: Option<&str>, new: &str) -> Result<bool> {
         let marks = &mut self.shared.tables.lock().marks;
         let is_current = marks.get(key).map(String::as_str) == old;
-        marks.extend(is_current.then(|| (key.into(), new.into())));
+        if is_current {
+            marks.insert(key.into(), new.into());
+        }
         Ok(is_current)
     }
 }

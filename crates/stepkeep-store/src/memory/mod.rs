@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Request,
-    Result, Store, StoreError, Summary, Taken,
+    Appended, Batch, Cached, Claim, Conversations, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
+    Request, Result, Store, StoreError, Summary, Taken,
 };
 
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl Store for MemoryStore {
         self.tables().claim(id, revive, &self.life.lock())
     }
 
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+    async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
         let mut tables = self.tables();
         let is_wanted = |run: &&Stored| {
             !due.except_needs.contains(&run.header.needs) && !due.except_flows.contains(&run.header.flow)
@@ -116,11 +116,12 @@ impl Store for MemoryStore {
         run.gates.extend(batch.gates_opened);
         run.gates.retain(|gate| !batch.gates_closed.contains(gate));
         run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
-        let Some(release) = batch.release.filter(|_| batch.despite_mail || run.inbox.is_empty()) else {
+        let Some(release) = batch.release else { return Ok(Appended::Kept) };
+        if !run.inbox.is_empty() && !batch.despite_mail {
             return Ok(Appended::Kept);
-        };
+        }
         (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
-        run.checkpoint = release.checkpoint.or(run.checkpoint.take()).filter(|_| !release.status.has_ended());
+        run.checkpoint = if release.status.has_ended() { None } else { release.checkpoint.or(run.checkpoint.take()) };
         if release.status.has_ended() {
             tables.leave_queue(&lease.run);
         }

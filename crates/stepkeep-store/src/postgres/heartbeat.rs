@@ -56,11 +56,15 @@ pub(super) struct Holdings {
 impl Db {
     /// This process's name as an owner. One that only reads never takes it.
     pub(super) fn owner(self: &Arc<Self>) -> &str {
+        self.start_heartbeat();
+        &self.name
+    }
+
+    pub(super) fn start_heartbeat(self: &Arc<Self>) {
         self.heartbeat_started.call_once(|| {
             let db = self.clone();
             self.runtime.spawn(async move { tokio::join!(db.keep_renewing(), db.keep_cleaning_up(), db.watch_mail()) });
         });
-        &self.name
     }
 
     pub(super) async fn renew_lease(&self) -> Result<()> {

@@ -43,7 +43,7 @@ pub(super) struct Link {
 pub(super) struct Session {
     pub(super) client: Client,
     /// The task that carries it. That would wait for an answer which nobody wants any more.
-    carrier: AbortHandle,
+    connection_task: AbortHandle,
     statements: Mutex<HashMap<String, Statement>>,
 }
 
@@ -83,7 +83,7 @@ impl Link {
                 Ok(Ok(rows)) => return Ok(rows),
                 Ok(Err(failed)) => failed,
                 Err(_) => {
-                    session.carrier.abort();
+                    session.connection_task.abort();
                     return Err(StoreError::Unclear(format!(
                         "PostgreSQL gave no answer in {} s",
                         self.time_limit.as_secs()
@@ -115,7 +115,7 @@ impl Link {
         let connect = async move {
             let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
             let listen = notifications.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
-            let carrier = tokio::spawn(async move {
+            let connection_task = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
                     if let (AsyncMessage::Notification(notification), Some(notifications)) = (message, &notifications) {
                         notifications.receive(notification.payload());
@@ -123,7 +123,7 @@ impl Link {
                 }
             });
             client.batch_execute(&format!("SET search_path = \"{}\"; {listen} {SETTINGS}", address.schema)).await?;
-            Ok(Session { client, carrier: carrier.abort_handle(), statements: Mutex::default() })
+            Ok(Session { client, connection_task: connection_task.abort_handle(), statements: Mutex::default() })
         };
         // The driver's own timeout ends with the TCP handshake.
         let time_limit = self

@@ -35,9 +35,12 @@ use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted, Request,
-    Result, Store, StoreError, Summary, Taken, owner_name,
+    Appended, Batch, Cached, Claim, Conversations, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
+    Request, Result, Store, StoreError, Summary, Taken, owner_name,
 };
+
+/// How often a slow append is followed by an empty one, to prove that the lease still holds.
+const MAX_RENEWALS: usize = 3;
 
 pub struct PostgresStore {
     db: Arc<Db>,
@@ -152,12 +155,12 @@ impl Store for PostgresStore {
     }
 
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
-        self.db.owner();
+        self.db.start_heartbeat();
         found(id, self.claims.ask((text(id), revive)).await?)
     }
 
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
-        self.db.owner();
+    async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
+        self.db.start_heartbeat();
         self.db.claim_due(&due).await
     }
 
@@ -170,13 +173,13 @@ impl Store for PostgresStore {
         let mut appended = Append::outcome(self.appends.ask(Append::new(lease, batch)?).await?, lease, batch.after);
         // An append leaves at least half a term. If that may have run out since, as it does in a process that
         // was paused, the caller must not go on to send anything.
-        for _ in 0..3 {
-            if matches!(appended, Ok(Appended::Kept))
-                && std::mem::replace(&mut asked, Instant::now()).elapsed() > self.db.lease / 2
-            {
-                let nothing = Append::new(lease, &Batch { after: end, ..Batch::default() })?;
-                appended = Append::outcome(self.appends.ask(nothing).await?, lease, end);
+        for _ in 0..MAX_RENEWALS {
+            if !matches!(appended, Ok(Appended::Kept)) || asked.elapsed() <= self.db.lease / 2 {
+                break;
             }
+            asked = Instant::now();
+            let nothing = Append::new(lease, &Batch { after: end, ..Batch::default() })?;
+            appended = Append::outcome(self.appends.ask(nothing).await?, lease, end);
         }
         if matches!(appended, Ok(Appended::Released) | Err(StoreError::Fenced(_))) {
             self.forget(lease);

@@ -6,7 +6,7 @@ use stepkeep_core::{Record, Timestamp};
 use super::Db;
 use super::link::{first, get, text};
 use crate::conversations::topic_key;
-use crate::{Appended, Batch, Claim, Due, Header, Lease, Result, StoreError, Taken, codec};
+use crate::{Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec};
 
 const CLAIM: &str = "SELECT outcome, token, detail, (SELECT flow FROM runs WHERE number = token >> 32) \
     FROM claim($1, $2, $3, $4) WITH ORDINALITY ORDER BY ordinality";
@@ -92,9 +92,12 @@ impl Append {
     }
 
     pub(super) fn outcome(result: i64, lease: &Lease, expected: u64) -> Result<Appended> {
+        // The schema's `append` answers with one of these, a lower number if the lease is lost, or the journal's true end.
+        const KEPT: i64 = -1;
+        const RELEASED: i64 = -2;
         match result {
-            -1 => Ok(Appended::Kept),
-            -2 => Ok(Appended::Released),
+            KEPT => Ok(Appended::Kept),
+            RELEASED => Ok(Appended::Released),
             ..0 => Err(StoreError::Fenced(lease.run.clone())),
             actual => Err(StoreError::Stale { run: lease.run.clone(), expected, actual: actual.unsigned_abs() }),
         }
@@ -165,7 +168,7 @@ impl Db {
         claims.collect()
     }
 
-    pub(super) async fn claim_due(&self, due: &Due) -> Result<Vec<Taken>> {
+    pub(super) async fn claim_due(&self, due: &DueQuery) -> Result<Vec<Taken>> {
         let _settled = self.holdings.settled.read().await;
         let [limit, window] = [due.limit, due.queue_window()].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
         let except_flows: Vec<_> = due.except_flows.iter().map(|flow| text(flow)).collect();

@@ -7,7 +7,7 @@ use stepkeep_core::{Status, Timestamp};
 use super::Fault;
 use super::queries::{Db, limit, status};
 use crate::conversations::topic_key;
-use crate::{Due, Filter, Owner, StoreError, Summary};
+use crate::{DueQuery, Filter, Owner, StoreError, Summary};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -69,7 +69,7 @@ impl Db {
     }
 
     /// In the order of [`Store::claim_due`](crate::Store::claim_due).
-    pub(super) fn due(&self, due: &Due) -> Result<Vec<String>> {
+    pub(super) fn due(&self, due: &DueQuery) -> Result<Vec<String>> {
         // A plus keeps SQLite from the index of statuses, where that of alarms is narrower.
         const SELECT: &str = "\
             WITH wanted AS NOT MATERIALIZED (SELECT * FROM runs \

@@ -23,8 +23,8 @@ use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Created, Due, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
-    Result, Store, StoreError, Summary, Taken, codec,
+    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner,
+    Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -120,7 +120,7 @@ impl Store for SqliteStore {
         self.writer.write(move |db| db.create(&header, &first, true)).await
     }
 
-    async fn claim_due(&self, due: Due) -> Result<Vec<Taken>> {
+    async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
         // A reader does the search, which mostly finds nothing and so need not hold any commit up.
         let now = due.now;
         let candidates = self.readers.read(move |db| db.due(&due)).await?;

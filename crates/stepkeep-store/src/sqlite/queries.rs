@@ -154,7 +154,9 @@ impl Db {
             return Ok(Claim::Ended);
         }
         // A run that is revived needs its topic again.
-        if let Some(topic) = run.topic.as_ref().filter(|_| run.is("behind") || run.status.has_ended()) {
+        if let Some(topic) = &run.topic
+            && (run.is("behind") || run.status.has_ended())
+        {
             if let Some(holder) = self.holder(topic)? {
                 return Ok(Claim::Behind(holder));
             }

@@ -38,14 +38,19 @@ impl Snapshot {
                 {
                     chunk.push(row?);
                     bytes += chunk.last().map_or(0, String::len);
-                    if bytes >= size && std::mem::take(&mut bytes) > 0 && !send(&mut chunk) {
-                        return Ok(());
+                    if bytes >= size {
+                        bytes = 0;
+                        if !send(&mut chunk) {
+                            return Ok(());
+                        }
                     }
                 }
                 send(&mut chunk);
                 Ok(())
             };
-            read().unwrap_or_else(|fault: Fault| drop(chunks.blocking_send(Err(fault.at(&db.path)))));
+            if let Err::<(), Fault>(fault) = read() {
+                let _ = chunks.blocking_send(Err(fault.at(&db.path)));
+            }
         });
         rows
     }

@@ -158,8 +158,13 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
         }
         if polled.elapsed() >= MAIL_POLL {
             wake(db, &mut watchers);
-            // After one failure, the rest wait for the next poll.
-            while abandoned.pop_if(|lease| !matches!(db.abandon(lease), Err(Fault::Sqlite(_)))).is_some() {}
+            while let Some(lease) = abandoned.last() {
+                if let Err(Fault::Sqlite(_)) = db.abandon(lease) {
+                    // The rest wait for the next poll.
+                    break;
+                }
+                abandoned.pop();
+            }
             polled = Instant::now();
         }
     }

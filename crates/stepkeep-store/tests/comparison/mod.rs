@@ -16,7 +16,7 @@ enum Operation {
         id: &'static str,
         revive: bool,
     },
-    ClaimDue(Due),
+    ClaimDue(DueQuery),
     /// `batch.after` is how far the position is off.
     Append {
         id: &'static str,
@@ -47,7 +47,7 @@ fn random_operation(random: &mut fastrand::Rng, now: i64) -> Operation {
             let mut some_flows =
                 || FLOWS.iter().filter(|_| random.u32(..5) == 0).map(|flow| flow.to_string()).collect();
             let (except_needs, except_flows) = (some_flows(), some_flows());
-            Operation::ClaimDue(Due {
+            Operation::ClaimDue(DueQuery {
                 now: Timestamp::from_millis(now),
                 limit: random.usize(1..=2),
                 except_needs,

@@ -57,7 +57,7 @@ async fn effects_from_plain_tasks_are_recorded_once_and_replay() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_run_is_not_put_away_while_one_branch_waits_and_another_works() {
+async fn a_run_is_not_released_while_one_branch_waits_and_another_works() {
     for way in ["spawn", "busy", "for_each"] {
         let writes = Arc::new(AtomicUsize::new(0));
         let counted = writes.clone();
@@ -131,7 +131,7 @@ async fn a_context_that_outlives_its_step_refuses_effects() {
     let (run, writes) = (start(&flow).await, AtomicUsize::new(0));
     run.decide(&run.wait().await.unwrap().gates[0].id, Decision::approve()).await.unwrap();
     run.output::<bool>().await.unwrap();
-    for _ in ["put away", "ended"] {
+    for _ in ["suspended", "ended"] {
         let cx = leaked.recv().await.unwrap();
         let refusal = write(&cx, &writes).await.unwrap_err();
         assert!(refusal.to_string().contains("makes no more effects"), "{refusal}");

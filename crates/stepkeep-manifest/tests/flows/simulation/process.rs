@@ -8,9 +8,9 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::json;
 use stepkeep_core::Run;
-use stepkeep_engine::{Drive, Engine, EngineError, Event, NewRun};
+use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, NewRun};
 use stepkeep_manifest::Manifest;
-use stepkeep_store::{Due, StoreError, Taken};
+use stepkeep_store::{DueQuery, StoreError, Taken};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -102,7 +102,8 @@ impl<'a> Process<'a> {
 
     async fn look(&self) -> Vec<Taken> {
         sleep(self.world.up_to(400)).await;
-        match self.engine.store().claim_due(Due { now: self.engine.now(), limit: 2, ..Due::default() }).await {
+        match self.engine.store().claim_due(DueQuery { now: self.engine.now(), limit: 2, ..DueQuery::default() }).await
+        {
             Ok(taken) => taken,
             // It may own runs that it never heard of, and a store lets such leases go.
             Err(_) => {
@@ -124,7 +125,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn options(&self, run: &str) -> Drive {
+    fn options(&self, run: &str) -> DriveOptions {
         let (world, run, mut stop) = (self.world.clone(), run.to_owned(), self.stop.subscribe());
         let observer = move |event: Event<'_>| {
             if let Event::Recorded(record) = event {
@@ -132,12 +133,12 @@ impl<'a> Process<'a> {
                 world.witness.lock().on_shown(record, stored.unwrap().unwrap().first());
             }
         };
-        Drive {
+        DriveOptions {
             secrets: self.manifest.secrets(),
-            sleep: self.world.draw(|chance| chance.bool()),
+            stay_for_timers: self.world.draw(|chance| chance.bool()),
             interrupt: Some(async move { drop(stop.wait_for(|stop| *stop).await) }.boxed()),
             observer: Some(Arc::new(observer)),
-            ..Drive::default()
+            ..DriveOptions::default()
         }
     }
 

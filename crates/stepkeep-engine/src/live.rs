@@ -15,8 +15,8 @@ use stepkeep_core::{EffectId, Entry, Record, Run, ScopeId, Secrets, Timestamp, V
 use stepkeep_store::Mail;
 use tokio::sync::Notify;
 
-use super::{Drive, Event, Observer};
 use crate::context::Inherited;
+use crate::drive::{DriveOptions, Event, Observer};
 use crate::mail::entry_for;
 use crate::{Clock, Engine, EngineError};
 
@@ -34,8 +34,8 @@ pub(crate) struct Shared {
 /// Tells the driver that something can make progress, which `FuturesUnordered` does not.
 #[derive(Default)]
 pub(crate) struct Wakeup {
-    pub(super) is_woken: AtomicBool,
-    pub(super) driver: AtomicWaker,
+    pub(crate) is_woken: AtomicBool,
+    pub(crate) driver: AtomicWaker,
     /// How many effects in other tasks have been woken, and not polled since.
     pub(crate) unpolled: AtomicIsize,
 }
@@ -91,11 +91,11 @@ pub(crate) enum Activity {
     /// Waiting for a commit.
     Flushing,
     /// In a call, a hook or the store.
-    Busy,
+    InCall,
     /// In a model call, which holds a part of a budget.
     Spending,
     /// A step has said that it is at work on something that is no effect.
-    Working,
+    Busy,
     /// This branch exists, and is at work unless it is also parked.
     Branch(BranchId),
     /// Waiting for something that will also wake the run from the store.
@@ -114,7 +114,7 @@ impl Drop for ActivityGuard<'_> {
 }
 
 impl Shared {
-    pub(super) fn new(engine: Engine, run: Run, options: Drive) -> Arc<Self> {
+    pub(crate) fn new(engine: Engine, run: Run, options: DriveOptions) -> Arc<Self> {
         let secrets = options.secrets;
         let live = Mutex::new(Live {
             durable: run.seq(),
@@ -139,7 +139,7 @@ impl Shared {
             clock: engine.clock.clone(),
             secrets: secrets.clone(),
         });
-        let Drive { observer, replay, .. } = options;
+        let DriveOptions { observer, replay, .. } = options;
         Arc::new(Self {
             engine,
             secrets,
@@ -152,7 +152,7 @@ impl Shared {
         })
     }
 
-    pub(super) fn into_run(self: Arc<Self>) -> Run {
+    pub(crate) fn into_run(self: Arc<Self>) -> Run {
         // A step may have given its context to a task of its own.
         Arc::try_unwrap(self).map_or_else(|shared| shared.lock().run.clone(), |shared| shared.live.into_inner().run)
     }
@@ -181,7 +181,7 @@ impl Shared {
         self.wakeup.clone().wake();
     }
 
-    pub(super) fn wake_visits(&self) {
+    pub(crate) fn wake_visits(&self) {
         self.changed.notify_waiters();
     }
 
@@ -279,14 +279,14 @@ impl Live {
     }
 
     /// Whether every branch of these visits is parked.
-    pub(super) fn is_idle(&self, visits: impl Iterator<Item = VisitId>) -> bool {
+    pub(crate) fn is_idle(&self, visits: impl Iterator<Item = VisitId>) -> bool {
         let first = Activity::Branch(BranchId(VisitId::RUN, 0));
         let side_branches = self.activities.range(first..).map_while(|(activity, _)| match activity {
             Activity::Branch(branch) => Some(*branch),
             _ => None,
         });
         let mut branches = visits.map(|visit| BranchId(visit, 0)).chain(side_branches);
-        !self.is_active(Activity::Working) && branches.all(|branch| self.is_active(Activity::Parked(branch)))
+        !self.is_active(Activity::Busy) && branches.all(|branch| self.is_active(Activity::Parked(branch)))
     }
 
     pub(crate) fn is_active(&self, activity: Activity) -> bool {
@@ -294,7 +294,7 @@ impl Live {
     }
 
     /// When the first timer is due, and the first timer or deadline.
-    pub(super) fn alarms(&self) -> (Option<Timestamp>, Option<Timestamp>) {
+    pub(crate) fn alarms(&self) -> (Option<Timestamp>, Option<Timestamp>) {
         let first = |from: Activity| self.activities.range(from..).next().map(|(activity, _)| *activity);
         let timer = match first(Activity::Timer(Timestamp::default())) {
             Some(Activity::Timer(time)) => Some(time),
