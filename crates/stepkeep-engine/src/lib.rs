@@ -27,6 +27,7 @@ pub use engine::{Engine, NewRun, Started, random_hex};
 pub use error::{EngineError, Refusal};
 pub use flow::{Flow, Limits};
 pub use hook::{Budget, Hook, Verdict};
+pub use live::BranchId;
 pub use past::{Difference, fork_of};
 pub use report::{GateReport, Report, UsageReport};
 pub use stepkeep_store::Signal;

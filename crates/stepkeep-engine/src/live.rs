@@ -49,7 +49,7 @@ impl Wake for Wakeup {
 
 /// A line of work in a visit. The visit's own code is its branch 0.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct BranchId(pub(crate) VisitId, pub(crate) u64);
+pub struct BranchId(pub(crate) VisitId, pub(crate) u64);
 
 pub(crate) struct Live {
     /// Ahead of the store by the records that are not yet durable.
@@ -100,6 +100,8 @@ pub(crate) enum Activity {
     Branch(BranchId),
     /// Waiting for something that will also wake the run from the store.
     Parked(BranchId),
+    /// The first branch waits for the second. While that one exists, this counts as being parked.
+    Joining(BranchId, BranchId),
     Timer(Timestamp),
     Deadline(Timestamp),
 }
@@ -286,7 +288,16 @@ impl Live {
             _ => None,
         });
         let mut branches = visits.map(|visit| BranchId(visit, 0)).chain(side_branches);
-        !self.is_active(Activity::Busy) && branches.all(|branch| self.is_active(Activity::Parked(branch)))
+        !self.is_active(Activity::Busy) && branches.all(|branch| self.is_parked(branch))
+    }
+
+    fn is_parked(&self, branch: BranchId) -> bool {
+        let first = Activity::Joining(branch, BranchId(VisitId::RUN, 0));
+        let mut awaited = self.activities.range(first..).map_while(|(activity, _)| match activity {
+            Activity::Joining(waiter, awaited) if *waiter == branch => Some(*awaited),
+            _ => None,
+        });
+        self.is_active(Activity::Parked(branch)) || awaited.any(|other| self.is_active(Activity::Branch(other)))
     }
 
     pub(crate) fn is_active(&self, activity: Activity) -> bool {

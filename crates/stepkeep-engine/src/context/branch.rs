@@ -45,6 +45,10 @@ pub struct Branch {
 }
 
 impl Branch {
+    pub fn id(&self) -> BranchId {
+        self.id
+    }
+
     /// Counts every wait in `work` as this branch's, whichever context it is made through.
     pub fn scope<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
         POLLED_BRANCH.scope((Arc::as_ptr(&self.hold.shared).addr(), self.id), work)
@@ -63,9 +67,9 @@ impl Context {
         (Self { branch: number, ..self.clone() }, Branch { id, hold: Hold::new(&self.shared, Activity::Branch(id)) })
     }
 
-    /// Says that this branch only waits for others, and so is no reason to keep the run in memory.
-    pub fn waiting_for_branches(&self) -> Hold {
-        Hold::new(&self.shared, Activity::Parked(self.current_branch()))
+    /// Says that this branch waits for another. Until that one ends, this one is no reason to keep the run in memory.
+    pub fn waiting_for(&self, other: BranchId) -> Hold {
+        Hold::new(&self.shared, Activity::Joining(self.current_branch(), other))
     }
 
     /// Keeps the run in memory, whatever its branches wait for.

@@ -5,12 +5,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{self, Poll, Waker};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use stepkeep_core::{Conclusion, EffectId, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId};
 use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, StoreError};
+use tokio::time::{Sleep, sleep};
 use tracing::Instrument;
 
 use super::{Event, commit, visit};
@@ -21,6 +23,10 @@ use crate::{Context, EngineError, Flow};
 
 /// A run that waits gets a checkpoint once this many entries follow its last.
 const CHECKPOINT_EVERY: u64 = 256;
+
+/// A task may keep an effect that it no longer polls, such as the loser of a `select!`. After this long, the effects
+/// that wait for their turn go on without it.
+const UNPOLLED_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Inbox = Result<Vec<(u64, Mail)>, StoreError>;
 
@@ -40,6 +46,9 @@ pub(super) struct Driver {
     commit: Option<BoxFuture<'static, Result<commit::Committed, StoreError>>>,
     mail: BoxFuture<'static, Inbox>,
     interrupt: Option<BoxFuture<'static, ()>>,
+    /// How many effects other tasks have left unpolled for longer than [`UNPOLLED_TIMEOUT`].
+    neglected_effects: isize,
+    unpolled_timeout: Option<Pin<Box<Sleep>>>,
 }
 
 impl Future for Driver {
@@ -58,7 +67,7 @@ impl Future for Driver {
             }
             self.poll_outside(cx)?;
             self.schedule();
-            if self.poll_tasks()? || self.resume_next_in_order() {
+            if self.poll_tasks()? || self.resume_next_in_order(cx) {
                 continue;
             }
             if self.commit.is_some() || !self.begin_commit()? {
@@ -97,6 +106,8 @@ impl Driver {
             checkpointed,
             commit: None,
             interrupt,
+            neglected_effects: 0,
+            unpolled_timeout: None,
         }
     }
 
@@ -212,8 +223,8 @@ impl Driver {
     }
 
     /// Lets the earliest arrival or recorded result through, once every visit has come as far as it can.
-    fn resume_next_in_order(&mut self) -> bool {
-        if self.has_unpolled_effects() {
+    fn resume_next_in_order(&mut self, cx: &mut task::Context<'_>) -> bool {
+        if self.poll_other_tasks(cx).is_pending() {
             return false;
         }
         let live = &mut *self.shared.lock();
@@ -225,6 +236,18 @@ impl Driver {
         let Some(waiter) = waiter else { return false };
         let _ = waiter.send(());
         true
+    }
+
+    /// Ready once other tasks have polled the effects that were woken in them, or have had time enough to.
+    fn poll_other_tasks(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        let unpolled = self.shared.wakeup.unpolled.load(Ordering::SeqCst).max(0);
+        if unpolled > self.neglected_effects {
+            let timeout = self.unpolled_timeout.get_or_insert_with(|| Box::pin(sleep(UNPOLLED_TIMEOUT)));
+            task::ready!(timeout.poll_unpin(cx));
+        }
+        self.neglected_effects = unpolled;
+        self.unpolled_timeout = None;
+        Poll::Ready(())
     }
 
     fn has_unpolled_effects(&self) -> bool {

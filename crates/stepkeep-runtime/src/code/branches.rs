@@ -2,9 +2,9 @@
 
 use std::panic::{AssertUnwindSafe, resume_unwind};
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, stream};
 use stepkeep_core::Failure;
-use stepkeep_engine::{Branch, Hold};
+use stepkeep_engine::{Branch, BranchId, Hold};
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
@@ -18,9 +18,9 @@ impl StepContext {
         (Self { engine, attempt: self.attempt.clone() }, branch)
     }
 
-    /// Says that this branch only waits for others, and so is no reason to keep the run in memory.
-    pub fn waiting_for_branches(&self) -> Hold {
-        self.engine.waiting_for_branches()
+    /// Says that this branch waits for another. Until that one ends, this one is no reason to keep the run in memory.
+    pub fn waiting_for(&self, other: BranchId) -> Hold {
+        self.engine.waiting_for(other)
     }
 
     /// Keeps the run in memory, whatever its branches wait for.
@@ -33,6 +33,30 @@ impl StepContext {
         self.attempt.access.closed()
     }
 
+    /// Runs a branch for each item, `concurrency` at a time, in the task that awaits this. The results are in order.
+    pub async fn for_each<I, F: Future>(
+        &self,
+        items: Vec<I>,
+        concurrency: usize,
+        work: impl Fn(Self, I) -> F,
+    ) -> Result<Vec<F::Output>, Failure> {
+        let branches = stream::iter(items.into_iter().enumerate()).map(|(index, item)| {
+            let (cx, branch) = self.item(index).branch();
+            let waiting = self.waiting_for(branch.id());
+            let working = branch.scope(work(cx, item));
+            async move {
+                let result = working.await;
+                drop((waiting, branch));
+                (index, result)
+            }
+        });
+        // As one effect, or the run could be suspended between the end of one item and the start of the next.
+        let all = self.attempt.access.run(branches.buffer_unordered(concurrency.max(1)).collect::<Vec<_>>());
+        let mut results = all.await.ok_or_else(closed)?;
+        results.sort_by_key(|(index, _)| *index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
     /// Runs a branch in a task of its own, which ends with the attempt. A panic in it passes to whoever awaits it.
     pub fn spawn<W, F>(&self, work: W) -> impl Future<Output = Result<F::Output, Failure>> + use<W, F>
     where
@@ -40,6 +64,7 @@ impl StepContext {
         F: Future<Output: Send + 'static> + Send + 'static,
     {
         let (cx, branch) = self.branch();
+        let id = branch.id();
         let (access, is_closed) = (self.attempt.access.clone(), self.closed());
         let work = branch.scope(AssertUnwindSafe(work(cx)).catch_unwind());
         let (reply, answer) = oneshot::channel();
@@ -60,7 +85,7 @@ impl StepContext {
 
         let parent = self.clone();
         let joined = self.attempt.access.run(async move {
-            let _waiting = parent.waiting_for_branches();
+            let _waiting = parent.waiting_for(id);
             answer.await
         });
         async move {

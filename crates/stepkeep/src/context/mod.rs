@@ -7,7 +7,6 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::{StreamExt, stream};
 use stepkeep_runtime::code::StepContext;
 
 pub use self::effects::Effect;
@@ -79,21 +78,10 @@ impl<S> Context<S> {
     where
         F: Future<Output = Result<T>>,
     {
-        let (all, items) = (self.next_part(), items.into_iter().enumerate().collect::<Vec<_>>());
+        let (all, items) = (self.next_part(), items.into_iter().collect());
         async move {
-            let _waiting = all.waiting_for_branches();
-            let results = stream::iter(items).map(|(index, item)| {
-                let (step, branch) = all.item(index).branch();
-                let working = branch.scope(work(Self::new(step), item));
-                async move {
-                    let result = working.await;
-                    drop(branch);
-                    (index, result)
-                }
-            });
-            let mut results: Vec<_> = results.buffer_unordered(concurrency.max(1)).collect().await;
-            results.sort_by_key(|(index, _)| *index);
-            results.into_iter().map(|(_, result)| result).collect()
+            let results = all.for_each(items, concurrency, |step, item| work(Self::new(step), item)).await;
+            results.map_err(Error::of)?.into_iter().collect()
         }
     }
 

@@ -1,14 +1,16 @@
 //! Steps that span tasks.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::try_join_all;
 use stepkeep::testing::replay;
-use stepkeep::{Context, Decision, Effect, ErrorKind, Flow, Question, Result, Run, Runtime};
+use stepkeep::{Context, Decision, Effect, ErrorKind, Flow, Question, Result, Run, Runtime, Status};
 use tokio::sync::mpsc;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::flows::single;
 
@@ -144,4 +146,54 @@ async fn a_panic_in_a_task_fails_its_step() {
     let flow = single(|cx: Context, ()| async move { cx.spawn::<(), _, _>(|_| async { panic!("in a task") }).await });
     let error = start(&flow).await.output::<()>().await.unwrap_err();
     assert!(error.kind() == ErrorKind::Crash && error.to_string().contains("in a task"), "{error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_is_not_released_between_the_items_of_a_task() {
+    let flow = single(|cx: Context, ()| async move {
+        let item = |cx: Context, waits: bool| async move { if waits { confirm(&cx).await } else { Ok(true) } };
+        let items = (0..3000).map(|index| index % 1000 == 999);
+        cx.spawn(move |cx| async move { cx.for_each(items, 2, item).await }).await
+    });
+    for _ in 0..5 {
+        assert_eq!(start(&flow).await.idle().await.unwrap().gates.len(), 2);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_step_that_has_stopped_waiting_for_its_task_is_at_work() {
+    let flow = single(|cx: Context, ()| async move {
+        let mut task = pin!(cx.spawn(|_| sleep(A_WHILE).map(Ok)));
+        assert!(timeout(A_WHILE / 10, &mut task).await.is_err());
+        sleep(A_WHILE * 2).await;
+        task.await
+    });
+    assert_eq!(start(&flow).await.idle().await.unwrap().status, Status::Completed);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_effect_that_its_task_no_longer_polls_holds_up_no_other() {
+    let in_task = |cx: Context| async move {
+        let mut question = pin!(confirm(&cx));
+        tokio::select! {
+            biased;
+            answer = &mut question => return answer,
+            slept = cx.sleep(A_WHILE) => slept?,
+        }
+        cx.sleep(A_WHILE).await?;
+        question.await
+    };
+    let flow = single(move |cx: Context, ()| async move {
+        // So that the timers fire in one attempt.
+        cx.busy(cx.spawn(in_task)).await
+    });
+    let run = start(&flow).await;
+    let mut events = run.events(0);
+    let mut timers = 0;
+    while timers < 2 {
+        let entry = timeout(Duration::from_secs(60), events.next()).await.unwrap().unwrap().unwrap();
+        timers += usize::from(entry.kind == "effect_finished");
+    }
+    run.decide(&run.report().await.unwrap().gates[0].id, Decision::approve()).await.unwrap();
+    assert!(run.output::<bool>().await.unwrap());
 }
