@@ -8,20 +8,20 @@ use serde_json::json;
 use stepkeep_core::json;
 use stepkeep_http::{Url, is_loopback};
 use stepkeep_llm::{Completion, EndpointSpec, Model, ModelError, OnText, Request};
-use stepkeep_store::{PostgresStore, host_name};
+use stepkeep_store::host_name;
 
-use super::{nodes, unavailable};
+use super::{WeakStore, nodes, unavailable};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-struct Shared {
-    store: Arc<PostgresStore>,
+struct LimitedModel {
+    store: WeakStore,
     spec: EndpointSpec,
     key: String,
     model: Arc<dyn Model>,
 }
 
-pub(super) fn shared(store: &Arc<PostgresStore>, spec: &EndpointSpec, model: Arc<dyn Model>) -> Arc<dyn Model> {
+pub(super) fn shared(store: &WeakStore, spec: &EndpointSpec, model: Arc<dyn Model>) -> Arc<dyn Model> {
     if spec.max_concurrency.or(spec.requests_per_minute).or(spec.tokens_per_minute).is_none() {
         return model;
     }
@@ -37,14 +37,15 @@ pub(super) fn shared(store: &Arc<PostgresStore>, spec: &EndpointSpec, model: Arc
         spec.api_key_env,
         is_own.then(host_name)
     ]));
-    Arc::new(Shared { store: store.clone(), spec: spec.clone(), key, model })
+    Arc::new(LimitedModel { store: store.clone(), spec: spec.clone(), key, model })
 }
 
 #[async_trait]
-impl Model for Shared {
+impl Model for LimitedModel {
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        let store = self.store.get()?;
         let _place = match self.spec.max_concurrency {
-            Some(limit) => Some(self.store.take_place(&self.key, limit.get()).await.map_err(unavailable)?),
+            Some(limit) => Some(store.take_place(&self.key, limit.get()).await.map_err(unavailable)?),
             None => None,
         };
         let tokens = request.input_tokens().saturating_add(request.sampling.max_tokens.unwrap_or(0));
@@ -52,7 +53,7 @@ impl Model for Shared {
             [("tokens", tokens, self.spec.tokens_per_minute), ("requests", 1, self.spec.requests_per_minute)]
         {
             if let Some(limit) = limit {
-                self.store
+                store
                     .take_rate(&format!("{} {what}", self.key), amount, limit.get(), MINUTE)
                     .await
                     .map_err(unavailable)?;

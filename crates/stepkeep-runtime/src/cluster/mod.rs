@@ -3,7 +3,7 @@
 mod limits;
 mod nodes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use stepkeep_llm::{Class, ModelError, Models};
 use stepkeep_store::{PostgresStore, StoreError};
@@ -12,9 +12,21 @@ pub use self::nodes::Node;
 
 /// Adds the provider `nodes`, and makes the limits of pools hold for all processes together.
 pub(crate) fn join(models: &mut Models, store: &Arc<PostgresStore>) {
+    let store = WeakStore(Arc::downgrade(store));
     models.providers.insert(nodes::PROVIDER.into(), Arc::new(nodes::Nodes(store.clone())));
-    let store = store.clone();
     models.wrap = Some(Box::new(move |spec, model| limits::shared(&store, spec, model)));
+}
+
+/// A loaded flow keeps its models after its runtime is dropped. They must not keep the store, and so its leases, alive.
+#[derive(Clone)]
+struct WeakStore(Weak<PostgresStore>);
+
+impl WeakStore {
+    fn get(&self) -> Result<Arc<PostgresStore>, ModelError> {
+        self.0.upgrade().ok_or_else(|| {
+            ModelError::new(Class::Invalid, "the runtime that loaded this flow has been dropped; load it again")
+        })
+    }
 }
 
 fn unavailable(error: StoreError) -> ModelError {

@@ -13,7 +13,7 @@ use stepkeep_store::{Called, PostgresStore};
 use tokio::task::JoinSet;
 use tracing::{error, info, warn};
 
-use super::unavailable;
+use super::{WeakStore, unavailable};
 
 pub(super) const PROVIDER: &str = "nodes";
 
@@ -32,10 +32,10 @@ struct Call {
 
 type Answer = Result<Completion, ModelError>;
 
-pub(super) struct Nodes(pub(super) Arc<PostgresStore>);
+pub(super) struct Nodes(pub(super) WeakStore);
 
 struct Pool {
-    store: Arc<PostgresStore>,
+    store: WeakStore,
     name: String,
 }
 
@@ -58,7 +58,7 @@ impl Pool {
 impl Model for Pool {
     async fn complete(&self, request: &Request, _: OnText<'_>) -> Answer {
         let call = json!(Call { request: request.clone(), origin: request.origin.clone() });
-        match self.store.call(&self.name, &call.to_string()).await.map_err(unavailable)? {
+        match self.store.get()?.call(&self.name, &call.to_string()).await.map_err(unavailable)? {
             Called::Answered(answer) => serde_json::from_str(&answer).unwrap_or_else(|error| Err(unreadable(&error))),
             Called::Unserved => Err(self.unserved()),
             Called::Lost => {
@@ -68,8 +68,9 @@ impl Model for Pool {
     }
 
     async fn probe(&self) -> Result<(), ModelError> {
-        self.store.connect().map_err(unavailable)?;
-        let owners = stepkeep_store::Store::owners(&*self.store).await.map_err(unavailable)?;
+        let store = self.store.get()?;
+        store.connect().map_err(unavailable)?;
+        let owners = stepkeep_store::Store::owners(&*store).await.map_err(unavailable)?;
         owners.iter().any(|owner| owner.serves.contains(&self.name)).then_some(()).ok_or_else(|| self.unserved())
     }
 }
