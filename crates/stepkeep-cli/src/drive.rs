@@ -38,7 +38,7 @@ pub(crate) struct Driving<'a> {
 /// Drives the runs that were waiting for one that has ended. What goes wrong here is not that one's fault.
 pub(crate) async fn pass_topic_on(project: &Project, runtime: &Runtime, ended: &str) {
     let drive_queue = async {
-        let Some(topic) = runtime.engine().start_of(ended).await?.turn_on() else { return Ok(()) };
+        let Some(topic) = project.service(runtime, None).start_of(ended).await?.turn_on() else { return Ok(()) };
         let stops = Stops::listen()?;
         while let Some(run) = runtime.drive_next_on_topic(&topic, stops.first()).await? {
             let show = project.command(&format!("show {}", run.id));

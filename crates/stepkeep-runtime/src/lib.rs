@@ -29,6 +29,6 @@ pub use program::{
 };
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};
-pub use service::{Actor, DrivenBy, RunRequest, Service, StartedRun};
+pub use service::{Actor, Deletion, DrivenBy, RunRequest, Service, StartedRun};
 pub use stepkeep_manifest::Kind;
 pub use worker::{ClaimFilter, Foreground, Intent, RunHandle, Until};

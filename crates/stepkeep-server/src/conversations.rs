@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepkeep_agent::ConversationReport;
-use stepkeep_core::Topic;
+use stepkeep_runtime::Deletion;
 use stepkeep_store::ConversationFilter;
 
 use crate::problem::{Problem, Result};
@@ -67,8 +67,9 @@ async fn list(State(server): Api, Query(query): Query<ConversationQuery>) -> Res
 }
 
 async fn delete(State(server): Api, Query(TopicQuery { user, topic }): Query<TopicQuery>) -> Result<Json<Deleted>> {
-    match server.service().delete_conversations(Topic { user, name: topic }).await? {
-        Some(deleted) => Ok(Json(Deleted { deleted })),
-        None => Err(Problem::new(StatusCode::CONFLICT, "a run holds this topic; let it end, or cancel it")),
+    let filter = ConversationFilter { user: Some(user), topic: Some(topic), ..ConversationFilter::default() };
+    match server.service().delete_conversations(filter).await? {
+        Deletion::Done { deleted, kept } if kept.is_empty() => Ok(Json(Deleted { deleted })),
+        _ => Err(Problem::new(StatusCode::CONFLICT, "a run holds this topic; let it end, or cancel it")),
     }
 }

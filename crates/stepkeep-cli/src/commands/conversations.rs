@@ -3,6 +3,7 @@
 use console::style;
 use serde_json::json;
 use stepkeep_agent::ConversationReport;
+use stepkeep_runtime::Deletion;
 use stepkeep_store::ConversationFilter;
 
 use crate::args::{ConversationAction, Conversations};
@@ -48,28 +49,21 @@ async fn delete(project: &Project, filter: ConversationFilter) -> Result<Exit, E
         return Err(Error::Input("say which to delete, with --user, --topic, --owner or --remote".into()));
     }
     let runtime = project.runtime()?;
-    let (engine, service) = (runtime.engine(), project.service(&runtime, None));
-    let found = engine.store().conversations().list(filter).await?;
-    for (_, conversation) in &found {
-        if let Some(holder) = service.topic_holder(&conversation.topic).await? {
-            let (topic, cancel) = (&conversation.topic.name, project.command(&format!("cancel {}", holder.id)));
+    let (deleted, kept) = match project.service(&runtime, None).delete_conversations(filter).await? {
+        Deletion::Done { deleted, kept } => (deleted, kept),
+        Deletion::Refused { topic, holder } => {
+            let (topic, cancel) = (topic.name, project.command(&format!("cancel {holder}")));
             return Err(Error::Input(format!(
                 "a run holds the topic `{topic}`, so nothing was deleted; end it first: {cancel}"
             )));
         }
+    };
+    for topic in kept {
+        terminal::note(&format!("a run has just taken the topic `{}`, so it is kept", topic.name));
     }
-    let mut deleted = 0;
-    for (_, conversation) in &found {
-        match engine.store().conversations().delete(conversation).await? {
-            true => deleted += 1,
-            false => {
-                terminal::note(&format!("a run has just taken the topic `{}`, so it is kept", conversation.topic.name))
-            }
-        }
-    }
-    engine.store().compact().await?;
+    runtime.engine().store().compact().await?;
     if project.json {
         return terminal::print_json(&json!({"deleted": deleted}));
     }
-    terminal::print(&format!("Deleted {}.", counted(deleted, "conversation")))
+    terminal::print(&format!("Deleted {}.", counted(deleted as u64, "conversation")))
 }

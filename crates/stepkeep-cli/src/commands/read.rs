@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_core::{Status, format_duration};
-use stepkeep_engine::{Engine, Report};
+use stepkeep_engine::Report;
+use stepkeep_runtime::Service;
 use stepkeep_runtime::watch::{Tracker, Update};
 use stepkeep_store::Filter;
 
@@ -32,20 +33,23 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
 }
 
 pub(crate) async fn runs(project: &Project, status: Option<Status>) -> Result<Exit, Error> {
-    let (engine, filter) = (project.engine()?, Filter { status, ..Filter::default() });
+    let runtime = project.runtime()?;
+    let service = project.service(&runtime, None);
+    let filter = Filter { status, ..Filter::default() };
     if project.json {
-        return terminal::print_json(&reports(&engine, filter).await?);
+        return terminal::print_json(&reports(&service, filter).await?);
     }
-    let rows = engine.store().list(filter).await?.into_iter().map(|run| {
+    let rows = service.list(filter).await?.into_iter().map(|run| {
         let died = if run.status == Status::Running && !run.owner_alive { " (its process died)" } else { "" };
-        let ago = Duration::from_secs(engine.now().since(run.updated).as_secs().max(1));
+        let ago = Duration::from_secs(runtime.now().since(run.updated).as_secs().max(1));
         vec![run.id, run.flow, format!("{}{died}", run.status.name()), format!("{} ago", format_duration(ago))]
     });
     terminal::print_table(&["ID", "FLOW", "STATUS", "UPDATED"], rows.collect(), "There are no such runs.")
 }
 
 pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
-    let reports = reports(&project.engine()?, Filter { with_open_gates: true, ..Filter::default() }).await?;
+    let service = project.service(&project.runtime()?, None);
+    let reports = reports(&service, Filter { with_open_gates: true, ..Filter::default() }).await?;
     let gates: Vec<_> = reports.into_iter().flat_map(|report| report.gates).collect();
     if project.json {
         return terminal::print_json(&gates);
@@ -78,8 +82,8 @@ pub(crate) async fn events(project: &Project, id: &str, after: u64, follow: bool
 }
 
 /// One run that cannot be read does not hide the others.
-async fn reports(engine: &Engine, filter: Filter) -> Result<Vec<Report>, Error> {
-    let (reports, unreadable) = engine.reports(&engine.store().list(filter).await?).await;
+async fn reports(service: &Service, filter: Filter) -> Result<Vec<Report>, Error> {
+    let (reports, unreadable) = service.reports(&service.list(filter).await?).await;
     for (id, error) in unreadable {
         terminal::warn(&format!("run `{id}` is left out: {error}"));
     }

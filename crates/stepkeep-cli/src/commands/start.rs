@@ -27,7 +27,7 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
 }
 
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
-    let original = project.engine()?.start_of(&args.original).await?;
+    let original = project.service(&project.runtime()?, None).start_of(&args.original).await?;
     let program = load(project, definition_of(&original, args.file.as_deref())?, &args.options)?;
     let settings = project.settings(&args.options.run, original.settings.clone());
     let request = RunRequest::fork(&original, args.from, program.clone(), args.options.id, settings)?;

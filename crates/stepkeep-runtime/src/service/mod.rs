@@ -1,6 +1,7 @@
 //! Everything that can be asked of a runtime. Each request is authorised and redacted here, and nowhere else.
 
 mod backlog;
+mod conversations;
 mod read;
 mod start;
 
@@ -9,6 +10,7 @@ use stepkeep_core::{Decision, GateId, Mode, Secrets};
 use stepkeep_engine::{Engine, Signal};
 
 pub(crate) use self::backlog::Backlog;
+pub use self::conversations::Deletion;
 pub use self::start::{DrivenBy, RunRequest, StartedRun};
 use crate::{Error, Runtime};
 

@@ -1,11 +1,10 @@
-//! Reading runs and conversations.
+//! Reading runs.
 
 use std::sync::Arc;
 
-use stepkeep_agent::ConversationReport;
 use stepkeep_core::{Record, Run, Start, Topic};
 use stepkeep_engine::{EngineError, Report};
-use stepkeep_store::{ConversationFilter, Filter, Owner, Summary};
+use stepkeep_store::{Filter, Owner, Summary};
 
 use super::{Answer, Service};
 use crate::Error;
@@ -57,25 +56,6 @@ impl Service {
     /// The run's events, from its beginning.
     pub fn watch(&self, id: &str) -> Watch {
         Watch::new(self.follow(id, 0))
-    }
-
-    /// Each comes with its number in the store.
-    pub fn conversations(&self, filter: ConversationFilter) -> Answer<'_, Vec<(u64, ConversationReport)>> {
-        Box::pin(async move { Ok(ConversationReport::list(self.engine().store(), filter).await?) })
-    }
-
-    /// Returns how many there were, or `None` if a run holds the topic.
-    pub async fn delete_conversations(&self, topic: Topic) -> Result<Option<usize>, Error> {
-        let conversations = self.engine().store().conversations();
-        let filter =
-            ConversationFilter { user: Some(topic.user), topic: Some(topic.name), ..ConversationFilter::default() };
-        let found = conversations.list(filter).await?;
-        for (_, conversation) in &found {
-            if !conversations.delete(conversation).await? {
-                return Ok(None);
-            }
-        }
-        Ok(Some(found.len()))
     }
 
     /// The processes that are alive.
