@@ -109,7 +109,7 @@ impl Engine {
         if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }
     }
 
-    /// The same, for a caller that goes on to [drive](Self::drive_leased) the run, with the lease if it gets that.
+    /// The same, for a caller that goes on to [drive](Self::drive_keeping_lease) the run, with the lease if it gets that.
     pub async fn start_to_drive(
         &self,
         flow: &dyn Flow,

@@ -17,6 +17,7 @@ mod live;
 mod mail;
 mod past;
 mod report;
+mod set_aside;
 mod waits;
 
 pub use call::{Approval, Cache, Call, Reply, Retry, Try};

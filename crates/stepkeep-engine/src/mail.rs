@@ -6,7 +6,7 @@ use stepkeep_core::{Corrupt, Decision, Ending, Entry, Gate, GateId, GateKind, Re
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
-use crate::report::is_set_aside;
+use crate::set_aside::is_set_aside;
 use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
 
 /// The entry by which an owner takes this mail, if it still means anything.

@@ -4,12 +4,11 @@ use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use stepkeep_core::{
-    AccountId, Data, EffectKind, Ending, Failure, FailureKind, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp,
-};
+use stepkeep_core::{AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp};
 use stepkeep_store::{StoreError, Summary};
 
 use crate::mail::apply_mail;
+use crate::set_aside::{is_set_aside, set_aside_failure};
 use crate::waits::waits;
 use crate::{Engine, EngineError, WaitingFor};
 
@@ -93,17 +92,6 @@ impl Engine {
         }
         (reports, unreadable)
     }
-}
-
-/// Whether it was left as failed with no end in its journal: see [`Engine::set_aside`].
-pub(crate) fn is_set_aside(run: &Run, summary: &Summary) -> bool {
-    summary.status == Status::Failed && run.ended().is_none() && run.seq() == summary.last_seq
-}
-
-fn set_aside_failure() -> Failure {
-    let message =
-        "the run was set aside, since a process could not read or record its journal; that process's log has the cause";
-    Failure::new(FailureKind::Crash, message)
 }
 
 impl Report {

@@ -151,7 +151,6 @@ impl Firing<'_> {
             // Another try would fail alike, so the trigger moves on.
             Err(error) => self.report(&error),
         }
-
         Ok(id)
     }
 

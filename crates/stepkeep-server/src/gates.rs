@@ -94,7 +94,6 @@ async fn decide(
         }
     };
     server.service_for(asked.by).decide(&id, Some(gate), decision).await?;
-
     server.report(&id).await
 }
 

@@ -23,7 +23,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use stepkeep_core::Mode;
 use stepkeep_runtime::{ClaimFilter, Runtime};
 use tokio::net::TcpListener;
 
@@ -37,11 +36,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 pub fn serve(runtime: Runtime, listener: TcpListener, options: Options) -> BoxFuture<'static, ()> {
     Box::pin(async move {
         runtime.start_telemetry();
-        // A read-only server runs no write, whoever has started the run or approved the call.
-        let filter = match runtime.settings().mode {
-            Mode::ReadOnly => ClaimFilter { loosest_mode: Mode::ReadOnly },
-            Mode::Ask | Mode::Auto => ClaimFilter::ANY,
-        };
+        let filter = ClaimFilter::of_server(runtime.settings().mode);
         let router = router::router(Arc::new(Server { runtime: runtime.clone(), options }));
         // In a set, so that the task ends with this future.
         let mut requests = tokio::task::JoinSet::new();

@@ -66,7 +66,7 @@ impl Claim {
     }
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Taken {
     pub lease: Lease,
     /// The last owner died holding the run.

@@ -4,15 +4,12 @@ mod commit;
 mod driver;
 mod visit;
 
-use std::panic::{AssertUnwindSafe, resume_unwind};
-use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
-use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, Status, VisitId};
-use stepkeep_store::{Batch, Claim, Lease, Mail, Release, StoreError, Taken};
+use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, VisitId};
+use stepkeep_store::{Claim, Mail, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
@@ -103,17 +100,6 @@ impl Engine {
         self.drive_with(id, Some(flow), options).await
     }
 
-    /// The same, under a lease that this process has taken already.
-    pub async fn drive_leased(
-        &self,
-        leased: Leased,
-        flow: Arc<dyn Flow>,
-        options: DriveOptions,
-    ) -> Result<Run, EngineError> {
-        let lease = leased.taken.lease.clone();
-        self.abandon_on_error(&lease, pin!(self.drive_keeping_lease(leased, Some(flow), options))).await
-    }
-
     /// With no flow, it only takes the run's mail.
     pub(crate) async fn drive_with(
         &self,
@@ -127,35 +113,11 @@ impl Engine {
         };
         let lease = taken.lease.clone();
         let driving = async { self.drive_keeping_lease(self.read_leased(taken).await?, flow, options).await };
-        self.abandon_on_error(&lease, pin!(driving)).await
-    }
-
-    async fn abandon_on_error(
-        &self,
-        lease: &Lease,
-        driving: Pin<&mut impl Future<Output = Result<Run, EngineError>>>,
-    ) -> Result<Run, EngineError> {
-        let driven = AssertUnwindSafe(driving).catch_unwind().await;
-        let (is_damaged, is_released) =
-            (matches!(&driven, Ok(Err(error)) if error.is_damage()), matches!(driven, Ok(Ok(_))));
-        let is_given_up = is_released || (is_damaged && self.set_aside(lease).await.is_ok());
-        if !is_given_up {
-            // If this fails too, the store sees to it later.
-            let _ = self.store.abandon(lease).await;
+        let driven = driving.await;
+        if let Err(error) = &driven {
+            self.give_up(&lease, error.is_damage()).await;
         }
-        driven.unwrap_or_else(|panic| resume_unwind(panic))
-    }
-
-    /// Leaves a run that cannot be driven as failed, with nothing added to its journal. It then holds no
-    /// topic and can be removed, or mended and resumed. Its mail is kept for then.
-    pub async fn set_aside(&self, lease: &Lease) -> Result<(), StoreError> {
-        let release = Some(Release { status: Status::Failed, wake_at: None, checkpoint: None });
-        let batch = Batch { release, despite_mail: true, ..Batch::default() };
-        match self.store.append(lease, &batch).await {
-            Err(StoreError::Stale { actual, .. }) => self.store.append(lease, &Batch { after: actual, ..batch }).await,
-            appended => appended,
-        }
-        .map(drop)
+        driven
     }
 
     pub async fn read_leased(&self, taken: Taken) -> Result<Leased, EngineError> {
@@ -164,7 +126,7 @@ impl Engine {
         Ok(Leased { run, taken, checkpointed, inbox: inbox? })
     }
 
-    /// After an error the lease is still held, for the caller to abandon.
+    /// After an error the lease is still held, for the caller to [give up](Self::give_up).
     pub fn drive_keeping_lease(
         &self,
         leased: Leased,

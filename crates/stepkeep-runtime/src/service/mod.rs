@@ -12,7 +12,7 @@ use stepkeep_engine::{Engine, Signal};
 pub(crate) use self::backlog::Backlog;
 pub use self::conversations::Deletion;
 pub use self::start::{DrivenBy, RunRequest, StartedRun};
-use crate::{Error, Runtime};
+use crate::{ClaimFilter, Error, Runtime};
 
 /// Boxed, so that the engine is not compiled again in every crate that awaits one.
 type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
@@ -90,10 +90,7 @@ impl Service {
     /// since the inbox is stored too.
     async fn authorize_mail(&self, id: &str) -> Result<Secrets, Error> {
         let run = self.engine().start_of(id).await?;
-        // An actor in `ask` mode may allow any write, and so may also answer a run in `auto` mode.
-        if self.actor.loosest_mode == Mode::ReadOnly {
-            self.authorize_mode(run.settings.mode)?;
-        }
+        ClaimFilter::of_server(self.actor.loosest_mode).check(&run)?;
         Ok(self.runtime.registry().secrets_of(&run))
     }
 

@@ -1,6 +1,7 @@
 //! One drive of one run: from its lease to its next wait.
 
 use std::panic::AssertUnwindSafe;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -9,7 +10,6 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepkeep_core::Run;
 use stepkeep_engine::{self as engine, Claimed, DriveOptions, Leased};
-use stepkeep_store::Lease;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level, info_span};
 
@@ -39,21 +39,24 @@ impl WorkerState {
         request: DriveRequest,
     ) -> BoxFuture<'a, Result<Run, Error>> {
         Box::pin(async move {
-            let (lease, leased) = match leased {
-                Some(leased) => (leased.taken.lease.clone(), Ok(leased)),
+            let taken = match &leased {
+                Some(leased) => leased.taken.clone(),
                 None => match self.engine.claim(&job.id, request.resume).await? {
                     Claimed::Ended(run) => return Ok(*run),
-                    Claimed::Taken(taken) => (taken.lease.clone(), self.engine.read_leased(taken).await.map(Box::new)),
+                    Claimed::Taken(taken) => taken,
                 },
             };
-            let result = match leased {
-                Ok(leased) => self.drive(job, program, *leased, request).await,
-                Err(error) => Err(error.into()),
+            let lease = taken.lease.clone();
+            let driving = async {
+                let leased = match leased {
+                    Some(leased) => leased,
+                    None => Box::new(self.engine.read_leased(taken).await?),
+                };
+                self.drive(job, program, *leased, request).await
             };
-            if let Err(error) = &result
-                && !(must_set_aside(error) && self.engine.set_aside(&lease).await.is_ok())
-            {
-                self.hand_back(&lease).await;
+            let result = catch_panic(&job.id, pin!(driving)).await;
+            if let Err(error) = &result {
+                self.engine.give_up(&lease, must_set_aside(error)).await;
             }
             result
         })
@@ -80,18 +83,12 @@ impl WorkerState {
         };
         let driving = self.engine.drive_keeping_lease(leased, Some(program.flow(&self.host)), options);
         async move {
-            let driven = AssertUnwindSafe(driving.instrument(span)).catch_unwind().await;
-            let run = driven.map_err(|_| Error::Panicked(job.id.clone()))??;
+            let run = driving.instrument(span).await?;
             if run.ended().is_some() && run.start().settings.topic.is_some() {
                 self.run_ended.notify_waiters();
             }
             Ok(run)
         }
-    }
-
-    /// Leaves the run queued. If the store cannot do that now, it does so later.
-    pub(super) async fn hand_back(&self, lease: &Lease) {
-        let _ = self.engine.store().abandon(lease).await;
     }
 
     /// Tells the run's watchers what happens, and makes typed events of it if anyone wants them.
@@ -124,6 +121,14 @@ impl WorkerState {
             }
         })
     }
+}
+
+/// A panic must not end a task that holds a lease, or the run would stay `running` under a live owner.
+pub(super) async fn catch_panic(
+    id: &str,
+    driving: Pin<&mut impl Future<Output = Result<Run, Error>>>,
+) -> Result<Run, Error> {
+    AssertUnwindSafe(driving).catch_unwind().await.unwrap_or_else(|_| Err(Error::Panicked(id.into())))
 }
 
 /// Whether another try would only fail alike.

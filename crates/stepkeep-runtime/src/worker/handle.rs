@@ -9,7 +9,7 @@ use stepkeep_store::{Filter, Summary};
 
 use super::Job;
 use super::own::POLL;
-use crate::{Error, Runtime};
+use crate::{ClaimFilter, Error, Runtime, Service};
 
 /// How many runs `recover` lists at a time.
 const PAGE: usize = 1000;
@@ -40,9 +40,18 @@ impl RunHandle {
         &self.runtime
     }
 
-    /// Whether this process has the run's code, and all that the code needs.
-    pub async fn can_drive(&self) -> bool {
-        self.runtime.worker().state.runnable_program_of(self.id()).await.is_ok()
+    /// Ends it, with no wait for a slot. Returns once that is under way.
+    pub fn cancel<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let worker = self.runtime.worker();
+            let Ok(program) = worker.state.runnable_program_of(self.id()).await else {
+                return service.cancel(self.id()).await;
+            };
+            service.request_cancel(self.id()).await?;
+            self.job.cancelled.cancel();
+            worker.drive_own(&self.job, program, false);
+            Ok(())
+        })
     }
 
     /// Drives it in the background.
@@ -81,7 +90,7 @@ impl RunHandle {
                     if worker.is_stopped() {
                         return Err(Error::ShutDown);
                     }
-                    if worker.state.concurrency > 0 {
+                    if !worker.state.leaves_runs_to_queue() {
                         self.drive().await?;
                     }
                 } else if run.status == Status::Waiting && until != Until::Ended {
@@ -143,13 +152,15 @@ impl Runtime {
     }
 
     /// The part of [`Runtime::recover`] that [`Runtime::work`] does not do by itself. It tries until the store answers.
-    pub fn revive_changed_runs(&self) -> BoxFuture<'_, ()> {
+    pub fn revive_changed_runs(&self, filter: ClaimFilter) -> BoxFuture<'_, ()> {
         Box::pin(async move {
             while !self.is_stopped() {
                 if let Ok(runs) = self.runs_with_changed_code().await {
                     for run in runs {
-                        // One whose code is not here is left to another process.
-                        let _ = self.handle(&run.id).drive_in_background(true).await;
+                        if self.engine().start_of(&run.id).await.is_ok_and(|start| filter.check(&start).is_ok()) {
+                            // One whose code is not here is left to another process.
+                            let _ = self.handle(&run.id).drive_in_background(true).await;
+                        }
                     }
                     return;
                 }
@@ -158,7 +169,7 @@ impl Runtime {
         })
     }
 
-    /// It reads the last entry of each failed run, and no other.
+    /// It reads only the end of each failed run.
     async fn runs_with_changed_code(&self) -> Result<Vec<Summary>, Error> {
         let store = self.engine().store();
         let (mut changed, mut after) = (Vec::new(), None);
@@ -169,15 +180,23 @@ impl Runtime {
             let Some(last) = page.last() else { return Ok(changed) };
             after = Some(last.number);
             for run in page {
-                // One that cannot be read is left as it is.
-                let ending = store.read(&run.id, run.last_seq.saturating_sub(1), 1).await.unwrap_or_default().pop();
-                if let Some(record) = ending
-                    && let Entry::RunFailed { error } = record.entry
-                    && error.kind == FailureKind::Changed
-                {
+                if self.failure_kind(&run).await == Some(FailureKind::Changed) {
                     changed.push(run);
                 }
             }
         }
+    }
+
+    /// `None` if its journal cannot be read, or has no end.
+    async fn failure_kind(&self, run: &Summary) -> Option<FailureKind> {
+        for after in (0..run.last_seq).rev() {
+            match self.engine().store().read(&run.id, after, 1).await.ok()?.pop()?.entry {
+                Entry::RunFailed { error } => return Some(error.kind),
+                // Mail that raced with the end is recorded after it.
+                Entry::SignalReceived { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. } => {}
+                _ => return None,
+            }
+        }
+        None
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use parking_lot::Mutex;
 use stepkeep_core::{Data, Ending, Run};
 use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
 
 use crate::Error;
 use crate::watch::Text;
@@ -19,6 +20,8 @@ pub(super) struct Jobs(Arc<Mutex<HashMap<String, Weak<Job>>>>);
 pub(crate) struct Job {
     pub(crate) id: String,
     pub(super) drive_ended: Notify,
+    /// This process has cancelled the run, which then starts nothing and so needs no slot.
+    pub(super) cancelled: CancellationToken,
     state: Mutex<JobState>,
     watchers: OnceLock<broadcast::Sender<Notification>>,
     jobs: Jobs,
@@ -55,6 +58,7 @@ impl Jobs {
         let job = Arc::new(Job {
             id: id.into(),
             drive_ended: Notify::new(),
+            cancelled: CancellationToken::new(),
             state: Mutex::default(),
             watchers: OnceLock::new(),
             jobs: self.clone(),
@@ -86,11 +90,16 @@ impl Job {
         let mut state = self.state.lock();
         state.drives += 1;
         state.error = None;
+        state.output = None;
         DriveGuard(self.clone())
     }
 
     pub(crate) fn is_driving(&self) -> bool {
-        self.state.lock().drives > 0
+        self.drives() > 0
+    }
+
+    pub(super) fn drives(&self) -> usize {
+        self.state.lock().drives
     }
 
     /// Resolves once this process is not driving it, with the error if the last drive broke off.

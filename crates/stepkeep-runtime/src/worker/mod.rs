@@ -12,6 +12,7 @@ mod job;
 mod own;
 mod queue;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
@@ -44,7 +45,9 @@ struct WorkerState {
     registry: Arc<Registry>,
     telemetry: OnceLock<Telemetry>,
     jobs: Jobs,
-    concurrency: usize,
+    concurrency: Option<usize>,
+    /// How many loops are taking due runs.
+    queues: AtomicUsize,
     /// A drive in the background holds one.
     slots: Arc<Semaphore>,
     stop: CancellationToken,
@@ -57,7 +60,7 @@ struct WorkerState {
 
 impl Worker {
     pub(crate) fn new(engine: Engine, host: Arc<Host>, registry: Arc<Registry>, concurrency: Option<usize>) -> Self {
-        let concurrency = concurrency.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+        let slots = concurrency.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
         let state = WorkerState {
             engine,
             host,
@@ -65,7 +68,8 @@ impl Worker {
             telemetry: OnceLock::new(),
             jobs: Jobs::default(),
             concurrency,
-            slots: Arc::new(Semaphore::new(concurrency)),
+            queues: AtomicUsize::new(0),
+            slots: Arc::new(Semaphore::new(slots)),
             stop: CancellationToken::new(),
             quarantine: Arc::default(),
             work_queued: Notify::new(),
@@ -143,6 +147,15 @@ impl Worker {
 }
 
 impl WorkerState {
+    /// Whether its own runs that find no free slot are left to a queue, where flows take turns, and not kept waiting here.
+    fn leaves_runs_to_queue(&self) -> bool {
+        match self.concurrency {
+            None => false,
+            Some(0) => true,
+            Some(_) => self.queues.load(Ordering::SeqCst) > 0,
+        }
+    }
+
     /// With `claim`, it takes the lease in the same commit if the store can. Without, workers are told of the run.
     async fn store_run(
         &self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_core::Status;
-use stepkeep_engine::{Leased, NewRun, Refusal, Started};
+use stepkeep_engine::{EngineError, Leased, NewRun, Refusal, Started};
 use stepkeep_store::StoreError;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tracing::error;
@@ -65,21 +65,30 @@ impl WorkerState {
 
     /// Returns whether this runtime should drive the run again when it is next due.
     async fn drive_once(self: &Arc<Self>, OwnDrive { guard, program, resume, slot, leased }: OwnDrive) -> bool {
-        if self.concurrency == 0 {
-            if resume && let Err(error) = Box::pin(self.engine.revive(&guard.0.id)).await {
-                guard.end(Err(error.into()));
+        let job = &guard.0;
+        let _slot = match slot.or_else(|| self.slots.clone().try_acquire_owned().ok()) {
+            Some(slot) => Some(slot),
+            None if self.leaves_runs_to_queue() && !job.cancelled.is_cancelled() => {
+                Box::pin(self.leave_to_queue(guard, resume)).await;
+                return false;
             }
-            return false;
-        }
-        let _slot = match slot {
-            Some(slot) => slot,
-            None => match self.stop.run_until_cancelled(self.slots.clone().acquire_owned()).await {
-                Some(Ok(slot)) => slot,
-                _ => return false,
+            None => tokio::select! {
+                biased;
+                () = self.stop.cancelled() => return false,
+                () = job.cancelled.cancelled() => None,
+                slot = self.slots.clone().acquire_owned() => slot.ok(),
             },
         };
+        // A resume must not be lost because an earlier drive here is still on its way out.
+        while resume && job.drives() > 1 && self.is_held(job).await {
+            tokio::select! {
+                () = self.stop.cancelled() => return false,
+                () = job.drive_ended.notified() => {}
+                () = tokio::time::sleep(POLL) => {}
+            }
+        }
         let request = DriveRequest { resume, ..DriveRequest::default() };
-        match self.claim_and_drive(&guard.0, &*program, leased, request).await {
+        match self.claim_and_drive(job, &*program, leased, request).await {
             Ok(run) => {
                 let is_unfinished = run.ended().is_none();
                 guard.end(Ok(run));
@@ -92,6 +101,20 @@ impl WorkerState {
                 false
             }
         }
+    }
+
+    async fn leave_to_queue(&self, guard: DriveGuard, resume: bool) {
+        if resume {
+            match self.engine.revive(&guard.0.id).await {
+                Ok(()) | Err(EngineError::Refused(Refusal::NotRevivable(_))) => {}
+                Err(error) => guard.end(Err(error.into())),
+            }
+        }
+        self.work_queued.notify_one();
+    }
+
+    async fn is_held(&self, job: &Job) -> bool {
+        self.engine.store().summary(&job.id).await.is_ok_and(|run| run.owner_alive)
     }
 
     /// Returns once nothing but a decision or a signal can move the run.

@@ -1,21 +1,24 @@
 //! Taking whatever run is due, whoever started it, and dealing with those that break off.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use stepkeep_core::{Mode, Run};
+use stepkeep_core::{Mode, Run, Start};
+use stepkeep_engine::DriveOptions;
 use stepkeep_store::{DueQuery, Lease, StoreError, Taken};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use super::drive::{DriveRequest, must_set_aside};
+use super::drive::{DriveRequest, catch_panic, must_set_aside};
 use super::fairness::RoundRobin;
 use super::{Job, Worker, WorkerState};
-use crate::Error;
+use crate::{Error, Program};
 
 /// The most runs that one statement claims.
 const MAX_CLAIM: usize = 256;
@@ -31,11 +34,25 @@ const PASS_OVER_FOR: Duration = Duration::from_secs(60);
 /// Which of the due runs a worker may take. It never takes one whose code or requirements it lacks.
 #[derive(Clone, Copy)]
 pub struct ClaimFilter {
-    pub loosest_mode: Mode,
+    loosest_mode: Mode,
 }
 
 impl ClaimFilter {
     pub const ANY: Self = Self { loosest_mode: Mode::Auto };
+
+    /// A read-only server runs no write, whoever has started the run or approved the call. One in `ask` mode can approve
+    /// any write already, so it takes every run.
+    pub fn of_server(mode: Mode) -> Self {
+        match mode {
+            Mode::ReadOnly => Self { loosest_mode: Mode::ReadOnly },
+            Mode::Ask | Mode::Auto => Self::ANY,
+        }
+    }
+
+    pub(crate) fn check(self, run: &Start) -> Result<(), Error> {
+        let (allowed, asked) = (self.loosest_mode, run.settings.mode);
+        if asked > allowed { Err(Error::Forbidden { allowed, asked }) } else { Ok(()) }
+    }
 }
 
 struct Queue {
@@ -70,6 +87,7 @@ impl Queue {
     async fn take_runs(self: Arc<Self>, stop: CancellationToken) {
         let (mut drives, mut round_robin) = (JoinSet::new(), RoundRobin::default());
         let mut is_failing = false;
+        self.worker.queues.fetch_add(1, Ordering::SeqCst);
         while !stop.is_cancelled()
             && let Some(Some(mut slots)) = stop.run_until_cancelled(self.free_slots()).await
         {
@@ -111,6 +129,7 @@ impl Queue {
                 }
             }
         }
+        self.worker.queues.fetch_sub(1, Ordering::SeqCst);
         while drives.try_join_next().is_some() {}
         info!(runs = drives.len(), "stopping");
         while drives.join_next().await.is_some() {}
@@ -139,7 +158,8 @@ impl Queue {
     async fn run_job(self: Arc<Self>, taken: Taken, _slot: Option<OwnedSemaphorePermit>) {
         let (lease, needs) = (taken.lease.clone(), taken.needs.clone());
         let guard = self.worker.jobs.get(&lease.run).begin_drive();
-        match self.drive(&guard.0, taken).await {
+        let driven = catch_panic(&lease.run, pin!(self.drive(&guard.0, taken))).await;
+        match driven {
             Ok(run) => {
                 self.refusals.lock().remove(&lease.run);
                 guard.end(Ok(run));
@@ -152,14 +172,23 @@ impl Queue {
     async fn drive(&self, job: &Arc<Job>, taken: Taken) -> Result<Run, Error> {
         let driving = {
             let leased = self.worker.engine.read_leased(taken).await?;
-            let (allowed, asked) = (self.filter.loosest_mode, leased.run.start().settings.mode);
-            if asked > allowed {
-                return Err(Error::Forbidden { allowed, asked });
+            match self.program_for(leased.run.start()) {
+                Ok(program) => self.worker.drive(job, &*program, leased, DriveRequest::default()),
+                Err(error) => {
+                    if leased.taken.recovered {
+                        // Only this claim has learnt that the last owner died. A drive with no code records that.
+                        self.worker.engine.drive_keeping_lease(leased, None, DriveOptions::default()).await?;
+                    }
+                    return Err(error);
+                }
             }
-            let program = self.worker.registry.runnable_program_of(leased.run.start())?;
-            self.worker.drive(job, &*program, leased, DriveRequest::default())
         };
         driving.await
+    }
+
+    fn program_for(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
+        self.filter.check(run)?;
+        self.worker.registry.runnable_program_of(run)
     }
 
     async fn give_up(&self, lease: &Lease, needs: String, cause: Error) {
@@ -171,7 +200,7 @@ impl Queue {
             if is_new {
                 warn!(run, error, "leaving a run to a process that has what it needs");
             }
-            return self.worker.hand_back(lease).await;
+            return self.worker.engine.give_up(lease, false).await;
         }
         if must_set_aside(&cause) {
             return self.set_aside(lease, &error).await;
@@ -190,7 +219,7 @@ impl Queue {
         };
         error!(run, error, "a run broke off, and will be taken up again");
         self.worker.stop.run_until_cancelled(tokio::time::sleep(pause)).await;
-        self.worker.hand_back(lease).await;
+        self.worker.engine.give_up(lease, false).await;
     }
 
     fn count_refusal(&self, run: &str) -> u32 {

@@ -2,7 +2,6 @@
 
 mod builder;
 mod events;
-
 mod list;
 mod report;
 mod run;
@@ -119,7 +118,7 @@ impl Runtime {
     /// Recovers, and then keeps driving whatever becomes due, such as a run whose gate another process has decided.
     /// It fires the triggers of its flows, rides out faults of the store, and returns after a [`Runtime::shutdown`].
     pub async fn work(&self) -> Result<(), Error> {
-        tokio::join!(self.0.revive_changed_runs(), self.0.work(ClaimFilter::ANY));
+        tokio::join!(self.0.revive_changed_runs(ClaimFilter::ANY), self.0.work(ClaimFilter::ANY));
         Ok(())
     }
 

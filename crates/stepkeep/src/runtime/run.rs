@@ -47,7 +47,6 @@ impl Run {
         let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
         let service = service(self.0.runtime(), decision.by);
         service.decide(self.id(), Some(gate), decision.said?).await.map_err(Error::of_runtime)?;
-
         self.go_on().await
     }
 
@@ -55,17 +54,12 @@ impl Run {
     pub async fn signal(&self, event: &str, value: impl Json) -> Result<(), Error> {
         let signal = Signal { event: event.into(), value: data::write(&value)?, delivery: None };
         self.service().signal(self.id(), signal).await.map_err(Error::of_runtime)?;
-
         self.go_on().await
     }
 
     /// Ends it, with its children. A write under way gets ten seconds to answer.
     pub async fn cancel(&self) -> Result<Report, Error> {
-        let service = self.service();
-        let cancel =
-            if self.0.can_drive().await { service.request_cancel(self.id()) } else { service.cancel(self.id()) };
-        cancel.await.map_err(Error::of_runtime)?;
-
+        self.0.cancel(&self.service()).await.map_err(Error::of_runtime)?;
         self.until(Until::Ended).await
     }
 

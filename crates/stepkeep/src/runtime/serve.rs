@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use stepkeep_runtime::Catalog;
+use stepkeep_runtime::{Catalog, ClaimFilter};
 use stepkeep_server::{DEFAULT_MAX_QUEUED, Options};
 use tokio::net::TcpListener;
 
@@ -47,7 +47,8 @@ impl Runtime {
             let catalog = Catalog::open(files, None, self.0.host().clone());
             self.0.registry().serve_catalog(catalog.map_err(|error| Error::new(ErrorKind::Refused, error))?);
         }
-        tokio::join!(self.0.revive_changed_runs(), stepkeep_server::serve(self.0.clone(), listener, server));
+        let filter = ClaimFilter::of_server(self.0.settings().mode);
+        tokio::join!(self.0.revive_changed_runs(filter), stepkeep_server::serve(self.0.clone(), listener, server));
         Ok(())
     }
 }

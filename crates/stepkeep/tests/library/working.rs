@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::Value;
 use stepkeep::testing::Clock;
 use stepkeep::{Context, Effect, ErrorKind, Flow, Graph, Next, Result, RunFilter, Runtime, Status, Step, Trigger};
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::flows::single;
@@ -191,4 +193,105 @@ fn a_trigger_that_cannot_fire_is_refused() {
         let error = flow.clone().trigger(trigger).err().unwrap();
         assert!(error.kind() == ErrorKind::Refused && error.to_string().contains(cause), "{error}");
     }
+}
+
+/// A flow whose runs go on for as long as the returned sender lives.
+fn held_up() -> (Flow<()>, watch::Sender<()>) {
+    let (sender, receiver) = watch::channel(());
+    let flow = single(move |_: Context, ()| {
+        let mut receiver = receiver.clone();
+        async move { Ok(receiver.changed().await.is_err()) }
+    });
+    (flow, sender)
+}
+
+#[tokio::test]
+async fn a_cancel_needs_no_slot() {
+    for bound in [0, 1] {
+        let (flow, _hold) = held_up();
+        let runtime = Runtime::builder().concurrency(bound).in_memory();
+        runtime.start(&flow, ()).await.unwrap();
+        let queued = runtime.start(&flow, ()).await.unwrap();
+        let report = timeout(Duration::from_secs(60), queued.cancel()).await.unwrap().unwrap();
+        assert_eq!(report.status, Status::Cancelled);
+    }
+}
+
+#[tokio::test]
+async fn the_runs_that_a_working_runtime_starts_take_turns_by_flow() {
+    let slow = single(|_: Context, ()| sleep(Duration::from_millis(30)).map(Ok));
+    let runtime = Runtime::builder().concurrency(1).in_memory();
+    work_until(&runtime, async || {
+        sleep(Duration::from_millis(10)).await;
+        for _ in 0..200 {
+            runtime.start(&slow, ()).await.unwrap();
+        }
+        runtime.start(&echo("quick"), 1.into()).await.unwrap().output::<u8>().await.unwrap() == 1
+    })
+    .await;
+    assert!(count(&runtime, "single", Status::Queued).await > 0);
+}
+
+#[tokio::test]
+async fn a_resume_that_comes_while_the_run_is_failing_is_not_lost() {
+    let (go, wait) = watch::channel(false);
+    let tries = Arc::new(AtomicUsize::new(0));
+    let flow = single(move |cx: Context, ()| {
+        let (mut wait, tries) = (wait.clone(), tries.clone());
+        async move {
+            wait.wait_for(|go| *go).await?;
+            let fails_once = |_| async {
+                match tries.fetch_add(1, Ordering::SeqCst) {
+                    0 => Err("down".into()),
+                    _ => Ok(7),
+                }
+            };
+            Ok(cx.effect(Effect::write("flaky"), fails_once).await?)
+        }
+    });
+    let run = Runtime::builder().in_memory().start(&flow, ()).await.unwrap();
+    run.resume().await.unwrap();
+    sleep(Duration::from_millis(20)).await;
+    go.send(true).unwrap();
+    assert_eq!(run.output::<u8>().await.unwrap(), 7);
+}
+
+#[tokio::test]
+async fn a_worker_that_lacks_a_runs_code_still_records_that_its_owner_died() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = folder.path().join("store.db");
+    let (flow, _hold) = held_up();
+    Runtime::open(&store).unwrap().start_as("orphan", &flow, ()).await.unwrap();
+    let stranger = Runtime::open(&store).unwrap();
+    let run = stranger.run("orphan").await.unwrap();
+    work_until(&stranger, async || run.export().await.unwrap().contains("run_recovered")).await;
+}
+
+#[cfg(feature = "serve")]
+#[tokio::test]
+async fn a_read_only_server_takes_up_only_its_own_runs_whose_code_had_changed() {
+    use stepkeep::{Decision, Mode, Question, ServeOptions};
+
+    let asking = |prompt| single(move |cx: Context, ()| async move { Ok(cx.ask(Question::confirm(prompt)).await?) });
+    let folder = tempfile::tempdir().unwrap();
+    let open = |prompt, mode| {
+        Runtime::builder().flow(&asking(prompt)).mode(mode).open(folder.path().join("store.db")).unwrap()
+    };
+    for (id, mode) in [("writes", Mode::Auto), ("reads", Mode::ReadOnly)] {
+        let report = open("Old?", mode).start_as(id, &asking("Old?"), ()).await.unwrap().wait().await.unwrap();
+        let run = open("New?", mode).run(id).await.unwrap();
+        run.decide(&report.gates[0].id, Decision::approve()).await.unwrap();
+        assert_eq!(run.output::<bool>().await.unwrap_err().kind(), ErrorKind::Changed);
+    }
+
+    let server = open("Old?", Mode::ReadOnly);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let stop_when_done = async {
+        while count(&server, "single", Status::Completed).await == 0 {
+            sleep(Duration::from_millis(10)).await;
+        }
+        server.shutdown().await;
+    };
+    tokio::join!(server.serve(listener, ServeOptions::new("token")), stop_when_done).0.unwrap();
+    assert_eq!(server.run("writes").await.unwrap().report().await.unwrap().status, Status::Failed);
 }

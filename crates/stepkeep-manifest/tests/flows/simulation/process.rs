@@ -38,7 +38,11 @@ pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &st
             let started = process.engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await;
             is_started = started.is_ok();
             if let Ok((_, Some(leased))) = started {
-                process.judge(process.engine.drive_leased(leased, manifest.flow(), process.options(run)).await);
+                let lease = leased.taken.lease.clone();
+                let driving = process.engine.drive_keeping_lease(leased, Some(manifest.flow()), process.options(run));
+                if !process.judge(driving.await) {
+                    process.engine.give_up(&lease, false).await;
+                }
             }
         };
         process.live(work).await;
@@ -92,7 +96,7 @@ impl<'a> Process<'a> {
                 biased;
                 Some(()) = runs.next() => {}
                 taken = &mut look => {
-                    runs.extend(taken.into_iter().map(|taken| self.attend(taken)));
+                    runs.extend(taken.into_iter().map(|taken| self.run_job(taken)));
                     look.set(self.look().fuse());
                 }
             }
@@ -114,7 +118,7 @@ impl<'a> Process<'a> {
         }
     }
 
-    async fn attend(&self, taken: Taken) {
+    async fn run_job(&self, taken: Taken) {
         let lease = taken.lease.clone();
         let driven = async {
             let leased = self.engine.read_leased(taken).await?;
