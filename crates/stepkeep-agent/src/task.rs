@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use stepkeep_core::{Data, Failure, FailureKind, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::Message;
@@ -37,28 +38,31 @@ impl<'a> Task<'a> {
         Self { agent, prompt, earlier: Vec::new(), conversation: None, schema: None, escalation: None }
     }
 
-    pub async fn run(self, cx: &Context, host: &Arc<Host>) -> Result<Data, Failure> {
-        let asked: Vec<_> = self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
-        let mut messages = asked.clone();
-        let Some(Escalation { to, when }) = &self.escalation else {
-            return self.attempt(self.agent, cx, host, &mut messages).await;
-        };
-        let first = cx.part("first");
-        let why = match self.attempt(self.agent, &first, host, &mut messages).await {
-            Ok(output) if !when(&output)? => return Ok(output),
-            Ok(_) => "its answer was not good enough".to_owned(),
-            Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
-            Err(failure) => format!("it failed ({})", json::excerpt(&failure.message, 300)),
-        };
-        if first.wrote() {
-            let note = format!(
-                "Another agent did the work above, but {why}. Its calls have taken effect: do not repeat them. Finish the task."
-            );
-            messages.push(Arc::new(Message::user(note)));
-        } else {
-            messages = asked;
-        }
-        self.attempt(to, &cx.part("second"), host, &mut messages).await
+    pub fn run(self, cx: &'a Context, host: &'a Arc<Host>) -> BoxFuture<'a, Result<Data, Failure>> {
+        Box::pin(async move {
+            let asked: Vec<_> =
+                self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
+            let mut messages = asked.clone();
+            let Some(Escalation { to, when }) = &self.escalation else {
+                return self.attempt(self.agent, cx, host, &mut messages).await;
+            };
+            let first = cx.part("first");
+            let why = match self.attempt(self.agent, &first, host, &mut messages).await {
+                Ok(output) if !when(&output)? => return Ok(output),
+                Ok(_) => "its answer was not good enough".to_owned(),
+                Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
+                Err(failure) => format!("it failed ({})", json::excerpt(&failure.message, 300)),
+            };
+            if first.wrote() {
+                let note = format!(
+                    "Another agent did the work above, but {why}. Its calls have taken effect: do not repeat them. Finish the task."
+                );
+                messages.push(Arc::new(Message::user(note)));
+            } else {
+                messages = asked;
+            }
+            self.attempt(to, &cx.part("second"), host, &mut messages).await
+        })
     }
 
     /// Adds to `messages` all that is said, even if it fails.

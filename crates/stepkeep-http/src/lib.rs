@@ -6,6 +6,7 @@ use std::error::Error as _;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use reqwest::header::{ACCEPT, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
 pub use reqwest::{Error, Method, Request, Response, StatusCode, Url, header};
 
@@ -40,25 +41,28 @@ impl SendError {
 
 impl Client {
     /// Follows redirects for GET and HEAD only, and takes no credential to another origin.
-    pub async fn send(&self, mut request: Request) -> Result<Response, SendError> {
-        let mut redirects = 0;
-        loop {
-            let url = request.url().clone();
-            let again = matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
-            let sent = async { self.for_url(&url)?.execute(request).await };
-            let response = sent.await.map_err(|error| SendError::new(&url, error))?;
-            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-            let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
-            let (Some(next), Some(target), true) = (again, target, redirects < MAX_REDIRECTS) else {
-                return Ok(response);
-            };
-            (request, redirects) = (next, redirects + 1);
-            if target.origin() != url.origin() {
-                let kept = request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT].contains(name));
-                *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+    pub fn send(&self, mut request: Request) -> BoxFuture<'_, Result<Response, SendError>> {
+        Box::pin(async move {
+            let mut redirects = 0;
+            loop {
+                let url = request.url().clone();
+                let again =
+                    matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
+                let sent = async { self.for_url(&url)?.execute(request).await };
+                let response = sent.await.map_err(|error| SendError::new(&url, error))?;
+                let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+                let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
+                let (Some(next), Some(target), true) = (again, target, redirects < MAX_REDIRECTS) else {
+                    return Ok(response);
+                };
+                (request, redirects) = (next, redirects + 1);
+                if target.origin() != url.origin() {
+                    let kept = request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT].contains(name));
+                    *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+                }
+                *request.url_mut() = target;
             }
-            *request.url_mut() = target;
-        }
+        })
     }
 
     /// For a library that makes its own requests.

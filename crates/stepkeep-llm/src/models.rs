@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepkeep_core::{Env, Usage, did_you_mean};
 use stepkeep_http::Client;
@@ -72,30 +73,32 @@ impl Models {
     }
 
     /// Makes one try: it goes down the endpoints and the fallbacks until one answers.
-    pub async fn complete(
-        &self,
-        names: &[&str],
-        request: &Request,
-        on_text: OnText<'_>,
-    ) -> Result<Completion, ModelError> {
-        let (chain, mut failed) = (self.chain(names), None::<ModelError>);
-        for (at, name) in chain.iter().enumerate() {
-            match self.pool(name)?.complete(request, at + 1 < chain.len(), on_text).await {
-                Ok(mut completion) => {
-                    if let (Some(usage), Ok(model)) = (&mut completion.usage, completion.turn.model.parse()) {
-                        // What the provider says that it charged is better than a price list.
-                        let listed = (usage.cost_nano_usd.is_none() || self.prices.contains_key(&model))
-                            .then(|| self.cost(&model, usage));
-                        usage.cost_nano_usd = listed.unwrap_or(usage.cost_nano_usd);
+    pub fn complete<'a>(
+        &'a self,
+        names: &'a [&'a str],
+        request: &'a Request,
+        on_text: OnText<'a>,
+    ) -> BoxFuture<'a, Result<Completion, ModelError>> {
+        Box::pin(async move {
+            let (chain, mut failed) = (self.chain(names), None::<ModelError>);
+            for (at, name) in chain.iter().enumerate() {
+                match self.pool(name)?.complete(request, at + 1 < chain.len(), on_text).await {
+                    Ok(mut completion) => {
+                        if let (Some(usage), Ok(model)) = (&mut completion.usage, completion.turn.model.parse()) {
+                            // What the provider says that it charged is better than a price list.
+                            let listed = (usage.cost_nano_usd.is_none() || self.prices.contains_key(&model))
+                                .then(|| self.cost(&model, usage));
+                            usage.cost_nano_usd = listed.unwrap_or(usage.cost_nano_usd);
+                        }
+                        return Ok(completion);
                     }
-                    return Ok(completion);
+                    // Another model may read more.
+                    Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => return Err(error),
+                    Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
                 }
-                // Another model may read more.
-                Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => return Err(error),
-                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
             }
-        }
-        Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
+            Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
+        })
     }
 
     /// The endpoints of a pool, or the one of a model.

@@ -30,7 +30,7 @@ impl Context {
         loop {
             let failed = self.with_run(|run| run.visit(self.visit.id)?.retries.get(&cx.part).copied()).unwrap_or(0);
             if failed > 0 {
-                Box::pin(self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed)))).await?;
+                self.wait(&format!("backoff.{failed}"), Wait::For(retry.pause_after(failed))).await?;
             }
             let result = match timeout {
                 Some(timeout) => Box::pin(cx.with_timeout(timeout, &attempt)).await,

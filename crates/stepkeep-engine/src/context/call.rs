@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{Either, pending, select};
+use futures::future::{BoxFuture, Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question,
@@ -21,9 +21,28 @@ use crate::drive::panicked;
 use crate::live::{Activity, Live};
 use crate::{Approval, Call, GRACE, Reply, Try};
 
+type Sender<'a> = dyn Fn(Try) -> BoxFuture<'a, Result<Reply, TryError>> + Sync + 'a;
+
 impl Context {
     /// Makes a call, unless the journal has its result. `send` makes one try.
-    pub async fn call<F>(&self, key: &str, call: Call, send: impl Fn(Try) -> F) -> Result<Data, Failure>
+    pub async fn call<F>(&self, key: &str, call: Call, send: impl Fn(Try) -> F + Sync) -> Result<Data, Failure>
+    where
+        F: Future<Output = Result<Reply, TryError>> + Send,
+    {
+        self.call_boxed(key, call, &|attempt| send(attempt).boxed()).await
+    }
+
+    fn call_boxed<'a>(
+        &'a self,
+        key: &'a str,
+        call: Call,
+        send: &'a Sender<'a>,
+    ) -> BoxFuture<'a, Result<Data, Failure>> {
+        Box::pin(self.call_generic(key, call, send))
+    }
+
+    /// The same, for a `send` that is not known to be `Send`. It is compiled again for each.
+    pub async fn call_generic<F>(&self, key: &str, call: Call, send: impl Fn(Try) -> F) -> Result<Data, Failure>
     where
         F: Future<Output = Result<Reply, TryError>>,
     {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use stepkeep_core::{
     AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, MAX_CHILD_DEPTH,
     Progress, ScopeId,
@@ -30,40 +31,48 @@ impl Context {
     }
 
     /// The same, where the input is a message: see [`Context::senders`].
-    pub async fn child_for(
-        &self,
+    pub fn child_for<'a>(
+        &'a self,
         senders: Vec<String>,
-        key: &str,
+        key: &'a str,
         flow: Arc<dyn Flow>,
         input: Data,
-    ) -> Result<Data, Failure> {
-        let depth = self.visit.inherited.depth + 1;
-        if depth > MAX_CHILD_DEPTH {
-            let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
-            return Err(Failure::new(FailureKind::Limit, message));
-        }
-        let id = self.request(key, &Call::new(EffectKind::Child, flow.name(), input)).await?;
-        loop {
-            let effect = self.effect_state(&id).await;
-            if let Progress::Done(result) = effect.progress {
-                return outcome(&id, result);
+    ) -> BoxFuture<'a, Result<Data, Failure>> {
+        Box::pin(async move {
+            let depth = self.visit.inherited.depth + 1;
+            if depth > MAX_CHILD_DEPTH {
+                let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
+                return Err(Failure::new(FailureKind::Limit, message));
             }
-            let scope = effect.child.unwrap_or_else(|| self.with_run(|run| run.next_scope()));
-            let mut budgets = self.budgets.clone();
-            if flow.limits() != Limits::default() {
-                budgets.push(Budget { account: AccountId(scope.0.to_string()), limits: flow.limits(), scope });
+            let id = self.request(key, &Call::new(EffectKind::Child, flow.name(), input)).await?;
+            loop {
+                let effect = self.effect_state(&id).await;
+                if let Progress::Done(result) = effect.progress {
+                    return outcome(&id, result);
+                }
+                let scope = effect.child.unwrap_or_else(|| self.with_run(|run| run.next_scope()));
+                let mut budgets = self.budgets.clone();
+                if flow.limits() != Limits::default() {
+                    budgets.push(Budget { account: AccountId(scope.0.to_string()), limits: flow.limits(), scope });
+                }
+                if effect.child.is_none() {
+                    let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
+                    self.shared.record(Entry::ChildStarted(Child {
+                        scope,
+                        parent: id.clone(),
+                        state,
+                        graph,
+                        accounts,
+                    }));
+                }
+                let inherited =
+                    Inherited { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
+                self.shared.lock().attach_scope(scope, inherited);
+                let _attached = ScopeGuard(&self.shared, scope);
+                let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
+                self.end(&id, self.result_of(scope, &*flow, conclusion), None);
             }
-            if effect.child.is_none() {
-                let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
-                self.shared.record(Entry::ChildStarted(Child { scope, parent: id.clone(), state, graph, accounts }));
-            }
-            let inherited =
-                Inherited { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
-            self.shared.lock().attach_scope(scope, inherited);
-            let _attached = ScopeGuard(&self.shared, scope);
-            let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
-            self.end(&id, self.result_of(scope, &*flow, conclusion), None);
-        }
+        })
     }
 
     fn result_of(&self, scope: ScopeId, flow: &dyn Flow, conclusion: Conclusion) -> Result<Data, Failure> {

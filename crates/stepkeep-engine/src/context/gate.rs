@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::{Either, pending, select};
+use futures::future::{BoxFuture, Either, pending, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, Entry, Failure, FailureKind, Gate, GateId, GateKind, Progress, Question,
@@ -36,35 +36,45 @@ impl Context {
     ) -> Result<Data, Failure> {
         let request = json!({"prompt": prompt, "schema": schema});
         let question = Question { schema, ..Question::new(GateKind::Question, prompt) };
-        self.decided(key, Call::new(EffectKind::Question, "", request), question, needs_value).await
+        self.await_decision(key, Call::new(EffectKind::Question, "", request), question, needs_value).await
     }
 
     /// Waits for a signal, or takes one that came early.
     pub async fn event(&self, key: &str, name: &str) -> Result<Data, Failure> {
         let question = Question::new(GateKind::Event, format!("Waiting for the event `{name}`"));
-        self.decided(key, Call::new(EffectKind::Event, name, Data::default()), question, true).await
+        self.await_decision(key, Call::new(EffectKind::Event, name, Data::default()), question, true).await
     }
 
-    async fn decided(&self, key: &str, call: Call, question: Question, needs_value: bool) -> Result<Data, Failure> {
-        let id = self.request(key, &call).await?;
-        loop {
-            let effect = self.effect_state(&id).await;
-            let output = match (effect.progress, effect.decision) {
-                (Progress::Done(result), _) => return outcome(&id, result),
-                (_, Some(Decision::Answer { value })) => Ok(value),
-                (_, Some(Decision::Approve { .. })) => Ok(Arc::new(json!({"approved": true}))),
-                (_, Some(rejection @ Decision::Reject { .. })) if needs_value => {
-                    Err(refusal("the question was rejected", &rejection))
-                }
-                (_, Some(Decision::Reject { reason })) => Ok(Arc::new(json!({"approved": false, "reason": reason}))),
-                (_, Some(Decision::Expire) | None) => {
-                    self.await_gate(&id, question.clone()).await;
-                    continue;
-                }
-            };
-            self.await_arrival(effect.decided_at).await;
-            self.end(&id, output, None);
-        }
+    fn await_decision<'a>(
+        &'a self,
+        key: &'a str,
+        call: Call,
+        question: Question,
+        needs_value: bool,
+    ) -> BoxFuture<'a, Result<Data, Failure>> {
+        Box::pin(async move {
+            let id = self.request(key, &call).await?;
+            loop {
+                let effect = self.effect_state(&id).await;
+                let output = match (effect.progress, effect.decision) {
+                    (Progress::Done(result), _) => return outcome(&id, result),
+                    (_, Some(Decision::Answer { value })) => Ok(value),
+                    (_, Some(Decision::Approve { .. })) => Ok(Arc::new(json!({"approved": true}))),
+                    (_, Some(rejection @ Decision::Reject { .. })) if needs_value => {
+                        Err(refusal("the question was rejected", &rejection))
+                    }
+                    (_, Some(Decision::Reject { reason })) => {
+                        Ok(Arc::new(json!({"approved": false, "reason": reason})))
+                    }
+                    (_, Some(Decision::Expire) | None) => {
+                        self.await_gate(&id, question.clone()).await;
+                        continue;
+                    }
+                };
+                self.await_arrival(effect.decided_at).await;
+                self.end(&id, output, None);
+            }
+        })
     }
 
     /// Opens the effect's gate, unless it has one, and resolves when that closes.

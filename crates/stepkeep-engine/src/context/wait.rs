@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectKind, Failure, Progress, Timestamp};
 
@@ -28,18 +29,20 @@ impl Wait {
 }
 
 impl Context {
-    pub async fn wait(&self, key: &str, wait: Wait) -> Result<(), Failure> {
-        let id = self.request(key, &wait.call(EffectKind::Timer)).await?;
-        let timer = self.effect_state(&id).await;
-        if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
-            self.sleep_until(due).await;
-            if self.deadline.is_some_and(|deadline| deadline < due) {
-                self.park_if_stopped(&id).await;
+    pub fn wait<'a>(&'a self, key: &'a str, wait: Wait) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let id = self.request(key, &wait.call(EffectKind::Timer)).await?;
+            let timer = self.effect_state(&id).await;
+            if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
+                self.sleep_until(due).await;
+                if self.deadline.is_some_and(|deadline| deadline < due) {
+                    self.park_if_stopped(&id).await;
+                }
+                self.await_arrival(due).await;
+                self.end(&id, Ok(Data::default()), None);
             }
-            self.await_arrival(due).await;
-            self.end(&id, Ok(Data::default()), None);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// Records a value the first time, and gives that same value ever after.

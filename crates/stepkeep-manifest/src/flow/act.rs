@@ -126,7 +126,7 @@ impl FileFlow {
                         format!("the input does not fit `{}`: {fault}", child.flow.name()),
                     )
                 };
-                Box::pin(cx.child("flow", child.flow.clone(), child.accept(input).map_err(unfit)?)).await
+                cx.child("flow", child.flow.clone(), child.accept(input).map_err(unfit)?).await
             }
         }
     }

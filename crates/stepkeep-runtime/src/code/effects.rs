@@ -33,7 +33,7 @@ impl StepContext {
         S: Fn(Try) -> F,
         F: Future<Output = Result<Reply, TryError>>,
     {
-        self.make(key, Layout::AtKey, |cx, key, _| async move { cx.call(&key, call, send).await })
+        self.make(key, Layout::AtKey, |cx, key, _| async move { cx.call_generic(&key, call, send).await })
     }
 
     /// Calls a tool. Its own approval rule applies, and the mode's does not.
