@@ -36,7 +36,7 @@ impl Watch {
         Self { follower, tracker: Tracker::default(), streamed: HashMap::new() }
     }
 
-    /// As [`Follower::next`].
+    /// As [`Follower::updates`].
     pub async fn next(&mut self) -> Result<Option<Vec<Event>>, Error> {
         Ok(self.follower.updates().await?.map(|updates| self.events_of(updates)))
     }
