@@ -56,8 +56,8 @@ class Exchange:
 
 
 class Outside(ThreadingHTTPServer):
-    """`model` gets a chat's messages and `api` any other request. Each returns JSON, a status and JSON, or a
-    generator of the chunks of a stream."""
+    """`model` gets a chat's messages and `api` any other request. Each returns JSON, a status and JSON (and
+    headers), or a generator of the chunks of a stream."""
 
     request_queue_size = 1024
 
@@ -85,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(request)
         is_chat = self.path.endswith("/chat/completions")
         result = self.server.model(request.json["messages"]) if is_chat else self.server.api(request)
-        status, result = result if isinstance(result, tuple) else (200, result)
+        status, result, *headers = result if isinstance(result, tuple) else (200, result)
         if hasattr(result, "__next__"):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n")
             for chunk in result:
@@ -93,9 +93,9 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"data: [DONE]\n\n")
         else:
             body = json.dumps(result).encode()
-            self.wfile.write(
-                b"HTTP/1.1 %d X\r\nconnection: close\r\ncontent-length: %d\r\n\r\n%s" % (status, len(body), body)
-            )
+            fields = {"connection": "close", "content-length": len(body), **dict(*headers)}
+            head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
+            self.wfile.write(f"HTTP/1.1 {status} X\r\n{head}\r\n".encode() + body)
 
     do_GET = do_POST
 

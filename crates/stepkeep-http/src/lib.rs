@@ -49,7 +49,11 @@ impl Client {
                 let again =
                     matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
                 let sent = async { self.for_url(&url)?.execute(request).await };
-                let response = sent.await.map_err(|error| SendError::new(&url, error))?;
+                let response = sent.await.map_err(|error| match SendError::new(&url, error) {
+                    // The server that redirected it did get it.
+                    SendError::NotSent { origin, reason } if redirects > 0 => SendError::Broken { origin, reason },
+                    error => error,
+                })?;
                 let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
                 let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
                 let (Some(next), Some(target), true) = (again, target, redirects < MAX_REDIRECTS) else {

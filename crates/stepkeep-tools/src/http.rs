@@ -11,10 +11,12 @@ pub struct HttpCall {
     pub headers: Vec<(String, String)>,
     /// Sent in the query or as a JSON body, as the method suggests.
     pub arguments: Map<String, Value>,
+    pub is_write: bool,
 }
 
 impl HttpCall {
     pub async fn send(self, client: &Client, bounds: Bounds) -> Result<Output, TryError> {
+        let is_write = self.is_write;
         let request = self.request()?;
         let url = request.url().clone();
         bounds
@@ -31,10 +33,14 @@ impl HttpCall {
                 let (body, _) = read_up_to(&mut response, 16 << 10).await.unwrap_or_default();
                 let failure = failure(format!("HTTP {status}: {}", String::from_utf8_lossy(&body).trim()));
                 let failure = failure.with_status(Some(status.as_u16()));
-                Err(match status {
+                let was_redirected = *response.url() != url;
+                Err(match status.as_u16() {
                     // The gateway does not know what the server behind it did.
-                    StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT => TryError::Unanswered(failure),
-                    _ if is_transient(status.as_u16()) => TryError::Transient { failure, after },
+                    502 | 504 => TryError::Unanswered(failure),
+                    // Nor does Cloudflare, with 520 and 524. And many servers redirect a request once they have acted on it.
+                    520 | 524 | 301 | 302 if is_write => TryError::Unanswered(failure),
+                    _ if is_write && was_redirected => TryError::Unanswered(failure),
+                    status if is_transient(status) => TryError::Transient { failure, after },
                     _ => TryError::Final(failure),
                 })
             })

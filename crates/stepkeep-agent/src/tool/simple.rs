@@ -8,7 +8,7 @@ use stepkeep_engine::{Context, Reply, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
 
-use super::{Action, Invocation};
+use super::{Action, Caller, Invocation};
 use crate::Host;
 
 /// How many characters of a tool's own words a failure keeps.
@@ -59,6 +59,7 @@ pub struct ToolContext<'a> {
     pub arguments: Data,
     /// The same on each try of one call, and after a crash.
     pub idempotency_key: String,
+    pub effect: Impact,
     pub bounds: Bounds,
     pub host: &'a Host,
     run: &'a Start,
@@ -75,7 +76,15 @@ impl<'a> ToolContext<'a> {
             None => attempt.idempotency_key,
         };
         let (bounds, host, run) = (invocation.bounds(), invocation.host, invocation.cx.run());
-        Ok(Self { arguments: attempt.request, idempotency_key, bounds, host, run, names })
+        Ok(Self {
+            arguments: attempt.request,
+            idempotency_key,
+            effect: invocation.tool.effect,
+            bounds,
+            host,
+            run,
+            names,
+        })
     }
 
     pub fn run_id(&self) -> &str {
@@ -130,8 +139,24 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
             invocation.warn_if_cut(&output);
             Ok(Reply::from(action.to_value(output, invocation.tool.parse, cx.secrets())))
         };
-        cx.call(invocation.key, call, send).await
+        let result = cx.call(invocation.key, call, send).await;
+        if let Err(failure) = &result {
+            warn_if_model_may_repeat(invocation, failure);
+        }
+        result
     })
+}
+
+/// A server that fails may have done the work first, and a model's next call has a new idempotency key.
+fn warn_if_model_may_repeat(invocation: &Invocation<'_>, failure: &Failure) {
+    let tool = invocation.tool;
+    if let Some(status @ 500..) = failure.status
+        && matches!(invocation.caller, Caller::Model)
+        && !tool.effect.is_read()
+    {
+        invocation.cx.warn(format!(
+"`{}` failed with HTTP {status}, and may still have taken effect; if the model called it again, check that it did not happen twice", tool.name));
+    }
 }
 
 /// Keeps both ends of a long error. Credentials are replaced first, so that none is cut in two.

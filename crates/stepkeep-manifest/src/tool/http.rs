@@ -72,7 +72,8 @@ impl SimpleAction for Http {
             headers.push((file.header.into(), format!("{}{token}", file.prefix)));
         }
 
-        let call = HttpCall { method: self.method.clone(), url: cx.fill(&self.endpoint)?, headers, arguments };
+        let url = cx.fill(&self.endpoint)?;
+        let call = HttpCall { method: self.method.clone(), url, headers, arguments, is_write: !cx.effect.is_read() };
         match call.send(&cx.host.client, cx.bounds).await {
             Ok(output) if self.token.is_some() => Ok(output.redacted(&current)),
             Ok(output) => Ok(output),
