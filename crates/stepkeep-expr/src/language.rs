@@ -12,14 +12,29 @@ use crate::{MAX_WORK, Unset};
 
 pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| language(Ok));
 
+/// Marks where an empty value stands in a URL, until [`finish_url`]. Unicode keeps it for such uses.
+const EMPTY: char = '\u{FDD0}';
+
 /// Prints each value as one segment or parameter of a URL.
 pub(crate) static URL: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    language(|text| match text.as_str() {
+    language(|text| match text.replace(EMPTY, "").as_str() {
+        "" => Ok(EMPTY.into()),
         // Even when encoded, these would move the URL to another path.
         "." | ".." => Err(invalid(format!("`{text}` cannot be put in a URL"))),
-        _ => Ok(stepkeep_core::percent_encoded(&text)),
+        text => Ok(stepkeep_core::percent_encoded(text)),
     })
 });
+
+/// Refuses a URL in which an empty value takes a segment out of the path, as `/orders/7` would become `/orders/`.
+pub(crate) fn finish_url(url: &str) -> Result<String, Error> {
+    let path = url.split(['?', '#']).next().unwrap_or_default();
+    for segment in path.split('/').filter(|segment| segment.contains(EMPTY)) {
+        if matches!(segment.replace(EMPTY, "").as_str(), "" | "." | "..") {
+            return Err(invalid("an empty value cannot be a whole segment of a URL's path".into()));
+        }
+    }
+    Ok(url.replace(EMPTY, ""))
+}
 
 pub(crate) fn invalid(message: String) -> Error {
     Error::new(ErrorKind::InvalidOperation, message)

@@ -7,7 +7,7 @@ use minijinja::{Environment, ErrorKind, Expression};
 use serde_json::Value;
 use stepkeep_core::{Data, Env, json};
 
-use crate::language::{TEXT, URL};
+use crate::language::{TEXT, URL, finish_url};
 use crate::rewrite::{Source, rewrite};
 use crate::values::{to_data, too_large};
 use crate::{ExprError, MAX_RESULT, Names, Path};
@@ -21,6 +21,7 @@ struct Compiled {
     written: String,
     paths: Vec<Path>,
     kind: Kind,
+    is_url: bool,
 }
 
 enum Kind {
@@ -32,16 +33,17 @@ enum Kind {
 impl Template {
     /// A variable that is not set is an error only when the template is filled.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
-        Self::compile(text, false, &TEXT, env)
+        Self::compile(text, false, false, env)
     }
 
     /// Its values are percent-encoded, and its own text and variables are not. One that is a single
     /// `{{ }}` is the whole URL.
     pub fn url(text: &str, env: &Env) -> Result<Self, ExprError> {
-        Self::compile(text, false, &URL, env)
+        Self::compile(text, false, true, env)
     }
 
-    fn compile(text: &str, bare: bool, language: &'static Environment<'static>, env: &Env) -> Result<Self, ExprError> {
+    fn compile(text: &str, bare: bool, is_url: bool, env: &Env) -> Result<Self, ExprError> {
+        let language: &'static Environment<'static> = if is_url { &URL } else { &TEXT };
         let (source, mut uses) = rewrite(text, bare, env)?;
         let (kind, free) = match source {
             Source::Literal(text) => (Kind::Literal(Arc::new(text.into())), HashSet::new()),
@@ -69,7 +71,7 @@ impl Template {
             }
         }
         uses.paths.retain(|path| free.contains(&path.root) && language.globals().all(|(name, _)| name != path.root));
-        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind })))
+        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind, is_url })))
     }
 
     /// As its author wrote it.
@@ -87,7 +89,10 @@ impl Template {
             Kind::Literal(text) => Ok(text.clone()),
             Kind::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
             Kind::Template(holder) => holder.get_template(NAME).and_then(|template| {
-                let text = template.render(names.to_value())?;
+                let mut text = template.render(names.to_value())?;
+                if self.0.is_url {
+                    text = finish_url(&text)?;
+                }
                 if text.len() > MAX_RESULT { Err(too_large()) } else { Ok(Arc::new(text.into())) }
             }),
         };
@@ -108,7 +113,7 @@ pub struct Condition(pub Template);
 impl Condition {
     /// Braces around the whole of it are a natural slip, and mean the same.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
-        let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), &TEXT, env)?;
+        let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), false, env)?;
         match template.0.kind {
             Kind::Expression(_) => Ok(Self(template)),
             _ => Err(ExprError("a condition is one expression, written without `{{ }}`".into())),

@@ -76,6 +76,19 @@ fn a_url_encodes_values_and_not_variables() {
 }
 
 #[test]
+fn an_empty_value_cannot_be_a_whole_segment_of_a_path() {
+    let url = |text: &str| Template::url(&text.replace('@', "{{ '' }}"), &env()).unwrap().text(&names());
+    for text in
+        ["http://h/a/@", "http://h/@/b", "http://h/a/@?x=1", "http://h/a/@@#top", "http://h/a/@.@", "http://@/a"]
+    {
+        assert!(url(text).unwrap_err().to_string().contains("whole segment"), "{text}");
+    }
+    for text in ["http://h/a@/", "http://h/a?x=@", "http://h/a?to=/@/", "http://h//a#@"] {
+        assert_eq!(url(text).unwrap(), text.replace('@', ""));
+    }
+}
+
+#[test]
 fn work_and_size_are_limited_by_name() {
     let spin = "{% for a in range(9999) %}{% for b in range(9999) %}x{% endfor %}{% endfor %}";
     assert!(fill(spin).unwrap_err().contains("units of work"));
