@@ -51,6 +51,28 @@ def test_history_comes_from_the_request_or_the_topic(client, outside):
     assert answer(client, "talker", False, HI + parts, extra_body={"topic": "t"}) == "hi|hi|tea"
 
 
+def test_a_client_that_times_out_and_tries_again_starts_one_run(server, client, outside):
+    release = threading.Event()
+    outside.model = lambda messages: release.wait(60) and says("late")
+    with pytest.raises(openai.APITimeoutError):
+        answer(client.with_options(timeout=0.5, max_retries=2), "talker", False)
+    release.set()
+    assert len(runs(server)) == 1
+
+
+def test_a_retry_finds_its_run_on_any_server_and_no_other_request_does(project, server, client, outside):
+    retry = {"x-stainless-retry-count": "1"}
+    answer(client, "talker", False)
+    other_server = client.with_options(base_url=f"{project.serve().url}/v1")
+    assert answer(other_server, "talker", True, extra_headers=retry) == "re: hi"
+    assert len(runs(server)) == 1
+
+    answer(client, "talker", False)
+    answer(client, "talker", False, user="ann", extra_headers=retry)
+    answer(client, "talker", False, [{"role": "user", "content": "ho"}], extra_headers=retry)
+    assert len(runs(server)) == 4
+
+
 def test_a_key_starts_one_run(client, outside):
     assert {answer(client, "talker", stream, extra_headers={"idempotency-key": "k"}) for stream in (False, True)} == {
         "re: hi"

@@ -11,6 +11,7 @@ mod guard;
 mod openai;
 mod problem;
 mod request;
+mod retries;
 mod route;
 mod router;
 mod runs;

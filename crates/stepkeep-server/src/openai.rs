@@ -17,10 +17,10 @@ use stepkeep_runtime::{DrivenBy, Kind, RunRequest};
 
 use crate::events::{Streams, sse};
 use crate::problem::{Problem, Result};
-use crate::request::{JsonBody, delivery};
+use crate::request::JsonBody;
+use crate::retries::run_id;
 use crate::route::Route;
-use crate::server::Api;
-use crate::server::Server;
+use crate::server::{Api, Server};
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
@@ -109,10 +109,11 @@ async fn complete(
         // A team's first visit is its inbox.
         Kind::Team => Some(VisitId(2)),
     };
-    let (id, input) = (delivery(&headers, "chat").map(|key| info.run_id_for(&key)), asked.input()?);
+    let input = asked.input()?;
     let user = asked.user.filter(|user| !user.is_empty());
     let settings = Settings { user, topic: asked.topic, ..server.runtime.settings().clone() };
-    let request = RunRequest::new(program.clone(), id, input, settings)?;
+    let id = run_id(&server, &headers, info, &input, &settings).await?;
+    let request = RunRequest::new(program.clone(), Some(id), input, settings)?;
     let (place, id) = (streams.open()?, request.id().to_owned());
     let mut chat = Chat {
         watch: server.service().watch(&id),
@@ -128,7 +129,7 @@ async fn complete(
     server.service().start(request, DrivenBy::AnyWorker).await?;
 
     if asked.stream != Some(true) {
-        // A client that tried again by itself would start a second run.
+        // The run has its result, which another try would not change.
         return Ok(([("x-should-retry", "false")], chat.whole().await).into_response());
     }
     let with_usage = asked.stream_options.is_some_and(|options| options["include_usage"] == true);
