@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use croner::Cron;
-use croner::parser::{CronParser, Seconds, Year};
+use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use serde_json::json;
 use stepkeep_core::{Data, Status, Timestamp};
@@ -79,7 +79,11 @@ impl Schedule {
             Some(name) => TimeZone::get(name).map_err(|_| BadTrigger::TimeZone)?,
             None => TimeZone::UTC,
         };
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .fixed_time_rule(FixedTimeRule::NoWildcard)
+            .build();
         let cron = parser.parse(pattern).map_err(|fault| BadTrigger::Cron(fault.to_string()))?;
         let schedule = Self::Cron(Box::new(cron), zone);
         if schedule.after(Timestamp::default()).is_some() { Ok(schedule) } else { Err(BadTrigger::NeverFires) }
@@ -243,7 +247,7 @@ mod tests {
     use super::*;
 
     fn ticks(cron: &str, from: &str) -> Vec<String> {
-        let schedule = Schedule::Cron(Box::new(cron.parse().unwrap()), TimeZone::get("Europe/Paris").unwrap());
+        let schedule = Schedule::cron(cron, Some("Europe/Paris")).unwrap();
         let ticks = std::iter::successors(from.parse().ok(), |time| schedule.after(*time));
         ticks.skip(1).take(3).map(|time| time.to_string()[5..16].to_owned()).collect()
     }
@@ -252,6 +256,13 @@ mod tests {
     fn a_daily_tick_comes_once_on_the_days_that_the_clocks_change() {
         assert_eq!(ticks("30 2 * * *", "2027-03-27T00:00:00Z"), ["03-27T01:30", "03-28T01:00", "03-29T00:30"]);
         assert_eq!(ticks("30 2 * * *", "2027-10-30T00:00:00Z"), ["10-30T00:30", "10-31T00:30", "11-01T01:30"]);
+    }
+
+    #[test]
+    fn so_does_each_of_a_list_of_times_and_an_hourly_one_comes_every_hour() {
+        assert_eq!(ticks("30 2,14 * * *", "2027-03-28T00:00:00Z"), ["03-28T01:00", "03-28T12:30", "03-29T00:30"]);
+        assert_eq!(ticks("30 2,14 * * *", "2027-10-31T00:00:00Z"), ["10-31T00:30", "10-31T13:30", "11-01T01:30"]);
+        assert_eq!(ticks("30 * * * *", "2027-10-31T00:00:00Z"), ["10-31T00:30", "10-31T01:30", "10-31T02:30"]);
     }
 
     #[test]

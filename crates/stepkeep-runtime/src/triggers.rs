@@ -5,6 +5,7 @@
 //! all start the same one run.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use stepkeep_core::{Data, Status, Timestamp, json};
 use stepkeep_engine::{EngineError, Refusal};
 use stepkeep_manifest::{Schedule, Trigger};
 use stepkeep_store::{Filter, StoreError};
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use crate::{Actor, DrivenBy, Error, Program, RunRequest, Runtime};
 
@@ -26,6 +27,9 @@ const ENDED_RUNS_POLL: Duration = Duration::from_millis(500);
 
 /// A run's time of ending is taken before its commit, so an earlier time can appear later. The mark stays this far behind.
 const MAX_COMMIT_DELAY: Duration = Duration::from_secs(10);
+
+/// A mark that is further ahead than this was set by a wrong clock, and not just by another machine's.
+const MAX_CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// Stores hold this: add to it, and change nothing.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +43,8 @@ struct Mark {
 /// What saves this process some looks at the store.
 #[derive(Default)]
 struct TriggerState {
-    idle_until: Timestamp,
+    /// There is nothing to do in this time. It has a start, since the clock may be put back.
+    idle: Range<Timestamp>,
     followed: HashSet<(u64, Option<Timestamp>)>,
     /// The latest end that had been seen at one time.
     seen: Option<(Instant, Timestamp)>,
@@ -55,15 +60,18 @@ pub(crate) async fn keep_firing(runtime: &Runtime) {
                 let key = json::digest(&json!([program.info().name, trigger.identity()]));
                 let state = states.entry(key.clone()).or_insert_with(|| before.remove(&key).unwrap_or_default());
                 let firing = Firing { runtime, program: &program, key };
+                let now = runtime.now();
+                if state.idle.contains(&now) {
+                    continue;
+                }
                 let fired = match trigger {
-                    _ if runtime.engine().now() < state.idle_until => Ok(()),
                     Trigger::Clock { schedule, input, overlap } => firing.tick(schedule, input, *overlap, state).await,
                     Trigger::After { flow, status } => firing.follow(flow, *status, state).await,
                     Trigger::Webhook(_) => Ok(()),
                 };
                 if let Err(error) = fired {
                     firing.report(&error);
-                    state.idle_until = runtime.engine().now().plus(RETRY_AFTER);
+                    state.idle = now..runtime.now().plus(RETRY_AFTER);
                 }
             }
         }
@@ -88,8 +96,12 @@ impl Firing<'_> {
         let engine = self.runtime.engine();
         let Some((stored, mark)) = self.mark().await? else { return Ok(()) };
         let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
+        if mark.at.since(now) > MAX_CLOCK_SKEW {
+            warn!(flow = self.program.info().name, last_tick = %mark.at, "the clock has been put back, so a trigger counts from now");
+            return self.move_mark(Some(&stored), Mark { at: now, ..mark }).await;
+        }
         if now < tick {
-            state.idle_until = tick;
+            state.idle = now..tick;
             return Ok(());
         }
         let is_busy = match &mark.run {
@@ -130,7 +142,8 @@ impl Firing<'_> {
         }
         state.followed = ended.iter().map(|run| (run.number, run.ended)).collect();
         state.seen = state.seen.or_else(|| Some((Instant::now(), ended.iter().filter_map(|run| run.ended).max()?)));
-        state.idle_until = engine.now().plus(ENDED_RUNS_POLL);
+        let now = engine.now();
+        state.idle = now..now.plus(ENDED_RUNS_POLL);
         match settled.filter(|(_, at)| *at > mark.at) {
             Some((_, at)) => self.move_mark(Some(&stored), Mark { at, run: None }).await,
             None => Ok(()),

@@ -32,6 +32,8 @@ impl Context {
         match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
+            // A timer keeps the time that it was set for.
+            Some(old) if old.kind == call.kind && matches!(call.kind, EffectKind::Timer | EffectKind::Timeout) => {}
             // A notice shows the run as it is now, and is not given twice for that.
             Some(_) if !self.is_in_step() => {}
             Some(old) => return Err(self.changed(&id, &old, call)),
@@ -48,12 +50,12 @@ impl Context {
     fn changed(&self, id: &EffectId, old: &EffectInfo, call: &Call) -> Failure {
         let before = self.with_run(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
         let message = format!(
-            "step `{}` now asks for `{}` with {}, where its journal has `{}` with {}; \
+            "step `{}` now asks for {} with {}, where its journal has {} with {}; \
              restore the code and variables that the run began with, then resume it",
             self.step(),
-            call.name,
+            described(call.kind, &call.name),
             json::excerpt(&call.request.to_string(), 200),
-            old.name,
+            described(old.kind, &old.name),
             json::excerpt(&before, 200),
         );
         Failure::new(FailureKind::Changed, message)
@@ -186,6 +188,11 @@ impl Context {
     pub(super) fn is_in_step(&self) -> bool {
         self.visit.id != stepkeep_core::VisitId::RUN
     }
+}
+
+/// A timer or a question has no name.
+fn described(kind: EffectKind, name: &str) -> String {
+    if name.is_empty() { format!("a {}", json::to_text(&json!(kind))) } else { format!("`{name}`") }
 }
 
 /// A result as a step sees it: a failure names the effect that a new try must make again.

@@ -177,6 +177,25 @@ async fn triggers_start_flows_that_are_written_in_code() {
     assert_eq!((&input["flow"], &input["output"]), (&"nightly".into(), &5.into()));
 }
 
+#[tokio::test]
+async fn ticks_go_on_after_a_wrong_clock_is_put_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let flow = echo("tick").trigger(Trigger::every(Duration::from_secs(10), 1).overlap()).unwrap();
+    for error in [Duration::from_secs(365 * 86_400), Duration::ZERO] {
+        let clock = Clock::default();
+        clock.advance(error);
+        let runtime = Runtime::builder().clock(clock.clone()).flow(&flow).open(folder.path().join("store.db")).unwrap();
+        let all = async || runtime.runs(RunFilter::default()).await.unwrap().len();
+        let before = all().await;
+        work_until(&runtime, async || {
+            clock.advance(Duration::from_secs(1));
+            all().await > before + 1
+        })
+        .await;
+        runtime.shutdown().await;
+    }
+}
+
 #[test]
 fn a_trigger_that_cannot_fire_is_refused() {
     let flow = single(|_: Context, ()| async { Ok(()) });
