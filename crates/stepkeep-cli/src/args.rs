@@ -30,6 +30,9 @@ pub(crate) struct Global {
     /// Print the result as JSON, with no progress and no questions
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Drive a run only as far as is due now: stay for no timer, topic or question
+    #[arg(long, global = true)]
+    pub(crate) no_wait: bool,
 }
 
 #[derive(Subcommand)]

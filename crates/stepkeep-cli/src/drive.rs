@@ -40,7 +40,7 @@ pub(crate) async fn pass_topic_on(project: &Project, runtime: &Runtime, ended: &
     let drive_queue = async {
         let Some(topic) = project.service(runtime, None).start_of(ended).await?.turn_on() else { return Ok(()) };
         let stops = Stops::listen()?;
-        while let Some(run) = runtime.drive_next_on_topic(&topic, stops.first()).await? {
+        while let Some(run) = runtime.drive_next_on_topic(&topic, project.waits, stops.first()).await? {
             let show = project.command(&format!("show {}", run.id));
             terminal::note(&format!("run {} was next on this topic, and is now {}: {show}", run.id, run.status.name()));
         }
@@ -110,7 +110,8 @@ impl<'a> Driving<'a> {
     /// A question may be on the screen while the run is driven, and stays there after its lease is given up.
     /// Returns the run if it has ended here.
     async fn until_idle(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
-        let (keyboard, mut stops) = (Keyboard::new(&self.project.screen), self.stops.clone());
+        let keyboard = if self.project.waits { Keyboard::new(&self.project.screen) } else { None };
+        let mut stops = self.stops.clone();
         let mut driving = Box::pin(self.once(intent, leased).fuse());
         let mut asking = Box::pin(Fuse::terminated());
         let (mut asked, mut put_off, mut has_news) = (None, HashSet::new(), false);
@@ -172,7 +173,7 @@ impl<'a> Driving<'a> {
         };
         // With `--json` there is no progress to show, and no question to ask.
         let observer = if self.project.json { None } else { Some(Arc::new(observer) as _) };
-        let foreground = Foreground { intent, interrupt: self.stops.first(), observer };
+        let foreground = Foreground { intent, waits: self.project.waits, interrupt: self.stops.first(), observer };
         self.runtime.drive_here(self.id, &self.program, leased, foreground).await
     }
 

@@ -2,7 +2,6 @@
 
 mod args;
 mod commands;
-
 mod drive;
 mod error;
 mod log;

@@ -20,6 +20,8 @@ const MAX_INPUT: usize = 64 << 20;
 
 pub(crate) struct Project {
     pub(crate) json: bool,
+    /// `false` with `--no-wait`.
+    pub(crate) waits: bool,
     pub(crate) host: Arc<Host>,
     pub(crate) screen: Arc<Screen>,
     pub(crate) default_model: Option<String>,
@@ -50,6 +52,7 @@ impl Project {
         let default_model = config.default_model();
         Ok(Self {
             json: global.json,
+            waits: !global.no_wait,
             host: Arc::new(host),
             screen,
             default_model,

@@ -32,14 +32,15 @@ pub enum Intent {
 
 pub struct Foreground {
     pub intent: Intent,
+    /// Whether it stays for timers, for its topic and for another owner. Otherwise it only does what is due.
+    pub waits: bool,
     /// Stops the run, and leaves it queued.
     pub interrupt: CancellationToken,
     pub observer: Option<Observer>,
 }
 
 impl Runtime {
-    /// Drives a run, through its timers, until it ends or only gates remain. Returns `None` if another process has the
-    /// run, or another run its topic.
+    /// Drives a run until it ends or can only wait. Returns `None` if another process has the run, or another run its topic.
     pub fn drive_here<'a>(
         &'a self,
         id: &'a str,
@@ -48,13 +49,13 @@ impl Runtime {
         foreground: Foreground,
     ) -> BoxFuture<'a, Result<Option<Run>, Error>> {
         Box::pin(async move {
-            let Foreground { intent, interrupt, observer } = foreground;
+            let Foreground { intent, waits, interrupt, observer } = foreground;
             let (job, mut leased) = (self.worker().job(id), leased.map(Box::new));
             let _driving = job.begin_drive();
             loop {
                 let request = DriveRequest {
                     resume: intent == Intent::Resume,
-                    stay_for_timers: true,
+                    stay_for_timers: waits,
                     interrupt: Some(interrupt.clone()),
                     observer: observer.clone(),
                 };
@@ -64,11 +65,11 @@ impl Runtime {
                 };
                 match error.refusal() {
                     Some(Refusal::Behind { .. }) if !self.summary(id).await?.status.has_ended() => {
-                        if !self.await_topic(id, &interrupt).await? {
+                        if !waits || !self.await_topic(id, &interrupt).await? {
                             return Ok(None);
                         }
                     }
-                    Some(Refusal::Held(_)) if intent == Intent::Start && !interrupt.is_cancelled() => {
+                    Some(Refusal::Held(_)) if waits && intent == Intent::Start && !interrupt.is_cancelled() => {
                         while !interrupt.is_cancelled() && self.summary(id).await?.owner_alive {
                             tokio::time::sleep(POLL).await;
                         }
@@ -84,6 +85,7 @@ impl Runtime {
     pub fn drive_next_on_topic<'a>(
         &'a self,
         topic: &'a Topic,
+        waits: bool,
         interrupt: CancellationToken,
     ) -> BoxFuture<'a, Result<Option<Summary>, Error>> {
         Box::pin(async move {
@@ -95,7 +97,7 @@ impl Runtime {
                 return Ok(None);
             }
             let program = self.worker().state.runnable_program_of(&next.id).await?;
-            let foreground = Foreground { intent: Intent::Continue, interrupt, observer: None };
+            let foreground = Foreground { intent: Intent::Continue, waits, interrupt, observer: None };
             match self.drive_here(&next.id, &program, None, foreground).await? {
                 Some(_) => self.summary(&next.id).await.map(Some),
                 None => Ok(None),
