@@ -144,8 +144,8 @@ pub(crate) enum Command {
     /// Run a recorded run again with no calls, and say whether it does the same
     #[command(after_help = example("replay r1.jsonl --file flow.yaml"))]
     Replay {
-        /// A run's id, or a file written by `export`
-        #[arg(value_name = "ID|EXPORT")]
+        /// A run's id, a file written by `export`, or a folder of those
+        #[arg(value_name = "ID|PATH")]
         run: String,
         /// Replay against this file [default: the run's own copy]
         #[arg(long)]
@@ -194,7 +194,8 @@ pub(crate) enum Command {
     /// Find the faults in files without running them
     #[command(after_help = example("check flow.yaml agent.yaml"))]
     Check {
-        #[arg(required = true, value_name = "FILE")]
+        /// Agents, flows and teams, or folders of them
+        #[arg(required = true, value_name = "PATH")]
         files: Vec<PathBuf>,
         /// Implementations for function tools
         #[arg(long, value_name = "FILE")]

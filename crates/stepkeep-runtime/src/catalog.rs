@@ -157,6 +157,13 @@ fn shared_name(one: &Info, other: &Info) -> Option<String> {
     Some(format!("webhook `{}`", shared.name))
 }
 
+/// The agents, flows and teams in a folder: those that would be served from it.
+pub fn definitions_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut found = BTreeMap::new();
+    find(folder, 0, &mut found)?;
+    Ok(found.into_values().filter(|path| is_definition(path)).collect())
+}
+
 /// By real path, so that a file which is reached in two ways is served once.
 fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) -> std::io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();

@@ -19,7 +19,7 @@ mod triggers;
 pub mod watch;
 mod worker;
 
-pub use catalog::{Catalog, CatalogError};
+pub use catalog::{Catalog, CatalogError, definitions_in};
 pub use cluster::Node;
 pub use config::{Config, ConfigError, read_env};
 pub use error::Error;

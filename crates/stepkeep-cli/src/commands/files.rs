@@ -8,15 +8,16 @@ use serde_json::json;
 use stepkeep_core::Settings;
 use stepkeep_draw::Picture;
 use stepkeep_manifest::{Definition, Diagnostic, Kind, Manifest};
+use stepkeep_runtime::definitions_in;
 
 use crate::args::Format;
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal::{self, counted};
 
-pub(crate) fn check(project: &Project, files: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
+pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
-    for file in files {
+    for file in &files_in(paths)? {
         let definition = Definition::of_file(file).with_tools(tools.as_deref());
         let (diagnostics, plan) = match Manifest::load(definition, &project.host) {
             Ok(manifest) => (manifest.warnings.clone(), Plan::of(project, &manifest)),
@@ -43,6 +44,26 @@ pub(crate) fn check(project: &Project, files: &[PathBuf], tools: Option<PathBuf>
         terminal::print_json(&results)?;
     }
     Ok(exit)
+}
+
+fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let found =
+            definitions_in(path).map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
+        if found.is_empty() {
+            return Err(Error::Input(format!(
+                "there is no agent, flow or team in {}; `stepkeep init` writes one",
+                path.display()
+            )));
+        }
+        files.extend(found);
+    }
+    Ok(files)
 }
 
 /// What a file would run, and what it needs first.

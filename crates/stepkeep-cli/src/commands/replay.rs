@@ -9,6 +9,7 @@ use similar::TextDiff;
 use stepkeep_core::{Record, Run};
 use stepkeep_engine::{Difference, Engine, EngineError};
 use stepkeep_manifest::read_text;
+use stepkeep_store::StoreError;
 
 use crate::error::{Error, Exit};
 use crate::project::{Project, definition_of};
@@ -17,10 +18,76 @@ use crate::terminal;
 const MAX_EXPORT: usize = 2 << 30;
 
 pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) -> Result<Exit, Error> {
-    let is_export = Path::new(run).is_file() || run.contains('/') || run.ends_with(".jsonl");
-    let records = if is_export { read_export(run)? } else { project.engine()?.records(run).await? };
-    let recorded = Run::of(&records).map_err(|fault| Error::Input(format!("{run}: {}", EngineError::from(fault))))?;
-    let program = project.load(definition_of(recorded.start(), file.as_deref())?)?;
+    let path = Path::new(run);
+    let is_id = !path.is_file() && !run.contains('/') && !run.ends_with(".jsonl");
+    let records = if is_id { Some(project.engine()?.records(run).await) } else { None };
+    let records = match records {
+        // A run's id wins over a folder of the same name.
+        None | Some(Err(EngineError::Store(StoreError::NoSuchRun(_)))) if path.is_dir() => {
+            return replay_folder(project, path, file.as_deref()).await;
+        }
+        None => read_export(run)?,
+        Some(records) => records?,
+    };
+    let result = replay_one(project, run, &records, file.as_deref()).await?;
+    if project.json {
+        terminal::print_json(&result)?;
+    }
+    Ok(if result["same"] == true { Exit::Completed } else { Exit::Failed })
+}
+
+/// One export that cannot be replayed does not hide the others.
+async fn replay_folder(project: &Project, folder: &Path, file: Option<&Path>) -> Result<Exit, Error> {
+    let (mut results, mut exit) = (Vec::new(), Exit::Completed);
+    for export in exports_in(folder)? {
+        let name = export.display().to_string();
+        let replayed = async { replay_one(project, &name, &read_export(&name)?, file).await };
+        let mut result = match replayed.await {
+            Ok(result) => result,
+            Err(error) => {
+                terminal::report(&error);
+                exit = Exit::Refused;
+                json!({"same": false, "error": project.host.redacted(&error)})
+            }
+        };
+        if result["same"] == false {
+            terminal::note(&format!("that was {name}"));
+            if exit == Exit::Completed {
+                exit = Exit::Failed;
+            }
+        }
+        result["export"] = name.into();
+        results.push(result);
+    }
+    if project.json {
+        terminal::print_json(&results)?;
+    }
+    Ok(exit)
+}
+
+fn exports_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", folder.display()));
+    let mut exports = Vec::new();
+    for entry in folder.read_dir().map_err(unreadable)? {
+        let path = entry.map_err(unreadable)?.path();
+        if path.extension().is_some_and(|extension| extension == "jsonl") {
+            exports.push(path);
+        }
+    }
+    if exports.is_empty() {
+        return Err(Error::Input(format!(
+            "there is no .jsonl file in {}; `stepkeep export` writes one",
+            folder.display()
+        )));
+    }
+    exports.sort();
+    Ok(exports)
+}
+
+/// Returns the result as `--json` gives it. Without that option, it also says it in words.
+async fn replay_one(project: &Project, name: &str, records: &[Record], file: Option<&Path>) -> Result<Value, Error> {
+    let recorded = Run::of(records).map_err(|fault| Error::Input(format!("{name}: {}", EngineError::from(fault))))?;
+    let program = project.load(definition_of(recorded.start(), file)?)?;
     let manifest = &program.manifest;
     terminal::diagnose(&manifest.warnings);
     let id = &recorded.start().id;
@@ -29,24 +96,21 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
         .map_err(|fault| Error::Input(format!("the input of `{id}` does not fit the flow's schema: {fault}")))?;
 
     let Some(Difference { place, recorded: before, replayed }) =
-        Engine::replay(&records, manifest.flow(), manifest.secrets()).await?
+        Engine::replay(records, manifest.flow(), manifest.secrets()).await?
     else {
-        let extent = if recorded.ended().is_some() { "" } else { ", as far as it has come" };
-        return match project.json {
-            true => terminal::print_json(&json!({"id": id, "same": true})),
-            false => terminal::print(&format!("Run {id} replays the same{extent}.")),
-        };
+        if !project.json {
+            let extent = if recorded.ended().is_some() { "" } else { ", as far as it has come" };
+            terminal::print(&format!("Run {id} replays the same{extent}."))?;
+        }
+        return Ok(json!({"id": id, "same": true}));
     };
     let unset: Vec<_> = manifest.unset().collect();
     if !unset.is_empty() {
         terminal::note(&format!("these variables are not set, which may be the cause: {}", unset.join(", ")));
     }
     let step = place.map(|place| place.to_string());
-    if project.json {
-        terminal::print_json(
-            &json!({"id": id, "same": false, "step": step, "recorded": before, "replayed": replayed}),
-        )?;
-    } else {
+    let result = json!({"id": id, "same": false, "step": step, "recorded": before, "replayed": replayed});
+    if !project.json {
         let what = match (step, &before, &replayed) {
             (None, ..) => "it ends differently".into(),
             (Some(step), None, _) => format!("step `{step}` makes a request that was not recorded"),
@@ -59,7 +123,7 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
             diff(before, replayed)
         ))?;
     }
-    Ok(Exit::Failed)
+    Ok(result)
 }
 
 fn read_export(path: &str) -> Result<Vec<Record>, Error> {
