@@ -1,5 +1,6 @@
 """What a tool's declaration can say, seen by the program or the model at its other end."""
 
+import pytest
 from harness import says
 
 
@@ -53,3 +54,22 @@ def test_the_key_of_a_pool_is_hidden_whatever_its_name(project, outside):
     pool = '[models.gpu]\nendpoints = [{ model = "openai:m", api_key_env = "GPU_BOX" }]\n'
     (project.folder / "stepkeep.toml").write_text(pool)
     assert "${GPU_BOX}?" in project.attempt("models", "gpu").stdout
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        "type: mcp, endpoint: '${API}/mcp', headers: {x-user: '@'}",
+        "type: mcp, endpoint: '${API}/@'",
+        "type: mcp, command: [server, '--user=@']",
+        "type: mcp, command: [server], env: {WHO: '@'}",
+        "type: http, endpoint: '${API}', auth: {tokenPath: 'tokens/@'}",
+    ],
+)
+def test_a_template_that_would_not_be_filled_is_refused(project, tool):
+    def check(text, status):
+        agent = project.write("agent", "Agent", f"role: clerk\ntools: [{{name: crm, {tool.replace('@', text)}}}]")
+        return " ".join(found["message"] for found in project.run("check", agent, status=status)[0]["diagnostics"])
+
+    assert "would not be filled" in check("{{ run.user }}", 2)
+    assert "would not be filled" not in check("{{ .Name }}", 0)

@@ -31,6 +31,9 @@ pub struct Definition {
     /// There is no file but those in `texts`.
     #[serde(skip)]
     is_sealed: bool,
+    /// A run has begun with it, so no newer rule may refuse it.
+    #[serde(skip)]
+    pub(crate) is_of_run: bool,
 }
 
 impl Definition {
@@ -41,12 +44,12 @@ impl Definition {
 
     /// Loading it never touches the disk, whatever the texts include.
     pub fn of_texts(file: PathBuf, tools: Option<PathBuf>, texts: BTreeMap<PathBuf, String>) -> Self {
-        Self { file, tools, texts, is_sealed: true }
+        Self { file, tools, texts, is_sealed: true, is_of_run: false }
     }
 
     /// `None` for a run of Rust code.
     pub fn of_run(start: &Start) -> Option<Self> {
-        Self::deserialize(&*start.definition).ok()
+        Some(Self { is_of_run: true, ..Self::deserialize(&*start.definition).ok()? })
     }
 
     /// Every file that has been read for it.
@@ -57,7 +60,7 @@ impl Definition {
     /// The same tools file, for a flow that is read afresh.
     pub fn with_file(mut self, file: &Path) -> Self {
         self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
-        Self { file: absolute(file), ..self }
+        Self { file: absolute(file), is_of_run: false, ..self }
     }
 
     /// With `None`, it keeps the tools file that it has.
@@ -186,7 +189,7 @@ pub(crate) struct Loader {
     pub(crate) diagnostics: Diagnostics,
     pub(crate) needs: Needs,
     pub(crate) bindings: HashMap<String, Binding>,
-    definition: Definition,
+    pub(crate) definition: Definition,
     /// The files that are being read, outermost first.
     including: Vec<PathBuf>,
     /// `None` for a file whose fault has been noted.

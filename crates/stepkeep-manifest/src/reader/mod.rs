@@ -44,6 +44,28 @@ impl Reader<'_> {
         self.note(self.strict, span, message.into())
     }
 
+    /// For a field that is not filled, and so would be used with its braces. Other programs' own `{{ }}` may stand there.
+    pub(crate) fn refuse_template(&mut self, field: &str, node: &Node) {
+        match &node.kind {
+            Kind::Scalar { text, .. } if reads_run_data(text) => {
+                let message = format!("`{field}` is the same for every run, so this template would not be filled");
+                self.note(!self.loader.definition.is_of_run, &node.span, message)
+                    .help("write the value out, or use a ${VARIABLE}");
+            }
+            Kind::Scalar { .. } => {}
+            Kind::List(items) => {
+                for item in items.iter() {
+                    self.refuse_template(field, item);
+                }
+            }
+            Kind::Map(entries) => {
+                for entry in entries.iter() {
+                    self.refuse_template(field, &entry.value);
+                }
+            }
+        }
+    }
+
     fn note(&mut self, is_error: bool, span: &Span, message: String) -> &mut Diagnostic {
         let all = &mut self.loader.diagnostics.0;
         all.push(Diagnostic { is_error, message, help: None, place: Some((self.source.clone(), span.clone())) });
@@ -198,4 +220,11 @@ pub(crate) fn as_flag(text: &str) -> Option<bool> {
         "false" | "no" | "off" => Some(false),
         _ => None,
     }
+}
+
+fn reads_run_data(text: &str) -> bool {
+    text.split("{{").skip(1).any(|tag| {
+        let root = tag.trim_start_matches(['-', ' ']).split(['.', '[']).next().unwrap_or_default();
+        ["run", "args", "input", "state"].contains(&root)
+    })
 }

@@ -135,6 +135,7 @@ impl Reader<'_> {
             auth.and_then(|(auth, header)| self.credentials(auth.get("credentials")?, header)).into_iter().collect();
         let token = auth.filter(|_| headers.is_empty()).and_then(|(auth, (header, prefix))| {
             let node = auth.get("tokenPath")?;
+            self.refuse_template("tokenPath", node);
             let path = self.text(node)?;
             if path.chars().all(|c| c.is_ascii_uppercase() || c == '_') {
                 self.warn(&node.span, "this is read as the name of a file")

@@ -33,6 +33,12 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     if let Some(auth) = fields.get("auth") {
         reader.object(&auth.span, "`auth` is not sent to an MCP server; write the header under `headers`");
     }
+    // One server is shared by all runs.
+    for field in ["endpoint", "headers", "command", "env"] {
+        if let Some(node) = fields.get(field) {
+            reader.refuse_template(field, node);
+        }
+    }
     vec![reader.mcp(fields)]
 }
 
