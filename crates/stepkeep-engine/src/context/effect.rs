@@ -27,7 +27,7 @@ impl Context {
     pub(super) async fn record_request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.id(key);
         let mut request = call.request.clone();
-        self.secrets().redact(&mut request);
+        self.secrets().for_digests().redact(&mut request);
         let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), &request, &call.context]);
         match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.

@@ -1,5 +1,7 @@
 //! Credential values, and their replacement by name.
 
+mod spelling;
+
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -17,6 +19,7 @@ pub fn percent_encoded(value: &str) -> String {
 pub struct Secrets {
     /// Each value with what replaces it, longest first so that none is left half replaced.
     known: Arc<Vec<(String, String)>>,
+    skips_other_spellings: bool,
 }
 
 impl Secrets {
@@ -56,6 +59,26 @@ impl Secrets {
                 *text = text.replace(value, name);
             }
         }
+        for (value, name) in self.known.iter() {
+            let (mut redacted, mut rest) = (String::new(), text.as_str());
+            while let Some(found) = self.find_other_spelling(rest, value) {
+                redacted.extend([&rest[..found.start], name]);
+                rest = &rest[found.end..];
+            }
+            if !redacted.is_empty() {
+                *text = redacted + rest;
+            }
+        }
+    }
+
+    /// The same credentials, in only the three forms that [`Secrets::add`] lists. Journals hold digests of requests that were
+    /// redacted by these, so they must never change.
+    pub fn for_digests(&self) -> Self {
+        Self { skips_other_spellings: true, ..self.clone() }
+    }
+
+    fn find_other_spelling(&self, text: &str, value: &str) -> Option<std::ops::Range<usize>> {
+        if self.skips_other_spellings { None } else { spelling::find(text, value) }
     }
 
     pub fn redact(&self, data: &mut Data) {
@@ -78,11 +101,16 @@ impl Secrets {
         for (value, _) in self.known.iter() {
             let cut = (1..value.len()).rev().find(|&len| value.get(..len).is_some_and(|start| text.ends_with(start)));
             text.truncate(text.len() - cut.unwrap_or(0));
+            if let Some(start) = spelling::find_cut(text, value) {
+                text.truncate(start);
+            }
         }
     }
 
     fn appear_in(&self, value: &Value) -> bool {
-        let holds = |text: &str| self.known.iter().any(|(value, _)| text.contains(value));
+        let holds = |text: &str| {
+            self.known.iter().any(|(value, _)| text.contains(value) || self.find_other_spelling(text, value).is_some())
+        };
         match value {
             Value::String(text) => holds(text),
             Value::Number(number) => holds(&number.to_string()),
@@ -132,5 +160,47 @@ mod tests {
         let mut cut = String::from("token: s3cret/");
         secrets.trim_cut(&mut cut);
         assert_eq!(cut, "token: ");
+    }
+
+    #[test]
+    fn any_mix_of_escapes_is_found_whole_or_cut() {
+        const VALUE: &str = "s3cr3t/a b+é😀=\"9876";
+        let mut secrets = Secrets::default();
+        secrets.add("KEY", VALUE);
+        let url = |c: char| c.to_string().bytes().map(|byte| format!("%{byte:02x}")).collect::<String>();
+        let json =
+            |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04X}")).collect::<String>();
+        for seed in 0..500 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let spelled: String = VALUE
+                .chars()
+                .map(|c| match (random.u8(..7), c) {
+                    (0, _) => url(c),
+                    (1, _) => url(c).to_uppercase().replace('%', "%25"),
+                    (2, _) => json(c),
+                    (3, _) => json(c).replace('\\', r"\\"),
+                    (4, '/' | '"') => format!("\\{c}"),
+                    (4, ' ') => "+".into(),
+                    _ => c.into(),
+                })
+                .collect();
+            let mut data = Arc::new(json!(format!("100% é {spelled}{spelled} \\")));
+            secrets.redact(&mut data);
+            assert_eq!(*data, json!("100% é ${KEY}${KEY} \\"), "{spelled}");
+
+            let count = spelled.chars().count();
+            let mut cut: String = "key: ".chars().chain(spelled.chars().take(random.usize(count / 2..count))).collect();
+            secrets.trim_cut(&mut cut);
+            assert_eq!(cut, "key: ", "{spelled}");
+        }
+    }
+
+    #[test]
+    fn a_digest_sees_a_request_as_it_always_has() {
+        let mut secrets = Secrets::default();
+        secrets.add("KEY", "s3cret/value");
+        let mut text = String::from(r"s3cret%2Fvalue s3cret\/value");
+        secrets.for_digests().redact_text(&mut text);
+        assert_eq!(text, r"${KEY} s3cret\/value");
     }
 }
