@@ -1,7 +1,9 @@
 """What a tool's declaration can say, seen by the program or the model at its other end."""
 
+import subprocess
+
 import pytest
-from harness import says
+from harness import BINARY, calls, says
 
 
 def test_the_templates_of_a_tool_see_the_run(project, outside):
@@ -73,3 +75,12 @@ def test_a_template_that_would_not_be_filled_is_refused(project, tool):
 
     assert "would not be filled" in check("{{ run.user }}", 2)
     assert "would not be filled" not in check("{{ .Name }}", 0)
+
+
+def test_an_approval_at_the_terminal_hides_no_character(project, outside):
+    outside.model = lambda messages: calls(pay={"note": "é ❤\ufe0f a\u200bb\U000e0041\u00a0\ufe0f"})
+    agent = project.write("agent", "Agent", "role: clerk\ntools: [{type: command, name: pay, command: [cat]}]")
+    project.run("run", agent, "go", "--id", "r", status=3)
+    for command in ["resume", "r"], ["show", "r"], ["gates"]:
+        done = subprocess.run([BINARY, *command], cwd=project.folder, env=project.env, capture_output=True, input=b"")
+        assert "é ❤\ufe0f " + r"a\u200bb\udb40\udc41\u00a0\ufe0f" in (done.stdout + done.stderr).decode(), command

@@ -57,7 +57,7 @@ pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
     let rows = gates.into_iter().map(|gate| {
         let about =
             format!("{} {}", gate.prompt, gate.arguments.map(|arguments| arguments.to_string()).unwrap_or_default());
-        vec![gate.run, gate.id.to_string(), gate.kind.name().into(), gate.path + &gate.step, about]
+        vec![gate.run, gate.id.to_string(), gate.kind.name().into(), gate.path + &gate.step, terminal::reveal(&about)]
     });
     terminal::print_table(&["RUN", "GATE", "KIND", "STEP", "PROMPT"], rows.collect(), "No gate is open.")
 }

@@ -1,6 +1,7 @@
 //! All that is written for people and scripts. Results go to standard output, and the rest to
 //! standard error.
 
+mod invisible;
 mod keyboard;
 mod outcome;
 mod progress;
@@ -15,6 +16,7 @@ use serde::Serialize;
 use stepkeep_core::{Secrets, json};
 use stepkeep_manifest::Diagnostics;
 
+pub(crate) use self::invisible::reveal;
 pub(crate) use self::keyboard::Keyboard;
 pub(crate) use self::outcome::{conclude, conclude_detached, describe};
 pub(crate) use self::progress::Progress;

@@ -110,7 +110,7 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
         gate.schema.as_ref().filter(|_| gate.kind == GateKind::Question).map(|schema| format!("\nschema: {schema}")),
     );
     text.extend(gate.deadline.map(|deadline| format!("\ndeadline: {deadline}")));
-    clean(&text)
+    super::reveal(&clean(&text))
         .lines()
         .enumerate()
         .map(|(at, line)| if at == 0 { line.into() } else { format!("  │ {line}") })
