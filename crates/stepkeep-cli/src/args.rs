@@ -184,6 +184,12 @@ pub(crate) enum Command {
     /// List the processes that are alive, and the runs that they hold
     #[command(after_help = example("workers --json"))]
     Workers,
+    /// Copy a SQLite store to a file, even while it is in use
+    #[command(after_help = example("backup monday.db"))]
+    Backup {
+        /// A file that does not exist yet
+        file: PathBuf,
+    },
     /// Copy a SQLite store, with its waiting runs, into PostgreSQL
     #[command(after_help = example("migrate --to postgres://localhost/stepkeep"))]
     Migrate {

@@ -16,7 +16,9 @@ use clap::Parser;
 use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
-use crate::commands::{chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start};
+use crate::commands::{
+    backup, chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start,
+};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
@@ -73,6 +75,7 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Serve(args) => serve::serve(&open(args.work.lease)?, args).await,
         Command::Worker(args) => serve::worker(&open(args.lease)?, args).await,
         Command::Workers => serve::workers(&open(None)?).await,
+        Command::Backup { file } => backup::backup(&open(None)?, &file),
         Command::Migrate { to } => migrate::migrate(&open(None)?, &to).await,
         Command::Schema => files::schema(),
         Command::Completions { shell } => terminal::print(&args::completions(shell)),

@@ -29,6 +29,12 @@ pub enum StoreError {
     Unwritable { path: PathBuf, reason: String },
     #[error("another program keeps {} locked; end its transaction and try again", .0.display())]
     Locked(PathBuf),
+    #[error("{} has been deleted or replaced, so this process can record nothing more; restart it", .0.display())]
+    Gone(PathBuf),
+    #[error("{} exists, so nothing was copied; name a new file", .0.display())]
+    BackupExists(PathBuf),
+    #[error("cannot write the copy {}: {reason}; name a file in a folder that you can write to", path.display())]
+    BackupFailed { path: PathBuf, reason: String },
     #[error("the store's URL cannot be used: {0}")]
     BadUrl(String),
     #[error("cannot connect to PostgreSQL at {address}: {reason}; check the store's URL, and that the server is up")]

@@ -1,3 +1,4 @@
+pub(crate) mod backup;
 pub(crate) mod chat;
 pub(crate) mod conversations;
 pub(crate) mod decide;

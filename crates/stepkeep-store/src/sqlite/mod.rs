@@ -1,6 +1,7 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
 mod conversations;
+mod files;
 mod ledger;
 mod lists;
 mod owner;

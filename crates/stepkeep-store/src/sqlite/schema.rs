@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
-use super::{Fault, io_error, pragma};
+use super::{Fault, files, io_error, pragma};
 use crate::{Result, StoreError};
 
 /// Marks the file as ours: "Stkp".
@@ -22,9 +22,7 @@ pub(super) fn open(path: &Path) -> Result<(Connection, PathBuf)> {
     if path.is_dir() {
         return Err(StoreError::NotAStore(path.into()));
     }
-    if let Some(folder) = path.parent() {
-        std::fs::create_dir_all(folder).map_err(|error| io_error(folder, &error))?;
-    }
+    files::create_folder_of(path)?;
     let connection = connect(path, MIGRATIONS).map_err(|fault| fault.at(path))?;
     Ok((connection, path.canonicalize().map_err(|error| io_error(path, &error))?))
 }
@@ -33,13 +31,18 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
     // An absolute path is never taken for `:memory:` or a URI.
     let absolute = std::path::absolute(path).map_err(|error| io_error(path, &error))?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let is_new = !absolute.exists();
     let mut connection = Connection::open_with_flags(&absolute, flags)?;
+    if is_new {
+        // SQLite gives its log the same permissions.
+        files::make_private(&absolute, 0o600);
+    }
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
     let found = format_of(&connection, path, migrations.len())?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; \
-         PRAGMA temp_store = MEMORY",
+         PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON",
     )?;
     if found == migrations.len() {
         return Ok(connection);

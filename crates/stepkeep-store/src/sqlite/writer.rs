@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::Fault;
+use super::files::OpenFiles;
 use super::queries::Db;
 use crate::{Lease, Result, StoreError};
 
@@ -74,7 +75,8 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn start(db: Db) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let thread = std::thread::Builder::new().name("store".into()).spawn(move || serve(&db, &queue));
+        let files = OpenFiles::of(&db.path);
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || serve(&db, &files, &queue));
         Ok(Self { jobs: Some(jobs), thread: Some(thread.map_err(|error| StoreError::Failed(error.to_string()))?) })
     }
 
@@ -129,7 +131,7 @@ impl Drop for Writer {
     }
 }
 
-fn serve(db: &Db, queue: &Receiver<Job>) {
+fn serve(db: &Db, files: &OpenFiles, queue: &Receiver<Job>) {
     let (mut watchers, mut abandoned) = (HashMap::new(), Vec::new());
     let (mut polled, mut has_committed) = (Instant::now(), false);
     loop {
@@ -154,7 +156,7 @@ fn serve(db: &Db, queue: &Receiver<Job>) {
         }
         has_committed = !writes.is_empty();
         if has_committed {
-            commit(db, writes);
+            commit(db, files, writes);
         }
         if polled.elapsed() >= MAIL_POLL {
             wake(db, &mut watchers);
@@ -183,7 +185,7 @@ fn spin_for_job(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
 
 /// A write that is refused has changed nothing. For the rare one that fails midway, the transaction is made
 /// again without it, which costs less than a savepoint around each.
-fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
+fn commit(db: &Db, files: &OpenFiles, mut writes: Vec<Box<dyn Write>>) {
     let run = |statement| db.execute(statement, []).map(drop).map_err(|fault| fault.at(&db.path));
     let fails_midway = |write: &mut Box<dyn Write>| {
         let before = db.connection.total_changes();
@@ -191,10 +193,12 @@ fn commit(db: &Db, mut writes: Vec<Box<dyn Write>>) {
         !write.run(db) && (db.connection.total_changes() != before || db.connection.is_autocommit())
     };
     let committed = loop {
-        if let Err(error) = run("BEGIN IMMEDIATE") {
+        if let Err(error) = files.check().and_then(|()| run("BEGIN IMMEDIATE")) {
             break Err(error);
         }
-        let Some(failed) = writes.iter_mut().position(fails_midway) else { break run("COMMIT") };
+        let Some(failed) = writes.iter_mut().position(fails_midway) else {
+            break run("COMMIT").and_then(|()| files.check());
+        };
         let _ = run("ROLLBACK");
         writes.remove(failed).answer(&Ok(()));
     };
