@@ -1,6 +1,7 @@
 """Reaching a PostgreSQL, and moving into one."""
 
 import json
+import socket
 import subprocess
 
 from harness import calls, says, until
@@ -91,3 +92,12 @@ def test_each_sslmode_checks_what_it_says_and_no_error_shows_the_password(projec
     hints = project.spawn("run", project.write("ask", "Flow", ASK), "--store", url)
     assert hints.wait(30) == 3
     assert "--store postgres://ann@localhost" in (project.folder / ".log0").read_text()
+
+
+def test_a_host_that_accepts_and_says_nothing_is_passed_over(project, db):
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        hosts = f"127.0.0.1:{mute.getsockname()[1]},127.0.0.1:{db.port}"
+        project.env["STEPKEEP_STORE"] = f"postgres://postgres@{hosts}/postgres?connect_timeout=2"
+        project.run("run", project.write("ask", "Flow", ASK), "--id", "r", status=3)
+        db.crash()
+        assert "it gives no answer, and error connecting" in project.run("runs", status=2)

@@ -1,5 +1,6 @@
 //! A store's URL, read as libpq reads it. No message here holds its password.
 
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
@@ -12,7 +13,10 @@ use super::tls::Trust;
 use crate::{Result, StoreError};
 
 pub(super) struct Address {
-    pub(super) config: Config,
+    /// One for each host, in the order of the URL.
+    pub(super) hosts: Vec<Config>,
+    /// The host that answered last, which is tried first.
+    pub(super) preferred: AtomicUsize,
     pub(super) tls: MakeRustlsConnect,
     pub(super) schema: String,
     /// Its hosts and its database, for messages.
@@ -58,7 +62,9 @@ impl Address {
             "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
             _ => return Err(bad("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full")),
         });
-        Ok(Self { shown: shown(&config), config: with_defaults(config, env), tls: trust.connector()?, schema })
+        let shown = shown(&config);
+        let hosts = one_for_each_host(with_defaults(config, env));
+        Ok(Self { hosts, preferred: AtomicUsize::new(0), tls: trust.connector()?, schema, shown })
     }
 }
 
@@ -104,6 +110,80 @@ fn with_defaults(mut config: Config, env: &Env) -> Config {
     config
 }
 
+/// The driver tries hosts in turn by itself, but waits for ever on one that accepts the connection and then says nothing.
+fn one_for_each_host(all: Config) -> Vec<Config> {
+    let (hosts, addresses, ports) = (all.get_hosts(), all.get_hostaddrs(), all.get_ports());
+    let count = hosts.len().max(addresses.len());
+    let counts_agree = [hosts.len(), addresses.len()].iter().all(|len| [0, count].contains(len))
+        && [0, 1, count].contains(&ports.len());
+    if count < 2 || !counts_agree {
+        // The driver says what is wrong with it, if anything is.
+        return vec![all];
+    }
+    let mut configs = Vec::new();
+    for at in 0..count {
+        let mut one = without_hosts(&all);
+        match hosts.get(at) {
+            Some(Host::Tcp(name)) => {
+                one.host(name);
+            }
+            #[cfg(unix)]
+            Some(Host::Unix(folder)) => {
+                one.host_path(folder);
+            }
+            None => {}
+        }
+        if let Some(address) = addresses.get(at) {
+            one.hostaddr(*address);
+        }
+        if let Some(port) = ports.get(at).or(ports.first()) {
+            one.port(*port);
+        }
+        configs.push(one);
+    }
+    configs
+}
+
+fn without_hosts(all: &Config) -> Config {
+    let mut config = Config::new();
+    config
+        .ssl_mode(all.get_ssl_mode())
+        .ssl_negotiation(all.get_ssl_negotiation())
+        .channel_binding(all.get_channel_binding())
+        .target_session_attrs(all.get_target_session_attrs())
+        .load_balance_hosts(all.get_load_balance_hosts())
+        .keepalives(all.get_keepalives())
+        .keepalives_idle(all.get_keepalives_idle());
+    if let Some(user) = all.get_user() {
+        config.user(user);
+    }
+    if let Some(password) = all.get_password() {
+        config.password(password);
+    }
+    if let Some(name) = all.get_dbname() {
+        config.dbname(name);
+    }
+    if let Some(options) = all.get_options() {
+        config.options(options);
+    }
+    if let Some(name) = all.get_application_name() {
+        config.application_name(name);
+    }
+    if let Some(timeout) = all.get_connect_timeout() {
+        config.connect_timeout(*timeout);
+    }
+    if let Some(timeout) = all.get_tcp_user_timeout() {
+        config.tcp_user_timeout(*timeout);
+    }
+    if let Some(interval) = all.get_keepalives_interval() {
+        config.keepalives_interval(interval);
+    }
+    if let Some(retries) = all.get_keepalives_retries() {
+        config.keepalives_retries(retries);
+    }
+    config
+}
+
 fn shown(config: &Config) -> String {
     let hosts = config.get_hosts().iter().enumerate().map(|(at, host)| {
         let port = config.get_ports().get(at).or(config.get_ports().first()).unwrap_or(&5432);
@@ -138,5 +218,14 @@ mod tests {
             assert!(!said.contains("hun") && !said.contains("ter2"), "{said}");
         }
         assert_eq!(without_password("postgres://u:p@h/d?sslmode=require"), "postgres://u@h/d?sslmode=require");
+    }
+
+    #[test]
+    fn each_host_keeps_every_other_setting() {
+        let hosts = |hosts: &str| {
+            let settings = "options=-cx%3D1&sslmode=require&target_session_attrs=read-write&connect_timeout=3&keepalives_retries=2";
+            Address::parse(&format!("postgres://u:p@{hosts}/d?{settings}"), &Env::default()).unwrap().hosts
+        };
+        assert!(hosts("a:1,b:2") == [hosts("a:1"), hosts("b:2")].concat());
     }
 }

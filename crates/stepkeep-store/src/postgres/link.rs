@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::error::Error as _;
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -109,11 +110,30 @@ impl Link {
         }
     }
 
-    /// Makes one try.
+    /// Makes one try at each host.
     pub(super) async fn connect(&self) -> Result<Session> {
+        let address = &self.address;
+        let (first, count) = (address.preferred.load(Ordering::Relaxed), address.hosts.len());
+        let mut reasons = Vec::new();
+        for host in (first..count).chain(0..first) {
+            match self.connect_to(host).await {
+                Ok(session) => {
+                    address.preferred.store(host, Ordering::Relaxed);
+                    return Ok(session);
+                }
+                Err(reason) => reasons.push((host, reason)),
+            }
+        }
+        reasons.sort();
+        let reason = reasons.into_iter().map(|(_, reason)| reason).collect::<Vec<_>>().join(", and ");
+        Err(StoreError::Unreachable { address: address.shown.clone(), reason })
+    }
+
+    /// The error is why not, in words.
+    async fn connect_to(&self, host: usize) -> Result<Session, String> {
         let (address, notifications) = (self.address.clone(), self.notifications.clone());
         let connect = async move {
-            let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
+            let (client, mut connection) = address.hosts[host].connect(address.tls.clone()).await?;
             let listen = notifications.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
             let connection_task = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
@@ -125,18 +145,13 @@ impl Link {
             client.batch_execute(&format!("SET search_path = \"{}\"; {listen} {SETTINGS}", address.schema)).await?;
             Ok(Session { client, connection_task: connection_task.abort_handle(), statements: Mutex::default() })
         };
-        // The driver's own timeout ends with the TCP handshake.
-        let time_limit = self
-            .address
-            .config
-            .get_connect_timeout()
-            .map_or(STATEMENT_TIMEOUT, |each| *each * (1 + self.address.config.get_hosts().len() as u32));
-        let reason = match self.runtime.spawn(async move { tokio::time::timeout(time_limit, connect).await }).await {
-            Ok(Ok(Ok(session))) => return Ok(session),
-            Ok(Ok(Err(error))) => cause(&error),
-            Ok(Err(_)) | Err(_) => "it gives no answer".into(),
-        };
-        Err(StoreError::Unreachable { address: self.address.shown.clone(), reason })
+        // The driver's own timeout ends with the TCP handshake, so as long again is allowed for the rest.
+        let time_limit =
+            self.address.hosts[host].get_connect_timeout().map_or(STATEMENT_TIMEOUT, |each| each.saturating_mul(2));
+        match self.runtime.spawn(async move { tokio::time::timeout(time_limit, connect).await }).await {
+            Ok(Ok(connected)) => connected.map_err(|error| cause(&error)),
+            Ok(Err(_)) | Err(_) => Err("it gives no answer".into()),
+        }
     }
 
     /// Keeps a connection that has been made for another purpose.
