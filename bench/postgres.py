@@ -43,6 +43,10 @@ class Postgres:
         if (self.data / "postmaster.pid").exists():
             self.call("pg_ctl", "-D", "data", "-w", "-m", "immediate", "stop")
 
+    def restore(self, dump: Path) -> None:
+        shutil.copy(dump, self.folder)
+        self.call("psql", "-Xq", "--set=ON_ERROR_STOP=1", "--file", dump.name, self.url)
+
     def sql(self, statement: str) -> str:
         return self.call(
             "psql", "-XAtq", "-h", str(self.folder), "-p", str(self.port), "-U", "postgres", "-c", statement

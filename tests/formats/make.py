@@ -1,6 +1,9 @@
 """Writes a store for `test_formats.py`. Run it once for each new format, and never for a released one.
 
-cd tests && python -m formats.make formats/format_2.db
+cd tests && python -m formats.make formats/format_2.db    # SQLite
+cd tests && PYTHONPATH=../bench python -m formats.make formats/format_2.sql    # PostgreSQL
+
+A file whose name begins with `family` gets only a waiting run and its fork, which has paid.
 """
 
 import sqlite3
@@ -11,6 +14,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import Outside, Project, calls, says, until
+from postgres import running
 
 TOOLS = 'tools: [{type: http, name: pay, method: POST, endpoint: "${API}/pay"}, {name: lookup}]'
 FILES = {
@@ -73,13 +77,36 @@ def fill(project, outside):
         project.spawn("run", "clerk.yaml", "pay", "--mode", "auto", "--id", run)
         until(lambda sent=sent: len(outside.hits("/pay")) > sent)
         project.close()
+    # On PostgreSQL, a killed process holds its runs until its lease ends.
+    until(lambda: not project.run("workers"))
     project.run("resume", "in_doubt", status=3)
+
+
+def fill_with_a_family(project, outside):
+    steps = "steps: {ok: {start: true, ask: Pay?, route: {if: output.approved, goto: pay}}, pay: {tool: pay}}"
+    project.run("run", project.write("pay", "Flow", f"{TOOLS}\n{steps}"), "--id", "original", "--user", "ann", status=3)
+    project.run("fork", "original", "--id", "fork", status=3)
+    project.run("approve", "fork")
+
+
+def make_sqlite(project, outside, fill, file):
+    fill(project, outside)
+    with closing(sqlite3.connect(project.folder / ".stepkeep/store.db")) as store:
+        store.execute("VACUUM INTO ?", [file])
+
+
+def make_postgres(project, outside, fill, file):
+    with running() as db:
+        project.env["STEPKEEP_STORE"] = db.url
+        fill(project, outside)
+        dump = db.call("pg_dump", "--schema=stepkeep", "--no-owner", "--inserts", db.url)
+    # Without psql's own commands, which only its newer versions know.
+    Path(file).write_text("".join(line for line in dump.splitlines(keepends=True) if not line.startswith("\\")))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         outside = Outside()
-        project = Project(Path(folder), outside)
-        fill(project, outside)
-        with closing(sqlite3.connect(project.folder / ".stepkeep/store.db")) as store:
-            store.execute("VACUUM INTO ?", [sys.argv[1]])
+        make = make_postgres if sys.argv[1].endswith(".sql") else make_sqlite
+        is_family = Path(sys.argv[1]).name.startswith("family")
+        make(Project(Path(folder), outside), outside, fill_with_a_family if is_family else fill, sys.argv[1])

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from formats.make import model
 
-STORES = sorted(Path(__file__).parent.glob("format_*.db"))
+SQLITE_STORES = sorted(Path(__file__).parent.glob("format_*.db"))
+POSTGRES_DUMPS = sorted(Path(__file__).parent.glob("format_*.sql"))
 
 # Each run, with the kinds of its open gates, the commands that end it, and its output.
 RUNS = {
@@ -30,12 +31,22 @@ RUNS = {
 
 
 @pytest.mark.parametrize("is_migrated", [False, True])
-@pytest.mark.parametrize("store", STORES, ids=lambda store: store.stem)
-def test_every_run_goes_on_to_its_end(request, project, outside, store, is_migrated):
-    outside.model = model
+@pytest.mark.parametrize("store", SQLITE_STORES, ids=lambda store: store.stem)
+def test_every_run_of_a_sqlite_store_goes_on(request, project, outside, store, is_migrated):
     project.env["STEPKEEP_STORE"] = str(shutil.copy(store, project.folder))
     if is_migrated:
         project.run("migrate", "--store", store.name, "--to", request.getfixturevalue("db").url)
+    drive_every_run_to_its_end(project, outside)
+
+
+@pytest.mark.parametrize("dump", POSTGRES_DUMPS, ids=lambda dump: dump.stem)
+def test_every_run_of_a_postgres_store_goes_on(project, outside, db, dump):
+    db.restore(dump)
+    drive_every_run_to_its_end(project, outside)
+
+
+def drive_every_run_to_its_end(project, outside):
+    outside.model = model
     found = {run["id"]: [gate["kind"] for gate in run["gates"]] for run in project.run("runs")}
     assert found == {run: gates for run, (gates, _, _) in RUNS.items()}
 
