@@ -13,7 +13,7 @@ def test_no_wait_does_what_is_due_and_a_timer_keeps_its_time(project):
     project.run("run", project.write("flow", "Flow", spec), "--id", "r", "--no-wait", status=3)
     assert project.run("approve", "r", "--no-wait", status=3)["status"] == "waiting"
     project.env |= {"SHORT": "1d", "LIMIT": "2d"}
-    until(lambda: "`long`" in " ".join(project.run("resume", "r", "--no-wait", status=3)["waiting_for"]))
+    until(lambda: "long: a timer" in " ".join(project.run("resume", "r", "--no-wait", status=3)["waiting_for"]))
     assert project.run("fork", "r", "--no-wait", status=3)["status"] == "waiting"
 
 
@@ -24,7 +24,10 @@ def test_check_takes_a_folder(project):
     project.write("flows/deep/bad", "Flow", "steps: {a: {listen: b, value: 1}}")
     (project.folder / "flows/data.json").write_text("{}")
     results = project.run("check", "flows", status=2)
-    assert {result["file"]: result["ok"] for result in results} == {"flows/good.yaml": True, "flows/deep/bad.yaml": False}
+    assert {result["file"]: result["ok"] for result in results} == {
+        "flows/good.yaml": True,
+        "flows/deep/bad.yaml": False,
+    }
 
 
 def test_replay_takes_a_folder(project):

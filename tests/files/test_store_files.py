@@ -36,7 +36,9 @@ LOSSES = {
 
 @pytest.mark.parametrize("loss", LOSSES)
 def test_a_server_whose_store_is_gone_acknowledges_and_sends_nothing(project, outside, loss):
-    server = serve(project, pay=CALL.replace("{call: {start: true,", "{nap: {start: true, wait: {for: 3s}}, call: {listen: nap,"))
+    server = serve(
+        project, pay=CALL.replace("{call: {start: true,", "{nap: {start: true, wait: {for: 3s}}, call: {listen: nap,")
+    )
     server.reaches(start(server, "pay"), "waiting")
     LOSSES[loss](project.folder / ".stepkeep/store.db")
     refused = server.send("/v1/runs", {"flow": "pay"})
@@ -74,5 +76,7 @@ def test_the_text_of_removed_runs_is_in_no_file(project):
         start(server, "echo", id=f"r{number}", input={"text": text})
     until(lambda: len(runs(server, "status=completed")) == 300)
     project.run("rm", *(f"r{number}" for number in range(1, 300, 2)))
-    files = subprocess.run("cat store.db store.db-wal", shell=True, cwd=project.folder / ".stepkeep", capture_output=True)
+    files = subprocess.run(
+        "cat store.db store.db-wal", shell=True, cwd=project.folder / ".stepkeep", capture_output=True
+    )
     assert b"horse" in files.stdout and files.stdout.count(b"ZEBRA") == 0
