@@ -1,14 +1,15 @@
 //! MiniJinja as it is set up here, with the filters that rewritten source calls.
 
-use std::sync::{Arc, LazyLock};
+use std::fmt::{self, Write};
+use std::sync::LazyLock;
 
 use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 
 use stepkeep_core::{did_you_mean, json};
 
-use crate::values::{check_depth, from_data, to_data};
-use crate::{MAX_WORK, Unset};
+use crate::values::{check_size, to_data, too_large};
+use crate::{MAX_RESULT, MAX_WORK, Unset};
 
 pub(crate) static TEXT: LazyLock<Environment<'static>> = LazyLock::new(|| language(Ok));
 
@@ -55,9 +56,14 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     });
     language.remove_global("debug");
     language.add_filter("_at", |root: Value, path: Rest<Value>| follow(root, &path).map_err(invalid));
-    language.add_filter("_maybe", |root: Value, path: Rest<Value>| follow(root, &path).unwrap_or_default());
+    language.add_filter("_maybe", |root: Value, path: Rest<Value>| {
+        path.iter().skip(1).try_fold(root, |parent, key| child(&parent, key)).unwrap_or_default()
+    });
     language.add_filter("_compare", crate::compare::compare);
-    language.add_filter("_shallow", |state: &State, value: Value| check_depth(state, &value, json::MAX_DEPTH));
+    language.add_filter("_shallow", |state: &State, value: Value| check_size(state, &value, json::MAX_DEPTH));
+    language.add_filter("_product", |state: &State, value: Value| {
+        check_size(state, &value, json::MAX_DEPTH).map(|()| value)
+    });
     language.add_filter("_unset", |name: String| Err::<Value, _>(invalid(Unset(name).to_string())));
     language.add_filter("_typed", |text: &str| match json::parse(text) {
         Ok(value) if value.is_number() || value.is_boolean() => Value::from(minijinja::value::Serde(value)),
@@ -67,26 +73,53 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     language.add_filter("tojson", |value: Value| to_data(&value).map(|data| data.to_string()));
     language.add_filter("string", |value: Value| to_text(&value));
     language.add_filter("flatten", flatten);
+    language.add_filter("pprint", pprint);
     language
 }
 
 /// Joins a list of lists into one.
-fn flatten(lists: Value) -> Result<Value, Error> {
-    let mut all = Vec::new();
-    let serde_json::Value::Array(lists) = Arc::unwrap_or_clone(to_data(&lists)?) else {
+fn flatten(state: &State, lists: Value) -> Result<Value, Error> {
+    let is_list = |value: &Value| matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable);
+    if !is_list(&lists) {
         return Err(invalid("`flatten` needs a list".into()));
-    };
-    for list in lists {
-        match list {
-            serde_json::Value::Array(items) => all.extend(items),
-            item => all.push(item),
+    }
+    let mut all = Vec::new();
+    for (at, list) in lists.try_iter()?.enumerate() {
+        // About half a unit for each item that is visited, as MiniJinja's own filters charge.
+        state.consume_fuel(u64::from(at % 2 == 0) + list.len().filter(|_| is_list(&list)).unwrap_or(0) as u64 / 2)?;
+        if is_list(&list) {
+            all.extend(list.try_iter()?);
+        } else {
+            all.push(list);
         }
     }
-    Ok(from_data(&Arc::new(all.into())))
+    Ok(all.into())
+}
+
+/// The built-in one charges for its text only once it has made all of it.
+fn pprint(value: Value) -> Result<String, Error> {
+    let mut text = BoundedText(String::new());
+    write!(text, "{value:#?}").map_err(|_| too_large())?;
+    Ok(text.0)
+}
+
+struct BoundedText(String);
+
+impl Write for BoundedText {
+    fn write_str(&mut self, more: &str) -> fmt::Result {
+        if self.0.len() + more.len() > MAX_RESULT {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(more)
+    }
 }
 
 fn to_text(value: &Value) -> Result<String, Error> {
     value.as_str().map_or_else(|| to_data(value).map(|data| json::to_text(&data)), |text| Ok(text.into()))
+}
+
+fn child(parent: &Value, key: &Value) -> Option<Value> {
+    parent.get_item(key).ok().filter(|child| !child.is_undefined())
 }
 
 /// `path` begins with the name of `root`.
@@ -103,7 +136,7 @@ fn follow(root: Value, path: &[Value]) -> Result<Value, String> {
         return Err(format!("`{}` is not defined here", shown(path.len().min(1))));
     }
     path.iter().enumerate().skip(1).try_fold(root, |parent, (at, key)| {
-        parent.get_item(key).ok().filter(|child| !child.is_undefined()).ok_or_else(|| {
+        child(&parent, key).ok_or_else(|| {
             let holder = shown(at);
             let why = match parent.kind() {
                 _ if holder == "steps" => "that step has not finished yet; allow for this with `| default(…)`".into(),

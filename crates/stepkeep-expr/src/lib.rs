@@ -6,7 +6,9 @@
 
 mod compare;
 mod language;
+mod meter;
 mod names;
+mod products;
 mod rewrite;
 mod template;
 mod values;

@@ -156,7 +156,7 @@ impl Rewriter {
                 _ => (*text).into(),
             });
         }
-        crate::compare::guarded(source).join(" ")
+        crate::compare::guarded(crate::products::charged(source)).join(" ")
     }
 
     /// Also returns how many of the words after the root belong to the path.

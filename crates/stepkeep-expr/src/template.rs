@@ -10,7 +10,7 @@ use stepkeep_core::{Data, Env, json};
 use crate::language::{TEXT, URL, finish_url};
 use crate::rewrite::{Source, rewrite};
 use crate::values::{to_data, too_large};
-use crate::{ExprError, MAX_RESULT, Names, Path};
+use crate::{ExprError, MAX_RESULT, Names, Path, meter};
 
 const NAME: &str = "text";
 
@@ -85,7 +85,7 @@ impl Template {
 
     /// A template that is exactly one `{{ }}` keeps its value's type.
     pub fn value(&self, names: &Names) -> Result<Data, ExprError> {
-        let filled = match &self.0.kind {
+        let filled = meter::limited(|| match &self.0.kind {
             Kind::Literal(text) => Ok(text.clone()),
             Kind::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
             Kind::Template(holder) => holder.get_template(NAME).and_then(|template| {
@@ -95,7 +95,7 @@ impl Template {
                 }
                 if text.len() > MAX_RESULT { Err(too_large()) } else { Ok(Arc::new(text.into())) }
             }),
-        };
+        });
         filled.map_err(|error| {
             ExprError(format!("in `{}`: {}", json::excerpt(self.written(), 80), ExprError::from(error)))
         })
@@ -155,6 +155,15 @@ impl Pattern {
             Self::Template(template) => template.paths().is_empty(),
             Self::List(items) => items.iter().all(Self::is_literal),
             Self::Map(fields) => fields.iter().all(|(_, field)| field.is_literal()),
+        }
+    }
+
+    pub fn reads(&self, name: &str) -> bool {
+        match self {
+            Self::Literal(_) => false,
+            Self::Template(template) => template.paths().iter().any(|path| path.root == name),
+            Self::List(items) => items.iter().any(|item| item.reads(name)),
+            Self::Map(fields) => fields.iter().any(|(_, field)| field.reads(name)),
         }
     }
 

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use minijinja::value::{Enumerator, Object, ObjectRepr, Serde, ValueKind};
+use minijinja::value::{Enumerator, Object, ObjectExt, ObjectRepr, Serde, ValueKind};
 use minijinja::{Error, State, Value};
 use rpds::VectorSync;
 use serde_json::Value as Json;
 use stepkeep_core::{Data, json};
 
-use crate::MAX_RESULT;
 use crate::language::invalid;
+use crate::{MAX_RESULT, meter};
 
 #[derive(Clone, Debug)]
 enum Key {
@@ -27,6 +27,9 @@ struct Inside {
 
 impl Inside {
     fn get(&self) -> Option<&Json> {
+        if meter::has_run_out() {
+            return None;
+        }
         self.path.iter().try_fold(&*self.whole, |value, key| match key {
             Key::Index(index) => value.get(index),
             Key::Name(name) => value.get(name),
@@ -34,7 +37,9 @@ impl Inside {
     }
 
     fn into_value(self) -> Option<Value> {
-        Some(match self.get()? {
+        let value = self.get()?;
+        meter::charge(value.as_str().map_or(0, str::len))?;
+        Some(match value {
             Json::Array(_) | Json::Object(_) => Value::from_object(self),
             Json::String(text) => Value::from(text),
             scalar => Value::from(Serde(scalar)),
@@ -55,13 +60,19 @@ impl Object for Inside {
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         match self.get() {
             Some(Json::Array(items)) => Enumerator::Seq(items.len()),
-            Some(Json::Object(fields)) => Enumerator::Values(fields.keys().map(Value::from).collect()),
+            Some(Json::Object(_)) => self.mapped_rev_enumerator(|this| match this.get() {
+                Some(Json::Object(fields)) => Box::new(
+                    fields.keys().map(|key| meter::charge(key.len()).map_or(Value::UNDEFINED, |()| Value::from(key))),
+                ),
+                _ => Box::new(std::iter::empty()),
+            }),
             _ => Enumerator::Empty,
         }
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.get().map_or(Ok(()), |value| write!(f, "{value}"))
+        let text = self.get().map(Json::to_string).filter(|text| meter::charge(text.len()).is_some());
+        f.write_str(&text.unwrap_or_default())
     }
 }
 
@@ -79,7 +90,7 @@ impl Object for Appended {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.0.len())
+        Enumerator::Seq(if meter::has_run_out() { 0 } else { self.0.len() })
     }
 }
 
@@ -102,8 +113,9 @@ fn too_deep(what: &str) -> Error {
     invalid(format!("{what} passes the limit of {} levels", json::MAX_DEPTH))
 }
 
-/// MiniJinja prints, compares and drops values by recursion. What was read from a run has been checked before.
-pub(crate) fn check_depth(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
+/// Charges for all that a value holds, however often a part of it is shared, and refuses one that is too deep: MiniJinja
+/// prints, compares and drops values by recursion. What was read from a run has been checked before.
+pub(crate) fn check_size(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
     let is_read = value.downcast_object_ref::<Inside>().is_some() || value.downcast_object_ref::<Appended>().is_some();
     if is_read || !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
         return Ok(());
@@ -112,9 +124,9 @@ pub(crate) fn check_depth(state: &State, value: &Value, depth: usize) -> Result<
     for (at, item) in value.try_iter()?.enumerate() {
         // At eight bytes each, as in a result.
         state.consume_fuel(u64::from(at % 8 == 0))?;
-        check_depth(state, &item, depth)?;
+        check_size(state, &item, depth)?;
         if value.kind() == ValueKind::Map {
-            check_depth(state, &value.get_item(&item)?, depth)?;
+            check_size(state, &value.get_item(&item)?, depth)?;
         }
     }
     Ok(())

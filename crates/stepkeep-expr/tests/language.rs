@@ -120,3 +120,52 @@ fn what_would_overflow_the_stack_meets_a_limit() {
         assert!(fill(&text).unwrap_err().contains("100 levels"), "{text}");
     }
 }
+
+#[test]
+fn large_data_is_counted_at_once_and_cannot_be_read_without_end() {
+    let map: Value = (0..30_000).map(|n| (format!("k{n}"), 1)).collect();
+    let list: Value = (0..50_000).collect();
+    let input = json!({"map": map, "list": list, "nested": [list], "twin": [list], "empties": vec![[0; 0]; 50_000]});
+    let names = Names::default().with("input", &Arc::new(input));
+    let fill = |text: &str| Template::new(text, &env()).unwrap().value(&names).map_err(|error| error.to_string());
+    let for_each_key = |tag: &str| format!("{{% for key in input.map %}}{{{{ {tag} }}}}{{% endfor %}}");
+
+    assert_eq!(*fill(&for_each_key("input.map | length")).unwrap(), "30000".repeat(30_000));
+    assert_eq!(*fill("{{ (input.nested * 3) | flatten | length }}").unwrap(), 150_000);
+    for text in [
+        for_each_key("input.empties | flatten | length"),
+        for_each_key("input.nested == input.twin"),
+        "{{ ([input.list] * 100000) | pprint }}".into(),
+        "{{ [input.list] * 100000 ~ '' }}".into(),
+        "{{ ([[[0] * 9999] * 9999] * 9999) | upper }}".into(),
+    ] {
+        assert!(fill(&text).unwrap_err().contains("limit"), "{text}");
+    }
+}
+
+#[test]
+fn a_product_keeps_its_place_among_other_operators() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let operands = ["2", "3", "-5", "7 | abs", "(1 - 4)", "[2, 3][1]", "(2 * 2)", "- -3", "4 is not odd"];
+    let operators = ["*", "*", "*", "+", "-", "//", "%", "/", "==", "and", "or not", "if true else", "~"];
+    let mut compared = 0;
+    for _ in 0..2000 {
+        let mut text = operands[random.usize(..operands.len())].to_owned();
+        for _ in 0..4 {
+            text += &format!(
+                " {} {}",
+                operators[random.usize(..operators.len())],
+                operands[random.usize(..operands.len())]
+            );
+        }
+        let plain = minijinja::Environment::new()
+            .compile_expression(&text)
+            .and_then(|plain| plain.eval(()))
+            .map(|value| json!(value));
+        if let Ok(plain) = plain {
+            assert_eq!(fill(&format!("{{{{ {text} }}}}")), Ok(plain), "{text}");
+            compared += 1;
+        }
+    }
+    assert!(compared > 1000);
+}
