@@ -11,7 +11,7 @@ use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, T
 use stepkeep_schema::Schema;
 
 use crate::conversation::{History, LineContent};
-use crate::tool::find;
+use crate::tool::{edited_arguments, find};
 use crate::transcript::Transcript;
 use crate::{Caller, Daily, Host, Notice, Tool, Window, answer};
 
@@ -194,6 +194,13 @@ impl Agent {
             } else {
                 self.make_call(cx, host, &key, call).await
             };
+            if result.is_err() && cx.part(&key).wrote() {
+                cx.warn(format!(
+                    "`{}` failed after one of the calls inside it had taken effect; \
+                     if the model called it again, check that this did not happen twice",
+                    call.name
+                ));
+            }
             let (text, failed) = match result {
                 Ok(output) => (json::to_text(&output), false),
                 // The code no longer matches the journal, and no model can mend that.
@@ -203,7 +210,8 @@ impl Agent {
                     true,
                 ),
             };
-            let edited = cx.rewritten(&key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
+            let edited =
+                edited_arguments(cx, &key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
             let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
             let result = ToolResult { text: text + &note.unwrap_or_default(), failed };
             history.add_line(cx, &LineContent::Result { number, position, result: result.clone() });

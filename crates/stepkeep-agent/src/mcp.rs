@@ -148,6 +148,10 @@ impl Action for McpTool {
         false
     }
 
+    fn open_files(&self) -> u32 {
+        1
+    }
+
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         let mut call = invocation.to_call(|| {
             Some(Destination {
@@ -224,7 +228,7 @@ impl Exchange<'_> {
         };
         Ok(Reply::from(match reply.map_err(|error| shortened(self.cx, error))? {
             McpReply::Done(output) => {
-                self.invocation.warn_if_cut(&output);
+                self.invocation.warn_of_limits(&output);
                 output.into_value(self.invocation.tool.parse, self.cx.secrets())
             }
             McpReply::NeedsInput(needs) => json!({NEEDS_INPUT: needs}),

@@ -116,6 +116,9 @@ pub(crate) enum Command {
         /// Only those with this status
         #[arg(long, value_parser = status())]
         status: Option<Status>,
+        /// Only the forks of this run
+        #[arg(long, value_name = "ID")]
+        forked_from: Option<String>,
     },
     /// List the open gates of all runs
     #[command(after_help = example("gates --json"))]

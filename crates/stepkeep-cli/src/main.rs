@@ -28,6 +28,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let args = Args::parse();
+    stepkeep_http::open_files::raise_limit();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
     let (mut runtime, shutdown_grace) = match args.command {
         Command::Serve(_) | Command::Worker(_) => (Builder::new_multi_thread(), Duration::from_secs(1)),
@@ -59,7 +60,7 @@ async fn dispatch(args: Args) -> Result<Exit, Error> {
         Command::Signal { id, event, value, sender } => decide::signal(&open(None)?, &id, &event, value, sender).await,
         Command::Cancel { id, by } => decide::cancel(&open(None)?, &id, by).await,
         Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
-        Command::Runs { status } => read::runs(&open(None)?, status).await,
+        Command::Runs { status, forked_from } => read::runs(&open(None)?, status, forked_from).await,
         Command::Gates => read::gates(&open(None)?).await,
         Command::Events { id, after, follow } => read::events(&open(None)?, &id, after, follow).await,
         Command::Export { id } => read::events(&open(None)?, &id, 0, false).await,

@@ -140,6 +140,9 @@ pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
         None => (flag, Ok(given.into())),
     };
     let text = text.map_err(|error| Error::Input(format!("cannot read {source}: {error}")))?;
+    if json::has_too_many_values(text.as_bytes()) {
+        return Err(Error::Input(format!("cannot read {source}: {}", json::BadJson::TooManyValues)));
+    }
     let hint =
         if source == flag { "; text needs its own quotes, as in '\"yes\"', and a file is given as @FILE" } else { "" };
     let value = if source == flag {

@@ -14,13 +14,13 @@ spec:
     draft:
       start: true
       agent: writer
-      prompt: "Write about {{ input.message }}. {{ steps.review.reason | default('', true) }}"
+      prompt: "Write about {{ input.message }}. {{ last.message | default('') }}"
 
     # A gate: the run waits here, for days if need be, with no process running.
     review:
       listen: draft
-      ask: "Keep this? Reject it with a reason to get another.\n{{ steps.draft }}"
-      route:
-        - {if: not output.approved, goto: draft}
+      approve: "Keep this? Reject it with a reason to get another.\n{{ steps.draft }}"
+      # A rejection fails the step. Without this line, it would fail the run.
+      on_error: draft
 
   output: "{{ steps.draft }}"

@@ -49,6 +49,11 @@ impl Settings {
 }
 
 impl Start {
+    /// The run that this one is a fork of. A replay has a past too, which is its own.
+    pub fn forked_from(&self) -> Option<&str> {
+        self.past.as_ref().map(|past| past.run.as_str()).filter(|original| *original != self.id)
+    }
+
     /// The topic that this run takes a turn on. A fork reads its original's, and adds nothing to it.
     pub fn turn_on(&self) -> Option<Topic> {
         if self.past.is_some() { None } else { self.settings.topic() }

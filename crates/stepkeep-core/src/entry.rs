@@ -10,9 +10,9 @@ use crate::{
     Spend, Timestamp, Usage, VisitId,
 };
 
-/// Recorded with each run. A process leaves a run of a later version alone. So a run may get only the entries
-/// of the version that it began with, unless the store's format moves too.
-pub const JOURNAL_VERSION: u32 = 1;
+/// A run's first entry has this as its `version`, and a process leaves a run alone if any entry has a later one. So an
+/// entry that a process must not ignore, in a run that began before it existed, needs a `version` of its own.
+pub const JOURNAL_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -102,12 +102,15 @@ pub enum Entry {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         accounts: Vec<AccountId>,
     },
-    /// A try definitely failed, and another follows `at` this time.
+    /// A try failed, and another follows `at` this time.
     EffectRetried {
         #[serde(flatten)]
         id: EffectId,
         error: Failure,
         at: Timestamp,
+        /// It was a write, and may have happened.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        unanswered: bool,
     },
     EffectFinished {
         #[serde(flatten)]
@@ -307,9 +310,19 @@ pub struct EffectInfo {
     /// Not idempotent: with no answer, it is in doubt.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub once: bool,
+    /// With no answer it is sent again, and it is in doubt if that never succeeds. A request of journal version 1
+    /// lacks this, and so keeps the rule that it was made under.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub idempotent_write: bool,
     /// The index under `for_each`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<usize>,
+}
+
+impl EffectInfo {
+    pub fn can_be_in_doubt(&self) -> bool {
+        self.once || self.idempotent_write
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -345,7 +358,12 @@ impl Entry {
             | Self::EffectRetried { error, .. }
             | Self::EffectFailed { error, .. } => secrets.redact_text(&mut error.message),
             Self::VisitFinished { outcome, .. } => outcome.redact(secrets),
-            Self::GateOpened { gate } => secrets.redact_text(&mut gate.question.prompt),
+            Self::GateOpened { gate } => {
+                secrets.redact_text(&mut gate.question.prompt);
+                if let Some(call) = &mut gate.question.call {
+                    secrets.redact(&mut call.arguments);
+                }
+            }
             Self::GateDecided { decision, .. } => decision.redact(secrets),
             Self::Warning { message } => secrets.redact_text(message),
             Self::RunRecovered

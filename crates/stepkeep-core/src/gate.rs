@@ -43,11 +43,23 @@ pub struct Question {
     /// The deadline is an approval's own, and rejects it. Any other is a step's timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expires: bool,
+    /// What an approval is for, where that is a tool which is made of other calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<ToolCall>,
+    /// Another run of the family has made this write, so an approval is permission to repeat it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeats: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub tool: String,
+    pub arguments: Data,
 }
 
 impl Question {
     pub fn new(kind: GateKind, prompt: impl Into<String>) -> Self {
-        Self { kind, prompt: prompt.into(), schema: None, deadline: None, expires: false }
+        Self { kind, prompt: prompt.into(), schema: None, deadline: None, expires: false, call: None, repeats: false }
     }
 }
 

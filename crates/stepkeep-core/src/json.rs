@@ -12,6 +12,26 @@ pub type Data = Arc<Value>;
 /// 128, for the entry around the value.
 pub const MAX_DEPTH: usize = 100;
 
+/// The most values that one JSON text may hold. Each takes a hundred bytes of memory or more, in each of its copies.
+pub const MAX_VALUES: usize = 1_000_000;
+
+/// It counts without parsing, and so needs no memory.
+pub fn has_too_many_values(json: &[u8]) -> bool {
+    if json.len() < 2 * MAX_VALUES || !matches!(json.trim_ascii_start().first(), Some(b'[' | b'{')) {
+        return false;
+    }
+    let (mut values, mut is_quoted, mut is_escaped) = (1, false, false);
+    for byte in json {
+        is_quoted ^= *byte == b'"' && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        values += usize::from(!is_quoted && matches!(byte, b',' | b'[' | b'{'));
+        if values > MAX_VALUES {
+            return true;
+        }
+    }
+    false
+}
+
 pub fn too_deep(value: &Value) -> bool {
     fn exceeds(value: &Value, room: usize) -> bool {
         match value {
@@ -29,10 +49,15 @@ pub enum BadJson {
     Syntax(#[from] serde_json::Error),
     #[error("it is nested deeper than the limit of {MAX_DEPTH} levels")]
     TooDeep,
+    #[error("it passes the limit of {MAX_VALUES} values; split it, or pass the name of a file that a tool reads")]
+    TooManyValues,
 }
 
 /// Parses JSON from outside into a value that a journal can hold.
 pub fn parse(text: &str) -> Result<Value, BadJson> {
+    if has_too_many_values(text.as_bytes()) {
+        return Err(BadJson::TooManyValues);
+    }
     let value = serde_json::from_str(text)?;
     let value = quote_long_integers(text).map_or(Ok(value), |quoted| serde_json::from_str(&quoted))?;
     if too_deep(&value) { Err(BadJson::TooDeep) } else { Ok(value) }
@@ -177,6 +202,14 @@ mod tests {
     fn no_whole_number_loses_a_digit() {
         let text = r#"{"a\"99999999999999999999": [-99999999999999999999, 18446744073709551615, 1e30]}"#;
         assert_eq!(parse(text).unwrap(), json!({"a\"99999999999999999999": ["-99999999999999999999", u64::MAX, 1e30]}));
+    }
+
+    #[test]
+    fn values_are_refused_just_past_the_limit_and_text_counts_as_one() {
+        let list = |items: usize| format!("[{}10]", "10,".repeat(items - 1));
+        assert!(!has_too_many_values(list(MAX_VALUES - 1).as_bytes()));
+        assert!(matches!(parse(&list(MAX_VALUES)), Err(BadJson::TooManyValues)));
+        assert!(!has_too_many_values(json!([format!("\"{}", list(MAX_VALUES))]).to_string().as_bytes()));
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod spend;
 mod state;
 mod suggest;
 mod time;
+mod write;
 
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
@@ -30,7 +31,7 @@ pub use fold::{
     Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status, View,
     Visit, WORKING_TIMEOUT, timer_due,
 };
-pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit};
+pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit, ToolCall};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
@@ -40,3 +41,4 @@ pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
 pub use suggest::{closest, did_you_mean};
 pub use time::{BadDuration, Timestamp, format_duration, parse_duration};
+pub use write::{Reused, Write};

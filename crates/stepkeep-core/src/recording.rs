@@ -53,7 +53,7 @@ pub struct RecordedEffect {
     /// It changed the world, or may have.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub wrote: bool,
-    /// Its last try was sent, and did not end in a pause before another.
+    /// It was sent, and its end, if it has one, did not come in a pause after a definite failure.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub sent: bool,
 }
@@ -95,7 +95,7 @@ pub struct RecordedVisit {
 pub struct Recording {
     pub visits: Vec<RecordedVisit>,
     pub effects: Vec<RecordedEffect>,
-    /// Where this run, or any that it was forked from, changed the world or may have.
+    /// Only from forks of journal version 1: the steps at which their originals wrote. Later forks ask the store.
     pub wrote: BTreeSet<String>,
 }
 
@@ -106,6 +106,8 @@ impl Recording {
         let mut visits = BTreeMap::<VisitId, RecordedVisit>::new();
         let mut effects = BTreeMap::<u64, RecordedEffect>::new();
         let mut latest = HashMap::<EffectId, u64>::new();
+        // The visits whose failure stands, each with its end before that, which a retry went past.
+        let mut failed = HashMap::<VisitId, Option<u64>>::new();
         for record in &records[1..] {
             let open = |run: &Run| latest.keys().filter(|id| run.effect(id).is_some()).cloned().collect::<Vec<_>>();
             let before = matches!(record.entry, Entry::RunResumed).then(|| open(&run));
@@ -135,12 +137,19 @@ impl Recording {
                     for id in
                         run.scopes().filter(|(_, scope)| scope.ending.is_none()).flat_map(|(_, scope)| scope.visits())
                     {
-                        visits.entry(id).and_modify(|visit| (visit.ended, visit.stopped) = (None, None));
+                        let Some(visit) = visits.get_mut(&id) else { continue };
+                        visit.stopped = None;
+                        visit.ended = failed.remove(&id).unwrap_or(visit.ended);
                     }
                 }
-                Entry::VisitFinished { visit, .. }
-                | Entry::VisitFailed { visit, .. }
-                | Entry::VisitWithdrawn { visit } => {
+                Entry::VisitRetried { .. } => {
+                    failed.retain(|id, _| run.visit(*id).is_some_and(|visit| visit.failure.is_some()));
+                }
+                Entry::VisitFailed { visit: id, .. } => {
+                    let Some(visit) = visits.get_mut(id) else { continue };
+                    failed.insert(*id, visit.ended.replace(record.seq));
+                }
+                Entry::VisitFinished { visit, .. } | Entry::VisitWithdrawn { visit } => {
                     let Some(visit) = visits.get_mut(visit) else { continue };
                     visit.ended = Some(record.seq);
                     if let Entry::VisitFinished { outcome, .. } = &record.entry {
@@ -176,19 +185,13 @@ impl Recording {
                 }
                 Entry::EffectRetried { id, .. } => {
                     if let Some(call) = latest.get(id).and_then(|seq| effects.get_mut(seq)) {
-                        call.sent = false;
+                        call.sent = run.effect(id).is_some_and(|effect| effect.lost_answer);
                     }
                 }
                 _ => {}
             }
         }
-        let inherited = run.start().past.iter().flat_map(|past| past.recording.wrote.iter().cloned());
-        let wrote = effects
-            .values()
-            .filter(|effect| effect.wrote)
-            .map(|effect| effect.place.without_items())
-            .chain(inherited)
-            .collect();
+        let wrote = run.start().past.as_ref().map(|past| past.recording.wrote.clone()).unwrap_or_default();
         Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect(), wrote })
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use stepkeep_core::{Data, EffectKind, Impact, Spend, Usage};
+use tokio::sync::Semaphore;
 
 #[derive(Clone)]
 pub struct Call {
@@ -29,6 +30,15 @@ pub struct Call {
     pub cache: Option<Cache>,
     /// Whether a result that a person gives for a call in doubt can be used.
     pub fits: fn(&Value) -> bool,
+    pub room: Option<Room>,
+}
+
+/// A share of something that the whole process has only so much of. A try waits for it before its intent is recorded,
+/// so that a call which is only waiting is never in doubt.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub of: &'static Semaphore,
+    pub amount: u32,
 }
 
 /// Lets equal calls, in this run and in later ones, reuse the result of a call.
@@ -60,6 +70,7 @@ impl Call {
             priced: false,
             cache: None,
             fits: |_| true,
+            room: None,
         }
     }
 }

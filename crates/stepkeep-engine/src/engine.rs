@@ -15,7 +15,7 @@ use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+4 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -165,14 +165,27 @@ impl Engine {
         }
         let needs = json::digest(&needs.into());
 
-        let header = Header { id, flow: start.flow.clone(), needs, topic: start.turn_on(), for_workers };
+        let header = Header {
+            id,
+            flow: start.flow.clone(),
+            user: start.settings.user().into(),
+            original: start.forked_from().map(String::from),
+            needs,
+            topic: start.turn_on(),
+            for_workers,
+        };
         let start = Arc::new(start);
         Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))
     }
 
     /// Refuses unless the run that has this id is the one that was asked for.
     async fn started_before(&self, asked: &Start) -> Result<Started, EngineError> {
-        let found = self.start_of(&asked.id).await?;
+        let found = match (self.start_of(&asked.id).await, asked.forked_from()) {
+            (Err(EngineError::Store(StoreError::NoSuchRun(_))), Some(original)) => {
+                return Err(StoreError::NoSuchRun(original.into()).into());
+            }
+            (found, _) => found?,
+        };
         let origin = |start: &Start| start.past.as_ref().map(|past| past.run.clone());
         let differences = [
             ("input", asked.input != found.input),

@@ -20,7 +20,7 @@ mod report;
 mod set_aside;
 mod waits;
 
-pub use call::{Approval, Cache, Call, Reply, Retry, Try};
+pub use call::{Approval, Cache, Call, Reply, Retry, Room, Try};
 pub use clock::{Clock, SystemClock};
 pub use context::{Access, AccessGuard, Arrival, Branch, Context, Hold, TextStream, Wait};
 pub use drive::{Claimed, DriveOptions, Event, GRACE, Leased, Observer};
@@ -29,7 +29,7 @@ pub use error::{EngineError, Refusal};
 pub use flow::{Flow, Limits};
 pub use hook::{Budget, Hook, Verdict};
 pub use live::BranchId;
-pub use past::{Difference, fork_of};
+pub use past::Difference;
 pub use report::{GateReport, Report, UsageReport};
 pub use stepkeep_store::Signal;
 pub use waits::WaitingFor;

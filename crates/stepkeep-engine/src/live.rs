@@ -65,6 +65,8 @@ pub(crate) struct Live {
     pub(crate) interrupted: bool,
     /// This process has taken the run's failure back.
     pub(crate) revived: bool,
+    /// It is a fork or has been forked, as of its last commit.
+    pub(crate) has_family: bool,
     /// Something that a visit may be waiting for has happened.
     pub(crate) changed: bool,
     pub(crate) fault: Option<EngineError>,
@@ -128,6 +130,7 @@ impl Shared {
             recovered_at: 0,
             interrupted: false,
             revived: false,
+            has_family: false,
             changed: false,
             fault: None,
             inherited: HashMap::new(),

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use stepkeep_core::{Corrupt, Decision, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId, Status};
+use stepkeep_core::{
+    Corrupt, Decision, EffectKind, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId, Status,
+};
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
@@ -70,7 +72,7 @@ impl Engine {
                 return Err(Refusal::SeveralGates { run: id.into(), open }.into());
             }
         };
-        check(gate, &decision)?;
+        check(&run, gate, &decision)?;
         let at = self.now();
         if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
             return Err(Refusal::TooLate { gate: gate.id, deadline }.into());
@@ -181,9 +183,12 @@ impl Engine {
 }
 
 /// Whether this kind of gate takes this decision.
-fn check(gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
+fn check(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
     use {Decision as D, GateKind as G};
     let refuse = |rule: &str| Err(Refusal::WrongDecision { gate: gate.id, rule: rule.into() });
+    let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
+    let is_for_a_call =
+        gate.question.call.is_some() || effect.is_some_and(|effect| effect.purpose.kind != EffectKind::Question);
     let value = match (gate.question.kind, decision) {
         (G::Event, _) => return refuse("waits for an event, and only `signal` decides it"),
         (_, D::Expire) => return refuse("times out only at its deadline"),
@@ -192,6 +197,7 @@ fn check(gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
         (G::Question, D::Approve { .. }) if gate.question.schema.is_some() => {
             return refuse("needs a value that fits its schema: use `answer`, or `reject`");
         }
+        (G::Approval, D::Approve { args: Some(_) }) if !is_for_a_call => return refuse("has no arguments to edit"),
         (G::Approval, D::Approve { args: Some(args) }) if !args.is_object() => {
             return refuse("takes its arguments as a JSON object");
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, VisitId, did_you_mean,
+    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, VisitId, Write, did_you_mean,
 };
 use stepkeep_store::MemoryStore;
 
@@ -19,22 +19,28 @@ pub struct Difference {
     pub replayed: Option<Value>,
 }
 
-/// What a fork of this journal onto `flow` starts with.
-pub fn fork_of(mut records: Vec<Record>, flow: &dyn Flow, from: Option<String>) -> Result<Past, EngineError> {
-    let graph = flow.graph();
-    if let Some(step) = from.clone().filter(|step| graph.position(step).is_none()) {
-        let hint = did_you_mean(&step, graph.steps().iter().map(|step| step.name.as_str()));
-        return Err(Refusal::UnknownStep { step, hint }.into());
-    }
-    let original = Run::of(&records)?;
-    if original.can_revive() {
-        // The call that failed the run is one to make again, not a result to take.
-        records.push(Record { seq: original.seq() + 1, time: Default::default(), entry: Entry::RunResumed });
-    }
-    Ok(Past { run: original.start().id.clone(), from, recording: Recording::of(&records)? })
-}
-
 impl Engine {
+    /// What a fork of this run onto `flow` starts with. From now on, the run tells its family of each write.
+    pub async fn prepare_fork(&self, id: &str, flow: &dyn Flow, from: Option<String>) -> Result<Past, EngineError> {
+        let graph = flow.graph();
+        if let Some(step) = from.clone().filter(|step| graph.position(step).is_none()) {
+            let hint = did_you_mean(&step, graph.steps().iter().map(|step| step.name.as_str()));
+            return Err(Refusal::UnknownStep { step, hint }.into());
+        }
+        // In this order, each write is either in the journal as it is read here, or is made in knowledge of the family.
+        let families = self.store.families();
+        families.create(id).await?;
+        let mut records = self.records(id).await?;
+        families.add_writes(id, &Write::all_in(&records)?).await?;
+
+        let original = Run::of(&records)?;
+        if original.can_revive() {
+            // The call that failed the run is one to make again, not a result to take.
+            records.push(Record { seq: original.seq() + 1, time: Default::default(), entry: Entry::RunResumed });
+        }
+        Ok(Past { run: id.into(), from, recording: Recording::of(&records)? })
+    }
+
     /// Runs `flow` with every effect answered from `records`. It calls and stores nothing.
     pub async fn replay(
         records: &[Record],

@@ -19,6 +19,8 @@ pub struct Report {
     pub flow: String,
     pub user: String,
     pub topic: Option<String>,
+    /// The run that this one is a fork of.
+    pub forked_from: Option<String>,
     pub status: Status,
     pub output: Data,
     pub state: Value,
@@ -119,6 +121,7 @@ impl Report {
             flow: summary.flow.clone(),
             user: run.start().settings.user().into(),
             topic: run.start().settings.topic.clone(),
+            forked_from: run.start().forked_from().map(String::from),
             status,
             output,
             state: run.root().view.state.to_value(),
@@ -147,6 +150,8 @@ impl GateReport {
     pub fn new(run: &Run, gate: &Gate) -> Self {
         let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
         let of_kind = |kind| effect.filter(|effect| effect.purpose.kind == kind);
+        let own_call = of_kind(EffectKind::Tool).map(|effect| (&effect.purpose.name, &effect.request));
+        let call = own_call.or(gate.question.call.as_ref().map(|call| (&call.tool, &call.arguments)));
         Self {
             id: gate.id,
             run: run.start().id.clone(),
@@ -155,8 +160,8 @@ impl GateReport {
             step: gate.step.clone(),
             path: run.scope(gate.scope).map(|scope| scope.path.clone()).unwrap_or_default(),
             prompt: gate.question.prompt.clone(),
-            tool: of_kind(EffectKind::Tool).map(|effect| effect.purpose.name.clone()),
-            arguments: of_kind(EffectKind::Tool).map(|effect| effect.request.clone()),
+            tool: call.map(|(tool, _)| tool.clone()),
+            arguments: call.map(|(_, arguments)| arguments.clone()),
             event: of_kind(EffectKind::Event).map(|effect| effect.purpose.name.clone()),
             schema: gate.question.schema.clone(),
             deadline: gate.question.deadline,

@@ -1,5 +1,6 @@
 //! The one HTTP client, and the few facts about answers that models and tools both need.
 
+pub mod open_files;
 mod tls;
 
 use std::error::Error as _;
@@ -114,14 +115,18 @@ pub fn is_transient(status: u16) -> bool {
 /// How long the server asks its client to wait.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-    let seconds = |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
-    text("retry-after-ms").and_then(|millis| seconds(millis, 0.001)).or_else(|| {
-        let after = text(RETRY_AFTER.as_str())?;
-        seconds(after, 1.0).or_else(|| {
-            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(after).ok()?;
-            Duration::try_from(date.duration_since(jiff::Timestamp::now())).ok()
-        })
-    })
+    let millis = text("retry-after-ms").and_then(|millis| millis.parse::<f64>().ok());
+    let exact = millis.and_then(|millis| Duration::try_from_secs_f64(millis / 1000.0).ok());
+    exact.or_else(|| parse_retry_after(text(RETRY_AFTER.as_str())?))
+}
+
+/// Reads the value of a `Retry-After` header: seconds, or a date.
+pub fn parse_retry_after(value: &str) -> Option<Duration> {
+    if let Ok(seconds) = value.parse() {
+        return Duration::try_from_secs_f64(seconds).ok();
+    }
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+    Duration::try_from(date.duration_since(jiff::Timestamp::now())).ok()
 }
 
 #[cfg(test)]

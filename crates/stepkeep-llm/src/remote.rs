@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use stepkeep_core::format_duration;
 use stepkeep_http::header::{CONTENT_TYPE, HeaderValue};
-use stepkeep_http::{Client, Method, Response, SendError, read_up_to, retry_after};
+use stepkeep_http::{Client, Method, Response, SendError, open_files, read_up_to, retry_after};
 
 use crate::answer::Answer;
 use crate::provider::Address;
@@ -45,6 +45,7 @@ impl Model for Remote {
 
 impl Remote {
     async fn exchange(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        let _socket = open_files::for_calls().acquire().await;
         let wire = self.address.wire;
         let mut sent = self.http_request(Method::POST, &wire.path(&self.model.name))?;
         if wire == Wire::Gemini {

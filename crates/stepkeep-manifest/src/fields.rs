@@ -51,6 +51,11 @@ const RETRY: Shape = Either(&[
     }),
 ]);
 
+pub(crate) const EXIT_CODES: Shape = Object(table! {
+    "unknown": ListOf(&Number), "It cannot tell whether its work was done, so a write is in doubt.";
+    "try_later": ListOf(&Number), "It did nothing, and is tried again. No other code then is.";
+});
+
 const LIMITS: Shape = Object(table! {
     "visits": Number, "Visits of steps. Default: 100,000.";
     "model_calls": Number, "Calls to models. Default: 200.";
@@ -280,7 +285,9 @@ pub(crate) const STEP: Table = table! {
     "idempotent": Flag, "Whether the command is safe to repeat.";
     "env": MapOf(&Text), "Variables for the command.";
     "parse": Flag, "With false, the command's output stays text even if it is JSON.";
-    "ask": Text, "Asks a person.";
+    "exit_codes": EXIT_CODES, "What the command's exit codes mean.";
+    "approve": Text, "Goes on only if a person approves. A rejection fails the step.";
+    "ask": Text, "Asks a person. Their answer, a rejection too, is the output.";
     "wait": Object(WAIT), "Waits for a time or an event.";
     "flow": Text, "Runs this file as a child run.";
     "input": Any, "The child run's input.";

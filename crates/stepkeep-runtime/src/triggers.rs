@@ -25,7 +25,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// How often the store is asked for runs that have ended.
 const ENDED_RUNS_POLL: Duration = Duration::from_millis(500);
 
-/// A run's time of ending is taken before its commit, so an earlier time can appear later. The mark stays this far behind.
+/// The number of a run's end is drawn before its commit, so a lower one can appear later. The mark stays this far behind.
 const MAX_COMMIT_DELAY: Duration = Duration::from_secs(10);
 
 /// A mark that is further ahead than this was set by a wrong clock, and not just by another machine's.
@@ -38,6 +38,9 @@ struct Mark {
     at: Timestamp,
     /// The run of the latest tick.
     run: Option<String>,
+    /// For a trigger that follows runs, this stands in the place of `at`. A mark of store format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    end_number: Option<u64>,
 }
 
 /// What saves this process some looks at the store.
@@ -45,9 +48,10 @@ struct Mark {
 struct TriggerState {
     /// There is nothing to do in this time. It has a start, since the clock may be put back.
     idle: Range<Timestamp>,
-    followed: HashSet<(u64, Option<Timestamp>)>,
+    /// The numbers of the ends past the mark that have started their runs.
+    followed: HashSet<u64>,
     /// The latest end that had been seen at one time.
-    seen: Option<(Instant, Timestamp)>,
+    seen: Option<(Instant, u64)>,
 }
 
 /// It never returns.
@@ -94,7 +98,7 @@ impl Firing<'_> {
         state: &mut TriggerState,
     ) -> Result<(), EngineError> {
         let engine = self.runtime.engine();
-        let Some((stored, mark)) = self.mark().await? else { return Ok(()) };
+        let Some((stored, mark)) = self.mark(None).await? else { return Ok(()) };
         let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
         if mark.at.since(now) > MAX_CLOCK_SKEW {
             warn!(flow = self.program.info().name, last_tick = %mark.at, "the clock has been put back, so a trigger counts from now");
@@ -117,17 +121,22 @@ impl Firing<'_> {
         } else {
             Some(self.start(&format!("{tick}-{:.4}", self.key), input.clone()).await?)
         };
-        self.move_mark(Some(&stored), Mark { at: schedule.caught_up(tick, now), run }).await
+        self.move_mark(Some(&stored), Mark { at: schedule.caught_up(tick, now), run, end_number: None }).await
     }
 
     async fn follow(&self, flow: &str, status: Status, state: &mut TriggerState) -> Result<(), EngineError> {
         let engine = self.runtime.engine();
-        let Some((stored, mark)) = self.mark().await? else { return Ok(()) };
+        let Some((stored, mark)) = self.mark(Some(flow)).await? else { return Ok(()) };
+        let filter = Filter { flow: Some(flow.into()), status: Some(status), ..Filter::default() };
+        let Some(dealt_with) = mark.end_number else {
+            let runs = engine.store().list(filter).await?;
+            let end_number =
+                runs.iter().filter(|run| run.ended <= Some(mark.at)).filter_map(|run| run.end_number).max();
+            return self.move_mark(Some(&stored), Mark { end_number: end_number.or(Some(0)), ..mark }).await;
+        };
         let settled = state.seen.take_if(|(when, _)| when.elapsed() > MAX_COMMIT_DELAY);
-        let filter =
-            Filter { flow: Some(flow.into()), status: Some(status), ended_after: Some(mark.at), ..Filter::default() };
-        let ended = engine.store().list(filter).await?;
-        for run in ended.iter().filter(|run| !state.followed.contains(&(run.number, run.ended))) {
+        let ended = engine.store().list(Filter { ended_after: Some(dealt_with), ..filter }).await?;
+        for run in ended.iter().filter(|run| run.end_number.is_some_and(|end| !state.followed.contains(&end))) {
             match engine.report(&run.id).await {
                 Ok(report) => {
                     let cause = json::digest(&json!([self.key, run.id, run.ended]));
@@ -140,12 +149,12 @@ impl Firing<'_> {
                 Err(error) => return Err(error),
             }
         }
-        state.followed = ended.iter().map(|run| (run.number, run.ended)).collect();
-        state.seen = state.seen.or_else(|| Some((Instant::now(), ended.iter().filter_map(|run| run.ended).max()?)));
+        state.followed = ended.iter().filter_map(|run| run.end_number).collect();
+        state.seen = state.seen.or_else(|| Some((Instant::now(), *state.followed.iter().max()?)));
         let now = engine.now();
         state.idle = now..now.plus(ENDED_RUNS_POLL);
-        match settled.filter(|(_, at)| *at > mark.at) {
-            Some((_, at)) => self.move_mark(Some(&stored), Mark { at, run: None }).await,
+        match settled.filter(|(_, end)| *end > dealt_with) {
+            Some((_, end)) => self.move_mark(Some(&stored), Mark { end_number: Some(end), ..mark }).await,
             None => Ok(()),
         }
     }
@@ -168,14 +177,19 @@ impl Firing<'_> {
     }
 
     /// As it is stored, and as read. A trigger that no server has seen before begins now.
-    async fn mark(&self) -> Result<Option<(String, Mark)>, EngineError> {
-        let stored = self.runtime.engine().store().ledger().mark(&self.key).await?;
+    async fn mark(&self, followed_flow: Option<&str>) -> Result<Option<(String, Mark)>, EngineError> {
+        let store = self.runtime.engine().store();
+        let stored = store.ledger().mark(&self.key).await?;
         if let Some(stored) = &stored
             && let Ok(mark) = serde_json::from_str(stored)
         {
             return Ok(Some((stored.clone(), mark)));
         }
-        self.move_mark(stored.as_deref(), Mark { at: self.runtime.engine().now(), run: None }).await?;
+        let end_number = match followed_flow {
+            Some(flow) => Some(store.last_end_number(flow).await?),
+            None => None,
+        };
+        self.move_mark(stored.as_deref(), Mark { at: self.runtime.now(), run: None, end_number }).await?;
         Ok(None)
     }
 

@@ -6,16 +6,21 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use stepkeep_http::open_files;
 use stepkeep_runtime::Runtime;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio_io_timeout::TimeoutWriter;
 
 /// How long a connection may go without the whole head of a request.
 const IDLE: Duration = Duration::from_secs(15);
 
+/// How long a client may go without reading any of an answer that is waiting for it.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
+
 /// Returns once the runtime is stopped and every request has its answer.
 pub(crate) async fn serve(listener: TcpListener, router: Router, runtime: Runtime) {
-    let (mut connections, limit) = (JoinSet::new(), limit());
+    let (mut connections, limit) = (JoinSet::new(), open_files::for_connections());
     loop {
         tokio::select! {
             () = runtime.stopped() => break,
@@ -34,7 +39,9 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, runtime: Runtim
 
 async fn answer(stream: TcpStream, router: Router, runtime: Runtime) {
     let _ = stream.set_nodelay(true);
-    let (io, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(WRITE_TIMEOUT));
+    let (io, service) = (TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router));
     let mut connection = std::pin::pin!(
         http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(io, service)
     );
@@ -43,13 +50,4 @@ async fn answer(stream: TcpStream, router: Router, runtime: Runtime) {
         () = runtime.stopped() => connection.as_mut().graceful_shutdown(),
     }
     let _ = connection.await;
-}
-
-/// Half of the files that this process may open. Runs need the rest.
-fn limit() -> usize {
-    #[cfg(unix)]
-    let files = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-    #[cfg(not(unix))]
-    let files = None;
-    files.and_then(|files: u64| usize::try_from(files / 2).ok()).unwrap_or(usize::MAX).min(4096)
 }

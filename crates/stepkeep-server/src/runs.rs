@@ -80,6 +80,8 @@ pub(crate) struct Sender {
 struct RunQuery {
     status: Option<Status>,
     flow: Option<String>,
+    /// Only the forks of this run.
+    forked_from: Option<String>,
     /// Only the unfinished runs on this topic of `user`.
     queued_on: Option<String>,
     user: Option<String>,
@@ -132,6 +134,7 @@ impl Server {
         let filter = Filter {
             status: query.status,
             flow: query.flow,
+            forked_from: query.forked_from,
             queued_on,
             newest_first: true,
             after,

@@ -71,7 +71,7 @@ function choices(gate) {
   };
   const reply = answer("Answer", "Answer");
   return {
-    approval: [approve("Approve"), edit, reject("Reject")],
+    approval: [approve("Approve"), ...(gate.arguments === null ? [] : [edit]), reject("Reject")],
     question: gate.schema ? [reply, reject("Reject")] : [approve("Approve"), reply, reject("Reject")],
     in_doubt: [
       answer("It happened", "Its result", "Record that it happened", false),

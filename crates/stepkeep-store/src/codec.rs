@@ -38,8 +38,28 @@ pub(crate) fn encode_mail(mail: &Mail) -> String {
 }
 
 pub(crate) fn decode_mail(run: &str, stored: &[u8]) -> Result<Mail, StoreError> {
-    let mail = unseal(stored).and_then(|mail| serde_json::from_value(mail).map_err(|error| error.to_string()));
-    mail.map_err(|reason| StoreError::DamagedMail { run: run.into(), reason })
+    let damaged = |reason: String| StoreError::DamagedMail { run: run.into(), reason };
+    let mail = unseal(stored).map_err(damaged)?;
+    check_version(run, &mail)?;
+    serde_json::from_value(mail).map_err(|error| damaged(error.to_string()))
+}
+
+fn check_version(run: &str, stored: &Value) -> Result<(), StoreError> {
+    match stored["version"].as_u64() {
+        Some(found) if found > JOURNAL_VERSION.into() => Err(StoreError::NewerRun { run: run.into(), found }),
+        _ => Ok(()),
+    }
+}
+
+/// `page` is what a read of up to `limit` records after position `after` has found. `last` is where the run's row
+/// says that its journal ends. Without its last entries, a run would make their calls again.
+pub(crate) fn check_end(run: &str, page: &[Record], after: u64, limit: usize, last: u64) -> Result<(), StoreError> {
+    let end = page.last().map_or(after, |record| record.seq);
+    if page.len() < limit && end < last {
+        let reason = format!("it is missing, though the journal had {last} entries");
+        return Err(StoreError::Damaged { run: run.into(), seq: end + 1, reason });
+    }
+    Ok(())
 }
 
 fn seal(mut object: String) -> String {
@@ -110,9 +130,7 @@ pub(crate) fn decode<E: From<StoreError>>(
     let damaged = |reason: String| StoreError::Damaged { run: run.into(), seq, reason };
     let mut value = unseal(stored).map_err(damaged)?;
     // This comes first, or whatever is new in such a run would pass for damage.
-    if let Some(found) = value["version"].as_u64().filter(|found| seq == 1 && *found > JOURNAL_VERSION.into()) {
-        return Err(StoreError::NewerRun { run: run.into(), found }.into());
-    }
+    check_version(run, &value)?;
     let listed = value.as_object_mut().and_then(|fields| fields.shift_remove("blobs")).unwrap_or_default();
     for pair in listed.as_array().into_iter().flatten() {
         let (pointer, hash) = (pair[0].as_str().unwrap_or_default(), pair[1].as_str().unwrap_or_default());

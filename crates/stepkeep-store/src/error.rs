@@ -41,6 +41,13 @@ pub enum StoreError {
     Unreachable { address: String, reason: String },
     #[error("the process {owner} is using {}, so nothing was copied; stop it first", path.display())]
     InUse { path: PathBuf, owner: String },
+    #[error("{store} must be upgraded for this version, and the older process {owner} is using it; stop that first")]
+    UsedByOlder { store: String, owner: String },
+    #[error(
+        "{0} is a connection pooler in transaction or statement mode, where Stepkeep cannot listen or keep its \
+         settings; connect to PostgreSQL itself, or use the pooler's session mode"
+    )]
+    Pooled(String),
     #[error("the store at {0} is not empty, so nothing was copied; name a new schema with ?schema=NAME")]
     Occupied(String),
     #[error("the store failed: {0}")]

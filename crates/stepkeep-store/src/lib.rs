@@ -6,6 +6,8 @@
 mod codec;
 mod conversations;
 mod error;
+mod families;
+mod format_2;
 mod ledger;
 mod memory;
 mod postgres;
@@ -17,6 +19,7 @@ use stepkeep_core::{Data, Decision, GateId, Record, Status, Timestamp, Topic};
 
 pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
+pub use crate::families::Families;
 pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
 pub use crate::postgres::{Called, PostgresStore, Transient, without_password};
@@ -29,6 +32,9 @@ pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub struct Header {
     pub id: String,
     pub flow: String,
+    pub user: String,
+    /// The run that it is a fork of, whose [family](Families) it joins.
+    pub original: Option<String>,
     /// Equal for runs that need the same things of a process.
     pub needs: String,
     /// Runs on one topic queue: each can be claimed only once those before it have ended.
@@ -73,6 +79,7 @@ pub struct Taken {
     pub recovered: bool,
     pub flow: String,
     pub needs: String,
+    pub has_family: bool,
 }
 
 /// What a worker asks for.
@@ -147,7 +154,10 @@ pub struct Release {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Appended {
-    Kept,
+    /// The lease goes on. A run can gain a [family](Families) at any time.
+    Kept {
+        has_family: bool,
+    },
     Released,
 }
 
@@ -206,6 +216,10 @@ pub struct Summary {
     pub last_seq: u64,
     /// By the store's own clock.
     pub ended: Option<Timestamp>,
+    /// Grows with each end of any run, whatever the clocks do. On PostgreSQL a lower one can be committed later.
+    pub end_number: Option<u64>,
+    pub forked_from: Option<String>,
+    pub has_family: bool,
     pub wake_at: Option<Timestamp>,
     /// The run that holds the topic which this one waits for.
     pub behind: Option<String>,
@@ -238,7 +252,9 @@ pub struct Filter {
     pub with_open_gates: bool,
     /// Only those that hold this topic or wait for it.
     pub queued_on: Option<Topic>,
-    pub ended_after: Option<Timestamp>,
+    pub forked_from: Option<String>,
+    /// Only those with a higher [`Summary::end_number`].
+    pub ended_after: Option<u64>,
     /// Only those with a timer or a deadline that is due by then.
     pub wakes_by: Option<Timestamp>,
     pub newest_first: bool,
@@ -249,8 +265,8 @@ pub struct Filter {
 
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// Makes a run from its first record, or returns `false` if the id is taken. It is queued, or
-    /// waiting if its topic is held.
+    /// Makes a run from its first record, or returns `false` if the id is taken or its original is gone. It is
+    /// queued, or waiting if its topic is held.
     async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
     /// The same, for a maker that will drive the run. A store that can take the lease too saves it a commit.
@@ -286,7 +302,7 @@ pub trait Store: Send + Sync {
     /// Resolves once a leased run's inbox holds mail numbered above `after`.
     async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()>;
 
-    /// Up to `limit` records, from the one that follows position `after`.
+    /// Up to `limit` records, from the one that follows position `after`. A journal that has lost its end is damaged.
     async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>>;
 
     async fn checkpoint(&self, id: &str) -> Result<Option<String>>;
@@ -299,6 +315,9 @@ pub trait Store: Send + Sync {
 
     /// How many runs are queued, or are waiting for their topic.
     async fn backlog(&self) -> Result<u64>;
+
+    /// The highest [`Summary::end_number`] of this flow's runs, or 0.
+    async fn last_end_number(&self, flow: &str) -> Result<u64>;
 
     async fn owners(&self) -> Result<Vec<Owner>>;
 
@@ -317,6 +336,8 @@ pub trait Store: Send + Sync {
     fn conversations(&self) -> &dyn Conversations;
 
     fn ledger(&self) -> &dyn Ledger;
+
+    fn families(&self) -> &dyn Families;
 }
 
 pub fn host_name() -> String {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use stepkeep_core::{Decision, Entry, GateId, Parties, Record, Status, Timestamp, Topic};
+use stepkeep_core::{Decision, Entry, GateId, Parties, Record, Reused, Status, Timestamp, Topic, Write};
 use stepkeep_store::*;
 
 /// Each call stands for a new process on the same runs. Dropping a store is that process's death.
@@ -72,7 +72,7 @@ async fn a_release_despite_mail_keeps_the_mail(connect: Connect<'_>) {
     let store = connect();
     let lease = begin(&*store, "r").await;
     store.post("r", mail(Request::Cancel)).await.unwrap();
-    assert_eq!(store.append(&lease, &release(1, Status::Failed)).await.unwrap(), Appended::Kept);
+    assert_eq!(store.append(&lease, &release(1, Status::Failed)).await.unwrap(), Appended::Kept { has_family: false });
     let despite = Batch { despite_mail: true, ..release(1, Status::Failed) };
     assert_eq!(store.append(&lease, &despite).await.unwrap(), Appended::Released);
     assert_eq!((store.summary("r").await.unwrap().status, store.inbox("r").await.unwrap().len()), (Status::Failed, 1));
@@ -172,7 +172,7 @@ async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
     let lease = begin(&*store, "r").await;
     let signal = mail(Request::Signal(Signal { event: "paid".into(), ..Signal::default() }));
     connect().post("r", signal.clone()).await.unwrap();
-    assert_eq!(store.append(&lease, &release(1, Status::Waiting)).await.unwrap(), Appended::Kept);
+    assert_eq!(store.append(&lease, &release(1, Status::Waiting)).await.unwrap(), Appended::Kept { has_family: false });
     let mail_taken = vec![store.inbox("r").await.unwrap()[0].0];
     let last = Batch { mail_taken, ..release(1, Status::Waiting) };
     assert_eq!(store.append(&lease, &last).await.unwrap(), Appended::Released);
@@ -386,14 +386,89 @@ async fn lists_come_in_pages_from_either_end(connect: Connect<'_>) {
         store.create(header(id, flow), record(1, json!(1))).await.unwrap();
     }
     store.append(&claim(&*store, "c").await.0, &release(1, Status::Completed)).await.unwrap();
-    let Summary { number, ended, .. } = store.summary("c").await.unwrap();
+    let number = store.summary("c").await.unwrap().number;
     let of_one = Filter { flow: Some("one".into()), ..Filter::default() };
     assert_eq!(ids(&*store, Filter { newest_first: true, limit: Some(2), ..of_one.clone() }).await, ["d", "c"]);
     assert_eq!(ids(&*store, Filter { newest_first: true, after: Some(number), ..of_one.clone() }).await, ["a"]);
     assert_eq!(ids(&*store, Filter { after: Some(number), ..Filter::default() }).await, ["d"]);
-    let just_before = ended.map(|ended| ended.minus(Duration::from_millis(1)));
-    assert_eq!(ids(&*store, Filter { ended_after: just_before, ..of_one.clone() }).await, ["c"]);
-    assert!(ids(&*store, Filter { ended_after: ended, ..of_one }).await.is_empty());
+}
+
+async fn end(store: &dyn Store, id: &str) -> u64 {
+    store.append(&claim(store, id).await.0, &release(1, Status::Failed)).await.unwrap();
+    store.summary(id).await.unwrap().end_number.unwrap()
+}
+
+async fn ends_are_numbered_in_order_and_no_number_is_given_twice(connect: Connect<'_>) {
+    let store = connect();
+    for id in ["a", "b"] {
+        store.create(header(id, "flow"), record(1, json!(1))).await.unwrap();
+    }
+    assert_eq!(store.last_end_number("flow").await.unwrap(), 0);
+    let (of_b, of_a) = (end(&*store, "b").await, end(&*store, "a").await);
+    assert_eq!(store.last_end_number("flow").await.unwrap(), of_a);
+    let after = |number| Filter { flow: Some("flow".into()), ended_after: Some(number), ..Filter::default() };
+    assert_eq!(ids(&*store, after(of_b)).await, ["a"]);
+    store.remove("a").await.unwrap();
+    end(&*store, "b").await;
+    assert_eq!(ids(&*store, after(of_a)).await, ["b"]);
+}
+
+fn write(place: &str, request: &str) -> Write {
+    Write { seq: 3, place: place.into(), request: request.into() }
+}
+
+async fn fork(store: &dyn Store, id: &str, original: &str) -> bool {
+    store.create(Header { original: Some(original.into()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap()
+}
+
+async fn a_family_knows_its_writes_until_its_last_run_is_removed(connect: Connect<'_>) {
+    let store = connect();
+    let (families, none, lease) = (store.families(), Reused::default(), begin(&*store, "a").await);
+    families.create("a").await.unwrap();
+    assert_eq!(store.append(&lease, &batch(1, 0)).await.unwrap(), Appended::Kept { has_family: true });
+    store.abandon(&lease).await.unwrap();
+    assert!(fork(&*store, "b", "a").await && fork(&*store, "c", "b").await && !fork(&*store, "d", "gone").await);
+    assert_eq!(ids(&*store, Filter { forked_from: Some("a".into()), ..Filter::default() }).await, ["b"]);
+    begin(&*store, "stranger").await;
+
+    assert_eq!(families.claim_write("a", &write("pay", "25"), none).await.unwrap(), None);
+    for (run, write, reused, found) in [
+        ("c", write("pay", "30"), none, Some("a")),
+        ("c", write("other", "25"), none, Some("a")),
+        ("c", write("other", "30"), none, None),
+        ("c", write("pay", "25"), Reused { same_place: 1, same_request: 1 }, None),
+        ("a", write("pay", "25"), none, None),
+        ("stranger", write("pay", "25"), none, None),
+    ] {
+        assert_eq!(families.other_writer(run, &write, reused).await.unwrap().as_deref(), found, "{run} {write:?}");
+    }
+
+    families.add_writes("c", &[write("pay", "25")]).await.unwrap();
+    assert_eq!(families.claim_write("a", &write("pay", "25"), none).await.unwrap(), None, "it is listed already");
+    families.remove_write("c", &write("pay", "25")).await.unwrap();
+    families.remove_write("a", &write("pay", "25")).await.unwrap();
+    assert_eq!(families.claim_write("b", &write("pay", "25"), none).await.unwrap(), None);
+    for id in ["a", "b"] {
+        end(&*store, id).await;
+        assert!(store.remove(id).await.unwrap());
+    }
+    assert_eq!(families.claim_write("c", &write("pay", "25"), none).await.unwrap().as_deref(), Some("b"));
+}
+
+async fn of_forks_that_race_for_a_write_one_gets_it(connect: Connect<'_>) {
+    let stores = [connect(), connect(), connect()];
+    begin(&*stores[0], "a").await;
+    stores[0].families().create("a").await.unwrap();
+    let forks: Vec<_> = (0..12).map(|n| format!("f{n}")).collect();
+    for id in &forks {
+        fork(&*stores[0], id, "a").await;
+    }
+    let write = write("pay", "25");
+    let claims = forks
+        .iter()
+        .zip(stores.iter().cycle())
+        .map(|(id, store)| store.families().claim_write(id, &write, Reused::default()));
+    assert_eq!(join_all(claims).await.into_iter().filter(|other| other.as_ref().unwrap().is_none()).count(), 1);
 }
 
 async fn racers_pass_no_limit_and_move_a_mark_once(connect: Connect<'_>) {
@@ -435,6 +510,9 @@ macro_rules! conformance {
             the_backlog_counts_runs_behind_a_topic,
             lists_come_in_pages_from_either_end,
             racers_pass_no_limit_and_move_a_mark_once,
+            ends_are_numbered_in_order_and_no_number_is_given_twice,
+            a_family_knows_its_writes_until_its_last_run_is_removed,
+            of_forks_that_race_for_a_write_one_gets_it,
             removing_a_run_harms_no_other
         );
     };

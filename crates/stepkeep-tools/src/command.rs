@@ -7,6 +7,7 @@ use stepkeep_core::{Failure, TryError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
+use crate::watchdog::Watchdog;
 use crate::{Bounds, Output, failure};
 
 /// How much of the end of standard error is kept for the error message.
@@ -21,15 +22,28 @@ pub struct Command {
     pub env: Vec<(String, String)>,
     pub folder: PathBuf,
     pub stdin: String,
+    pub exit_codes: ExitCodes,
 }
 
-/// Kills a command and all its children, if its call is dropped before it has exited.
-pub(crate) struct Group(Option<u32>);
+/// What a program's author says that its exit codes mean. Any other but 0 is a definite failure.
+#[derive(Clone, Default)]
+pub struct ExitCodes {
+    /// It cannot tell whether its work was done.
+    pub unknown: Vec<u8>,
+    /// It did nothing, and may succeed later. If any is listed, no other failure is tried again.
+    pub try_later: Vec<u8>,
+}
+
+/// Kills a command and all its children, if its call is dropped or this process dies before it has exited.
+pub(crate) struct Group {
+    leader: Option<u32>,
+    _watchdog: Option<Watchdog>,
+}
 
 impl Drop for Group {
     fn drop(&mut self) {
         #[cfg(unix)]
-        if let Some(leader) = self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
+        if let Some(leader) = self.leader.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
             let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
         }
     }
@@ -59,14 +73,21 @@ pub(crate) fn spawn(argv: &[String], env: Vec<(String, String)>, folder: &Path) 
     // In a group of its own, it is spared the terminal's Ctrl+C and can finish a write.
     #[cfg(unix)]
     command.process_group(0);
+    let mut watchdog = Watchdog::start();
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let child =
         spawned.map_err(|error| failure(format!("cannot start `{program}` in {}: {error}", folder.display())))?;
-    let group = Group(child.id());
+    if let Some((watchdog, leader)) = watchdog.as_mut().zip(child.id()) {
+        watchdog.watch(leader);
+    }
+    let group = Group { leader: child.id(), _watchdog: watchdog };
     Ok((child, group))
 }
 
 impl Command {
+    /// Its three pipes and a handle on its process, and its watchdog's pipe and handle.
+    pub const OPEN_FILES: u32 = 6;
+
     pub async fn run(self, bounds: Bounds) -> Result<Output, TryError> {
         let (mut child, mut group) = spawn(&self.argv, self.env, &self.folder)?;
         let program = &self.argv[0];
@@ -91,7 +112,7 @@ impl Command {
                 exit = child.wait() => (exit, false),
                 () = &mut talk => (child.wait().await, true),
             };
-            group.0 = None;
+            group.leader = None;
             if !has_talked {
                 let _ = tokio::time::timeout(OUTPUT_GRACE, talk).await;
             }
@@ -104,7 +125,7 @@ impl Command {
         // A test runner, for one, says what failed on its standard output.
         let mut printed = Tail::default();
         printed.push(&output.bytes);
-        Err(failed(program, exit, [errors.text(), printed.text()].join("\n").trim()))
+        Err(failed(program, exit, &self.exit_codes, [errors.text(), printed.text()].join("\n").trim()))
     }
 }
 
@@ -115,13 +136,20 @@ pub(crate) async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut take: impl F
     }
 }
 
-fn failed(program: &str, exit: ExitStatus, said: &str) -> TryError {
+fn failed(program: &str, exit: ExitStatus, meanings: &ExitCodes, said: &str) -> TryError {
     let said = Some(said).filter(|said| !said.is_empty()).map(|said| format!(": {said}")).unwrap_or_default();
     match exit.code() {
         Some(code) => {
             let failure =
                 failure(format!("`{program}` exited with status {code}{said}")).with_status(code.try_into().ok());
-            TryError::Transient { failure, after: None }
+            let is_in = |codes: &[u8]| codes.iter().any(|listed| i32::from(*listed) == code);
+            if is_in(&meanings.unknown) {
+                TryError::Unanswered(failure)
+            } else if meanings.try_later.is_empty() || is_in(&meanings.try_later) {
+                TryError::Transient { failure, after: None }
+            } else {
+                TryError::Final(failure)
+            }
         }
         None => TryError::Unanswered(failure(format!("`{program}` was ended by {exit}{said}"))),
     }

@@ -5,10 +5,11 @@ mod files;
 mod http;
 mod mcp;
 mod output;
+mod watchdog;
 
 use std::time::Duration;
 
-pub use command::Command;
+pub use command::{Command, ExitCodes};
 pub use files::{FileTool, Files};
 pub use http::HttpCall;
 pub use mcp::{Elicitation, McpReply, McpServer, McpServers, Transport};

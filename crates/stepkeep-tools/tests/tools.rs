@@ -13,7 +13,8 @@ const BOUNDS: Bounds = Bounds { timeout: Duration::from_secs(20), max_output: 10
 
 async fn shell(script: &str, bounds: Bounds) -> Result<Output, TryError> {
     let env = vec![("PATH".into(), "/usr/bin:/bin".into())];
-    Command { argv: ["sh", "-c", script].map(String::from).into(), env, folder: "/".into(), stdin: "x".repeat(1 << 20) }
+    let argv = ["sh", "-c", script].map(String::from).into();
+    Command { argv, env, folder: "/".into(), stdin: "x".repeat(1 << 20), exit_codes: Default::default() }
         .run(bounds)
         .await
 }

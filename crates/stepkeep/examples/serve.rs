@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 use stepkeep::model::{Endpoint, Model, Pool, Reply, Request};
-use stepkeep::{Agent, Context, Effect, Next, Question, Result, Runtime, ServeOptions, Trigger};
+use stepkeep::{Agent, Context, Effect, Result, Runtime, ServeOptions, Trigger};
 
 #[derive(Serialize, Deserialize, schemars::JsonSchema)]
 struct Issue {
@@ -23,9 +23,9 @@ impl Newsletter {
     }
 
     #[listen(draft)]
-    async fn review(&self, cx: Context, text: String) -> Result<Next<String>> {
-        let approved = cx.ask(Question::confirm(format!("Send this?\n{text}"))).await?;
-        Ok(if approved { Next::pass(text) } else { Next::halt("Not sent.".to_owned()) })
+    async fn review(&self, cx: Context, text: String) -> Result<String> {
+        cx.approve(format!("Send this?\n{text}")).await?;
+        Ok(text)
     }
 
     #[listen(review)]

@@ -70,8 +70,8 @@ impl Chain {
 #[async_trait]
 impl Action for Chain {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        let cx = &invocation.approved_part().await?;
-        let (host, arguments, caller) = (invocation.host, &invocation.arguments, invocation.caller);
+        let (cx, arguments) = &invocation.approved().await?;
+        let (host, caller) = (invocation.host, invocation.caller);
 
         let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
         let tools = &mcp::expand(cx, host, &self.tools).await?;

@@ -105,7 +105,8 @@ impl Messenger {
 #[async_trait]
 impl Action for Messenger {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        self.send(&invocation.approved_part().await?, &invocation.arguments).await
+        let (cx, arguments) = invocation.approved().await?;
+        self.send(&cx, &arguments).await
     }
 }
 

@@ -5,12 +5,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::json;
-use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact};
-use stepkeep_engine::{Approval, Cache, Call, Context};
+use stepkeep_core::{Data, EffectKind, Failure, Impact, json};
+use stepkeep_engine::{Approval, Cache, Call, Context, Room};
+use stepkeep_http::open_files;
 use stepkeep_tools::{Bounds, Output};
 
 use super::{Caller, Destination, Tool};
 use crate::Host;
+
+/// The key of its own approval, in the part of a tool that is made of other calls.
+const APPROVAL: &str = "approval";
 
 /// What a tool does. Most types make one request for each try, and implement [`SimpleAction`](super::SimpleAction)
 /// instead. This is for those that record effects of their own, as a chain does.
@@ -29,6 +33,11 @@ pub trait Action: Any + Send + Sync {
     /// Whether an idempotent call is tried again without its author asking for that.
     fn retries_by_default(&self) -> bool {
         false
+    }
+
+    /// How many files and sockets one try holds open.
+    fn open_files(&self) -> u32 {
+        0
     }
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure>;
@@ -53,8 +62,10 @@ impl Invocation<'_> {
             let Destination { place, details } = destination()?;
             Some(Cache { lasts, scope: json!([place, details, tool.parse, tool.max_output]), keeps: |_| true })
         });
+        let amount = tool.action.open_files();
         Call {
             cache,
+            room: (amount > 0).then(|| Room { of: open_files::for_calls(), amount }),
             effect: tool.effect,
             idempotent: tool.idempotent,
             retry: tool.retry,
@@ -70,29 +81,35 @@ impl Invocation<'_> {
         Bounds { timeout: self.tool.timeout, max_output: self.tool.max_output.unwrap_or(self.caller.max_output()) }
     }
 
-    pub(crate) fn warn_if_cut(&self, output: &Output) {
+    pub(crate) fn warn_of_limits(&self, output: &Output) {
         if output.cut {
             let (name, limit) = (&self.tool.name, self.bounds().max_output);
             self.cx.warn(format!("the output of `{name}` was cut at its `max_output` of {limit} bytes"));
+        } else if self.tool.parse && json::has_too_many_values(&output.bytes) {
+            let (name, limit) = (&self.tool.name, json::MAX_VALUES);
+            self.cx
+                .warn(format!("the output of `{name}` stays text, since it passes the limit of {limit} JSON values"));
         }
     }
 
-    /// The part for the calls inside this tool, once the tool's own approval rule is satisfied.
-    pub async fn approved_part(&self) -> Result<Context, Failure> {
+    /// The part for the calls inside this tool and the arguments to use, once its own approval rule is satisfied.
+    pub async fn approved(&self) -> Result<(Context, Data), Failure> {
         let cx = self.cx.part(self.key);
         let needs_approval = match &self.tool.approval {
             Approval::Always => true,
             Approval::When(rule) => rule(&self.arguments).unwrap_or(true),
             Approval::ByMode | Approval::Never => false,
         };
-        if !needs_approval {
-            return Ok(cx);
-        }
-        let decision = cx.ask("approval", format!("Run `{}` with {}?", self.tool.name, self.arguments), None).await?;
-        if decision["approved"] == true {
-            return Ok(cx);
-        }
-        let reason = decision["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
-        Err(Failure::new(FailureKind::Rejected, format!("the call was rejected{reason}")).caused_by(cx.key("approval")))
+        let arguments = if needs_approval {
+            cx.approve_call(APPROVAL, &self.to_call(|| None)).await?
+        } else {
+            self.arguments.clone()
+        };
+        Ok((cx, arguments))
     }
+}
+
+/// The arguments of the call at `key`, if a hook or a person has changed them.
+pub(crate) fn edited_arguments(cx: &Context, key: &str) -> Option<Data> {
+    cx.rewritten(key).or_else(|| cx.part(key).rewritten(APPROVAL))
 }

@@ -14,6 +14,7 @@ pub struct ChildRun(pub Arc<dyn Flow>);
 #[async_trait]
 impl Action for ChildRun {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        invocation.approved_part().await?.child("flow", self.0.clone(), invocation.arguments).await
+        let (cx, arguments) = invocation.approved().await?;
+        cx.child("flow", self.0.clone(), arguments).await
     }
 }

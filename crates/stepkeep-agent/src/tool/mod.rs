@@ -15,6 +15,7 @@ use stepkeep_engine::{Approval, Context, Retry};
 use stepkeep_expr::Template;
 use stepkeep_schema::Schema;
 
+pub(crate) use self::action::edited_arguments;
 pub use self::action::{Action, Invocation};
 pub use self::child::ChildRun;
 pub use self::function::{Function, Unbound};

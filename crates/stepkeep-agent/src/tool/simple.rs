@@ -25,6 +25,11 @@ pub trait SimpleAction: Send + Sync + 'static {
         false
     }
 
+    /// How many files and sockets one try holds open.
+    fn open_files(&self) -> u32 {
+        0
+    }
+
     /// `None` if that cannot be told now, and the call then passes the cache by.
     fn destination(&self, _names: &Names) -> Option<Destination> {
         Some(Destination::default())
@@ -123,6 +128,10 @@ impl<A: SimpleAction> Action for A {
         SimpleAction::retries_by_default(self)
     }
 
+    fn open_files(&self) -> u32 {
+        SimpleAction::open_files(self)
+    }
+
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         call(self, invocation).await
     }
@@ -136,7 +145,7 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
         let send = |attempt| async move {
             let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
             let output = sent.await.map_err(|error| shortened(cx, error))?;
-            invocation.warn_if_cut(&output);
+            invocation.warn_of_limits(&output);
             Ok(Reply::from(action.to_value(output, invocation.tool.parse, cx.secrets())))
         };
         let result = cx.call(invocation.key, call, send).await;
@@ -155,7 +164,10 @@ fn warn_if_model_may_repeat(invocation: &Invocation<'_>, failure: &Failure) {
         && !tool.effect.is_read()
     {
         invocation.cx.warn(format!(
-"`{}` failed with HTTP {status}, and may still have taken effect; if the model called it again, check that it did not happen twice", tool.name));
+            "`{}` failed with HTTP {status}, and may still have taken effect; \
+             if the model called it again, check that it did not happen twice",
+            tool.name
+        ));
     }
 }
 

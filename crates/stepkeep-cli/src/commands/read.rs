@@ -32,10 +32,14 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
     terminal::print(&terminal::describe(project, &report, rows))
 }
 
-pub(crate) async fn runs(project: &Project, status: Option<Status>) -> Result<Exit, Error> {
+pub(crate) async fn runs(
+    project: &Project,
+    status: Option<Status>,
+    forked_from: Option<String>,
+) -> Result<Exit, Error> {
     let runtime = project.runtime()?;
     let service = project.service(&runtime, None);
-    let filter = Filter { status, ..Filter::default() };
+    let filter = Filter { status, forked_from, ..Filter::default() };
     if project.json {
         return terminal::print_json(&reports(&service, filter).await?);
     }

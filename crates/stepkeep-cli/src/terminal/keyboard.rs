@@ -43,12 +43,12 @@ impl<'a> Keyboard<'a> {
         let mut question = Question { screen: self.screen, is_open: true };
         to_stderr(&format!("\n{}\n", gate_lines(&gate).join("\n")));
         let choices: &[&str] = match gate.kind {
-            GateKind::Approval => &["approve", "edit", "reject", "later"],
+            GateKind::Approval if gate.arguments.is_some() => &["approve", "edit", "reject", "later"],
             GateKind::Question if gate.schema.is_some() => &["value", "reject", "later"],
             GateKind::Question => &["approve", "value", "reject", "later"],
             GateKind::InDoubt => &["send it again", "it happened", "not done", "later"],
             GateKind::Tool => &["value", "reject", "later"],
-            GateKind::Budget | GateKind::Event => &["approve", "reject", "later"],
+            GateKind::Approval | GateKind::Budget | GateKind::Event => &["approve", "reject", "later"],
         };
         let decision = match self.choose(choices).await? {
             "approve" | "send it again" => Some(Decision::Approve { args: None }),

@@ -74,7 +74,8 @@ pub(crate) fn describe(project: &Project, report: &Report, timeline: Vec<String>
         _ => style(report.status.name()).yellow(),
     };
     let head = format!("Run {} of {} is {}", style(&report.id).bold(), brief(&report.flow, 80), status.bold());
-    let mut parts = vec![vec![head, format!("Started {}; {}", report.created_at, totals(report))], timeline];
+    let origin = report.forked_from.as_ref().map(|original| format!(" as a fork of {original}")).unwrap_or_default();
+    let mut parts = vec![vec![head, format!("Started {}{origin}; {}", report.created_at, totals(report))], timeline];
     parts.push(
         report
             .warnings

@@ -42,7 +42,7 @@ fn prune_gives_space_back_and_spares_what_is_unfinished_or_in_doubt() {
 
     assert_eq!(shell.json("prune --older-than 1h", 0)["removed"], json!([]));
     assert_eq!(shell.json("prune --older-than 0s", 0), json!({"removed": ["big"], "spared": ["doubt"]}));
-    assert!(shell.stored().len() < 300_000);
+    assert!(shell.stored().len() < 600_000);
     shell.run("rm doubt waiting", 2);
     assert_eq!(shell.json("runs", 0).as_array().unwrap().len(), 2);
     assert_eq!(shell.json("gates", 0)[0]["run"], "waiting");

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidEntry, Run};
 use crate::{
-    AccountId, Data, Decision, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, ScopeId, Spend, Timestamp,
-    Usage,
+    AccountId, Data, Decision, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, Reused, ScopeId, Spend,
+    Timestamp, Usage, VisitId, Write,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,14 +31,19 @@ pub struct EffectState {
     /// The position of its request in the journal.
     pub seq: u64,
     pub progress: Progress,
-    /// Tries that definitely failed.
+    /// Tries that failed, and were followed by another.
     pub failures: u32,
+    /// An earlier try of this idempotent write got no answer, so only a success or a person can settle it.
+    pub lost_answer: bool,
+    /// A person has allowed it, though another run of the family has made it.
+    pub may_repeat: bool,
     /// Its open gate.
     pub gate: Option<GateId>,
     /// The decision at its last gate, until a try uses it up.
     pub decision: Option<Decision>,
     /// When that decision was made, or that signal sent.
     pub decided_at: Timestamp,
+    pub decided_by: String,
     pub child: Option<ScopeId>,
     /// See [`RecordedEffect::decided`](crate::RecordedEffect::decided).
     pub decided: bool,
@@ -67,6 +72,18 @@ impl EffectState {
     pub fn due(&self) -> Option<Timestamp> {
         timer_due(&self.request, self.requested)
     }
+
+    /// Whether this call has changed the world, or may have.
+    pub fn may_have_written(&self) -> bool {
+        match self.progress {
+            _ if self.purpose.effect.is_read() => false,
+            Progress::Requested => false,
+            Progress::Started => true,
+            Progress::Retrying(_) => self.lost_answer,
+            Progress::Done(_) => self.wrote,
+        }
+    }
+
     pub(super) fn rewrite(&mut self, request: Data) {
         self.request = request;
         self.rewritten = true;
@@ -75,7 +92,7 @@ impl EffectState {
     pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision, at: Timestamp) {
         (self.decision, self.decided_at) = (Some(decision.clone()), at);
         self.decided = match decision {
-            Decision::Approve { .. } => gate == GateKind::Question,
+            Decision::Approve { .. } => self.purpose.kind == EffectKind::Question,
             // What a person says of a call that was made is that call's result.
             Decision::Answer { .. } => !matches!(gate, GateKind::InDoubt | GateKind::Tool),
             Decision::Reject { .. } | Decision::Expire => true,
@@ -115,7 +132,7 @@ impl Account {
 }
 
 impl Run {
-    /// The calls that are not idempotent and have no answer, those still in flight included.
+    /// The calls that can be in doubt and have no answer, those still in flight included.
     pub fn unanswered(&self) -> impl Iterator<Item = (EffectId, &InDoubt)> {
         self.unanswered.iter().flat_map(|(visit, calls)| calls.iter().map(|(key, c)| (EffectId::new(*visit, key), c)))
     }
@@ -125,6 +142,17 @@ impl Run {
         let place =
             |id: &EffectId| self.visit(id.visit).map(|visit| (visit.step.clone(), visit.number, id.key.clone()));
         [id].into_iter().chain(self.parents(id.visit)).filter_map(place).collect()
+    }
+
+    /// `None` for a read, and for a gate's notice, which each run gives for itself.
+    pub fn write(&self, id: &EffectId) -> Option<Write> {
+        let effect = self.effect(id).filter(|effect| !effect.purpose.effect.is_read() && id.visit != VisitId::RUN)?;
+        Some(Write::new(&self.place(id.visit), &effect.purpose, effect.seq))
+    }
+
+    pub fn reused(&self, write: &Write) -> Reused {
+        let count = |digest: &String| self.reused_writes.get(digest).copied().unwrap_or(0);
+        Reused { same_place: count(&write.place), same_request: count(&write.request) }
     }
 
     pub(super) fn request_effect(
@@ -145,9 +173,12 @@ impl Run {
             seq: self.seq,
             progress: Progress::Requested,
             failures: 0,
+            lost_answer: false,
+            may_repeat: false,
             gate: None,
             decision: None,
             decided_at: now,
+            decided_by: String::new(),
             child: None,
             decided: false,
             wrote: false,
@@ -179,8 +210,9 @@ impl Run {
         now: Timestamp,
     ) -> Result<(), InvalidEntry> {
         let effect = self.effect_mut(id)?;
-        let call = effect.purpose.once.then(|| (effect.purpose.name.clone(), effect.request.clone()));
+        let call = effect.purpose.can_be_in_doubt().then(|| (effect.purpose.name.clone(), effect.request.clone()));
         if effect.progress == Progress::Started {
+            effect.lost_answer |= effect.purpose.idempotent_write;
             // A try whose answer was lost is charged in full, and this one is a call of its own.
             self.charge(id, None);
         }
@@ -205,11 +237,14 @@ impl Run {
         Ok(())
     }
 
-    pub(super) fn retry_effect(&mut self, id: &EffectId, at: Timestamp) -> Result<(), InvalidEntry> {
+    pub(super) fn retry_effect(&mut self, id: &EffectId, at: Timestamp, unanswered: bool) -> Result<(), InvalidEntry> {
         let effect = self.effect_mut(id)?;
         effect.progress = Progress::Retrying(at);
         effect.failures += 1;
-        self.mark_answered(id);
+        effect.lost_answer |= unanswered;
+        if !effect.lost_answer {
+            self.mark_answered(id);
+        }
         Ok(())
     }
 
@@ -221,6 +256,13 @@ impl Run {
         reused: bool,
     ) -> Result<(), InvalidEntry> {
         let was_decided = self.recorded(id).is_some_and(|recorded| reused && recorded.decided);
+        if self.recorded(id).is_some_and(|recorded| reused && recorded.wrote)
+            && let Some(Write { place, request, .. }) = self.write(id)
+        {
+            for digest in [place, request] {
+                *self.reused_writes.entry(digest).or_default() += 1;
+            }
+        }
         let effect = self.effect_mut(id)?;
         let (kind, succeeded) = (effect.purpose.kind, result.is_ok());
         let answered_by_caller = kind == EffectKind::Tool && effect.progress == Progress::Requested && !reused;

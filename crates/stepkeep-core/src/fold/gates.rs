@@ -83,6 +83,8 @@ impl Run {
         let Some(gate) = self.close_gate(id) else { return };
         if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
             effect.decide(gate.question.kind, decision, at);
+            effect.decided_by = by.into();
+            effect.may_repeat |= gate.question.repeats && matches!(decision, Decision::Approve { .. });
         }
         let Some(crate::ReachedLimit { account, name: limit }) = gate.limit else { return };
         if let Decision::Reject { reason } = decision {

@@ -90,7 +90,7 @@ pub struct Run {
     ready: BTreeSet<ScopeId>,
     visits: BTreeMap<VisitId, Box<Visit>>,
     gates: BTreeMap<GateId, Gate>,
-    /// Calls that are not idempotent, were started and have no answer.
+    /// Calls that can be in doubt, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
     deliveries: BTreeSet<String>,
@@ -108,6 +108,8 @@ pub struct Run {
     last_scope: u64,
     last_gate: u32,
     unmatched: Unmatched,
+    /// How many writes it has taken from its original, by each of their two [digests](crate::Write).
+    reused_writes: BTreeMap<String, u64>,
 }
 
 impl Run {
@@ -143,6 +145,7 @@ impl Run {
             last_scope: 0,
             last_gate: 0,
             unmatched: start.past.as_ref().map(|past| Unmatched::new(&past.recording)).unwrap_or_default(),
+            reused_writes: BTreeMap::new(),
         })
     }
 
@@ -183,9 +186,9 @@ impl Run {
             Entry::EffectRequested { id, purpose, request } => self.request_effect(id, purpose, request, time)?,
             Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
             Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts, time)?,
-            Entry::EffectRetried { id, at, .. } => {
+            Entry::EffectRetried { id, at, unanswered, .. } => {
                 self.count_work(id, time);
-                self.retry_effect(id, *at)?;
+                self.retry_effect(id, *at, *unanswered)?;
             }
             Entry::EffectFinished { id, output, usage, reused, .. } => {
                 self.count_work(id, time);

@@ -27,7 +27,7 @@ impl Run {
             })
     }
 
-    /// Whether a call that is not idempotent awaits its answer in this part, or in a child run of it.
+    /// Whether a call that can be in doubt awaits its answer in this part, or in a child run of it.
     /// An effect's own key names just that effect.
     pub fn has_unanswered(&self, visit: VisitId, part: &str) -> bool {
         let is_part = part.is_empty() || part.ends_with('/');

@@ -1,22 +1,22 @@
 //! Calls to models and tools: intent, send, answer, and what happens when no answer comes.
 
-use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, Either, pending, select};
+use futures::future::{BoxFuture, Either, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question,
-    TryError, json,
+    Timestamp, TryError, json,
 };
+use tokio::sync::SemaphorePermit;
 
 use super::Context;
+use super::doubt::awaits_resend;
 use super::effect::outcome;
-use super::gate::refusal;
 use crate::drive::panicked;
 use crate::live::{Activity, Live};
 use crate::{Approval, Call, GRACE, Reply, Try};
@@ -56,44 +56,71 @@ impl Context {
             ));
         }
         let mut cached = self.cache_get(&id, &call).await;
-        let mut doubt = Cow::from("its process ended before the answer was recorded");
+        // Why the last try has left the call to a person.
+        let mut doubt = None::<String>;
         loop {
             let effect = self.effect_state(&id).await;
-            let in_doubt = effect.progress == Progress::Started && effect.purpose.once;
+            self.withdraw_failed_write(&id, &effect).await;
+            let in_doubt = self.is_in_doubt(&id, &effect, doubt.is_some());
+            let is_at_gate = effect.gate.is_some() || effect.decision.is_some();
             let may_send = match effect.progress {
                 Progress::Done(result) => return outcome(&id, result),
-                Progress::Started if in_doubt => Box::pin(self.settle_doubt(&id, &effect, &call, &doubt)).await,
+                _ if in_doubt => Box::pin(self.settle_doubt(&id, &effect, &call, doubt.as_deref())).await,
                 // A model call that was cut off is a new charge on the budget.
                 Progress::Started if call.kind != EffectKind::Model => true,
-                Progress::Started | Progress::Requested => self.authorize_call(&id, &effect, &call).await,
-                Progress::Retrying(at) => {
-                    self.sleep_until(at).await;
+                Progress::Retrying(at) if !is_at_gate => {
+                    self.pause_between_tries(&id, &effect, at).await;
                     true
                 }
+                _ => self.authorize_call(&id, &effect, &call).await,
             };
             if !may_send || self.answer_from_cache(&id, cached.take()) {
                 continue;
             }
-            // A person's permission to repeat a call holds even where its visit has been stopped.
-            let halted = |live: &Live| if in_doubt { live.is_leaving() } else { live.is_stopped(&id) };
-            if halted(&self.shared.lock()) {
-                self.park(pending::<()>()).await;
-            } else if !in_doubt {
-                self.park_if_stopped(&id).await;
+            let had_family = self.has_family();
+            if had_family && !Box::pin(self.claim_write(&id, &effect, &call)).await {
+                continue;
             }
-            if let Some(why) = self.try_once(&id, &call, &send, halted).await {
-                doubt = why.into();
+            if !self.may_start_try(&id, in_doubt) {
+                self.await_doubt(&id, &effect).await;
+                continue;
+            }
+            let _room = self.await_room(&call).await;
+            if call.room.is_none() || self.may_start_try(&id, in_doubt) {
+                doubt = self.try_once(&id, &call, &send, in_doubt, had_family).await;
             }
         }
     }
 
-    /// Returns why, if the call is left without an answer.
+    async fn await_room(&self, call: &Call) -> Option<SemaphorePermit<'static>> {
+        let room = call.room?;
+        // Nothing in the store would wake the run for this.
+        let _busy = self.shared.begin(Activity::Busy);
+        room.of.acquire_many(room.amount).await.ok()
+    }
+
+    async fn pause_between_tries(&self, id: &EffectId, effect: &EffectState, until: Timestamp) {
+        if awaits_resend(effect) {
+            select(pin!(self.sleep_until(until)), pin!(self.await_stop(id))).await;
+        } else {
+            self.sleep_until(until).await;
+        }
+    }
+
+    /// A person's permission to repeat a call holds even where its visit has been stopped.
+    fn may_start_try(&self, id: &EffectId, in_doubt: bool) -> bool {
+        let is_leaving = self.shared.lock().is_leaving();
+        !is_leaving && (in_doubt || !self.is_stopped(id))
+    }
+
+    /// Returns why, if the call is left to a person.
     async fn try_once<F>(
         &self,
         id: &EffectId,
         call: &Call,
         send: impl Fn(Try) -> F,
-        halted: impl Fn(&Live) -> bool,
+        in_doubt: bool,
+        had_family: bool,
     ) -> Option<String>
     where
         F: Future<Output = Result<Reply, TryError>>,
@@ -104,15 +131,21 @@ impl Context {
         let accounts = if call.kind == EffectKind::Model { Self::accounts(&self.budgets) } else { Vec::new() };
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
+        if !had_family && !effect.may_have_written() && self.family_write(id).is_some() {
+            let error = Failure::new(FailureKind::Tool, "it was not sent yet, since the run had just been forked");
+            self.shared.record(Entry::EffectRetried { id: id.clone(), error, at: self.now(), unanswered: false });
+            return None;
+        }
 
         let address = || json!(self.with_run(|run| run.address(id)));
         let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address(), &effect.request]);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };
+        let halted = |live: &Live| if in_doubt { live.is_leaving() } else { live.is_stopped(id) };
         let given_up = async {
             self.shared.until(|live| halted(live).then_some(())).await;
-            if effect.purpose.once {
+            if self.gets_grace(&effect) {
                 self.shared.engine.clock.sleep_until(self.now().plus(GRACE)).await;
             }
         };
@@ -120,11 +153,11 @@ impl Context {
         // A write that panics may have been made.
         let sent = AssertUnwindSafe(sent).catch_unwind().map(|sent| match sent {
             Ok(answer) => answer,
-            Err(panic) if effect.purpose.once => panicked(panic).map_err(TryError::Unanswered),
+            Err(panic) if effect.purpose.can_be_in_doubt() => panicked(panic).map_err(TryError::Unanswered),
             Err(panic) => resume_unwind(panic),
         });
-        let (failure, after) = match select(pin!(given_up), pin!(sent)).await {
-            Either::Left(_) => return Some("it was stopped, and gave no answer in time".into()),
+        let error = match select(pin!(given_up), pin!(sent)).await {
+            Either::Left(_) => return effect.purpose.once.then(|| "it was stopped, and gave no answer in time".into()),
             Either::Right((Ok(Reply { output, usage }), _)) => {
                 match self.after_call(call, Ok(Arc::new(output))).await {
                     // Whatever a hook thinks of its result, the write has been made.
@@ -142,41 +175,43 @@ impl Context {
                 self.cache_put(id, call).await;
                 return None;
             }
-            Either::Right((Err(error), _)) => match error {
-                TryError::Unanswered(failure) if effect.purpose.once => return Some(failure.message),
-                TryError::Unanswered(failure) => (failure, Some(Duration::ZERO)),
-                TryError::Transient { failure, after } => (failure, Some(after.unwrap_or_default())),
-                TryError::Final(failure) => (failure, None),
-            },
+            Either::Right((Err(error), _)) => error,
+        };
+        self.after_failed_try(id, &effect, call, error, &idempotency_key).await
+    }
+
+    /// `effect` is as it was before the try. Returns why, if the call is left to a person.
+    async fn after_failed_try(
+        &self,
+        id: &EffectId,
+        effect: &EffectState,
+        call: &Call,
+        error: TryError,
+        idempotency_key: &str,
+    ) -> Option<String> {
+        let unanswered = effect.purpose.idempotent_write && matches!(error, TryError::Unanswered(_));
+        let (failure, after) = match error {
+            TryError::Unanswered(failure) if effect.purpose.once => return Some(failure.message),
+            TryError::Unanswered(failure) => (failure, Some(Duration::ZERO)),
+            TryError::Transient { failure, after } => (failure, Some(after.unwrap_or_default())),
+            TryError::Final(failure) => (failure, None),
         };
         let failures = effect.failures + 1;
-        let may_retry = failures < call.retry.attempts && self.with_run(|run| run.effect(id).is_some());
+        let was_in_doubt = effect.purpose.once && effect.progress == Progress::Started;
+        let was_unanswered = was_in_doubt || awaits_resend(effect);
+        let may_retry =
+            !was_in_doubt && failures < call.retry.attempts && self.with_run(|run| run.effect(id).is_some());
         match after {
             Some(after) if may_retry => {
-                let pause = jitter(call.retry.pause_after(failures), &idempotency_key, failures).max(after);
-                self.shared.record(Entry::EffectRetried { id: id.clone(), error: failure, at: self.now().plus(pause) });
+                let at =
+                    self.now().plus(jitter(call.retry.pause_after(failures), idempotency_key, failures).max(after));
+                self.shared.record(Entry::EffectRetried { id: id.clone(), error: failure, at, unanswered });
             }
+            _ if unanswered => return Some(failure.message),
+            _ if was_unanswered => return Some(format!("one try got no answer, and the last one failed: {failure}")),
             _ => self.end(id, self.after_call(call, Err(failure)).await, None),
         }
         None
-    }
-
-    /// Leaves a call without an answer to a person. Returns whether they want it sent again.
-    async fn settle_doubt(&self, id: &EffectId, effect: &EffectState, call: &Call, why: &str) -> bool {
-        let prompt = format!("`{}` may or may not have run: {why}", effect.purpose.name);
-        match &effect.decision {
-            Some(Decision::Approve { .. }) => return true,
-            Some(Decision::Answer { value }) if !(call.fits)(value) => {
-                let prompt = format!("{prompt}. The last answer does not have the type of its result");
-                self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await;
-            }
-            Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
-            Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
-            None if !self.is_in_step() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
-            None if self.with_run(|run| run.scope_is_stopped(Default::default())) => self.park(pending()).await,
-            None => self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await,
-        }
-        false
     }
 
     /// Asks whoever runs the flow for the result of a tool that has no implementation here.
@@ -186,11 +221,13 @@ impl Context {
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
         loop {
             let effect = self.effect_state(&id).await;
+            self.withdraw_failed_write(&id, &effect).await;
             let at_own_gate =
                 self.with_run(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
             match (&effect.progress, &effect.decision) {
                 (Progress::Done(result), _) => return outcome(&id, result.clone()),
                 (_, Some(Decision::Answer { value })) => {
+                    self.add_write(&id).await;
                     self.await_arrival(effect.decided_at).await;
                     self.end(&id, Ok(value.clone()), None);
                 }
@@ -199,8 +236,9 @@ impl Context {
                     self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);
                 }
                 _ => {
-                    let is_allowed =
-                        at_own_gate == Some(GateKind::Tool) || self.authorize_call(&id, &effect, &call).await;
+                    let is_allowed = at_own_gate == Some(GateKind::Tool)
+                        || (self.authorize_call(&id, &effect, &call).await
+                            && self.claim_write(&id, &effect, &call).await);
                     if is_allowed {
                         self.await_gate(&id, question.clone()).await;
                     }

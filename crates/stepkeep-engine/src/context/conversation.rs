@@ -1,12 +1,10 @@
 //! Reading a conversation, and adding to it.
 
-use futures::future::pending;
 use stepkeep_core::{Addition, Data, EffectKind, Entry, Failure, Parties};
 use stepkeep_store::{Conversation, Line};
 
 use super::Context;
 use crate::Call;
-use crate::live::Activity;
 
 impl Context {
     /// If this child run answers a message: who sent it, last, after all who are waiting on that party.
@@ -24,22 +22,14 @@ impl Context {
             return Vec::new();
         }
         let Some(topic) = self.run().settings.topic() else { return Vec::new() };
-        let in_call = self.shared.begin(Activity::InCall);
-        match self.shared.engine.store.conversations().lines(&Conversation { topic, parties: parties.clone() }).await {
-            Ok(lines) => {
-                let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
-                lines
-                    .into_iter()
-                    .take_while(|line| Some(&line.run) != original)
-                    .filter(|line| !line.turn.starts_with(&own))
-                    .collect()
-            }
-            Err(error) => {
-                self.shared.lock().fault = Some(error.into());
-                drop(in_call);
-                pending().await
-            }
-        }
+        let conversation = Conversation { topic, parties: parties.clone() };
+        let lines = self.ask_store(self.shared.engine.store.conversations().lines(&conversation)).await;
+        let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
+        lines
+            .into_iter()
+            .take_while(|line| Some(&line.run) != original)
+            .filter(|line| !line.turn.starts_with(&own))
+            .collect()
     }
 
     /// As [`Context::note`], except that a fork looks again once anything before this has run live.

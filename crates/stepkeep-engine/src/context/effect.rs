@@ -9,6 +9,7 @@ use stepkeep_core::{
     Data, EffectId, EffectInfo, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, RecordedEffect,
     RecordedEnd, Spend, Timestamp, Usage, json,
 };
+use stepkeep_store::StoreError;
 
 use super::Context;
 use crate::live::{Activity, Live};
@@ -40,7 +41,8 @@ impl Context {
             None => {
                 self.park_if_stopped(&id).await;
                 let (kind, name, effect, once) = (call.kind, call.name.clone(), call.effect, !call.idempotent);
-                let purpose = EffectInfo { kind, name, hash, effect, once, item: self.item };
+                let idempotent_write = call.idempotent && !effect.is_read();
+                let purpose = EffectInfo { kind, name, hash, effect, once, idempotent_write, item: self.item };
                 self.shared.record(Entry::EffectRequested { id: id.clone(), purpose, request });
             }
         }
@@ -69,7 +71,7 @@ impl Context {
         let replay = self.shared.replay;
         let recorded = self.with_run(|run| run.recorded(id).cloned());
         // A stop must wait for a replayed write, as it did for the original.
-        if replay && effect.purpose.once && recorded.as_ref().is_some_and(|recorded| recorded.sent) {
+        if replay && recorded.as_ref().is_some_and(|recorded| recorded.sent && recorded.purpose.can_be_in_doubt()) {
             self.shared.record(Entry::EffectStarted {
                 id: id.clone(),
                 reserved: Spend::default(),
@@ -87,12 +89,16 @@ impl Context {
             let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
             replay || !(lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || was_denied(recorded))
         });
-        match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten))) {
-            Some((result, rewritten)) => {
+        match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten, recorded.wrote))) {
+            Some((result, rewritten, wrote)) => {
                 if let Some(request) = rewritten {
                     self.shared.record(Entry::EffectRewritten { id: id.clone(), request });
                 }
-                self.shared.record(ending(id, result, None, true));
+                let mut entry = ending(id, result, None, true);
+                if let Entry::EffectFailed { happened, .. } = &mut entry {
+                    *happened = wrote;
+                }
+                self.shared.record(entry);
             }
             None if replay => self.park(pending()).await,
             None => {}
@@ -168,9 +174,25 @@ impl Context {
 
     /// Resolves at once if something new may start at this key, and otherwise never.
     pub(super) async fn park_if_stopped(&self, id: &EffectId) {
-        if self.shared.lock().is_stopped(id) || self.deadline.is_some_and(|deadline| self.now() >= deadline) {
+        if self.is_stopped(id) {
             self.park(pending::<()>()).await;
         }
+    }
+
+    /// A deadline that has passed counts, though its timeout may not be recorded yet.
+    pub(super) fn is_stopped(&self, id: &EffectId) -> bool {
+        self.shared.lock().is_stopped(id) || self.deadline.is_some_and(|deadline| self.now() >= deadline)
+    }
+
+    /// An error breaks the drive off, and this then never resolves.
+    pub(super) async fn ask_store<T>(&self, request: impl Future<Output = Result<T, StoreError>>) -> T {
+        let in_call = self.shared.begin(Activity::InCall);
+        match request.await {
+            Ok(answer) => return answer,
+            Err(error) => self.shared.lock().fault = Some(error.into()),
+        }
+        drop(in_call);
+        pending().await
     }
 
     /// Runs `work` until this part is stopped and none of its calls is unanswered. It comes pinned, or

@@ -3,11 +3,11 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures::future::{BoxFuture, Either, pending, select};
+use futures::future::{BoxFuture, Either, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, Entry, Failure, FailureKind, Gate, GateId, GateKind, Progress, Question,
-    Timestamp,
+    Timestamp, ToolCall,
 };
 use stepkeep_store::{Mail, Request};
 
@@ -19,62 +19,74 @@ use crate::live::Activity;
 impl Context {
     /// Asks a person. The result is their value, or `{"approved": …}` if they approve or reject.
     pub async fn ask(&self, key: &str, prompt: String, schema: Option<Data>) -> Result<Data, Failure> {
-        self.question(key, prompt, schema, false).await
+        let call = question_call(&prompt, schema.as_ref());
+        self.await_decision(key, call, Question { schema, ..Question::new(GateKind::Question, prompt) }, as_answer)
+            .await
     }
 
     /// The same, but a rejection is a failure, and so cannot be taken for a value.
     pub async fn ask_for_value(&self, key: &str, prompt: String, schema: Data) -> Result<Data, Failure> {
-        self.question(key, prompt, Some(schema), true).await
+        let call = question_call(&prompt, Some(&schema));
+        let question = Question { schema: Some(schema), ..Question::new(GateKind::Question, prompt) };
+        self.await_decision(key, call, question, as_value).await
     }
 
-    async fn question(
-        &self,
-        key: &str,
-        prompt: String,
-        schema: Option<Data>,
-        needs_value: bool,
-    ) -> Result<Data, Failure> {
-        let request = json!({"prompt": prompt, "schema": schema});
-        let question = Question { schema, ..Question::new(GateKind::Question, prompt) };
-        self.await_decision(key, Call::new(EffectKind::Question, "", request), question, needs_value).await
+    /// Goes on only if a person approves. The result is `{"by": [NAME]}`.
+    pub async fn approve(&self, key: &str, prompt: String) -> Result<Data, Failure> {
+        let call = Call::new(EffectKind::Question, "", json!({"approve": prompt}));
+        self.await_decision(key, call, Question::new(GateKind::Approval, prompt), as_approval).await
+    }
+
+    /// Asks for the approval of a call that is made of other calls, and so has no effect of its own to wait in.
+    /// Returns its arguments, as the person has left them.
+    pub async fn approve_call(&self, key: &str, call: &Call) -> Result<Data, Failure> {
+        // Journals match this request by its wording, so that must stay.
+        let request = question_call(&format!("Run `{}` with {}?", call.name, call.request), None);
+        let question = Question {
+            call: Some(ToolCall { tool: call.name.clone(), arguments: call.request.clone() }),
+            ..self.approval_question(format!("Run `{}`?", call.name), call)
+        };
+        let answer = self.await_decision(key, request, question, as_answer).await?;
+        if answer["approved"] == true {
+            return Ok(self.rewritten(key).unwrap_or_else(|| call.request.clone()));
+        }
+        let rejection = Decision::Reject { reason: answer["reason"].as_str().map(String::from) };
+        Err(refusal("the call was rejected", &rejection).caused_by(self.key(key)))
     }
 
     /// Waits for a signal, or takes one that came early.
     pub async fn event(&self, key: &str, name: &str) -> Result<Data, Failure> {
         let question = Question::new(GateKind::Event, format!("Waiting for the event `{name}`"));
-        self.await_decision(key, Call::new(EffectKind::Event, name, Data::default()), question, true).await
+        self.await_decision(key, Call::new(EffectKind::Event, name, Data::default()), question, as_value).await
     }
 
+    /// `read` makes the result from the decision, and from who made it.
     fn await_decision<'a>(
         &'a self,
         key: &'a str,
         call: Call,
         question: Question,
-        needs_value: bool,
+        read: fn(Decision, &str) -> Result<Data, Failure>,
     ) -> BoxFuture<'a, Result<Data, Failure>> {
         Box::pin(async move {
             let id = self.request(key, &call).await?;
             loop {
                 let effect = self.effect_state(&id).await;
-                let output = match (effect.progress, effect.decision) {
+                match (effect.progress, effect.decision) {
                     (Progress::Done(result), _) => return outcome(&id, result),
-                    (_, Some(Decision::Answer { value })) => Ok(value),
-                    (_, Some(Decision::Approve { .. })) => Ok(Arc::new(json!({"approved": true}))),
-                    (_, Some(rejection @ Decision::Reject { .. })) if needs_value => {
-                        Err(refusal("the question was rejected", &rejection))
+                    (_, None) => self.await_gate(&id, question.clone()).await,
+                    (_, Some(decision)) => {
+                        self.await_arrival(effect.decided_at).await;
+                        self.end(&id, read(decision, &effect.decided_by), None);
                     }
-                    (_, Some(Decision::Reject { reason })) => {
-                        Ok(Arc::new(json!({"approved": false, "reason": reason})))
-                    }
-                    (_, Some(Decision::Expire) | None) => {
-                        self.await_gate(&id, question.clone()).await;
-                        continue;
-                    }
-                };
-                self.await_arrival(effect.decided_at).await;
-                self.end(&id, output, None);
+                }
             }
         })
+    }
+
+    pub(super) fn approval_question(&self, prompt: String, call: &Call) -> Question {
+        let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
+        Question { schema: call.schema.clone(), deadline, ..Question::new(GateKind::Approval, prompt) }
     }
 
     /// Opens the effect's gate, unless it has one, and resolves when that closes.
@@ -117,18 +129,40 @@ impl Context {
 
     /// A deadline competes for the gate like any decision, and may lose to one made just in time.
     async fn expire(&self, gate: GateId, at: Timestamp) {
-        let busy = self.shared.begin(Activity::InCall);
+        let in_call = self.shared.begin(Activity::InCall);
         self.shared.durable().await;
+        drop(in_call);
         let (store, run) = (&self.shared.engine.store, &self.run().id);
         let mail = Mail { by: "deadline".into(), at, request: Request::Decide { gate, decision: Decision::Expire } };
-        match async { store.post(run, mail).await.and(store.inbox(run).await) }.await {
-            Ok(inbox) => self.shared.lock().take_mail(inbox),
-            Err(error) => {
-                self.shared.lock().fault = Some(error.into());
-                drop(busy);
-                pending::<()>().await;
-            }
-        }
+        let inbox = self.ask_store(async { store.post(run, mail).await.and(store.inbox(run).await) }).await;
+        self.shared.lock().take_mail(inbox);
+    }
+}
+
+fn question_call(prompt: &str, schema: Option<&Data>) -> Call {
+    Call::new(EffectKind::Question, "", json!({"prompt": prompt, "schema": schema}))
+}
+
+fn as_answer(decision: Decision, _by: &str) -> Result<Data, Failure> {
+    match decision {
+        Decision::Answer { value } => Ok(value),
+        Decision::Approve { .. } => Ok(Arc::new(json!({"approved": true}))),
+        Decision::Reject { reason } => Ok(Arc::new(json!({"approved": false, "reason": reason}))),
+        Decision::Expire => Err(refusal("the call was rejected", &decision)),
+    }
+}
+
+fn as_value(decision: Decision, by: &str) -> Result<Data, Failure> {
+    match decision {
+        Decision::Reject { .. } => Err(refusal("the question was rejected", &decision)),
+        _ => as_answer(decision, by),
+    }
+}
+
+fn as_approval(decision: Decision, by: &str) -> Result<Data, Failure> {
+    match decision {
+        Decision::Approve { .. } => Ok(Arc::new(json!({"by": [by]}))),
+        _ => Err(refusal(&format!("{by} rejected it"), &decision)),
     }
 }
 

@@ -70,16 +70,14 @@ impl Context {
                 match self.ask_hooks(id, effect, call).await {
                     Verdict::Deny(reason) => self.end(id, Err(Failure::new(FailureKind::Denied, reason)), None),
                     Verdict::OverBudget { budget, limit, message } => self.await_budget(&budget, limit, message).await,
-                    Verdict::Ask(prompt) if approved.is_none() => {
-                        let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
-                        let question = Question {
-                            schema: call.schema.clone(),
-                            deadline,
-                            ..Question::new(GateKind::Approval, prompt)
+                    verdict => {
+                        let question = match (self.question_of_repeat(id, call).await, verdict) {
+                            (Some(question), _) => question,
+                            (None, Verdict::Ask(prompt)) if approved.is_none() => self.approval_question(prompt, call),
+                            (None, _) => return true,
                         };
                         self.await_gate(id, question).await;
                     }
-                    _ => return true,
                 }
             }
         }
@@ -115,6 +113,7 @@ impl Context {
         prompt.map_or(Verdict::Continue, Verdict::Ask)
     }
 
+    /// Only for the descendants of a fork of journal version 1, whose original may be gone with no trace but this.
     fn repeats_a_write(&self, call: &Call) -> bool {
         let fresh =
             |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.after_fork_point);

@@ -32,7 +32,9 @@ pub(super) async fn commit(engine: Engine, lease: Lease, batch: Batch) -> Result
                     return Err(refusal);
                 }
                 break match refusal {
-                    StoreError::Stale { .. } => Appended::Kept,
+                    StoreError::Stale { .. } => {
+                        Appended::Kept { has_family: store.summary(&lease.run).await?.has_family }
+                    }
                     _ if batch.release.is_some() => Appended::Released,
                     _ => return Err(refusal),
                 };
@@ -40,7 +42,7 @@ pub(super) async fn commit(engine: Engine, lease: Lease, batch: Batch) -> Result
             other => break other?,
         }
     };
-    let refused_release = batch.release.is_some() && appended == Appended::Kept;
+    let refused_release = batch.release.is_some() && appended != Appended::Released;
     let inbox = if refused_release { store.inbox(&lease.run).await? } else { Vec::new() };
     Ok(Committed { appended, records: batch.records, inbox })
 }

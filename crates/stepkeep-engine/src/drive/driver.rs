@@ -124,7 +124,8 @@ impl Driver {
         live.durable += records.len() as u64;
         live.changed = true;
         live.take_mail(inbox);
-        if appended == Appended::Kept {
+        if let Appended::Kept { has_family } = appended {
+            live.has_family = has_family;
             for task in live.releasing.take().unwrap_or_default() {
                 task.wake();
             }

@@ -142,7 +142,7 @@ impl Engine {
         flow: Option<Arc<dyn Flow>>,
         mut options: DriveOptions,
     ) -> Result<Run, EngineError> {
-        let Leased { run, taken: Taken { lease, recovered, .. }, checkpointed, inbox } = leased;
+        let Leased { run, taken: Taken { lease, recovered, has_family, .. }, checkpointed, inbox } = leased;
         let quarantine = match options.quarantine.take() {
             Some(quarantine) if recovered && run.crashes() > 0 => Some(quarantine.lock_owned().await),
             _ => None,
@@ -152,6 +152,7 @@ impl Engine {
         let driver = Driver::new(shared.clone(), lease, flow, checkpointed, stay_for_timers, interrupt);
         {
             let live = &mut *shared.lock();
+            live.has_family = has_family;
             shared.observe(Event::Loaded(&live.run));
             if recovered && live.run.ended().is_none() {
                 live.record(Entry::RunRecovered);
@@ -162,7 +163,7 @@ impl Engine {
                 live.revived = true;
             }
             live.take_mail(inbox);
-            if recovered && !resume && live.run.crashes() >= MAX_CRASHES {
+            if recovered && !resume && live.run.ended().is_none() && live.run.crashes() >= MAX_CRASHES {
                 let message =
                     format!("{MAX_CRASHES} processes in a row died while driving this run; resume it to try again");
                 let ending = Ending::Failed(Failure::new(FailureKind::Crash, message));

@@ -21,6 +21,7 @@ pub(super) enum Action {
     Agent(Box<AgentTask>),
     Tool(Box<Tool>, Option<Pattern>),
     Command(Box<Tool>, Vec<Template>, Option<Pattern>),
+    Approve(Template),
     Ask(Template, Option<Schema>),
     WaitFor(Template),
     WaitUntil(Template),
@@ -106,6 +107,7 @@ impl FileFlow {
                 Box::pin(tool.call(cx, &self.host, "tool", Arc::new(json!({"argv": argv, "args": args})), Caller::Step))
                     .await
             }
+            Action::Approve(prompt) => cx.approve("approve", prompt.text(names)?).await,
             Action::Ask(prompt, schema) => {
                 cx.ask("ask", prompt.text(names)?, schema.as_ref().map(|schema| schema.source().clone())).await
             }

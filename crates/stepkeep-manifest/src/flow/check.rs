@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{FileFlow, exclusive};
+use super::{FileFlow, exclusive, unread};
 use crate::reader::{Mention, Reader};
 use crate::yaml::Span;
 
@@ -17,6 +17,13 @@ pub(super) struct Places {
     pub(super) targets: Vec<(String, Span)>,
     pub(super) heard: Vec<(String, Span)>,
     pub(super) emitted: Vec<(String, Span)>,
+    pub(super) reads: Vec<Reads>,
+}
+
+/// Whether a step's expressions have these names.
+pub(super) struct Reads {
+    pub(super) output: bool,
+    pub(super) last: bool,
 }
 
 impl Reader<'_> {
@@ -35,10 +42,17 @@ impl Reader<'_> {
                 is_whole = false;
             }
         }
+        let unread = unread::questions(flow, &places.reads, &self.mentions);
         self.check_mentions(flow, &steps);
         // Around a name that is wrong, these would only be noise.
         if is_whole {
             self.check_paths(flow, places);
+            for at in unread {
+                let message =
+                    format!("nothing reads the answer of `{}`, so a rejection stops nothing", graph.steps()[at].name);
+                self.warn(&places.steps[at], message)
+                    .help("to go on only if a person agrees, write `approve` in place of `ask`");
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! A flow as a file declares it. `read` and `step` build one, `check` and `exclusive` look it over,
+//! A flow as a file declares it. `read` and `step` build one, `check`, `exclusive` and `unread` look it over,
 //! and `act` and `follow` run it.
 
 mod act;
@@ -7,6 +7,7 @@ mod exclusive;
 mod follow;
 mod read;
 mod step;
+mod unread;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, Tool};
+use stepkeep_agent::Agent;
 use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_duration};
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
 
 use super::act::{Action, AgentTask};
-use super::check::Places;
+use super::check::{Places, Reads};
 use super::read::Declared;
 use super::{StepBody, Then};
 use crate::reader::Reader;
@@ -19,7 +19,7 @@ const DEFAULT_CONCURRENCY: usize = 16;
 const VISIT: &[&str] = &["input", "state", "steps", "visits", "last", "run", "now"];
 const AFTER: &[&str] = &["input", "state", "steps", "visits", "last", "run", "now", "output"];
 
-const ACTIONS: &[&str] = &["agent", "tool", "command", "ask", "wait", "flow", "value"];
+const ACTIONS: &[&str] = &["agent", "tool", "command", "approve", "ask", "wait", "flow", "value"];
 
 /// The fields that mean something only beside one of these others.
 const COMPANIONS: &[(&str, &[&str])] = &[
@@ -32,13 +32,14 @@ const COMPANIONS: &[(&str, &[&str])] = &[
     ("idempotent", &["command"]),
     ("env", &["command"]),
     ("parse", &["command"]),
+    ("exit_codes", &["command"]),
     ("input", &["flow"]),
     ("concurrency", &["for_each"]),
 ];
 
 impl Reader<'_> {
     pub(super) fn step(&mut self, entry: &Entry, declared: &Declared, places: &mut Places) -> (Step, StepBody) {
-        let node = &entry.value;
+        let (node, first_mention) = (&entry.value, self.mentions.len());
         places.steps.push(entry.span.clone());
         if &*entry.name == "continue" || !Step::is_name(&entry.name) {
             self.error(&entry.span, "a step's name cannot be empty or `continue`, or hold `/` or `[`");
@@ -84,6 +85,8 @@ impl Reader<'_> {
         }
         self.routes(node.get("route"), &mut step, &mut body, places);
         self.check_output_keys(mentioned, &body);
+        let mentions = |root| self.mentions[first_mention..].iter().any(|mention| mention.path.root == root);
+        places.reads.push(Reads { output: mentions("output"), last: mentions("last") });
         (step, body)
     }
 
@@ -122,15 +125,14 @@ impl Reader<'_> {
                 Action::Tool(Box::new(tool), args)
             }
             "command" => {
-                let (env, folder) = (self.templates(node.get("env"), &["run"]), self.folder.clone());
-                let tool = Tool::new(&*step.name, crate::tool::StepCommand { env, folder });
-                let mut tool = self.with_effect(tool, node.get("effect"), node.get("idempotent"));
+                let mut tool = self.step_command(&step.name, node);
                 tool.parse = node.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse);
                 // The step's own timeout is the one that its author means.
                 tool.timeout = body.timeout.map_or(tool.timeout, |timeout| timeout.saturating_add(2 * GRACE));
                 let args = node.get("args").map(|args| self.pattern(args, scope));
                 Action::Command(Box::new(tool), self.argv(Some(value), node, &[scope, &["args"]].concat())?, args)
             }
+            "approve" => Action::Approve(self.template(value, scope)?),
             "ask" => Action::Ask(self.template(value, scope)?, schema),
             "wait" => self.wait(value, scope)?,
             "flow" => {
@@ -254,7 +256,7 @@ impl Reader<'_> {
 /// A few words for drawings.
 fn summary(action: &Entry, for_each: bool) -> String {
     let object = match (&*action.name, &action.value.kind) {
-        ("ask" | "value", _) => None,
+        ("approve" | "ask" | "value", _) => None,
         (_, Kind::List(argv)) => argv.first().and_then(Node::text).map(String::from),
         (_, Kind::Map(fields)) => {
             fields.first().map(|field| format!("{} {}", field.name, field.value.text().unwrap_or_default()))

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Secrets, did_you_mean, json, parse_duration};
-use stepkeep_expr::{expand, variables};
+use stepkeep_core::{Env, Secrets, did_you_mean, json, parse_duration};
+use stepkeep_expr::{Path, Template, expand, variables};
 use stepkeep_schema::Schema;
 
 pub(crate) use self::expressions::Mention;
@@ -222,9 +222,8 @@ pub(crate) fn as_flag(text: &str) -> Option<bool> {
     }
 }
 
-fn reads_run_data(text: &str) -> bool {
-    text.split("{{").skip(1).any(|tag| {
-        let root = tag.trim_start_matches(['-', ' ']).split(['.', '[']).next().unwrap_or_default();
-        ["run", "args", "input", "state"].contains(&root)
-    })
+/// Whether it is a template of ours, and not another program's.
+pub(crate) fn reads_run_data(text: &str) -> bool {
+    let is_ours = |path: &Path| ["run", "args", "input", "state"].contains(&path.root.as_str());
+    Template::new(text, &Env::default()).is_ok_and(|template| template.paths().iter().any(is_ours))
 }

@@ -1,17 +1,18 @@
 //! Tools of type `command`, and the command of a step.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use serde_json::Value;
 use stepkeep_agent::{Destination, SimpleAction, Tool, ToolContext};
 use stepkeep_core::{TryError, json};
+use stepkeep_engine::Retry;
 use stepkeep_expr::{Names, Template};
-use stepkeep_tools::{Command, Output};
+use stepkeep_tools::{Command, ExitCodes, Output};
 
 use super::{CALL, Declaration, ToolType};
 use crate::fields::Shape::{ListOf, MapOf, Text};
-use crate::fields::{Table, table};
+use crate::fields::{EXIT_CODES, Table, table};
 use crate::reader::Reader;
 use crate::yaml::{Kind, Node};
 
@@ -20,64 +21,106 @@ pub(super) const TYPE: ToolType = ToolType::new("command", FIELDS, read);
 const FIELDS: Table = table! {
     "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
     "env": MapOf(&Text), "command: variables to set.";
+    "exit_codes": EXIT_CODES, "command: what its exit codes mean.";
 };
+
+/// All of a command but its words.
+struct Setup {
+    env: Vec<(String, Template)>,
+    folder: PathBuf,
+    exit_codes: ExitCodes,
+}
+
+impl Setup {
+    async fn run(&self, cx: &ToolContext<'_>, argv: Vec<String>, arguments: &Value) -> Result<Output, TryError> {
+        let mut env = cx.host.inherited();
+        env.push(("STEPKEEP_IDEMPOTENCY_KEY".into(), cx.idempotency_key.clone()));
+        env.extend(cx.fill_pairs(&self.env)?);
+        let (folder, exit_codes) = (self.folder.clone(), self.exit_codes.clone());
+        Command { argv, env, folder, stdin: format!("{arguments}\n"), exit_codes }.run(cx.bounds).await
+    }
+}
 
 struct CommandTool {
     argv: Vec<Template>,
-    env: Vec<(String, Template)>,
-    folder: PathBuf,
+    setup: Setup,
 }
 
 #[async_trait]
 impl SimpleAction for CommandTool {
+    fn open_files(&self) -> u32 {
+        Command::OPEN_FILES
+    }
+
     fn destination(&self, names: &Names) -> Option<Destination> {
-        let templates = self.argv.iter().chain(self.env.iter().map(|(_, value)| value));
-        Destination::filled(self.folder.display().to_string(), templates, names)
+        let templates = self.argv.iter().chain(self.setup.env.iter().map(|(_, value)| value));
+        Destination::filled(self.setup.folder.display().to_string(), templates, names)
     }
 
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
         let argv = self.argv.iter().map(|word| cx.fill(word)).collect::<Result<_, _>>()?;
-        run(cx, argv, &self.env, &self.folder, &cx.arguments).await
+        self.setup.run(cx, argv, &cx.arguments).await
     }
 }
 
 /// A step's own command. Its request is `{"argv", "args"}`, so the journal holds what was run.
-pub(crate) struct StepCommand {
-    pub(crate) env: Vec<(String, Template)>,
-    pub(crate) folder: PathBuf,
-}
+struct StepCommand(Setup);
 
 #[async_trait]
 impl SimpleAction for StepCommand {
+    fn open_files(&self) -> u32 {
+        Command::OPEN_FILES
+    }
+
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
         let argv = cx.arguments["argv"].as_array().into_iter().flatten().map(json::to_text).collect();
-        run(cx, argv, &self.env, &self.folder, &cx.arguments["args"]).await
+        self.0.run(cx, argv, &cx.arguments["args"]).await
     }
-}
-
-async fn run(
-    cx: &ToolContext<'_>,
-    argv: Vec<String>,
-    own_env: &[(String, Template)],
-    folder: &Path,
-    arguments: &Value,
-) -> Result<Output, TryError> {
-    let mut env = cx.host.inherited();
-    env.push(("STEPKEEP_IDEMPOTENCY_KEY".into(), cx.idempotency_key.clone()));
-    env.extend(cx.fill_pairs(own_env)?);
-    Command { argv, env, folder: folder.into(), stdin: format!("{arguments}\n") }.run(cx.bounds).await
 }
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     reader.one_tool(fields, |reader, name| {
         let argv = reader.argv(fields.get("command"), fields.0, CALL)?;
-        let command =
-            CommandTool { argv, env: reader.templates(fields.get("env"), CALL), folder: reader.folder.clone() };
-        Some(reader.with_declared_effect(Tool::new(name, command), fields))
+        Some(reader.command_tool(fields, CALL, |setup| Tool::new(name, CommandTool { argv, setup })))
     })
 }
 
 impl Reader<'_> {
+    pub(crate) fn step_command(&mut self, name: &str, step: &Node) -> Tool {
+        self.command_tool(Declaration(step), &["run"], |setup| Tool::new(name, StepCommand(setup)))
+    }
+
+    fn command_tool(&mut self, fields: Declaration<'_>, scope: &[&str], make: impl FnOnce(Setup) -> Tool) -> Tool {
+        let exit_codes = fields.get("exit_codes").map(|node| self.exit_codes(node)).unwrap_or_default();
+        let tries_later = !exit_codes.try_later.is_empty();
+        let setup = Setup { env: self.templates(fields.get("env"), scope), folder: self.folder.clone(), exit_codes };
+        let tool = self.with_declared_effect(make(setup), fields);
+        if tries_later { Tool { retry: Retry::times(3), ..tool } } else { tool }
+    }
+
+    fn exit_codes(&mut self, node: &Node) -> ExitCodes {
+        let mut codes = ExitCodes::default();
+        for name in ["unknown", "try_later"] {
+            for item in self.list(node.get(name)) {
+                let Some(code) = self.count(item, 1) else { continue };
+                match u8::try_from(code) {
+                    Err(_) => {
+                        self.expected::<()>(item, "an exit code from 1 to 255");
+                    }
+                    Ok(code) if name == "unknown" => codes.unknown.push(code),
+                    Ok(code) if !codes.unknown.contains(&code) => codes.try_later.push(code),
+                    Ok(code) => {
+                        self.error(
+                            &item.span,
+                            format!("{code} is also under `unknown`, and can mean only one of the two"),
+                        );
+                    }
+                }
+            }
+        }
+        codes
+    }
+
     pub(crate) fn argv(&mut self, node: Option<&Node>, holder: &Node, scope: &[&str]) -> Option<Vec<Template>> {
         match node.map(|node| &node.kind) {
             Some(Kind::List(items)) if !items.is_empty() => {

@@ -32,6 +32,10 @@ impl SimpleAction for FileAction {
         self.tool.effect()
     }
 
+    fn open_files(&self) -> u32 {
+        3
+    }
+
     fn destination(&self, _: &Names) -> Option<Destination> {
         Some(Destination { place: self.root.display().to_string(), details: Vec::new() })
     }

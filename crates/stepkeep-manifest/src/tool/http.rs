@@ -44,6 +44,10 @@ impl SimpleAction for Http {
         if matches!(self.method, Method::GET | Method::HEAD) { Impact::Read } else { Impact::Destructive }
     }
 
+    fn open_files(&self) -> u32 {
+        1
+    }
+
     fn retries_by_default(&self) -> bool {
         true
     }

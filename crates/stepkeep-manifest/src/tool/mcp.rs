@@ -12,7 +12,7 @@ use stepkeep_tools::{McpServer, Transport};
 use super::{Declaration, ToolType};
 use crate::fields::Shape::Text;
 use crate::fields::{Table, table};
-use crate::reader::Reader;
+use crate::reader::{Reader, reads_run_data};
 use crate::text::ReadError;
 
 use crate::yaml::Node;
@@ -92,6 +92,12 @@ impl Reader<'_> {
                     did_you_mean(name, known)
                 ));
             };
+            if let Some(template) = find_template(entry) {
+                return Err(format!(
+                    "all runs share it, so `{template}` in {} would not be filled; write the value out, or use a ${{VARIABLE}}",
+                    path.display()
+                ));
+            }
             let settings = ["env", "headers"].into_iter().filter_map(|field| entry[field].as_object()).flatten();
             let literal = settings
                 .filter_map(|(name, value)| Some((name, value.as_str()?)))
@@ -140,6 +146,15 @@ impl Reader<'_> {
         self.note_credentials(name, &text);
 
         expand(&text, &self.loader.host.env).unwrap_or(text)
+    }
+}
+
+fn find_template(entry: &Value) -> Option<&str> {
+    match entry {
+        Value::String(text) if reads_run_data(text) => Some(text),
+        Value::Array(items) => items.iter().find_map(find_template),
+        Value::Object(fields) => fields.values().find_map(find_template),
+        _ => None,
     }
 }
 

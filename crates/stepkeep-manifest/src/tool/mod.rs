@@ -17,7 +17,6 @@ use stepkeep_expr::Names;
 use stepkeep_schema::Schema;
 
 pub(crate) use self::chain::LinkUse;
-pub(crate) use self::command::StepCommand;
 pub(crate) use self::http::TokenFile;
 pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
 use self::types::{FUNCTION, TYPES, ToolType};
@@ -114,7 +113,7 @@ impl Reader<'_> {
 
     /// For a tool that is made of other calls.
     fn object_to_call_settings(&mut self, fields: Declaration<'_>) {
-        for name in ["effect", "idempotent", "timeout", "retry", "cache", "approval_timeout"] {
+        for name in ["effect", "idempotent", "timeout", "retry", "cache"] {
             if let Some(stray) = fields.get(name) {
                 self.object(
                     &stray.span,
@@ -157,17 +156,13 @@ impl Reader<'_> {
     }
 
     fn with_declared_effect(&mut self, tool: Tool, fields: Declaration<'_>) -> Tool {
-        self.with_effect(tool, fields.get("effect"), fields.get("idempotent"))
-    }
-
-    pub(crate) fn with_effect(&mut self, tool: Tool, effect: Option<&Node>, idempotent: Option<&Node>) -> Tool {
-        let effect = match effect.and_then(|effect| self.choice(effect, EFFECTS)) {
+        let effect = match fields.get("effect").and_then(|effect| self.choice(effect, EFFECTS)) {
             Some("read") => Impact::Read,
             Some("write") => Impact::Write,
             Some(_) => Impact::Destructive,
             None => tool.effect,
         };
-        tool.with_effect(effect, idempotent.and_then(|flag| self.flag(flag)))
+        tool.with_effect(effect, fields.get("idempotent").and_then(|flag| self.flag(flag)))
     }
 
     fn with_settings(&mut self, tool: Tool, fields: Declaration<'_>, attempts: Option<u32>) -> Tool {

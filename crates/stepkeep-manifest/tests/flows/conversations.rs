@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use stepkeep_core::{Secrets, Status};
-use stepkeep_engine::{DriveOptions, fork_of};
+use stepkeep_engine::DriveOptions;
 use stepkeep_llm::{Class, Message, ModelError, Request};
 
 use crate::world::{APPROVE, World, calls, last_told, says};
@@ -35,7 +35,7 @@ async fn a_turn_replays_without_its_history_and_a_fork_adds_nothing_to_it() {
     assert!(!json!(world.records("three").await).to_string().contains("\"two\""));
     world.assert_run_replays("two", &agent).await;
 
-    let past = fork_of(world.records("two").await, &*agent.flow(), Some("a".into())).unwrap();
+    let past = world.engine().prepare_fork("two", &*agent.flow(), Some("a".into())).await.unwrap();
     world.start_with("fork", &agent, json!({"message": "two"}), Some(past)).await;
     world.drive("fork", &agent).await;
     assert_eq!((world.model_calls(), told(&last_request(&world))), (4, vec!["one".to_owned(), "two".into()]));

@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stepkeep_core::{Record, Status};
+use stepkeep_core::{Record, Reused, Status, Write};
 use stepkeep_store::{
-    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Filter, Header, Lease, Ledger, Mail, MemoryStore,
-    Owner, Posted, Result, Store, StoreError, Summary, Taken,
+    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Lease, Ledger, Mail,
+    MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -97,12 +97,12 @@ impl Store for Faulty {
         self.reach(Contact::Append, |store| async move { store.append(&lease, &batch).await }).await
     }
     async fn create(&self, header: Header, first: Record) -> Result<bool> {
-        self.reach(Contact::OtherWrite, |store| async move { store.create(header, first).await }).await
+        self.reach(Contact::OtherWrite, |store| async move { Store::create(&*store, header, first).await }).await
     }
     async fn create_to_drive(&self, header: Header, first: Record) -> Result<Created> {
         let both = |store: Arc<MemoryStore>| async move {
             let id = header.id.clone();
-            match store.create(header, first).await? {
+            match Store::create(&*store, header, first).await? {
                 true => Ok(Created::New(store.claim(&id, false).await?.taken())),
                 false => Ok(Created::IdTaken),
             }
@@ -138,6 +138,12 @@ impl Store for Faulty {
     async fn backlog(&self) -> Result<u64> {
         self.inner.backlog().await
     }
+    async fn last_end_number(&self, flow: &str) -> Result<u64> {
+        self.inner.last_end_number(flow).await
+    }
+    fn families(&self) -> &dyn Families {
+        self
+    }
     async fn owners(&self) -> Result<Vec<Owner>> {
         self.inner.owners().await
     }
@@ -170,5 +176,29 @@ impl Store for Faulty {
     }
     async fn compact(&self) -> Result<()> {
         self.inner.compact().await
+    }
+}
+
+#[async_trait]
+impl Families for Faulty {
+    async fn create(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        self.reach(Contact::OtherWrite, |store| async move { store.families().create(&id).await }).await
+    }
+    async fn other_writer(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>> {
+        let (id, write) = (id.to_owned(), write.clone());
+        self.reach(Contact::Read, |store| async move { store.other_writer(&id, &write, reused).await }).await
+    }
+    async fn claim_write(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>> {
+        let (id, write) = (id.to_owned(), write.clone());
+        self.reach(Contact::OtherWrite, |store| async move { store.claim_write(&id, &write, reused).await }).await
+    }
+    async fn add_writes(&self, id: &str, writes: &[Write]) -> Result<()> {
+        let (id, writes) = (id.to_owned(), writes.to_vec());
+        self.reach(Contact::OtherWrite, |store| async move { store.add_writes(&id, &writes).await }).await
+    }
+    async fn remove_write(&self, id: &str, write: &Write) -> Result<()> {
+        let (id, write) = (id.to_owned(), write.clone());
+        self.reach(Contact::OtherWrite, |store| async move { store.remove_write(&id, &write).await }).await
     }
 }

@@ -3,10 +3,13 @@
 #![cfg(test)]
 
 mod actions;
+mod approvals;
 mod checks;
 mod conversations;
 mod crashes;
+mod doubts;
 mod faulty;
+mod forks;
 mod ossa;
 mod random_graphs;
 mod reference;

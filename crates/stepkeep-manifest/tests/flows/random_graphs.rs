@@ -10,7 +10,7 @@ use stepkeep_engine::Report;
 
 use crate::faulty::Fault;
 use crate::reference::{Exit, LABELS, LENGTH, Listen, Reference, Step, result};
-use crate::world::{APPROVE, World};
+use crate::world::{APPROVE, REJECT, World};
 
 fn some_of(chance: &mut Rng, all: &[usize], most: usize) -> Vec<usize> {
     (0..chance.usize(1..=most)).map(|_| all[chance.usize(..all.len())]).collect::<BTreeSet<_>>().into_iter().collect()
@@ -114,10 +114,10 @@ async fn run_to_the_end(seed: u64, steps: &[Step], spec: &str, chance: &mut Rng)
         assert!(!(is_waiting && report.gates.is_empty()), "{report:?}");
         if let Some(gate) = chance.choice(&report.gates) {
             let answer = |args| Decision::Answer { value: Arc::new(result_for(seed, steps, &args).into()) };
-            let decision = if gate.kind == GateKind::InDoubt {
-                APPROVE
-            } else {
-                answer(serde_json::from_str(&gate.prompt).unwrap())
+            let decision = match (gate.kind, &gate.arguments) {
+                (GateKind::InDoubt, Some(args)) if result_for(seed, steps, args).is_none() => REJECT,
+                (GateKind::InDoubt, _) => APPROVE,
+                _ => answer(serde_json::from_str(&gate.prompt).unwrap()),
             };
             world.decide("r", gate.id, decision).await;
         }
@@ -150,7 +150,11 @@ async fn random_graphs_do_what_the_reference_does() {
             assert_eq!(how, reference.end(visit.0), "entry {}", record.seq);
             seen.insert(how);
         }
-        let ending = report.error.as_ref().map_or("completed", |error| error["kind"].as_str().unwrap());
+        let ending = match report.error.as_ref().map_or("completed", |error| error["kind"].as_str().unwrap()) {
+            // A person has said that a failing call did not happen.
+            "rejected" => "tool",
+            ending => ending,
+        };
         assert_eq!((ending, &report.state["log"]), (reference.ending(), &json!(reference.log)));
         seen.insert(reference.ending());
     }

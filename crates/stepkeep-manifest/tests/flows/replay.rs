@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use stepkeep_core::{Entry, GateKind, Record, Run, Secrets};
-use stepkeep_engine::{Difference, Engine, Report, fork_of};
+use stepkeep_engine::{Difference, Engine, Report};
 
 use crate::world::{APPROVE, World};
 
@@ -18,13 +18,7 @@ async fn replay(world: &World, spec: &str) -> Option<Difference> {
 
 async fn fork(world: &World, spec: &str, from: Option<&str>) -> Report {
     let manifest = world.load(spec);
-    world
-        .start(
-            "f",
-            &manifest,
-            Some(fork_of(world.records("r").await, &*manifest.flow(), from.map(String::from)).unwrap()),
-        )
-        .await;
+    world.start_fork("f", "r", &manifest, from).await;
     world.drive("f", &manifest).await
 }
 
@@ -98,7 +92,7 @@ async fn a_write_needs_approval_wherever_its_item_has_moved_and_in_a_fork_of_a_f
     world.run(&world.load(&over("[1]"))).await;
     assert_eq!(fork(&world, &over("[2, 1]"), None).await.gates.len(), 2);
     let manifest = world.load(&over("[3]"));
-    world.start("g", &manifest, Some(fork_of(world.records("f").await, &*manifest.flow(), None).unwrap())).await;
+    world.start_fork("g", "f", &manifest, None).await;
     assert_eq!((world.drive("g", &manifest).await.gates.len(), world.sent("pay")), (1, json!([1])));
 }
 

@@ -142,7 +142,7 @@ async fn a_fork_asks_a_role_again_whose_earlier_turn_has_changed() {
     world.tell(&team(&world, spec), "r").await;
     let edited = team(&world, &spec.replace("role: a,", "role: a, llm: {temperature: 1},"));
     messages("other");
-    let past = stepkeep_engine::fork_of(world.records("r").await, &*edited.flow(), None).unwrap();
+    let past = world.engine().prepare_fork("r", &*edited.flow(), None).await.unwrap();
     world.start_with("fork", &edited, json!({"message": "r"}), Some(past)).await;
     assert_eq!(world.drive("fork", &edited).await.usage.model_calls, 4);
 }

@@ -35,7 +35,8 @@ pub(crate) struct Outside {
     pub(crate) requests: Vec<Request>,
     /// By default a model repeats the last that it was told.
     pub(crate) script: Arc<Script>,
-    /// By default a tool returns its argument `n`, or fails if it has `fail`.
+    /// By default a tool returns its argument `n`, or fails if it has `fail`. The error `lost` is no answer, and
+    /// `busy` is worth another try.
     pub(crate) service: Arc<Service>,
     /// Draws how long each call takes, unless its argument `millis` says.
     pub(crate) chance: fastrand::Rng,
@@ -73,7 +74,7 @@ pub(crate) fn last_told(request: &Request) -> String {
 }
 
 impl World {
-    /// `look` is a read and `pay` a write.
+    /// `look` is a read, `pay` a write, and `put` an idempotent write.
     pub(crate) fn new(seed: u64) -> Self {
         let outside = Arc::new(Mutex::new(Outside {
             sent: Vec::new(),
@@ -85,7 +86,11 @@ impl World {
             chance: fastrand::Rng::with_seed(seed),
         }));
         let mut host = Host::new(Env::default());
-        host.functions = vec![function("look", Impact::Read, &outside), function("pay", Impact::Destructive, &outside)];
+        host.functions = vec![
+            function("look", Impact::Read, &outside),
+            function("pay", Impact::Destructive, &outside),
+            function("put", Impact::Write, &outside).with_effect(Impact::Write, Some(true)),
+        ];
         host.models.providers.insert("local".into(), Arc::new(Scripted(outside.clone())));
         // A dollar a token.
         host.models
@@ -140,6 +145,11 @@ impl World {
         self.try_load(self.write("flow.yaml", spec)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))
     }
 
+    /// A flow that declares its own tools.
+    pub(crate) fn load_bare(&self, spec: &str) -> Manifest {
+        self.load_text("flow.yaml", &format!("apiVersion: stepkeep/v1\nkind: Flow\nspec:\n{}\n", indented(spec)))
+    }
+
     /// An agent `a` that has both tools.
     pub(crate) fn agent(&self, spec: &str) -> Manifest {
         let given = "role: a\n  tools: [{name: look}, {name: pay}]";
@@ -169,6 +179,18 @@ impl World {
 
     pub(crate) async fn start(&self, id: &str, manifest: &Manifest, past: Option<Past>) {
         self.start_with(id, manifest, json!({}), past).await;
+    }
+
+    /// Starts a fork, and does not drive it.
+    pub(crate) async fn start_fork(&self, id: &str, original: &str, manifest: &Manifest, from: Option<&str>) {
+        let past = self.engine().prepare_fork(original, &*manifest.flow(), from.map(String::from)).await.unwrap();
+        self.start(id, manifest, Some(past)).await;
+    }
+
+    /// Decides the run's only gate, and drives it on.
+    pub(crate) async fn go_on(&self, id: &str, manifest: &Manifest, decision: Decision) -> Report {
+        self.engine().decide(id, None, decision, "test").await.unwrap();
+        self.drive(id, manifest).await
     }
 
     /// Sends a message in a run of the same name, and drives it.
@@ -236,6 +258,7 @@ impl World {
     }
 }
 
+pub(crate) const REJECT: Decision = Decision::Reject { reason: None };
 pub(crate) const APPROVE: Decision = Decision::Approve { args: None };
 
 /// The clock jumps to the next timer when nothing can move, so a run that hangs ends up here at once.
@@ -259,7 +282,14 @@ fn function(name: &'static str, effect: Impact, outside: &Arc<Mutex<Outside>>) -
             ((outside.service)(name, &request), request["millis"].as_u64().unwrap_or(outside.chance.u64(..50)));
         Box::pin(async move {
             sleep(Duration::from_millis(millis)).await;
-            result.map_err(|message| TryError::Final(Failure::new(FailureKind::Tool, message)))
+            result.map_err(|message| {
+                let failure = Failure::new(FailureKind::Tool, &message);
+                match message.as_str() {
+                    "lost" => TryError::Unanswered(failure),
+                    "busy" => TryError::Transient { failure, after: None },
+                    _ => TryError::Final(failure),
+                }
+            })
         })
     });
     Tool::new(name, action).with_effect(effect, None)

@@ -61,6 +61,11 @@ impl StepContext {
         }))
     }
 
+    /// Fails unless a person approves. The result is `{"by": [NAME]}`.
+    pub fn approve(&self, key: &str, prompt: String) -> EffectFuture {
+        Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move { cx.approve(&key, prompt).await }))
+    }
+
     /// Waits for a signal, or takes one that came early.
     pub fn event(&self, key: &str, name: String) -> EffectFuture {
         Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move { cx.event(&key, &name).await }))

@@ -49,17 +49,21 @@ struct ChildProgram {
     is_wrapped: bool,
 }
 
+impl ChildProgram {
+    fn input(&self, tool: &Tool, arguments: &Data) -> Result<Data, Failure> {
+        let input = if self.is_wrapped { Arc::new(arguments["input"].clone()) } else { arguments.clone() };
+        self.program.accept(input).map_err(|fault| {
+            Failure::new(FailureKind::Schema, format!("the arguments do not fit `{}`: {fault}", tool.name))
+        })
+    }
+}
+
 #[async_trait]
 impl Action for ChildProgram {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        let input = if self.is_wrapped {
-            Arc::new(invocation.arguments["input"].clone())
-        } else {
-            invocation.arguments.clone()
-        };
-        let input = self.program.accept(input).map_err(|fault| {
-            Failure::new(FailureKind::Schema, format!("the arguments do not fit `{}`: {fault}", invocation.tool.name))
-        })?;
-        invocation.approved_part().await?.child("flow", self.program.flow(invocation.host), input).await
+        // Nobody is asked to approve what cannot run.
+        self.input(invocation.tool, &invocation.arguments)?;
+        let (cx, arguments) = invocation.approved().await?;
+        cx.child("flow", self.program.flow(invocation.host), self.input(invocation.tool, &arguments)?).await
     }
 }

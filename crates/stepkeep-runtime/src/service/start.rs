@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_core::{Data, Settings, Start};
-use stepkeep_engine::{Leased, NewRun, Started, fork_of};
+use stepkeep_engine::{Leased, NewRun, Started};
 
 use super::{Answer, Service};
 use crate::{Error, Program, RunHandle, check_requirements};
@@ -87,8 +87,8 @@ impl Service {
 
             let RunRequest { program, mut new, fork } = request;
             if let Some(Fork { original, from }) = fork {
-                let records = self.engine().records(&original).await?;
-                new.past = Some(fork_of(records, &*program.flow(self.runtime.host()), from)?);
+                new.past =
+                    Some(self.engine().prepare_fork(&original, &*program.flow(self.runtime.host()), from).await?);
             }
             if driven_by != DrivenBy::AnyWorker {
                 self.runtime.registry().note_code(&program);

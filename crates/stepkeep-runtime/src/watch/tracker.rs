@@ -137,7 +137,7 @@ impl Tracker {
                 open.sent = Some(self.time);
                 EventKind::TryStarted(open.effect.clone())
             }
-            Entry::EffectRetried { id, error, at } => {
+            Entry::EffectRetried { id, error, at, .. } => {
                 let open = self.effects.get_mut(id)?;
                 EventKind::TryFailed {
                     effect: open.effect.clone(),

@@ -1,6 +1,7 @@
 //! A store that lives in memory, for replays and tests.
 
 mod conversations;
+mod families;
 mod ledger;
 mod tables;
 
@@ -14,8 +15,8 @@ use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
-    Request, Result, Store, StoreError, Summary, Taken,
+    Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Lease, Ledger, Mail, Owner,
+    Posted, Request, Result, Store, StoreError, Summary, Taken,
 };
 
 #[derive(Default)]
@@ -54,6 +55,11 @@ impl Store for MemoryStore {
         if tables.runs.contains_key(&header.id) {
             return Ok(false);
         }
+        let family = match header.original.as_ref().map(|original| tables.runs.get(original)) {
+            Some(None) => return Ok(false),
+            Some(Some(original)) => original.family,
+            None => None,
+        };
         let mut status = Status::Queued;
         if let Some(topic) = &header.topic {
             let queue = tables.queues.entry(topic.clone()).or_default();
@@ -64,6 +70,8 @@ impl Store for MemoryStore {
             number: tables.next_number(),
             header,
             status,
+            family,
+            end_number: None,
             wake_at: None,
             owner: None,
             journal: vec![first],
@@ -111,18 +119,21 @@ impl Store for MemoryStore {
             let number = tables.next_number();
             tables.conversations.entry(conversation).or_insert((number, Vec::new())).1.push(line);
         }
+        let end_number = tables.next_number();
         let run = tables.leased(lease)?;
+        let kept = Appended::Kept { has_family: run.family.is_some() };
         run.journal.extend(batch.records);
         run.gates.extend(batch.gates_opened);
         run.gates.retain(|gate| !batch.gates_closed.contains(gate));
         run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
-        let Some(release) = batch.release else { return Ok(Appended::Kept) };
+        let Some(release) = batch.release else { return Ok(kept) };
         if !run.inbox.is_empty() && !batch.despite_mail {
-            return Ok(Appended::Kept);
+            return Ok(kept);
         }
         (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
         run.checkpoint = if release.status.has_ended() { None } else { release.checkpoint.or(run.checkpoint.take()) };
         if release.status.has_ended() {
+            run.end_number = Some(end_number);
             tables.leave_queue(&lease.run);
         }
         Ok(Appended::Released)
@@ -188,7 +199,8 @@ impl Store for MemoryStore {
         runs.retain(|run| {
             filter.status.is_none_or(|status| status == run.status)
                 && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
-                && filter.ended_after.is_none_or(|time| run.ended > Some(time))
+                && filter.forked_from.as_ref().is_none_or(|original| Some(original) == run.forked_from.as_ref())
+                && filter.ended_after.is_none_or(|number| run.end_number > Some(number))
                 && filter.wakes_by.is_none_or(|time| run.wake_at.is_some_and(|alarm| alarm <= time))
                 && queue.as_ref().is_none_or(|queue| queue.contains(&run.id))
                 && filter
@@ -211,6 +223,17 @@ impl Store for MemoryStore {
         Ok((queued + behind) as u64)
     }
 
+    async fn last_end_number(&self, flow: &str) -> Result<u64> {
+        let tables = self.tables();
+        Ok(tables
+            .runs
+            .values()
+            .filter(|run| run.header.flow == flow)
+            .filter_map(|run| run.end_number)
+            .max()
+            .unwrap_or(0))
+    }
+
     async fn owners(&self) -> Result<Vec<Owner>> {
         let mut owners = BTreeMap::<_, Vec<_>>::new();
         for run in self.tables().runs.values().filter(|run| run.owner_alive()) {
@@ -222,7 +245,15 @@ impl Store for MemoryStore {
 
     async fn remove(&self, id: &str) -> Result<bool> {
         let mut tables = self.tables();
-        Ok(tables.run(id)?.status.has_ended() && tables.runs.remove(id).is_some())
+        if !tables.run(id)?.status.has_ended() {
+            return Ok(false);
+        }
+        if let Some(family) = tables.runs.remove(id).and_then(|run| run.family)
+            && tables.runs.values().all(|run| run.family != Some(family))
+        {
+            tables.writes.retain(|_, listed| listed.family != family);
+        }
+        Ok(true)
     }
 
     async fn cache_put(&self, id: &str, key: &str, cached: Cached) -> Result<()> {
@@ -248,6 +279,10 @@ impl Store for MemoryStore {
     }
 
     fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+
+    fn families(&self) -> &dyn Families {
         self
     }
 }

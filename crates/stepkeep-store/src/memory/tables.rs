@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
-use stepkeep_core::{GateId, Record, Status, Timestamp, Topic};
+use stepkeep_core::{GateId, Record, Status, Timestamp, Topic, Write};
 
 use crate::{Cached, Claim, Conversation, Header, Lease, Line, Mail, Result, StoreError, Summary, Taken};
 
@@ -17,13 +17,24 @@ pub(super) struct Tables {
     pub(super) cache: BTreeMap<String, (u64, Cached)>,
     pub(super) tallies: BTreeMap<String, (i64, Timestamp)>,
     pub(super) marks: BTreeMap<String, String>,
+    /// By the number of their run, and their position in it.
+    pub(super) writes: BTreeMap<(u64, u64), Listed>,
     counter: u64,
+}
+
+pub(super) struct Listed {
+    pub(super) family: u64,
+    pub(super) run: u64,
+    pub(super) writer: String,
+    pub(super) write: Write,
 }
 
 pub(super) struct Stored {
     pub(super) number: u64,
     pub(super) header: Header,
     pub(super) status: Status,
+    pub(super) family: Option<u64>,
+    pub(super) end_number: Option<u64>,
     pub(super) wake_at: Option<Timestamp>,
     pub(super) owner: Option<(u64, Weak<()>)>,
     pub(super) journal: Vec<Record>,
@@ -39,7 +50,7 @@ impl Stored {
 }
 
 impl Tables {
-    /// Numbers runs, tokens, mail and conversations alike.
+    /// Numbers runs, ends, tokens, mail and conversations alike.
     pub(super) fn next_number(&mut self) -> u64 {
         self.counter += 1;
         self.counter
@@ -69,6 +80,9 @@ impl Tables {
             updated,
             last_seq: run.journal.len() as u64,
             ended: run.status.has_ended().then_some(updated),
+            end_number: run.end_number,
+            forked_from: run.header.original.clone(),
+            has_family: run.family.is_some(),
             wake_at: run.wake_at,
             behind: self.behind(&run.header.id),
         }
@@ -98,12 +112,13 @@ impl Tables {
             return Ok(Claim::Held);
         }
         let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
-        (run.status, run.wake_at) = (Status::Running, None);
+        (run.status, run.wake_at, run.end_number) = (Status::Running, None, None);
+        let has_family = run.family.is_some();
         let Header { flow, needs, topic, .. } = run.header.clone();
         if has_ended && let Some(topic) = topic {
             self.queues.insert(topic, [id.to_owned()].into());
         }
-        Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, flow, needs }))
+        Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, flow, needs, has_family }))
     }
 
     /// Passes the topic on, if this run held it.

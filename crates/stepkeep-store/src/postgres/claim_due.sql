@@ -29,8 +29,8 @@ WITH wanted AS NOT MATERIALIZED (
 ), claimed AS (
     UPDATE runs SET status = 'running', owner = $1, claims = claims + 1, wake_at = NULL
     WHERE number = ANY (ARRAY(SELECT number FROM chosen))
-    RETURNING number, id, (number << 32) + claims AS token, flow, needs
+    RETURNING number, id, (number << 32) + claims AS token, flow, needs, family IS NOT NULL AS has_family
 )
-SELECT id, token, recovered, flow, needs
+SELECT id, token, recovered, flow, needs, has_family
 FROM renew($1, $2::float8) LEFT JOIN (claimed JOIN chosen USING (number)) ON true
 ORDER BY since NULLS FIRST, number

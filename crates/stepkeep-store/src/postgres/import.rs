@@ -14,9 +14,9 @@ const TABLES: &[(&str, &str)] = &[
     (
         "runs",
         "json_object('number', number, 'id', id, 'flow', flow, 'needs', needs, 'status', status, 'created', created, \
-           'updated', time, 'last', position & 4294967295, 'ended', ended, 'wake_at', iif(status = 'waiting', wake_at, NULL), \
-           'owner', owner, 'claims', claims, 'gated', gated, 'topic', topic, 'place', place) \
-         FROM runs JOIN journal ON position = (SELECT max(position) FROM journal WHERE position < (number + 1) << 32)",
+           'updated', updated, 'last', last, 'ended', ended, 'wake_at', iif(status = 'waiting', wake_at, NULL), \
+           'owner', owner, 'claims', claims, 'gated', gated, 'queue', queue, 'place', place, 'width', width, \
+           'user', user, 'original', original, 'family', family, 'end_number', end_number) FROM runs",
     ),
     (
         "journal",
@@ -33,6 +33,20 @@ const TABLES: &[(&str, &str)] = &[
         "json_object('number', number, 'user', user, 'topic', topic, 'owner', owner, 'remote', remote) FROM conversations",
     ),
     ("lines", "json_object('conversation', conversation, 'number', number, 'json', json) FROM lines"),
+    (
+        "conversation_blobs",
+        "json_object('conversation', conversation, 'hash', lower(hex(hash))) FROM conversation_blobs JOIN blobs ON number = blob",
+    ),
+    (
+        "writes",
+        "json_object('run', run, 'seq', seq, 'family', family, 'writer', writer, 'place', place, 'request', request) FROM writes",
+    ),
+    ("summaries", "json_object('run', run, 'seq', seq, 'json', json, 'usage', usage, 'search', search) FROM summaries"),
+    ("labels", "json_object('run', run, 'name', name, 'value', value) FROM labels"),
+    (
+        "items",
+        "json_object('namespace', namespace, 'key', key, 'value', value, 'user', user, 'expires', expires) FROM items",
+    ),
     ("tallies", "json_object('key', key, 'count', count, 'expires', expires) FROM tallies"),
     ("marks", "json_object('key', key, 'value', value) FROM marks"),
 ];
@@ -70,6 +84,10 @@ impl PostgresStore {
             );
             transaction.batch_execute(&go_on).await.map_err(failed)?;
         }
+        // Marks and families can name the numbers of runs that have been removed, which must not be given again.
+        let go_on = "SELECT setval('ends', greatest($1::bigint, 1)), setval(pg_get_serial_sequence('runs', 'number'), greatest($2::bigint, 1))";
+        let (last_end, last_run) = source.last_numbers()?;
+        transaction.execute(go_on, &[&last_end, &last_run]).await.map_err(failed)?;
         let runs: i64 =
             super::link::get(&transaction.query_one("SELECT count(*) FROM runs", &[]).await.map_err(failed)?, 0)?;
         transaction.commit().await.map_err(failed).map(|()| runs.unsigned_abs())

@@ -9,13 +9,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::task::AbortHandle;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, ToSql};
 use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
 
 use super::address::Address;
 use super::heartbeat::Notifications;
+use super::pooler;
 use crate::{Result, StoreError};
 
 /// How long a statement waits for the database to come back, and then for its answer.
@@ -112,16 +113,39 @@ impl Link {
 
     /// Makes one try at each host.
     pub(super) async fn connect(&self) -> Result<Session> {
+        self.on_any_host(|host| async move { self.set_up(self.open(host).await?).await }).await
+    }
+
+    /// The same, but with two connections, which can tell whether a pooler stands before the database.
+    pub(super) async fn connect_unless_pooled(&self) -> Result<(Session, Session)> {
+        let connect = |host| async move {
+            let (one, other) = futures::try_join!(self.open(host), self.open(host))?;
+            if pooler::is_between(&one.client, &other.client).await? {
+                return Ok(None);
+            }
+            futures::try_join!(self.set_up(one), self.set_up(other)).map(Some)
+        };
+        self.on_any_host(connect).await?.ok_or_else(|| StoreError::Pooled(self.address.shown.clone()))
+    }
+
+    async fn on_any_host<T, F>(&self, connect: impl Fn(usize) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
         let address = &self.address;
         let (first, count) = (address.preferred.load(Ordering::Relaxed), address.hosts.len());
         let mut reasons = Vec::new();
         for host in (first..count).chain(0..first) {
-            match self.connect_to(host).await {
-                Ok(session) => {
+            // The driver's own timeout ends with the TCP handshake, so as long again is allowed for the rest.
+            let time_limit =
+                address.hosts[host].get_connect_timeout().map_or(STATEMENT_TIMEOUT, |each| each.saturating_mul(2));
+            match tokio::time::timeout(time_limit, connect(host)).await {
+                Ok(Ok(connected)) => {
                     address.preferred.store(host, Ordering::Relaxed);
-                    return Ok(session);
+                    return Ok(connected);
                 }
-                Err(reason) => reasons.push((host, reason)),
+                Ok(Err(error)) => reasons.push((host, cause(&error))),
+                Err(_) => reasons.push((host, "it gives no answer".into())),
             }
         }
         reasons.sort();
@@ -129,12 +153,10 @@ impl Link {
         Err(StoreError::Unreachable { address: address.shown.clone(), reason })
     }
 
-    /// The error is why not, in words.
-    async fn connect_to(&self, host: usize) -> Result<Session, String> {
+    async fn open(&self, host: usize) -> Result<Session, Error> {
         let (address, notifications) = (self.address.clone(), self.notifications.clone());
-        let connect = async move {
+        let open = async move {
             let (client, mut connection) = address.hosts[host].connect(address.tls.clone()).await?;
-            let listen = notifications.as_ref().map(|_| format!("LISTEN \"{}\";", address.schema)).unwrap_or_default();
             let connection_task = tokio::spawn(async move {
                 while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
                     if let (AsyncMessage::Notification(notification), Some(notifications)) = (message, &notifications) {
@@ -142,16 +164,23 @@ impl Link {
                     }
                 }
             });
-            client.batch_execute(&format!("SET search_path = \"{}\"; {listen} {SETTINGS}", address.schema)).await?;
             Ok(Session { client, connection_task: connection_task.abort_handle(), statements: Mutex::default() })
         };
-        // The driver's own timeout ends with the TCP handshake, so as long again is allowed for the rest.
-        let time_limit =
-            self.address.hosts[host].get_connect_timeout().map_or(STATEMENT_TIMEOUT, |each| each.saturating_mul(2));
-        match self.runtime.spawn(async move { tokio::time::timeout(time_limit, connect).await }).await {
-            Ok(Ok(connected)) => connected.map_err(|error| cause(&error)),
-            Ok(Err(_)) | Err(_) => Err("it gives no answer".into()),
+        // On the store's own thread, so that the socket belongs to that. The set ends the task if this is dropped.
+        let mut opening = JoinSet::new();
+        opening.spawn_on(open, &self.runtime);
+        match opening.join_next().await {
+            Some(Ok(opened)) => opened,
+            // The store is being dropped, and the caller's time limit ends this.
+            _ => std::future::pending().await,
         }
+    }
+
+    async fn set_up(&self, session: Session) -> Result<Session, Error> {
+        let schema = &self.address.schema;
+        let listen = if self.notifications.is_some() { format!("LISTEN \"{schema}\";") } else { String::new() };
+        session.client.batch_execute(&format!("SET search_path = \"{schema}\"; {listen} {SETTINGS}")).await?;
+        Ok(session)
     }
 
     /// Keeps a connection that has been made for another purpose.

@@ -6,10 +6,12 @@
 mod address;
 mod batcher;
 mod conversations;
+mod families;
 mod heartbeat;
 mod import;
 mod ledger;
 mod link;
+mod pooler;
 mod reads;
 mod schema;
 mod tls;
@@ -35,8 +37,8 @@ use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner, Posted,
-    Request, Result, Store, StoreError, Summary, Taken, owner_name,
+    Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Lease, Ledger, Mail, Owner,
+    Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
 };
 
 /// How often a slow append is followed by an empty one, to prove that the lease still holds.
@@ -174,7 +176,7 @@ impl Store for PostgresStore {
         // An append leaves at least half a term. If that may have run out since, as it does in a process that
         // was paused, the caller must not go on to send anything.
         for _ in 0..MAX_RENEWALS {
-            if !matches!(appended, Ok(Appended::Kept)) || asked.elapsed() <= self.db.lease / 2 {
+            if !matches!(appended, Ok(Appended::Kept { .. })) || asked.elapsed() <= self.db.lease / 2 {
                 break;
             }
             asked = Instant::now();
@@ -229,7 +231,7 @@ impl Store for PostgresStore {
             after: u32::try_from(after).unwrap_or(u32::MAX).into(),
             limit: limit.try_into().unwrap_or(i64::MAX),
         };
-        reads::records(id, &found(id, self.pages.ask(page).await?)?)
+        reads::records(id, after, limit, &found(id, self.pages.ask(page).await?)?)
     }
 
     async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
@@ -255,6 +257,11 @@ impl Store for PostgresStore {
         Ok(first(&self.db.reads.query(select, &[]).await?)?.map_or(0, i64::unsigned_abs))
     }
 
+    async fn last_end_number(&self, flow: &str) -> Result<u64> {
+        let select = "SELECT max(end_number) FROM runs WHERE flow = $1 AND end_number IS NOT NULL";
+        Ok(first(&self.db.reads.query(select, &[&text(flow)]).await?)?.map_or(0, i64::unsigned_abs))
+    }
+
     async fn owners(&self) -> Result<Vec<Owner>> {
         let select = "SELECT name, ARRAY(SELECT id FROM runs WHERE owner = name COLLATE \"C\" ORDER BY number + 0), serves FROM live_owners ORDER BY name";
         let read = |row| Ok(Owner { name: get(row, 0)?, runs: get(row, 1)?, serves: get(row, 2)? });
@@ -277,11 +284,7 @@ impl Store for PostgresStore {
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {
-        // The schema's function leaves the inbox.
-        let remove = "WITH run AS (SELECT remove($1) AS removed, (SELECT number FROM runs WHERE id = $1) AS number), \
-                      mail AS (DELETE FROM inbox USING run WHERE removed AND inbox.run = run.number) \
-                      SELECT removed FROM run";
-        found(id, first(&self.db.writes.query_once(remove, &[&text(id)]).await?)?)
+        found(id, first(&self.db.writes.query_once("SELECT remove($1)", &[&text(id)]).await?)?)
     }
 
     /// Autovacuum gives the space back.
@@ -295,6 +298,10 @@ impl Store for PostgresStore {
     }
 
     fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+
+    fn families(&self) -> &dyn Families {
         self
     }
 }

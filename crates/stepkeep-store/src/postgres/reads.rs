@@ -11,7 +11,15 @@ use crate::{Filter, Mail, Result, StoreError, Summary, codec};
 
 const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
     created, updated, ended, wake_at, \
-    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE topic = runs.topic AND place = 'holds') END, last";
+    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE queue = runs.queue AND place = 'holds') END, last, \
+    end_number, original, family IS NOT NULL";
+
+/// A row for each record, or one with no position for an empty page. Each begins with the number of its page.
+pub(super) const PAGES: &str = "SELECT i, position, time, entry, \
+      CASE WHEN blobs IS NOT NULL THEN ARRAY(SELECT hash || json FROM blobs stored WHERE hash = ANY (string_to_array(page.blobs, ','))) END, last \
+    FROM unnest($1::text[], $2::bigint[], $3::bigint[]) WITH ORDINALITY asked (wanted, after, most, i) \
+    JOIN runs ON id = wanted LEFT JOIN LATERAL (SELECT * FROM journal \
+      WHERE position > (number << 32) + after AND position < (number + 1) << 32 ORDER BY position LIMIT most) page ON true";
 
 /// A part of one run's journal.
 pub(super) struct Page {
@@ -46,40 +54,29 @@ impl Db {
         .await
     }
 
-    /// A row for each record, or one of nulls for an empty page.
     pub(super) async fn pages(&self, pages: &[Page]) -> Result<Vec<Option<Vec<Row>>>> {
-        let select = "SELECT i, position, time, entry, \
-              CASE WHEN blobs IS NOT NULL THEN ARRAY(SELECT hash || json FROM blobs stored WHERE hash = ANY (string_to_array(page.blobs, ','))) END \
-            FROM unnest($1::text[], $2::bigint[], $3::bigint[]) WITH ORDINALITY asked (wanted, after, most, i) \
-            JOIN runs ON id = wanted LEFT JOIN LATERAL (SELECT * FROM journal \
-              WHERE position > (number << 32) + after AND position < (number + 1) << 32 ORDER BY position LIMIT most) page ON true";
-        let (ids, (afters, limits)): (Vec<_>, (Vec<_>, Vec<_>)) =
-            pages.iter().map(|page| (&page.id, (page.after, page.limit))).unzip();
-        let mut found: Vec<Option<Vec<Row>>> = pages.iter().map(|_| None).collect();
-        for row in self.reads.query(select, &[&ids, &afters, &limits]).await? {
-            let page = usize::try_from(get::<i64>(&row, 0)? - 1).ok().and_then(|at| found.get_mut(at));
-            if let Some(page) = page {
-                page.get_or_insert_default().push(row);
-            }
-        }
-        Ok(found)
+        let (ids, afters, limits): (Vec<_>, Vec<_>, Vec<_>) =
+            pages.iter().map(|page| (&page.id, page.after, page.limit)).collect();
+        into_pages(self.reads.query(PAGES, &[&ids, &afters, &limits]).await?, pages.len())
     }
 
     pub(super) async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
         let (flow, topic) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(topic_key));
+        let original = filter.forked_from.as_deref().map(text);
         let (ended, after) = (
-            filter.ended_after.map(Timestamp::millis),
+            filter.ended_after.map(u64::cast_signed),
             filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX)),
         );
         let (status, wakes) = (filter.status.map(Status::name), filter.wakes_by.map(Timestamp::millis));
         let (beyond, order) = if filter.newest_first { ("number <", "DESC") } else { ("number >", "ASC") };
         // These have indexes of their own, which beat any that would save the sort.
         let is_narrow = topic.is_some() || ended.is_some() || wakes.is_some();
-        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 6] = [
+        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 7] = [
             (if is_narrow { "status || '' =" } else { "status =" }, status.as_ref().map(|value| value as _)),
             ("flow =", flow.as_ref().map(|value| value as _)),
-            ("place IS NOT NULL AND topic =", topic.as_ref().map(|value| value as _)),
-            ("ended >", ended.as_ref().map(|value| value as _)),
+            ("original =", original.as_ref().map(|value| value as _)),
+            ("place IS NOT NULL AND queue =", topic.as_ref().map(|value| value as _)),
+            ("end_number >", ended.as_ref().map(|value| value as _)),
             ("wake_at <=", wakes.as_ref().map(|value| value as _)),
             (beyond, after.as_ref().map(|value| value as _)),
         ];
@@ -113,6 +110,9 @@ pub(super) fn summary(row: &Row) -> Result<Summary> {
         wake_at: time(8)?,
         behind: get(row, 9)?,
         last_seq: get::<i64>(row, 10)?.unsigned_abs(),
+        end_number: get::<Option<i64>>(row, 11)?.map(i64::unsigned_abs),
+        forked_from: get(row, 12)?,
+        has_family: get(row, 13)?,
     })
 }
 
@@ -124,7 +124,19 @@ pub(super) fn inbox(id: &str, row: &Row) -> Result<Vec<(u64, Mail)>> {
     get::<Vec<&str>>(row, 1)?.into_iter().map(read).collect()
 }
 
-pub(super) fn records(id: &str, rows: &[Row]) -> Result<Vec<Record>> {
+/// Sorts the rows of [`PAGES`] into the `count` pages that were asked for.
+pub(super) fn into_pages(rows: Vec<Row>, count: usize) -> Result<Vec<Option<Vec<Row>>>> {
+    let mut pages: Vec<Option<Vec<Row>>> = (0..count).map(|_| None).collect();
+    for row in rows {
+        let page = usize::try_from(get::<i64>(&row, 0)? - 1).ok().and_then(|at| pages.get_mut(at));
+        if let Some(page) = page {
+            page.get_or_insert_default().push(row);
+        }
+    }
+    Ok(pages)
+}
+
+pub(super) fn records(id: &str, after: u64, limit: usize, rows: &[Row]) -> Result<Vec<Record>> {
     let mut records = Vec::with_capacity(rows.len());
     for row in rows {
         let Some(position) = get::<Option<i64>>(row, 1)? else { continue };
@@ -136,5 +148,9 @@ pub(super) fn records(id: &str, rows: &[Row]) -> Result<Vec<Record>> {
         records.push((seq, codec::decode(id, seq, time, entry.as_bytes(), fetch)));
     }
     records.sort_by_key(|(seq, _)| *seq);
-    records.into_iter().map(|(_, record)| record).collect()
+    let page = records.into_iter().map(|(_, record)| record).collect::<Result<Vec<_>>>()?;
+    if let Some(row) = rows.first() {
+        codec::check_end(id, &page, after, limit, get::<i64>(row, 5)?.unsigned_abs())?;
+    }
+    Ok(page)
 }

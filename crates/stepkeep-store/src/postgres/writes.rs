@@ -8,8 +8,9 @@ use super::link::{first, get, text};
 use crate::conversations::topic_key;
 use crate::{Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec};
 
-const CLAIM: &str = "SELECT outcome, token, detail, (SELECT flow FROM runs WHERE number = token >> 32) \
-    FROM claim($1, $2, $3, $4) WITH ORDINALITY ORDER BY ordinality";
+const CLAIM: &str = "SELECT outcome, token, detail, flow, has_family FROM claim($1, $2, $3, $4) WITH ORDINALITY \
+    LEFT JOIN LATERAL (SELECT flow, family IS NOT NULL AS has_family FROM runs WHERE number = token >> 32) run ON true \
+    ORDER BY ordinality";
 
 /// A record as the journal's columns.
 struct Columns {
@@ -92,11 +93,12 @@ impl Append {
     }
 
     pub(super) fn outcome(result: i64, lease: &Lease, expected: u64) -> Result<Appended> {
-        // The schema's `append` answers with one of these, a lower number if the lease is lost, or the journal's true end.
+        // The schema's `append` answers with one of these, -3 if the lease is lost, or the journal's true end.
         const KEPT: i64 = -1;
         const RELEASED: i64 = -2;
+        const KEPT_IN_FAMILY: i64 = -4;
         match result {
-            KEPT => Ok(Appended::Kept),
+            KEPT | KEPT_IN_FAMILY => Ok(Appended::Kept { has_family: result == KEPT_IN_FAMILY }),
             RELEASED => Ok(Appended::Released),
             ..0 => Err(StoreError::Fenced(lease.run.clone())),
             actual => Err(StoreError::Stale { run: lease.run.clone(), expected, actual: actual.unsigned_abs() }),
@@ -107,7 +109,7 @@ impl Append {
 impl Db {
     /// After a lost answer, a second try says that the run exists, which its caller takes as well.
     pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
-        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
         let params: super::link::Params<'_> = &[
             &column(runs, |run| text(&run.header.id)),
             &column(runs, |run| text(&run.header.flow)),
@@ -117,6 +119,8 @@ impl Db {
             &column(runs, |run| &run.first.entry),
             &column(runs, |run| &run.first.hashes),
             &column(runs, |run| &run.blobs),
+            &column(runs, |run| text(&run.header.user)),
+            &column(runs, |run| &run.header.original),
             &runs.iter().any(|run| run.header.for_workers),
         ];
         self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
@@ -161,7 +165,8 @@ impl Db {
                 outcome => {
                     let lease = self.hold_lease(id, get(row, 1)?);
                     let flow = get::<Option<_>>(row, 3)?.unwrap_or_default();
-                    Some(Claim::Taken(Taken { lease, recovered: outcome == "recovered", flow, needs: get(row, 2)? }))
+                    let (recovered, has_family) = (outcome == "recovered", get::<Option<_>>(row, 4)?.unwrap_or(false));
+                    Some(Claim::Taken(Taken { lease, recovered, flow, needs: get(row, 2)?, has_family }))
                 }
             })
         });
@@ -178,7 +183,8 @@ impl Db {
         for row in self.writes.query(include_str!("claim_due.sql"), params).await? {
             let Some(id) = get(&row, 0)? else { continue };
             let lease = self.hold_lease(id, get(&row, 1)?);
-            taken.push(Taken { lease, recovered: get(&row, 2)?, flow: get(&row, 3)?, needs: get(&row, 4)? });
+            let (flow, needs) = (get(&row, 3)?, get(&row, 4)?);
+            taken.push(Taken { lease, recovered: get(&row, 2)?, flow, needs, has_family: get(&row, 5)? });
         }
         Ok(taken)
     }

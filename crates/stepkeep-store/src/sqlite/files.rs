@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Fault, io_error, pragma, schema};
+use super::queries::Db;
+use super::{Fault, io_error, pragma};
 use crate::{Result, SqliteStore, StoreError};
 
 /// Which files a store's path and its log's led to when it was opened. A connection goes on writing to them after they
@@ -55,8 +56,9 @@ fn copy(store: &Path, to: &Path) -> Result<u64, Fault> {
     // An absolute path is never taken for a URI.
     let to = std::path::absolute(to).map_err(|error| io_error(to, &error))?;
     let name = to.as_os_str().as_encoded_bytes();
-    schema::open(store)?.0.execute("VACUUM INTO CAST(? AS TEXT)", [name])?;
-    let (copy, _) = schema::open(&to)?;
+    // A copy that is taken before an upgrade must still serve the older version.
+    Db::open_as_it_is(store)?.execute("VACUUM INTO CAST(? AS TEXT)", [name])?;
+    let copy = Db::open_as_it_is(&to)?.connection;
     pragma(&copy, "PRAGMA journal_mode = WAL")?;
     Ok(copy.query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, i64>(0))?.unsigned_abs())
 }

@@ -18,18 +18,19 @@ impl Db {
 
     pub(super) fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
         let (status, topic) = (filter.status.map(Status::name), filter.queued_on.as_ref().map(topic_key));
-        let (ended, wakes) = (filter.ended_after.map(Timestamp::millis), filter.wakes_by.map(Timestamp::millis));
+        let (ended, wakes) = (filter.ended_after.map(u64::cast_signed), filter.wakes_by.map(Timestamp::millis));
         let after = filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX));
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
         let narrow = if ended.is_some() || wakes.is_some() || topic.is_some() { "+" } else { "" };
         let of_status = format!("{narrow}status = ?");
-        let conditions: [(&str, Option<&dyn ToSql>); 6] = [
+        let conditions: [(&str, Option<&dyn ToSql>); 7] = [
             ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (&of_status, status.as_ref().map(|value| value as _)),
             ("flow = ?", filter.flow.as_ref().map(|value| value as _)),
-            ("topic = ? AND place IS NOT NULL", topic.as_ref().map(|value| value as _)),
-            ("ended > ?", ended.as_ref().map(|value| value as _)),
+            ("original = ?", filter.forked_from.as_ref().map(|value| value as _)),
+            ("queue = ? AND place IS NOT NULL", topic.as_ref().map(|value| value as _)),
+            ("end_number > ?", ended.as_ref().map(|value| value as _)),
             (beyond, after.as_ref().map(|value| value as _)),
         ];
         let given = || conditions.iter().filter_map(|(condition, value)| Some((condition, (*value)?)));
@@ -44,10 +45,9 @@ impl Db {
 
     fn summaries(&self, clauses: &str, params: impl Params) -> Result<Vec<Summary>> {
         let select = format!(
-            "SELECT number, id, flow, status, owner, created, wake_at, ended, \
-               (SELECT time FROM journal WHERE position < (number + 1) << 32 ORDER BY position DESC LIMIT 1), \
-               iif(place = 'behind', (SELECT id FROM runs AS other WHERE topic = runs.topic AND place = 'holds'), NULL), \
-             (SELECT max(position) FROM journal WHERE position < (number + 1) << 32) - (number << 32) \
+            "SELECT number, id, flow, status, owner, created, wake_at, ended, updated, \
+               iif(place = 'behind', (SELECT id FROM runs AS other WHERE queue = runs.queue AND place = 'holds'), NULL), \
+               last, end_number, original, family IS NOT NULL \
              FROM runs WHERE {clauses}"
         );
         self.all(&select, params, |row| {
@@ -63,7 +63,10 @@ impl Db {
                 ended: time(7)?,
                 updated: time(8)?.unwrap_or_default(),
                 behind: row.get(9)?,
-                last_seq: row.get::<_, Option<i64>>(10)?.unwrap_or(0).try_into().unwrap_or(0),
+                last_seq: row.get::<_, i64>(10)?.unsigned_abs(),
+                end_number: row.get::<_, Option<i64>>(11)?.map(i64::unsigned_abs),
+                forked_from: row.get(12)?,
+                has_family: row.get(13)?,
             })
         })
     }
@@ -80,9 +83,7 @@ impl Db {
                 ORDER BY number LIMIT :limit), \
             timers AS (SELECT id, number, wake_at FROM wanted \
                 WHERE +status = 'waiting' AND wake_at <= :now ORDER BY wake_at LIMIT :limit), \
-            queued AS (SELECT id, number, \
-                (SELECT time FROM journal WHERE position < (number + 1) << 32 ORDER BY position DESC LIMIT 1) \
-                FROM wanted WHERE status = 'queued' ORDER BY number LIMIT :window) \
+            queued AS (SELECT id, number, updated FROM wanted WHERE status = 'queued' ORDER BY number LIMIT :window) \
             SELECT * FROM orphans UNION ALL SELECT * FROM timers UNION ALL SELECT * FROM queued \
             ORDER BY since, number LIMIT :limit";
 
@@ -111,6 +112,12 @@ impl Db {
         let count =
             self.one("SELECT count(*) FROM runs WHERE status = ?", [status.name()], |row| row.get::<_, i64>(0))?;
         Ok(count.unwrap_or(0).unsigned_abs())
+    }
+
+    pub(super) fn last_end_number(&self, flow: &str) -> Result<u64> {
+        let select =
+            "SELECT end_number FROM runs WHERE flow = ? AND end_number IS NOT NULL ORDER BY end_number DESC LIMIT 1";
+        Ok(self.one(select, [flow], |row| row.get(0))?.map_or(0, i64::unsigned_abs))
     }
 
     pub(super) fn live_owners(&self) -> Result<Vec<Owner>> {

@@ -1,6 +1,7 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
 mod conversations;
+mod families;
 mod files;
 mod ledger;
 mod lists;
@@ -12,20 +13,18 @@ mod snapshot;
 mod writer;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode};
 use stepkeep_core::{Record, Status};
 
-use self::owner::Owners;
 use self::queries::Db;
 use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Filter, Header, Lease, Ledger, Mail, Owner,
-    Posted, Result, Store, StoreError, Summary, Taken, codec,
+    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Lease, Ledger, Mail,
+    Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -39,18 +38,6 @@ impl SqliteStore {
     pub fn open(path: &Path) -> Result<Self> {
         let db = Db::open(path)?;
         Ok(Self { readers: Readers::start(&db)?, writer: Writer::start(db)? })
-    }
-}
-
-impl Db {
-    fn open(path: &Path) -> Result<Self> {
-        let (connection, path) = schema::open(path)?;
-        Ok(Self { connection, owners: Arc::new(Owners::beside(&path)), path })
-    }
-
-    /// Another connection of the same owner.
-    fn reopen(&self) -> Result<Self> {
-        Ok(Self { connection: schema::open(&self.path)?.0, owners: self.owners.clone(), path: self.path.clone() })
     }
 }
 
@@ -202,6 +189,11 @@ impl Store for SqliteStore {
         self.readers.read(Db::backlog).await
     }
 
+    async fn last_end_number(&self, flow: &str) -> Result<u64> {
+        let flow = flow.to_owned();
+        self.readers.read(move |db| db.last_end_number(&flow)).await
+    }
+
     async fn owners(&self) -> Result<Vec<Owner>> {
         self.readers.read(Db::live_owners).await
     }
@@ -235,6 +227,10 @@ impl Store for SqliteStore {
     }
 
     fn ledger(&self) -> &dyn Ledger {
+        self
+    }
+
+    fn families(&self) -> &dyn Families {
         self
     }
 }

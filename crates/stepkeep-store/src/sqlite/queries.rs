@@ -33,12 +33,20 @@ struct RunRow {
     needs: String,
     topic: Option<String>,
     place: Option<String>,
+    family: Option<Number>,
+    last_seq: u64,
 }
 
 impl RunRow {
     fn is(&self, place: &str) -> bool {
         self.place.as_deref() == Some(place)
     }
+}
+
+struct LeasedRun {
+    number: Number,
+    last_seq: u64,
+    has_family: bool,
 }
 
 /// A run's key in the tables.
@@ -90,7 +98,7 @@ impl Db {
 
     fn run(&self, id: &str) -> Result<RunRow> {
         let row = self.one(
-            "SELECT number, status, owner, claims, needs, topic, place, flow FROM runs WHERE id = ?",
+            "SELECT number, status, owner, claims, needs, queue, place, flow, family, last FROM runs WHERE id = ?",
             [id],
             |row| {
                 Ok(RunRow {
@@ -102,29 +110,42 @@ impl Db {
                     topic: row.get(5)?,
                     place: row.get(6)?,
                     flow: row.get(7)?,
+                    family: row.get(8)?,
+                    last_seq: row.get::<_, i64>(9)?.unsigned_abs(),
                 })
             },
         )?;
         Ok(row.ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
     }
 
-    /// The run that a lease is good for, and the seq of its last record.
-    fn leased(&self, lease: &Lease) -> Result<(Number, u64)> {
+    fn leased(&self, lease: &Lease) -> Result<LeasedRun> {
         let token = lease.token.cast_signed();
-        let select = "SELECT (SELECT max(position) FROM journal WHERE position < (?1 + 1) << 32) \
-                      FROM runs WHERE number = ?1 AND claims = ?2 AND owner IS NOT NULL";
-        match self.one(select, [token >> 32, token & LAST_SEQ], |row| row.get::<_, Option<i64>>(0))? {
-            Some(last) => Ok((token >> 32, (last.unwrap_or(0) - position(token >> 32, 0)).try_into().unwrap_or(0))),
+        let select =
+            "SELECT number, last, family IS NOT NULL FROM runs WHERE number = ? AND claims = ? AND owner IS NOT NULL";
+        let run = self.one(select, [token >> 32, token & LAST_SEQ], |row| {
+            Ok(LeasedRun {
+                number: row.get(0)?,
+                last_seq: row.get::<_, i64>(1)?.unsigned_abs(),
+                has_family: row.get(2)?,
+            })
+        })?;
+        match run {
+            Some(run) => Ok(run),
             None => self.run(&lease.run).and(Err(StoreError::Fenced(lease.run.clone()).into())),
         }
     }
 
     pub(super) fn holder(&self, topic: &str) -> Result<Option<String>> {
-        self.one("SELECT id FROM runs WHERE topic = ? AND place = 'holds'", [topic], |row| row.get(0))
+        self.one("SELECT id FROM runs WHERE queue = ? AND place = 'holds'", [topic], |row| row.get(0))
     }
 
     pub(super) fn create(&self, header: &Header, first: &Encoded, claim: bool) -> Result<Created> {
-        let Header { id, flow, needs, .. } = header;
+        let Header { id, flow, user, original, needs, .. } = header;
+        let family = match original.as_ref().map(|original| self.run(original)) {
+            None => None,
+            Some(Err(Fault::Store(StoreError::NoSuchRun(_)))) => return Ok(Created::IdTaken),
+            Some(original) => original?.family,
+        };
         let topic = header.topic.as_ref().map(topic_key);
         let place = match &topic {
             None => None,
@@ -136,15 +157,18 @@ impl Db {
             _ if claim => ("running", Some(self.owners.own_name()?)),
             _ => ("queued", None),
         };
-        let insert = "INSERT OR IGNORE INTO runs (id, flow, needs, status, created, topic, place, owner, claims) \
-                      VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let row = params![id, flow, needs, status, first.time.millis(), topic, place, owner, owner.is_some()];
+        let insert = "INSERT OR IGNORE INTO runs \
+                      (created, updated, last, id, flow, user, original, family, needs, status, queue, place, owner, claims) \
+                      VALUES (?1, ?1, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let (now, claims) = (first.time.millis(), owner.is_some());
+        let row = params![now, id, flow, user, original, family, needs, status, topic, place, owner, claims];
         if self.execute(insert, row)? == 0 {
             return Ok(Created::IdTaken);
         }
         let run = self.connection.last_insert_rowid();
         self.insert(run, first)?;
-        let taken = Taken { lease: lease(id, run, 1), recovered: false, flow: flow.clone(), needs: needs.clone() };
+        let (flow, needs, has_family) = (flow.clone(), needs.clone(), family.is_some());
+        let taken = Taken { lease: lease(id, run, 1), recovered: false, flow, needs, has_family };
         Ok(Created::New(owner.is_some().then_some(taken)))
     }
 
@@ -169,20 +193,25 @@ impl Db {
             self.owners.forget(owner);
         }
         run.claims += 1;
-        let update =
-            "UPDATE runs SET status = 'running', ended = NULL, wake_at = NULL, owner = ?, claims = ? WHERE number = ?";
+        let update = "UPDATE runs SET status = 'running', ended = NULL, end_number = NULL, wake_at = NULL, \
+                      owner = ?, claims = ? WHERE number = ?";
         self.execute(update, params![self.owners.own_name()?, run.claims, run.number])?;
         let lease = lease(id, run.number, run.claims);
-        Ok(Claim::Taken(Taken { lease, recovered: run.owner.is_some(), flow: run.flow, needs: run.needs }))
+        let (recovered, has_family) = (run.owner.is_some(), run.family.is_some());
+        Ok(Claim::Taken(Taken { lease, recovered, flow: run.flow, needs: run.needs, has_family }))
     }
 
     /// `records` stand for the batch's own.
     pub(super) fn append(&self, lease: &Lease, records: &[Encoded], batch: &Batch) -> Result<Appended> {
-        let (run, actual) = self.leased(lease)?;
+        let LeasedRun { number: run, last_seq: actual, has_family } = self.leased(lease)?;
         if actual != batch.after {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual }.into());
         }
         records.iter().try_for_each(|record| self.insert(run, record))?;
+        if let Some(last) = records.last() {
+            let update = "UPDATE runs SET last = ?, updated = ? WHERE number = ?";
+            self.execute(update, [last.seq.cast_signed(), last.time.millis(), run])?;
+        }
         batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(conversation, line))?;
         for gate in &batch.gates_opened {
             self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run, gate.0])?;
@@ -196,9 +225,9 @@ impl Db {
         for number in &batch.mail_taken {
             self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run, number.cast_signed()])?;
         }
-        let Some(release) = &batch.release else { return Ok(Appended::Kept) };
+        let Some(release) = &batch.release else { return Ok(Appended::Kept { has_family }) };
         if !batch.despite_mail && self.one("SELECT 1 FROM inbox WHERE run = ?", [run], |_| Ok(()))?.is_some() {
-            return Ok(Appended::Kept);
+            return Ok(Appended::Kept { has_family });
         }
         self.release(run, release).map(|()| Appended::Released)
     }
@@ -216,14 +245,15 @@ impl Db {
             let update = "UPDATE runs SET owner = NULL, status = ?, wake_at = ? WHERE number = ?";
             return self.execute(update, params![status.name(), wake_at.map(Timestamp::millis), run]).map(drop);
         }
-        let held = "SELECT topic FROM runs WHERE number = ? AND place = 'holds'";
+        let held = "SELECT queue FROM runs WHERE number = ? AND place = 'holds'";
         if let Some(topic) = self.one(held, [run], |row| row.get::<_, String>(0))? {
             let pass_on = "UPDATE runs SET place = 'holds', status = 'queued' \
-                           WHERE number = (SELECT min(number) FROM runs WHERE topic = ? AND place = 'behind')";
+                           WHERE number = (SELECT min(number) FROM runs WHERE queue = ? AND place = 'behind')";
             self.execute(pass_on, [topic])?;
         }
         self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
-        let end = "UPDATE runs SET owner = NULL, status = ?, place = NULL, \
+        self.execute("UPDATE ends SET last_number = last_number + 1", [])?;
+        let end = "UPDATE runs SET owner = NULL, status = ?, place = NULL, end_number = (SELECT last_number FROM ends), \
                    ended = CAST(unixepoch('subsec') * 1000 AS INTEGER) WHERE number = ?";
         self.execute(end, params![status.name(), run]).map(drop)
     }
@@ -243,7 +273,7 @@ impl Db {
 
     pub(super) fn abandon(&self, lease: &Lease) -> Result<()> {
         let update = "UPDATE runs SET owner = NULL, status = 'queued' WHERE number = ? AND claims = ?";
-        self.execute(update, [self.leased(lease)?.0, lease.token.cast_signed() & LAST_SEQ]).map(drop)
+        self.execute(update, [self.leased(lease)?.number, lease.token.cast_signed() & LAST_SEQ]).map(drop)
     }
 
     pub(super) fn post(&self, id: &str, mail: &Mail) -> Result<Posted> {
@@ -287,7 +317,7 @@ impl Db {
     }
 
     pub(super) fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
-        let run = self.run(id)?.number;
+        let RunRow { number: run, last_seq, .. } = self.run(id)?;
         let select = "SELECT position, time, CAST(entry AS BLOB) FROM journal \
                       WHERE position > ? AND position <= ? ORDER BY position LIMIT ?";
         let range = [position(run, after), position(run, u64::MAX), i64::try_from(limit).unwrap_or(i64::MAX)];
@@ -298,7 +328,9 @@ impl Db {
         let read = |(position, time, entry): (i64, i64, Vec<u8>)| {
             codec::decode(id, (position & LAST_SEQ).unsigned_abs(), Timestamp::from_millis(time), &entry, fetch)
         };
-        rows.into_iter().map(read).collect()
+        let page = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
+        codec::check_end(id, &page, after, limit, last_seq)?;
+        Ok(page)
     }
 
     pub(super) fn checkpoint(&self, id: &str) -> Result<Option<String>> {
@@ -330,14 +362,23 @@ impl Db {
         self.execute("DELETE FROM journal WHERE position BETWEEN ? AND ?", range)?;
         let deletions = [
             "DELETE FROM blobs WHERE number IN (SELECT blob FROM blob_uses WHERE run = ?1) \
-             AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number AND run <> ?1)",
+             AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number AND run <> ?1) \
+             AND NOT EXISTS (SELECT 1 FROM conversation_blobs WHERE blob = blobs.number)",
             "DELETE FROM blob_uses WHERE run = ?",
             "DELETE FROM gates WHERE run = ?",
             "DELETE FROM inbox WHERE run = ?",
             "DELETE FROM cache WHERE run = ?",
+            "DELETE FROM summaries WHERE run = ?",
+            "DELETE FROM labels WHERE run = ?",
             "DELETE FROM runs WHERE number = ?",
         ];
         deletions.into_iter().try_for_each(|sql| self.execute(sql, [run.number]).map(drop))?;
+        if let Some(family) = run.family {
+            self.execute(
+                "DELETE FROM writes WHERE family = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE family = ?1)",
+                [family],
+            )?;
+        }
         Ok(true)
     }
 }

@@ -1,11 +1,16 @@
 //! Opening a file as a store, and moving it to the current format.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, params};
+use stepkeep_core::Record;
 
+use super::owner::Owners;
+use super::queries::Db;
 use super::{Fault, files, io_error, pragma};
+use crate::format_2::{RunFacts, find_families, writes_in};
 use crate::{Result, StoreError};
 
 /// Marks the file as ours: "Stkp".
@@ -14,50 +19,113 @@ const APPLICATION_ID: u32 = 0x5374_6B70;
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The script at position N moves a store from format N to N + 1. A released one never changes.
-const MIGRATIONS: &[&str] = &[include_str!("format_1.sql")];
+/// A script, and then whatever must be read from the journals.
+type Migration = (&'static str, fn(&Db) -> Result<(), Fault>);
 
-/// Also returns the file's real path, which all processes agree on.
-pub(super) fn open(path: &Path) -> Result<(Connection, PathBuf)> {
-    if path.is_dir() {
-        return Err(StoreError::NotAStore(path.into()));
+/// The one at position N moves a store from format N to N + 1. A released one never changes.
+const MIGRATIONS: &[Migration] =
+    &[(include_str!("format_1.sql"), |_| Ok(())), (include_str!("format_2.sql"), fill_format_2)];
+
+impl Db {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let db = Self::open_as_it_is(path)?;
+        db.migrate(MIGRATIONS).map_err(|fault| fault.at(path))?;
+        Ok(db)
     }
-    files::create_folder_of(path)?;
-    let connection = connect(path, MIGRATIONS).map_err(|fault| fault.at(path))?;
-    Ok((connection, path.canonicalize().map_err(|error| io_error(path, &error))?))
+
+    /// In any format that this version knows.
+    pub(super) fn open_as_it_is(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Err(StoreError::NotAStore(path.into()));
+        }
+        files::create_folder_of(path)?;
+        let connection = connect(path).map_err(|fault| fault.at(path))?;
+        // All processes agree on the real path.
+        let path = path.canonicalize().map_err(|error| io_error(path, &error))?;
+        Ok(Self { connection, owners: Arc::new(Owners::beside(&path)), path })
+    }
+
+    /// Another connection of the same owner.
+    pub(super) fn reopen(&self) -> Result<Self> {
+        Ok(Self { owners: self.owners.clone(), ..Self::open_as_it_is(&self.path)? })
+    }
+
+    /// After an error, closing the connection undoes it.
+    fn migrate(&self, migrations: &[Migration]) -> Result<(), Fault> {
+        let connection = &self.connection;
+        match format_of(connection, &self.path, migrations.len())? {
+            found if found == migrations.len() => return Ok(()),
+            0 => {
+                // A page of the default size holds only three values of 1 KiB, and a quarter of it stays empty.
+                pragma(connection, "PRAGMA page_size = 8192")?;
+                use_write_ahead_log(connection)?;
+            }
+            // A copy may have lost its log.
+            _ => use_write_ahead_log(connection)?,
+        }
+        connection.execute_batch("BEGIN IMMEDIATE")?;
+        // Another process may have got here first.
+        let found = format_of(connection, &self.path, migrations.len())?;
+        if (1..migrations.len()).contains(&found)
+            && let Some(owner) = self.owners.alive().pop()
+        {
+            return Err(StoreError::UsedByOlder { store: self.path.display().to_string(), owner }.into());
+        }
+        for (script, fill) in &migrations[found..] {
+            connection.execute_batch(script)?;
+            fill(self)?;
+        }
+        connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+        connection.pragma_update(None, "user_version", migrations.len() as u32)?;
+        Ok(connection.execute_batch("COMMIT")?)
+    }
 }
 
-fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Fault> {
+fn fill_format_2(db: &Db) -> Result<(), Fault> {
+    let read = |id: &str, limit| -> Result<Option<Vec<Record>>, Fault> {
+        match db.read(id, 0, limit) {
+            Ok(records) => Ok(Some(records)),
+            Err(Fault::Store(_)) => Ok(None),
+            Err(fault) => Err(fault),
+        }
+    };
+    let mut runs = Vec::new();
+    for (number, id) in
+        db.all::<(i64, String)>("SELECT number, id FROM runs ORDER BY number", [], |row| row.try_into())?
+    {
+        let first = read(&id, 1)?.unwrap_or_default();
+        runs.push(RunFacts::new(number, id, first.first()));
+    }
+    find_families(&mut runs);
+    for RunFacts { number, id, user, original, family } in runs {
+        let update = "UPDATE runs SET user = ?, original = ?, family = ? WHERE number = ?";
+        db.execute(update, params![user, original, family, number])?;
+        if family.is_some() {
+            for write in writes_in(read(&id, usize::MAX)?) {
+                db.add_write(&id, &write)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn connect(path: &Path) -> Result<Connection, Fault> {
     // An absolute path is never taken for `:memory:` or a URI.
     let absolute = std::path::absolute(path).map_err(|error| io_error(path, &error))?;
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let is_new = !absolute.exists();
-    let mut connection = Connection::open_with_flags(&absolute, flags)?;
+    let connection = Connection::open_with_flags(&absolute, flags)?;
     if is_new {
         // SQLite gives its log the same permissions.
         files::make_private(&absolute, 0o600);
     }
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
-    let found = format_of(&connection, path, migrations.len())?;
+    format_of(&connection, path, MIGRATIONS.len())?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; \
          PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON",
     )?;
-    if found == migrations.len() {
-        return Ok(connection);
-    }
-    // A page of the default size holds only three values of 1 KiB, and a quarter of it stays empty.
-    pragma(&connection, "PRAGMA page_size = 8192")?;
-    use_write_ahead_log(&connection)?;
-    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    // Another process may have got here first.
-    for script in &migrations[format_of(&transaction, path, migrations.len())?..] {
-        transaction.execute_batch(script)?;
-    }
-    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-    transaction.pragma_update(None, "user_version", migrations.len() as u32)?;
-    transaction.commit()?;
     Ok(connection)
 }
 
@@ -98,8 +166,11 @@ fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
 mod tests {
     use super::*;
 
-    fn try_open(path: &Path, migrations: &[&str]) -> Result<Connection> {
-        connect(path, migrations).map_err(|fault| fault.at(path))
+    fn try_open(path: &Path, scripts: &[&'static str]) -> Result<Connection> {
+        let migrations: Vec<Migration> = scripts.iter().map(|script| (*script, MIGRATIONS[0].1)).collect();
+        let db = Db::open_as_it_is(path)?;
+        db.migrate(&migrations).map_err(|fault| fault.at(path))?;
+        Ok(db.connection)
     }
 
     fn number(connection: &Connection, query: &str) -> i64 {
@@ -130,7 +201,7 @@ mod tests {
         Connection::open(&other).unwrap().execute_batch("CREATE TABLE orders (id)").unwrap();
         for path in [text, byte, other] {
             let before = std::fs::read(&path).unwrap();
-            assert!(matches!(open(&path), Err(StoreError::NotAStore(_))), "{path:?}");
+            assert!(matches!(Db::open(&path), Err(StoreError::NotAStore(_))), "{path:?}");
             assert_eq!(std::fs::read(&path).unwrap(), before);
         }
     }
@@ -139,7 +210,7 @@ mod tests {
     fn every_connection_flushes_each_commit() {
         let folder = tempfile::tempdir().unwrap();
         for _ in ["new", "reopened"] {
-            let (connection, _) = open(&folder.path().join("store.db")).unwrap();
+            let connection = Db::open(&folder.path().join("store.db")).unwrap().connection;
             assert_eq!(number(&connection, "PRAGMA synchronous"), 2);
             assert_eq!(number(&connection, "SELECT journal_mode = 'wal' FROM pragma_journal_mode"), 1);
         }

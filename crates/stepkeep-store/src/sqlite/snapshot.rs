@@ -23,6 +23,13 @@ impl Snapshot {
         }
     }
 
+    /// The last that it has given to an end, and to a run.
+    pub(crate) fn last_numbers(&self) -> Result<(i64, i64)> {
+        let select = "SELECT last_number, coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'runs'), 0) FROM ends";
+        let db = self.0.lock();
+        Ok(db.one(select, [], |row| row.try_into()).map_err(|fault| fault.at(&db.path))?.unwrap_or_default())
+    }
+
     /// The JSON objects that `SELECT {select}` gives, in arrays of about `size` bytes.
     pub(crate) fn rows(&self, select: &str, size: usize) -> mpsc::Receiver<Result<String>> {
         let ((chunks, rows), db, select) = (mpsc::channel(1), self.0.clone(), format!("SELECT {select}"));

@@ -12,6 +12,11 @@ enum Operation {
         flow: &'static str,
         topic: Option<&'static str>,
     },
+    Fork {
+        id: &'static str,
+        original: &'static str,
+    },
+    ClaimWrite(&'static str, Write),
     Claim {
         id: &'static str,
         revive: bool,
@@ -36,7 +41,7 @@ fn pick<T: Copy>(random: &mut fastrand::Rng, choices: &[T]) -> T {
 fn random_operation(random: &mut fastrand::Rng, now: i64) -> Operation {
     let id = pick(random, &RUNS);
     let gate = GateId(random.u32(1..=2));
-    match random.u32(..40) {
+    match random.u32(..45) {
         0..=5 => Operation::Create {
             id,
             flow: pick(random, &FLOWS),
@@ -79,6 +84,11 @@ fn random_operation(random: &mut fastrand::Rng, now: i64) -> Operation {
         33 | 34 => Operation::Post(id, Request::Signal(Signal::default())),
         35 | 36 => Operation::Post(id, Request::Cancel),
         37 | 38 => Operation::Remove(id),
+        39 | 40 => Operation::Fork { id, original: pick(random, &RUNS) },
+        41..=43 => {
+            let (place, request) = (pick(random, &["x", "y"]), pick(random, &["1", "2"]));
+            Operation::ClaimWrite(id, Write { seq: now.unsigned_abs(), ..write(place, request) })
+        }
         _ => Operation::Restart,
     }
 }
@@ -103,6 +113,15 @@ impl Subject {
             Operation::Create { id, flow, topic } => {
                 let topic = topic.map(|name| Topic { user: "ann".into(), name: name.into() });
                 self.store.create(Header { topic, ..header(id, flow) }, at_now(1)).await?.to_string()
+            }
+            Operation::Fork { id, original } => {
+                self.store.families().create(original).await?;
+                let original = Some(original.to_string());
+                self.store.create(Header { original, ..header(id, FLOWS[0]) }, at_now(1)).await?.to_string()
+            }
+            Operation::ClaimWrite(id, write) => {
+                self.store.summary(id).await?;
+                format!("{:?}", self.store.families().claim_write(id, write, Reused::default()).await?)
             }
             Operation::Claim { id, revive } => match self.store.claim(id, *revive).await? {
                 Claim::Taken(taken) => self.keep(taken),
@@ -134,8 +153,11 @@ impl Subject {
         })
     }
 
-    fn keep(&mut self, Taken { lease, recovered, flow, needs }: Taken) -> String {
-        let described = format!("took {} of {flow}, which needs {needs}, recovered: {recovered}. ", lease.run);
+    fn keep(&mut self, Taken { lease, recovered, flow, needs, has_family }: Taken) -> String {
+        let described = format!(
+            "took {} of {flow}, which needs {needs}, recovered: {recovered}, family: {has_family}. ",
+            lease.run
+        );
         self.leases.insert(lease.run.clone(), lease);
         described
     }
@@ -147,7 +169,8 @@ impl Subject {
         for run in self.store.list(Filter::default()).await? {
             let inbox: Vec<_> = self.store.inbox(&run.id).await?.into_iter().map(|(_, mail)| mail.request).collect();
             let checkpoint = self.store.checkpoint(&run.id).await?;
-            let run = Summary { number: 0, ended: run.ended.map(|_| Timestamp::default()), ..run };
+            let (ended, end_number) = (run.ended.map(|_| Timestamp::default()), run.end_number.map(|_| 0));
+            let run = Summary { number: 0, ended, end_number, ..run };
             contents.push(format!("{run:?} {inbox:?} {checkpoint:?}"));
         }
         Ok(contents)

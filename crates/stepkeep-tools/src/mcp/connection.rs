@@ -10,7 +10,7 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RequestContext, Runni
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::json;
-use stepkeep_core::{Failure, format_duration};
+use stepkeep_core::{Failure, format_duration, json};
 use stepkeep_http::{Client, Url};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout};
@@ -129,6 +129,10 @@ fn described(name: &str, why: &str, said: &Tail) -> Failure {
 async fn sift(stdout: ChildStdout, mut messages: DuplexStream, said: Arc<Mutex<Tail>>) -> std::io::Result<()> {
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
     while (1..MAX_LINE as usize).contains(&(&mut stdout).take(MAX_LINE).read_until(b'\n', &mut line).await?) {
+        if json::has_too_many_values(&line) {
+            said.lock().push(format!("a message that passes the limit of {} JSON values", json::MAX_VALUES).as_bytes());
+            break;
+        }
         if serde_json::from_slice::<serde_json::Value>(&line).is_ok_and(|message| message["jsonrpc"] == "2.0") {
             messages.write_all(&line).await?;
         } else {

@@ -5,14 +5,16 @@ mod connection;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ServiceError;
 use rmcp::model::{CallToolResponse, ErrorCode};
+use rmcp::transport::streamable_http_client::StreamableHttpError;
 use serde_json::{Value, json};
 use stepkeep_core::TryError;
-use stepkeep_http::Client;
+use stepkeep_http::{Client, parse_retry_after};
 use tokio::sync::{mpsc, oneshot};
 
 use self::connection::Connection;
@@ -165,7 +167,29 @@ fn fault(connection: &Connection, error: ServiceError) -> TryError {
         ServiceError::McpError(refusal) => TryError::Final(failure(refusal.message)),
         error => {
             connection.give_up();
-            TryError::Unanswered(connection.failure(&error.to_string()))
+            let failure = connection.failure(&error.to_string());
+            match http_refusal(&error) {
+                Some((status @ (401 | 403), _)) => TryError::Final(failure.with_status(Some(status))),
+                Some((status, after)) => TryError::Transient { failure: failure.with_status(Some(status)), after },
+                None => TryError::Unanswered(failure),
+            }
         }
+    }
+}
+
+/// The status of an answer which shows that the call did not happen, and the pause that it asks for.
+fn http_refusal(error: &ServiceError) -> Option<(u16, Option<Duration>)> {
+    let ServiceError::TransportSend(error) = error else { return None };
+    match error.error.downcast_ref::<StreamableHttpError<stepkeep_http::Error>>()? {
+        StreamableHttpError::AuthRequired(_) => Some((401, None)),
+        StreamableHttpError::InsufficientScope(_) => Some((403, None)),
+        // Without a challenge, `rmcp` gives these two only as text.
+        StreamableHttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => Some((401, None)),
+        StreamableHttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 403") => Some((403, None)),
+        StreamableHttpError::SessionExpired => Some((404, None)),
+        StreamableHttpError::HttpStatus(answer) if answer.status == 429 => {
+            Some((429, answer.retry_after.as_deref().and_then(parse_retry_after)))
+        }
+        _ => None,
     }
 }

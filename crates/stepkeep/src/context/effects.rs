@@ -28,7 +28,8 @@ impl Effect {
         Self::read(name).with(|call| (call.effect, call.idempotent) = (stepkeep_core::Impact::Write, false))
     }
 
-    /// It is safe to repeat with the same idempotency key, so it is never in doubt.
+    /// It is safe to repeat with the same idempotency key, so it is in doubt only if no try succeeds after one that
+    /// got no answer.
     pub fn idempotent(self) -> Self {
         self.with(|call| call.idempotent = true)
     }
@@ -116,6 +117,12 @@ impl<S> Context<S> {
     /// Interrupts the run for a person. It may go on days later, in another process.
     pub fn ask<A: Json>(&self, question: Question<A>) -> impl Future<Output = Result<A, Error>> {
         self.ask_for(question, |answer| data::accept("the answer", answer))
+    }
+
+    /// Goes on only if a person approves, and returns who did. A rejection is an [`ErrorKind::Rejected`].
+    pub fn approve(&self, prompt: impl Into<String>) -> impl Future<Output = Result<Vec<String>, Error>> {
+        let approval = self.step.approve(&self.next_key(), prompt.into());
+        async move { self.noted(data::read("the approvers", &approval.await.map_err(Error::of)?["by"]), None) }
     }
 
     pub(crate) fn ask_for<A, T>(

@@ -22,6 +22,8 @@ pub struct Report {
     pub user: String,
     /// The topic that it takes a turn on.
     pub topic: Option<String>,
+    /// The id of the run that it is a fork of.
+    pub forked_from: Option<String>,
     /// Its status.
     pub status: Status,
     /// Why it failed.
@@ -53,8 +55,8 @@ impl Report {
             flow: report.flow,
             user: report.user,
             topic: report.topic,
+            forked_from: report.forked_from,
             status: Status::of(report.status),
-
             error: report
                 .error
                 .map(|error| Error::deserialize(&error).unwrap_or_else(|_| Error::new(ErrorKind::Fail, error))),
@@ -212,7 +214,7 @@ impl Gate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GateKind {
-    /// A call needs approval.
+    /// A call or a step needs approval.
     Approval,
     /// A step asked a [`Question`](crate::Question).
     Question,

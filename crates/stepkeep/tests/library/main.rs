@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod approvals;
 mod changes;
 mod doubts;
 mod features;

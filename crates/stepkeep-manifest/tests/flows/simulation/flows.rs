@@ -1,6 +1,6 @@
 //! Random flows, made of branches that between them use every kind of effect and of stop.
 //!
-//! Each call has an argument `n` that no other has, and each branch adds one to `state.done`.
+//! Each call has an argument `n` that no other has but the same call in a fork, and each branch adds one to `state.done`.
 
 use std::path::Path;
 
@@ -17,6 +17,8 @@ const BRANCHES: &[&str] = &[
     r#"@: {FIRST, flow: child.yaml, input: {n: "N"}, timeout: 150ms, LAST}"#,
     r#"@: {FIRST, for_each: [0, 1], flow: child.yaml, input: {n: "N{{ item }}"}, timeout: 20s, LAST}"#,
     r#"@: {FIRST, tool: pay, args: {n: "N"}, timeout: 60ms, retry: 2, LAST}"#,
+    r#"@: {FIRST, tool: put, args: {n: "N"}, timeout: 400ms, LAST}"#,
+    r#"@: {FIRST, approve: "Go on?", LAST}"#,
     r#"@: {FIRST, tool: refund, args: {n: "N"}, LAST}"#,
     r#"@: {FIRST, ask: "Go on?", timeout: 1s, LAST}"#,
     r#"@: {FIRST, wait: {event: @}, LAST}"#,
@@ -47,7 +49,7 @@ pub(super) fn write(folder: &Path, chance: &mut Rng) -> (Definition, usize) {
     let branch = |at: usize| {
         let follows = (at > 0 && chance.bool()).then(|| format!("listen: b{}", chance.usize(..at)));
         BRANCHES[chance.usize(..BRANCHES.len())]
-            .replace('N', "{{ run.id }}/@/")
+            .replace('N', "{{ input.family }}/@/")
             .replace('@', &format!("b{at}"))
             .replace("FIRST", follows.as_deref().unwrap_or("start: true"))
             .replace("LAST", "on_error: continue, add: {done: 1}")

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use futures::FutureExt;
-use futures::future::{join_all, join3};
+use futures::future::{join_all, join4};
 use parking_lot::Mutex;
 use stepkeep_agent::with_policy;
 use stepkeep_core::{Record, Status};
@@ -40,6 +40,8 @@ struct Simulation {
     /// Of a thousand contacts in the storm, how many go wrong.
     harshness: u32,
     runs: Vec<String>,
+    /// Each is forked from the one before it, and the first from the first run.
+    forks: Vec<String>,
     witness: Mutex<Witness>,
 }
 
@@ -95,7 +97,7 @@ impl Simulation {
 
     fn is_over(&self) -> bool {
         let is_final = |run: &&Summary| matches!(run.status, Status::Completed | Status::Cancelled);
-        self.summaries(Filter::default()).iter().filter(is_final).count() == self.runs.len()
+        self.summaries(Filter::default()).iter().filter(is_final).count() == self.runs.len() + self.forks.len()
     }
 }
 
@@ -109,30 +111,34 @@ async fn simulate(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'sta
         storm: Duration::from_millis(chance.u64(500..12_000)),
         harshness: [5, 30, 100][chance.usize(..3)],
         runs: (0..chance.usize(1..=3)).map(|run| format!("r{run}")).collect(),
+        forks: (0..[0, 0, 1, 2][chance.usize(..4)]).map(|fork| format!("f{fork}")).collect(),
         chance: Mutex::new(chance),
         witness: Mutex::default(),
     });
     let manifest = outside::load(&world, definition);
-    let everyone = join3(
+    let everyone = join4(
+        process::make_forks(&world, &manifest),
         join_all(world.runs.iter().map(|run| process::start(&world, &manifest, run, shares_topic))),
         join_all((0..workers).map(|_| process::keep_a_worker(&world, &manifest))),
         join_all((0..2).map(|_| people::attend(&world))),
     );
     let ended = timeout(PATIENCE, everyone).await;
-    let journals: Vec<_> = world.runs.iter().map(|run| world.journal(run)).collect();
+    let all_runs = || world.runs.iter().chain(&world.forks);
+    let journals: Vec<_> = all_runs().map(|run| world.journal(run)).collect();
     if std::env::var_os("SEED").is_some() && std::env::var_os("SEEDS").is_none() {
         journals.iter().flatten().for_each(|record| println!("{}", serde_json::json!(record)));
     }
     assert!(ended.is_ok(), "a run or its driver hangs: {:?}", world.summaries(Filter::default()));
     // Whatever is still on the wire arrives.
     sleep(Duration::from_secs(60)).await;
-    for (run, journal) in world.runs.iter().zip(&journals) {
+    for (run, journal) in all_runs().zip(&journals) {
         assert_eq!(*journal, world.journal(run), "a run that had ended has changed");
         world.witness.lock().judge(run, journal, branches);
         promises::judge_replay(journal, &manifest).await;
     }
+    world.witness.lock().judge_family(&journals);
     if shares_topic {
-        promises::judge_turns(&journals);
+        promises::judge_turns(&journals[..world.runs.len()]);
     }
     (journals, std::mem::take(&mut world.witness.lock().counts))
 }
@@ -151,13 +157,32 @@ fn every_promise_holds_under_faults() {
     for seed in seeds.clone() {
         match catch_unwind(AssertUnwindSafe(|| run_seed(seed, folder.path()))) {
             Ok((_, counts)) => counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count),
-            Err(_) => broken.push(seed),
+            Err(_) => {
+                eprintln!("that was seed {seed}");
+                broken.push(seed);
+            }
         }
     }
     println!("{totals:#?}");
     assert!(broken.is_empty(), "{} seeds broke a promise: {:?}", broken.len(), &broken[..broken.len().min(20)]);
-    for what in ["crashes", "unclear commits", "fenced owners", "decisions that lost a race", "calls in doubt"] {
+    for what in [
+        "crashes",
+        "unclear commits",
+        "fenced owners",
+        "decisions that lost a race",
+        "calls in doubt",
+        "idempotent writes in doubt",
+        "writes that a relative had made",
+    ] {
         assert!(totals.contains_key(what) || seeds.clone().count() < 100, "no seed met any {what}");
+    }
+}
+
+#[test]
+fn seeds_that_have_found_a_fault_pass() {
+    let folder = tempfile::tempdir().unwrap();
+    for seed in [301, 449] {
+        run_seed(seed, folder.path());
     }
 }
 

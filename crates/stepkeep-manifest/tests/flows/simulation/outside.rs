@@ -35,9 +35,9 @@ fn tool(world: &Arc<Simulation>, name: &'static str) -> Tool {
     let world = world.clone();
     let call = move |cx: &ToolContext<'_>| {
         let (request, idempotency_key) = (cx.arguments.clone(), cx.idempotency_key.clone());
-        let n = request["n"].as_str().unwrap().to_owned();
-        let journal = world.journal(n.split('/').next().unwrap());
-        world.witness.lock().on_tool_call(&journal, name, &request, idempotency_key);
+        let call = (cx.run_id().to_owned(), request["n"].as_str().unwrap().to_owned());
+        let journal = world.journal(cx.run_id());
+        world.witness.lock().on_tool_call(&journal, cx.run_id(), name, &request, idempotency_key);
         let failure = Failure::new(FailureKind::Tool, "it went wrong");
         let (arrives, result) = match world.goes_wrong(3).then(|| world.draw(|chance| chance.u8(..4))) {
             None => (true, Ok(json!({"key": CREDENTIAL}))),
@@ -51,7 +51,7 @@ fn tool(world: &Arc<Simulation>, name: &'static str) -> Tool {
         // Once sent, it arrives whatever becomes of its sender.
         tokio::spawn(async move {
             sleep(there).await;
-            *world.witness.lock().received.entry(n).or_default() += u32::from(arrives);
+            *world.witness.lock().received.entry(call).or_default() += u32::from(arrives);
         });
         Box::pin(async move {
             sleep(there + back).await;

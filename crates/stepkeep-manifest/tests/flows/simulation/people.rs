@@ -61,12 +61,14 @@ async fn look(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
 async fn decide(world: &Simulation, engine: &Engine, gate: GateReport) -> Result<(), EngineError> {
     let n = gate.arguments.as_ref().map(|arguments| arguments["n"].as_str().unwrap().to_owned()).unwrap_or_default();
     // They can see what the receiver has, but not what is still on its way there.
-    let has_arrived = world.witness.lock().received.get(&n).is_some_and(|count| *count > 0);
+    let has_arrived = world.witness.lock().received.get(&(gate.run.clone(), n.clone())).is_some_and(|count| *count > 0);
     let decision = match (gate.kind, world.draw(|chance| chance.u8(..4))) {
         (GateKind::InDoubt, _) if has_arrived => Decision::Answer { value: Arc::new(json!("seen")) },
         (GateKind::Budget, _) => APPROVE,
         (_, 0) => Decision::Reject { reason: None },
-        (GateKind::Approval, 1) => Decision::Approve { args: Some(Arc::new(json!({"n": n, "edit": world.up_to(99)}))) },
+        (GateKind::Approval, 1) if gate.arguments.is_some() => {
+            Decision::Approve { args: Some(Arc::new(json!({"n": n, "edit": world.up_to(99)}))) }
+        }
         _ => APPROVE,
     };
     let at = {

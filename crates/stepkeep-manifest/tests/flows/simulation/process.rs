@@ -11,8 +11,8 @@ use stepkeep_core::Run;
 use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, NewRun};
 use stepkeep_manifest::Manifest;
 use stepkeep_store::{DueQuery, StoreError, Taken};
-use tokio::sync::watch;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::Simulation;
 use crate::faulty::Faulty;
@@ -22,8 +22,8 @@ struct Process<'a> {
     manifest: &'a Manifest,
     store: Arc<Faulty>,
     engine: Engine,
-    /// As by SIGTERM.
-    stop: watch::Sender<bool>,
+    /// As by SIGTERM. A `watch` channel would wake its runs in an order that no seed fixes.
+    stop: CancellationToken,
 }
 
 /// Starts a run and drives it as far as it goes, as a command does. A start that may have failed is made again.
@@ -32,7 +32,8 @@ pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &st
     while !is_started {
         sleep(world.up_to(200)).await;
         let process = Process::new(world, manifest);
-        let mut new = NewRun { nonce: run.into(), ..NewRun::new(Some(run.into()), Arc::new(json!({}))).unwrap() };
+        let mut new =
+            NewRun { nonce: run.into(), ..NewRun::new(Some(run.into()), Arc::new(json!({"family": run}))).unwrap() };
         new.settings.topic = on_topic.then(|| "shared".into());
         let work = async {
             let started = process.engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await;
@@ -49,6 +50,25 @@ pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &st
     }
 }
 
+/// Each comes at any time in its original's life, and is left to the workers.
+pub(super) async fn make_forks(world: &Arc<Simulation>, manifest: &Manifest) {
+    let originals = world.runs[..1].iter().chain(&world.forks);
+    for (fork, original) in world.forks.iter().zip(originals) {
+        let mut is_started = false;
+        while !is_started {
+            sleep(world.up_to(1500)).await;
+            let (process, flow) = (Process::new(world, manifest), manifest.flow());
+            let start = async {
+                let past = Some(process.engine.prepare_fork(original, &*flow, None).await?);
+                let input = Arc::new(json!({"family": world.runs[0]}));
+                let new = NewRun { nonce: fork.clone(), past, ..NewRun::new(Some(fork.clone()), input)? };
+                process.engine.start(&*flow, new, &manifest.secrets()).await
+            };
+            process.live(async { is_started = start.await.is_ok() }).await;
+        }
+    }
+}
+
 pub(super) async fn keep_a_worker(world: &Arc<Simulation>, manifest: &Manifest) {
     while !world.is_over() {
         let process = Process::new(world, manifest);
@@ -60,7 +80,7 @@ pub(super) async fn keep_a_worker(world: &Arc<Simulation>, manifest: &Manifest) 
 impl<'a> Process<'a> {
     fn new(world: &'a Arc<Simulation>, manifest: &'a Manifest) -> Self {
         let (store, engine) = world.connect();
-        Self { world, manifest, store, engine, stop: watch::Sender::new(false) }
+        Self { world, manifest, store, engine, stop: CancellationToken::new() }
     }
 
     /// Does `work` until that or the process ends.
@@ -76,7 +96,7 @@ impl<'a> Process<'a> {
             match world.goes_wrong(6).then(|| world.draw(|chance| chance.u8(..4))) {
                 None => {}
                 Some(0) => break world.count("crashes"),
-                Some(1) => drop(self.stop.send_replace(true)),
+                Some(1) => self.stop.cancel(),
                 // Cut off, or paused too: `work` stands still meanwhile.
                 Some(kind) => {
                     world.count("expired leases");
@@ -91,7 +111,7 @@ impl<'a> Process<'a> {
     async fn work(&self) {
         let mut runs = FuturesUnordered::new();
         let mut look = pin!(self.look().fuse());
-        while !*self.stop.borrow() && !self.world.is_over() {
+        while !self.stop.is_cancelled() && !self.world.is_over() {
             tokio::select! {
                 biased;
                 Some(()) = runs.next() => {}
@@ -130,7 +150,7 @@ impl<'a> Process<'a> {
     }
 
     fn options(&self, run: &str) -> DriveOptions {
-        let (world, run, mut stop) = (self.world.clone(), run.to_owned(), self.stop.subscribe());
+        let (world, run) = (self.world.clone(), run.to_owned());
         let observer = move |event: Event<'_>| {
             if let Event::Recorded(record) = event {
                 let stored = stepkeep_store::Store::read(&world.store, &run, record.seq - 1, 1).now_or_never();
@@ -140,7 +160,7 @@ impl<'a> Process<'a> {
         DriveOptions {
             secrets: self.manifest.secrets(),
             stay_for_timers: self.world.draw(|chance| chance.bool()),
-            interrupt: Some(async move { drop(stop.wait_for(|stop| *stop).await) }.boxed()),
+            interrupt: Some(self.stop.clone().cancelled_owned().boxed()),
             observer: Some(Arc::new(observer)),
             ..DriveOptions::default()
         }

@@ -9,18 +9,18 @@ use stepkeep_manifest::Manifest;
 
 use super::outside::CREDENTIAL;
 
-/// All that has been seen from outside the store. Calls are known by their `n`.
+/// All that has been seen from outside the store. Calls are known by their run and their `n`.
 #[derive(Default)]
 pub(super) struct Witness {
     pub(super) counts: BTreeMap<&'static str, u64>,
     /// How often each call has taken effect.
-    pub(super) received: HashMap<String, u32>,
+    pub(super) received: HashMap<(String, String), u32>,
     pub(super) decisions: Vec<Asked>,
     /// The accepted ones, by run and event.
     pub(super) signals: BTreeSet<(String, String)>,
     pub(super) cancelled: BTreeSet<String>,
     sent: HashMap<String, usize>,
-    keys: HashMap<String, Data>,
+    keys: HashMap<String, (String, Data)>,
     /// The engine would take a panic in a call for a failure of its step.
     broken: Vec<String>,
 }
@@ -79,12 +79,13 @@ impl Witness {
         self.expect(!told.contains(CREDENTIAL), || "a model is shown a credential".into());
     }
 
-    pub(super) fn on_tool_call(&mut self, journal: &[Record], tool: &str, request: &Data, key: String) {
+    pub(super) fn on_tool_call(&mut self, journal: &[Record], run: &str, tool: &str, request: &Data, key: String) {
         let n = request["n"].as_str().unwrap();
-        self.on_send(journal, n, |other| other == n);
-        let fits = |(old_key, old): (&String, &Data)| (*old_key == key) == (old == request);
+        self.on_send(journal, &format!("{n} of {run}"), |other| other == n);
+        let call = (run.to_owned(), request.clone());
+        let fits = |(old_key, old): (&String, &(String, Data))| (*old_key == key) == (*old == call);
         self.expect(self.keys.iter().all(fits), || format!("{n} does not have one idempotency key to itself"));
-        self.keys.insert(key, request.clone());
+        self.keys.insert(key, call);
         let approves = |asked: &Asked| match &asked.decision {
             _ if asked.n != n || asked.gate.kind != GateKind::Approval => false,
             Decision::Approve { args } => args.as_ref().or(asked.gate.arguments.as_ref()) == Some(request),
@@ -101,7 +102,7 @@ impl Witness {
     pub(super) fn judge(&mut self, id: &str, journal: &[Record], branches: usize) {
         assert!(self.broken.is_empty(), "{}", self.broken[0]);
         assert!(!json!(journal).to_string().contains(CREDENTIAL), "a credential is stored");
-        self.judge_calls(journal);
+        self.judge_calls(id, journal);
         self.judge_mail(id, journal);
         let run = Run::of(journal).unwrap();
         match run.ended() {
@@ -116,37 +117,77 @@ impl Witness {
                 Entry::EffectStarted { .. } => assert!(!is_stopped, "a call begins after a stop"),
                 Entry::RunFailed { error } => assert_eq!(error.kind, FailureKind::Crash, "{error}"),
                 Entry::GateOpened { gate } if gate.question.kind == GateKind::InDoubt => {
-                    *self.counts.entry("calls in doubt").or_default() += 1;
+                    let is_put = gate.question.prompt.starts_with("`put`");
+                    *self
+                        .counts
+                        .entry(if is_put { "idempotent writes in doubt" } else { "calls in doubt" })
+                        .or_default() += 1;
+                }
+                Entry::GateOpened { gate } if gate.question.repeats => {
+                    *self.counts.entry("writes that a relative had made").or_default() += 1;
                 }
                 _ => {}
             }
         }
     }
 
-    fn judge_calls(&self, journal: &[Record]) {
-        let (mut finished, mut once) = (HashSet::new(), Vec::new());
+    /// How often a person let this call be sent again, or said that it had not happened.
+    fn denials(&self, journal: &[Record], n: &str) -> u32 {
+        let is_denial = |asked: &&Asked| {
+            asked.n == n && asked.gate.kind == GateKind::InDoubt && !matches!(asked.decision, Decision::Answer { .. })
+        };
+        decided(journal).map(|(at, _)| &self.decisions[at]).filter(is_denial).count() as u32
+    }
+
+    fn times_received(&self, run: &str, n: &str) -> u32 {
+        self.received.get(&(run.into(), n.into())).copied().unwrap_or(0)
+    }
+
+    fn judge_calls(&self, id: &str, journal: &[Record]) {
+        let (mut finished, mut made, mut writes) = (HashSet::new(), HashSet::new(), Vec::new());
         for (n, entry) in about_calls(journal) {
             match entry {
-                Entry::EffectRequested { purpose, .. } => once.extend(purpose.once.then_some(n)),
+                Entry::EffectRequested { purpose, .. } if purpose.effect.is_read() => {}
+                Entry::EffectRequested { purpose, .. } => writes.push((n, purpose.once)),
                 Entry::EffectStarted { .. } => assert!(!finished.contains(&n), "{n} had finished, and is made again"),
-                _ => drop(finished.insert(n)),
+                Entry::EffectFinished { reused: true, .. } => drop(finished.insert(n)),
+                _ => drop((finished.insert(n.clone()), made.insert(n))),
             }
         }
         let in_doubt: Vec<Value> =
             Run::of(journal).unwrap().unanswered().map(|(_, call)| call.arguments["n"].clone()).collect();
-        for n in once {
-            let is_denial = |asked: &&Asked| {
-                asked.n == n
-                    && asked.gate.kind == GateKind::InDoubt
-                    && !matches!(asked.decision, Decision::Answer { .. })
-            };
-            // Each time, a person said that it had not happened.
-            let denials = decided(journal).map(|(at, _)| &self.decisions[at]).filter(is_denial).count() as u32;
-            let received = self.received.get(&n).copied().unwrap_or(0);
-            let is_known = u32::from(finished.contains(&n) || in_doubt.contains(&json!(n)));
+        for (n, is_once) in writes {
+            // The receiver of an idempotent write takes it once, however often it comes.
+            let received = self.times_received(id, &n).min(if is_once { u32::MAX } else { 1 });
+            let (denials, is_known) = (self.denials(journal, &n), made.contains(&n) || in_doubt.contains(&json!(n)));
             assert!(received <= 1 + denials, "{n} was repeated in silence");
-            assert!(received <= is_known + denials, "{n} happened, and its run does not know");
-            assert!(received > 0 || !finished.contains(&n), "{n} has finished, and never happened");
+            assert!(received <= u32::from(is_known) + denials, "{n} happened, and its run does not know");
+            assert!(received > 0 || !made.contains(&n), "{n} has finished, and never happened");
+        }
+    }
+
+    /// Of the runs that made one write, all but one were let do so by a person.
+    pub(super) fn judge_family(&self, journals: &[Vec<Record>]) {
+        let mut writers = HashMap::new();
+        for journal in journals {
+            let id = Run::begin(&journal[0]).unwrap().start().id.clone();
+            let is_write =
+                |entry: &Entry| matches!(entry, Entry::EffectRequested { purpose, .. } if !purpose.effect.is_read());
+            let writes: BTreeSet<_> =
+                about_calls(journal).filter(|(_, entry)| is_write(entry)).map(|(n, _)| n).collect();
+            for n in writes {
+                let allows = |asked: &Asked| {
+                    asked.n == n
+                        && asked.gate.prompt.contains("already wrote")
+                        && matches!(asked.decision, Decision::Approve { .. })
+                };
+                let is_allowed =
+                    self.denials(journal, &n) > 0 || decided(journal).any(|(at, _)| allows(&self.decisions[at]));
+                if self.times_received(&id, &n) > 0 && !is_allowed {
+                    let other = writers.insert(n.clone(), id.clone());
+                    assert_eq!(other, None, "{n} was made by {id} as well, in silence");
+                }
+            }
         }
     }
 

@@ -1,0 +1,67 @@
+//! Writes, as a run and its forks tell each other of them.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use crate::{Corrupt, EffectInfo, Entry, GateKind, Place, Record, Run, json};
+
+/// A call that has changed the world, or may have. Two are alike if their `place` or their `request` is equal.
+///
+/// Stores hold these digests, so they must never change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    /// The position of its request in its run's journal.
+    pub seq: u64,
+    /// A digest of its step and item.
+    pub place: String,
+    /// A digest of its step and request, by which it is known if an edit has moved it to another item.
+    pub request: String,
+}
+
+/// How many writes like one that it is about to make a fork has taken from its original.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reused {
+    pub same_place: u64,
+    pub same_request: u64,
+}
+
+impl Write {
+    pub(crate) fn new(place: &Place, purpose: &EffectInfo, seq: u64) -> Self {
+        Self {
+            seq,
+            place: json::digest(&json!(["place", place.to_string(), purpose.item])),
+            request: json::digest(&json!(["request", place.without_items(), purpose.hash])),
+        }
+    }
+
+    /// Those that the run itself has made, or may have.
+    pub fn all_in(records: &[Record]) -> Result<Vec<Self>, Corrupt> {
+        let (first, rest) = records.split_first().ok_or(Corrupt::NoStart)?;
+        let mut run = Run::begin(first)?;
+        let mut writes = BTreeMap::new();
+        for record in rest {
+            run.apply(record)?;
+            let id = match &record.entry {
+                Entry::EffectStarted { id, .. }
+                | Entry::EffectRetried { id, .. }
+                | Entry::EffectFinished { id, reused: false, .. }
+                | Entry::EffectFailed { id, reused: false, .. } => id,
+                // Whoever gives the result of a tool with no implementation makes the call.
+                Entry::GateOpened { gate } if gate.question.kind == GateKind::Tool => {
+                    let write = gate.effect.as_ref().and_then(|id| run.write(id));
+                    writes.extend(write.map(|write| (write.seq, write)));
+                    continue;
+                }
+                _ => continue,
+            };
+            let Some((write, effect)) = run.write(id).zip(run.effect(id)) else { continue };
+            if effect.may_have_written() {
+                writes.insert(write.seq, write);
+            } else {
+                writes.remove(&write.seq);
+            }
+        }
+        Ok(writes.into_values().collect())
+    }
+}

@@ -1,0 +1,331 @@
+-- Each change is one statement, most of them a call of a function below. A process that is paused or cut off can so
+-- never hold a lock.
+--
+-- These are no part of a format. To replace them, raise FUNCTIONS_VERSION. Older processes go on calling them, so
+-- a function keeps its arguments and its meaning for as long as the format does.
+
+CREATE OR REPLACE FUNCTION announce(news text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_notify(current_schema(), news)
+$$;
+
+-- Until the end of the transaction.
+CREATE OR REPLACE FUNCTION take_lock(name text) RETURNS void LANGUAGE sql AS $$
+    SELECT pg_advisory_xact_lock(hashtextextended(current_schema() || ' ' || name, 0))
+$$;
+
+CREATE OR REPLACE FUNCTION renew(me text, seconds float8) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    term interval := make_interval(secs => seconds);
+BEGIN
+    INSERT INTO uptime SELECT WHERE NOT EXISTS (SELECT FROM uptime) ON CONFLICT DO NOTHING;
+    IF NOT EXISTS (SELECT FROM owners WHERE name = me AND expires > clock_timestamp() + term / 2) THEN
+        INSERT INTO owners VALUES (me, term, clock_timestamp() + term) ON CONFLICT (name) DO UPDATE SET expires = excluded.expires;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION keep_blobs(of_run bigint, given jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtextextended(current_schema() || ' blobs', 0));
+    INSERT INTO blobs SELECT key, value FROM jsonb_each_text(given) ON CONFLICT DO NOTHING;
+    INSERT INTO blob_uses SELECT of_run, jsonb_object_keys(given) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
+    blobs_of text[], users text[], originals text[], for_workers boolean)
+RETURNS SETOF boolean LANGUAGE plpgsql AS $$
+DECLARE
+    made bigint;
+    placed text;
+    joined bigint;
+BEGIN
+    PERFORM take_lock(topic) FROM (SELECT DISTINCT topic COLLATE "C" FROM unnest(topics) topic WHERE topic IS NOT NULL ORDER BY 1) sorted;
+    FOR i IN 1..cardinality(ids) LOOP
+        joined := NULL;
+        IF originals[i] IS NOT NULL THEN
+            -- The lock keeps the original, and so the family's writes, from being removed meanwhile.
+            SELECT family INTO joined FROM runs WHERE id = originals[i] FOR KEY SHARE;
+            IF NOT FOUND THEN
+                RETURN NEXT false;
+                CONTINUE;
+            END IF;
+        END IF;
+        placed := NULL;
+        IF topics[i] IS NOT NULL THEN
+            placed := CASE WHEN EXISTS (SELECT FROM runs WHERE queue = topics[i] AND place = 'holds') THEN 'behind' ELSE 'holds' END;
+        END IF;
+        INSERT INTO runs (id, flow, needs, status, created, updated, last, queue, place, "user", original, family)
+        VALUES (ids[i], flows[i], needs_of[i], CASE placed WHEN 'behind' THEN 'waiting' ELSE 'queued' END, times[i], times[i], 1, topics[i], placed,
+            users[i], originals[i], joined)
+        ON CONFLICT (id) DO NOTHING RETURNING number INTO made;
+        IF made IS NOT NULL THEN
+            INSERT INTO journal VALUES ((made << 32) + 1, times[i], entries[i], hashes[i]);
+            IF hashes[i] IS NOT NULL THEN
+                PERFORM keep_blobs(made, blobs_of[i]::jsonb);
+            END IF;
+        END IF;
+        RETURN NEXT made IS NOT NULL;
+    END LOOP;
+    PERFORM announce('work') WHERE for_workers;
+END $$;
+
+-- `outcome` is 'taken', 'recovered', 'held', 'behind', 'ended' or 'missing'.
+-- `detail` is the run's needs, or the holder of its topic.
+CREATE OR REPLACE FUNCTION claim(me text, seconds float8, ids text[], revives boolean[])
+RETURNS TABLE (outcome text, token bigint, detail text) LANGUAGE plpgsql AS $$
+DECLARE
+    run runs;
+BEGIN
+    PERFORM renew(me, seconds);
+    FOR i IN 1..cardinality(ids) LOOP
+        SELECT * INTO run FROM runs WHERE id = ids[i] FOR UPDATE;
+        outcome := CASE WHEN FOUND THEN 'taken' ELSE 'missing' END;
+        IF run.owner IS NOT NULL THEN
+            outcome := CASE WHEN EXISTS (SELECT FROM live_owners WHERE name = run.owner) THEN 'held' ELSE 'recovered' END;
+        ELSIF run.ended IS NOT NULL AND NOT revives[i] THEN
+            outcome := 'ended';
+        ELSIF run.place = 'behind' THEN
+            outcome := 'behind';
+            detail := (SELECT id FROM runs WHERE queue = run.queue AND place = 'holds');
+        ELSIF run.queue IS NOT NULL AND run.ended IS NOT NULL THEN
+            -- A run that is revived needs its topic again.
+            PERFORM take_lock(run.queue);
+            detail := (SELECT id FROM runs WHERE queue = run.queue AND place = 'holds');
+            outcome := CASE WHEN detail IS NULL THEN 'taken' ELSE 'behind' END;
+            run.place := 'holds';
+        END IF;
+        IF outcome IN ('taken', 'recovered') THEN
+            UPDATE runs SET status = 'running', owner = me, claims = claims + 1, ended = NULL, end_number = NULL, wake_at = NULL,
+                place = run.place
+            WHERE number = run.number RETURNING (number << 32) + claims, needs INTO token, detail;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END $$;
+
+-- All of a batch but its records. Returns whether the lease has ended.
+CREATE OR REPLACE FUNCTION finish_append(of_run bigint, more jsonb) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    line jsonb;
+    kept bigint;
+    was runs;
+BEGIN
+    IF more ? 'blobs' THEN
+        PERFORM keep_blobs(of_run, more -> 'blobs');
+    END IF;
+    IF more ? 'lines' THEN
+        FOR line IN SELECT jsonb_array_elements(more -> 'lines') LOOP
+            SELECT number INTO kept FROM conversations WHERE ("user", topic, owner, remote) = (line ->> 0, line ->> 1, line ->> 2, line ->> 3);
+            IF NOT FOUND THEN
+                INSERT INTO conversations VALUES (DEFAULT, line ->> 0, line ->> 1, line ->> 2, line ->> 3) RETURNING number INTO kept;
+            END IF;
+            INSERT INTO lines (conversation, json) VALUES (kept, line ->> 4);
+        END LOOP;
+    END IF;
+    IF more ?| '{opened, closed}' THEN
+        INSERT INTO gates SELECT of_run, jsonb_array_elements(more -> 'opened')::bigint ON CONFLICT DO NOTHING;
+        DELETE FROM gates WHERE run = of_run AND gate = ANY (ARRAY(SELECT jsonb_array_elements(more -> 'closed')::bigint));
+        UPDATE runs SET gated = EXISTS (SELECT FROM gates WHERE run = of_run) WHERE number = of_run;
+    END IF;
+    IF more ? 'taken' THEN
+        DELETE FROM inbox WHERE run = of_run AND number = ANY (ARRAY(SELECT jsonb_array_elements(more -> 'taken')::bigint));
+    END IF;
+    IF NOT more ? 'status' THEN
+        RETURN false;
+    END IF;
+
+    UPDATE runs SET owner = NULL, status = more ->> 'status', wake_at = (more ->> 'wake_at')::bigint,
+        ended = CASE WHEN more ? 'ends' THEN extract(epoch FROM clock_timestamp()) * 1000 END,
+        end_number = CASE WHEN more ? 'ends' THEN nextval('ends') END
+    WHERE number = of_run AND (more ? 'despite_mail' OR NOT EXISTS (SELECT FROM inbox WHERE run = of_run)) RETURNING * INTO was;
+    IF NOT FOUND THEN
+        RETURN false;
+    ELSIF was.ended IS NOT NULL THEN
+        DELETE FROM checkpoints WHERE run = of_run;
+        IF was.place = 'holds' THEN
+            UPDATE runs SET place = NULL WHERE number = of_run;
+            UPDATE runs SET place = 'holds', status = 'queued'
+            WHERE number = (SELECT number FROM runs WHERE queue = was.queue AND place = 'behind' ORDER BY queue, place, number LIMIT 1 FOR UPDATE);
+        END IF;
+    ELSIF more ? 'checkpoint' THEN
+        INSERT INTO checkpoints VALUES (of_run, more ->> 'checkpoint') ON CONFLICT (run) DO UPDATE SET fold = excluded.fold;
+    END IF;
+    IF was.status = 'queued' OR was.place IS NOT NULL THEN
+        PERFORM announce('work');
+    END IF;
+    RETURN true;
+END $$;
+
+-- The batches of many runs. The first five arrays have an element for each batch, and the rest one for each record.
+-- A result is -1 for kept, -2 for released, -3 for fenced, -4 for kept by a run with a family, or else
+-- where a journal ends that is not as expected.
+CREATE OR REPLACE FUNCTION append(me text, seconds float8, tokens bigint[], afters bigint[], lasts bigint[], updates bigint[], mores text[],
+    batches int[], positions bigint[], times bigint[], entries text[], hashes text[]) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    results bigint[] := array_fill(-1::bigint, ARRAY[cardinality(tokens)]);
+    refused int[];
+    with_family int[];
+    kept int;
+    batch record;
+BEGIN
+    PERFORM renew(me, seconds);
+    WITH accepted AS (
+        UPDATE runs SET last = given.last, updated = coalesce(given.updated, runs.updated)
+        FROM unnest(tokens, afters, lasts, updates) WITH ORDINALITY given (token, after, last, updated, i)
+        WHERE number = token >> 32 AND claims = token & 4294967295 AND runs.last = after
+            -- As `owner IS NOT NULL`, which would tempt the planner to that index.
+            AND coalesce(owner, '') <> ''
+        RETURNING i::int, family)
+    SELECT ARRAY(SELECT generate_series(1, cardinality(tokens)) EXCEPT SELECT i FROM accepted),
+        ARRAY(SELECT i FROM accepted WHERE family IS NOT NULL) INTO refused, with_family;
+    FOREACH kept IN ARRAY with_family LOOP
+        results[kept] := -4;
+    END LOOP;
+    INSERT INTO journal SELECT position, time, entry, blobs
+    FROM unnest(batches, positions, times, entries, hashes) given (i, position, time, entry, blobs) WHERE i <> ALL (refused);
+    -- In one order, as `create_runs` takes them.
+    PERFORM take_lock(queue) FROM (
+        SELECT DISTINCT queue FROM unnest(tokens, mores) given (token, more) JOIN runs ON number = token >> 32
+        WHERE more LIKE '%"ends"%' AND place || '' = 'holds' ORDER BY queue) sorted;
+    FOR batch IN SELECT * FROM unnest(tokens, mores) WITH ORDINALITY given (token, more, i) WHERE more IS NOT NULL OR i = ANY (refused) LOOP
+        IF batch.i = ANY (refused) THEN
+            results[batch.i] := coalesce(
+                (SELECT last FROM runs WHERE number = batch.token >> 32 AND claims = batch.token & 4294967295 AND owner IS NOT NULL), -3);
+        ELSIF finish_append(batch.token >> 32, batch.more::jsonb) THEN
+            results[batch.i] := -2;
+        END IF;
+    END LOOP;
+    RETURN results;
+END $$;
+
+-- Returns 'accepted', 'closed', 'ended' or 'missing'.
+CREATE OR REPLACE FUNCTION post(wanted text, letter text, decides bigint, cancels boolean) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    was runs;
+BEGIN
+    SELECT * INTO was FROM runs WHERE id = wanted FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN 'missing';
+    ELSIF was.ended IS NOT NULL THEN
+        RETURN 'ended';
+    END IF;
+    DELETE FROM gates WHERE run = was.number AND (cancels OR gate = decides);
+    IF decides IS NOT NULL AND NOT FOUND THEN
+        RETURN 'closed';
+    END IF;
+    INSERT INTO inbox (run, mail) VALUES (was.number, letter);
+    IF was.status = 'waiting' AND (cancels OR was.place IS DISTINCT FROM 'behind') THEN
+        was.status := 'queued';
+        was.wake_at := NULL;
+        was.place := nullif(was.place, 'behind');
+    END IF;
+    UPDATE runs SET status = was.status, wake_at = was.wake_at, place = was.place, gated = EXISTS (SELECT FROM gates WHERE run = was.number)
+    WHERE number = was.number;
+    PERFORM announce(CASE WHEN was.owner IS NULL THEN 'work' ELSE 'mail' END);
+    RETURN 'accepted';
+END $$;
+
+-- Null if there is no such run.
+CREATE OR REPLACE FUNCTION remove(wanted text) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    was runs;
+    hashes text[];
+BEGIN
+    SELECT * INTO was FROM runs WHERE id = wanted FOR UPDATE;
+    IF was.ended IS NULL THEN
+        RETURN CASE WHEN FOUND THEN false END;
+    END IF;
+    DELETE FROM journal WHERE position BETWEEN was.number << 32 AND (was.number << 32) + 4294967295;
+    DELETE FROM gates WHERE run = was.number;
+    DELETE FROM cache WHERE run = was.number;
+    DELETE FROM inbox WHERE run = was.number;
+    DELETE FROM summaries WHERE run = was.number;
+    DELETE FROM labels WHERE run = was.number;
+    DELETE FROM runs WHERE number = was.number;
+    IF was.family IS NOT NULL THEN
+        PERFORM take_lock('family ' || was.family);
+        DELETE FROM writes WHERE family = was.family AND NOT EXISTS (SELECT FROM runs WHERE family = was.family);
+    END IF;
+    hashes := ARRAY(SELECT hash FROM blob_uses WHERE run = was.number);
+    IF hashes <> '{}' THEN
+        -- No append may come to rely on a blob between this look at its uses and its removal.
+        PERFORM take_lock('blobs');
+        DELETE FROM blob_uses WHERE run = was.number;
+        DELETE FROM blobs WHERE hash = ANY (hashes) AND NOT EXISTS (SELECT FROM blob_uses WHERE hash = blobs.hash)
+            AND NOT EXISTS (SELECT FROM conversation_blobs WHERE hash = blobs.hash);
+    END IF;
+    RETURN true;
+END $$;
+
+CREATE OR REPLACE FUNCTION delete_conversation(of_topic text, key text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM take_lock(of_topic);
+    IF EXISTS (SELECT FROM runs WHERE queue = of_topic AND place = 'holds') THEN
+        RETURN false;
+    END IF;
+    WITH gone AS (DELETE FROM conversations WHERE ("user", topic, owner, remote) = (key[1], key[2], key[3], key[4]) RETURNING number)
+    DELETE FROM lines WHERE conversation = (SELECT number FROM gone);
+    RETURN true;
+END $$;
+
+-- Null if the amount is added, and otherwise the count as it stands.
+CREATE OR REPLACE FUNCTION tally(wanted text, amount bigint, most bigint, moment bigint, until bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    counted bigint;
+BEGIN
+    PERFORM take_lock(wanted);
+    DELETE FROM tallies WHERE key IN (SELECT key FROM tallies WHERE expires <= moment FOR UPDATE SKIP LOCKED);
+    counted := coalesce((SELECT count FROM tallies WHERE key = wanted AND expires > moment), 0);
+    IF counted::numeric + amount > most THEN
+        RETURN counted;
+    END IF;
+    INSERT INTO tallies VALUES (wanted, least(counted::numeric + amount, 9223372036854775807), until)
+    ON CONFLICT (key) DO UPDATE SET count = excluded.count, expires = excluded.expires;
+    RETURN NULL;
+END $$;
+
+-- A share that is larger than the whole limit goes alone.
+CREATE OR REPLACE FUNCTION take_share(me text, seconds float8, wanted text, share text, amount bigint, most bigint, lasts float8)
+RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM renew(me, seconds);
+    PERFORM take_lock(wanted);
+    DELETE FROM shares WHERE key = wanted AND (id = share OR coalesce(expires <= clock_timestamp(), owner NOT IN (SELECT name FROM live_owners)));
+    IF (SELECT sum(weight) FROM shares WHERE key = wanted) + amount > most THEN
+        RETURN false;
+    END IF;
+    INSERT INTO shares VALUES (wanted, share, me, amount, clock_timestamp() + make_interval(secs => lasts));
+    RETURN true;
+END $$;
+
+-- Another run of the family that has made such a write, beyond those that `of_run` has reused.
+CREATE OR REPLACE FUNCTION other_writer(of_run text, its_place text, its_request text, same_place bigint, same_request bigint)
+RETURNS text LANGUAGE sql STABLE AS $$
+    SELECT coalesce(
+        (SELECT writer FROM writes WHERE family = runs.family AND writes.place = its_place AND run <> runs.number
+            ORDER BY run + 0, seq LIMIT 1 OFFSET same_place),
+        (SELECT writer FROM writes WHERE family = runs.family AND request = its_request AND run <> runs.number
+            ORDER BY run + 0, seq LIMIT 1 OFFSET same_request))
+    FROM runs WHERE id = of_run
+$$;
+
+CREATE OR REPLACE FUNCTION add_writes(of_run text, seqs bigint[], places text[], requests text[]) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO writes SELECT number, given.seq, family, id, given.place, given.request
+    FROM runs, unnest(seqs, places, requests) given (seq, place, request) WHERE id = of_run AND family + 0 IS NOT NULL
+    ON CONFLICT DO NOTHING
+$$;
+
+CREATE OR REPLACE FUNCTION claim_write(of_run text, its_place text, its_request text, same_place bigint, same_request bigint, its_seq bigint)
+RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    other text;
+BEGIN
+    PERFORM take_lock('family ' || family) FROM runs WHERE id = of_run;
+    IF EXISTS (SELECT FROM writes WHERE run = (SELECT number FROM runs WHERE id = of_run) AND seq = its_seq) THEN
+        RETURN NULL;
+    END IF;
+    other := other_writer(of_run, its_place, its_request, same_place, same_request);
+    IF other IS NULL THEN
+        PERFORM add_writes(of_run, ARRAY[its_seq], ARRAY[its_place], ARRAY[its_request]);
+    END IF;
+    RETURN other;
+END $$;
