@@ -36,9 +36,10 @@ spec:
       append: {versions: "{{ output }}"}
     approve:
       listen: review
-      ask: "Publish this?\n{{ state.versions[-1] }}"
-      route:
-        - {if: not output.approved, halt: rejected}
+      approve: "Publish this?\n{{ state.versions[-1] }}"
+      on_error: rejected
+    rejected:
+      route: [{halt: rejected}]
     publish:
       listen: approve
       command: [sh, -c, 'printf "%s\n" "$1" > published.txt && echo published.txt', publish, "{{ state.versions[-1] }}"]

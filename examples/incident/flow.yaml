@@ -44,7 +44,10 @@ spec:
         - {if: not output.roll_back_to, halt: {outcome: handed over, cause: "{{ output.cause }}"}}
     confirm:
       listen: diagnose
-      ask: "{{ last.cause }}\nRoll {{ input.service }} back to {{ last.roll_back_to }}?"
+      approve: "{{ last.cause }}\nRoll {{ input.service }} back to {{ last.roll_back_to }}?"
+      on_error: hand_over
+    hand_over:
+      route: [{halt: {outcome: handed over, cause: "{{ steps.diagnose.cause }}"}}]
     resolved:
       start: true
       wait: {event: resolved}
@@ -53,7 +56,6 @@ spec:
       listen: {first: [confirm, resolved]}
       route:
         - {if: visits.resolved > 0, halt: {outcome: resolved by itself}}
-        - {if: not last.approved, halt: {outcome: handed over, cause: "{{ steps.diagnose.cause }}"}}
     roll_back:
       listen: decide
       tool: deploy

@@ -22,8 +22,8 @@ def alert(example, status=3):
     return example.run("--input", json.dumps(ALERT), status=status)
 
 
-def question(run):
-    [gate] = [gate for gate in run["gates"] if gate["kind"] == "question"]
+def approval(run):
+    [gate] = [gate for gate in run["gates"] if gate["kind"] == "approval"]
     return gate["id"]
 
 
@@ -35,7 +35,7 @@ def test_the_diagnosis_has_three_sources_and_the_failure_of_the_fourth(example, 
 
 
 def test_an_approval_wins_the_race_and_the_rollback_is_checked(example, project):
-    gate = question(alert(example))
+    gate = approval(alert(example))
     assert not example.work.exists()
     run = project.run("approve", "demo", gate, "--by", "on-call")
     assert run["output"] == {"outcome": "rolled back", "cause": CAUSE, "version": "2.14.0", "error_percent": 0.3}
@@ -43,12 +43,12 @@ def test_an_approval_wins_the_race_and_the_rollback_is_checked(example, project)
     example.record()
 
 
-def test_a_resolved_webhook_wins_the_race_and_withdraws_the_question(example, project):
+def test_a_resolved_webhook_wins_the_race_and_withdraws_the_approval(example, project):
     project.env["HOOK_SECRET"] = SECRET
     server, signed = project.serve("incident"), {"authorization": f"Bearer {SECRET}"}
     outcomes = [server.send("/hooks/alert", ALERT, signed).json["outcome"] for _ in range(2)]
     assert outcomes == ["started", "repeated"]
-    gate = question(server.reaches("incident-4711", "waiting"))
+    gate = approval(server.reaches("incident-4711", "waiting"))
 
     assert server.send("/hooks/resolved", {"id": "4711"}, signed).json["outcome"] == "signalled"
     assert server.reaches("incident-4711", "completed")["output"] == {"outcome": "resolved by itself"}
@@ -58,12 +58,12 @@ def test_a_resolved_webhook_wins_the_race_and_withdraws_the_question(example, pr
 
 def test_a_rollback_that_does_not_help_fails_the_check(example, project, outside):
     outside.model = proposes("2.14.1")
-    run = project.run("approve", "demo", question(alert(example)), status=1)
+    run = project.run("approve", "demo", approval(alert(example)), status=1)
     assert (run["error"]["step"], run["error"]["message"]) == ("check", "10.4% of requests still fail on 2.14.1")
 
 
 def test_a_rejected_rollback_is_handed_over(example, project):
-    assert project.run("reject", "demo", question(alert(example)))["output"]["outcome"] == "handed over"
+    assert project.run("reject", "demo", approval(alert(example)))["output"]["outcome"] == "handed over"
     assert not example.work.exists()
 
 
