@@ -15,7 +15,8 @@ def in_background(project, line, *more):
 
 def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
-    assert pages == ["README.md", *(f"docs/{name}.md" for name in ["cli", "cluster", "replay", "server", "teams"])]
+    tested = ["cli", "cluster", "durability", "replay", "server", "teams"]
+    assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
 
 def test_the_tour(project, outside):
@@ -43,13 +44,30 @@ def test_gates(project):
     assert outputs == [{"approved": True}, {"approved": False, "reason": "TEXT"}, 7, 7]
 
 
+def test_a_backup(project):
+    project.run("run", project.write("flow", "Flow", ECHO), "--id", "r1")
+    [line] = commands("docs/durability.md")
+    typed(project, line)
+    assert [run["id"] for run in project.run("runs", "--store", "monday.db")] == ["r1"]
+
+
 def test_replay_and_fork(project, outside):
     steps = "draft: {start: true, agent: a, prompt: one}, review: {listen: draft, agent: a, prompt: two}"
     project.run("run", project.write("flow", "Flow", f"agents: {{a: {{role: a}}}}\nsteps: {{{steps}}}"), "--id", "r1")
     (project.folder / "tests").mkdir()
-    for line in commands("docs/replay.md"):
+    for line in commands("docs/replay.md")[:-3]:
         typed(project, line)
     assert [request.json["messages"][-1]["content"] for request in outside.requests] == ["one", "two", "two"]
+
+
+def test_a_family(project):
+    steps = "ok: {start: true, approve: Pay?}, pay: {listen: ok, tool: pay}"
+    flow = project.write("flow", "Flow", f"tools: [{{type: command, name: pay, command: [cat]}}]\nsteps: {{{steps}}}")
+    project.run("run", flow, "--id", "r1", status=3)
+    lines = commands("docs/replay.md")[-3:]
+    *_, said = (typed(project, line, status) for line, status in zip(lines, [3, 0, 3], strict=True))
+    [shown] = blocks("docs/replay.md", "console")
+    assert shown.splitlines()[-1] in said
 
 
 def test_a_conversation(project):
