@@ -58,8 +58,8 @@ steps:
     args: {for: "{{ run.id }}.{{ visits.loop + 1 }}"}
     append: {paid: "{{ output }}"}
     route: [{if: visits.loop < 3, goto: loop}, {goto: ask}]
-  ask: {ask: "Go on?"}
-  talk: {listen: ask, agent: talker, prompt: "{{ run.id }}"}
+  ask: {ask: "Go on?", route: {if: output.approved, goto: talk}}
+  talk: {agent: talker, prompt: "{{ run.id }}"}
   items: {start: true, for_each: ["yes", "no"], flow: item.yaml, input: {for: "{{ run.id }}.{{ item }}"}}
   nap: {start: true, wait: {for: 50ms}}
   hear: {listen: nap, wait: {event: go}}

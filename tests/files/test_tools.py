@@ -1,5 +1,6 @@
 """What a tool's declaration can say, seen by the program or the model at its other end."""
 
+import json
 import subprocess
 
 import pytest
@@ -84,3 +85,11 @@ def test_an_approval_at_the_terminal_hides_no_character(project, outside):
     for command in ["resume", "r"], ["show", "r"], ["gates"]:
         done = subprocess.run([BINARY, *command], cwd=project.folder, env=project.env, capture_output=True, input=b"")
         assert "é ❤\ufe0f " + r"a\u200bb\udb40\udc41\u00a0\ufe0f" in (done.stdout + done.stderr).decode(), command
+
+
+def test_a_template_in_mcp_json_is_refused(project, outside):
+    server = {"type": "http", "url": "${API}/mcp", "headers": {"x-user": "{{ run.user }}"}}
+    (project.folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"crm": server}}))
+    agent = project.write("agent", "Agent", "role: clerk\ntools: [{type: mcp, server: crm}]")
+    assert "would not be filled" in project.run("check", agent)[0]["needs"][0]
+    assert project.attempt("run", agent, "go").returncode != 0 and not outside.requests

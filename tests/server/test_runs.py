@@ -161,3 +161,10 @@ def test_a_gate_holds_its_topic(project, outside):
     assert problem(server.send("/v1/conversations?user=user&topic=t", method="DELETE")) == 409
     server.send(f"/v1/runs/{first}/cancel", {})
     server.reaches(second, "completed")
+
+
+def test_forks_are_listed_by_their_original(project):
+    server = serve(project, echo=ECHO)
+    start(server, "echo", id="first"), start(server, "echo", id="other")
+    assert server.send("/v1/runs/first/fork", {"id": "second"}).json["forked_from"] == "first"
+    assert [run["id"] for run in runs(server, "forked_from=first")] == ["second"]

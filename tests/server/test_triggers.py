@@ -3,8 +3,9 @@
 import hmac
 import json
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import pairwise
+from pathlib import Path
 
 import pytest
 from harness import until
@@ -100,6 +101,22 @@ def test_after_follows_a_second_failure(project, outside):
     start(server, "first", id="later")
     until(lambda: any(run["output"]["id"] == "later" for run in runs(server, "flow=alarm&status=completed")))
     assert len(runs(server, "flow=alarm")) == 3
+
+
+def test_ticks_and_after_go_on_when_a_wrong_clock_is_put_right(project):
+    right = dict(project.env)
+    [faketime] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    project.env |= {"LD_PRELOAD": str(faketime), "FAKETIME": "+1d", "DONT_FAKE_MONOTONIC": "1"}
+    server = serve(
+        project, tick="triggers: [{every: 1s, overlap: true}]\n" + ECHO, then="triggers: [{after: tick}]\n" + ECHO
+    )
+    until(lambda: runs(server, "flow=then"))
+    project.close()
+
+    project.env = right
+    server = project.serve()
+    tomorrow = datetime.fromtimestamp(time.time() + 3600, UTC).isoformat()
+    until(lambda: any(run["output"]["created_at"] < tomorrow for run in runs(server, "flow=then&status=completed")))
 
 
 def test_a_webhook_needs_its_own_secret(project):
