@@ -35,7 +35,7 @@ pub struct Mcp {
     pub idempotent: Option<bool>,
 }
 
-/// It stands for all the tools of its server until [`expand`] has asked for them, and is itself never called.
+/// It stands for all the tools of its server until `expand` has asked for them, and is itself never called.
 #[async_trait]
 impl Action for Mcp {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
