@@ -63,6 +63,9 @@ fn report(run: &Run) -> String {
         updated: Timestamp::default(),
         last_seq: run.seq(),
         ended: None,
+        end_number: None,
+        forked_from: None,
+        has_family: false,
         wake_at: None,
         behind: None,
     };
