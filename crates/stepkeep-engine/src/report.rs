@@ -72,9 +72,13 @@ pub struct UsageReport {
 impl Engine {
     pub fn report<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Report, EngineError>> {
         Box::pin(async move {
-            let summary = self.store.summary(id).await?;
+            let mut summary = self.store.summary(id).await?;
             let inbox = self.store.inbox(id).await?;
             let (mut run, _) = self.fold(id).await?;
+            // It has ended between the two reads, and a report of an ended run is the same each time.
+            if run.ended().is_some() && run.seq() > summary.last_seq {
+                summary = self.store.summary(id).await?;
+            }
             if !is_set_aside(&run, &summary) {
                 apply_mail(&mut run, inbox)?;
             }
