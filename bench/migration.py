@@ -39,7 +39,8 @@ def old_postgres_store(db: Postgres, runs: int) -> None:
     db.sql("SET client_min_messages = warning; DROP SCHEMA IF EXISTS stepkeep CASCADE")
     db.restore(FIXTURES / "format_1.sql")
     copy = COPY_RUNS.format(runs=runs, more=", updated, last", blobs=", blobs", blob="hash")
-    db.sql(f"SET search_path = stepkeep; {copy} ANALYZE")
+    # A database that has just started counts the fixture's killed processes as alive, and an upgrade waits for them.
+    db.sql(f"SET search_path = stepkeep; DELETE FROM owners; {copy} ANALYZE")
 
 
 def seconds_to_open(store: str) -> float:
