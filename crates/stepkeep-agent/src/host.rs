@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use stepkeep_http::Client;
 use stepkeep_llm::Models;
 use stepkeep_tools::McpServers;
 
-use crate::Tool;
+use crate::{Action, Tool};
 
 /// What a process lends to the runs that it drives.
 pub struct Host {
@@ -18,6 +18,8 @@ pub struct Host {
     pub(crate) mcp: McpServers,
     /// Implementations for the function tools of the same names.
     pub functions: Vec<Tool>,
+    /// For tests: what is called in place of the tools of these names, whatever their type.
+    pub stand_ins: HashMap<String, Arc<dyn Action>>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
     /// Those of tools that were declared in code, by name.
@@ -33,6 +35,7 @@ impl Host {
             client,
             mcp: McpServers::default(),
             functions: Vec::new(),
+            stand_ins: HashMap::new(),
             store: None,
             credentials: Mutex::default(),
         }

@@ -38,6 +38,11 @@ impl<'a> Task<'a> {
         Self { agent, prompt, earlier: Vec::new(), conversation: None, schema: None, escalation: None }
     }
 
+    /// The prompt of a task that also says what its answer should be like.
+    pub fn prompt_expecting(prompt: &str, expected_output: &str) -> String {
+        format!("{prompt}\n\nExpected output: {expected_output}")
+    }
+
     pub fn run(self, cx: &'a Context, host: &'a Arc<Host>) -> BoxFuture<'a, Result<Data, Failure>> {
         Box::pin(async move {
             let asked: Vec<_> =

@@ -101,6 +101,13 @@ impl Failure {
         Self { causes: vec![key.into()], ..self }
     }
 
+    /// Without any Python traceback, whose paths and line numbers change with every edit.
+    pub fn without_traceback(&self) -> Self {
+        let before =
+            self.message.find("Traceback (most recent call last):").and_then(|at| self.message[..at].rfind("\n\n"));
+        Self { message: self.message[..before.unwrap_or(self.message.len())].into(), ..self.clone() }
+    }
+
     /// The object that users see in `error` and that `on_error` receives.
     pub fn to_value(&self) -> Value {
         let mut value = json!({"step": self.step, "kind": self.kind, "message": self.message});

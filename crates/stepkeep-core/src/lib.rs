@@ -35,7 +35,7 @@ pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit, ToolCall};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
-pub use recording::{Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
+pub use recording::{CANCEL, Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};

@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Corrupt, Data, EffectId, EffectInfo, Ending, Entry, Failure, FailureKind, Outcome, Progress, Record, Run,
-    Timestamp, VisitId, json,
+    Corrupt, Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Outcome, Progress, Record,
+    Run, Timestamp, VisitId, json,
 };
+
+/// The name of a timeout by which a step has cancelled one of its effects.
+pub const CANCEL: &str = "cancel";
 
 /// Where in a run a visit happened, in terms that outlast an edit of the flow.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -197,9 +200,10 @@ impl Recording {
 }
 
 impl EffectInfo {
-    /// A child run is not: it runs again, and its own effects are.
+    /// A child run is not: it runs again, and its own effects are. Nor is a step's cancel of its own effect.
     pub fn is_recorded(&self) -> bool {
-        self.kind != crate::EffectKind::Child
+        let is_cancel = self.kind == EffectKind::Timeout && self.name == CANCEL;
+        self.kind != EffectKind::Child && !is_cancel
     }
 }
 

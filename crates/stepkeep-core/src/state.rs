@@ -45,6 +45,18 @@ pub struct Change {
     pub literal: bool,
 }
 
+impl Change {
+    /// What turns one value of a field into another. Of a list that has grown, it holds only the new items, so that
+    /// it merges with what parallel visits add.
+    pub fn between(key: &str, old: &Value, new: &Value) -> Self {
+        let (op, value) = match (old.as_array(), new.as_array()) {
+            (Some(old), Some(new)) if new.starts_with(old) => (Op::Extend, new[old.len()..].into()),
+            _ => (Op::Set, new.clone()),
+        };
+        Self { op, key: key.into(), value: Arc::new(value), literal: false }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Slot {
     Value(Data),

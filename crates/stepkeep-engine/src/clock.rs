@@ -2,6 +2,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::future::BoxFuture;
 use stepkeep_core::Timestamp;
+use tokio::sync::watch;
 
 /// The engine's only source of time.
 pub trait Clock: Send + Sync {
@@ -24,5 +25,33 @@ pub struct SystemClock;
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         Timestamp::default().plus(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+}
+
+/// For tests. It stands still until it is advanced, and a clone is the same clock.
+#[derive(Clone)]
+pub struct ManualClock(watch::Sender<Timestamp>);
+
+/// It begins at the present.
+impl Default for ManualClock {
+    fn default() -> Self {
+        Self(watch::Sender::new(SystemClock.now()))
+    }
+}
+
+impl ManualClock {
+    pub fn advance(&self, by: Duration) {
+        self.0.send_modify(|now| *now = now.plus(by));
+    }
+}
+
+impl Clock for ManualClock {
+    fn now(&self) -> Timestamp {
+        *self.0.borrow()
+    }
+
+    fn sleep_until(&self, time: Timestamp) -> BoxFuture<'_, ()> {
+        let mut now = self.0.subscribe();
+        Box::pin(async move { drop(now.wait_for(|now| *now >= time).await) })
     }
 }

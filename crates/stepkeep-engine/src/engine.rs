@@ -15,7 +15,7 @@ use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+5 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6 ");
 
 #[derive(Clone)]
 pub struct Engine {

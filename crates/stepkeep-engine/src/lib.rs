@@ -21,7 +21,7 @@ mod set_aside;
 mod waits;
 
 pub use call::{Approval, Cache, Call, Reply, Retry, Room, Try};
-pub use clock::{Clock, SystemClock};
+pub use clock::{Clock, ManualClock, SystemClock};
 pub use context::{Access, AccessGuard, Arrival, Branch, Context, Hold, TextStream, Wait};
 pub use drive::{Claimed, DriveOptions, Event, GRACE, Leased, Observer};
 pub use engine::{Engine, NewRun, Started, random_hex};
@@ -30,6 +30,6 @@ pub use flow::{Flow, Limits};
 pub use hook::{Budget, Hook, Verdict};
 pub use live::BranchId;
 pub use past::Difference;
-pub use report::{GateReport, Report, UsageReport};
+pub use report::{GateReport, Report, SummaryReport, UsageReport};
 pub use stepkeep_store::Signal;
 pub use waits::WaitingFor;

@@ -98,6 +98,8 @@ pub(crate) enum Activity {
     Spending,
     /// A step has said that it is at work on something that is no effect.
     Busy,
+    /// A step's code is running on another thread, and may yet ask for an effect or end.
+    Computing,
     /// This branch exists, and is at work unless it is also parked.
     Branch(BranchId),
     /// Waiting for something that will also wake the run from the store.

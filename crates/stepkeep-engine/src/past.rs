@@ -1,5 +1,6 @@
 //! Replay and fork: running a flow on the results of an earlier run.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -17,6 +18,14 @@ pub struct Difference {
     pub place: Option<Place>,
     pub recorded: Option<Value>,
     pub replayed: Option<Value>,
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shown = |side: &Option<Value>| side.as_ref().map_or("nothing".into(), Value::to_string);
+        let place = self.place.as_ref().map_or("the result".into(), |place| format!("step `{place}`"));
+        write!(f, "{place} differs\nrecorded: {}\nreplayed: {}", shown(&self.recorded), shown(&self.replayed))
+    }
 }
 
 impl Engine {
@@ -100,7 +109,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     }
     let result = |run: &Run| match run.ended() {
         Some(Ending::Halted(output)) => Some(json!({"output": output})),
-        Some(Ending::Failed(failure)) => Some(json!({"error": failure.to_value()})),
+        Some(Ending::Failed(failure)) => Some(json!({"error": failure.without_traceback().to_value()})),
         Some(Ending::Cancelled { .. }) | None => None,
     };
     let (recorded, now) = (result(original), result(replayed));

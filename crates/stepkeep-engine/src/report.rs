@@ -69,6 +69,23 @@ pub struct UsageReport {
     pub cost_usd: Option<f64>,
 }
 
+/// A run in a list, made without reading its journal.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "RunSummary")]
+pub struct SummaryReport {
+    id: String,
+    flow: String,
+    status: Status,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+impl From<Summary> for SummaryReport {
+    fn from(run: Summary) -> Self {
+        Self { id: run.id, flow: run.flow, status: run.status, created_at: run.created, updated_at: run.updated }
+    }
+}
+
 impl Engine {
     pub fn report<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Report, EngineError>> {
         Box::pin(async move {

@@ -34,6 +34,11 @@ impl Diagnostic {
         Self { is_error: true, message: message.into(), help: None, place: Some((source, span)) }
     }
 
+    /// For a fault that has no place.
+    pub fn error(message: String) -> Self {
+        Self { is_error: true, message, help: None, place: None }
+    }
+
     pub(crate) fn help(&mut self, help: impl Into<String>) {
         self.help = Some(help.into());
     }
@@ -68,6 +73,12 @@ impl Diagnostic {
 impl From<Diagnostic> for Diagnostics {
     fn from(diagnostic: Diagnostic) -> Self {
         Self(vec![diagnostic])
+    }
+}
+
+impl FromIterator<Diagnostic> for Diagnostics {
+    fn from_iter<I: IntoIterator<Item = Diagnostic>>(diagnostics: I) -> Self {
+        Self(diagnostics.into_iter().collect())
     }
 }
 

@@ -47,9 +47,14 @@ impl Definition {
         Self { file, tools, texts, is_sealed: true, is_of_run: false }
     }
 
-    /// `None` for a run of Rust code.
+    /// `None` for a run of code.
     pub fn of_run(start: &Start) -> Option<Self> {
-        Some(Self { is_of_run: true, ..Self::deserialize(&*start.definition).ok()? })
+        Self::of_stored(&start.definition)
+    }
+
+    /// The reverse of [`Manifest::stored`].
+    pub fn of_stored(stored: &serde_json::Value) -> Option<Self> {
+        Some(Self { is_of_run: true, ..Self::deserialize(stored).ok()? })
     }
 
     /// Every file that has been read for it.
@@ -93,15 +98,25 @@ pub struct Manifest {
 impl Manifest {
     /// On an error, returns every error and warning.
     pub fn load(definition: Definition, host: &Arc<Host>) -> Result<Self, Diagnostics> {
+        Self::load_with_functions(definition, host, Vec::new())
+    }
+
+    /// The same, with implementations of function tools for this file alone.
+    pub fn load_with_functions(
+        definition: Definition,
+        host: &Arc<Host>,
+        functions: Vec<Tool>,
+    ) -> Result<Self, Diagnostics> {
         let (file, tools) = (definition.file.clone(), definition.tools.clone());
         let mut loader = Loader::new(definition, host);
 
+        loader.add_bindings(functions);
         let bound = tools.and_then(|tools| loader.bind(&tools));
         let unit = loader.unit(&file).map_err(|error| loader.unreadable(&file, &error)).ok().flatten();
         for (name, _) in loader.bindings.iter().filter(|(_, binding)| !binding.is_used && unit.is_some()) {
             let message = format!(
                 "{} implements `{name}`, and no function tool has that name",
-                bound.as_deref().unwrap_or_default()
+                bound.as_deref().unwrap_or("the program")
             );
             loader.diagnostics.0.push(Diagnostic { is_error: false, message, help: None, place: None });
         }
@@ -243,14 +258,18 @@ impl Loader {
 
     fn unreadable(&mut self, path: &Path, error: &ReadError) {
         let message = format!("cannot read {}: {error}", shown(path));
-        self.diagnostics.0.push(Diagnostic { is_error: true, message, help: None, place: None });
+        self.diagnostics.0.push(Diagnostic::error(message));
     }
 
     /// Returns the file's name.
     fn bind(&mut self, path: &Path) -> Option<String> {
         let tools = self.tools_file(path)?;
-        self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
+        self.add_bindings(tools);
         Some(shown(path))
+    }
+
+    fn add_bindings(&mut self, tools: Vec<Tool>) {
+        self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
     }
 
     fn tools_file(&mut self, path: &Path) -> Option<Vec<Tool>> {

@@ -64,11 +64,6 @@ impl Manifest {
         self.needs.agents.iter().map(|agent| &**agent)
     }
 
-    /// Whether any agent names no model.
-    pub fn uses_default_model(&self) -> bool {
-        self.needs.agents.iter().any(|agent| agent.model.is_none())
-    }
-
     /// In words, with what to do about each. It starts no program and opens no connection.
     pub fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
         let (needs, host) = (&self.needs, &self.host);

@@ -58,7 +58,7 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn all(&self) -> Vec<Arc<dyn Program>> {
+    pub fn all(&self) -> Vec<Arc<dyn Program>> {
         self.files.lock().values().filter_map(|file| Some(file.served.clone()? as _)).collect()
     }
 

@@ -45,6 +45,16 @@ struct ConfigFile {
 }
 
 impl Config {
+    /// For a library: reads the folder's `.env` and `stepkeep.toml`. An error shows no credential.
+    pub fn of_folder(folder: &Path) -> Result<Self, ConfigError> {
+        if !folder.is_dir() {
+            let message = format!("{} is not a folder; name the one that holds stepkeep.toml", folder.display());
+            return Err(ConfigError::Unreadable(message));
+        }
+        let env = read_env(folder)?;
+        Self::read(folder, env.clone()).map_err(|error| ConfigError::Unreadable(Host::new(env).redacted(&error)))
+    }
+
     /// Reads the folder's `stepkeep.toml`, if it has one.
     pub fn read(folder: &Path, env: Env) -> Result<Self, ConfigError> {
         let path = folder.join("stepkeep.toml");

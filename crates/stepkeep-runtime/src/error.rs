@@ -30,6 +30,13 @@ pub enum Error {
 }
 
 impl Error {
+    /// `what` names a file or a run.
+    pub fn needs_python(what: &str) -> Self {
+        Self::MissingRequirements(vec![format!(
+            "{what} is Python code; use the `stepkeep` command that the Python package installs"
+        )])
+    }
+
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
             Self::Engine(EngineError::Refused(refusal)) => Some(refusal),

@@ -15,6 +15,7 @@ mod registry;
 mod runtime;
 mod service;
 mod telemetry;
+mod test_clock;
 mod triggers;
 pub mod watch;
 mod worker;
@@ -25,7 +26,7 @@ pub use config::{Config, ConfigError, read_env};
 pub use error::Error;
 pub use location::Location;
 pub use program::{
-    CodeProgram, FileProgram, Info, Program, TriggerMismatch, amended, check_requirements, with_trigger,
+    CodeProgram, FileProgram, Info, Program, TriggerMismatch, amended, check_requirements, stored_as, with_trigger,
 };
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};

@@ -9,7 +9,7 @@ use stepkeep_agent::Host;
 use stepkeep_core::Env;
 use stepkeep_store::{PostgresStore, SqliteStore, Store, StoreError, without_password};
 
-use crate::cluster;
+use crate::{Config, cluster};
 
 pub enum Location {
     File(PathBuf),
@@ -26,6 +26,14 @@ impl Location {
         match named.to_str().filter(|named| named.contains("://") || named.contains("password=")) {
             Some(url) => Self::postgres(url, lease, env),
             None => Self::File(named.into()),
+        }
+    }
+
+    /// The store that the command would open in this folder.
+    pub fn default_in(folder: &Path, config: &Config) -> Self {
+        match Self::new(config.default_store().into(), None, &config.env) {
+            Self::File(path) => Self::File(folder.join(path)),
+            database => database,
         }
     }
 

@@ -10,6 +10,7 @@ use stepkeep_manifest::{Definition, Diagnostics, Kind, Manifest, Trigger, Webhoo
 use stepkeep_schema::SchemaError;
 
 use crate::Error;
+use crate::code::CodeDefinition;
 
 pub trait Program: Send + Sync {
     fn info(&self) -> &Info;
@@ -20,7 +21,7 @@ pub trait Program: Send + Sync {
     /// The input as a run stores it, with any defaults filled in.
     fn accept(&self, input: Data) -> Result<Data, SchemaError>;
 
-    /// What a run stores to rebuild its flow from. Code has none, and is found again by its name.
+    /// What a run stores to rebuild its flow from. Rust has none, and is found again by its name.
     fn definition(&self) -> Data {
         Data::default()
     }
@@ -33,6 +34,16 @@ pub trait Program: Send + Sync {
     /// What this process would need in order to drive it, each with what to do about it.
     fn missing_requirements(&self, _settings: &Settings) -> BTreeSet<String> {
         BTreeSet::new()
+    }
+
+    /// The agents that it is known to have. A step in code can use others.
+    fn agents(&self) -> Vec<&Agent> {
+        Vec::new()
+    }
+
+    /// The file that it was loaded from, if any.
+    fn manifest(&self) -> Option<&Manifest> {
+        None
     }
 }
 
@@ -92,7 +103,10 @@ pub struct FileProgram {
 
 impl FileProgram {
     pub fn load(definition: Definition, host: &Arc<Host>) -> Result<Arc<Self>, Error> {
-        let manifest = Manifest::load(definition, host).map_err(Error::File)?;
+        Manifest::load(definition, host).map(Self::new).map_err(Error::File)
+    }
+
+    pub fn new(manifest: Manifest) -> Arc<Self> {
         let info = Info {
             name: manifest.flow().name().into(),
             kind: manifest.kind(),
@@ -102,7 +116,7 @@ impl FileProgram {
             answers_in_text: manifest.answers_in_text(),
             warnings: manifest.warnings.clone(),
         };
-        Ok(Arc::new(Self { info, manifest }))
+        Arc::new(Self { info, manifest })
     }
 }
 
@@ -131,6 +145,14 @@ impl Program for FileProgram {
     fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
         self.manifest.missing_requirements(settings)
     }
+
+    fn agents(&self) -> Vec<&Agent> {
+        self.manifest.agents().collect()
+    }
+
+    fn manifest(&self) -> Option<&Manifest> {
+        Some(&self.manifest)
+    }
 }
 
 type MakeFlow = dyn Fn(&Arc<Host>) -> Arc<dyn Flow> + Send + Sync;
@@ -140,12 +162,13 @@ pub struct CodeProgram {
     info: Info,
     make_flow: Box<MakeFlow>,
     accept: Box<Accept>,
+    agents: Vec<Arc<Agent>>,
 }
 
 impl CodeProgram {
     /// It takes any input.
     pub fn new(info: Info, make_flow: impl Fn(&Arc<Host>) -> Arc<dyn Flow> + Send + Sync + 'static) -> Self {
-        Self { info, make_flow: Box::new(make_flow), accept: Box::new(Ok) }
+        Self { info, make_flow: Box::new(make_flow), accept: Box::new(Ok), agents: Vec::new() }
     }
 
     pub fn of_agent(agent: Arc<Agent>) -> Self {
@@ -154,7 +177,12 @@ impl CodeProgram {
             answers_in_text: agent.output_schema.is_none(),
             ..Info::new(&agent.name, Kind::Agent)
         };
-        Self::new(info, move |host| Arc::new(AgentFlow::new(Agent::clone(&agent), host.clone())))
+        let agents = vec![agent.clone()];
+        Self::new(info, move |host| Arc::new(AgentFlow::new(Agent::clone(&agent), host.clone()))).with_agents(agents)
+    }
+
+    pub(crate) fn with_agents(self, agents: Vec<Arc<Agent>>) -> Self {
+        Self { agents, ..self }
     }
 
     pub fn accepting(self, accept: impl Fn(Data) -> Result<Data, SchemaError> + Send + Sync + 'static) -> Self {
@@ -173,6 +201,10 @@ impl Program for CodeProgram {
 
     fn accept(&self, input: Data) -> Result<Data, SchemaError> {
         (self.accept)(input)
+    }
+
+    fn agents(&self) -> Vec<&Agent> {
+        self.agents.iter().map(|agent| &**agent).collect()
     }
 }
 
@@ -200,12 +232,20 @@ pub enum TriggerMismatch {
 pub fn amended(program: Arc<dyn Program>, change: impl FnOnce(&mut Info)) -> Arc<dyn Program> {
     let mut info = program.info().clone();
     change(&mut info);
-    Arc::new(Amended { info, program })
+    Arc::new(Amended { info, program, stored_as: None })
+}
+
+/// The same program, whose runs store this definition. Like a file, it is left alone by a process that cannot use the
+/// models of its agents.
+pub fn stored_as(program: Arc<dyn Program>, definition: &CodeDefinition, host: Arc<Host>) -> Arc<dyn Program> {
+    let stored_as = Some((Arc::new(serde_json::json!(definition)), host));
+    Arc::new(Amended { info: program.info().clone(), program, stored_as })
 }
 
 struct Amended {
     info: Info,
     program: Arc<dyn Program>,
+    stored_as: Option<(Data, Arc<Host>)>,
 }
 
 impl Program for Amended {
@@ -222,7 +262,10 @@ impl Program for Amended {
     }
 
     fn definition(&self) -> Data {
-        self.program.definition()
+        match &self.stored_as {
+            Some((definition, _)) => definition.clone(),
+            None => self.program.definition(),
+        }
     }
 
     fn secrets(&self, host: &Host) -> Secrets {
@@ -230,6 +273,21 @@ impl Program for Amended {
     }
 
     fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
-        self.program.missing_requirements(settings)
+        let mut missing = self.program.missing_requirements(settings);
+        if let Some((_, host)) = &self.stored_as
+            && self.manifest().is_none()
+        {
+            let faults = self.agents().into_iter().map(|agent| host.models.check(&agent.models_for(settings).1));
+            missing.extend(faults.filter_map(Result::err).map(|fault| fault.to_string()));
+        }
+        missing
+    }
+
+    fn agents(&self) -> Vec<&Agent> {
+        self.program.agents()
+    }
+
+    fn manifest(&self) -> Option<&Manifest> {
+        self.program.manifest()
     }
 }

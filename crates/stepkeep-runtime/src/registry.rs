@@ -10,6 +10,7 @@ use stepkeep_agent::Host;
 use stepkeep_core::{Secrets, Start, did_you_mean, json};
 use stepkeep_manifest::{Definition, Webhook};
 
+use crate::code::{CodeDefinition, CodeLoader};
 use crate::{Catalog, Error, FileProgram, Program, check_requirements};
 
 /// A stored definition is loaded afresh after this long, since it also reads `.mcp.json`, which may change.
@@ -17,6 +18,7 @@ const RELOAD_AFTER: Duration = Duration::from_secs(60);
 
 pub struct Registry {
     host: Arc<Host>,
+    code_loader: Option<Arc<dyn CodeLoader>>,
     programs: Mutex<Programs>,
 }
 
@@ -32,8 +34,8 @@ struct Programs {
 }
 
 impl Registry {
-    pub(crate) fn new(host: Arc<Host>) -> Self {
-        Self { host, programs: Mutex::default() }
+    pub(crate) fn new(host: Arc<Host>, code_loader: Option<Arc<dyn CodeLoader>>) -> Self {
+        Self { host, code_loader, programs: Mutex::default() }
     }
 
     /// Lets requests and its own triggers start it. It replaces any program of its name.
@@ -47,7 +49,7 @@ impl Registry {
         self.programs.lock().catalog = Some(Arc::new(catalog));
     }
 
-    /// If it is code, it drives all runs of its name from now on.
+    /// If it is Rust code, it drives all runs of its name from now on.
     pub(crate) fn note_code(&self, program: &Arc<dyn Program>) {
         if program.definition().is_null() {
             self.programs.lock().code.insert(program.info().name.clone(), program.clone());
@@ -55,7 +57,8 @@ impl Registry {
     }
 
     pub(crate) fn has_code(&self, flow: &str) -> bool {
-        self.programs.lock().code.contains_key(flow)
+        let programs = self.programs.lock();
+        programs.code.contains_key(flow) || programs.served.contains_key(flow)
     }
 
     pub(crate) fn catalog(&self) -> Option<Arc<Catalog>> {
@@ -96,6 +99,12 @@ impl Registry {
         let no_code = || Error::NoCode { run: run.id.clone(), flow: run.flow.clone() };
         if run.definition.is_null() {
             return self.programs.lock().code.get(&run.flow).cloned().ok_or_else(no_code);
+        }
+        if CodeDefinition::of_run(run).is_some() {
+            let Some(code_loader) = &self.code_loader else {
+                return Err(Error::needs_python(&format!("run `{}`", run.id)));
+            };
+            return code_loader.program_of(run, &self.host);
         }
         let key = json::digest(&run.definition);
         if let Some((loaded_at, program)) = self.programs.lock().loaded.get(&key)

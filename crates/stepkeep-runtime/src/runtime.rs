@@ -10,6 +10,7 @@ use stepkeep_manifest::Trigger;
 use stepkeep_store::Store;
 use tracing::warn;
 
+use crate::code::CodeLoader;
 use crate::service::Backlog;
 use crate::worker::Worker;
 use crate::{Actor, ClaimFilter, Error, Registry, Service, triggers};
@@ -23,6 +24,7 @@ pub struct Options {
     pub clock: Option<Arc<dyn Clock>>,
     /// The most runs to drive at once. With 0, other processes drive them all.
     pub concurrency: Option<usize>,
+    pub code_loader: Option<Arc<dyn CodeLoader>>,
 }
 
 /// A clone is the same runtime. Dropping the last one stops its runs as a crash would.
@@ -46,7 +48,7 @@ impl Runtime {
             engine = engine.with_clock(clock);
         }
         let engine = with_policy(engine);
-        let registry = Arc::new(Registry::new(host.clone()));
+        let registry = Arc::new(Registry::new(host.clone(), options.code_loader));
         let worker = Worker::new(engine.clone(), host.clone(), registry.clone(), options.concurrency);
         Self(Arc::new(Parts {
             engine,

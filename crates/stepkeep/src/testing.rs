@@ -4,11 +4,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use stepkeep_core::{Env, Record, Timestamp};
-use stepkeep_engine::{Clock as _, Difference, Engine, SystemClock};
-use tokio::sync::watch;
+use stepkeep_core::{Env, Record};
+use stepkeep_engine::{Engine, ManualClock};
 
 use crate::model::{Message, Model, Reply, Request};
 use crate::{Error, ErrorKind, Flow, Result};
@@ -45,35 +43,15 @@ impl Model for Script {
     }
 }
 
-/// A clock that stands still until it is advanced. Sleeps, timeouts and the pauses between retries
-/// all follow it. A clone is the same clock.
-#[derive(Clone)]
-pub struct Clock(watch::Sender<Timestamp>);
-
-/// It begins at the present.
-impl Default for Clock {
-    fn default() -> Self {
-        Self(watch::Sender::new(SystemClock.now()))
-    }
-}
+/// A clock that begins at the present, and stands still until it is advanced. Sleeps, timeouts and the pauses
+/// between retries all follow it. A clone is the same clock.
+#[derive(Clone, Default)]
+pub struct Clock(pub(crate) ManualClock);
 
 impl Clock {
     /// Moves it on.
     pub fn advance(&self, by: Duration) {
-        self.0.send_modify(|now| *now = now.plus(by));
-    }
-}
-
-pub(crate) struct Ticking(pub(crate) Clock);
-
-impl stepkeep_engine::Clock for Ticking {
-    fn now(&self) -> Timestamp {
-        *self.0.0.borrow()
-    }
-
-    fn sleep_until(&self, time: Timestamp) -> BoxFuture<'_, ()> {
-        let mut now = self.0.0.subscribe();
-        Box::pin(async move { drop(now.wait_for(|now| *now >= time).await) })
+        self.0.advance(by);
     }
 }
 
@@ -87,9 +65,8 @@ pub async fn replay<I>(export: &str, flow: &Flow<I>) -> Result<(), Error> {
     let difference = Engine::replay(&records, flow.program.flow(&host), flow.program.secrets(&host))
         .await
         .map_err(Error::of_runtime)?;
-    let Some(Difference { place, recorded, replayed }) = difference else { return Ok(()) };
-    let place = place.map_or("the result".into(), |place| format!("step `{place}`"));
-    let [recorded, replayed] =
-        [recorded, replayed].map(|side| side.map_or("nothing".into(), |value| value.to_string()));
-    Err(Error::new(ErrorKind::Changed, format!("{place} differs\nrecorded: {recorded}\nreplayed: {replayed}")))
+    match difference {
+        Some(difference) => Err(Error::new(ErrorKind::Changed, difference)),
+        None => Ok(()),
+    }
 }

@@ -114,7 +114,8 @@ impl Tool {
         caller: Caller,
     ) -> Result<Data, Failure> {
         self.check(&arguments)?;
-        self.action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
+        let action = host.stand_ins.get(&self.name).unwrap_or(&self.action);
+        action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
     }
 
     fn check(&self, arguments: &Value) -> Result<(), Failure> {

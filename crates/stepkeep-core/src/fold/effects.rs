@@ -31,6 +31,10 @@ pub struct EffectState {
     /// The position of its request in the journal.
     pub seq: u64,
     pub progress: Progress,
+    /// The position of its result in the journal.
+    pub ended: Option<u64>,
+    /// It came after a failure that has been taken back, so the step may not ask for it again.
+    pub follows_failure: bool,
     /// Tries that failed, and were followed by another.
     pub failures: u32,
     /// An earlier try of this idempotent write got no answer, so only a success or a person can settle it.
@@ -172,6 +176,8 @@ impl Run {
             requested: now,
             seq: self.seq,
             progress: Progress::Requested,
+            ended: None,
+            follows_failure: false,
             failures: 0,
             lost_answer: false,
             may_repeat: false,
@@ -263,12 +269,15 @@ impl Run {
                 *self.reused_writes.entry(digest).or_default() += 1;
             }
         }
+        let position = self.seq;
         let effect = self.effect_mut(id)?;
         let (kind, succeeded) = (effect.purpose.kind, result.is_ok());
+        let is_recorded = effect.purpose.is_recorded();
         let answered_by_caller = kind == EffectKind::Tool && effect.progress == Progress::Requested && !reused;
         let wrote = succeeded && !effect.purpose.effect.is_read();
         let finished_child = if succeeded { effect.child } else { None };
         effect.progress = Progress::Done(result);
+        effect.ended = Some(position);
         effect.decided |= was_decided;
         self.crashes = 0;
         self.tool_calls += u64::from(answered_by_caller && succeeded);
@@ -289,7 +298,7 @@ impl Run {
         if kind == EffectKind::Event {
             self.mark_upwards(id, |effect| effect.took_signal = true)?;
         }
-        if !reused && kind != EffectKind::Child && self.start.past.is_some() {
+        if !reused && is_recorded && self.start.past.is_some() {
             self.mark_live(id.visit);
         }
         if kind == EffectKind::Timeout {

@@ -81,11 +81,19 @@ impl Run {
 
     /// Forgets the effects that caused a failure, and keeps the rest.
     pub(super) fn go_on_from(&mut self, visit: VisitId, failure: &Failure) {
+        if let Some(visit) = self.visits.get_mut(&visit)
+            && let Some(first) = failure.causes.iter().filter_map(|key| Some(visit.effects.get(key)?.seq)).min()
+        {
+            for effect in visit.effects.values_mut() {
+                effect.follows_failure |= effect.seq > first;
+            }
+        }
         for key in &failure.causes {
             match self.effect_mut(&EffectId::new(visit, key)).ok() {
                 Some(effect) if effect.wrote && effect.child.is_none() => {}
                 Some(effect) if effect.child.is_some() => {
                     effect.progress = Progress::Requested;
+                    effect.ended = None;
                     if let Some(child) = effect.child {
                         self.revive_scope(child);
                     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::{Either, pending, select};
 use stepkeep_core::{
-    Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, WORKING_TIMEOUT, format_duration,
+    CANCEL, Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, WORKING_TIMEOUT, format_duration,
 };
 
 use super::{Context, Wait};
@@ -69,6 +69,15 @@ impl Context {
         let id = self.record_request(WORKING_TIMEOUT, &Call::new(EffectKind::Timeout, "", request)).await?;
         let message = || format!("the agent timed out after {} of work", format_duration(limit));
         self.race(&id, work, self.fire_working_timeout(&id, limit, self.now()), message).await
+    }
+
+    /// Stops this part, which must be one of its own, as a timeout would. The effect at `key` records that.
+    pub async fn stop_part(&self, key: &str) -> Result<(), Failure> {
+        let id = self.record_request(key, &Call::new(EffectKind::Timeout, CANCEL, Data::default())).await?;
+        if self.effect_state(&id).await.progress == Progress::Requested {
+            self.end(&id, Ok(Data::default()), None);
+        }
+        Ok(())
     }
 
     /// Runs `work` until `timeout` fires. A write that is under way then is awaited, and if that completes the work,

@@ -77,6 +77,11 @@ impl Context {
         Hold::new(&self.shared, Activity::Busy)
     }
 
+    /// Says that the step's code is running elsewhere. A replay gives out no result meanwhile, and so keeps their order.
+    pub fn computing(&self) -> Hold {
+        Hold::new(&self.shared, Activity::Computing)
+    }
+
     pub(super) fn current_branch(&self) -> BranchId {
         match POLLED_BRANCH.try_with(|polled| *polled) {
             Ok((run, branch)) if run == Arc::as_ptr(&self.shared).addr() && branch.0 == self.visit.id => branch,

@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
-use serde_json::json;
+use serde_json::{Value, json};
 use stepkeep_core::{
     Data, EffectId, EffectInfo, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, RecordedEffect,
     RecordedEnd, Spend, Timestamp, Usage, json,
@@ -12,6 +12,7 @@ use stepkeep_core::{
 use stepkeep_store::StoreError;
 
 use super::Context;
+use super::wait::DEADLINE;
 use crate::live::{Activity, Live};
 use crate::{Call, Limits};
 
@@ -29,7 +30,9 @@ impl Context {
         let id = self.id(key);
         let mut request = call.request.clone();
         self.secrets().for_digests().redact(&mut request);
-        let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), &request, &call.context]);
+        let is_deadline = call.kind == EffectKind::Timer && call.name == DEADLINE;
+        let compared = if is_deadline { &Value::Null } else { &*request };
+        let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), compared, &call.context]);
         match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
@@ -197,7 +200,7 @@ impl Context {
 
     /// Runs `work` until this part is stopped and none of its calls is unanswered. It comes pinned, or
     /// this future would hold room for it twice.
-    pub(crate) async fn until_stopped<T>(&self, work: impl Future<Output = T> + Unpin) -> Option<T> {
+    pub async fn until_stopped<T>(&self, work: impl Future<Output = T> + Unpin) -> Option<T> {
         let part = self.id("");
         let over = |live: &Live| live.run.is_stopped(&part) && !live.run.has_unanswered(part.visit, &part.key);
         match select(work, pin!(self.shared.until(|live| over(live).then_some(())))).await {

@@ -13,7 +13,10 @@ impl Context {
 
     /// The question to ask first, if another run of the family has made this write.
     pub(super) async fn question_of_repeat(&self, id: &EffectId, call: &Call) -> Option<Question> {
-        let write = self.family_write(id).filter(|_| !self.may_repeat(id))?;
+        if self.may_repeat(id) {
+            return None;
+        }
+        let write = self.family_write(id)?;
         let (families, reused) = (self.shared.engine.store.families(), self.with_run(|run| run.reused(&write)));
         let other = self.ask_store(families.other_writer(&self.run().id, &write, reused)).await?;
         Some(self.repeat_question(&other, call))

@@ -25,7 +25,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_core::{
-    Account, AccountId, Data, EffectId, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp, View, VisitId,
+    Account, AccountId, Data, EffectId, EffectState, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp,
+    View, VisitId,
 };
 
 pub use self::access::{Access, AccessGuard};
@@ -245,6 +246,20 @@ impl Context {
             let first = run.visit(self.visit.id).and_then(|visit| visit.effects_in(&key).next());
             first.is_some_and(|(found, _)| key.ends_with('/') || *found == key)
         })
+    }
+
+    /// Shows `read` each effect that the journal has in this part, with its key there.
+    pub fn read_effects(&self, mut read: impl FnMut(&str, &EffectState)) {
+        self.with_run(|run| {
+            for (key, effect) in run.visit(self.visit.id).into_iter().flat_map(|visit| visit.effects_in(&self.part)) {
+                read(&key[self.part.len()..], effect);
+            }
+        });
+    }
+
+    /// The position of the run's latest record.
+    pub fn position(&self) -> u64 {
+        self.with_run(Run::seq)
     }
 
     /// Carries what [`Flow::act`] has worked out over to [`Flow::follow`]. Returns what was carried before.

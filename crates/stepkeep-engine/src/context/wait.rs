@@ -10,6 +10,9 @@ use super::Context;
 use crate::Call;
 use crate::live::Activity;
 
+/// The name of a timer that [`Context::deadline`] has set.
+pub(super) const DEADLINE: &str = "deadline";
+
 #[derive(Clone, Copy, Debug)]
 pub enum Wait {
     /// Counted from when the timer was first recorded, whatever happens to the process.
@@ -38,6 +41,22 @@ impl Context {
                 if self.deadline.is_some_and(|deadline| deadline < due) {
                     self.park_if_stopped(&id).await;
                 }
+                self.await_arrival(due).await;
+                self.end(&id, Ok(Data::default()), None);
+            }
+            Ok(())
+        })
+    }
+
+    /// A timer that bounds other waits. It is no reason for a process to stay. Code may work its length out from the
+    /// clock, so a replay does not compare that.
+    pub fn deadline<'a>(&'a self, key: &'a str, after: Duration) -> BoxFuture<'a, Result<(), Failure>> {
+        Box::pin(async move {
+            let call = Call { name: DEADLINE.into(), ..Wait::For(after).call(EffectKind::Timer) };
+            let id = self.request(key, &call).await?;
+            let timer = self.effect_state(&id).await;
+            if let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) {
+                self.park(self.await_deadline(due)).await;
                 self.await_arrival(due).await;
                 self.end(&id, Ok(Data::default()), None);
             }

@@ -232,6 +232,7 @@ impl Driver {
         let waiter = match live.arrivals.pop_first() {
             Some((_, waiter)) => Some(waiter),
             None if live.is_active(Activity::Flushing) => None,
+            None if self.shared.replay && live.is_active(Activity::Computing) => None,
             None => live.recorded_results.pop_first().map(|(_, waiter)| waiter),
         };
         let Some(waiter) = waiter else { return false };

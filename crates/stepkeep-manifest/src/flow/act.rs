@@ -136,7 +136,7 @@ impl FileFlow {
     async fn give_task(&self, cx: &Context, task: &AgentTask, names: &Names) -> Result<Data, Failure> {
         let mut prompt = task.prompt.text(names)?;
         if let Some(expected) = &task.expected_output {
-            prompt += &format!("\n\nExpected output: {}", expected.text(names)?);
+            prompt = Task::prompt_expecting(&prompt, &expected.text(names)?);
         }
         let escalation = task.escalate.as_ref().map(|(second, when)| Escalation {
             to: second,

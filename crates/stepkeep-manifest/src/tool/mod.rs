@@ -166,7 +166,10 @@ impl Reader<'_> {
     }
 
     fn with_settings(&mut self, tool: Tool, fields: Declaration<'_>, attempts: Option<u32>) -> Tool {
-        let retry = attempts.filter(|_| tool.idempotent && !tool.is::<Mcp>()).map_or(tool.retry, Retry::times);
+        let retry = match attempts {
+            Some(attempts) if tool.idempotent && !tool.is::<Mcp>() => Retry::times(attempts),
+            _ => tool.retry,
+        };
         let max_output = fields.get("max_output").and_then(|node| match self.count(node, 1)? {
             bytes @ ..=MAX_OUTPUT => bytes.try_into().ok(),
             _ => self.expected(node, &format!("at most {MAX_OUTPUT} bytes")),

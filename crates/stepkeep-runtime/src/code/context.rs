@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_agent::Host;
-use stepkeep_core::{Change, Failure, FailureKind, Outcome};
+use stepkeep_core::{Change, Failure, FailureKind, Outcome, View};
 use stepkeep_engine::{Access, AccessGuard, Context};
 
 use super::StepOutput;
@@ -45,6 +45,11 @@ impl StepContext {
         self.engine.run().settings.user()
     }
 
+    /// The run's input, and its state as it was when this visit began. A clone shares them.
+    pub fn view(&self) -> &View {
+        self.engine.view()
+    }
+
     /// The state as it was when this visit began, with this attempt's own changes.
     pub fn state(&self) -> Result<Value, Failure> {
         let mut state = self.engine.view().state.clone();
@@ -77,6 +82,11 @@ impl StepContext {
             None => failure,
         };
         self.attempt.failures.lock().push(failure);
+    }
+
+    /// If the attempt fails, the next one makes this effect again, though the effect itself did not fail.
+    pub(super) fn make_again_on_retry(&self, key: &str) {
+        self.note_failure(Failure::new(FailureKind::Fail, ""), Some(key));
     }
 
     /// Refuses a key that would let the journal give an effect another's result.

@@ -1,9 +1,10 @@
 //! A step's contacts with the outside. Each future owns all that it needs, so it can move to any task.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
-use stepkeep_agent::{Agent, Caller, Host, Task, Tool};
+use stepkeep_agent::{Agent, Caller, Escalation, Host, Task, Tool};
 use stepkeep_core::{Data, Failure, FailureKind, TryError};
 use stepkeep_engine::{Call, Context, Reply, Try, Wait};
 use stepkeep_schema::Schema;
@@ -12,6 +13,16 @@ use super::StepContext;
 use crate::Program;
 
 pub type EffectFuture = BoxFuture<'static, Result<Data, Failure>>;
+
+type IsTooWeak = dyn Fn(&Data) -> Result<bool, Failure> + Send + Sync;
+
+pub struct CodeTask {
+    pub agent: Arc<Agent>,
+    pub prompt: String,
+    pub schema: Option<Schema>,
+    /// Who takes over if the agent fails, or if its answer is too weak.
+    pub escalation: Option<(Arc<Agent>, Box<IsTooWeak>)>,
+}
 
 /// Where an effect's records lie.
 #[derive(Clone, Copy)]
@@ -46,8 +57,14 @@ impl StepContext {
 
     /// Gives an agent a task. With a schema, its answer is JSON that fits.
     pub fn task(&self, key: &str, agent: Arc<Agent>, prompt: String, schema: Option<Schema>) -> EffectFuture {
+        self.task_with_escalation(key, CodeTask { agent, prompt, schema, escalation: None })
+    }
+
+    pub fn task_with_escalation(&self, key: &str, task: CodeTask) -> EffectFuture {
         Box::pin(self.make(key, Layout::UnderKey, |cx, key, host| async move {
-            Task { schema: schema.as_ref(), ..Task::new(&agent, prompt) }.run(&cx.part(&key), &host).await
+            let CodeTask { agent, prompt, schema, escalation } = task;
+            let escalation = escalation.as_ref().map(|(to, when)| Escalation { to, when: Box::new(when) });
+            Task { schema: schema.as_ref(), escalation, ..Task::new(&agent, prompt) }.run(&cx.part(&key), &host).await
         }))
     }
 
@@ -74,6 +91,13 @@ impl StepContext {
     pub fn wait(&self, key: &str, wait: Wait) -> EffectFuture {
         Box::pin(self.make(key, Layout::AtKey, move |cx, key, _| async move {
             cx.wait(&key, wait).await.map(|()| Data::default())
+        }))
+    }
+
+    /// A timer that bounds other waits, and so is no reason for a process to stay.
+    pub fn deadline(&self, key: &str, after: Duration) -> EffectFuture {
+        Box::pin(self.make(key, Layout::AtKey, move |cx, key, _| async move {
+            cx.deadline(&key, after).await.map(|()| Data::default())
         }))
     }
 

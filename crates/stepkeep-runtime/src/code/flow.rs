@@ -88,9 +88,10 @@ impl CodeFlow {
                 return Err(InvalidFlow::Duplicate(name.clone()));
             }
         }
+        let labels: HashSet<_> = shapes().flat_map(Step::emits).collect();
         for shape in shapes() {
-            let mut named = shape.gotos().chain(shape.listen.iter().flat_map(Listen::labels));
-            if let Some(missing) = named.find(|name| !names.contains(name)) {
+            let heard = shape.listen.iter().flat_map(Listen::labels).filter(|name| !labels.contains(name));
+            if let Some(missing) = shape.gotos().chain(heard).find(|name| !names.contains(name)) {
                 return Err(InvalidFlow::UnknownStep { step: shape.name.clone(), missing: missing.clone() });
             }
         }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Record, Run, Start, Topic};
+use stepkeep_core::{Record, Run, Start, Status, Topic};
 use stepkeep_engine::{EngineError, Report};
 use stepkeep_store::{Filter, Owner, Summary};
 
 use super::{Answer, Service};
 use crate::Error;
 use crate::watch::{Follower, Watch};
+use crate::worker::POLL;
 
 impl Service {
     pub async fn report(&self, id: &str) -> Result<Report, Error> {
@@ -56,6 +57,21 @@ impl Service {
     /// The run's events, from its beginning.
     pub fn watch(&self, id: &str) -> Watch {
         Watch::new(self.follow(id, 0))
+    }
+
+    /// Resolves once the run has ended, or is at a gate with nothing running. It drives nothing itself.
+    pub fn await_end_or_gate<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
+        Box::pin(async move {
+            let job = self.runtime.worker().job(id);
+            loop {
+                let drive_ended = job.drive_ended.notified();
+                let status = self.summary(id).await?.status;
+                if status.has_ended() || (status == Status::Waiting && !self.report(id).await?.gates.is_empty()) {
+                    return Ok(());
+                }
+                let _ = tokio::time::timeout(POLL, drive_ended).await;
+            }
+        })
     }
 
     /// The processes that are alive.

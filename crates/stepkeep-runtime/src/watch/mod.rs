@@ -5,6 +5,7 @@
 
 mod event;
 mod follower;
+mod json;
 mod tracker;
 
 use std::collections::HashMap;

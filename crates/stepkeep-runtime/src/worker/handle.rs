@@ -59,7 +59,15 @@ impl RunHandle {
         Box::pin(self.drive_in_background(false))
     }
 
-    /// The same, also after a failure.
+    /// The same, after a decision or a signal. That stands even if this process cannot drive the run.
+    pub async fn drive_if_able(&self) -> Result<(), Error> {
+        match self.drive().await {
+            Err(error) if error.is_for_another_process() => Ok(()),
+            driven => driven,
+        }
+    }
+
+    /// Drives it in the background, also after a failure.
     pub fn resume(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async move {
             if self.summary().await?.owner_alive && !self.job.is_driving() {

@@ -19,7 +19,7 @@ pub(super) struct Jobs(Arc<Mutex<HashMap<String, Weak<Job>>>>);
 
 pub(crate) struct Job {
     pub(crate) id: String,
-    pub(super) drive_ended: Notify,
+    pub(crate) drive_ended: Notify,
     /// This process has cancelled the run, which then starts nothing and so needs no slot.
     pub(super) cancelled: CancellationToken,
     state: Mutex<JobState>,

@@ -27,6 +27,7 @@ pub use self::foreground::{Foreground, Intent};
 pub use self::handle::{RunHandle, Until};
 use self::job::Jobs;
 pub(crate) use self::job::{Job, Notification};
+pub(crate) use self::own::POLL;
 pub use self::queue::ClaimFilter;
 use crate::telemetry::Telemetry;
 use crate::{DrivenBy, Error, Program, Registry};

@@ -16,7 +16,7 @@ use super::{Job, Worker, WorkerState};
 use crate::{Error, Program};
 
 /// How often the store is asked for what other processes have done.
-pub(super) const POLL: Duration = Duration::from_millis(200);
+pub(crate) const POLL: Duration = Duration::from_millis(200);
 /// The pause after the store has failed to say how a run stands.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 

@@ -94,14 +94,7 @@ fn diff<S: State>(mut state: S, change: impl FnOnce(&mut S)) -> Result<Vec<Chang
     let changed = fields
         .chain(emptied.iter().map(|(key, empty)| (*key, empty)))
         .filter(|(key, new)| before.get(key) != Some(new));
-    let patch = changed.map(|(key, new)| {
-        let (op, value) = match (before[key].as_array(), new.as_array()) {
-            (Some(old), Some(new)) if new.starts_with(old) => (Op::Extend, new[old.len()..].into()),
-            _ => (Op::Set, new.clone()),
-        };
-        Change { op, key: key.clone(), value: Arc::new(value), literal: false }
-    });
-    let patch: Vec<_> = patch.collect();
+    let patch: Vec<_> = changed.map(|(key, new)| Change::between(key, &before[key], new)).collect();
     if !emptied.is_empty() {
         let mut patched = stepkeep_core::State::new(&before);
         patch.iter().try_for_each(|change| patched.apply(change)).map_err(Error::of)?;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use stepkeep_agent::Host;
 use stepkeep_core::Env;
 use stepkeep_llm::Provider;
-use stepkeep_runtime::{self as runtime, Config, Location, Options, Program, read_env};
+use stepkeep_runtime::{self as runtime, Config, Location, Options, Program};
 use stepkeep_store::{MemoryStore, Store};
 
 use super::Runtime;
 use crate::model::{Model, Pool, Price};
-use crate::testing::{Clock, Script, Ticking};
+use crate::testing::{Clock, Script};
 use crate::{Error, ErrorKind, Flow, Hook, Tool};
 
 /// What a model may do without asking.
@@ -52,15 +52,7 @@ impl Builder {
     /// and the store for [`Builder::open_default`]. What other methods set comes first. Nothing is read unless you ask.
     pub fn settings(mut self, folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
-        if !folder.is_dir() {
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("{} is not a folder; name the one that holds stepkeep.toml", folder.display()),
-            ));
-        }
-        let env = read_env(folder).map_err(|error| Error::new(ErrorKind::Refused, error))?;
-        let mut config = Config::read(folder, env.clone())
-            .map_err(|error| Error::new(ErrorKind::Refused, Host::new(env).redacted(&error)))?;
+        let mut config = Config::of_folder(folder).map_err(|error| Error::new(ErrorKind::Refused, error))?;
         config.pools.extend(self.config.pools);
         config.prices.extend(self.config.prices);
         (self.config, self.settings_folder) = (config, folder.into());
@@ -135,7 +127,7 @@ impl Builder {
 
     /// For tests: takes the time from this clock.
     pub fn clock(mut self, clock: Clock) -> Self {
-        self.options.clock = Some(Arc::new(Ticking(clock)));
+        self.options.clock = Some(Arc::new(clock.0));
         self
     }
 
@@ -161,10 +153,7 @@ impl Builder {
     /// Opens or creates the store that the command would: `STEPKEEP_STORE`, else `store` in the
     /// [`settings`](Builder::settings), else `.stepkeep/store.db`. A relative path starts from the settings' folder.
     pub async fn open_default(self) -> Result<Runtime, Error> {
-        let location = match Location::new(self.config.default_store().into(), None, &self.config.env) {
-            Location::File(path) => Location::File(self.settings_folder.join(path)),
-            database => database,
-        };
+        let location = Location::default_in(&self.settings_folder, &self.config);
         self.open_at(location).await
     }
 

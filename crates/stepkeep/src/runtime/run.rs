@@ -47,14 +47,14 @@ impl Run {
         let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
         let service = service(self.0.runtime(), decision.by);
         service.decide(self.id(), Some(gate), decision.said?).await.map_err(Error::of_runtime)?;
-        self.go_on().await
+        self.0.drive_if_able().await.map_err(Error::of_runtime)
     }
 
     /// Sends an event. One that comes early is kept until a step waits for it.
     pub async fn signal(&self, event: &str, value: impl Json) -> Result<(), Error> {
         let signal = Signal { event: event.into(), value: data::write(&value)?, delivery: None };
         self.service().signal(self.id(), signal).await.map_err(Error::of_runtime)?;
-        self.go_on().await
+        self.0.drive_if_able().await.map_err(Error::of_runtime)
     }
 
     /// Ends it, with its children. A write under way gets ten seconds to answer.
@@ -99,14 +99,6 @@ impl Run {
 
     async fn until(&self, until: Until) -> Result<Report, Error> {
         self.0.wait(until).await.map(Report::of).map_err(Error::of_runtime)
-    }
-
-    /// What has been recorded stands even if this process cannot act on it.
-    async fn go_on(&self) -> Result<(), Error> {
-        match self.0.drive().await {
-            Err(error) if !error.is_for_another_process() => Err(Error::of_runtime(error)),
-            _ => Ok(()),
-        }
     }
 
     fn service(&self) -> Service {
