@@ -28,6 +28,8 @@ pub(crate) fn routes() -> Vec<Route> {
             .query::<EventQuery>()
             .header("Last-Event-ID", "The same as `after`, which it overrules.")
             .answers_in("text/event-stream"),
+        Route::get("/v1/runs/{id}/watch", "Follow a run's steps, calls and text, from its beginning", watch)
+            .answers_in("text/event-stream"),
         Route::get("/v1/runs/{id}/state", "Read the state as it was after one entry", state)
             .query::<StateQuery>()
             .answers::<StateAt>(200),
@@ -121,6 +123,25 @@ async fn events(
             return None;
         }
         Some((updates.into_iter().map(to_event).collect(), (server, follower, None, place)))
+    }))
+}
+
+async fn watch(State(server): Api, Path(id): Path<String>, Extension(streams): Extension<Streams>) -> Result<Response> {
+    let mut watch = server.service().watch(&id);
+    let first = watch.next().await?;
+    Ok(sse((server, watch, first, streams.open()?), |(server, mut watch, mut first, place)| async move {
+        let events = match first.take() {
+            Some(events) => events,
+            None => watch.next().await.ok()??,
+        };
+        if events.is_empty() && server.runtime.is_stopped() {
+            return None;
+        }
+        let events = events
+            .iter()
+            .filter_map(|event| event.to_json())
+            .map(|data| Event::default().event(data["type"].as_str().unwrap_or_default()).data(data.to_string()));
+        Some((events.collect(), (server, watch, None, place)))
     }))
 }
 

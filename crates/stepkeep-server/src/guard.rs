@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use crate::problem::{PROBLEM_JSON, Problem};
 use crate::route::Route;
 use crate::server::Server;
+use crate::waits::after_wait;
 
 /// Requests that are being answered at once. Of the open routes only webhooks take long, and they have a
 /// bound of their own, so a stranger cannot crowd these out.
@@ -47,7 +48,7 @@ impl Guard {
             return Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`")
                 .into_response();
         }
-        let Ok(_turn) = self.requests.try_acquire_many(u32::from(!is_open && !self.long.contains(&route))) else {
+        let Ok(turn) = self.requests.try_acquire_many(u32::from(!is_open && !self.long.contains(&route))) else {
             let detail = format!("the server is answering its limit of {MAX_REQUESTS} requests; try again shortly");
             return Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response();
         };
@@ -58,8 +59,9 @@ impl Guard {
             // A caller that hangs up must not leave a claim half done.
             tokio::spawn(next.run(request)).await.map_err(drop)
         };
+        drop(turn);
         match response {
-            Ok(response) => as_problem(response).await,
+            Ok(response) => as_problem(after_wait(&self.server, response).await).await,
             Err(()) => {
                 Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request's handler panicked").into_response()
             }

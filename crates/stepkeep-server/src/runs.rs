@@ -2,34 +2,37 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stepkeep_core::{Data, Mode, Settings, Status, Timestamp};
-use stepkeep_engine::Report;
+use stepkeep_core::{Data, Mode, Settings, Status};
+use stepkeep_engine::{Report, SummaryReport};
 use stepkeep_runtime::{DrivenBy, RunRequest};
 use stepkeep_store::{Filter, Summary};
 
+use crate::events::Streams;
 use crate::problem::{Problem, Result};
 use crate::request::{JsonBody, Limit, cut_page, given, page_size, position};
 use crate::route::Route;
-use crate::server::Api;
-use crate::server::Server;
+use crate::server::{Api, Server};
+use crate::waits::WaitQuery;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::post("/v1/runs", "Queue a run, or find the one with this id", start)
+            .query::<WaitQuery>()
             .takes::<StartRun>()
             .answers::<Report>(201)
             .answers::<Report>(200),
         Route::get("/v1/runs", "List runs, newest first", list).query::<RunQuery>().answers::<Runs<Report>>(200),
         Route::get("/v1/summaries", "List runs without reading their journals", summaries)
             .query::<RunQuery>()
-            .answers::<Runs<RunSummary>>(200),
-        Route::get("/v1/runs/{id}", "Read a run", show).answers::<Report>(200),
+            .answers::<Runs<SummaryReport>>(200),
+        Route::get("/v1/runs/{id}", "Read a run", show).query::<WaitQuery>().answers::<Report>(200),
         Route::post("/v1/runs/{id}/cancel", "End a run and its children", cancel)
             .takes::<Sender>()
             .answers::<Report>(200),
@@ -96,15 +99,6 @@ struct Runs<T> {
     next: Option<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct RunSummary {
-    id: String,
-    flow: String,
-    status: Status,
-    created_at: Timestamp,
-    updated_at: Timestamp,
-}
-
 impl Server {
     pub(crate) async fn report(&self, id: &str) -> Result<Json<Report>> {
         Ok(Json(self.service().report(id).await?))
@@ -146,12 +140,20 @@ impl Server {
     }
 }
 
-async fn start(State(server): Api, JsonBody(asked): JsonBody<StartRun>) -> Result<(StatusCode, Json<Report>)> {
+async fn start(
+    State(server): Api,
+    Query(query): Query<WaitQuery>,
+    Extension(streams): Extension<Streams>,
+    JsonBody(asked): JsonBody<StartRun>,
+) -> Result<impl IntoResponse> {
     let program = server.runtime.registry().get(&asked.flow)?;
     let own = server.runtime.settings().clone();
     let settings = Settings { user: asked.user, topic: asked.topic, mode: asked.mode.unwrap_or(own.mode), ..own };
     let input = asked.input.unwrap_or_else(|| Arc::new(json!({})));
-    server.queue(RunRequest::new(program, asked.id, input, settings)?).await
+    let request = RunRequest::new(program, asked.id, input, settings)?;
+    let wait = query.check(request.id(), streams)?;
+    let (status, report) = server.queue(request).await?;
+    Ok((status, wait, report))
 }
 
 async fn fork(
@@ -171,20 +173,18 @@ async fn list(State(server): Api, Query(query): Query<RunQuery>) -> Result<Json<
     Ok(Json(Runs { runs: server.reports(&runs).await, next }))
 }
 
-async fn summaries(State(server): Api, Query(query): Query<RunQuery>) -> Result<Json<Runs<RunSummary>>> {
+async fn summaries(State(server): Api, Query(query): Query<RunQuery>) -> Result<Json<Runs<SummaryReport>>> {
     let Runs { runs, next } = server.page(query).await?;
-    let runs = runs.into_iter().map(|run| RunSummary {
-        id: run.id,
-        flow: run.flow,
-        status: run.status,
-        created_at: run.created,
-        updated_at: run.updated,
-    });
-    Ok(Json(Runs { runs: runs.collect(), next }))
+    Ok(Json(Runs { runs: runs.into_iter().map(SummaryReport::from).collect(), next }))
 }
 
-async fn show(State(server): Api, Path(id): Path<String>) -> Result<Json<Report>> {
-    server.report(&id).await
+async fn show(
+    State(server): Api,
+    Path(id): Path<String>,
+    Query(query): Query<WaitQuery>,
+    Extension(streams): Extension<Streams>,
+) -> Result<impl IntoResponse> {
+    Ok((query.check(&id, streams)?, server.report(&id).await?))
 }
 
 async fn cancel(
