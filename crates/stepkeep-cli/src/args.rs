@@ -203,7 +203,7 @@ pub(crate) enum Command {
     /// Find the faults in files without running them
     #[command(after_help = example("check flow.yaml agent.yaml"))]
     Check {
-        /// Agents, flows and teams, or folders of them
+        /// Agents, flows and teams, folders of them, or Python files
         #[arg(required = true, value_name = "PATH")]
         files: Vec<PathBuf>,
         /// Implementations for function tools
@@ -238,7 +238,7 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Run {
-    /// An agent manifest, a flow or a team
+    /// An agent manifest, a flow or a team, or FILE.py:NAME
     pub(crate) file: PathBuf,
     /// Short for --input '{"message": MESSAGE}'
     pub(crate) message: Option<String>,
@@ -257,7 +257,7 @@ pub(crate) struct Run {
 
 #[derive(clap::Args)]
 pub(crate) struct Chat {
-    /// An agent manifest or a team
+    /// An agent manifest or a team, or FILE.py:NAME
     pub(crate) file: PathBuf,
     /// Who is talking [default: user]
     #[arg(long, value_name = "NAME")]
@@ -271,7 +271,7 @@ pub(crate) struct Chat {
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
-    /// Agents, flows and teams, or folders of them
+    /// Agents, flows and teams, folders of them, or Python files
     #[arg(required = true, value_name = "PATH")]
     pub(crate) paths: Vec<PathBuf>,
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]

@@ -5,14 +5,18 @@ mod commands;
 mod drive;
 mod error;
 mod log;
+mod programs;
 mod project;
 mod stops;
 mod terminal;
 
-use std::process::ExitCode;
+use std::ffi::OsString;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Parser;
+use stepkeep_llm::Provider;
+use stepkeep_runtime::code::CodeLoader;
 use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
@@ -22,12 +26,17 @@ use crate::commands::{
 use crate::error::{Error, Exit};
 use crate::project::Project;
 
-/// A run's records are made on one thread and freed on another, which is slow in the system's allocator.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// What the Python package adds to the command.
+pub struct Python {
+    pub code_loader: Arc<dyn CodeLoader>,
+    /// Serves the models that are named `python:…`.
+    pub models: Arc<dyn Provider>,
+}
 
-fn main() -> ExitCode {
-    let args = Args::parse();
+/// Runs the command with these arguments, of which the first is its own name. Returns the exit status.
+pub fn main(arguments: Vec<OsString>, python: Option<Python>) -> u8 {
+    let program_name = arguments.first().map_or("stepkeep".into(), |name| name.to_string_lossy().into());
+    let args = Args::parse_from(arguments);
     stepkeep_http::open_files::raise_limit();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
     let (mut runtime, shutdown_grace) = match args.command {
@@ -36,7 +45,7 @@ fn main() -> ExitCode {
     };
     // As much as the main thread has, so that what loads and runs there does so on any.
     let result = runtime.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
-        let result = runtime.block_on(dispatch(args));
+        let result = runtime.block_on(dispatch(args, program_name, python));
         // A local model may still be in the middle of a token.
         runtime.shutdown_timeout(shutdown_grace);
         result
@@ -45,11 +54,11 @@ fn main() -> ExitCode {
         terminal::report(&error);
         error.exit()
     });
-    ExitCode::from(exit as u8)
+    exit as u8
 }
 
-async fn dispatch(args: Args) -> Result<Exit, Error> {
-    let open = |lease| Project::open(args.global, lease);
+async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> Result<Exit, Error> {
+    let open = |lease| Project::open(args.global, lease, program_name, python);
     match args.command {
         Command::Run(run) => start::run(&open(None)?, run).await,
         Command::Resume { id } => start::resume(&open(None)?, &id).await,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_agent::Host;
-use stepkeep_core::{Data, Env, Settings, Start, json};
+use stepkeep_core::{Data, Env, Settings, json};
 use stepkeep_engine::Engine;
-use stepkeep_manifest::{Definition, read_text};
-use stepkeep_runtime::{self as runtime, Actor, Config, FileProgram, Location, Options, Runtime, Service, read_env};
-use stepkeep_store::MemoryStore;
+use stepkeep_manifest::read_text;
+use stepkeep_runtime::code::CodeLoader;
+use stepkeep_runtime::{self as runtime, Actor, Config, Location, Options, Runtime, Service, read_env};
+use stepkeep_store::{MemoryStore, Store};
 
+use crate::Python;
 use crate::args::{Global, RunOptions};
 use crate::error::Error;
 use crate::terminal::{self, Screen};
@@ -26,11 +28,19 @@ pub(crate) struct Project {
     pub(crate) screen: Arc<Screen>,
     pub(crate) default_model: Option<String>,
     pub(crate) store: Location,
+    pub(crate) code_loader: Option<Arc<dyn CodeLoader>>,
     store_is_named: bool,
+    /// As it was typed.
+    program_name: String,
 }
 
 impl Project {
-    pub(crate) fn open(global: Global, lease: Option<Duration>) -> Result<Self, Error> {
+    pub(crate) fn open(
+        global: Global,
+        lease: Option<Duration>,
+        program_name: String,
+        python: Option<Python>,
+    ) -> Result<Self, Error> {
         let here = Path::new("");
         let env = read_env(here)?;
         let config = Config::read(here, env.clone()).inspect_err(|_| terminal::hide(env.secrets()))?;
@@ -49,6 +59,9 @@ impl Project {
             let local = stepkeep_local::Local::new(env.clone(), host.client.clone(), on_progress);
             host.models.providers.insert("local".into(), Arc::new(local));
         }
+        if let Some(python) = &python {
+            host.models.providers.insert("python".into(), python.models.clone());
+        }
         let default_model = config.default_model();
         Ok(Self {
             json: global.json,
@@ -57,7 +70,9 @@ impl Project {
             screen,
             default_model,
             store,
+            code_loader: python.map(|python| python.code_loader),
             store_is_named: global.store.is_some(),
+            program_name,
         })
     }
 
@@ -68,14 +83,18 @@ impl Project {
     /// Makes no store where there is none.
     pub(crate) fn runtime(&self) -> Result<Runtime, Error> {
         if self.store.is_absent() {
-            Ok(Runtime::new(Arc::new(MemoryStore::default()), self.host.clone(), Options::default()))
+            Ok(self.runtime_on(Arc::new(MemoryStore::default()), Options::default()))
         } else {
             self.runtime_with_store(Options::default())
         }
     }
 
     pub(crate) fn runtime_with_store(&self, options: Options) -> Result<Runtime, Error> {
-        Ok(Runtime::new(self.store.open()?, self.host.clone(), options))
+        Ok(self.runtime_on(self.store.open()?, options))
+    }
+
+    fn runtime_on(&self, store: Arc<dyn Store>, options: Options) -> Runtime {
+        Runtime::new(store, self.host.clone(), Options { code_loader: self.code_loader.clone(), ..options })
     }
 
     /// For the commands that read or tend the store itself.
@@ -86,10 +105,6 @@ impl Project {
     /// Whoever has the store may do anything, under the name `by` or else their login name.
     pub(crate) fn service(&self, runtime: &Runtime, by: Option<String>) -> Service {
         runtime.service(Actor::trusted(self.login(by)))
-    }
-
-    pub(crate) fn load(&self, definition: Definition) -> Result<Arc<FileProgram>, Error> {
-        Ok(FileProgram::load(definition, &self.host)?)
     }
 
     /// `inherited` holds what the options leave open.
@@ -115,21 +130,10 @@ impl Project {
 
     /// A line that runs this program on this store.
     pub(crate) fn command(&self, words: &str) -> String {
-        let program =
-            std::env::args_os().next().map_or("stepkeep".into(), |program| quoted(&program.to_string_lossy()));
+        let program = quoted(&self.program_name);
         let store = self.store_is_named.then(|| format!(" --store {}", quoted(&self.store.shown())));
         format!("{program} {words}{}", store.unwrap_or_default())
     }
-}
-
-/// The run's own copy of its files, or else `file` with the run's tools.
-pub(crate) fn definition_of(run: &Start, file: Option<&Path>) -> Result<Definition, Error> {
-    let no_code = || runtime::Error::NoCode { run: run.id.clone(), flow: run.flow.clone() };
-    let definition = Definition::of_run(run).ok_or_else(no_code)?;
-    Ok(match file {
-        Some(file) => definition.with_file(file),
-        None => definition,
-    })
 }
 
 /// JSON given in place, as `@FILE`, or as `-` for standard input.

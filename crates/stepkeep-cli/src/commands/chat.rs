@@ -8,7 +8,6 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 use serde_json::json;
 use stepkeep_core::{Settings, Topic};
-use stepkeep_manifest::Definition;
 use stepkeep_runtime::{DrivenBy, Intent, Kind, Options, Program, RunRequest, Runtime, Service, check_requirements};
 use stepkeep_store::ConversationFilter;
 
@@ -26,10 +25,10 @@ const HELP: &str =
 const RECAP: usize = 6;
 
 pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
-    let program = project.load(Definition::of_file(&args.file).with_tools(args.options.tools.as_deref()))?;
-    let (manifest, name) = (&program.manifest, &program.info().name);
-    terminal::diagnose(&manifest.warnings);
-    if manifest.kind() == Kind::Flow {
+    let program = project.program(&args.file, args.options.tools.as_deref())?;
+    let name = &program.info().name;
+    terminal::diagnose(&program.info().warnings);
+    if program.info().kind == Kind::Flow {
         return Err(Error::Input(format!("`{}` is a flow, and only an agent or a team can chat; use `run`", name)));
     }
     let user = Settings { user: args.user, ..Settings::default() }.user().into();
@@ -42,7 +41,7 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     let mut editor = DefaultEditor::new().map_err(|error| Error::System(std::io::Error::other(error)))?;
     project.screen.say(terminal::clean(&format!("{} with {}, on the topic {}. {HELP}", topic.user, name, topic.name)));
     project.screen.clear();
-    if manifest.agents().all(|agent| agent.stateless) {
+    if program.agents().iter().all(|agent| agent.stateless) {
         terminal::note("its manifest keeps no conversation, so each message stands alone");
     }
     if project.screen.is_live() {

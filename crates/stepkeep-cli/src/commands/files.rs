@@ -1,27 +1,32 @@
 //! `check`, `graph` and `schema`.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 use stepkeep_core::Settings;
 use stepkeep_draw::Picture;
-use stepkeep_manifest::{Definition, Diagnostic, Kind, Manifest};
-use stepkeep_runtime::definitions_in;
+use stepkeep_manifest::{Definition, Diagnostic, Diagnostics, Kind};
+use stepkeep_runtime::{self as runtime, FileProgram, Program, definitions_in};
 
 use crate::args::Format;
 use crate::error::{Error, Exit};
+use crate::programs::PythonPath;
 use crate::project::Project;
 use crate::terminal::{self, counted};
 
 pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
     for file in &files_in(paths)? {
-        let definition = Definition::of_file(file).with_tools(tools.as_deref());
-        let (diagnostics, plan) = match Manifest::load(definition, &project.host) {
-            Ok(manifest) => (manifest.warnings.clone(), Plan::of(project, &manifest)),
-            Err(diagnostics) => (diagnostics, Plan::default()),
+        let (diagnostics, plan) = match programs_in(project, file, tools.as_deref()) {
+            Ok(programs) => {
+                let warnings = programs.iter().flat_map(|program| program.info().warnings.iter().cloned());
+                (warnings.collect(), Plan::of(project, &programs))
+            }
+            Err(runtime::Error::File(diagnostics)) => (diagnostics, Plan::default()),
+            Err(error) => (Diagnostics::from(Diagnostic::error(error.to_string())), Plan::default()),
         };
         let (name, errors) = (file.display().to_string(), diagnostics.errors() as u64);
         if errors > 0 {
@@ -44,6 +49,13 @@ pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>
         terminal::print_json(&results)?;
     }
     Ok(exit)
+}
+
+fn programs_in(project: &Project, file: &Path, tools: Option<&Path>) -> Result<Vec<Arc<dyn Program>>, runtime::Error> {
+    match PythonPath::parse(file) {
+        Some(path) => project.python_programs(&path),
+        None => Ok(vec![FileProgram::load(Definition::of_file(file).with_tools(tools), &project.host)?]),
+    }
 }
 
 fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
@@ -76,25 +88,36 @@ struct Plan {
 }
 
 impl Plan {
-    fn of(project: &Project, manifest: &Manifest) -> Self {
+    fn of(project: &Project, programs: &[Arc<dyn Program>]) -> Self {
+        let mut plan = Self::default();
+        for program in programs {
+            plan.add(project, &**program);
+        }
+        plan.needs.sort();
+        plan.needs.dedup();
+        plan
+    }
+
+    fn add(&mut self, project: &Project, program: &dyn Program) {
         let settings = Settings { default_model: project.default_model.clone(), ..Settings::default() };
-        let agents = manifest.agents().map(|agent| {
+        let info = program.info();
+        if info.kind != Kind::Agent {
+            self.plan.push(format!("{} {}", info.kind.name(), info.name));
+        }
+        for agent in program.agents() {
             let tools: Vec<_> = agent.tools.iter().map(|tool| tool.name.as_str()).collect();
             let tools = if tools.is_empty() { String::new() } else { format!(", with {}", tools.join(", ")) };
-            format!("agent {} on {}{tools}", agent.name, agent.models_for(&settings).1.join(" or "))
-        });
-        let flow = manifest.flow();
-        let whole = (manifest.kind() != Kind::Agent).then(|| format!("{} {}", manifest.kind().name(), flow.name()));
-        let graph = flow.graph();
-        let talkers = graph.steps().iter().filter(|step| !step.talks_to.is_empty());
-        let messages = talkers.map(|role| format!("messages from {} to {}", role.name, role.talks_to.join(", ")));
-        let triggers = manifest.triggers().iter().map(|trigger| format!("under `serve`, {}", trigger.describe()));
-        Self {
-            plan: whole.into_iter().chain(agents).chain(messages).chain(triggers).collect(),
-            unset: manifest.unset().map(String::from).collect(),
-            unbound: manifest.unbound().map(String::from).collect(),
-            needs: manifest.missing_requirements(&settings).into_iter().collect(),
+            self.plan.push(format!("agent {} on {}{tools}", agent.name, agent.models_for(&settings).1.join(" or ")));
         }
+        for role in program.flow(&project.host).graph().steps().iter().filter(|step| !step.talks_to.is_empty()) {
+            self.plan.push(format!("messages from {} to {}", role.name, role.talks_to.join(", ")));
+        }
+        self.plan.extend(info.triggers.iter().map(|trigger| format!("under `serve`, {}", trigger.describe())));
+        if let Some(manifest) = program.manifest() {
+            self.unset.extend(manifest.unset().map(String::from));
+            self.unbound.extend(manifest.unbound().map(String::from));
+        }
+        self.needs.extend(program.missing_requirements(&settings));
     }
 }
 
@@ -129,7 +152,7 @@ pub(crate) async fn graph(
 ) -> Result<Exit, Error> {
     let picture = match run {
         Some(id) => Picture::of_run(&project.engine()?.load(&id).await?),
-        None => Picture::new(&project.load(Definition::of_file(&file.unwrap_or_default()))?.manifest.flow().graph()),
+        None => Picture::new(&project.program(&file.unwrap_or_default(), None)?.flow(&project.host).graph()),
     };
     terminal::print(&match format {
         Format::Mermaid => picture.mermaid(),

@@ -8,11 +8,11 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 use stepkeep_core::{Record, Run};
 use stepkeep_engine::{Difference, Engine, EngineError};
-use stepkeep_manifest::read_text;
+use stepkeep_manifest::{Manifest, read_text};
 use stepkeep_store::StoreError;
 
 use crate::error::{Error, Exit};
-use crate::project::{Project, definition_of};
+use crate::project::Project;
 use crate::terminal;
 
 const MAX_EXPORT: usize = 2 << 30;
@@ -87,16 +87,15 @@ fn exports_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 /// Returns the result as `--json` gives it. Without that option, it also says it in words.
 async fn replay_one(project: &Project, name: &str, records: &[Record], file: Option<&Path>) -> Result<Value, Error> {
     let recorded = Run::of(records).map_err(|fault| Error::Input(format!("{name}: {}", EngineError::from(fault))))?;
-    let program = project.load(definition_of(recorded.start(), file)?)?;
-    let manifest = &program.manifest;
-    terminal::diagnose(&manifest.warnings);
+    let program = project.program_of(recorded.start(), file, None)?;
+    terminal::diagnose(&program.info().warnings);
     let id = &recorded.start().id;
-    manifest
+    program
         .accept(recorded.start().input.clone())
         .map_err(|fault| Error::Input(format!("the input of `{id}` does not fit the flow's schema: {fault}")))?;
 
     let Some(Difference { place, recorded: before, replayed }) =
-        Engine::replay(records, manifest.flow(), manifest.secrets()).await?
+        Engine::replay(records, program.flow(&project.host), program.secrets(&project.host)).await?
     else {
         if !project.json {
             let extent = if recorded.ended().is_some() { "" } else { ", as far as it has come" };
@@ -104,7 +103,7 @@ async fn replay_one(project: &Project, name: &str, records: &[Record], file: Opt
         }
         return Ok(json!({"id": id, "same": true}));
     };
-    let unset: Vec<_> = manifest.unset().collect();
+    let unset: Vec<_> = program.manifest().into_iter().flat_map(Manifest::unset).collect();
     if !unset.is_empty() {
         terminal::note(&format!("these variables are not set, which may be the cause: {}", unset.join(", ")));
     }

@@ -1,13 +1,17 @@
 //! `serve`, `worker` and `workers`.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use stepkeep_core::Settings;
 use stepkeep_engine::random_hex;
-use stepkeep_runtime::{Catalog, ClaimFilter, Location, Node, Options, Runtime};
+use stepkeep_runtime::{Catalog, ClaimFilter, Location, Node, Options, Program, Runtime};
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
 use crate::args::{Serve, Work};
 use crate::error::{Error, Exit};
+use crate::programs::PythonPath;
 use crate::project::Project;
 use crate::stops::Stops;
 use crate::{log, terminal};
@@ -16,8 +20,7 @@ const DEFAULT_CONCURRENCY: usize = 256;
 
 pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error> {
     log::start(project.host.secrets(), project.json);
-    let catalog = Catalog::open(args.paths, args.options.tools.clone(), project.host.clone());
-    let catalog = catalog.map_err(|error| Error::Input(error.to_string()))?;
+    let (catalog, python_programs) = open_paths(project, &args)?;
     let refuse =
         |error| Error::Input(format!("cannot listen on {}: {error}; name another address with --listen", args.listen));
     let listener = TcpListener::bind(&args.listen).await.map_err(refuse)?;
@@ -29,7 +32,13 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     };
     let settings = project.settings(&args.options, Settings::default());
     let runtime = start_runtime(project, &args.work, settings, DEFAULT_CONCURRENCY)?;
-    runtime.registry().serve_catalog(catalog);
+    if let Some(catalog) = catalog {
+        runtime.registry().serve_catalog(catalog);
+    }
+    for program in python_programs {
+        info!(flow = program.info().name, "serving");
+        runtime.registry().serve(program);
+    }
     let stops = Stops::listen()?;
 
     info!(url = format!("http://{address}"), "listening");
@@ -42,6 +51,31 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     }
     let options = stepkeep_server::Options { token, max_queued: args.max_queued };
     until_stopped(project, &runtime, &stops, stepkeep_server::serve(runtime.clone(), listener, options)).await
+}
+
+/// Manifests are kept up with the disk, and Python files are imported once.
+fn open_paths(project: &Project, args: &Serve) -> Result<(Option<Catalog>, Vec<Arc<dyn Program>>), Error> {
+    let (mut manifests, mut python_programs) = (Vec::new(), Vec::new());
+    for path in &args.paths {
+        match PythonPath::parse(path) {
+            Some(python) => python_programs.extend(project.python_programs(&python)?),
+            None => manifests.push(path.clone()),
+        }
+    }
+    let catalog = if manifests.is_empty() {
+        None
+    } else {
+        let opened = Catalog::open(manifests, args.options.tools.clone(), project.host.clone());
+        Some(opened.map_err(|error| Error::Input(error.to_string()))?)
+    };
+    let mut names = HashSet::new();
+    for program in catalog.iter().flat_map(Catalog::all).chain(python_programs.iter().cloned()) {
+        let name = &program.info().name;
+        if !names.insert(name.clone()) {
+            return Err(Error::Input(format!("two files have a `{name}`; rename one, or serve each as FILE.py:NAME")));
+        }
+    }
+    Ok((catalog, python_programs))
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {

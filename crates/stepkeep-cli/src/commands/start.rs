@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_core::{Settings, Status};
-use stepkeep_manifest::Definition;
-use stepkeep_runtime::{DrivenBy, FileProgram, Intent, Options, RunRequest, Runtime};
+use stepkeep_runtime::{DrivenBy, Intent, Options, Program, RunRequest, Runtime};
 
-use crate::args::{Fork, Run, StartOptions};
+use crate::args::{Fork, Run};
 use crate::drive::Driving;
 use crate::error::{Error, Exit};
-use crate::project::{Project, definition_of, json_argument};
+use crate::project::{Project, json_argument};
 use crate::terminal::{self, conclude, conclude_detached};
 
 pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
@@ -19,7 +18,8 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
         (None, Some(message)) => Arc::new(json!({"message": message})),
         (None, None) => Arc::new(json!({})),
     };
-    let program = load(project, Definition::of_file(&args.file), &args.options)?;
+    let program = project.program(&args.file, args.options.run.tools.as_deref())?;
+    terminal::diagnose(&program.info().warnings);
     let asked = Settings { user: args.user, topic: args.topic, ..Settings::default() };
     let settings = project.settings(&args.options.run, asked);
     let request = RunRequest::new(program.clone(), args.options.id, input, settings)?;
@@ -28,7 +28,8 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
 
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
     let original = project.service(&project.runtime()?, None).start_of(&args.original).await?;
-    let program = load(project, definition_of(&original, args.file.as_deref())?, &args.options)?;
+    let program = project.program_of(&original, args.file.as_deref(), args.options.run.tools.as_deref())?;
+    terminal::diagnose(&program.info().warnings);
     let settings = project.settings(&args.options.run, original.settings.clone());
     let request = RunRequest::fork(&original, args.from, program.clone(), args.options.id, settings)?;
     start(project, program, request, args.options.detach).await
@@ -50,13 +51,7 @@ async fn resume_on(project: &Project, runtime: &Runtime, id: &str) -> Result<Exi
     Driving::of_stored_run(project, runtime, id).await?.finish(Intent::Resume, None).await
 }
 
-fn load(project: &Project, definition: Definition, options: &StartOptions) -> Result<Arc<FileProgram>, Error> {
-    let program = project.load(definition.with_tools(options.run.tools.as_deref()))?;
-    terminal::diagnose(&program.manifest.warnings);
-    Ok(program)
-}
-
-async fn start(project: &Project, program: Arc<FileProgram>, request: RunRequest, detach: bool) -> Result<Exit, Error> {
+async fn start(project: &Project, program: Arc<dyn Program>, request: RunRequest, detach: bool) -> Result<Exit, Error> {
     if !detach && project.store.is_absent() {
         // A run that is refused leaves no store behind.
         request.check_requirements()?;
@@ -76,7 +71,7 @@ async fn start(project: &Project, program: Arc<FileProgram>, request: RunRequest
     if !started.is_new {
         return resume_on(project, &runtime, id).await;
     }
-    if names_no_model && program.manifest.uses_default_model() {
+    if names_no_model && program.agents().iter().any(|agent| agent.model.is_none()) {
         terminal::note(
             "no model is named, so a small one runs in this process; for real work, give --model or set STEPKEEP_MODEL",
         );

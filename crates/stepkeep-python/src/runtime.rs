@@ -1,0 +1,274 @@
+//! A runtime on a store.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+use stepkeep_agent::Action;
+use stepkeep_core::{Env, Mode, Settings, Status};
+use stepkeep_engine::{ManualClock, SummaryReport};
+use stepkeep_runtime::{
+    self as runtime, Actor, ClaimFilter, Config, DrivenBy, Location, Options, RunHandle, RunRequest, Service,
+};
+use stepkeep_store::{ConversationFilter, Filter, MemoryStore, Store};
+use tokio::net::TcpListener;
+
+use crate::bridge::{Bridge, Operation};
+use crate::command::Finder;
+use crate::error::Error;
+use crate::hooks::PythonHook;
+use crate::host::Host;
+use crate::json::{self, Seconds};
+use crate::model::PythonModels;
+use crate::programs::Program;
+use crate::run::Run;
+use crate::tools;
+
+/// The name on record of a host that gives none.
+const HOST: &str = "host";
+
+#[pyclass(frozen)]
+pub(crate) struct Runtime {
+    bridge: Arc<Py<Bridge>>,
+    runtime: runtime::Runtime,
+    /// `None` for a store in memory.
+    location: Option<Arc<Location>>,
+    clock: ManualClock,
+}
+
+#[derive(Deserialize)]
+struct RuntimeOptions {
+    /// The folder of `stepkeep.toml` and `.env`.
+    settings: Option<PathBuf>,
+    in_memory: bool,
+    manual_clock: bool,
+    mode: Mode,
+    model: Option<String>,
+    default_model: Option<String>,
+    concurrency: Option<usize>,
+}
+
+/// The Python objects that a runtime calls.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Callbacks {
+    finder: Py<PyAny>,
+    models: Py<PyAny>,
+    /// For each hook: `before_step`, `before_call` and `after_call`.
+    hooks: Vec<[Option<Py<PyAny>>; 3]>,
+    stand_ins: HashMap<String, Py<PyAny>>,
+}
+
+#[derive(Deserialize)]
+struct StartOptions {
+    id: Option<String>,
+    user: Option<String>,
+    topic: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ListOptions {
+    status: Option<Status>,
+    flow: Option<String>,
+    limit: usize,
+}
+
+#[pymethods]
+impl Runtime {
+    /// With no `store`, it opens the one that the command would.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        bridge: Py<Bridge>,
+        store: Option<OsString>,
+        options: &str,
+        callbacks: Callbacks,
+    ) -> PyResult<Self> {
+        let options: RuntimeOptions = json::options(options)?;
+        let tokio = bridge.get().tokio()?;
+        Ok(py.detach(move || {
+            let _in_tokio = tokio.enter();
+            Self::open(bridge, store, options, callbacks)
+        })?)
+    }
+
+    #[getter]
+    fn host(&self) -> Host {
+        Host(self.runtime.host().clone())
+    }
+
+    fn add(&self, program: &Program) {
+        self.runtime.registry().serve(program.0.clone());
+    }
+
+    /// With no `seconds`, as far as the next timer.
+    fn advance_clock(&self, seconds: Option<f64>, done: Py<PyAny>) -> PyResult<Operation> {
+        let (runtime, clock, by) = (self.runtime.clone(), self.clock.clone(), seconds.map(|by| Seconds::new(by).0));
+        self.bridge.get().spawn(done, async move { Ok(runtime.advance_clock(&clock, by).await?) })
+    }
+
+    fn start(&self, program: &Program, input: &str, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
+        let StartOptions { id, user, topic } = json::options(options)?;
+        let settings = Settings { user, topic, ..self.runtime.settings().clone() };
+        let request = RunRequest::new(program.0.clone(), id, json::data(input)?, settings).map_err(Error::from)?;
+        let (service, run) = (self.service(), self.run_maker());
+        self.bridge.get().spawn(done, async move {
+            let started = service.start(request, DrivenBy::ThisRuntime).await?;
+            Ok((run(started.handle), started.is_new))
+        })
+    }
+
+    fn run(&self, id: String, done: Py<PyAny>) -> PyResult<Operation> {
+        let (service, runtime, run) = (self.service(), self.runtime.clone(), self.run_maker());
+        self.bridge.get().spawn(done, async move { Ok(run(runtime.handle(&service.summary(&id).await?.id))) })
+    }
+
+    fn recover(&self, done: Py<PyAny>) -> PyResult<Operation> {
+        let (runtime, run) = (self.runtime.clone(), self.run_maker());
+        self.bridge
+            .get()
+            .spawn(done, async move { Ok(runtime.recover().await?.into_iter().map(run).collect::<Vec<_>>()) })
+    }
+
+    fn runs(&self, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
+        let (ListOptions { status, flow, limit }, service) = (json::options(options)?, self.service());
+        self.bridge.get().spawn(done, async move {
+            let filter = Filter { status, flow, limit: Some(limit), newest_first: true, ..Filter::default() };
+            let runs: Vec<_> = service.list(filter).await?.into_iter().map(SummaryReport::from).collect();
+            Ok(json!(runs).to_string())
+        })
+    }
+
+    fn gates(&self, done: Py<PyAny>) -> PyResult<Operation> {
+        let service = self.service();
+        self.bridge.get().spawn(done, async move {
+            let runs = service.list(Filter { with_open_gates: true, ..Filter::default() }).await?;
+            let (reports, _unreadable) = service.reports(&runs).await;
+            Ok(json!(reports.into_iter().flat_map(|report| report.gates).collect::<Vec<_>>()).to_string())
+        })
+    }
+
+    fn conversations(&self, user: Option<String>, topic: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {
+        let service = self.service();
+        self.bridge.get().spawn(done, async move {
+            let found = service.conversations(ConversationFilter { user, topic, ..Default::default() }).await?;
+            Ok(json!(found.into_iter().map(|(_, conversation)| conversation).collect::<Vec<_>>()).to_string())
+        })
+    }
+
+    fn work(&self, done: Py<PyAny>) -> PyResult<Operation> {
+        let runtime = self.runtime.clone();
+        self.bridge.get().spawn(done, async move {
+            tokio::join!(runtime.revive_changed_runs(ClaimFilter::ANY), runtime.work(ClaimFilter::ANY));
+            Ok(())
+        })
+    }
+
+    fn serve(&self, host: String, port: u16, token: String, done: Py<PyAny>) -> PyResult<Operation> {
+        let runtime = self.runtime.clone();
+        self.bridge.get().spawn(done, async move {
+            let listener = TcpListener::bind((&*host, port)).await;
+            let listener =
+                listener.map_err(|error| Error::refused(format!("cannot listen on {host}:{port}: {error}")))?;
+            let options = stepkeep_server::Options { token, max_queued: stepkeep_server::DEFAULT_MAX_QUEUED };
+            let filter = ClaimFilter::of_server(runtime.settings().mode);
+            tokio::join!(
+                runtime.revive_changed_runs(filter),
+                stepkeep_server::serve(runtime.clone(), listener, options)
+            );
+            Ok(())
+        })
+    }
+
+    fn close(&self, done: Py<PyAny>) -> PyResult<Operation> {
+        let (runtime, location) = (self.runtime.clone(), self.location.clone());
+        self.bridge.get().spawn(done, async move {
+            runtime.shutdown().await;
+            if let Some(Location::Postgres { store: Ok(store), .. }) = location.as_deref() {
+                store.retire().await;
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Runtime {
+    fn open(
+        bridge: Py<Bridge>,
+        store: Option<OsString>,
+        options: RuntimeOptions,
+        callbacks: Callbacks,
+    ) -> Result<Self, Error> {
+        let config = read_config(options.settings.as_deref())?;
+        let location = match store {
+            _ if options.in_memory => None,
+            Some(store) => Some(Location::new(store, None, &config.env)),
+            None => Some(Location::default_in(&options.settings.unwrap_or_default(), &config)),
+        };
+        let target = |object| bridge.get().target(object);
+
+        let mut host = config.host();
+        let local = stepkeep_local::Local::new(host.env.clone(), host.client.clone(), note_download);
+        host.models.providers.insert("local".into(), Arc::new(local));
+        PythonModels::add_to(&mut host, target(callbacks.models));
+        for (name, callback) in callbacks.stand_ins {
+            host.stand_ins.insert(name, Arc::new(tools::function(target(callback))) as Arc<dyn Action>);
+        }
+        let store: Arc<dyn Store> = match &location {
+            Some(location) => {
+                location.attach_to(&mut host);
+                location.open().map_err(runtime::Error::from)?
+            }
+            None => Arc::new(MemoryStore::default()),
+        };
+
+        let hooks = callbacks.hooks.into_iter().map(|methods| {
+            let [before_step, before_call, after_call] = methods.map(|method| method.map(target));
+            Arc::new(PythonHook { before_step, before_call, after_call }) as _
+        });
+        let clock = ManualClock::default();
+        let default_model = options.default_model.or(config.default_model());
+        let options = Options {
+            settings: Settings { mode: options.mode, model: options.model, default_model, ..Settings::default() },
+            hooks: hooks.collect(),
+            clock: options.manual_clock.then(|| Arc::new(clock.clone()) as _),
+            concurrency: options.concurrency,
+            code_loader: Some(Arc::new(Finder(callbacks.finder))),
+        };
+        let runtime = runtime::Runtime::new(store, Arc::new(host), options);
+        Ok(Self { bridge: Arc::new(bridge), runtime, location: location.map(Arc::new), clock })
+    }
+
+    fn run_maker(&self) -> impl Fn(RunHandle) -> Run + use<> {
+        let bridge = self.bridge.clone();
+        move |handle| Run { bridge: bridge.clone(), handle }
+    }
+
+    fn service(&self) -> Service {
+        service(&self.runtime, None)
+    }
+}
+
+pub(crate) fn service(runtime: &runtime::Runtime, by: Option<String>) -> Service {
+    runtime.service(Actor::trusted(by.unwrap_or(HOST.into())))
+}
+
+/// A script shows no progress, but must not seem to hang.
+fn note_download(download: stepkeep_local::Download<'_>) {
+    static NOTED: Once = Once::new();
+    NOTED.call_once(|| {
+        let _ = writeln!(std::io::stderr(), "stepkeep: downloading the built-in model {}, once", download.model);
+    });
+}
+
+fn read_config(folder: Option<&Path>) -> Result<Config, Error> {
+    match folder {
+        Some(folder) => Config::of_folder(folder).map_err(Error::refused),
+        None => Ok(Config { env: Env::of_os(std::env::vars_os()), ..Config::default() }),
+    }
+}

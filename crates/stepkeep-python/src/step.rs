@@ -1,0 +1,142 @@
+//! One attempt at a Python step.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use serde_json::Value;
+use stepkeep_core::{Change, Failure, Next, View};
+use stepkeep_runtime::code::external::{self, Activity, Answer, Turn};
+use stepkeep_runtime::code::{StepContext, StepOutput};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+
+use crate::bridge::Target;
+use crate::callback::next_id;
+use crate::effects::Effect;
+use crate::json;
+
+/// It gathers a turn, and sends that on `settle`, `finish` or `fail`.
+#[pyclass(frozen)]
+pub(crate) struct Attempt {
+    #[pyo3(get)]
+    id: u64,
+    #[pyo3(get)]
+    run_id: String,
+    #[pyo3(get)]
+    user: String,
+    view: View,
+    turn: Mutex<Turn>,
+    turns: UnboundedSender<Turn>,
+}
+
+#[pymethods]
+impl Attempt {
+    /// The flow's input.
+    fn input(&self) -> String {
+        self.view.input.to_string()
+    }
+
+    fn state(&self) -> String {
+        self.view.state.to_value().to_string()
+    }
+
+    fn request(&self, key: String, effect: &Effect) -> PyResult<()> {
+        self.turn.lock().requests.push((key, effect.take()?));
+        Ok(())
+    }
+
+    fn cancel(&self, key: String) {
+        self.turn.lock().cancels.push(key);
+    }
+
+    /// The effect's result does not fit the type that the step wants.
+    fn note_unfit(&self, key: String) {
+        self.turn.lock().unfit.push(key);
+    }
+
+    /// `activity` is `working`, `waiting` or `queuing`.
+    fn settle(&self, answers_taken: u64, activity: &str) {
+        let activity = match activity {
+            "waiting" => Activity::Waiting,
+            "queuing" => Activity::Queuing,
+            _ => Activity::Working,
+        };
+        self.send(Turn { answers_taken, activity, ..self.take_turn() });
+    }
+
+    /// `changed` holds the fields of the state that differ, as they are now. With no `labels`, the step emits its name.
+    fn finish(&self, output: &str, changed: Option<&str>, labels: Option<Vec<String>>) -> PyResult<()> {
+        let output = StepOutput { output: json::data(output)?, next: labels.map(Next::Emit) };
+        let changed = changed.map(json::data).transpose()?.unwrap_or_default();
+        let changes = changed.as_object().into_iter().flatten().map(|(key, new)| {
+            let old = self.view.state.get(key).map(|old| old.to_value()).unwrap_or_default();
+            Change::between(key, &old, new)
+        });
+        self.send(Turn { result: Some(Ok((output, changes.collect()))), ..self.take_turn() });
+        Ok(())
+    }
+
+    fn fail(&self, failure: &str) -> PyResult<()> {
+        self.send(Turn { result: Some(Err(json::options(failure)?)), ..self.take_turn() });
+        Ok(())
+    }
+}
+
+impl Attempt {
+    fn take_turn(&self) -> Turn {
+        std::mem::take(&mut self.turn.lock())
+    }
+
+    /// An attempt that has been put away takes no more.
+    fn send(&self, turn: Turn) {
+        let _ = self.turns.send(turn);
+    }
+}
+
+/// Tells the step that its attempt has been stopped, or put away to wait.
+struct CloseGuard {
+    step: Target,
+    id: u64,
+    has_result: bool,
+}
+
+impl Drop for CloseGuard {
+    fn drop(&mut self) {
+        if !self.has_result {
+            self.step.post("close", (self.id,));
+        }
+    }
+}
+
+/// Calls `step.start(attempt, heard)`, then `step.answer(id, answers)` as effects end, and perhaps `step.close(id)`.
+pub(crate) fn attempt(step: Target, cx: StepContext, heard: Value) -> BoxFuture<'static, Result<StepOutput, Failure>> {
+    Box::pin(async move {
+        let ((sender, turns), id) = (unbounded_channel(), next_id());
+        let attempt = Attempt {
+            id,
+            run_id: cx.run_id().into(),
+            user: cx.user().into(),
+            view: cx.view().clone(),
+            turn: Mutex::default(),
+            turns: sender,
+        };
+        step.post("start", (attempt, heard.to_string()));
+        let mut guard = CloseGuard { step: step.clone(), id, has_result: false };
+        let send_answers = move |answers: Vec<Answer>| {
+            step.post("answer", (id, answers.into_iter().map(for_python).collect::<Vec<_>>()));
+        };
+        let result = external::run(cx, turns, send_answers).await;
+        guard.has_result = true;
+        result
+    })
+}
+
+/// Its key, whether it succeeded, and its output or its error.
+fn for_python(Answer { key, result }: Answer) -> (String, bool, String) {
+    let (is_ok, value) = match result {
+        Ok(output) => (true, output),
+        Err(failure) => (false, Arc::new(failure.to_value())),
+    };
+    (key, is_ok, value.to_string())
+}

@@ -1,0 +1,137 @@
+//! Tools and agents, from their Python declarations.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+use stepkeep_agent::{self as agent, Function, Window, tool_for_step};
+use stepkeep_core::{Data, Impact, did_you_mean};
+use stepkeep_engine::Approval;
+use stepkeep_llm::Sampling;
+use stepkeep_runtime::code::child_tool;
+
+use crate::bridge::{Bridge, Target};
+use crate::error::Error;
+use crate::json::{self, LimitOptions, RetryOptions, Seconds};
+use crate::programs::Program;
+use crate::rules::Rule;
+
+#[pyclass(frozen)]
+pub(crate) struct Tool(pub(crate) Arc<agent::Tool>);
+
+#[derive(Deserialize)]
+struct ToolOptions {
+    name: String,
+    description: String,
+    parameters: Data,
+    effect: Impact,
+    idempotent: Option<bool>,
+    /// With none, the mode decides, or the rule if there is one.
+    approval: Option<bool>,
+    approval_timeout: Option<Seconds>,
+    retry: RetryOptions,
+    timeout: Seconds,
+    cache: Option<Seconds>,
+}
+
+#[pymethods]
+impl Tool {
+    #[staticmethod]
+    fn function(
+        bridge: &Bridge,
+        options: &str,
+        callback: Py<PyAny>,
+        approval_rule: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
+        let options: ToolOptions = json::options(options)?;
+        let approval = match (approval_rule.map(Rule::new), options.approval) {
+            (Some(rule), _) => Approval::When(Arc::new(move |arguments| rule.apply(arguments))),
+            (None, Some(true)) => Approval::Always,
+            (None, Some(false)) => Approval::Never,
+            (None, None) => Approval::ByMode,
+        };
+        let tool = agent::Tool::new(options.name, function(bridge.target(callback)));
+        Ok(Self(Arc::new(agent::Tool {
+            description: options.description,
+            parameters: json::schema(Some(options.parameters))?,
+            approval,
+            approval_timeout: options.approval_timeout.map(|timeout| timeout.0),
+            retry: options.retry.into(),
+            timeout: options.timeout.0,
+            cache: options.cache.map(|lasts| lasts.0),
+            ..tool.with_effect(options.effect, options.idempotent)
+        })))
+    }
+
+    /// One that runs a program as a child.
+    #[staticmethod]
+    fn child(program: &Program) -> Self {
+        Self(Arc::new(child_tool(&program.0.info().name, program.0.clone(), None)))
+    }
+
+    /// One of these, for a step to call. A name on an MCP server is checked at the call.
+    #[staticmethod]
+    fn find(tools: Vec<PyRef<'_, Self>>, name: &str) -> PyResult<Self> {
+        let tools = cloned(&tools);
+        let Some(tool) = tool_for_step(&tools, name) else {
+            let hint = did_you_mean(name, tools.iter().map(|tool| tool.name.as_str()));
+            return Err(Error::refused(format!("there is no tool `{name}`; {hint}")).into());
+        };
+        Ok(Self(Arc::new(tool)))
+    }
+}
+
+pub(crate) fn function(callback: Target) -> Function {
+    Function::new(move |cx| {
+        let request = json!({
+            "arguments": cx.arguments.to_string(),
+            "idempotency_key": cx.idempotency_key,
+            "run": cx.run_id(),
+            "user": cx.user(),
+        });
+        let callback = callback.clone();
+        Box::pin(async move { callback.ask(&request, &|_| {}).await.map(Arc::unwrap_or_clone) })
+    })
+}
+
+pub(crate) fn cloned(tools: &[PyRef<'_, Tool>]) -> Vec<agent::Tool> {
+    tools.iter().map(|tool| agent::Tool::clone(&tool.0)).collect()
+}
+
+#[pyclass(frozen)]
+pub(crate) struct Agent(pub(crate) Arc<agent::Agent>);
+
+#[derive(Deserialize)]
+struct AgentOptions {
+    name: String,
+    role: String,
+    description: String,
+    /// As the journal names it, and as the host does.
+    model: Option<(String, String)>,
+    fallback_models: Vec<String>,
+    sampling: Sampling,
+    limits: LimitOptions,
+    max_messages: Option<u64>,
+    summarize: bool,
+    output_schema: Option<Data>,
+}
+
+#[pymethods]
+impl Agent {
+    #[new]
+    fn new(options: &str, tools: Vec<PyRef<'_, Tool>>) -> PyResult<Self> {
+        let options: AgentOptions = json::options(options)?;
+        Ok(Self(Arc::new(agent::Agent {
+            description: options.description,
+            model: options.model,
+            fallback_models: options.fallback_models,
+            sampling: options.sampling,
+            tools: cloned(&tools),
+            limits: options.limits.into(),
+            window: Window { max_messages: options.max_messages, max_tokens: None, summarize: options.summarize },
+            output_schema: json::schema(options.output_schema)?,
+            ..agent::Agent::new(options.name, options.role)
+        })))
+    }
+}

@@ -1,0 +1,73 @@
+"""A durable runtime for LLM agents and workflows.
+
+Every run is a journal: it survives `kill -9`, waits for a person with no process running, never repeats a side effect
+in silence, and replays as a test.
+"""
+
+from . import hooks, model, sync
+from ._agent import Agent
+from ._class_flow import Flow
+from ._client import Client
+from ._effects import approve, ask, current_run, event, now, random, sleep
+from ._errors import DefinitionError, Error, InDoubt, Rejected, ToolError, Waiting
+from ._function_flow import FunctionFlow, flow
+from ._manifest import Manifest, load
+from ._native import VERSION as __version__
+from ._options import Limits, Retry, Trigger
+from ._reports import Conversation, Event, Gate, Report, RunInfo, RunSummary, Usage
+from ._run import Run
+from ._runtime import Runtime
+from ._steps import and_, listen, or_, router, start
+from ._task import Task
+from ._team import Team
+from ._tool import Tool, tool
+from ._tools import Tools
+
+__all__ = [
+    "Agent",
+    "Client",
+    "Conversation",
+    "DefinitionError",
+    "Error",
+    "Event",
+    "Flow",
+    "FunctionFlow",
+    "Gate",
+    "InDoubt",
+    "Limits",
+    "Manifest",
+    "Rejected",
+    "Report",
+    "Retry",
+    "Run",
+    "RunInfo",
+    "RunSummary",
+    "Runtime",
+    "Task",
+    "Team",
+    "Tool",
+    "ToolError",
+    "Tools",
+    "Trigger",
+    "Usage",
+    "Waiting",
+    "__version__",
+    "and_",
+    "approve",
+    "ask",
+    "current_run",
+    "event",
+    "flow",
+    "hooks",
+    "listen",
+    "load",
+    "model",
+    "now",
+    "or_",
+    "random",
+    "router",
+    "sleep",
+    "start",
+    "sync",
+    "tool",
+]

@@ -1,0 +1,206 @@
+"""An agent: a role, a model and tools."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from . import _effects, _native
+from ._environment import Environment
+from ._errors import DefinitionError
+from ._options import NO_LIMITS, Limits, check_count
+from ._runnable import Runnable, run_async, run_blocking
+from ._source import calling_frame, calling_place
+from ._tool import Tool
+from ._tools import Tools
+from ._values import Codec, codec_for
+from .model import Model
+
+if TYPE_CHECKING:
+    from ._class_flow import Flow
+
+    AnyTool = Tool[..., Any] | Tools | Runnable[Any] | type[Flow[Any]] | Flow[Any] | Callable[..., Any]
+
+T = TypeVar("T")
+
+
+class Agent(Runnable[str]):
+    """Asks its model, makes the calls that this chooses, and goes on until it has an answer."""
+
+    _is_one_of_many = True
+
+    def __init__(
+        self,
+        name: str,
+        role: str,
+        *,
+        model: str | Model | None = None,
+        tools: Iterable[AnyTool] = (),
+        description: str = "",
+        fallback_models: Sequence[str] = (),
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        reasoning_effort: str | None = None,
+        limits: Limits = NO_LIMITS,
+        max_messages: int | None = None,
+        summarize: bool = False,
+    ) -> None:
+        """
+        Args:
+            name: A stored run finds its agent again by this.
+            role: Its system prompt.
+            model: As in `anthropic:claude-haiku-4-5`, or your own `Model`. By default, the runtime's.
+            tools: Functions, `Tools`, and agents, teams or flows to run as children.
+            description: What other agents, and the HTTP API, are told of it.
+            fallback_models: For when those before cannot be reached.
+            limits: Budgets for one task.
+            max_messages: The most messages of a conversation that its model is sent. Older turns are left out.
+            summarize: The model summarises the turns that are left out.
+        """
+        check_name(name, "an agent")
+        if not isinstance(role, str):
+            raise DefinitionError(f"the `role` of `{name}` must be text", calling_place())
+        if not (model is None or isinstance(model, str | Model)) or isinstance(fallback_models, str):
+            message = "`model` must be a name or an instance of `Model`, and `fallback_models` a list of names"
+            raise DefinitionError(message, calling_place())
+        check_count(max_tokens, "max_tokens")
+        check_count(max_messages, "max_messages")
+        self.name, self.role, self.description, self.model = name, role, description, model
+        self._tools = read_tools(tools)
+        self._module = calling_frame().f_globals
+        self._options = {
+            "fallback_models": [*fallback_models],
+            "sampling": {"temperature": temperature, "max_tokens": max_tokens, "reasoning_effort": reasoning_effort},
+            "limits": vars(limits),
+            "max_messages": max_messages,
+            "summarize": summarize,
+        }
+
+    @overload
+    def run(
+        self, prompt: str, *, id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> Coroutine[Any, Any, str]: ...
+    @overload
+    def run(
+        self, prompt: str, *, output: type[T], id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> Coroutine[Any, Any, T]: ...
+    @overload
+    def run(
+        self, prompt: str, *, output: Any, id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> Coroutine[Any, Any, Any]: ...
+    def run(self, prompt: str, *, output: Any = str, **options: Any) -> Coroutine[Any, Any, Any]:
+        """Returns its answer, as a value of the type `output`.
+
+        In a step its calls are recorded in that run. Outside one it is a run of its own, which can have an `id`, and
+        can go on with the conversation that `user` has on `topic`.
+        """
+        typed = TypedAgent(self, codec_for(output))
+        return run_async(typed, prompt, typed.request(prompt), **options)
+
+    @overload
+    def kickoff(
+        self, prompt: str, *, id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> str: ...
+    @overload
+    def kickoff(
+        self, prompt: str, *, output: type[T], id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> T: ...
+    @overload
+    def kickoff(
+        self, prompt: str, *, output: Any, id: str | None = None, user: str | None = None, topic: str | None = None
+    ) -> Any: ...
+    def kickoff(self, prompt: str, *, output: Any = str, **options: Any) -> Any:
+        """The same as `run`, for blocking code."""
+        typed = TypedAgent(self, codec_for(output))
+        return run_blocking(typed, prompt, typed.request(prompt), **options)
+
+    def _to_native(self, environment: Environment, schema: Any = None, more_tools: Sequence[Any] = ()) -> _native.Agent:
+        options = {
+            **self._options,
+            "name": self.name,
+            "role": self.role,
+            "description": self.description,
+            "model": None if self.model is None else environment.models.names_of(self.model),
+            "output_schema": schema,
+        }
+        tools = [made for tool in (*self._tools, *more_tools) for made in _native_tools(tool, environment)]
+        return _native.Agent(json.dumps(options), tools)
+
+    def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
+        return _native.Program.agent(self._to_native(environment, schema=kept))
+
+
+class TypedAgent(Runnable[T]):
+    """An agent with the type of one answer. A run keeps its schema."""
+
+    _is_one_of_many = True
+
+    def __init__(self, agent: Agent, output: Codec[T]) -> None:
+        self.name, self._module, self._agent, self._codec = agent.name, agent._module, agent, output
+
+    def request(self, prompt: str) -> _effects.Request[T]:
+        if not isinstance(prompt, str):
+            raise TypeError(f"the prompt of `{self.name}` must be a `str`, and is a `{type(prompt).__name__}`")
+        return _effects.Request(
+            self.name,
+            lambda env: _native.Effect.task(self._agent._to_native(env), prompt, None, schema_text(self._codec), None),
+            self._read_output,
+        )
+
+    def _stored_program(self, environment: Environment, kept: Any = None, file: str | None = None) -> _native.Program:
+        return self._agent._stored_program(environment, answer_schema(self._codec), file)
+
+    def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
+        return self._agent._program(environment, answer_schema(self._codec))
+
+    def _read_output(self, text: str) -> T:
+        return self._codec.load(text, f"the answer of `{self.name}`")
+
+    def _found_again_as(self) -> Runnable[Any]:
+        return self._agent
+
+
+def answer_schema(codec: Codec[Any]) -> dict[str, Any] | None:
+    """Text needs none."""
+    return None if codec.annotation is str else codec.schema()
+
+
+def schema_text(codec: Codec[Any]) -> str | None:
+    schema = answer_schema(codec)
+    return None if schema is None else json.dumps(schema)
+
+
+def check_name(name: object, what: str) -> None:
+    if not isinstance(name, str) or not name or not name.isprintable() or "/" in name or "[" in name:
+        raise DefinitionError(f"{name!r} cannot be the name of {what}: give text with no `/` or `[`", calling_place())
+
+
+def read_tools(given: Iterable[AnyTool]) -> list[Tool[..., Any] | Tools | Runnable[Any]]:
+    from ._class_flow import runnable_of
+
+    if isinstance(given, Tool | Tools | str) or not isinstance(given, Iterable):
+        raise DefinitionError("`tools` must be a list", calling_place())
+    tools: list[Tool[..., Any] | Tools | Runnable[Any]] = []
+    for item in given:
+        if isinstance(item, Tool | Tools):
+            tools.append(item)
+        elif (runnable := runnable_of(item)) is not None:
+            tools.append(runnable)
+        elif callable(item):
+            tools.append(Tool(item))
+        else:
+            raise DefinitionError(f"{item!r} is no tool, function, agent or flow", calling_place())
+    names = [tool.name for tool in tools if not isinstance(tool, Tools)]
+    for name in names:
+        if names.count(name) > 1:
+            raise DefinitionError(f"two tools are called `{name}`; give one another `name`", calling_place())
+    return tools
+
+
+def _native_tools(tool: Tool[..., Any] | Tools | Runnable[Any], environment: Environment) -> list[_native.Tool]:
+    if isinstance(tool, Tool):
+        return [tool._to_native(environment, for_model=True)]
+    if isinstance(tool, Tools):
+        return tool._to_native(environment)
+    return [_native.Tool.child(tool._program(environment))]

@@ -1,0 +1,88 @@
+"""The runtime behind `kickoff` and `run`: the one that the command would use in this folder."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ._errors import Error, Waiting
+from ._process import block, process
+from ._reports import Report
+from ._run import Run
+from ._runnable import Runnable
+from ._runtime import Runtime
+
+T = TypeVar("T")
+
+
+class Default:
+    stand_in: Runtime | None = None
+    """A test's runtime, while that is open."""
+    importing: str | None = None
+    """The file that the command is importing."""
+
+    def __init__(self) -> None:
+        self._runtime: Runtime | None = None
+        self._opened_in: object = None
+        self._lock = threading.Lock()
+
+    def runtime(self) -> Runtime:
+        if self.importing is not None:
+            raise Error('importing this file starts a run; put that under `if __name__ == "__main__":`')
+        if self.stand_in is not None:
+            return self.stand_in
+        # A runtime reads its keys when it opens, and a notebook sets them as it goes.
+        surroundings = process(), os.getcwd(), dict(os.environ)
+        with self._lock:
+            if self._runtime is None or self._runtime._native is None or surroundings != self._opened_in:
+                self._runtime, self._opened_in = Runtime(), surroundings
+            return self._runtime
+
+
+DEFAULT = Default()
+
+
+async def run_to_end(
+    flow: Runnable[T],
+    inputs: Any,
+    runtime: Runtime | None = None,
+    *,
+    id: str | None = None,
+    user: str | None = None,
+    topic: str | None = None,
+    on_state: Callable[[dict[str, Any]], None] | None = None,
+) -> T:
+    runtime = runtime or DEFAULT.runtime()
+    access = await runtime._start(flow, inputs, {"id": id, "user": user, "topic": topic})
+    run = Run(access, flow._read_output)
+    # As with the command, running a failed run's id again is how it is resumed.
+    if not access.is_new and (await run.report()).status == "failed":
+        await run.resume()
+    if on_state is None and (output := await access.output_at_hand()) is not None:
+        return flow._read_output(output)
+    report = await runtime._wait_for(run)
+    if on_state is not None:
+        on_state(report.state)
+    if report.status == "waiting":
+        raise Waiting(_next_move(report), report)
+    return run._output_in(report)
+
+
+def block_to_end(flow: Runnable[T], inputs: Any, **options: Any) -> T:
+    runtime = DEFAULT.runtime()
+    try:
+        return block(run_to_end(flow, inputs, runtime, **options))
+    except KeyboardInterrupt:
+        # In a notebook the process goes on, and the run must not.
+        block(runtime.close())
+        raise
+
+
+def _next_move(report: Report) -> str:
+    run = shlex.quote(report.id)
+    lines = [f"run {report.id} is waiting:", *(f"  {gate.id} ({gate.kind}): {gate.prompt}" for gate in report.gates)]
+    lines.append(f"`stepkeep show {run}` says how to decide, and a call with id={report.id!r} gets the result")
+    return "\n".join(lines)

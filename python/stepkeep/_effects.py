@@ -1,0 +1,230 @@
+"""What a step can wait for, and how any effect is made from `async def` and from `def` code."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import json
+from collections.abc import Callable, Coroutine, Generator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+from . import _native
+from ._attempt import Answer
+from ._branches import Branch, current_branch
+from ._errors import Error, error_from_json, error_of
+from ._options import Duration, seconds
+from ._reports import RunInfo, time_of
+from ._source import calling_place
+from ._values import Codec, codec_for
+
+if TYPE_CHECKING:
+    from ._environment import Environment
+
+T = TypeVar("T")
+
+TOOL_RUN: contextvars.ContextVar[RunInfo | None] = contextvars.ContextVar("stepkeep_run", default=None)
+
+
+@dataclass(slots=True)
+class Request(Generic[T]):
+    """An effect that a step is about to make."""
+
+    name: str
+    make: Callable[[Environment], _native.Effect]
+    read: Callable[[str], T]
+    again: Callable[[Error], Request[T]] | None = None
+    """What to ask for instead if `read` refuses the answer."""
+
+    def prepare(self, branch: Branch) -> _native.Effect:
+        if branch.attempt.mistake is not None:
+            raise branch.attempt.mistake
+        try:
+            return self.make(branch.attempt.environment)
+        except _native.NativeError as fault:
+            raise error_of(fault.args[0], f"`{self.name}`: {fault.args[1]}") from None
+
+    def result(self, branch: Branch, answer: Answer) -> T | Request[T]:
+        if not answer.is_ok:
+            raise error_from_json(json.loads(answer.text))
+        try:
+            return self.read(answer.text)
+        except Error as fault:
+            if self.again is not None:
+                return self.again(fault)
+            branch.attempt.native.note_unfit(answer.key)
+            raise
+
+
+def is_async(branch: Branch) -> bool:
+    """Whether the caller runs on the steps' loop, and so must await its effects."""
+    return asyncio._get_running_loop() is branch.attempt.loop
+
+
+def _branch_for(request: Request[Any]) -> Branch:
+    branch = current_branch()
+    if branch is None:
+        hint = "; give the tool `approval=` or make it a flow" if TOOL_RUN.get() else ""
+        raise Error(f"`{request.name}` works only in a step of a flow{hint}")
+    return branch
+
+
+def awaited(request: Request[T], blocking_form: str) -> Coroutine[Any, Any, T]:
+    branch = _branch_for(request)
+    if not is_async(branch):
+        raise Error(f"`{request.name}` must be awaited, and this is a `def` step or a thread; use `{blocking_form}`")
+    return PendingCall(branch, request)
+
+
+def blocking(request: Request[T], async_form: str) -> T:
+    branch = _branch_for(request)
+    if is_async(branch):
+        raise Error(f"`{request.name}` would block, and this step is `async def`; use `await {async_form}`")
+    if asyncio._get_running_loop() is not None:
+        raise Error(f"`{request.name}` is called on an event loop that the step has started; make the step `async def`")
+    result: T | Request[T] = request
+    while isinstance(result, Request):
+        result = result.result(branch, branch.attempt.perform_blocking(branch, result.prepare(branch)))
+    return result
+
+
+def in_form_of(branch: Branch, request: Request[T]) -> T | Coroutine[Any, Any, T]:
+    """Something to await in an `async def` step, and the result itself in a `def` step."""
+    return PendingCall(branch, request) if is_async(branch) else blocking(request, request.name)
+
+
+async def _perform(request: Request[T]) -> T:
+    branch = _branch_for(request)
+    result: T | Request[T] = request
+    while isinstance(result, Request):
+        result = result.result(branch, await branch.attempt.perform(branch, result.prepare(branch)))
+    return result
+
+
+class PendingCall(Coroutine[Any, Any, T]):
+    """A coroutine that fails its step if it is dropped unawaited. A forgotten `await` must not skip an approval."""
+
+    __slots__ = ("_attempt", "_coroutine", "_is_used", "_name", "_place")
+
+    def __init__(self, branch: Branch, request: Request[T]) -> None:
+        self._attempt, self._name, self._place = branch.attempt, request.name, calling_place()
+        self._coroutine, self._is_used = _perform(request), False
+
+    def __await__(self) -> Generator[Any, None, T]:
+        self._is_used = True
+        return self._coroutine.__await__()
+
+    def send(self, value: Any) -> Any:
+        self._is_used = True
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        self._is_used = True
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._is_used = True
+        self._coroutine.close()
+
+    def __del__(self) -> None:
+        if not self._is_used:
+            self._coroutine.close()
+            file, line = self._place
+            self._attempt.mistake = Error(f"`{self._name}` was called at {file}:{line} and never awaited; add `await`")
+
+
+def _text(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be a `str`, and is a `{type(value).__name__}`")
+    return value
+
+
+def approve_request(prompt: str) -> Request[list[str]]:
+    _text(prompt, "the prompt")
+    return Request("approve", lambda _: _native.Effect.approve(prompt), lambda text: json.loads(text)["by"])
+
+
+def ask_request(prompt: str, answer: Any, complaint: str = "") -> Request[Any]:
+    codec, shown = codec_for(answer), _text(prompt, "the prompt") + complaint
+    return Request(
+        "ask",
+        lambda _: _native.Effect.ask(shown, json.dumps(codec.schema())),
+        lambda text: codec.load(text, "The last answer"),
+        # A schema cannot say all that a type can, and a person's slip must not fail the run.
+        again=lambda fault: ask_request(prompt, answer, f"\n\n{fault}"),
+    )
+
+
+def event_request(name: str, value: Any) -> Request[Any]:
+    codec: Codec[Any] = codec_for(value)
+    what = f"the value of the event `{_text(name, 'the name')}`"
+    return Request("event", lambda _: _native.Effect.event(name), lambda text: codec.load(text, what))
+
+
+def sleep_request(length: Duration | datetime) -> Request[None]:
+    if not isinstance(length, datetime):
+        duration = seconds(max(length, type(length)(0)) if isinstance(length, Duration) else length, "seconds")
+        return Request("sleep", lambda _: _native.Effect.sleep(duration), lambda _: None)
+    if length.tzinfo is None:
+        raise ValueError("the time to sleep until needs a time zone, since the run may go on elsewhere")
+    millis = round(length.timestamp() * 1000)
+    return Request("sleep", lambda _: _native.Effect.sleep_until(millis), lambda _: None)
+
+
+def now_request() -> Request[datetime]:
+    return Request("now", lambda _: _native.Effect.now(), lambda text: time_of(json.loads(text)))
+
+
+def random_request() -> Request[float]:
+    # A float has 53 bits.
+    return Request("random", lambda _: _native.Effect.random(), lambda text: (int(text) >> 11) / 2**53)
+
+
+def approve(prompt: str) -> Coroutine[Any, Any, list[str]]:
+    """Waits until a person approves, and returns who did. Raises `Rejected` if they do not."""
+    return awaited(approve_request(prompt), "stepkeep.sync.approve")
+
+
+@overload
+def ask(prompt: str) -> Coroutine[Any, Any, str]: ...
+@overload
+def ask(prompt: str, answer: type[T]) -> Coroutine[Any, Any, T]: ...
+@overload
+def ask(prompt: str, answer: Any) -> Coroutine[Any, Any, Any]: ...
+def ask(prompt: str, answer: Any = str) -> Coroutine[Any, Any, Any]:
+    """Waits for a person's answer, which must fit the type `answer`. Raises `Rejected` if they decline."""
+    return awaited(ask_request(prompt, answer), "stepkeep.sync.ask")
+
+
+@overload
+def event(name: str, value: type[T]) -> Coroutine[Any, Any, T]: ...
+@overload
+def event(name: str, value: Any = ...) -> Coroutine[Any, Any, Any]: ...
+def event(name: str, value: Any = Any) -> Coroutine[Any, Any, Any]:
+    """Waits for a signal with this name, or takes one that came early. Returns its value, of the type `value`."""
+    return awaited(event_request(name, value), "stepkeep.sync.event")
+
+
+def sleep(seconds: Duration | datetime) -> Coroutine[Any, Any, None]:
+    """Waits so long, or until then. The timer is in the journal, so it runs on with no process."""
+    return awaited(sleep_request(seconds), "stepkeep.sync.sleep")
+
+
+def now() -> Coroutine[Any, Any, datetime]:
+    """The time in UTC, as it was when the step first came here."""
+    return awaited(now_request(), "stepkeep.sync.now")
+
+
+def random() -> Coroutine[Any, Any, float]:
+    """A number from 0 up to 1 that stays the same when the step runs again. It is not for secrets."""
+    return awaited(random_request(), "stepkeep.sync.random")
+
+
+def current_run() -> RunInfo:
+    """The run that this step or tool works for."""
+    if (branch := current_branch()) is not None:
+        return RunInfo(branch.attempt.native.run_id, branch.attempt.native.user)
+    if (run := TOOL_RUN.get()) is not None:
+        return run
+    raise Error("`current_run` works only in a step, or in a tool that a run has called")

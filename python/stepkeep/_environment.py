@@ -1,0 +1,58 @@
+"""What one runtime, or the command, lends to the Python code that it runs."""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from typing import Any
+
+from . import _native
+from ._errors import Error
+from ._models import ModelCallback
+from ._process import process
+
+
+class Environment:
+    def __init__(self, *, is_private: bool = False) -> None:
+        self.is_private = is_private
+        """Its runs need more than their own code, such as hooks, so the command must not drive them."""
+        self.models = ModelCallback(self)
+        self._host: _native.Host | None = None
+        self._hosts_loop: asyncio.AbstractEventLoop | None = None
+        self._made: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def without_store(cls) -> Environment:
+        environment = cls()
+        environment.open(_native.Host(process().bridge, environment.models))
+        return environment
+
+    @property
+    def host(self) -> _native.Host:
+        if self._host is None:
+            raise Error("the runtime has been closed")
+        return self._host
+
+    def open(self, host: _native.Host) -> None:
+        self._host = host
+
+    def close(self) -> None:
+        """The collector cannot see the references that pass through the runtime, so their cycles are broken here."""
+        self._host = None
+        self._made.clear()
+
+    def cache_of(self, owner: object) -> dict[Any, Any]:
+        """For what has been made of a tool or a flow here."""
+        return self._made.setdefault(owner, {})
+
+    def note_caller(self) -> None:
+        """An application's clients and pools belong to its own event loop, so its async tools must run there."""
+        loop = asyncio.get_running_loop()
+        if loop is not process().loop and not (self._hosts_loop and self._hosts_loop.is_running()):
+            self._hosts_loop = loop
+
+    def tool_loop(self) -> asyncio.AbstractEventLoop:
+        loop = self._hosts_loop
+        if loop is not None and loop.is_running() and loop not in process().blocked_loops:
+            return loop
+        return process().loop

@@ -1,0 +1,129 @@
+"""The exceptions that Stepkeep raises, and how an exception becomes a run's error."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._reports import Report
+
+PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+
+
+class Place(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+
+class Error(Exception):
+    """A call, a run or a request has failed."""
+
+    kind: str = "fail"
+    """Why, as in a run's `error`: `model`, `tool`, `timeout`, `denied`, `schema`, `limit`, `changed` and so on."""
+    step: str | None = None
+    """The step that a run failed in."""
+
+
+class Rejected(Error):
+    """A person has turned down an approval, a question or a call."""
+
+    kind = "rejected"
+
+
+class ToolError(Error):
+    """A tool has failed. A tool can raise it to fail with just this message, and with no further try."""
+
+    kind = "tool"
+
+
+class InDoubt(Error):
+    """For a tool to raise when it cannot tell whether its work was done. A person then settles the call."""
+
+    kind = "tool"
+
+
+class Waiting(Error):
+    """A run that was started in one line waits at a gate. It is stored, and needs no process meanwhile."""
+
+    kind = "waiting"
+
+    def __init__(self, message: str, report: Report) -> None:
+        super().__init__(message, report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class DefinitionError(Error):
+    """A flow, a tool or an agent is wrongly declared."""
+
+    kind = "definition"
+
+    def __init__(self, message: str, place: Place | None = None) -> None:
+        super().__init__(message, place)
+        self.message, self.place = message, place
+
+    def __str__(self) -> str:
+        return f"{self.place.file}:{self.place.line}: {self.message}" if self.place else self.message
+
+
+# Tracebacks then show the names that users import.
+for _class in Error, Rejected, ToolError, InDoubt, Waiting, DefinitionError:
+    _class.__module__ = "stepkeep"
+
+
+def error_of(kind: str, message: str, step: str | None = None) -> Error:
+    error = {"rejected": Rejected, "tool": ToolError}.get(kind, Error)(message)
+    error.kind, error.step = kind, step
+    return error
+
+
+def error_from_json(failure: Mapping[str, Any]) -> Error:
+    return error_of(failure["kind"], failure["message"], failure.get("step"))
+
+
+@contextmanager
+def native_errors() -> Iterator[None]:
+    try:
+        yield
+    except _native.NativeError as error:
+        raise error_of(*error.args) from None
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The exception, and those that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def summary(error: BaseException) -> str:
+    """Its type and its message."""
+    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    return text.encode(errors="backslashreplace").decode()
+
+
+def with_traceback(error: BaseException) -> str:
+    """The same, and then its traceback without Stepkeep's own frames."""
+    trace = traceback.TracebackException.from_exception(error)
+    pending = [trace]
+    while pending:
+        part = pending.pop()
+        part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(PACKAGE_FOLDER)]
+        pending += [cause for cause in (part.__cause__, part.__context__) if cause is not None]
+        pending += getattr(part, "exceptions", None) or []
+    if not trace.stack:
+        return summary(error)
+    lines = "".join(trace.format()).rstrip().encode(errors="backslashreplace").decode()
+    return f"{summary(error)}\n\n{lines}"

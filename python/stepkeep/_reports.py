@@ -1,0 +1,158 @@
+"""What a runtime or a server says of its runs. Later versions may add fields, and values of the literal types."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from ._errors import Error, error_from_json
+
+T = TypeVar("T")
+
+Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """A run, as its own steps and tools see it."""
+
+    id: str
+    user: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    """Where a run waits for someone."""
+
+    id: str
+    run: str
+    flow: str
+    kind: Literal["approval", "question", "event", "in_doubt", "budget", "tool"]
+    step: str
+    prompt: str
+    tool: str | None
+    arguments: Any
+    event: str | None
+    schema: dict[str, Any] | None
+    """The JSON Schema of an answer, or of edited arguments."""
+    deadline: datetime | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    model_calls: int
+    tool_calls: int
+    input_tokens: int
+    output_tokens: int
+    cached_tokens: int
+    reasoning_tokens: int
+    cost_usd: float | None
+    """`None` if a model has no price."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """A run in a list."""
+
+    id: str
+    flow: str
+    status: Status
+    created_at: datetime
+    updated_at: datetime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(RunSummary):
+    """How a run stands. Its `output` and `state` are plain JSON values."""
+
+    user: str
+    topic: str | None
+    forked_from: str | None
+    output: Any
+    state: dict[str, Any]
+    error: Error | None
+    gates: list[Gate]
+    usage: Usage
+    in_doubt: list[dict[str, Any]]
+    """The calls that may or may not have happened, and that no gate asks about any more."""
+    warnings: list[str]
+    waiting_for: list[str]
+    """In words, all that an unfinished run needs in order to go on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """Something that a run has done. The fields that its `type` does not use are `None`."""
+
+    type: Literal[
+        "step_started",
+        "state_changed",
+        "step_ended",
+        "call_started",
+        "text",
+        "message",
+        "call_ended",
+        "gate_opened",
+        "gate_closed",
+        "waiting",
+        "ended",
+    ]
+    time: datetime
+    step: str | None = None
+    text: str | None = None
+    """The next piece of what a model writes, its whole message, or a gate's prompt."""
+    name: str | None = None
+    """That of the model or the tool that is called."""
+    is_model: bool | None = None
+    request: Any = None
+    output: Any = None
+    error: Error | None = None
+    fields: list[str] | None = None
+    """Those of the state that have changed."""
+    gate: str | None = None
+    by: str | None = None
+    until: datetime | None = None
+    status: Status | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conversation:
+    """What an agent or a role keeps of its messages with one party."""
+
+    owner: str
+    remote: str
+    user: str
+    topic: str
+    messages: list[tuple[str, str]]
+    """Who said it, and what; oldest first."""
+
+
+def time_of(text: str) -> datetime:
+    # Python 3.10 does not read the Z.
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
+
+
+def from_json(kind: type[T], fields: Mapping[str, Any]) -> T:
+    """Leaves out the fields that a newer server has added."""
+    known = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: _field(name, value) for name, value in fields.items() if name in known})
+
+
+def _field(name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    match name:
+        case "created_at" | "updated_at" | "deadline" | "time" | "until":
+            return time_of(value)
+        case "error":
+            return error_from_json(value)
+        case "gates":
+            return [from_json(Gate, gate) for gate in value]
+        case "usage":
+            return from_json(Usage, value)
+        case "messages":
+            return [(message["from"], message["text"]) for message in value]
+    return value

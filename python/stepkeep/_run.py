@@ -1,0 +1,116 @@
+"""A handle on one run, whether a runtime in this process or a server has it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from ._errors import Error, error_of
+from ._reports import Event, Gate, Report, from_json
+from ._values import dump_for_reader
+
+T = TypeVar("T", covariant=True)
+
+Json = dict[str, Any]
+
+
+class RunAccess(Protocol):
+    """The same requests as the HTTP API has, in plain JSON."""
+
+    id: str
+
+    async def report(self) -> Json: ...
+    async def wait(self, until: Literal["gate", "idle", "ended"]) -> Json: ...
+    async def output_at_hand(self) -> str | None:
+        """The output, if it can be had without a report."""
+
+    async def decide(self, gate: str | None, decision: Json, by: str | None) -> None: ...
+    async def signal(self, event: str, value: str, by: str | None) -> None: ...
+    async def cancel(self, by: str | None) -> None: ...
+    async def resume(self) -> None: ...
+    async def fork(self, id: str | None, from_step: str | None) -> RunAccess: ...
+    async def export(self) -> str: ...
+    def watch(self) -> AsyncIterator[Json]: ...
+
+
+class Run(Generic[T]):
+    """One run, whose output is a `T`. The run does not depend on its handles."""
+
+    def __init__(self, access: RunAccess, read_output: Callable[[str], T] = json.loads) -> None:
+        """A `Runtime` or a `Client` makes these."""
+        self._access, self._read_output = access, read_output
+
+    @property
+    def id(self) -> str:
+        return self._access.id
+
+    async def report(self) -> Report:
+        """How it stands now."""
+        return from_json(Report, await self._access.report())
+
+    async def wait(self) -> Report:
+        """Waits until it has ended, or is at a gate with nothing running. It waits through timers."""
+        return from_json(Report, await self._access.wait("gate"))
+
+    async def output(self) -> T:
+        """Waits until it has ended, however long its gates take. Returns its output, or raises its error."""
+        if (text := await self._access.output_at_hand()) is not None:
+            return self._read_output(text)
+        return self._output_in(from_json(Report, await self._access.wait("ended")))
+
+    async def approve(
+        self, gate: Gate | str | None = None, *, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
+        """Lets a gate through, with other arguments if `args` is given. A lone open gate need not be named."""
+        await self._decide(gate, {"decision": "approve", "args": None if args is None else dict(args)}, by)
+
+    async def reject(self, gate: Gate | str | None = None, *, reason: str | None = None, by: str | None = None) -> None:
+        """Turns a gate down. For a call in doubt, this says that it did not happen."""
+        await self._decide(gate, {"decision": "reject", "reason": reason}, by)
+
+    async def answer(self, value: Any, gate: Gate | str | None = None, *, by: str | None = None) -> None:
+        """Answers a question. For a call in doubt, this says that it happened, and gives its result."""
+        await self._decide(gate, {"decision": "answer", "value": value}, by)
+
+    async def signal(self, event: str, value: Any = None, *, by: str | None = None) -> None:
+        """Sends an event. One that comes early is kept until a step waits for it."""
+        await self._access.signal(event, dump_for_reader(value, "the signal's value"), by)
+
+    async def cancel(self, *, by: str | None = None) -> Report:
+        """Ends it, with its children. A write under way gets ten seconds to answer."""
+        await self._access.cancel(by)
+        return from_json(Report, await self._access.wait("ended"))
+
+    async def resume(self) -> None:
+        """Drives it on after a failure: the calls that failed are made again, and the rest are kept."""
+        await self._access.resume()
+
+    async def fork(self, *, from_step: str | None = None, id: str | None = None) -> Run[T]:
+        """Starts a run on the same input that reuses this one's results, except from `from_step` on."""
+        return Run(await self._access.fork(id, from_step), self._read_output)
+
+    async def export(self) -> str:
+        """Its whole journal as JSON Lines, for `stepkeep.testing.replay`."""
+        return await self._access.export()
+
+    async def watch(self) -> AsyncIterator[Event]:
+        """What it does, from its beginning and as it happens, with its models' text. It ends with the run."""
+        async for event in self._access.watch():
+            yield from_json(Event, event)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    async def _decide(self, gate: Gate | str | None, decision: Json, by: str | None) -> None:
+        if isinstance(gate, Gate) and gate.run != self.id:
+            raise Error(f"that gate is of run `{gate.run}`, and this is run `{self.id}`")
+        plain = json.loads(dump_for_reader(decision, "the decision"))
+        await self._access.decide(gate.id if isinstance(gate, Gate) else gate, plain, by)
+
+    def _output_in(self, report: Report) -> T:
+        if report.error is not None:
+            raise report.error
+        if report.status == "cancelled":
+            raise error_of("cancelled", f"run `{self.id}` was cancelled")
+        return self._read_output(json.dumps(report.output))

@@ -1,0 +1,112 @@
+"""What a `Runtime` and a `Client` both do."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from ._class_flow import Startable, runnable
+from ._options import check_count
+from ._reports import Conversation, Gate, RunSummary, Status, from_json
+from ._run import Json, Run, RunAccess
+from ._runnable import Runnable
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+T = TypeVar("T")
+
+Inputs = Mapping[str, Any] | str | None
+"""A flow's parameters by name, or a message for an agent or a team."""
+
+
+class Service(ABC):
+    @overload
+    async def start(
+        self,
+        flow: Runnable[T],
+        inputs: Inputs = None,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        topic: str | None = None,
+    ) -> Run[T]: ...
+    @overload
+    async def start(
+        self,
+        flow: Startable | str,
+        inputs: Inputs = None,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        topic: str | None = None,
+    ) -> Run[Any]: ...
+    async def start(
+        self,
+        flow: Startable | str,
+        inputs: Inputs = None,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        topic: str | None = None,
+    ) -> Run[Any]:
+        """Starts a run in the background, and returns once it is stored.
+
+        Args:
+            flow: A flow, an agent or a team, or the name of one that has been added or is served.
+            inputs: Its parameters by name, or a message.
+            id: If this run exists with the same flow and input, it is the one returned.
+            user: Who the run is for.
+            topic: The runs on a user's topic take turns, and an agent goes on with its conversation there.
+        """
+        named = self._named(flow) if isinstance(flow, str) else runnable(flow)
+        access = await self._start(named, inputs, {"id": id, "user": user, "topic": topic})
+        return Run(access, json.loads if isinstance(named, str) else named._read_output)
+
+    async def run(self, id: str) -> Run[Any]:
+        """A stored run. Its output is plain JSON."""
+        return Run(await self._run(id))
+
+    async def runs(
+        self, *, status: Status | None = None, flow: str | None = None, limit: int = 100
+    ) -> list[RunSummary]:
+        """Lists runs, newest first."""
+        check_count(limit, "limit")
+        return [from_json(RunSummary, run) for run in await self._runs(status, flow, limit)]
+
+    async def gates(self) -> list[Gate]:
+        """The open gates of all runs."""
+        return [from_json(Gate, gate) for gate in await self._gates()]
+
+    async def conversations(self, *, user: str | None = None, topic: str | None = None) -> list[Conversation]:
+        """What agents and teams have said on topics, in full."""
+        return [from_json(Conversation, found) for found in await self._conversations(user, topic)]
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self.close()
+
+    @abstractmethod
+    def _named(self, name: str) -> Runnable[Any] | str: ...
+
+    @abstractmethod
+    async def _start(self, flow: Any, inputs: Inputs, options: Json) -> RunAccess: ...
+
+    @abstractmethod
+    async def _run(self, id: str) -> RunAccess: ...
+
+    @abstractmethod
+    async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]: ...
+
+    @abstractmethod
+    async def _gates(self) -> list[Json]: ...
+
+    @abstractmethod
+    async def _conversations(self, user: str | None, topic: str | None) -> list[Json]: ...

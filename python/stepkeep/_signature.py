@@ -1,0 +1,185 @@
+"""A function's parameters as the fields of a JSON object."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import typing
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from ._docstrings import read_docstring
+from ._errors import DefinitionError, Error, Place, error_of
+from ._source import calling_locals, calling_place, is_async_function, name_of
+from ._values import Codec
+
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Field:
+    codec: Codec[Any]
+    make_default: Callable[[], Any] | None
+    description: str | None
+
+
+class Fields:
+    """The arguments of a tool, or the input of a flow."""
+
+    def __init__(self, owner: str, fields: Mapping[str, Field]) -> None:
+        self.owner, self.fields = owner, dict(fields)
+
+    def dump(self, values: Mapping[str, Any]) -> str:
+        self.check_names(values)
+        pairs = (
+            f"{json.dumps(name)}:{self.fields[name].codec.dump(value, self._what(name))}"
+            for name, value in values.items()
+        )
+        return "{" + ",".join(pairs) + "}"
+
+    def load(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """From parsed JSON, with the defaults filled in. Names that it does not have are left out."""
+        loaded = {}
+        for name, field in self.fields.items():
+            if name in values:
+                loaded[name] = field.codec.load_value(values[name], self._what(name))
+            elif field.make_default is not None:
+                loaded[name] = field.make_default()
+            else:
+                raise error_of("schema", f"`{self.owner}` needs `{name}`")
+        return loaded
+
+    def defaults(self) -> dict[str, Any]:
+        """As parsed JSON. One that does not fit its own type, such as `None` for a `str`, is left out."""
+        defaults = {}
+        for name, field in self.fields.items():
+            if field.make_default is not None:
+                with suppress(Error):
+                    defaults[name] = json.loads(field.codec.dump(field.make_default(), name))
+        return defaults
+
+    def check_names(self, values: Collection[str]) -> None:
+        for name in values:
+            if name not in self.fields:
+                known = ", ".join(f"`{known}`" for known in self.fields) or "nothing"
+                raise error_of("schema", f"`{self.owner}` has no parameter `{name}`; it takes {known}")
+
+    @cached_property
+    def schema(self) -> dict[str, Any]:
+        properties = {name: field.codec.schema() for name, field in self.fields.items() if field.codec.is_plain}
+        definitions: dict[str, Any] = {}
+        if len(properties) < len(self.fields):
+            from pydantic import TypeAdapter
+
+            typed = [name for name in self.fields if name not in properties]
+            found, definitions = TypeAdapter.json_schemas(
+                [(name, "validation", self.fields[name].codec.adapter) for name in typed]
+            )
+            properties |= {name: found[name, "validation"] for name in typed}
+        for name, field in self.fields.items():
+            if field.description:
+                properties[name].setdefault("description", field.description)
+        for name, default in self.defaults().items():
+            properties[name]["default"] = default
+        return {
+            "type": "object",
+            "properties": {name: properties[name] for name in self.fields},
+            "required": [name for name, field in self.fields.items() if field.make_default is None],
+            "additionalProperties": False,
+            **definitions,
+        }
+
+    def _what(self, name: str) -> str:
+        return f"the argument `{name}` of `{self.owner}`"
+
+
+class Signature:
+    """What a tool or a step takes and gives.
+
+    Its annotations are read on first use, since they may name a class that is defined further down.
+    """
+
+    def __init__(self, function: Callable[..., Any], *, is_method: bool = False, hidden: Collection[str] = ()) -> None:
+        self.function, self.name, self.place = function, name_of(function), calling_place()
+        self.is_async = is_async_function(function)
+        self._locals = calling_locals()
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise self.fault("it is a generator, and a journal holds one result; return a list")
+        self.python = inspect.signature(function)
+        parameters = list(self.python.parameters.values())
+        if is_method and not parameters:
+            raise self.fault("it is a method, and so needs `self`")
+        self.parameters = [parameter for parameter in parameters[is_method:] if parameter.name not in hidden]
+        for parameter in self.parameters:
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise self.fault(f"a journal holds arguments by name, so `{parameter}` must be an ordinary parameter")
+        names = [*self.python.parameters]
+        self.description, self._described = read_docstring(function.__doc__, names)
+
+    def fault(self, message: str, place: Place | None = None) -> DefinitionError:
+        return DefinitionError(f"`{self.name}`: {message}", place or self.place)
+
+    def has_known_types(self) -> bool:
+        try:
+            self._read_annotations()
+        except NameError:
+            return False
+        return True
+
+    def check(self) -> None:
+        """Raises if a journal cannot hold one of its types."""
+        _ = self.fields, self.result
+
+    @cached_property
+    def annotations(self) -> dict[str, Any]:
+        try:
+            annotations = self._read_annotations()
+        except NameError as fault:
+            raise self.fault(f"an annotation cannot be read: {fault}") from None
+        self._locals = {}
+        return annotations
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self.name, {parameter.name: self._field(parameter) for parameter in self.parameters})
+
+    @cached_property
+    def result(self) -> Codec[Any]:
+        return self.codec(self.annotations.get("return", Any))
+
+    def codec(self, annotation: Any) -> Codec[Any]:
+        try:
+            return Codec(annotation)
+        except DefinitionError as fault:
+            raise self.fault(fault.message) from None
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of a call by name, in the order of the parameters."""
+        return self._visible.bind(*args, **kwargs).arguments
+
+    @cached_property
+    def _visible(self) -> inspect.Signature:
+        return self.python.replace(parameters=self.parameters)
+
+    def _read_annotations(self) -> dict[str, Any]:
+        if "annotations" in vars(self):
+            return self.annotations
+        # A partial or a callable object has no annotations of its own, so they are taken from its signature.
+        written = {name: parameter.annotation for name, parameter in self.python.parameters.items()}
+        written["return"] = self.python.return_annotation
+        holder = type("Annotations", (), {"__annotations__": {k: v for k, v in written.items() if v is not REQUIRED}})
+        inner = inspect.unwrap(getattr(self.function, "func", self.function))
+        names = getattr(inner, "__globals__", {})
+        return typing.get_type_hints(holder, names, {**names, **self._locals}, include_extras=True)
+
+    def _field(self, parameter: inspect.Parameter) -> Field:
+        annotation, default = self.annotations.get(parameter.name, Any), parameter.default
+        description = self._described.get(parameter.name)
+        if type(default).__name__ == "FieldInfo":
+            constrained = Annotated[(annotation, *default.metadata)] if default.metadata else annotation
+            make_default = None if default.is_required() else lambda: default.get_default(call_default_factory=True)
+            return Field(self.codec(constrained), make_default, default.description or description)
+        return Field(self.codec(annotation), None if default is REQUIRED else lambda: default, description)

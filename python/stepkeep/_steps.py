@@ -1,0 +1,112 @@
+"""`@start`, `@listen` and `@router`, and the conditions that they take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from ._errors import DefinitionError
+from ._options import Duration, Retry, optional_seconds, retry_options
+from ._signature import Signature
+from ._source import calling_place, name_of
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+ATTRIBUTE = "__stepkeep_step__"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """When a step runs: at `any` of these steps and labels, or once `all` have come."""
+
+    kind: Literal["any", "all"]
+    names: tuple[str, ...]
+
+
+Heard = str | Callable[..., Any] | Condition
+"""A step, the name of one, a label that a router returns, or an `or_` or `and_` of those."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    signature: Signature
+    is_start: bool = False
+    is_router: bool = False
+    condition: Condition | None = None
+    retry: dict[str, float]
+    timeout: float | None
+
+
+def start(
+    again: Heard | None = None, /, *, retry: int | Retry = 1, timeout: Duration | None = None
+) -> Callable[[Method], Method]:
+    """Marks a method that runs when the flow starts. Its parameters are the fields of the flow's input.
+
+    Args:
+        again: It also runs, on the same input, each time that this is heard.
+        retry: Attempts in all. After a write has succeeded, a new attempt goes on from the failure and repeats none.
+        timeout: Fails an attempt that takes longer, waiting included.
+    """
+    if callable(again) and not hasattr(again, ATTRIBUTE):
+        raise DefinitionError("write `@start()`, with its parentheses", calling_place())
+    return _decorator(retry, timeout, is_start=True, condition=None if again is None else _condition(again))
+
+
+def listen(heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None) -> Callable[[Method], Method]:
+    """Marks a method that runs each time that a step ends, or a router returns a label.
+
+    It takes no argument, or the output of what it heard. After `and_` it takes one for each step.
+    """
+    return _decorator(retry, timeout, condition=_condition(heard))
+
+
+def router(heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None) -> Callable[[Method], Method]:
+    """Marks a listener that returns a label, a list of labels, or `None`. Their listeners get the router's argument."""
+    return _decorator(retry, timeout, is_router=True, condition=_condition(heard))
+
+
+def or_(*heard: Heard) -> Condition:
+    """Each time that any of these is heard."""
+    return _joined("any", heard)
+
+
+def and_(*heard: Heard) -> Condition:
+    """Once each of these has been heard. A run that is left with only some of them fails."""
+    return _joined("all", heard)
+
+
+def _decorator(retry: int | Retry, timeout: Duration | None, **fields: Any) -> Callable[[Method], Method]:
+    fields |= {"retry": retry_options(retry), "timeout": optional_seconds(timeout, "timeout")}
+
+    def mark(method: Method) -> Method:
+        if hasattr(method, ATTRIBUTE):
+            message = f"`{name_of(method)}` is marked as a step twice; join its conditions with `or_`"
+            raise DefinitionError(message, calling_place())
+        setattr(method, ATTRIBUTE, Step(signature=Signature(method, is_method=True), **fields))
+        return method
+
+    return mark
+
+
+def _condition(heard: Heard) -> Condition:
+    if isinstance(heard, Condition):
+        return heard
+    if isinstance(heard, str) and heard:
+        return Condition("any", (heard,))
+    if hasattr(heard, ATTRIBUTE) and callable(heard):
+        return Condition("any", (name_of(heard),))
+    shown = f"`{name_of(heard)}`" if callable(heard) else repr(heard)
+    raise DefinitionError(
+        f"{shown} is no step; listen to a method with `@start` or `@listen`, or to a label", calling_place()
+    )
+
+
+def _joined(kind: Literal["any", "all"], heard: tuple[Heard, ...]) -> Condition:
+    parts = [_condition(part) for part in heard]
+    if not parts:
+        raise DefinitionError("`or_` and `and_` need something to listen to", calling_place())
+    if any(part.kind != kind and len(part.names) > 1 for part in parts):
+        message = "`or_` and `and_` cannot be mixed in one condition; let a step of its own listen to the inner one"
+        raise DefinitionError(message, calling_place())
+    return Condition(kind, tuple(dict.fromkeys(name for part in parts for name in part.names)))

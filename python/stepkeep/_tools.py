@@ -1,0 +1,76 @@
+"""Tools that are declared and not written: MCP servers, HTTP endpoints, files, and any other type that YAML has."""
+
+from __future__ import annotations
+
+import json
+import os
+import weakref
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from . import _effects, _native
+from ._errors import Error, native_errors
+from ._values import Codec, dump_for_reader
+
+if TYPE_CHECKING:
+    from ._environment import Environment
+
+_declared: weakref.WeakSet[Tools] = weakref.WeakSet()
+
+
+class Tools:
+    """Give it to an agent among its `tools`, or `call` one from a step. Options are the fields that YAML has."""
+
+    def __init__(self, *declarations: Mapping[str, Any]) -> None:
+        """Each declaration is written as under `tools` in a file. Paths start from the working folder."""
+        self._declarations = dump_for_reader([dict(fields) for fields in declarations], "a declaration of tools")
+        _declared.add(self)
+
+    @classmethod
+    def mcp(cls, server: str | Sequence[str], **options: Any) -> Tools:
+        """The tools of an MCP server: a command as a list, a URL, or the name of an entry in `.mcp.json`."""
+        if not isinstance(server, str):
+            return cls({"type": "mcp", "name": "mcp", "command": [*server], **options})
+        if "://" in server or server.startswith("${"):
+            return cls({"type": "mcp", "name": "mcp", "endpoint": server, **options})
+        return cls({"type": "mcp", "server": server, **options})
+
+    @classmethod
+    def http(cls, name: str, endpoint: str, *, parameters: Any = None, **options: Any) -> Tools:
+        """One HTTP call. `parameters` is a type, such as a Pydantic model, or a JSON Schema."""
+        if parameters is not None:
+            options["parameters"] = parameters if isinstance(parameters, Mapping) else Codec(parameters).schema()
+        return cls({"type": "http", "name": name, "endpoint": endpoint, **options})
+
+    @classmethod
+    def files(cls, root: str | os.PathLike[str], **options: Any) -> Tools:
+        """`read_file`, `list_dir`, `search_files`, `write_file` and `edit_file`, inside one folder."""
+        return cls({"type": "files", "root": os.path.abspath(root), **options})
+
+    def call(self, name: str, /, **arguments: Any) -> Coroutine[Any, Any, Any]:
+        """Calls one of them from an `async def` step. The result is plain JSON."""
+        return _effects.awaited(self._request(name, arguments), "stepkeep.sync.call")
+
+    def _request(self, name: str, arguments: dict[str, Any]) -> _effects.Request[Any]:
+        text = dump_for_reader(arguments, f"the arguments of `{name}`")
+        return _effects.Request(
+            name,
+            lambda environment: _native.Effect.call(_native.Tool.find(self._to_native(environment), name), text),
+            json.loads,
+        )
+
+    def _to_native(self, environment: Environment) -> list[_native.Tool]:
+        made = environment.cache_of(self)
+        if "tools" not in made:
+            with native_errors():
+                made["tools"] = environment.host.declare_tools(self._declarations)
+        return cast(list[_native.Tool], made["tools"])
+
+
+def declare_all(environment: Environment) -> None:
+    """A run keeps out of its journal the credentials that are known when its drive begins, and no later ones."""
+    for tools in [*_declared]:
+        # A fault is reported where the tools are used.
+        with suppress(Error):
+            tools._to_native(environment)

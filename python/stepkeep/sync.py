@@ -1,0 +1,239 @@
+"""The blocking forms: for `def` steps, and for hosts with no event loop. Each works as its async namesake does."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+
+from . import _client, _effects, _run, _runtime, _service
+from ._class_flow import Startable
+from ._options import Duration
+from ._process import block
+from ._reports import Conversation, Event, Gate, Report, RunSummary, Status
+from ._runnable import Runnable
+from ._tools import Tools
+from .hooks import Hook
+from .model import Model
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = ["Client", "Run", "Runtime", "approve", "ask", "call", "event", "now", "random", "sleep"]
+
+T = TypeVar("T")
+Output = TypeVar("Output", covariant=True)
+
+
+def approve(prompt: str) -> list[str]:
+    """Waits until a person approves, and returns who did. Raises `Rejected` if they do not."""
+    return _effects.blocking(_effects.approve_request(prompt), "stepkeep.approve")
+
+
+@overload
+def ask(prompt: str) -> str: ...
+@overload
+def ask(prompt: str, answer: type[T]) -> T: ...
+@overload
+def ask(prompt: str, answer: Any) -> Any: ...
+def ask(prompt: str, answer: Any = str) -> Any:
+    """Waits for a person's answer, which must fit the type `answer`. Raises `Rejected` if they decline."""
+    return _effects.blocking(_effects.ask_request(prompt, answer), "stepkeep.ask")
+
+
+@overload
+def event(name: str, value: type[T]) -> T: ...
+@overload
+def event(name: str, value: Any = ...) -> Any: ...
+def event(name: str, value: Any = Any) -> Any:
+    """Waits for a signal with this name, or takes one that came early."""
+    return _effects.blocking(_effects.event_request(name, value), "stepkeep.event")
+
+
+def sleep(seconds: Duration | datetime) -> None:
+    """Waits so long, or until then, on a timer in the journal."""
+    _effects.blocking(_effects.sleep_request(seconds), "stepkeep.sleep")
+
+
+def now() -> datetime:
+    """The time in UTC, as it was when the step first came here."""
+    return _effects.blocking(_effects.now_request(), "stepkeep.now")
+
+
+def random() -> float:
+    """A number from 0 up to 1 that stays the same when the step runs again."""
+    return _effects.blocking(_effects.random_request(), "stepkeep.random")
+
+
+def call(tools: Tools, name: str, /, **arguments: Any) -> Any:
+    """Calls one of these declared tools."""
+    return _effects.blocking(tools._request(name, arguments), "tools.call")
+
+
+class Run(Generic[Output]):
+    """One run. See `stepkeep.Run`."""
+
+    def __init__(self, run: _run.Run[Output]) -> None:
+        """A `Runtime` or a `Client` makes these."""
+        self._run = run
+
+    @property
+    def id(self) -> str:
+        return self._run.id
+
+    def report(self) -> Report:
+        """How it stands now."""
+        return block(self._run.report())
+
+    def wait(self) -> Report:
+        """Waits until it has ended, or is at a gate with nothing running."""
+        return block(self._run.wait())
+
+    def output(self) -> Output:
+        """Waits until it has ended. Returns its output, or raises its error."""
+        return block(self._run.output())
+
+    def approve(
+        self, gate: Gate | str | None = None, *, args: Mapping[str, Any] | None = None, by: str | None = None
+    ) -> None:
+        """Lets a gate through. It may be left out if just one is open."""
+        block(self._run.approve(gate, args=args, by=by))
+
+    def reject(self, gate: Gate | str | None = None, *, reason: str | None = None, by: str | None = None) -> None:
+        """Turns a gate down."""
+        block(self._run.reject(gate, reason=reason, by=by))
+
+    def answer(self, value: Any, gate: Gate | str | None = None, *, by: str | None = None) -> None:
+        """Answers a question, or gives the result of a call in doubt."""
+        block(self._run.answer(value, gate, by=by))
+
+    def signal(self, event: str, value: Any = None, *, by: str | None = None) -> None:
+        """Sends an event."""
+        block(self._run.signal(event, value, by=by))
+
+    def cancel(self, *, by: str | None = None) -> Report:
+        """Ends it, with its children."""
+        return block(self._run.cancel(by=by))
+
+    def resume(self) -> None:
+        """Drives it on after a failure."""
+        block(self._run.resume())
+
+    def fork(self, *, from_step: str | None = None, id: str | None = None) -> Run[Output]:
+        """Starts a run on the same input that reuses this one's results, except from `from_step` on."""
+        return Run(block(self._run.fork(from_step=from_step, id=id)))
+
+    def export(self) -> str:
+        """Its whole journal as JSON Lines."""
+        return block(self._run.export())
+
+    def watch(self) -> Iterator[Event]:
+        """What it does, from its beginning and as it happens."""
+        events = self._run.watch()
+        while (event := block(_next(events))) is not None:
+            yield event
+
+    def __repr__(self) -> str:
+        return repr(self._run)
+
+
+async def _next(events: AsyncIterator[Event]) -> Event | None:
+    return await anext(events, None)
+
+
+class _Service:
+    _service: _service.Service
+
+    @overload
+    def start(
+        self,
+        flow: Runnable[T],
+        inputs: Mapping[str, Any] | str | None = None,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        topic: str | None = None,
+    ) -> Run[T]: ...
+    @overload
+    def start(
+        self,
+        flow: Startable | str,
+        inputs: Mapping[str, Any] | str | None = None,
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        topic: str | None = None,
+    ) -> Run[Any]: ...
+    def start(self, flow: Startable | str, inputs: Mapping[str, Any] | str | None = None, **options: Any) -> Run[Any]:
+        """Starts a run in the background, and returns once it is stored."""
+        return Run(block(self._service.start(flow, inputs, **options)))
+
+    def run(self, id: str) -> Run[Any]:
+        """A stored run. Its output is plain JSON."""
+        return Run(block(self._service.run(id)))
+
+    def runs(self, *, status: Status | None = None, flow: str | None = None, limit: int = 100) -> list[RunSummary]:
+        """Lists runs, newest first."""
+        return block(self._service.runs(status=status, flow=flow, limit=limit))
+
+    def gates(self) -> list[Gate]:
+        """The open gates of all runs."""
+        return block(self._service.gates())
+
+    def conversations(self, *, user: str | None = None, topic: str | None = None) -> list[Conversation]:
+        """What agents and teams have said on topics, in full."""
+        return block(self._service.conversations(user=user, topic=topic))
+
+    def close(self) -> None:
+        """A runtime stops every run that it drives, and leaves it to be recovered."""
+        block(self._service.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class Runtime(_Service):
+    """A store, and the driving of its runs. Use it in `with`, or `close` it. See `stepkeep.Runtime`."""
+
+    _service: _runtime.Runtime
+
+    def __init__(
+        self,
+        store: _runtime.Path | None = None,
+        *,
+        flows: Iterable[Startable] = (),
+        model: str | Model | None = None,
+        mode: _runtime.Mode = "ask",
+        hooks: Iterable[Hook] = (),
+        concurrency: int | None = None,
+        settings: _runtime.Path | None = ".",
+    ) -> None:
+        self._service = _runtime.Runtime(
+            store, flows=flows, model=model, mode=mode, hooks=hooks, concurrency=concurrency, settings=settings
+        )
+
+    def add(self, *flows: Startable) -> None:
+        """Makes flows, agents and teams known."""
+        self._service.add(*flows)
+
+    def recover(self) -> list[Run[Any]]:
+        """Drives on the runs of known flows that crashed, are queued or have a timer."""
+        return [Run(run) for run in block(self._service.recover())]
+
+    def work(self) -> None:
+        """Keeps driving whatever becomes due and firing triggers, until the runtime is closed."""
+        block(self._service.work())
+
+    def serve(self, *, token: str, host: str = "127.0.0.1", port: int = 7420) -> None:
+        """Works, and serves the added flows with the HTTP API and the web UI, until the runtime is closed."""
+        block(self._service.serve(token=token, host=host, port=port))
+
+
+class Client(_Service):
+    """Starts, watches and decides runs on a server. See `stepkeep.Client`."""
+
+    def __init__(self, url: str = "http://127.0.0.1:7420", *, token: str | None = None) -> None:
+        self._service = _client.Client(url, token=token)
