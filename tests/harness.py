@@ -102,7 +102,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Project:
     def __init__(self, folder, outside):
-        self.folder, self.processes = folder, []
+        self.folder, self.processes, self.binary = folder, [], BINARY
         self.env = {
             "PATH": os.environ["PATH"],
             "API": outside.url,
@@ -131,7 +131,7 @@ class Project:
 
     def attempt(self, *args):
         return subprocess.run(
-            [BINARY, *args, "--json"],
+            [self.binary, *args, "--json"],
             cwd=self.folder,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -145,7 +145,7 @@ class Project:
         path = self.folder / f".log{len(self.processes)}"
         with path.open("w") as log:
             process = subprocess.Popen(
-                [BINARY, *args],
+                [self.binary, *args],
                 cwd=self.folder,
                 env=self.env,
                 stdin=subprocess.DEVNULL,

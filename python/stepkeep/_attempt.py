@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._branches import TASK_BRANCH, Activity, Branch, activity_of_task, waits_for_other_threads
-from ._errors import Error, with_traceback
+from ._errors import Error, with_place, with_traceback
 from ._process import process
 from ._threads import InBranch
 
@@ -310,7 +310,7 @@ def _failure_of(error: BaseException) -> dict[str, str]:
     if len(inner) == 1 and isinstance(inner[0], Error):
         error = inner[0]
     if isinstance(error, Error) and error.kind in RECORDED_KINDS:
-        return {"kind": error.kind, "message": with_traceback(error).removeprefix(f"{type(error).__name__}: ")}
+        return {"kind": error.kind, "message": with_place(error)}
     return {"kind": "fail", "message": with_traceback(error)}
 
 

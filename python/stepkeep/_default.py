@@ -6,6 +6,7 @@ import os
 import shlex
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ._errors import Error, Waiting
@@ -60,7 +61,9 @@ async def run_to_end(
     run = Run(access, flow._read_output)
     # As with the command, running a failed run's id again is how it is resumed.
     if not access.is_new and (await run.report()).status == "failed":
-        await run.resume()
+        # One that cannot be resumed gives its own error below.
+        with suppress(Error):
+            await run.resume()
     if on_state is None and (output := await access.output_at_hand()) is not None:
         return flow._read_output(output)
     report = await runtime._wait_for(run)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._reports import Report
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+TRACEBACK = "Traceback (most recent call last):"
 
 
 class Place(NamedTuple):
@@ -110,12 +111,25 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def summary(error: BaseException) -> str:
     """Its type and its message."""
-    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-    return text.encode(errors="backslashreplace").decode()
+    return _printable(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
 
 
 def with_traceback(error: BaseException) -> str:
     """The same, and then its traceback without Stepkeep's own frames."""
+    trace = _users_part(error)
+    return f"{summary(error)}\n\n{_printable(''.join(trace.format()))}" if trace.stack else summary(error)
+
+
+def with_place(error: Error) -> str:
+    """The message of one of Stepkeep's errors, with the user's frames. They lead into a tool's own traceback."""
+    frames = _printable("".join(_users_part(error).stack.format()))
+    message, heading, tools_frames = _printable(str(error)).partition(f"\n\n{TRACEBACK}")
+    if not frames or isinstance(error, Rejected):
+        return message + heading + tools_frames
+    return f"{message}\n\n{TRACEBACK}\n{frames}{tools_frames}"
+
+
+def _users_part(error: BaseException) -> traceback.TracebackException:
     trace = traceback.TracebackException.from_exception(error)
     pending = [trace]
     while pending:
@@ -123,7 +137,9 @@ def with_traceback(error: BaseException) -> str:
         part.stack[:] = [frame for frame in part.stack if not frame.filename.startswith(PACKAGE_FOLDER)]
         pending += [cause for cause in (part.__cause__, part.__context__) if cause is not None]
         pending += getattr(part, "exceptions", None) or []
-    if not trace.stack:
-        return summary(error)
-    lines = "".join(trace.format()).rstrip().encode(errors="backslashreplace").decode()
-    return f"{summary(error)}\n\n{lines}"
+    return trace
+
+
+def _printable(text: str) -> str:
+    """JSON has no lone surrogates, which a file's name can hold."""
+    return text.rstrip().encode(errors="backslashreplace").decode()

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ._class_flow import Startable, runnable
+from ._class_flow import Flow, Startable, runnable
 from ._options import check_count
 from ._reports import Conversation, Gate, RunSummary, Status, from_json
 from ._run import Json, Run, RunAccess
@@ -36,7 +36,7 @@ class Service(ABC):
     @overload
     async def start(
         self,
-        flow: Startable | str,
+        flow: Flow[Any] | type[Flow[Any]] | str,
         inputs: Inputs = None,
         *,
         id: str | None = None,

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import json
 import math
+import re
 import reprlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_origin
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
+
+# It may be past the 64 bits that a journal holds.
+LONG_NUMBER = re.compile(r"\d{19}")
 
 
 class Codec(Generic[T]):
@@ -77,6 +81,8 @@ class Codec(Generic[T]):
             back = self.adapter.validate_json(text)
         except ValueError as fault:
             raise _lost(what, faults_of(fault)) from None
+        if LONG_NUMBER.search(text):
+            dump_plain(json.loads(text), what)
         if back != valid:
             raise _lost(what, f"{_shown.repr(valid)} would come back as {_shown.repr(back)}")
         return text

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from . import _client, _effects, _run, _runtime, _service
-from ._class_flow import Startable
+from ._class_flow import Flow, Startable
 from ._options import Duration
 from ._process import block
 from ._reports import Conversation, Event, Gate, Report, RunSummary, Status
@@ -157,7 +157,7 @@ class _Service:
     @overload
     def start(
         self,
-        flow: Startable | str,
+        flow: Flow[Any] | type[Flow[Any]] | str,
         inputs: Mapping[str, Any] | str | None = None,
         *,
         id: str | None = None,

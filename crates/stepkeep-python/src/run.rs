@@ -68,7 +68,13 @@ impl Run {
     }
 
     fn resume(&self, done: Py<PyAny>) -> PyResult<Operation> {
-        self.spawn(None, done, async |run, _| Ok(run.resume().await?))
+        self.spawn(None, done, async |run, service| {
+            // The failure is taken back before this returns, so that a signal can follow at once.
+            if service.summary(run.id()).await?.status.has_ended() {
+                service.resume(run.id()).await?;
+            }
+            Ok(run.drive_if_able().await?)
+        })
     }
 
     fn fork(&self, id: Option<String>, from: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {

@@ -1,0 +1,22 @@
+import pytest
+from apps import App
+
+from stepkeep import testing
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """`kickoff` makes its store in the working folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def runtime():
+    with testing.Runtime() as runtime:
+        yield runtime
+
+
+@pytest.fixture
+def app(project):
+    """A project whose command is the Python package's."""
+    return App(project)

@@ -1,0 +1,113 @@
+"""Code that differs from a run's journal stops the run, and sends nothing."""
+
+import asyncio
+
+import pytest
+from apps import Echo, approved, mailbox
+
+from stepkeep import Agent, Retry, ToolError, approve, flow, sleep, testing, tool
+
+
+def waiting_at_gate(runtime, before):
+    """Starts a flow, and returns a way to go on with other code before its gate."""
+
+    def program(body):
+        async def step():
+            try:
+                result = await body()
+            except Exception:
+                return "caught"
+            await approve("Go on?")
+            return result
+
+        return flow(step, name="edited")
+
+    run = runtime.start(program(before))
+    run.wait()
+
+    def go_on_with(body):
+        runtime.add(program(body))
+        if run.report().gates:
+            run.approve()
+        else:
+            run.resume()
+        return run.wait()
+
+    return go_on_with
+
+
+@pytest.mark.parametrize("edit", ["arguments", "inserted", "other kind", "into a branch", "new branch first"])
+def test_another_write_is_refused_and_the_old_code_then_goes_on(runtime, edit):
+    send, sent = mailbox()
+
+    async def before():
+        return await send("a")
+
+    async def after():
+        if edit == "inserted":
+            await send("new")
+        if edit == "other kind":
+            await sleep(1)
+        if edit == "into a branch":
+            return await asyncio.gather(send("a"))
+        if edit == "new branch first":
+            await asyncio.gather(send("new"))
+        return await send("b" if edit == "arguments" else "a")
+
+    go_on_with = waiting_at_gate(runtime, before)
+    error = go_on_with(after).error
+    assert error.kind == "changed" and "step `edited`" in str(error) and '`send` with {"what":"a"}' in str(error)
+    assert go_on_with(before).output == "a" and sent == ["a"]
+
+
+def test_a_write_whose_branch_has_another_name_is_not_repeated(runtime):
+    send, sent = mailbox()
+
+    async def old():
+        await send("a")
+
+    async def new():
+        await send("a")
+
+    error = waiting_at_gate(runtime, lambda: asyncio.gather(old()))(lambda: asyncio.gather(new())).error
+    assert error.kind == "changed" and "in another branch" in str(error) and sent == ["a"]
+
+
+def test_plain_tasks_and_threads_may_come_and_go(runtime):
+    send, sent = mailbox()
+
+    async def before():
+        await asyncio.gather(asyncio.to_thread(print), asyncio.sleep(0))
+        return await asyncio.gather(send("a"), send("b"))
+
+    assert waiting_at_gate(runtime, before)(lambda: asyncio.gather(send("a"), send("b"))).output == ["a", "b"] == sent
+
+
+def test_a_prompt_may_be_reworded_but_branches_never_swap_answers():
+    echo = Agent("echo", "r")
+    with testing.Runtime(model=Echo()) as runtime:
+        assert waiting_at_gate(runtime, lambda: echo.run("old"))(lambda: echo.run("new")).output == "old!"
+        go_on_with = waiting_at_gate(runtime, lambda: asyncio.gather(echo.run("a"), echo.run("b")))
+        error = go_on_with(lambda: asyncio.gather(echo.run("b"), echo.run("a"))).error
+        assert 'asks for the task "b" of `echo`, where its journal has the task "a"' in str(error)
+
+
+def test_a_retry_is_not_taken_for_a_change(runtime):
+    send, sent = mailbox()
+    faults = ["down"]
+
+    @tool
+    async def pay():
+        if faults:
+            raise ToolError(faults.pop())
+
+    @flow(retry=Retry(2, backoff=0))
+    async def paying():
+        await send("reserve")
+        try:
+            await asyncio.gather(pay())
+        finally:
+            await send("release")
+
+    approved(runtime.start(paying))
+    assert sent == ["reserve", "release"] and not faults
