@@ -34,6 +34,6 @@ async def request_refund(order: str) -> dict[str, object]:
 
 @app.post("/refunds/{order}/approval")
 async def approve_refund(order: str, by: str) -> object:
-    run = await runtime.run(f"refund-{order}")
+    run = await runtime.get_run(f"refund-{order}")
     await run.approve(by=by)
     return await run.output()

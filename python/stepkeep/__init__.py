@@ -14,7 +14,7 @@ from ._function_flow import FunctionFlow, flow
 from ._manifest import Manifest, load
 from ._native import VERSION as __version__
 from ._options import Limits, Retry, Trigger
-from ._reports import Conversation, Event, Gate, Report, RunInfo, RunSummary, Usage
+from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, Usage
 from ._run import Run
 from ._runtime import Runtime
 from ._steps import and_, listen, or_, router, start
@@ -30,6 +30,7 @@ __all__ = [
     "DefinitionError",
     "Error",
     "Event",
+    "Failure",
     "Flow",
     "FunctionFlow",
     "Gate",
@@ -37,10 +38,10 @@ __all__ = [
     "Limits",
     "Manifest",
     "Rejected",
-    "Report",
     "Retry",
     "Run",
     "RunInfo",
+    "RunReport",
     "RunSummary",
     "Runtime",
     "Task",

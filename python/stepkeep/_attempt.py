@@ -10,17 +10,17 @@ import asyncio
 import concurrent.futures
 import contextvars
 import json
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
-from ._branches import TASK_BRANCH, Activity, Branch, activity_of_task, waits_for_other_threads
-from ._errors import Error, with_place, with_traceback
+from ._branches import TASK_BRANCH, Branch
+from ._errors import Error, failure_of, raised_together
 from ._process import process
 from ._threads import InBranch
+from ._tracker import Tracker
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -32,8 +32,6 @@ MAX_ROUNDS = 100
 THREAD_POLL_SECONDS = 0.05
 # How long an exit waits for the `finally` blocks of steps that have been put away.
 CLEANUP_SECONDS = 1.0
-# The kinds of error that a journal can hold. Any other is the step's own failure.
-RECORDED_KINDS = "model tool timeout denied rejected expression schema patch limit join fail crash".split()
 
 _unwinding: set[Attempt] = set()
 
@@ -64,6 +62,8 @@ class Attempt:
         self.is_closed = False
         self.mistake: Error | None = None
         """A call that was never awaited. It fails the step before the next effect."""
+        self.has_cancelled_task = False
+        self.tracker = Tracker(native.note_branch if native.is_resumed else None)
         self._on_close = on_close
         self._root = Branch(self, None, "")
         self._result: Outcome | BaseException | None = None
@@ -73,17 +73,13 @@ class Attempt:
         self._answers: deque[Answer] = deque()
         self._waiters: dict[str, tuple[Branch, Waiter]] = {}
         self._answers_taken = 0
-        self._last_turn: tuple[int, Activity] | None = (0, Activity.WORKING)
-        """`None` if there are requests or cancels to send."""
+        self._last_turn: tuple[int, bool] | None = (0, True)
+        """The answers taken, and whether it was at work. `None` if there are requests or cancels to send."""
 
-        self._tasks: set[Branch] = set()
-        self._moved: set[Branch] = set()
-        self._working: set[Branch] = set()
-        self._queuing: set[Branch] = set()
-        self._threads: set[Branch] = set()
         self._thread_poll: asyncio.TimerHandle | None = None
         self._plain_timeouts: dict[str, Timeout] = {}
         self._durable_timeouts: dict[str, Timeout] = {}
+        self._last_fired: str | None = None
 
     # The step's own code
 
@@ -99,7 +95,7 @@ class Attempt:
         context = contextvars.Context()
         context.run(TASK_BRANCH.set, self._root)
         self._is_scheduled = True
-        self.add_task(self._root, context.run(asyncio.Task, run_body(), loop=self.loop))
+        self.tracker.add_task(self._root, context.run(asyncio.Task, run_body(), loop=self.loop))
         self._run()
 
     def start_thread(self, body: Callable[[], Outcome]) -> None:
@@ -111,7 +107,7 @@ class Attempt:
             _unwinding.discard(self)
             self._run_from_any_thread()
 
-        self.add_thread(self._root)
+        self.tracker.add_thread(self._root)
         process().pool.start(run_body)
 
     def close(self) -> None:
@@ -122,15 +118,14 @@ class Attempt:
             _unwinding.add(self)
         while self._ready:
             self.loop.call_soon(self._ready.popleft()[1]._run, context=contextvars.Context())
-        for _, waiter in self._waiters.values():
+        waiters, self._waiters = [waiter for _, waiter in self._waiters.values()], {}
+        for waiter in waiters:
             if isinstance(waiter, concurrent.futures.Future):
                 waiter.set_exception(asyncio.CancelledError())
-            else:
-                waiter.cancel()
-        self._waiters.clear()
-        for branch in [*self._tasks]:
-            if branch.task is not None and not branch.waits:
-                branch.task.cancel()
+        self.tracker.cancel_tasks()
+        # In case a `finally` awaits a task that nobody has cancelled yet.
+        if self._result is None and (left := [waiter for waiter in waiters if not waiter.done()]):
+            self.loop.call_later(CLEANUP_SECONDS / 2, lambda: [waiter.cancel() for waiter in left])
 
     # Effects
 
@@ -169,18 +164,19 @@ class Attempt:
         self.native.request(key, effect)
         self._waiters[key] = branch, waiter
         branch.count_wait(+1)
-        self._moved.add(branch)
+        self.tracker.moved.add(branch)
         self._last_turn = None
 
     def _deliver(self, answer: Answer) -> None:
         self._answers_taken += 1
         if (timeout := self._durable_timeouts.pop(answer.key, None)) is not None:
+            self._last_fired = answer.key
             return self.schedule(timeout.branch, timeout)
         branch, waiter = self._waiters.get(answer.key, (None, None))
         if branch is not None and waiter is not None and not waiter.cancelled():
             del self._waiters[answer.key]
             branch.count_wait(-1)
-            self._moved.add(branch)
+            self.tracker.moved.add(branch)
             waiter.set_result(answer)
 
     # What the loop and the threads report
@@ -191,17 +187,15 @@ class Attempt:
             self._is_scheduled = True
             self.loop.call_soon(self._run, context=contextvars.Context())
 
-    def add_task(self, branch: Branch, task: asyncio.Task[Any]) -> None:
-        if branch.is_users:
-            branch.task = task
-            self._tasks.add(branch)
-
-    def add_thread(self, branch: Branch) -> None:
-        self._threads.add(branch)
-
     def remove_thread(self, branch: Branch) -> None:
-        self._threads.discard(branch)
+        self.tracker.remove_thread(branch)
         self._run_from_any_thread()
+
+    def remove_thread_soon(self, branch: Branch) -> None:
+        """For a pool's future, whose other callbacks have yet to wake whoever awaits it."""
+        self.loop.call_soon_threadsafe(
+            self.loop.call_later, THREAD_POLL_SECONDS, self.remove_thread, branch, context=contextvars.Context()
+        )
 
     def add_timeout(self, timeout: Timeout) -> None:
         self._plain_timeouts[timeout.key] = timeout
@@ -239,7 +233,7 @@ class Attempt:
                 return
             for _ in range(len(self._ready)):
                 branch, handle = self._ready.popleft()
-                self._moved.add(branch)
+                self.tracker.moved.add(branch)
                 try:
                     if not handle.cancelled():
                         handle._run()
@@ -248,12 +242,17 @@ class Attempt:
                     pass
 
     def _send_turn(self, *, looks_at_threads: bool = False) -> None:
-        for timeout in [timeout for timeout in self._plain_timeouts.values() if timeout.branch.effects_below]:
-            self._make_durable(timeout)
-        turn = self._answers_taken, self._activity(looks_at_threads)
+        self.tracker.update()
+        is_working = self._is_working(looks_at_threads)
+        for timeout in [*self._plain_timeouts.values()]:
+            # It covers an effect of its own branch, or else the step has only effects to wait for.
+            covers_effect = timeout.branch.effects_below and not self.tracker.is_at_work(timeout.branch)
+            if timeout.can_be_durable and (covers_effect or not is_working):
+                self._make_durable(timeout)
+        turn = self._answers_taken, is_working or bool(self._plain_timeouts)
         if turn != self._last_turn:
             self._last_turn = turn
-            self.native.settle(turn[0], turn[1].value)
+            self.native.settle(*turn)
 
     def _make_durable(self, timeout: Timeout) -> None:
         if timeout.timer is not None:
@@ -262,34 +261,19 @@ class Attempt:
         self.native.request(timeout.key, _native.Effect.deadline(timeout.when() - self.loop.time()))
         self._last_turn = None
 
-    def _activity(self, looks_at_threads: bool) -> Activity:
-        for branch in self._moved & self._tasks:
-            activity = activity_of_task(branch)
-            (self._working.add if activity is Activity.WORKING else self._working.discard)(branch)
-            (self._queuing.add if activity is Activity.QUEUING else self._queuing.discard)(branch)
-            if branch.task is not None and branch.task.done():
-                self._tasks.discard(branch)
-        self._moved.clear()
-        if not self._waiters or self._ready or self._working or self._plain_timeouts:
-            return Activity.WORKING
-        if not all(branch.waits for branch in [*self._threads]):
-            if self._thread_poll is None:
-                self._thread_poll = self.loop.call_later(THREAD_POLL_SECONDS, self._poll_threads)
-            return Activity.QUEUING if looks_at_threads and self._do_threads_only_wait() else Activity.WORKING
-        return Activity.QUEUING if self._queuing else Activity.WAITING
+    def _is_working(self, looks_at_threads: bool) -> bool:
+        if not self._waiters or self._ready or self.tracker.has_task_at_work():
+            return True
+        if not self.tracker.has_free_thread():
+            return False
+        if self._thread_poll is None:
+            self._thread_poll = self.loop.call_later(THREAD_POLL_SECONDS, self._poll_threads)
+        return not (looks_at_threads and self.tracker.do_threads_only_wait())
 
     def _poll_threads(self) -> None:
         self._thread_poll = None
         if not self.is_closed:
             self._send_turn(looks_at_threads=True)
-
-    def _do_threads_only_wait(self) -> bool:
-        """Whether each waits for an effect, for another thread, or for its turn in a pool that those hold up."""
-        threads, frames = [*self._threads], sys._current_frames()
-        others = [branch for branch in threads if not branch.waits and branch.thread is not None]
-        return any(branch.waits for branch in threads) and all(
-            waits_for_other_threads(branch, frames.get(branch.thread or 0)) for branch in others
-        )
 
     def _finish(self, result: Outcome | BaseException) -> None:
         if isinstance(result, Outcome) and self.mistake is not None:
@@ -298,20 +282,20 @@ class Attempt:
             try:
                 self.native.finish(*result)
             except _native.NativeError as fault:
-                self.native.fail(json.dumps({"kind": "schema", "message": f"its result: {fault.args[1]}"}))
+                self.native.fail(json.dumps({"kind": "schema", "message": f"its result: {fault.args[1]}"}), [])
         else:
-            self.native.fail(json.dumps(_failure_of(result)))
+            self.native.fail(json.dumps(failure_of(result)), self._keys_behind(result))
         self.close()
 
-
-def _failure_of(error: BaseException) -> dict[str, str]:
-    # A `TaskGroup` wraps even a single error.
-    inner: list[BaseException] = [*getattr(error, "exceptions", ())]
-    if len(inner) == 1 and isinstance(inner[0], Error):
-        error = inner[0]
-    if isinstance(error, Error) and error.kind in RECORDED_KINDS:
-        return {"kind": error.kind, "message": with_place(error)}
-    return {"kind": "fail", "message": with_traceback(error)}
+    def _keys_behind(self, error: BaseException) -> list[str]:
+        """Those of the effects whose errors the step has let through."""
+        keys = []
+        for raised in raised_together(error):
+            if isinstance(raised, Error):
+                keys.append(raised._key)
+            elif isinstance(raised, (TimeoutError, asyncio.TimeoutError)):
+                keys.append(self._last_fired)
+        return [key for key in keys if key is not None]
 
 
 def wait_for_cleanup() -> None:

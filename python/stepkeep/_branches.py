@@ -13,7 +13,7 @@ import gc
 import inspect
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -25,16 +25,27 @@ if TYPE_CHECKING:
 
 
 class Activity(enum.Enum):
-    WORKING = "working"
+    WORKING = enum.auto()
     """At something that is no effect, such as `asyncio.sleep` or a library's I/O."""
-    WAITING = "waiting"
+    WAITING = enum.auto()
     """For an effect, or for other branches to end."""
-    QUEUING = "queuing"
+    QUEUING = enum.auto()
     """For a lock, a queue or an event."""
 
 
 class Branch:
-    __slots__ = ("_counts", "attempt", "effects_below", "is_users", "parent", "path", "task", "thread", "waits")
+    __slots__ = (
+        "_counts",
+        "attempt",
+        "effects_below",
+        "is_users",
+        "parent",
+        "path",
+        "task",
+        "thread",
+        "waits",
+        "was_cancelled",
+    )
 
     def __init__(self, attempt: Attempt, parent: Branch | None, path: str, is_users: bool = True) -> None:
         self.attempt, self.parent, self.path = attempt, parent, path
@@ -42,6 +53,7 @@ class Branch:
         """Otherwise a library has started it, and may keep it after the step."""
         self.task: asyncio.Task[Any] | None = None
         self.thread: int | None = None
+        self.was_cancelled = False
         self.waits = 0
         """The effects that it waits for."""
         self.effects_below = 0
@@ -140,16 +152,26 @@ def _suspended_frames(awaited: Any) -> Iterator[FrameType]:
             frame, awaited = awaited.ag_frame, awaited.ag_await
         else:
             # What steps an async generator, or wraps a coroutine, has no attribute for it.
-            is_inner: Callable[[Any], bool] = lambda held: inspect.isasyncgen(held) or inspect.iscoroutine(held)  # noqa: E731
-            frame, awaited = None, next(filter(is_inner, gc.get_referents(awaited)), None)
+            inner = (
+                held for held in gc.get_referents(awaited) if inspect.isasyncgen(held) or inspect.iscoroutine(held)
+            )
+            frame, awaited = None, next(inner, None)
         if frame is not None:
             yield frame
 
 
 def waits_for_other_threads(branch: Branch, frame: FrameType | None) -> bool:
-    """Whether the user's code is in `join`, `result` or the like, with no time limit. `frame` is the innermost."""
-    if frame is None or frame.f_globals.get("__name__") != "threading":
+    """Whether the user's code joins a thread or waits for a pool, with no time limit. `frame` is the innermost.
+
+    Those waits end when the step is put away. One for a queue or an event would not.
+    """
+    if frame is None or frame.f_locals.get("timeout") not in (None, -1):
         return False
-    if frame.f_code.co_name not in ("wait", "join", "_wait_for_tstate_lock"):
+    if author_of_call(frame, branch.attempt.package) is not Author.USER:
         return False
-    return frame.f_locals.get("timeout") in (None, -1) and author_of_call(frame, branch.attempt.package) is Author.USER
+    is_waiting = False
+    while frame is not None and frame.f_globals.get("__name__") == "threading":
+        if frame.f_code.co_name == "join":
+            return True
+        is_waiting, frame = frame.f_code.co_name == "wait", frame.f_back
+    return is_waiting and frame is not None and frame.f_globals.get("__name__", "").startswith("concurrent.futures")

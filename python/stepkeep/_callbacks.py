@@ -10,14 +10,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._errors import Error, causes, summary
+from ._errors import Error, raised_together, summary
 from ._process import process
 
 if TYPE_CHECKING:
     from ._environment import Environment
 
 # Errors of the standard library, httpx and aiohttp that have no `ConnectionError` or `TimeoutError` behind them.
-LOST_ANSWERS = ("IncompleteRead", "TimeoutExpired", "RemoteProtocolError", "ReadError", "ServerDisconnectedError")
+LOST_ANSWERS = (
+    "IncompleteRead TimeoutExpired RemoteProtocolError ReadError ServerDisconnectedError ClientPayloadError".split()
+)
+NEVER_SENT = "ConnectTimeout", "PoolTimeout", "ConnectionTimeoutError"
+# A gateway does not know what its server did.
+GATEWAY_STATUSES = 502, 504, 520, 524
 
 
 class Callback(ABC):
@@ -93,11 +98,14 @@ class Callback(ABC):
 
 def lost_connection(error: BaseException) -> bool:
     """Whether it timed out or was cut off, so that its request may have arrived. Clients wrap these errors."""
-    for cause in causes(error):
-        if isinstance(cause, ConnectionRefusedError) or type(cause).__name__ in ("ConnectTimeout", "PoolTimeout"):
+    for cause in raised_together(error, with_context=True):
+        name = type(cause).__name__
+        if isinstance(cause, ConnectionRefusedError) or name in NEVER_SENT:
             return False
-        if isinstance(cause, TimeoutError | asyncio.TimeoutError | ConnectionError):
+        if isinstance(cause, (TimeoutError, asyncio.TimeoutError, ConnectionError)) or name in LOST_ANSWERS:
             return True
-        if type(cause).__name__ in LOST_ANSWERS:
+        # As urllib, aiohttp, and requests or httpx have it.
+        status = getattr(cause, "status", None) or getattr(getattr(cause, "response", None), "status_code", None)
+        if status in GATEWAY_STATUSES:
             return True
     return False

@@ -181,8 +181,12 @@ class ClassFlow(CodeFlow[Any]):
         vars(instance)[STATE] = state
 
         def changes() -> str | None:
-            for name, value in _attributes(self._instance).items():
-                if vars(instance).get(name) is not value:
+            shared = vars(self._instance)
+            for name, value in _attributes(instance).items():
+                is_scratch = name.startswith("_") or isinstance(
+                    getattr(type(instance), name, None), functools.cached_property
+                )
+                if shared.get(name) is not value and (name in shared or not is_scratch):
                     raise Error(f"`{step}` has set `self.{name}`, which no other step would see; use `self.state`")
             return state.changes()
 

@@ -11,9 +11,10 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import SplitResult, quote, urlencode, urlsplit
 
+from ._class_flow import ClassFlow
 from ._errors import Error, error_of
 from ._process import process
-from ._run import Json
+from ._run import Json, Run
 from ._runnable import Runnable, fields_of
 from ._service import Inputs, Service
 from ._values import dump_for_reader
@@ -54,6 +55,10 @@ class Client(Service):
         return name
 
     async def _start(self, flow: Runnable[Any] | str, inputs: Inputs, options: Json) -> RemoteRun:
+        if isinstance(flow, ClassFlow) and flow._is_one_of_many:
+            raise Error(
+                f"the server would run its own `{flow.name}`, without this instance's attributes; give the class"
+            )
         if isinstance(flow, str):
             name, text = flow, dump_for_reader(fields_of(inputs), f"the input of `{flow}`")
         else:
@@ -61,10 +66,10 @@ class Client(Service):
         run = await self._request("POST", "/v1/runs", body={"flow": name, "input": json.loads(text), **options})
         return RemoteRun(self, run["id"])
 
-    async def _run(self, id: str) -> RemoteRun:
+    async def _run(self, id: str) -> Run[Any]:
         run = RemoteRun(self, id)
         await run.report()
-        return run
+        return Run(run)
 
     async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]:
         return await self._list("/v1/summaries", "runs", {"status": status, "flow": flow}, limit)
@@ -132,9 +137,9 @@ class Exchange:
 
         self._response = await self._on_thread(exchange)
         if self._response.status >= 300:
-            status = self._response.status
-            kind = "schema" if status == 422 else "refused" if status < 500 else "store"
-            raise error_of(kind, f"the server answered {status}: {(await self.read_json()).get('detail')}")
+            status, detail = self._response.status, str((await self.read_json()).get("detail"))
+            kind = "schema" if detail.startswith("the input does not fit") else "refused" if status < 500 else "store"
+            raise error_of(kind, f"the server answered {status}: {detail}")
 
     async def read_json(self) -> Json:
         text = await self._on_thread(self._response.read)
@@ -163,8 +168,8 @@ class RemoteRun:
 
     async def wait(self, until: str) -> Json:
         while True:
-            run = await self._client._request("GET", self._path, {"wait": WAIT_SECONDS})
-            is_at_gate = run["status"] == "waiting" and bool(run["gates"])
+            run = await self._client._request("GET", self._path, {"wait": 1 if until == "idle" else WAIT_SECONDS})
+            is_at_gate = run["status"] == "waiting" and (bool(run["gates"]) or until == "idle")
             if run["status"] in ("completed", "failed", "cancelled") or (is_at_gate and until != "ended"):
                 return run
             await asyncio.sleep(GATE_POLL_SECONDS)
@@ -174,9 +179,15 @@ class RemoteRun:
 
     async def decide(self, gate: str | None, decision: Json, by: str | None) -> None:
         if gate is None:
-            gates = [gate["id"] for gate in (await self.report())["gates"]]
+            report = await self.report()
+            gates = [gate["id"] for gate in report["gates"]]
             if len(gates) != 1:
-                raise error_of("refused", f"run `{self.id}` has {len(gates)} open gates; name the one to decide")
+                why = (
+                    f"has the gates {', '.join(gates)}; name one"
+                    if gates
+                    else f"has no open gate: it is {report['status']}"
+                )
+                raise error_of("refused", f"run `{self.id}` {why}")
             gate = str(gates[0])
         await self._client._request("POST", f"{self._path}/gates/{quote(gate, safe='')}", body={**decision, "by": by})
 

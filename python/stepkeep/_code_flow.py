@@ -174,7 +174,7 @@ class StepRunner:
         return Outcome(codec.dump(returned, what), changed)
 
     def _labels(self, returned: Any) -> list[str]:
-        given = [] if returned is None else returned if isinstance(returned, list | tuple) else [returned]
+        given = [] if returned is None else returned if isinstance(returned, (list, tuple)) else [returned]
         labels, possible = [label_of(label) for label in given], self._graph.possible_labels(self._name)
         for label in labels:
             if label not in possible:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import shlex
 import threading
@@ -9,12 +10,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from ._effects import TOOL_CALLER
 from ._errors import Error, Waiting
 from ._process import block, process
-from ._reports import Report
+from ._reports import RunReport
 from ._run import Run
 from ._runnable import Runnable
-from ._runtime import Runtime
+from ._runtime import LocalRun, Runtime
 
 T = TypeVar("T")
 
@@ -33,6 +35,14 @@ class Default:
     def runtime(self) -> Runtime:
         if self.importing is not None:
             raise Error('importing this file starts a run; put that under `if __name__ == "__main__":`')
+        # A run that a tool starts must not escape the store, the hooks and the mode of the tool's own.
+        if (caller := TOOL_CALLER.get()) is not None:
+            own = caller.environment.runtime
+            if caller.mode == "read-only" or (own is not None and own._has_bound):
+                why = "in a read-only run" if caller.mode == "read-only" else "where `concurrency` may leave it no room"
+                raise Error(f"a tool cannot start a run {why}; give the agent or the flow itself as the tool")
+            if own is not None:
+                return own
         if self.stand_in is not None:
             return self.stand_in
         # A runtime reads its keys when it opens, and a notebook sets them as it goes.
@@ -57,7 +67,17 @@ async def run_to_end(
     on_state: Callable[[dict[str, Any]], None] | None = None,
 ) -> T:
     runtime = runtime or DEFAULT.runtime()
-    access = await runtime._start(flow, inputs, {"id": id, "user": user, "topic": topic})
+    starting = asyncio.ensure_future(runtime._start(flow, inputs, {"id": id, "user": user, "topic": topic}))
+    try:
+        return await _result_of(await asyncio.shield(starting), flow, on_state)
+    except asyncio.CancelledError:
+        # The caller has no handle on the run, so it must not go on behind their back.
+        with suppress(Error):
+            await (await starting).interrupt()
+        raise
+
+
+async def _result_of(access: LocalRun, flow: Runnable[T], on_state: Callable[[dict[str, Any]], None] | None) -> T:
     run = Run(access, flow._read_output)
     # As with the command, running a failed run's id again is how it is resumed.
     if not access.is_new and (await run.report()).status == "failed":
@@ -66,7 +86,7 @@ async def run_to_end(
             await run.resume()
     if on_state is None and (output := await access.output_at_hand()) is not None:
         return flow._read_output(output)
-    report = await runtime._wait_for(run)
+    report = await run.wait()
     if on_state is not None:
         on_state(report.state)
     if report.status == "waiting":
@@ -75,16 +95,10 @@ async def run_to_end(
 
 
 def block_to_end(flow: Runnable[T], inputs: Any, **options: Any) -> T:
-    runtime = DEFAULT.runtime()
-    try:
-        return block(run_to_end(flow, inputs, runtime, **options))
-    except KeyboardInterrupt:
-        # In a notebook the process goes on, and the run must not.
-        block(runtime.close())
-        raise
+    return block(run_to_end(flow, inputs, DEFAULT.runtime(), **options))
 
 
-def _next_move(report: Report) -> str:
+def _next_move(report: RunReport) -> str:
     run = shlex.quote(report.id)
     lines = [f"run {report.id} is waiting:", *(f"  {gate.id} ({gate.kind}): {gate.prompt}" for gate in report.gates)]
     lines.append(f"`stepkeep show {run}` says how to decide, and a call with id={report.id!r} gets the result")

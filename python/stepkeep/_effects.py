@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import json
+import sys
 from collections.abc import Callable, Coroutine, Generator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
 
 from . import _native
 from ._attempt import Answer
 from ._branches import Branch, current_branch
-from ._errors import Error, error_from_json, error_of
+from ._errors import Error, error_of
 from ._options import Duration, seconds
 from ._reports import RunInfo, time_of
 from ._source import calling_place
@@ -24,7 +25,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-TOOL_RUN: contextvars.ContextVar[RunInfo | None] = contextvars.ContextVar("stepkeep_run", default=None)
+
+class ToolCaller(NamedTuple):
+    run: RunInfo
+    mode: str
+    environment: Environment
+
+
+TOOL_CALLER: contextvars.ContextVar[ToolCaller | None] = contextvars.ContextVar("stepkeep_caller", default=None)
 
 
 @dataclass(slots=True)
@@ -47,13 +55,17 @@ class Request(Generic[T]):
 
     def result(self, branch: Branch, answer: Answer) -> T | Request[T]:
         if not answer.is_ok:
-            raise error_from_json(json.loads(answer.text))
+            failure = json.loads(answer.text)
+            error = error_of(failure["kind"], failure["message"])
+            error._key = answer.key
+            raise error
         try:
             return self.read(answer.text)
         except Error as fault:
             if self.again is not None:
                 return self.again(fault)
             branch.attempt.native.note_unfit(answer.key)
+            fault._key = answer.key
             raise
 
 
@@ -65,7 +77,7 @@ def is_async(branch: Branch) -> bool:
 def _branch_for(request: Request[Any]) -> Branch:
     branch = current_branch()
     if branch is None:
-        hint = "; give the tool `approval=` or make it a flow" if TOOL_RUN.get() else ""
+        hint = "; give the tool `approval=` or make it a flow" if TOOL_CALLER.get() else ""
         raise Error(f"`{request.name}` works only in a step of a flow{hint}")
     return branch
 
@@ -128,9 +140,13 @@ class PendingCall(Coroutine[Any, Any, T]):
         self._coroutine.close()
 
     def __del__(self) -> None:
-        if not self._is_used:
-            self._coroutine.close()
-            file, line = self._place
+        if self._is_used:
+            return
+        self._coroutine.close()
+        # A task that is cancelled rightly drops the calls that it was handed.
+        (file, line), dropper = self._place, sys._getframe(0).f_back
+        is_dropped_at_once = dropper is not None and (dropper.f_code.co_filename, dropper.f_lineno) == self._place
+        if is_dropped_at_once or not self._attempt.has_cancelled_task:
             self._attempt.mistake = Error(f"`{self._name}` was called at {file}:{line} and never awaited; add `await`")
 
 
@@ -225,6 +241,6 @@ def current_run() -> RunInfo:
     """The run that this step or tool works for."""
     if (branch := current_branch()) is not None:
         return RunInfo(branch.attempt.native.run_id, branch.attempt.native.user)
-    if (run := TOOL_RUN.get()) is not None:
-        return run
+    if (caller := TOOL_CALLER.get()) is not None:
+        return caller.run
     raise Error("`current_run` works only in a step, or in a tool that a run has called")

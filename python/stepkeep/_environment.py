@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._errors import Error
 from ._models import ModelCallback
 from ._process import process
+
+if TYPE_CHECKING:
+    from ._runtime import Runtime
 
 
 class Environment:
@@ -17,6 +20,8 @@ class Environment:
         self.is_private = is_private
         """Its runs need more than their own code, such as hooks, so the command must not drive them."""
         self.models = ModelCallback(self)
+        self.runtime: Runtime | None = None
+        """`None` under the command."""
         self._host: _native.Host | None = None
         self._hosts_loop: asyncio.AbstractEventLoop | None = None
         self._made: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
@@ -33,12 +38,12 @@ class Environment:
             raise Error("the runtime has been closed")
         return self._host
 
-    def open(self, host: _native.Host) -> None:
-        self._host = host
+    def open(self, host: _native.Host, runtime: Runtime | None = None) -> None:
+        self._host, self.runtime = host, runtime
 
     def close(self) -> None:
         """The collector cannot see the references that pass through the runtime, so their cycles are broken here."""
-        self._host = None
+        self._host = self.runtime = None
         self._made.clear()
 
     def cache_of(self, owner: object) -> dict[Any, Any]:

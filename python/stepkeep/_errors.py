@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from . import _native
 
 if TYPE_CHECKING:
-    from ._reports import Report
+    from ._reports import RunReport
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 TRACEBACK = "Traceback (most recent call last):"
+# The kinds of error that a journal can hold. Any other is the step's own failure.
+RECORDED_KINDS = "model tool timeout denied rejected expression schema patch limit join fail crash".split()
 
 
 class Place(NamedTuple):
@@ -31,6 +33,8 @@ class Error(Exception):
     """Why, as in a run's `error`: `model`, `tool`, `timeout`, `denied`, `schema`, `limit`, `changed` and so on."""
     step: str | None = None
     """The step that a run failed in."""
+    _key: str | None = None
+    """That of the effect which has given a step this error."""
 
 
 class Rejected(Error):
@@ -56,7 +60,7 @@ class Waiting(Error):
 
     kind = "waiting"
 
-    def __init__(self, message: str, report: Report) -> None:
+    def __init__(self, message: str, report: RunReport) -> None:
         super().__init__(message, report)
         self.report = report
 
@@ -88,10 +92,6 @@ def error_of(kind: str, message: str, step: str | None = None) -> Error:
     return error
 
 
-def error_from_json(failure: Mapping[str, Any]) -> Error:
-    return error_of(failure["kind"], failure["message"], failure.get("step"))
-
-
 @contextmanager
 def native_errors() -> Iterator[None]:
     try:
@@ -100,13 +100,31 @@ def native_errors() -> Iterator[None]:
         raise error_of(*error.args) from None
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The exception, and those that led to it."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
+def raised_together(error: BaseException, *, with_context: bool = False) -> list[BaseException]:
+    """The exception, those that it was raised `from`, and the members of any group among them.
+
+    With `with_context`, also those that were being handled.
+    """
+    found: list[BaseException] = []
+    pending = [error]
+    while pending:
+        error = pending.pop(0)
+        if not any(error is known for known in found):
+            found.append(error)
+            cause = error.__cause__ or (error.__context__ if with_context else None)
+            pending += [*([] if cause is None else [cause]), *getattr(error, "exceptions", ())]
+    return found
+
+
+def failure_of(error: BaseException) -> dict[str, str]:
+    """As a run records it."""
+    # A `TaskGroup` wraps even a single error.
+    inner: list[BaseException] = [*getattr(error, "exceptions", ())]
+    if len(inner) == 1 and isinstance(inner[0], Error):
+        error = inner[0]
+    if isinstance(error, Error) and error.kind in RECORDED_KINDS:
+        return {"kind": error.kind, "message": with_place(error)}
+    return {"kind": "fail", "message": with_traceback(error)}
 
 
 def summary(error: BaseException) -> str:

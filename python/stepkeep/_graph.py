@@ -65,6 +65,8 @@ class Graph:
     def _check_names(self, step: Step) -> None:
         labels = [label for router in self.labels for label in self.possible_labels(router)]
         for name in self.names_heard_by(step):
+            if self.steps.get(name) is step and not step.is_router:
+                raise step.signature.fault("it listens to its own name, and would never stop; rename it or the label")
             if name in self.labels and name not in labels:
                 raise step.signature.fault(f"`{name}` is a router; listen to one of the labels that it returns")
             if name not in self.steps and name not in labels:
@@ -78,9 +80,9 @@ class Graph:
         for router, labels in self.labels.items():
             signature = self.steps[router].signature
             for label in labels or ():
-                if label in self.steps and label not in self.heard:
+                if label in self.steps and not self.steps[label].is_router:
                     raise signature.fault(
-                        f'it returns `{label}`, which no step listens to; give that step `@listen("{label}")`'
+                        f"its label `{label}` is also the name of a step; rename one, and `@listen` to the label"
                     )
                 if label not in self.heard:
                     self.warnings.append(
@@ -96,7 +98,7 @@ class Graph:
                     raise step.signature.fault(f"another start step gives the input `{name}` another type")
                 if field.make_default is None:
                     fields[name] = field
-        return Fields(self.name, fields)
+        return Fields(self.name, fields, is_class=self.name not in self.steps)
 
     def _read_arguments(self, step: Step) -> dict[str, Codec[Any]]:
         fields, names = step.signature.fields.fields, self.names_heard_by(step)

@@ -23,6 +23,8 @@ def callbacks_of(hook: Hook, environment: Environment) -> list[HookCallback | No
     """One for each method that it has written."""
     if not isinstance(hook, Hook):
         raise TypeError(f"a hook must be an instance of `stepkeep.hooks.Hook`, and this is {hook!r}")
+    if all(getattr(type(hook), name) is getattr(Hook, name) for name in METHODS):
+        raise TypeError(f"`{type(hook).__name__}` would never be asked; give it one of {', '.join(METHODS)}")
     return [
         None
         if getattr(type(hook), name) is getattr(Hook, name)

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import functools
 import sys
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 from ._branches import TASK_BRANCH, Branch, branch_name
+from ._errors import Error
 from ._threads import InBranch, Pool
+
+# These take coroutines from a set. `__init__` is that of `as_completed`, from Python 3.13 on.
+STARTERS_IN_ANY_ORDER = ("as_completed", "__init__", "wait")
 
 
 class StepLoop(asyncio.SelectorEventLoop):
@@ -26,6 +32,11 @@ class StepLoop(asyncio.SelectorEventLoop):
             # A task passes these on to its loop, which all runs share.
             with suppress(SystemExit, KeyboardInterrupt):
                 self.run_forever()
+
+    def call_exception_handler(self, context: dict[str, Any]) -> None:
+        # A step that is put away leaves cancelled futures that nobody awaits. That is nothing to log.
+        if not isinstance(context.get("exception"), asyncio.CancelledError):
+            super().call_exception_handler(context)
 
     def call_soon(  # type: ignore[override]
         self, callback: Callable[..., object], *args: Any, context: contextvars.Context | None = None
@@ -41,16 +52,17 @@ class StepLoop(asyncio.SelectorEventLoop):
         self, when: float, callback: Callable[..., object], *args: Any, context: contextvars.Context | None = None
     ) -> asyncio.TimerHandle:
         branch = TASK_BRANCH.get()
-        # These are the modules of `timeout`, `wait_for`, `wait` and `as_completed`. That of `sleep` is another.
-        is_timeout = getattr(callback, "__module__", None) in ("asyncio.timeouts", "asyncio.tasks")
+        module = getattr(callback, "__module__", None)
+        # The timer of `sleep` is seen from its task.
         if (
             branch is None
             or branch.attempt.is_closed
-            or not is_timeout
+            or module == "asyncio.futures"
             or not branch.is_on_users_behalf(sys._getframe(1))
         ):
             return super().call_at(when, callback, *args, context=context)
-        timeout = Timeout(self, branch, when, callback, args)
+        # These are the modules of `timeout`, and of `wait_for`, `wait` and `as_completed`.
+        timeout = Timeout(self, branch, when, callback, args, module in ("asyncio.timeouts", "asyncio.tasks"))
         timeout.timer = super().call_at(when, timeout.fire)
         branch.attempt.add_timeout(timeout)
         return timeout
@@ -63,20 +75,27 @@ class StepLoop(asyncio.SelectorEventLoop):
         if executor is None or isinstance(executor, ThreadPoolExecutor):
             func = InBranch(branch, func)
         future = super().run_in_executor(executor or self._pool, func, *args)
-        branch.attempt.add_thread(branch)
+        branch.attempt.tracker.add_thread(branch)
         # Not before its task can see the result, or the run could be put away between the two.
         future.add_done_callback(lambda _: branch.attempt.remove_thread(branch))
         return future
 
 
 class Timeout(asyncio.TimerHandle):
-    """One of asyncio's timeouts, in a step. Once it covers an effect, a timer in the journal takes over."""
+    """A timer that a step has set. For one of asyncio's timeouts, a timer in the journal can take over."""
 
     def __init__(
-        self, loop: StepLoop, branch: Branch, when: float, callback: Callable[..., object], args: tuple[Any, ...]
+        self,
+        loop: StepLoop,
+        branch: Branch,
+        when: float,
+        callback: Callable[..., object],
+        args: tuple[Any, ...],
+        can_be_durable: bool,
     ) -> None:
         super().__init__(when, callback, args, loop)
-        self.branch, self.key = branch, branch.next_key("timeout-")
+        self.branch, self.can_be_durable = branch, can_be_durable
+        self.key = branch.next_key("timeout-" if can_be_durable else "timer-")
         self.timer: asyncio.TimerHandle | None = None
 
     def fire(self) -> None:
@@ -90,12 +109,31 @@ class Timeout(asyncio.TimerHandle):
         super().cancel()
 
 
+class BranchTask(asyncio.Task[Any]):
+    def __init__(self, branch: Branch, coro: Any, **options: Any) -> None:
+        self._branch, self._hash = branch, zlib.crc32(branch.path.encode())
+        super().__init__(coro, **options)
+
+    def __hash__(self) -> int:
+        """A set of tasks, as `asyncio.wait` gives, then has the same order each time that the step runs."""
+        return self._hash
+
+    def cancel(self, msg: Any = None) -> bool:
+        self._branch.was_cancelled = self._branch.attempt.has_cancelled_task = True
+        return super().cancel(msg)
+
+
 def _make_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> asyncio.Task[Any]:
     parent = TASK_BRANCH.get()
     if parent is None or parent.attempt.is_closed:
         return asyncio.Task(coro, loop=loop, **options)
     caller = sys._getframe(1)
-    if _is_in_wait_for(caller):
+    starter = _starter_in_asyncio(caller)
+    if starter in STARTERS_IN_ANY_ORDER:
+        coro.close()
+        raise Error("asyncio would start these in any order; give it tasks, from `asyncio.create_task`")
+    # Before Python 3.12 `wait_for` starts a task, and later it does not. A run must have the same keys on both.
+    if starter == "wait_for":
         branch = parent.deputy()
     else:
         branch = parent.child(branch_name(coro), parent.is_on_users_behalf(caller))
@@ -103,17 +141,29 @@ def _make_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> as
     context = contextvars.copy_context() if given is None else given.copy()
     context.run(TASK_BRANCH.set, branch)
     # A task takes a copy of the context that it is made in.
-    task: asyncio.Task[Any] = context.run(lambda: asyncio.Task(coro, loop=loop, **options))
-    parent.attempt.add_task(branch, task)
+    task = context.run(BranchTask, branch, coro, loop=loop, **options)
+    parent.attempt.tracker.add_task(branch, task)
     return task
 
 
-def _is_in_wait_for(frame: FrameType | None) -> bool:
-    """Before Python 3.12 it starts a task, and later it does not. A run must have the same keys on both."""
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("asyncio."):
-        if frame.f_code is asyncio.wait_for.__code__:
-            return True
-        if frame.f_code.co_name not in ("create_task", "ensure_future", "_ensure_future"):
-            return False
+def _starter_in_asyncio(frame: FrameType | None) -> str | None:
+    """The function of `asyncio.tasks` that is starting a task, if any."""
+    while frame is not None and frame.f_globals.get("__name__") in ("asyncio.base_events", "asyncio.tasks"):
+        if frame.f_code.co_name not in ("create_task", "ensure_future", "_ensure_future", "<setcomp>"):
+            return frame.f_code.co_name
         frame = frame.f_back
-    return False
+    return None
+
+
+@functools.cache
+def order_as_completed() -> None:
+    """`asyncio.as_completed` starts coroutines from a set. In a step, it now starts them in the order given."""
+    as_completed = asyncio.as_completed
+
+    @functools.wraps(as_completed)
+    def as_completed_in_order(fs: Any, **options: Any) -> Any:
+        if TASK_BRANCH.get() is not None and isinstance(fs, Iterable) and not asyncio.isfuture(fs):
+            fs = [asyncio.ensure_future(awaitable) for awaitable in dict.fromkeys(fs)]
+        return as_completed(fs, **options)
+
+    asyncio.as_completed = as_completed_in_order

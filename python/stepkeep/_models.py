@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._callbacks import Callback, lost_connection
-from ._errors import Error, causes, summary
+from ._errors import Error, raised_together, summary
 from ._source import is_async_function
 from ._values import dump_for_reader
 from .model import Message, Model, Reply, Request, ToolCall, ToolSpec
@@ -66,7 +66,8 @@ class ModelCallback(Callback):
         return json.dumps({"turn": {"text": result.text, "calls": calls, "cut": result.cut}, "usage": usage})
 
     def describe_failure(self, error: BaseException) -> tuple[str, str]:
-        is_passing = lost_connection(error) or any(isinstance(cause, ConnectionError) for cause in causes(error))
+        causes = raised_together(error, with_context=True)
+        is_passing = lost_connection(error) or any(isinstance(cause, ConnectionError) for cause in causes)
         return "transient" if is_passing else "final", summary(error)
 
 

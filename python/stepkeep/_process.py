@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from . import _native
 from ._errors import Error, error_of, native_errors
-from ._loop import StepLoop
+from ._loop import StepLoop, order_as_completed
 from ._threads import Pool, follow_threads
 
 T = TypeVar("T")
@@ -46,6 +46,7 @@ class Process:
 
     def _start_loop(self) -> StepLoop:
         follow_threads()
+        order_as_completed()
         loop = StepLoop(self.pool)
         contextvars.Context().run(loop.add_reader, self.bridge.fileno(), self._make_calls)
         threading.Thread(target=loop.run_for_good, name="stepkeep-steps", daemon=True).start()

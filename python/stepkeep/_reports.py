@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeVar
-
-from ._errors import Error, error_from_json
 
 T = TypeVar("T")
 
@@ -21,6 +19,18 @@ class RunInfo:
 
     id: str
     user: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """Why a call, a step or a run has failed."""
+
+    kind: str
+    message: str
+    step: str | None
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +75,7 @@ class RunSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(RunSummary):
+class RunReport(RunSummary):
     """How a run stands. Its `output` and `state` are plain JSON values."""
 
     user: str
@@ -73,7 +83,7 @@ class Report(RunSummary):
     forked_from: str | None
     output: Any
     state: dict[str, Any]
-    error: Error | None
+    error: Failure | None
     gates: list[Gate]
     usage: Usage
     in_doubt: list[dict[str, Any]]
@@ -85,7 +95,7 @@ class Report(RunSummary):
 
 @dataclass(frozen=True, kw_only=True)
 class Event:
-    """Something that a run has done. The fields that its `type` does not use are `None`."""
+    """Something that a run has done. The fields that its `type` does not use are empty, or `None`."""
 
     type: Literal[
         "step_started",
@@ -101,18 +111,18 @@ class Event:
         "ended",
     ]
     time: datetime
-    step: str | None = None
-    text: str | None = None
+    step: str = ""
+    text: str = ""
     """The next piece of what a model writes, its whole message, or a gate's prompt."""
-    name: str | None = None
+    name: str = ""
     """That of the model or the tool that is called."""
-    is_model: bool | None = None
+    is_model: bool = False
     request: Any = None
     output: Any = None
-    error: Error | None = None
-    fields: list[str] | None = None
+    error: Failure | None = None
+    fields: Sequence[str] = ()
     """Those of the state that have changed."""
-    gate: str | None = None
+    gate: str = ""
     by: str | None = None
     until: datetime | None = None
     status: Status | None = None
@@ -148,7 +158,7 @@ def _field(name: str, value: Any) -> Any:
         case "created_at" | "updated_at" | "deadline" | "time" | "until":
             return time_of(value)
         case "error":
-            return error_from_json(value)
+            return from_json(Failure, value)
         case "gates":
             return [from_json(Gate, gate) for gate in value]
         case "usage":

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
 from ._errors import Error, error_of
-from ._reports import Event, Gate, Report, from_json
+from ._reports import Event, Gate, RunReport, from_json
 from ._values import dump_for_reader
 
 T = TypeVar("T", covariant=True)
@@ -45,19 +45,19 @@ class Run(Generic[T]):
     def id(self) -> str:
         return self._access.id
 
-    async def report(self) -> Report:
+    async def report(self) -> RunReport:
         """How it stands now."""
-        return from_json(Report, await self._access.report())
+        return from_json(RunReport, await self._access.report())
 
-    async def wait(self) -> Report:
+    async def wait(self) -> RunReport:
         """Waits until it has ended, or is at a gate with nothing running. It waits through timers."""
-        return from_json(Report, await self._access.wait("gate"))
+        return from_json(RunReport, await self._access.wait("gate"))
 
     async def output(self) -> T:
         """Waits until it has ended, however long its gates take. Returns its output, or raises its error."""
         if (text := await self._access.output_at_hand()) is not None:
             return self._read_output(text)
-        return self._output_in(from_json(Report, await self._access.wait("ended")))
+        return self._output_in(from_json(RunReport, await self._access.wait("ended")))
 
     async def approve(
         self, gate: Gate | str | None = None, *, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -69,7 +69,7 @@ class Run(Generic[T]):
         """Turns a gate down. For a call in doubt, this says that it did not happen."""
         await self._decide(gate, {"decision": "reject", "reason": reason}, by)
 
-    async def answer(self, value: Any, gate: Gate | str | None = None, *, by: str | None = None) -> None:
+    async def answer(self, value: Any, *, gate: Gate | str | None = None, by: str | None = None) -> None:
         """Answers a question. For a call in doubt, this says that it happened, and gives its result."""
         await self._decide(gate, {"decision": "answer", "value": value}, by)
 
@@ -77,10 +77,10 @@ class Run(Generic[T]):
         """Sends an event. One that comes early is kept until a step waits for it."""
         await self._access.signal(event, dump_for_reader(value, "the signal's value"), by)
 
-    async def cancel(self, *, by: str | None = None) -> Report:
+    async def cancel(self, *, by: str | None = None) -> RunReport:
         """Ends it, with its children. A write under way gets ten seconds to answer."""
         await self._access.cancel(by)
-        return from_json(Report, await self._access.wait("ended"))
+        return from_json(RunReport, await self._access.wait("ended"))
 
     async def resume(self) -> None:
         """Drives it on after a failure: the calls that failed are made again, and the rest are kept."""
@@ -106,11 +106,14 @@ class Run(Generic[T]):
         if isinstance(gate, Gate) and gate.run != self.id:
             raise Error(f"that gate is of run `{gate.run}`, and this is run `{self.id}`")
         plain = json.loads(dump_for_reader(decision, "the decision"))
+        # A run that has just been started may not have come to its gate.
+        if gate is None and not (await self._access.report())["gates"]:
+            await self._access.wait("idle")
         await self._access.decide(gate.id if isinstance(gate, Gate) else gate, plain, by)
 
-    def _output_in(self, report: Report) -> T:
+    def _output_in(self, report: RunReport) -> T:
         if report.error is not None:
-            raise report.error
+            raise error_of(report.error.kind, report.error.message, report.error.step)
         if report.status == "cancelled":
             raise error_of("cancelled", f"run `{self.id}` was cancelled")
         return self._read_output(json.dumps(report.output))

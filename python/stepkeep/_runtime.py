@@ -20,7 +20,6 @@ from ._graph import did_you_mean
 from ._hooks import callbacks_of
 from ._options import check_choice
 from ._process import Done, block, operate, process
-from ._reports import Report
 from ._run import Json, Run
 from ._runnable import Runnable
 from ._service import Inputs, Service
@@ -84,14 +83,10 @@ class Runtime(Service):
             "hooks": [callbacks_of(hook, environment) for hook in hooks],
             "stand_ins": self._stand_ins(),
         }
-        self._process = process()
-        with native_errors():
-            location = None if store is None else os.fspath(store)
-            self._native: _native.Runtime | None = _native.Runtime(
-                self._process.bridge, location, json.dumps(options), callbacks
-            )
-        environment.open(self._native.host)
-        _open_runtimes.add(self)
+        self._arguments = None if store is None else os.fspath(store), json.dumps(options), callbacks
+        self._has_bound, self._added = concurrency is not None, dict[str, Runnable[Any]]()
+        self._native: _native.Runtime | None = None
+        self._reopen()
         self.add(*flows)
 
     def add(self, *flows: Startable) -> None:
@@ -101,11 +96,11 @@ class Runtime(Service):
         """
         for flow in map(runnable, flows):
             self._open().add(flow._stored_program(self._environment))
-            self._finder.by_name[flow.name] = flow
+            self._added[flow.name] = self._finder.by_name[flow.name] = flow
 
     async def recover(self) -> list[Run[Any]]:
         """Call this at start-up. Drives on the runs of known flows that crashed, are queued or have a timer."""
-        return [Run(LocalRun(self, run)) for run in await self._operate(self._open().recover)]
+        return [await self._run(id) for id in await self._operate(self._open().recover)]
 
     async def work(self) -> None:
         """Recovers, and keeps driving whatever becomes due and firing triggers, until the runtime is closed."""
@@ -126,8 +121,19 @@ class Runtime(Service):
             self._environment.close()
 
     async def __aenter__(self) -> Runtime:
+        self._reopen()
         self._environment.note_caller()
         return self
+
+    def _reopen(self) -> None:
+        """An application's tests start and stop it many times."""
+        if self._native is None:
+            self._process = process()
+            with native_errors():
+                self._native = _native.Runtime(self._process.bridge, *self._arguments)
+            self._environment.open(self._native.host, self)
+            _open_runtimes.add(self)
+            self.add(*self._added.values())
 
     def _test_options(self) -> Json:
         return {"manual_clock": False}
@@ -135,9 +141,8 @@ class Runtime(Service):
     def _stand_ins(self) -> Mapping[str, Callback]:
         return {}
 
-    async def _wait_for(self, run: Run[Any]) -> Report:
-        """For `kickoff` and `run`."""
-        return await run.wait()
+    async def _wait(self, run: _native.Run, until: str) -> Json:
+        return cast(Json, json.loads(await self._operate(partial(run.wait, until), only_waits=True)))
 
     def _open(self) -> _native.Runtime:
         if self._native is None:
@@ -168,8 +173,10 @@ class Runtime(Service):
             self._finder.by_run[run.id] = run
         return run
 
-    async def _run(self, id: str) -> LocalRun:
-        return LocalRun(self, await self._operate(partial(self._open().run, id)))
+    async def _run(self, id: str) -> Run[Any]:
+        run, name = await self._operate(partial(self._open().run, id))
+        flow = self._finder.by_name.get(name)
+        return Run(LocalRun(self, run), json.loads if flow is None else flow._read_output)
 
     async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]:
         options = json.dumps({"status": status, "flow": flow, "limit": limit})
@@ -210,7 +217,7 @@ class LocalRun:
         return cast(Json, json.loads(await self._operate(self._native.report)))
 
     async def wait(self, until: str) -> Json:
-        return cast(Json, json.loads(await self._operate(partial(self._native.wait, until), only_waits=True)))
+        return await self._runtime._wait(self._native, until)
 
     async def output_at_hand(self) -> str | None:
         return cast(str | None, await self._operate(self._native.output_of_drive, only_waits=True))
@@ -223,6 +230,9 @@ class LocalRun:
 
     async def cancel(self, by: str | None) -> None:
         await self._operate(partial(self._native.cancel, by))
+
+    async def interrupt(self) -> None:
+        await self._operate(self._native.interrupt)
 
     async def resume(self) -> None:
         await self._operate(self._native.resume)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from ._class_flow import Flow, Startable, runnable
-from ._options import check_count
+from ._options import check_choice, check_count
 from ._reports import Conversation, Gate, RunSummary, Status, from_json
 from ._run import Json, Run, RunAccess
 from ._runnable import Runnable
@@ -65,15 +65,17 @@ class Service(ABC):
         access = await self._start(named, inputs, {"id": id, "user": user, "topic": topic})
         return Run(access, json.loads if isinstance(named, str) else named._read_output)
 
-    async def run(self, id: str) -> Run[Any]:
-        """A stored run. Its output is plain JSON."""
-        return Run(await self._run(id))
+    async def get_run(self, id: str) -> Run[Any]:
+        """A stored run. Its output is plain JSON, unless this is a runtime that knows its flow."""
+        return await self._run(id)
 
     async def runs(
         self, *, status: Status | None = None, flow: str | None = None, limit: int = 100
     ) -> list[RunSummary]:
         """Lists runs, newest first."""
         check_count(limit, "limit")
+        if status is not None:
+            check_choice(status, "status", get_args(Status))
         return [from_json(RunSummary, run) for run in await self._runs(status, flow, limit)]
 
     async def gates(self) -> list[Gate]:
@@ -93,6 +95,9 @@ class Service(ABC):
     async def __aexit__(self, *error: object) -> None:
         await self.close()
 
+    def _reopen(self) -> None:  # noqa: B027
+        """On entering `with`."""
+
     @abstractmethod
     def _named(self, name: str) -> Runnable[Any] | str: ...
 
@@ -100,7 +105,7 @@ class Service(ABC):
     async def _start(self, flow: Any, inputs: Inputs, options: Json) -> RunAccess: ...
 
     @abstractmethod
-    async def _run(self, id: str) -> RunAccess: ...
+    async def _run(self, id: str) -> Run[Any]: ...
 
     @abstractmethod
     async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]: ...

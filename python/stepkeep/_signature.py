@@ -29,13 +29,13 @@ class Field:
 class Fields:
     """The arguments of a tool, or the input of a flow."""
 
-    def __init__(self, owner: str, fields: Mapping[str, Field]) -> None:
-        self.owner, self.fields = owner, dict(fields)
+    def __init__(self, owner: str, fields: Mapping[str, Field], *, is_class: bool = False) -> None:
+        self.owner, self.fields, self.is_class = owner, dict(fields), is_class
 
     def dump(self, values: Mapping[str, Any]) -> str:
         self.check_names(values)
         pairs = (
-            f"{json.dumps(name)}:{self.fields[name].codec.dump(value, self._what(name))}"
+            f"{json.dumps(name)}:{self.fields[name].codec.dump(value, self._what(name), keeps_unset=True)}"
             for name, value in values.items()
         )
         return "{" + ",".join(pairs) + "}"
@@ -58,14 +58,15 @@ class Fields:
         for name, field in self.fields.items():
             if field.make_default is not None:
                 with suppress(Error):
-                    defaults[name] = json.loads(field.codec.dump(field.make_default(), name))
+                    defaults[name] = field.codec.dump_value(field.make_default(), name)
         return defaults
 
     def check_names(self, values: Collection[str]) -> None:
         for name in values:
             if name not in self.fields:
                 known = ", ".join(f"`{known}`" for known in self.fields) or "nothing"
-                raise error_of("schema", f"`{self.owner}` has no parameter `{name}`; it takes {known}")
+                takes = "its start steps take" if self.is_class else "it takes"
+                raise error_of("schema", f"`{self.owner}` has no parameter `{name}`; {takes} {known}")
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -116,6 +117,7 @@ class Signature:
         for parameter in self.parameters:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise self.fault(f"a journal holds arguments by name, so `{parameter}` must be an ordinary parameter")
+        self._positional = [each.name for each in self.parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         names = [*self.python.parameters]
         self.description, self._described = read_docstring(function.__doc__, names)
 
@@ -158,6 +160,8 @@ class Signature:
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a call by name, in the order of the parameters."""
+        if not kwargs and len(args) == len(self._positional) == len(self.parameters):
+            return dict(zip(self._positional, args, strict=True))
         return self._visible.bind(*args, **kwargs).arguments
 
     @cached_property

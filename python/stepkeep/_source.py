@@ -46,9 +46,9 @@ def author_of_call(frame: FrameType | None, flow_package: str) -> Author:
 
 
 def calling_frame() -> FrameType:
-    """The innermost frame outside Stepkeep and the machinery of `typing`."""
+    """The innermost frame outside Stepkeep."""
     frame = sys._getframe(1)
-    while frame.f_back is not None and package_of(frame.f_globals.get("__name__", "")) in ("stepkeep", "typing"):
+    while frame.f_back is not None and frame.f_globals.get("__package__") == "stepkeep":
         frame = frame.f_back
     return frame
 

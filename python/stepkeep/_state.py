@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from collections.abc import Callable
 from typing import Any
@@ -20,12 +21,22 @@ class StateType:
             why = fault.message if isinstance(fault, DefinitionError) else fault
             message = f"`{type_name(annotation)}` cannot be a state, which needs a default for each field: {why}"
             raise DefinitionError(message, place) from None
+        again = self.dump(self._codec.load("{}", "an empty state"))
+        for name in [name for name, value in self.initial.items() if again[name] != value]:
+            message = (
+                f"all runs begin with one state, so the default of `{name}` cannot differ each time; "
+                "set it in a start step, from `current_run().id`, `now()` or `random()`"
+            )
+            raise DefinitionError(message, place)
 
     def load(self, text: str) -> Any:
         return self._codec.load(text, "the state")
 
     def dump(self, state: Any) -> dict[str, Any]:
-        fields = json.loads(self._codec.dump(state, "the state"))
+        if dataclasses.is_dataclass(state):
+            for name in getattr(state, "__dict__", {}).keys() - {field.name for field in dataclasses.fields(state)}:
+                raise error_of("schema", f"the state has no field `{name}`; add it to `{type(state).__name__}`")
+        fields = self._codec.dump_value(state, "the state")
         if not isinstance(fields, dict):
             raise error_of("schema", "the state must be a dict, a Pydantic model or a dataclass")
         return fields
@@ -56,10 +67,10 @@ class VisitState:
         after = self._kind.dump(self._value)
         for name in self._before.keys() - after.keys():
             raise error_of("patch", f"`{name}` cannot be removed from the state; set it to `None`")
-        # By their JSON, since Python takes 1 and True for equal.
+        # By their text, since Python takes 1 and True for equal.
         changed = {
             name: value
             for name, value in after.items()
-            if name not in self._before or json.dumps(value) != json.dumps(self._before[name])
+            if name not in self._before or repr(value) != repr(self._before[name])
         }
         return json.dumps(changed) if changed else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextvars
 import functools
 import queue
@@ -92,8 +93,8 @@ def follow_threads() -> None:
             return submit(pool, fn, *args, **kwargs)
         branch = parent.child(branch_name(fn))
         future = submit(pool, InBranch(branch, fn), *args, **kwargs)
-        branch.attempt.add_thread(branch)
-        future.add_done_callback(lambda _: branch.attempt.remove_thread(branch))
+        branch.attempt.tracker.add_thread(branch)
+        future.add_done_callback(lambda _: branch.attempt.remove_thread_soon(branch))
         return future
 
     def start_in_branch(thread: threading.Thread) -> None:
@@ -109,9 +110,12 @@ def _adopt(thread: threading.Thread, parent: Branch, starter: Author) -> None:
     run, attempt = thread.run, parent.attempt
 
     def run_in_branch(branch: Branch) -> None:
-        attempt.add_thread(branch)
+        attempt.tracker.add_thread(branch)
         try:
             InBranch(branch, run)()
+        except asyncio.CancelledError:
+            # The step has been put away.
+            pass
         finally:
             attempt.remove_thread(branch)
 

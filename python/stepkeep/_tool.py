@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import json
 import os
 import re
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast, overload
 
@@ -30,6 +32,8 @@ R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
 IDEMPOTENCY_KEY = "idempotency_key"
+
+ALL_TOOLS: weakref.WeakSet[Tool[..., Any]] = weakref.WeakSet()
 
 
 class ToolOptions(TypedDict, total=False):
@@ -57,6 +61,7 @@ class Tool(Generic[P, R]):
         self._options = _read_options(self.name, signature, options)
         if signature.has_known_types():
             signature.check()
+        ALL_TOOLS.add(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """In an `async def` step the call is awaited, and in a `def` step it blocks, whichever the tool itself is."""
@@ -73,6 +78,10 @@ class Tool(Generic[P, R]):
         )
         return cast(R, _effects.in_form_of(branch, request))
 
+    def __reduce__(self) -> str:
+        """It is pickled by its name, as a function is."""
+        return str(getattr(self, "__qualname__", self.name))
+
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
 
@@ -82,7 +91,8 @@ class Tool(Generic[P, R]):
             options = {**self._options, "description": self.description, "parameters": self._signature.fields.schema}
             callback = ToolCallback(environment, self.name, self._signature, self._signature.function, for_model)
             rule = _approval_rule(self._signature, self._approval) if callable(self._approval) else None
-            made[for_model] = _native.Tool.function(process().bridge, json.dumps(options), callback, rule)
+            fits = None if for_model else _result_rule(self._signature)
+            made[for_model] = _native.Tool.function(process().bridge, json.dumps(options), callback, rule, fits)
         return cast(_native.Tool, made[for_model])
 
 
@@ -128,6 +138,8 @@ def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict
         raise signature.fault("its `approval` rule must be a plain function, and not `async def`")
     if "cache" in options and effect != "read":
         raise signature.fault('only a tool with `effect="read"` can have a `cache`')
+    if "cache" in options and "name" not in options and _holds_own_data(signature.function):
+        raise signature.fault("tools of one name share a `cache`, so a method or a closure needs its own `name=`")
     return {
         "name": name,
         "effect": effect,
@@ -142,6 +154,22 @@ def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict
 
 def _approval_rule(signature: Signature, rule: Callable[[dict[str, Any]], bool]) -> Callable[[str], bool]:
     return lambda arguments: bool(rule(signature.fields.load(json.loads(arguments))))
+
+
+def _result_rule(signature: Signature) -> Callable[[str], bool]:
+    def fits(result: str) -> bool:
+        try:
+            signature.result.load(result, "the result")
+        except Error:
+            return False
+        return True
+
+    return fits
+
+
+def _holds_own_data(function: Callable[..., Any]) -> bool:
+    inner = inspect.unwrap(function)
+    return not inspect.isfunction(inner) or inner.__closure__ is not None
 
 
 def _call_outside_step(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -172,7 +200,8 @@ class ToolCallback(Callback):
             raise ToolError(str(fault)) from None
         if IDEMPOTENCY_KEY in self._signature.python.parameters:
             arguments[IDEMPOTENCY_KEY] = request[IDEMPOTENCY_KEY]
-        _effects.TOOL_RUN.set(RunInfo(request["run"], request["user"]))
+        run = RunInfo(request["run"], request["user"])
+        _effects.TOOL_CALLER.set(_effects.ToolCaller(run, request["mode"], self._environment))
         return self._function(**arguments)
 
     def dump(self, result: Any) -> str:

@@ -11,7 +11,7 @@ import json
 import math
 import re
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_origin
 
 from ._errors import DefinitionError, Error, error_of
@@ -68,24 +68,38 @@ class Codec(Generic[T]):
             return cast(T, value)
         return self.load(json.dumps(value), what)
 
-    def dump(self, value: Any, what: str) -> str:
-        """Refuses a value that would come back as another."""
+    def dump(self, value: Any, what: str, *, keeps_unset: bool = False) -> str:
+        """Refuses a value that would come back as another. With `keeps_unset`, so would a model's unset fields."""
         if self.annotation is Any or (self.is_scalar and type(value) is self.annotation):
             return dump_plain(value, what)
         try:
             valid = self.adapter.validate_python(value)
         except ValueError as fault:
             raise self._unfit(what, fault) from None
-        try:
-            text = self.adapter.dump_json(valid, round_trip=True, by_alias=True, warnings="error").decode()
-            back = self.adapter.validate_json(text)
-        except ValueError as fault:
-            raise _lost(what, faults_of(fault)) from None
+        text, back = self._round_trip(valid, what, exclude_unset=keeps_unset)
+        if keeps_unset and back != valid:
+            # A default that is drawn anew, or has been changed in place, must be written out.
+            text, back = self._round_trip(valid, what, exclude_unset=False)
         if LONG_NUMBER.search(text):
             dump_plain(json.loads(text), what)
         if back != valid:
-            raise _lost(what, f"{_shown.repr(valid)} would come back as {_shown.repr(back)}")
+            before, after = _shown.repr(valid), _shown.repr(back)
+            hidden = "without a part that JSON leaves out, such as a private attribute or a secret"
+            raise _lost(what, f"{before} would come back {hidden if before == after else f'as {after}'}")
         return text
+
+    def _round_trip(self, valid: T, what: str, *, exclude_unset: bool) -> tuple[str, T]:
+        try:
+            text = self.adapter.dump_json(
+                valid, round_trip=True, by_alias=True, exclude_unset=exclude_unset, warnings="error"
+            )
+            return text.decode(), self.adapter.validate_json(text)
+        except ValueError as fault:
+            raise _lost(what, faults_of(fault)) from None
+
+    def dump_value(self, value: Any, what: str) -> Any:
+        """The same, as parsed JSON."""
+        return plain_copy(value, what) if self.annotation is Any else json.loads(self.dump(value, what))
 
     def _unfit(self, what: str, fault: ValueError) -> Error:
         return error_of("schema", f"{what} does not fit `{type_name(self.annotation)}`: {faults_of(fault)}")
@@ -135,8 +149,12 @@ def faults_of(fault: ValueError) -> str:
 
 def dump_plain(value: Any, what: str, *, with_records: bool = False) -> str:
     """For a value with no annotation. With `with_records`, a model or a dataclass is taken as its fields."""
+    return json.dumps(plain_copy(value, what, with_records=with_records))
+
+
+def plain_copy(value: Any, what: str, *, with_records: bool = False) -> Any:
     try:
-        return json.dumps(_plain(value, what, with_records))
+        return _plain(value, what, with_records)
     except RecursionError:
         raise _lost(what, "it holds itself, or is nested too deeply") from None
 
@@ -157,11 +175,11 @@ def dump_for_reader(value: Any, what: str) -> str:
 def _plain(value: Any, what: str, with_records: bool) -> Any:
     if value is None or isinstance(value, str):
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, (int, float)):
         if not (-(2**63) <= value < 2**64 if isinstance(value, int) else math.isfinite(value)):
             raise _lost(what, f"JSON has no such number as {_shown.repr(value)}; make it a `str` or a `Decimal`")
         return value
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [_plain(item, what, with_records) for item in value]
     if isinstance(value, dict):
         for key in value:
@@ -170,6 +188,8 @@ def _plain(value: Any, what: str, with_records: bool) -> Any:
         return {key: _plain(item, what, with_records) for key, item in value.items()}
     if with_records and (dataclasses.is_dataclass(value) or hasattr(value, "__pydantic_validator__")):
         return json.loads(Codec(type(value)).dump(value, what))
+    if isinstance(value, Coroutine):
+        raise _lost(what, "it holds a call that has not been awaited; add `await`")
     name = type(value).__name__
     raise _lost(what, f"it holds a `{name}`, which is no JSON value; annotate its type, or convert it")
 

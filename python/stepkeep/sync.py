@@ -10,7 +10,7 @@ from . import _client, _effects, _run, _runtime, _service
 from ._class_flow import Flow, Startable
 from ._options import Duration
 from ._process import block
-from ._reports import Conversation, Event, Gate, Report, RunSummary, Status
+from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status
 from ._runnable import Runnable
 from ._tools import Tools
 from .hooks import Hook
@@ -81,11 +81,11 @@ class Run(Generic[Output]):
     def id(self) -> str:
         return self._run.id
 
-    def report(self) -> Report:
+    def report(self) -> RunReport:
         """How it stands now."""
         return block(self._run.report())
 
-    def wait(self) -> Report:
+    def wait(self) -> RunReport:
         """Waits until it has ended, or is at a gate with nothing running."""
         return block(self._run.wait())
 
@@ -103,15 +103,15 @@ class Run(Generic[Output]):
         """Turns a gate down."""
         block(self._run.reject(gate, reason=reason, by=by))
 
-    def answer(self, value: Any, gate: Gate | str | None = None, *, by: str | None = None) -> None:
+    def answer(self, value: Any, *, gate: Gate | str | None = None, by: str | None = None) -> None:
         """Answers a question, or gives the result of a call in doubt."""
-        block(self._run.answer(value, gate, by=by))
+        block(self._run.answer(value, gate=gate, by=by))
 
     def signal(self, event: str, value: Any = None, *, by: str | None = None) -> None:
         """Sends an event."""
         block(self._run.signal(event, value, by=by))
 
-    def cancel(self, *, by: str | None = None) -> Report:
+    def cancel(self, *, by: str | None = None) -> RunReport:
         """Ends it, with its children."""
         return block(self._run.cancel(by=by))
 
@@ -168,9 +168,9 @@ class _Service:
         """Starts a run in the background, and returns once it is stored."""
         return Run(block(self._service.start(flow, inputs, **options)))
 
-    def run(self, id: str) -> Run[Any]:
-        """A stored run. Its output is plain JSON."""
-        return Run(block(self._service.run(id)))
+    def get_run(self, id: str) -> Run[Any]:
+        """A stored run."""
+        return Run(block(self._service.get_run(id)))
 
     def runs(self, *, status: Status | None = None, flow: str | None = None, limit: int = 100) -> list[RunSummary]:
         """Lists runs, newest first."""
@@ -189,6 +189,7 @@ class _Service:
         block(self._service.close())
 
     def __enter__(self) -> Self:
+        self._service._reopen()
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import os
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from . import _native, _run, _runtime, sync
+from . import _native, _runtime, sync
 from ._agent import Agent
 from ._callbacks import Callback
 from ._class_flow import Startable, runnable
 from ._default import DEFAULT
 from ._environment import Environment
-from ._errors import Error, native_errors
+from ._errors import Error, Waiting, native_errors
 from ._options import Duration, seconds
 from ._process import block, operate, process
-from ._reports import Report, from_json
+from ._reports import RunReport, from_json
 from ._source import is_async_function
-from ._tool import IDEMPOTENCY_KEY, Tool, ToolCallback, describe_tool_failure
+from ._tool import ALL_TOOLS, IDEMPOTENCY_KEY, Tool, ToolCallback, describe_tool_failure
 from ._values import dump_for_reader
 from .hooks import Hook
 from .model import Model, Reply, Request, ToolCall
@@ -62,9 +64,10 @@ def _reply_of(reply: Any) -> Reply:
 
 
 class Runtime(sync.Runtime):
-    """A runtime in memory, whose clock stands still until it is advanced. It reads no `.env` or `stepkeep.toml`.
+    """A runtime in memory, with a clock of its own. It reads no `.env` or `stepkeep.toml`.
 
-    Inside its `with` block, `kickoff` and `run` use it too, and their timers take no time.
+    Waiting for a run skips its timers, and raises `Waiting` where it would never end. Inside the `with` block,
+    `kickoff` and `run` use this runtime too.
     """
 
     _service: _TestRuntime
@@ -115,6 +118,7 @@ class _TestRuntime(_runtime.Runtime):
         for tool, stand_in in self._tools.items():
             function = stand_in if callable(stand_in) else partial(_returning, stand_in)
             if isinstance(tool, str):
+                _check_spelling(tool)
                 callbacks[tool] = _StandIn(self._environment, function)
             else:
                 callbacks[tool.name] = ToolCallback(
@@ -122,10 +126,22 @@ class _TestRuntime(_runtime.Runtime):
                 )
         return callbacks
 
-    async def _wait_for(self, run: _run.Run[Any]) -> Report:
-        while (report := from_json(Report, await run._access.wait("idle"))).status == "waiting" and not report.gates:
-            await self._operate(partial(self._open().advance_clock, None))
+    async def _wait(self, run: _native.Run, until: str) -> dict[str, Any]:
+        """Nothing else would move the clock, or decide a gate."""
+        while (report := await super()._wait(run, "idle"))["status"] == "waiting" and until != "idle":
+            if report["gates"] and until == "gate":
+                break
+            if report["gates"] or not await self._operate(partial(self._open().advance_clock, None)):
+                message = f"run {run.id} would wait for ever, for {'; '.join(report['waiting_for'])}"
+                raise Waiting(message, from_json(RunReport, report))
         return report
+
+
+def _check_spelling(name: str) -> None:
+    """A misspelt stand-in would let the real tool run. The names of declared tools are not known here."""
+    known = {tool.name for tool in [*ALL_TOOLS]}
+    if name not in known and (close := difflib.get_close_matches(name, known, n=1, cutoff=0.8)):
+        warnings.warn(f"no Python tool is called `{name}`; did you mean `{close[0]}`?", stacklevel=2)
 
 
 def _returning(result: Any, /, **arguments: Any) -> Any:

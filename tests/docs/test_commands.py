@@ -15,7 +15,8 @@ def in_background(project, line, *more):
 
 def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
-    tested = ["cli", "cluster", "durability", "replay", "server", "teams"]
+    # Those of Python are in tests/python.
+    tested = ["cli", "cluster", "durability", "python-steps", "python", "replay", "server", "teams"]
     assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
 
@@ -24,9 +25,9 @@ def test_the_tour(project, outside):
     (ledger := project.folder / "examples/refund/ledger.txt").unlink(missing_ok=True)
     refund = calls(refund={"order": "A-1042", "amount": 25})
     outside.model = lambda messages: says("Done.") if messages[-1]["role"] == "tool" else refund
-    first, *rest = (line for line in commands("README.md") if line.startswith("stepkeep"))
+    first, *rest = (line for line in commands("README.md") if line.startswith("stepkeep") and "p1" not in line)
     said = typed(project, first, status=3)
-    [tour] = blocks("README.md", "console")
+    [_python, tour] = blocks("README.md", "console")
     assert all(line in said for line in tour.splitlines() if not line.startswith("$")), said
     for line in rest:
         typed(project, line)

@@ -24,7 +24,7 @@ def test_a_typed_answer_is_mended_and_its_type_outlasts_a_wait():
     with testing.Runtime(model=script) as runtime:
         with pytest.raises(Error, match=r"g1 \(approval\): Run `send`\?") as waiting:
             clerk.kickoff("How much?", output=Owed, id="r")
-        run = runtime.run(waiting.value.report.id)
+        run = runtime.get_run(waiting.value.report.id)
         assert approved(run) == {"amount": "2.50"}
         assert clerk.kickoff("How much?", output=Owed, id="r") == Owed(amount=Decimal("2.50"))
         testing.replay(run.export(), clerk)

@@ -70,7 +70,7 @@ def test_a_write_whose_branch_has_another_name_is_not_repeated(runtime):
         await send("a")
 
     error = waiting_at_gate(runtime, lambda: asyncio.gather(old()))(lambda: asyncio.gather(new())).error
-    assert error.kind == "changed" and "in another branch" in str(error) and sent == ["a"]
+    assert error.kind == "changed" and "in another place" in str(error) and sent == ["a"]
 
 
 def test_plain_tasks_and_threads_may_come_and_go(runtime):
@@ -111,3 +111,92 @@ def test_a_retry_is_not_taken_for_a_change(runtime):
 
     approved(runtime.start(paying))
     assert sent == ["reserve", "release"] and not faults
+
+
+def test_prompts_that_change_places_are_no_rewording():
+    echo = Agent("echo", "r")
+
+    def asking(words):
+        async def body():
+            return [await echo.run(word) for word in words]
+
+        return body
+
+    for now in "ba", "cba", "ca":
+        with testing.Runtime(model=Echo()) as runtime:
+            assert waiting_at_gate(runtime, asking("ab"))(asking(now)).error.kind == "changed"
+
+
+@pytest.mark.parametrize("amount", ["25", "30"])
+def test_a_branch_at_a_lock_excuses_no_other_branchs_change(runtime, amount):
+    send, sent = mailbox()
+
+    def paying(name, amount):
+        async def body():
+            done = asyncio.Event()
+
+            async def pay():
+                await send(amount)
+                done.set()
+
+            (payment := pay()).__name__ = name
+            await asyncio.gather(payment, done.wait())
+
+        return body
+
+    assert waiting_at_gate(runtime, paying("old", "25"))(paying("new", amount)).error.kind == "changed"
+    assert sent == ["25"]
+
+
+def failing_once():
+    faults = ["down"]
+
+    @tool
+    async def flaky():
+        if faults:
+            raise ToolError(faults.pop())
+
+    return flaky
+
+
+def test_a_retry_goes_past_what_its_handler_did_and_repeats_none_of_it(runtime):
+    (send, sent), flaky = mailbox(), failing_once()
+
+    @flow(retry=2)
+    async def booking():
+        await send("reserve")
+        try:
+            await flaky()
+            await send("book")
+        except ToolError:
+            await send("sorry")
+            raise
+        finally:
+            await send("release")
+        await approve("Go on?")
+
+    approved(runtime.start(booking))
+    assert sent == ["reserve", "sorry", "release", "book"]
+
+
+def test_a_failure_or_a_timeout_stands_once_its_fallback_has_written(runtime):
+    (send, sent), by_card, later = mailbox(), failing_once(), failing_once()
+
+    @flow
+    async def paying():
+        try:
+            await by_card()
+        except ToolError:
+            await send("transfer")
+        try:
+            await asyncio.wait_for(approve("In time?"), 60)
+        except asyncio.TimeoutError:
+            await send("late")
+        await later()
+
+    run = runtime.start(paying)
+    runtime.advance(61)
+    assert run.report().error.message.startswith("down")
+    run.resume()
+    assert run.wait().status == "completed" and sent == ["transfer", "late"]
+    assert run.report().usage.tool_calls == 5

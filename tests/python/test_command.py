@@ -42,7 +42,8 @@ def test_the_command_does_not_drive_a_run_past_its_hooks(app, outside):
     app.write(
         GATED
         + """
-    class Quiet(hooks.Hook): ...
+    class Quiet(hooks.Hook):
+        def before_step(self, visit): ...
     if __name__ == "__main__":
         sync.Runtime(hooks=[Quiet()]).start(gated, id="r").wait()
     """

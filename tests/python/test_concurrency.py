@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 import contextvars
+import gc
 import random
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import httpx
 import pytest
 from apps import Echo, approved, mailbox
 from harness import until
@@ -110,7 +112,7 @@ def test_a_semaphore_bounds_a_fan_out_whose_items_wait(runtime, seed):
     assert sorted(sent) == sorted([*"abcde", *(f"ask {item}" for item in "abcde")])
 
 
-@pytest.mark.parametrize("work", ["sleep", "thread", "executor", "socket"])
+@pytest.mark.parametrize("work", ["sleep", "thread", "executor", "pool", "timer", "socket"])
 def test_a_run_stays_while_a_branch_is_at_work(runtime, outside, work):
     send, sent = mailbox()
     outside.api = lambda request: time.sleep(0.2)
@@ -122,9 +124,12 @@ def test_a_run_stays_while_a_branch_is_at_work(runtime, outside, work):
             await asyncio.to_thread(time.sleep, 0.2)
         elif work == "executor":
             await asyncio.get_running_loop().run_in_executor(None, time.sleep, 0.2)
+        elif work == "pool":
+            await asyncio.wrap_future(ThreadPoolExecutor().submit(time.sleep, 0.2))
+        elif work == "timer":
+            asyncio.get_running_loop().call_later(0.2, (rung := asyncio.Event()).set)
+            await rung.wait()
         else:
-            import httpx
-
             async with httpx.AsyncClient(trust_env=False) as client:
                 await client.get(outside.url)
         await send("done")
@@ -339,6 +344,7 @@ def test_code_that_keeps_yielding_still_gets_its_results(runtime):
     assert spinning.kickoff() == "here"
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 @pytest.mark.parametrize("way", ["pool", "small pool", "thread", "to_thread"])
 def test_threads_are_branches(runtime, way):
     send, sent = mailbox()
@@ -357,8 +363,7 @@ def test_threads_are_branches(runtime, way):
         results = {}
 
         def keep(item):
-            with contextlib.suppress(asyncio.CancelledError):
-                results[item] = one(item)
+            results[item] = one(item)
 
         threads = [threading.Thread(target=keep, args=[item]) for item in "abc"]
         for thread in threads:
@@ -446,3 +451,111 @@ def test_no_exception_stops_the_other_runs(runtime, error):
     with pytest.raises(Error, match=error.__name__):
         leaving.kickoff()
     assert flow(lambda: 1, name="next").kickoff() == 1
+
+
+@pytest.mark.parametrize("way", ["coroutines", "done", "threads", "plain work"])
+def test_other_forms_of_a_race_take_the_same_path_again(runtime, way):
+    send, sent = mailbox()
+    delays = {"c": 0.2, "b": 0.1, "a": 0}
+
+    async def after_plain_work(delay, name):
+        await asyncio.sleep(0.05 * (name == "a"))
+        return await after(delay, name)
+
+    @flow
+    async def racing():
+        if way == "done":
+            done, _ = await asyncio.wait([asyncio.create_task(after(0, name)) for name in "abcdefgh"])
+            order = [await send(task.result()) for task in done]
+        else:
+            racer = after if way == "coroutines" else after_plain_work
+            order = [
+                await first for first in asyncio.as_completed(racer(delay, name) for name, delay in delays.items())
+            ]
+        await approve(f"Take {order}?")
+        return order
+
+    @flow
+    def on_threads():
+        with ThreadPoolExecutor() as pool:
+            calls = [pool.submit(after, delay, name) for name, delay in delays.items()]
+            order = [send(first.result()) for first in as_completed(calls)]
+        sync.approve("Go on?")
+        return order
+
+    order = approved(runtime.start(on_threads if way == "threads" else racing))
+    assert order == (sent if way == "done" else [*"abc"])
+
+
+def test_a_write_that_is_cancelled_before_it_is_sent_never_is(runtime):
+    send, sent = mailbox()
+
+    @flow
+    async def hasty():
+        call = asyncio.create_task(send("never"))
+        await asyncio.sleep(0)
+        call.cancel()
+        await approve("Go on?")
+
+    approved(runtime.start(hasty))
+    assert sent == []
+
+
+def test_a_timeout_on_another_branchs_wait_is_durable(runtime):
+    @flow
+    async def watching():
+        decision = asyncio.create_task(approve("In time?"))
+
+        async def watch():
+            return await asyncio.wait_for(asyncio.shield(decision), 86400)
+
+        return type((await asyncio.gather(watch(), return_exceptions=True))[0]).__name__
+
+    run = runtime.start(watching)
+    runtime.advance(86401)
+    assert run.output() == "TimeoutError"
+
+
+@pytest.mark.parametrize("around", ["gather", "wait_for", pytest.param("group", marks=needs_task_groups), "nothing"])
+def test_a_cleanup_that_awaits_is_not_cut_short(runtime, around):
+    cleaned = []
+
+    async def careful():
+        try:
+            await approve("Go on?")
+        finally:
+            await asyncio.sleep(0.02)
+            cleaned.append(True)
+
+    @flow
+    async def outer():
+        if around == "gather":
+            await asyncio.gather(careful(), sleep(1))
+        elif around == "wait_for":
+            await asyncio.wait_for(careful(), 600)
+        elif around == "group":
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(careful())
+        else:
+            await asyncio.wait([asyncio.create_task(careful())])
+
+    runtime.start(outer).wait()
+    until(lambda: cleaned, 10)
+
+
+def test_a_call_that_a_cancelled_task_never_came_to_is_no_mistake(runtime):
+    @flow
+    async def dropping():
+        async def limited(call):
+            await asyncio.Event().wait()
+            await call
+
+        task = asyncio.create_task(limited(approve("Never")))
+        await after(0, "")
+        task.cancel()
+        await asyncio.wait([task])
+        del task
+        gc.collect()
+        return await after(0, "fine")
+
+    assert dropping.kickoff() == "fine"

@@ -5,11 +5,12 @@ import dataclasses
 import datetime
 import enum
 import time
+import uuid
 from typing import Literal
 
 import pytest
 from apps import approved, mailbox
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 import stepkeep
 from stepkeep import (
@@ -212,6 +213,12 @@ WRONG_CLASSES = {
         @listen(helper)  # here
         def finish(self): ...
     """,
+    "its own name": """
+        @router(first)
+        def judge(self): return self.label
+        @listen("success")  # here
+        def success(self): ...
+    """,
     "parentheses": """
         @start  # here
         def second(self): ...
@@ -241,6 +248,15 @@ def test_a_state_needs_defaults_and_an_input_must_fit(runtime):
     with pytest.raises(DefinitionError, match="default for each field"):
 
         class Wrong(Flow[Needy]):
+            @start()
+            def first(self): ...
+
+    class Drawn(BaseModel):
+        id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+
+    with pytest.raises(DefinitionError, match="the default of `id` cannot differ"):
+
+        class Shared(Flow[Drawn]):
             @start()
             def first(self): ...
 
@@ -371,3 +387,9 @@ def test_a_failed_run_replays_and_other_code_does_not(runtime):
     testing.replay(run.export(), flow(moved, name="f"))
     with pytest.raises(AssertionError, match='(?s)step `f` differs.*"a".*"b"'):
         testing.replay(run.export(), flow(lambda: send("b"), name="f"))
+
+
+def test_a_test_never_waits_for_ever(runtime):
+    assert runtime.start(flow(lambda: sync.sleep(86400), name="sleepy")).output() is None
+    with pytest.raises(stepkeep.Waiting, match="would wait for ever, for asking: a decision"):
+        runtime.start(flow(lambda: sync.approve("Go on?"), name="asking")).output()

@@ -70,7 +70,7 @@ def test_runtimes_and_clients_have_the_same_handles(service):
     assert service.start("booking", {"day": "2027-01-02"}, id="r", user="ann").id == "r"
 
     faults.append("down")
-    service.run("r").approve(by="bo")
+    service.get_run("r").approve(by="bo")
     with pytest.raises(ToolError, match="down"):
         run.output()
     run.resume()
@@ -86,7 +86,7 @@ def test_runtimes_and_clients_have_the_same_handles(service):
     for wrong, kind in [
         (other.output, "cancelled"),
         (run.approve, "refused"),
-        (lambda: service.run("nothing"), "refused"),
+        (lambda: service.get_run("nothing"), "refused"),
         (lambda: service.start("bookng"), "refused"),
         (lambda: service.start("booking", {"day": 1.5}), "schema"),
     ]:
@@ -152,8 +152,8 @@ def test_a_runtime_without_the_code_records_a_decision_and_another_recovers():
     with pytest.raises(Waiting, match="stepkeep show r"):
         waiting.kickoff(id="r")
     with sync.Runtime() as runtime:
-        runtime.run("r").approve(by="ann")
-        assert runtime.recover() == [] and runtime.run("r").report().status == "queued"
+        runtime.get_run("r").approve(by="ann")
+        assert runtime.recover() == [] and runtime.get_run("r").report().status == "queued"
         runtime.add(waiting)
         assert [run.output() for run in runtime.recover()] == [["ann"]]
     assert waiting.kickoff(id="r") == ["ann"]
@@ -181,7 +181,7 @@ def test_triggers_start_runs():
 
     with served(tick, tock) as url:
         client = sync.Client(url, token=TOKEN)
-        assert approved(client.run(until(lambda: client.runs(flow="tock"))[0].id)) == 2028
+        assert approved(client.get_run(until(lambda: client.runs(flow="tock"))[0].id)) == 2028
     with sync.Runtime(":memory:") as runtime, pytest.raises(Error, match=r"test_hosting.py:\d+: .*minute, hour"):
         runtime.add(flow(lambda: 0, name="f", triggers=[Trigger.cron("often")]))
 
@@ -190,3 +190,36 @@ def test_settings_are_read_as_the_command_reads_them(tmp_path, outside):
     (tmp_path / ".env").write_text(f"OPENAI_BASE_URL={outside.url}/v1\n")
     (tmp_path / "stepkeep.toml").write_text('model = "openai:m"\nstore = "elsewhere.db"\n')
     assert stepkeep.Agent("a", "r").kickoff("Hi") == "re: Hi" and (tmp_path / "elsewhere.db").exists()
+
+
+def test_a_one_line_run_stops_with_its_caller_and_can_go_on():
+    send, sent = mailbox()
+    halfway = threading.Event()
+
+    @flow
+    async def two():
+        await send("a")
+        if not halfway.is_set():
+            halfway.set()
+            await asyncio.sleep(600)
+        return await send("b")
+
+    async def impatient():
+        call = asyncio.ensure_future(two.run(id="r"))
+        await asyncio.to_thread(halfway.wait)
+        call.cancel()
+        await asyncio.wait([call])
+
+    asyncio.run(impatient())
+    with sync.Runtime() as runtime:
+        assert runtime.get_run("r").report().status == "queued"
+    assert two.kickoff(id="r") == "b" and sent == ["a", "b"]
+
+
+def test_a_runtime_can_be_entered_again():
+    runtime = sync.Runtime("runs.db", flows=[booking])
+    with runtime:
+        runtime.start(booking, {"day": date.min}, id="r").approve()
+    with runtime:
+        runtime.get_run("r").signal("more / days", 1)
+        assert runtime.get_run("r").output() == date(1, 1, 2)

@@ -26,6 +26,8 @@ def files(page):
 
 def model(messages):
     system, last = messages[0]["content"], messages[-1]
+    if "posts" in system:
+        return says("Tides turn.")
     if "analyst" in system:
         return says(f'{{"trends": ["Costs are falling"], "confidence": {0.9 if "bears" in last["content"] else 0.5}}}')
     if last["role"] != "tool":

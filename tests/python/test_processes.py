@@ -1,6 +1,5 @@
 """Real Python processes that are killed, interrupted, forked or simply end."""
 
-import json
 import random
 import signal
 import time
@@ -44,7 +43,6 @@ WORK = """
     if __name__ == "__main__":
         import sys
         with sync.Runtime() as runtime:
-            print("ready", flush=True)
             runtime.start(Work, id=sys.argv[1]).wait()
 """
 PARTS = ["re: a", "re: b", "re: c", "d.1", "d.2"]
@@ -52,43 +50,44 @@ PARTS = ["re: a", "re: b", "re: c", "d.1", "d.2"]
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
 def test_no_write_is_repeated_or_lost_however_often_the_process_is_killed(app, outside, request, store):
-    if store == "postgres":
-        database = request.getfixturevalue("db")
+    database = request.getfixturevalue("db") if store == "postgres" else None
     chance, kills = random.Random(store), 0
     outside.api = lambda request: time.sleep(chance.random() / 30) or "ok"
     app.write(WORK)
-    for run in ["r1", "r2", "r3"] if store == "sqlite" else ["r1"]:
+    for run in ["r1"] if database else ["r1", "r2", "r3"]:
         outside.requests.clear()
-        for _ in range(3 if store == "sqlite" else 2):
-            process = app.python("app.py", run)
-            assert process.stdout.readline() == "ready\n", process.communicate()
-            # After the first new request, since a run that dies with no progress is taken to be the cause.
-            before = len(outside.requests)
-            until(lambda: len(outside.requests) > before or process.poll() is not None)  # noqa: B023
-            time.sleep(chance.random() / 20)
-            kills += process.poll() is None
-            process.kill()
-            process.communicate()
-            if store == "postgres":
-                database.sql("UPDATE stepkeep.owners SET expires = '2000-01-01'")
-        report = settled(app, outside, run)
+        while (report := killed_at_random(app, outside, run, chance, database))["status"] != "completed":
+            assert report["error"] is None
+            kills += 1
+            for gate in report["gates"]:
+                settle(app, outside, gate)
         assert report["output"] == PARTS and Counter(sent(outside)) == Counter([*PARTS, "e"])
         assert app.run("replay", run)["same"]
-    assert kills >= 2
+    assert kills >= 1
 
 
-def settled(app, outside, run):
-    """Decides each call in doubt as a person would who can look at the receiver."""
-    report = json.loads(app.attempt("resume", run).stdout)
-    while report["gates"]:
-        gate = report["gates"][0]
-        assert gate["kind"] == "in_doubt"
-        what = gate["arguments"]["what"]
-        decision = (
-            ["answer", run, gate["id"], "--text", what] if what in sent(outside) else ["approve", run, gate["id"]]
+def killed_at_random(app, outside, run, chance, database):
+    before = len(outside.requests)
+    process = app.python("app.py", run)
+    # Not before it has come further, since a run that keeps dying in one place is taken to be the cause.
+    until(lambda: len(outside.requests) > before or process.poll() is not None)
+    time.sleep(chance.random() / 20)
+    process.kill()
+    assert process.communicate()[1] == ""
+    # On PostgreSQL a dead process is known by its lease, so that is cut short.
+    while database and app.run("workers"):
+        database.sql(
+            "UPDATE stepkeep.owners SET expires = '2000-01-01'; UPDATE stepkeep.uptime SET since = '2000-01-01'"
         )
-        report = json.loads(app.attempt(*decision).stdout)
-    return report
+    return app.run("show", run)
+
+
+def settle(app, outside, gate):
+    """Decides a call in doubt as a person would who can look at the receiver."""
+    assert gate["kind"] == "in_doubt"
+    what = gate["arguments"]["what"]
+    decision = ["answer", "--text", what] if what in sent(outside) else ["approve"]
+    app.attempt(*decision, gate["run"], gate["id"], "--detach")
 
 
 STUCK = """

@@ -149,7 +149,7 @@ def cycle():
         (str, 5, "does not fit `str`"),
         (str, "\udc80", "surrogate"),
         (Line, LongLine(**vars(LINE), note="n"), "would come back as"),
-        (SecretStr, SecretStr("x"), "would come back as"),
+        (SecretStr, SecretStr("x"), "a private attribute or a secret"),
         (dict[str, Any], {"due": datetime.date.min}, "would come back as"),
     ],
     ids=lambda given: given if isinstance(given, str) and given.isascii() else "",
@@ -210,9 +210,11 @@ def test_each_try_has_the_same_key_and_a_tool_error_ends_them(runtime):
     assert keys[3] != keys[0]
 
 
-@pytest.mark.parametrize("fault", ["raised", "urllib", "httpx timeout", "httpx hang-up", "own timeout", "refused"])
+@pytest.mark.parametrize(
+    "fault", ["raised", "urllib", "httpx timeout", "httpx hang-up", "own timeout", "gateway", "refused"]
+)
 def test_a_write_with_no_answer_is_in_doubt_and_one_never_sent_has_failed(runtime, outside, fault):
-    outside.api = lambda request: 1 / 0 if fault == "httpx hang-up" else time.sleep(1)
+    outside.api = lambda request: 1 / 0 if fault == "httpx hang-up" else time.sleep(1) or (504, {})
 
     @tool(timeout=0.5 if fault == "own timeout" else 30)
     def pay():
@@ -223,7 +225,7 @@ def test_a_write_with_no_answer_is_in_doubt_and_one_never_sent_has_failed(runtim
         with socket.socket() as unused:
             unused.bind(("127.0.0.1", 0))
             url = f"http://127.0.0.1:{unused.getsockname()[1]}" if fault == "refused" else outside.url
-            httpx.post(url, timeout=0.1 if fault == "httpx timeout" else 5, trust_env=False)
+            httpx.post(url, timeout=0.1 if fault == "httpx timeout" else 5, trust_env=False).raise_for_status()
 
     report = runtime.start(flow(lambda: pay(), name="f")).wait()
     assert [gate.kind for gate in report.gates] == ([] if fault == "refused" else ["in_doubt"])
@@ -269,6 +271,7 @@ def test_a_wrong_declaration_is_refused_at_its_line():
         (plain, {"retry": 0}, "from 1 up"),
         (plain, {"timeout": "5s"}, "number of seconds"),
         (plain, {"cache": 5}, "only a tool with"),
+        (functools.partial(plain), {"effect": "read", "cache": 5}, "its own `name=`"),
         (variadic, {}, "ordinary parameter"),
         (opaque, {}, "cannot hold a `socket`"),
         (generator, {}, "generator"),
@@ -309,3 +312,44 @@ def test_a_stand_in_replaces_a_tool_of_any_type_and_keeps_its_approval(outside):
     with testing.Runtime(tools={"pay": lambda amount: {"paid": amount}}) as runtime:
         run = runtime.start(flow(lambda: sync.call(bank, "pay", amount=5), name="f"))
         assert run.wait().gates and approved(run) == {"paid": 5} and not outside.requests
+
+
+def test_a_models_unset_fields_stay_unset_in_an_argument(runtime):
+    class Patch(BaseModel):
+        name: str | None = None
+        email: str | None = None
+
+    @tool
+    def update(patch: Patch) -> list[str]:
+        return [*patch.model_dump(exclude_unset=True)]
+
+    assert flow(lambda: update(Patch(name="Ann")), name="f")() == ["name"]
+
+
+def test_a_result_for_a_call_in_doubt_must_have_its_type(runtime):
+    @tool
+    def pay() -> Line:
+        raise InDoubt("no answer")
+
+    run = runtime.start(flow(lambda: pay().due.year, name="f"))
+    run.answer("paid")
+    assert "does not have the type" in run.wait().gates[0].prompt
+    run.answer(LINE)
+    assert run.output() == 2027
+
+
+def test_a_run_that_a_tool_starts_keeps_to_the_tools_runtime(tmp_path):
+    send, sent = mailbox()
+    inner = flow(lambda: send("x"), name="inner")
+    outer = flow(lambda: tool(lambda: inner(), name="delegate", effect="read")(), name="outer")
+    with sync.Runtime(":memory:") as runtime:
+        assert runtime.start(outer).output() == "x" and len(runtime.runs()) == 2
+    with sync.Runtime(":memory:", mode="read-only") as runtime, pytest.raises(ToolError, match="read-only"):
+        runtime.start(outer).output()
+    assert sent == ["x"] and not (tmp_path / ".stepkeep").exists()
+
+
+def test_a_misspelt_stand_in_is_pointed_out():
+    send, _ = mailbox(name="send_mail")
+    with pytest.warns(UserWarning, match="did you mean `send_mail`"):
+        testing.Runtime(tools={"send_mial": "ok"}).close()

@@ -168,3 +168,19 @@ def test_forks_are_listed_by_their_original(project):
     start(server, "echo", id="first"), start(server, "echo", id="other")
     assert server.send("/v1/runs/first/fork", {"id": "second"}).json["forked_from"] == "first"
     assert [run["id"] for run in runs(server, "forked_from=first")] == ["second"]
+
+
+def test_a_request_can_wait_for_its_run(project):
+    server = serve(project, echo=ECHO, ask=ASK, nap="steps: {nap: {start: true, wait: {for: 1h}}}")
+    ended = server.send("/v1/runs?wait=60", {"flow": "echo", "input": 1})
+    assert (ended.status, ended.json["output"]) == (201, 1)
+    assert server.send("/v1/runs?wait=60", {"flow": "ask", "id": "r"}).json["gates"][0]["prompt"] == "Go on?"
+    decide(server, "r")
+    assert server.send("/v1/runs/r?wait=60").json["status"] == "completed"
+    assert server.send("/v1/runs?wait=1", {"flow": "nap"}).json["status"] == "waiting"
+    for wait, status in ("301", 422), ("soon", 400):
+        assert problem(server.send(f"/v1/runs?wait={wait}", {"flow": "echo", "id": "never"})) == status
+    assert problem(server.send("/v1/runs/never?wait=60")) == 404
+
+    watched = [line.removeprefix("event: ") for line in server.send("/v1/runs/r/watch").text.splitlines()[::3]]
+    assert watched == ["step_started", "gate_opened", "gate_closed", "step_ended", "ended"]

@@ -29,9 +29,12 @@ pub struct Call {
     pub priced: bool,
     pub cache: Option<Cache>,
     /// Whether a result that a person gives for a call in doubt can be used.
-    pub fits: fn(&Value) -> bool,
+    pub fits: Option<Arc<Fits>>,
     pub room: Option<Room>,
 }
+
+/// Whether a value has the type of a call's result.
+pub type Fits = dyn Fn(&Value) -> bool + Send + Sync;
 
 /// A share of something that the whole process has only so much of. A try waits for it before its intent is recorded,
 /// so that a call which is only waiting is never in doubt.
@@ -69,7 +72,7 @@ impl Call {
             estimate: Spend::default(),
             priced: false,
             cache: None,
-            fits: |_| true,
+            fits: None,
             room: None,
         }
     }

@@ -20,7 +20,7 @@ mod report;
 mod set_aside;
 mod waits;
 
-pub use call::{Approval, Cache, Call, Reply, Retry, Room, Try};
+pub use call::{Approval, Cache, Call, Fits, Reply, Retry, Room, Try};
 pub use clock::{Clock, ManualClock, SystemClock};
 pub use context::{Access, AccessGuard, Arrival, Branch, Context, Hold, TextStream, Wait};
 pub use drive::{Claimed, DriveOptions, Event, GRACE, Leased, Observer};

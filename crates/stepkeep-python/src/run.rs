@@ -67,6 +67,10 @@ impl Run {
         self.spawn(by, done, async |run, service| Ok(run.cancel(&service).await?))
     }
 
+    fn interrupt(&self, done: Py<PyAny>) -> PyResult<Operation> {
+        self.spawn(None, done, async |run, _| Ok(run.interrupt().await?))
+    }
+
     fn resume(&self, done: Py<PyAny>) -> PyResult<Operation> {
         self.spawn(None, done, async |run, service| {
             // The failure is taken back before this returns, so that a signal can follow at once.

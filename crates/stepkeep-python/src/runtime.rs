@@ -123,16 +123,20 @@ impl Runtime {
         })
     }
 
+    /// The result is the run, and its flow's name.
     fn run(&self, id: String, done: Py<PyAny>) -> PyResult<Operation> {
         let (service, runtime, run) = (self.service(), self.runtime.clone(), self.run_maker());
-        self.bridge.get().spawn(done, async move { Ok(run(runtime.handle(&service.summary(&id).await?.id))) })
+        self.bridge.get().spawn(done, async move {
+            let summary = service.summary(&id).await?;
+            Ok((run(runtime.handle(&summary.id)), summary.flow))
+        })
     }
 
     fn recover(&self, done: Py<PyAny>) -> PyResult<Operation> {
-        let (runtime, run) = (self.runtime.clone(), self.run_maker());
-        self.bridge
-            .get()
-            .spawn(done, async move { Ok(runtime.recover().await?.into_iter().map(run).collect::<Vec<_>>()) })
+        let runtime = self.runtime.clone();
+        self.bridge.get().spawn(done, async move {
+            Ok(runtime.recover().await?.iter().map(|run| run.id().to_owned()).collect::<Vec<_>>())
+        })
     }
 
     fn runs(&self, options: &str, done: Py<PyAny>) -> PyResult<Operation> {

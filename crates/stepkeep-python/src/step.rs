@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use serde_json::Value;
 use stepkeep_core::{Change, Failure, Next, View};
-use stepkeep_runtime::code::external::{self, Activity, Answer, Turn};
+use stepkeep_runtime::code::external::{self, Answer, End, Turn};
 use stepkeep_runtime::code::{StepContext, StepOutput};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -25,6 +25,8 @@ pub(crate) struct Attempt {
     run_id: String,
     #[pyo3(get)]
     user: String,
+    #[pyo3(get)]
+    is_resumed: bool,
     view: View,
     turn: Mutex<Turn>,
     turns: UnboundedSender<Turn>,
@@ -55,14 +57,13 @@ impl Attempt {
         self.turn.lock().unfit.push(key);
     }
 
-    /// `activity` is `working`, `waiting` or `queuing`.
-    fn settle(&self, answers_taken: u64, activity: &str) {
-        let activity = match activity {
-            "waiting" => Activity::Waiting,
-            "queuing" => Activity::Queuing,
-            _ => Activity::Working,
-        };
-        self.send(Turn { answers_taken, activity, ..self.take_turn() });
+    /// Whether a branch is at work, or waits for a lock. It matters only if the attempt `is_resumed`.
+    fn note_branch(&self, path: String, is_active: bool) {
+        self.turn.lock().active_branches.push((path, is_active));
+    }
+
+    fn settle(&self, answers_taken: u64, is_working: bool) {
+        self.send(Turn { answers_taken, is_working, ..self.take_turn() });
     }
 
     /// `changed` holds the fields of the state that differ, as they are now. With no `labels`, the step emits its name.
@@ -70,15 +71,17 @@ impl Attempt {
         let output = StepOutput { output: json::data(output)?, next: labels.map(Next::Emit) };
         let changed = changed.map(json::data).transpose()?.unwrap_or_default();
         let changes = changed.as_object().into_iter().flatten().map(|(key, new)| {
-            let old = self.view.state.get(key).map(|old| old.to_value()).unwrap_or_default();
+            // A list that is new counts as grown, so that parallel steps can each begin it.
+            let old = self.view.state.get(key).map_or(Value::Array(Vec::new()), |old| old.to_value());
             Change::between(key, &old, new)
         });
-        self.send(Turn { result: Some(Ok((output, changes.collect()))), ..self.take_turn() });
+        self.send(Turn { end: Some(End::Returned(output, changes.collect())), ..self.take_turn() });
         Ok(())
     }
 
-    fn fail(&self, failure: &str) -> PyResult<()> {
-        self.send(Turn { result: Some(Err(json::options(failure)?)), ..self.take_turn() });
+    /// `raised` has the keys of the effects whose errors the step has let through.
+    fn fail(&self, failure: &str, raised: Vec<String>) -> PyResult<()> {
+        self.send(Turn { end: Some(End::Raised(json::options(failure)?, raised)), ..self.take_turn() });
         Ok(())
     }
 }
@@ -117,6 +120,7 @@ pub(crate) fn attempt(step: Target, cx: StepContext, heard: Value) -> BoxFuture<
             id,
             run_id: cx.run_id().into(),
             user: cx.user().into(),
+            is_resumed: cx.is_resumed(),
             view: cx.view().clone(),
             turn: Mutex::default(),
             turns: sender,

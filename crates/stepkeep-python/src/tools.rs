@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use stepkeep_agent::{self as agent, Function, Window, tool_for_step};
 use stepkeep_core::{Data, Impact, did_you_mean};
 use stepkeep_engine::Approval;
@@ -43,6 +43,7 @@ impl Tool {
         options: &str,
         callback: Py<PyAny>,
         approval_rule: Option<Py<PyAny>>,
+        result_rule: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let options: ToolOptions = json::options(options)?;
         let approval = match (approval_rule.map(Rule::new), options.approval) {
@@ -51,11 +52,14 @@ impl Tool {
             (None, Some(false)) => Approval::Never,
             (None, None) => Approval::ByMode,
         };
+        let fits =
+            result_rule.map(Rule::new).map(|rule| Arc::new(move |result: &Value| rule.apply(result) == Ok(true)) as _);
         let tool = agent::Tool::new(options.name, function(bridge.target(callback)));
         Ok(Self(Arc::new(agent::Tool {
             description: options.description,
             parameters: json::schema(Some(options.parameters))?,
             approval,
+            fits,
             approval_timeout: options.approval_timeout.map(|timeout| timeout.0),
             retry: options.retry.into(),
             timeout: options.timeout.0,
@@ -89,6 +93,7 @@ pub(crate) fn function(callback: Target) -> Function {
             "idempotency_key": cx.idempotency_key,
             "run": cx.run_id(),
             "user": cx.user(),
+            "mode": cx.mode(),
         });
         let callback = callback.clone();
         Box::pin(async move { callback.ask(&request, &|_| {}).await.map(Arc::unwrap_or_clone) })

@@ -11,15 +11,16 @@ use crate::{Error, Runtime, Until};
 
 impl Runtime {
     /// Moves its clock on by this much, or else to the next timer. It stops at each timer on the way until the runs have
-    /// come as far as they can, so that a timer which is set on the way counts from the right time.
+    /// come as far as they can, so that a timer which is set on the way counts from the right time. Returns
+    /// `false` if there was no next timer to go to.
     pub fn advance_clock<'a>(
         &'a self,
         clock: &'a ManualClock,
         by: Option<Duration>,
-    ) -> BoxFuture<'a, Result<(), Error>> {
+    ) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move {
             let mut next_timer = self.await_idle_runs().await?;
-            let Some(end) = by.map(|by| self.now().plus(by)).or(next_timer) else { return Ok(()) };
+            let Some(end) = by.map(|by| self.now().plus(by)).or(next_timer) else { return Ok(false) };
             while let Some(time) = next_timer
                 && time <= end
             {
@@ -27,7 +28,7 @@ impl Runtime {
                 next_timer = self.await_idle_runs().await?;
             }
             clock.advance(end.since(self.now()));
-            Ok(())
+            Ok(true)
         })
     }
 

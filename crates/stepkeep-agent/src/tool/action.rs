@@ -69,6 +69,7 @@ impl Invocation<'_> {
             effect: tool.effect,
             idempotent: tool.idempotent,
             retry: tool.retry,
+            fits: tool.fits.clone(),
             chosen_by_model: self.caller == Caller::Model,
             approval: tool.approval.clone(),
             approval_timeout: tool.approval_timeout,

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
-use stepkeep_engine::{Approval, Context, Retry};
+use stepkeep_engine::{Approval, Context, Fits, Retry};
 use stepkeep_expr::Template;
 use stepkeep_schema::Schema;
 
@@ -43,6 +43,8 @@ pub struct Tool {
     pub max_output: Option<usize>,
     /// How long a result serves equal calls.
     pub cache: Option<Duration>,
+    /// Checks the result that a person gives for a call in doubt.
+    pub fits: Option<Arc<Fits>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,6 +86,7 @@ impl Tool {
             parse: true,
             max_output: None,
             cache: None,
+            fits: None,
         };
         tool.with_effect(effect, None)
     }

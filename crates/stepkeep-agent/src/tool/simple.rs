@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, Impact, Secrets, Start, TryError};
+use stepkeep_core::{Data, Failure, Impact, Mode, Secrets, Start, TryError};
 use stepkeep_engine::{Context, Reply, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
@@ -98,6 +98,10 @@ impl<'a> ToolContext<'a> {
 
     pub fn user(&self) -> &str {
         self.run.settings.user()
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.run.settings.mode
     }
 
     /// Fills a template over `args` and `run`.

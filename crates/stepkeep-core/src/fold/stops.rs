@@ -82,7 +82,7 @@ impl Run {
     /// Forgets the effects that caused a failure, and keeps the rest.
     pub(super) fn go_on_from(&mut self, visit: VisitId, failure: &Failure) {
         if let Some(visit) = self.visits.get_mut(&visit)
-            && let Some(first) = failure.causes.iter().filter_map(|key| Some(visit.effects.get(key)?.seq)).min()
+            && let Some(first) = failure.causes.iter().filter_map(|key| visit.effects.get(key)?.ended).min()
         {
             for effect in visit.effects.values_mut() {
                 effect.follows_failure |= effect.seq > first;

@@ -38,7 +38,7 @@ impl Context {
         let prompt = format!("`{}` may or may not have run: {why}", effect.purpose.name);
         match &effect.decision {
             Some(Decision::Approve { .. }) => return true,
-            Some(Decision::Answer { value }) if !(call.fits)(value) => {
+            Some(Decision::Answer { value }) if call.fits.as_ref().is_some_and(|fits| !fits(value)) => {
                 let prompt = format!("{prompt}. The last answer does not have the type of its result");
                 self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await;
             }

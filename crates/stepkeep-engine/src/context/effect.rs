@@ -28,11 +28,7 @@ impl Context {
 
     pub(super) async fn record_request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.id(key);
-        let mut request = call.request.clone();
-        self.secrets().for_digests().redact(&mut request);
-        let is_deadline = call.kind == EffectKind::Timer && call.name == DEADLINE;
-        let compared = if is_deadline { &Value::Null } else { &*request };
-        let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), compared, &call.context]);
+        let (request, hash) = self.as_recorded(call);
         match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
             // A model call is matched by key alone, so that a change of wording strands no run.
             Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
@@ -50,6 +46,21 @@ impl Context {
             }
         }
         Ok(id)
+    }
+
+    /// What the journal compares a call by.
+    pub fn hash_of(&self, call: &Call) -> String {
+        self.as_recorded(call).1
+    }
+
+    /// Its request without credentials, and its hash.
+    fn as_recorded(&self, call: &Call) -> (Data, String) {
+        let mut request = call.request.clone();
+        self.secrets().for_digests().redact(&mut request);
+        let is_deadline = call.kind == EffectKind::Timer && call.name == DEADLINE;
+        let compared = if is_deadline { &Value::Null } else { &*request };
+        let hash = json::digest_list(&[&json!(call.kind), &json!(call.name), compared, &call.context]);
+        (request, hash)
     }
 
     fn changed(&self, id: &EffectId, old: &EffectInfo, call: &Call) -> Failure {

@@ -248,6 +248,11 @@ impl Context {
         })
     }
 
+    /// Whether the journal has any effect in this part.
+    pub fn has_effects(&self) -> bool {
+        self.with_run(|run| run.visit(self.visit.id).is_some_and(|visit| visit.effects_in(&self.part).next().is_some()))
+    }
+
     /// Shows `read` each effect that the journal has in this part, with its key there.
     pub fn read_effects(&self, mut read: impl FnMut(&str, &EffectState)) {
         self.with_run(|run| {

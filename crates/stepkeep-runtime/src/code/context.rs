@@ -50,6 +50,11 @@ impl StepContext {
         self.engine.view()
     }
 
+    /// Whether the journal has effects from an earlier run of this step.
+    pub fn is_resumed(&self) -> bool {
+        self.engine.has_effects()
+    }
+
     /// The state as it was when this visit began, with this attempt's own changes.
     pub fn state(&self) -> Result<Value, Failure> {
         let mut state = self.engine.view().state.clone();
@@ -87,6 +92,14 @@ impl StepContext {
     /// If the attempt fails, the next one makes this effect again, though the effect itself did not fail.
     pub(super) fn make_again_on_retry(&self, key: &str) {
         self.note_failure(Failure::new(FailureKind::Fail, ""), Some(key));
+    }
+
+    /// Of the effects that the next attempt would make again, keeps those whose key in this part passes.
+    pub(super) fn retain_causes(&self, keep: impl Fn(&str) -> bool) {
+        let part = self.engine.key("");
+        for failure in self.attempt.failures.lock().iter_mut() {
+            failure.causes.retain(|key| key.strip_prefix(&part).is_none_or(&keep));
+        }
     }
 
     /// Refuses a key that would let the journal give an effect another's result.

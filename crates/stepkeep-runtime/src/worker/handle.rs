@@ -77,6 +77,12 @@ impl RunHandle {
         })
     }
 
+    /// Stops driving it here, as a shutdown would, and leaves it to be resumed. A write under way gets its grace.
+    pub async fn interrupt(&self) -> Result<(), Error> {
+        self.job.interrupt();
+        self.job.not_driving().await
+    }
+
     /// Waits for the drive under way. If that completes the run, its output needs no reading of the journal.
     pub async fn output_of_drive(&self) -> Result<Option<Data>, Error> {
         self.job.not_driving().await?;

@@ -38,6 +38,8 @@ struct JobState {
     error: Option<Error>,
     /// Of a run that completed here, which spares its handles reading the journal.
     output: Option<Data>,
+    /// Stops the drives that have been asked for so far.
+    stop: Option<CancellationToken>,
 }
 
 /// What a job tells those who watch its run.
@@ -94,6 +96,17 @@ impl Job {
         DriveGuard(self.clone())
     }
 
+    /// What stops a drive that begins now: the worker's own stop, or [`Job::interrupt`].
+    pub(super) fn stop(&self, worker_stop: &CancellationToken) -> CancellationToken {
+        self.state.lock().stop.get_or_insert_with(|| worker_stop.child_token()).clone()
+    }
+
+    pub(super) fn interrupt(&self) {
+        if let Some(stop) = self.state.lock().stop.take() {
+            stop.cancel();
+        }
+    }
+
     pub(crate) fn is_driving(&self) -> bool {
         self.drives() > 0
     }
@@ -127,6 +140,10 @@ impl Job {
     /// Returns `false` if another task is scheduling the run already.
     pub(super) fn begin_scheduling(&self) -> bool {
         !std::mem::replace(&mut self.state.lock().is_scheduled, true)
+    }
+
+    pub(super) fn end_scheduling(&self) {
+        self.state.lock().is_scheduled = false;
     }
 
     /// Refuses, and returns `false`, if a drive has ended since the caller read `drives_ended`: it may have set a timer.

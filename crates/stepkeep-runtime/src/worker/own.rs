@@ -8,6 +8,7 @@ use stepkeep_core::Status;
 use stepkeep_engine::{EngineError, Leased, NewRun, Refusal, Started};
 use stepkeep_store::StoreError;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio_util::sync::CancellationToken;
 use tracing::error;
 
 use super::drive::DriveRequest;
@@ -22,6 +23,8 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 struct OwnDrive {
     guard: DriveGuard,
+    /// The worker's stop, or an interrupt of this run alone.
+    stop: CancellationToken,
     program: Arc<dyn Program>,
     resume: bool,
     /// A new run comes with these, if there was room for it.
@@ -43,7 +46,14 @@ impl Worker {
                     return;
                 }
             };
-            let drive = OwnDrive { guard: job.begin_drive(), program, resume: false, slot, leased };
+            let drive = OwnDrive {
+                guard: job.begin_drive(),
+                stop: job.stop(&state.stop),
+                program,
+                resume: false,
+                slot,
+                leased,
+            };
             let _ = reply.send(Ok(Started::New));
             state.run_job(job, drive).await;
         }));
@@ -51,20 +61,28 @@ impl Worker {
     }
 
     pub(super) fn drive_own(&self, job: &Arc<Job>, program: Arc<dyn Program>, resume: bool) {
-        let drive = OwnDrive { guard: job.begin_drive(), program, resume, slot: None, leased: None };
+        let drive = OwnDrive {
+            guard: job.begin_drive(),
+            stop: job.stop(&self.state.stop),
+            program,
+            resume,
+            slot: None,
+            leased: None,
+        };
         self.spawn(Box::pin(self.state.clone().run_job(job.clone(), drive)));
     }
 }
 
 impl WorkerState {
     async fn run_job(self: Arc<Self>, job: Arc<Job>, drive: OwnDrive) {
+        let stop = drive.stop.clone();
         if self.drive_once(drive).await && job.begin_scheduling() {
-            self.drive_when_due(&job).await;
+            self.drive_when_due(&job, &stop).await;
         }
     }
 
     /// Returns whether this runtime should drive the run again when it is next due.
-    async fn drive_once(self: &Arc<Self>, OwnDrive { guard, program, resume, slot, leased }: OwnDrive) -> bool {
+    async fn drive_once(self: &Arc<Self>, OwnDrive { guard, stop, program, resume, slot, leased }: OwnDrive) -> bool {
         let job = &guard.0;
         let _slot = match slot.or_else(|| self.slots.clone().try_acquire_owned().ok()) {
             Some(slot) => Some(slot),
@@ -74,7 +92,7 @@ impl WorkerState {
             }
             None => tokio::select! {
                 biased;
-                () = self.stop.cancelled() => return false,
+                () = stop.cancelled() => return false,
                 () = job.cancelled.cancelled() => None,
                 slot = self.slots.clone().acquire_owned() => slot.ok(),
             },
@@ -82,12 +100,12 @@ impl WorkerState {
         // A resume must not be lost because an earlier drive here is still on its way out.
         while resume && job.drives() > 1 && self.is_held(job).await {
             tokio::select! {
-                () = self.stop.cancelled() => return false,
+                () = stop.cancelled() => return false,
                 () = job.drive_ended.notified() => {}
                 () = tokio::time::sleep(POLL) => {}
             }
         }
-        let request = DriveRequest { resume, ..DriveRequest::default() };
+        let request = DriveRequest { resume, interrupt: Some(stop), ..DriveRequest::default() };
         match self.claim_and_drive(job, &*program, leased, request).await {
             Ok(run) => {
                 let is_unfinished = run.ended().is_none();
@@ -118,20 +136,20 @@ impl WorkerState {
     }
 
     /// Returns once nothing but a decision or a signal can move the run.
-    async fn drive_when_due(self: &Arc<Self>, job: &Arc<Job>) {
-        while !self.stop.is_cancelled() {
+    async fn drive_when_due(self: &Arc<Self>, job: &Arc<Job>, stop: &CancellationToken) {
+        while !stop.is_cancelled() {
             let (drive_ended, run_ended) = (job.drive_ended.notified(), self.run_ended.notified());
             let drives_ended = job.drives_ended();
             let run = match self.engine.store().summary(&job.id).await {
                 Ok(run) => run,
                 Err(StoreError::NoSuchRun(_)) if job.try_end_scheduling(drives_ended) => return,
                 Err(_) => {
-                    self.stop.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
+                    stop.run_until_cancelled(tokio::time::sleep(RETRY_AFTER)).await;
                     continue;
                 }
             };
             if run.is_due(self.engine.now()) {
-                if !self.drive_again(job).await && job.try_end_scheduling(job.drives_ended()) {
+                if !self.drive_again(job, stop).await && job.try_end_scheduling(job.drives_ended()) {
                     return;
                 }
                 continue;
@@ -143,19 +161,30 @@ impl WorkerState {
                 return;
             }
             tokio::select! {
-                () = self.stop.cancelled() => {}
+                () = stop.cancelled() => {}
                 () = drive_ended => {}
                 () = run_ended, if run.behind.is_some() => {}
                 () = tokio::time::sleep(POLL), if must_poll => {}
                 () = self.engine.clock().sleep_until(timer.unwrap_or_default()), if timer.is_some() => {}
             }
         }
+        job.end_scheduling();
     }
 
-    async fn drive_again(self: &Arc<Self>, job: &Arc<Job>) -> bool {
+    async fn drive_again(self: &Arc<Self>, job: &Arc<Job>, stop: &CancellationToken) -> bool {
         let guard = job.begin_drive();
         match self.runnable_program_of(&job.id).await {
-            Ok(program) => self.drive_once(OwnDrive { guard, program, resume: false, slot: None, leased: None }).await,
+            Ok(program) => {
+                self.drive_once(OwnDrive {
+                    guard,
+                    stop: stop.clone(),
+                    program,
+                    resume: false,
+                    slot: None,
+                    leased: None,
+                })
+                .await
+            }
             Err(error) => {
                 guard.end(Err(error));
                 false

@@ -66,7 +66,8 @@ impl<S> Context<S> {
     {
         let key = self.next_key();
         async move {
-            let call = Call { fits: |answer| T::deserialize(answer).is_ok(), ..self.noted(effect.0, None)? };
+            let fits: fn(&Value) -> bool = |answer| T::deserialize(answer).is_ok();
+            let call = Call { fits: Some(Arc::new(fits)), ..self.noted(effect.0, None)? };
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
                 let (run, user) = (self.run_id().into(), self.step.user().into());

@@ -6,10 +6,14 @@ use std::time::Duration;
 use serde_json::json;
 use stepkeep_agent::Tool;
 use stepkeep_core::{Data, EffectKind, EffectState, json};
-use stepkeep_engine::Wait;
+use stepkeep_engine::{Call, Context, Wait};
 
 use crate::Program;
 use crate::code::{CodeTask, EffectFuture, StepContext};
+
+/// How the inner key of a task begins.
+pub(super) const TASK: &str = "task.";
+pub(super) const DEADLINE: &str = "deadline";
 
 pub enum Effect {
     Call { tool: Arc<Tool>, arguments: Data },
@@ -25,26 +29,36 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// Its key within the part `part`. Journals hold these names: add to them, and change nothing.
-    pub(super) fn key_in(&self, part: &str) -> String {
+    /// Its key within its own part. Journals hold these names: add to them, and change nothing.
+    pub(super) fn inner_key(&self) -> String {
         match self {
-            // The journal answers a model call by its key alone, so that a change of wording strands no run. A side
-            // branch can have got another's work, as from a set that is now in another order, so there the prompt counts.
-            Self::Task(task) if part.contains('/') => {
-                return format!("task.{}", &json::digest(&json!([task.agent.name, task.prompt]))[..12]);
+            // The journal answers a model call by its key alone, so the key must tell one prompt from another.
+            Self::Task(task) => {
+                return format!("{TASK}{}", &json::digest(&json!([task.agent.name, task.prompt]))[..12]);
             }
-            Self::Task(_) => "task",
             Self::Call { .. } => "call",
             Self::Child { .. } => "child",
             Self::Approve { .. } => "approve",
             Self::Ask { .. } => "ask",
             Self::Event { .. } => "event",
             Self::Sleep(_) => "sleep",
-            Self::Deadline(_) => "deadline",
+            Self::Deadline(_) => DEADLINE,
             Self::Now => "now",
             Self::Random => "random",
         }
         .into()
+    }
+
+    /// What tells it from others with the same inner key, if anything does. See [`recorded_identity`].
+    pub(super) fn identity(&self, cx: &Context) -> Option<String> {
+        let hash = |kind, name: &str, request: &Data| cx.hash_of(&Call::new(kind, name, request.clone()));
+        match self {
+            Self::Call { tool, .. } if tool.action.has_calls_inside() => None,
+            Self::Call { tool, arguments } => Some(hash(EffectKind::Tool, &tool.name, arguments)),
+            Self::Child { program, input } => Some(hash(EffectKind::Child, &program.info().name, input)),
+            Self::Task(_) => Some(self.inner_key()),
+            _ => None,
+        }
     }
 
     pub(super) fn may_write(&self) -> bool {
@@ -87,6 +101,17 @@ impl Effect {
             Self::Now => cx.now(key),
             Self::Random => cx.random(key),
         }
+    }
+}
+
+/// The [`Effect::identity`] of whatever has made this record, which lies at `key` in its part.
+pub(super) fn recorded_identity(key: &str, effect: &EffectState) -> Option<String> {
+    match key.split_once('/') {
+        Some((inner_key, _)) if inner_key.starts_with(TASK) => Some(inner_key.into()),
+        None if matches!(effect.purpose.kind, EffectKind::Tool | EffectKind::Child) => {
+            Some(effect.purpose.hash.clone())
+        }
+        _ => None,
     }
 }
 

@@ -1,22 +1,23 @@
-//! One attempt at an external step: its effects, the order of their answers, and whether the run may be put away.
+//! One attempt at an external step: the order of its answers, and whether the run may be put away.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
-use futures::future::{BoxFuture, Either, select};
-use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
-use stepkeep_core::{Data, EffectKind, Failure, FailureKind};
+use stepkeep_core::{Data, Failure, FailureKind};
 use stepkeep_engine::Hold;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
 
-use super::effect::describe_recorded;
-use super::{Activity, Answer, Effect, Turn};
-use crate::code::{EffectFuture, StepContext, StepOutput};
+use super::earlier::{Earlier, Slot};
+use super::running::{Ended, Running};
+use super::{Answer, Effect, End, Turn};
+use crate::code::{StepContext, StepOutput};
 
-/// The key, in an effect's part, of the record that the code has cancelled it.
-const CANCELLED: &str = "cancelled";
+/// How long results and new writes wait for code that is at work to come to a request that the journal has. It may
+/// never come there, and never stop working either, as with a heartbeat.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Makes the effects that the turns ask for, until one has the step's result and every write has been settled.
+/// Makes the effects that the turns ask for, until one ends the step and every write has been settled.
 pub async fn run(
     cx: StepContext,
     mut turns: mpsc::UnboundedReceiver<Turn>,
@@ -25,21 +26,25 @@ pub async fn run(
     let mut session = Session::new(cx);
     loop {
         session.tell_driver();
+        let catch_up_by = session.catch_up_by;
         tokio::select! {
             biased;
             turn = turns.recv() => match turn {
-                Some(Turn { result: Some(result), requests, unfit, .. }) => {
-                    session.note_unfit(unfit);
-                    let (output, changes) = session.finish(requests).await.and(result)?;
-                    session.cx.change_state(changes);
-                    return Ok(output);
-                }
-                Some(turn) => session.take_turn(turn),
+                Some(mut turn) => match turn.end.take() {
+                    Some(end) => return session.finish(turn, end).await,
+                    None => session.take_turn(turn),
+                },
                 None => return Err(Failure::new(FailureKind::Crash, "the step's code has gone without a result")),
             },
-            Some(ended) = session.running.next() => session.take_end(ended),
+            Some(ended) = session.running.next_end() => session.take_end(ended),
+            () = async { sleep_until(catch_up_by.unwrap_or_else(Instant::now)).await }, if catch_up_by.is_some() => {
+                session.earlier.stop_expecting();
+                session.decide_held_writes();
+            }
         }
-        session.take_ended_effects();
+        while let Some(ended) = session.running.ready_end() {
+            session.take_end(ended);
+        }
         let answers = session.due_answers();
         if !answers.is_empty() {
             send_answers(answers);
@@ -51,213 +56,153 @@ struct Session {
     cx: StepContext,
     /// A result up to this position was recorded before the attempt began.
     began_at: u64,
-    running: FuturesUnordered<BoxFuture<'static, Ended>>,
-    /// For each effect that is running, what cancels it: it is enough to drop this.
-    cancels: HashMap<String, oneshot::Sender<()>>,
+    earlier: Earlier,
+    running: Running,
+    /// For each key whose effect lies in a part of another name, that name.
+    moved: HashMap<String, String>,
     /// By their position in the journal, and then their key.
     results: BTreeMap<(u64, String), Result<Data, Failure>>,
-    /// The writes in the journal that the code has not asked for again, each in words.
-    unclaimed_writes: BTreeMap<String, String>,
-    /// New writes, which wait until there are no such writes.
-    held_writes: Vec<(String, Effect)>,
+    /// New writes, which wait until the code has asked again for those in the journal.
+    held_writes: Vec<(String, Slot, Effect)>,
     /// Effects that the code asks for, and cancelled when it last ran. Each is in words.
     cancelled_before: HashMap<String, String>,
-    /// The last answer was from the journal, so the code may yet ask for more of those.
-    awaits_recorded_results: bool,
-    answers_sent: u64,
-    answers_taken: u64,
-    activity: Activity,
-    has_had_turn: bool,
+    /// Set while a result or a write waits for the code to catch up with the journal.
+    catch_up_by: Option<Instant>,
+    code: Code,
     /// The code has been found to differ from the journal, and gets nothing more.
     has_changed: bool,
-    holds: (Option<Hold>, Option<Hold>),
+    busy: Option<Hold>,
+    computing: Option<Hold>,
 }
 
-struct Ended {
-    key: String,
-    /// `None` if it was cancelled.
-    result: Option<Result<Data, Failure>>,
-}
-
-/// What the journal has in one effect's part.
+/// What is known of the code.
 #[derive(Default)]
-struct Recorded {
-    exists: bool,
-    is_cancelled: bool,
-    /// Something else than the code now asks for, in words.
-    other: Option<String>,
+struct Code {
+    has_had_turn: bool,
+    answers_sent: u64,
+    answers_taken: u64,
+    /// Its last answer was from the journal, so it may yet ask for more of those.
+    is_rereading: bool,
+    is_working: bool,
+    active_branches: HashSet<String>,
 }
 
-impl Session {
-    fn new(cx: StepContext) -> Self {
-        let mut unclaimed_writes = BTreeMap::new();
-        cx.engine.read_effects(|key, effect| {
-            let is_write = !effect.purpose.effect.is_read() || effect.purpose.kind == EffectKind::Child;
-            if is_write && !effect.follows_failure {
-                unclaimed_writes.insert(key.to_owned(), describe_recorded(effect));
-            }
-        });
-        Self {
-            began_at: cx.engine.position(),
-            cx,
-            running: FuturesUnordered::new(),
-            cancels: HashMap::new(),
-            results: BTreeMap::new(),
-            unclaimed_writes,
-            held_writes: Vec::new(),
-            cancelled_before: HashMap::new(),
-            awaits_recorded_results: false,
-            answers_sent: 0,
-            answers_taken: 0,
-            activity: Activity::Working,
-            has_had_turn: false,
-            has_changed: false,
-            holds: (None, None),
-        }
-    }
-
-    /// Whether the code has acted on every answer, and said what came of that.
+impl Code {
+    /// Whether it has acted on every answer, and said what came of that.
     fn is_settled(&self) -> bool {
         self.has_had_turn && self.answers_taken == self.answers_sent
     }
 
-    fn tell_driver(&mut self) {
-        let is_busy = !self.has_changed && (!self.is_settled() || self.activity == Activity::Working);
-        let is_computing = is_busy && (!self.is_settled() || self.running.is_empty());
-        let (busy, computing) = &mut self.holds;
-        if busy.is_some() != is_busy {
-            *busy = is_busy.then(|| self.cx.busy());
+    /// Whether only an answer can move it.
+    fn stands_still(&self) -> bool {
+        self.is_settled() && !self.is_working
+    }
+}
+
+impl Session {
+    fn new(cx: StepContext) -> Self {
+        Self {
+            began_at: cx.engine.position(),
+            earlier: Earlier::read(&cx.engine),
+            cx,
+            running: Running::default(),
+            moved: HashMap::new(),
+            results: BTreeMap::new(),
+            held_writes: Vec::new(),
+            cancelled_before: HashMap::new(),
+            catch_up_by: None,
+            code: Code::default(),
+            has_changed: false,
+            busy: None,
+            computing: None,
         }
-        if computing.is_some() != is_computing {
-            *computing = is_computing.then(|| self.cx.engine.computing());
+    }
+
+    fn tell_driver(&mut self) {
+        let is_busy = !self.has_changed && !self.code.stands_still();
+        let is_computing = is_busy && (!self.code.is_settled() || self.running.is_empty());
+        if self.busy.is_some() != is_busy {
+            self.busy = is_busy.then(|| self.cx.busy());
+        }
+        if self.computing.is_some() != is_computing {
+            self.computing = is_computing.then(|| self.cx.engine.computing());
         }
     }
 
     fn take_turn(&mut self, turn: Turn) {
-        (self.answers_taken, self.activity, self.has_had_turn) = (turn.answers_taken, turn.activity, true);
+        let code = &mut self.code;
+        (code.has_had_turn, code.answers_taken, code.is_working) = (true, turn.answers_taken, turn.is_working);
+        for (path, is_active) in turn.active_branches {
+            if is_active {
+                code.active_branches.insert(path);
+            } else {
+                code.active_branches.remove(&path);
+            }
+        }
         for (key, effect) in turn.requests {
             self.take_request(key, effect);
         }
         for key in turn.cancels {
-            self.take_cancel(key);
+            if self.cancelled_before.remove(&key).is_none() {
+                self.held_writes.retain(|(held, ..)| *held != key);
+                let part = self.part_of(&key);
+                self.running.cancel(key, part);
+            }
         }
-        self.note_unfit(turn.unfit);
-        if self.unclaimed_writes.is_empty() {
+        self.note_unfit(&turn.unfit);
+        if !self.earlier.expects_writes() {
             self.start_held_writes();
         }
     }
 
     fn take_request(&mut self, key: String, effect: Effect) {
-        let recorded = self.recorded(&key, &effect);
-        if let Some(other) = recorded.other {
-            return self.fail_as_changed(&effect, &other);
+        let slot = match self.earlier.claim(&self.cx.engine, &key, &effect) {
+            Ok(slot) => slot,
+            Err(recorded) => return self.fail_as_changed(&effect, &recorded),
+        };
+        if slot.part != key {
+            self.moved.insert(key.clone(), slot.part.clone());
         }
-        if !recorded.exists && effect.may_write() {
-            return self.held_writes.push((key, effect));
+        if slot.is_new && effect.may_write() {
+            return self.held_writes.push((key, slot, effect));
         }
-        let part = format!("{key}/");
-        let claimed = self.unclaimed_writes.range(part.clone()..).take_while(|(write, _)| write.starts_with(&part));
-        for write in claimed.map(|(write, _)| write.clone()).collect::<Vec<_>>() {
-            self.unclaimed_writes.remove(&write);
+        if !slot.is_new {
+            self.catch_up_by = None;
         }
         // The code does not wait for its own timeout to be answered.
-        if recorded.is_cancelled && !matches!(effect, Effect::Deadline(_)) {
+        if slot.is_cancelled && !matches!(effect, Effect::Deadline(_)) {
             self.cancelled_before.insert(key.clone(), effect.describe());
         }
-        self.start(key, effect, recorded.is_cancelled);
+        if !self.has_changed {
+            self.running.start(&self.cx, key, slot, effect);
+        }
     }
 
-    fn note_unfit(&self, keys: Vec<String>) {
-        for part in keys.iter().map(|key| self.cx.part(key)) {
+    fn start_held_writes(&mut self) {
+        for (key, slot, effect) in std::mem::take(&mut self.held_writes) {
+            if !self.has_changed {
+                self.running.start(&self.cx, key, slot, effect);
+            }
+        }
+    }
+
+    fn part_of(&self, key: &str) -> StepContext {
+        self.cx.part(self.moved.get(key).map_or(key, String::as_str))
+    }
+
+    fn note_unfit(&self, keys: &[String]) {
+        for part in keys.iter().map(|key| self.part_of(key)) {
             if let Some((_, inner_key)) = last_result(&part) {
                 part.make_again_on_retry(&inner_key);
             }
         }
     }
 
-    fn take_cancel(&mut self, key: String) {
-        if self.cancels.remove(&key).is_some() || self.cancelled_before.remove(&key).is_some() {
-            return;
-        }
-        if let Some(at) = self.held_writes.iter().position(|(held, _)| *held == key) {
-            self.held_writes.remove(at);
-            return;
-        }
-        // It has ended, and the code has not seen that.
-        let cx = self.cx.part(&key);
-        self.running.push(Box::pin(async move {
-            Ended { key, result: stop(&cx, Box::pin(std::future::pending())).await.err().map(Err) }
-        }));
-    }
-
-    fn recorded(&self, key: &str, effect: &Effect) -> Recorded {
-        let mut recorded = Recorded::default();
-        self.cx.part(key).engine.read_effects(|inner_key, found| {
-            recorded.exists = true;
-            if inner_key == CANCELLED {
-                recorded.is_cancelled = true;
-            } else if recorded.other.is_none() && inner_key.split('/').next() != Some(&effect.key_in(key)) {
-                recorded.other = Some(describe_recorded(found));
-            }
-        });
-        recorded
-    }
-
-    fn start_held_writes(&mut self) {
-        for (key, effect) in std::mem::take(&mut self.held_writes) {
-            self.start(key, effect, false);
-        }
-    }
-
-    fn start(&mut self, key: String, effect: Effect, is_cancelled: bool) {
-        if self.has_changed {
-            return;
-        }
-        let (cx, branch) = self.cx.part(&key).branch();
-        let waiting = self.cx.waiting_for(branch.id());
-        let (cancel, cancelled) = oneshot::channel();
-        let inner_key = effect.key_in(&key);
-        let is_deadline = matches!(effect, Effect::Deadline(_));
-        let mut work = effect.make(&cx, &inner_key);
-        if !is_cancelled {
-            self.cancels.insert(key.clone(), cancel);
-        }
-        let effect = branch.scope(async move {
-            let result = match is_cancelled {
-                true => None,
-                false => match select(&mut work, cancelled).await {
-                    Either::Left((result, _)) => Some(result),
-                    Either::Right(_) => None,
-                },
-            };
-            // If the step fails, its next attempt has the full time again.
-            if is_deadline {
-                cx.make_again_on_retry(&inner_key);
-            }
-            match result {
-                Some(result) => Ended { key, result: Some(result) },
-                None => Ended { key, result: stop(&cx, work).await.err().map(Err) },
-            }
-        });
-        self.running.push(Box::pin(async move {
-            let ended = effect.await;
-            drop((waiting, branch));
-            ended
-        }));
-    }
-
-    fn take_ended_effects(&mut self) {
-        while let Some(Some(ended)) = self.running.next().now_or_never() {
-            self.take_end(ended);
-        }
-    }
-
     fn take_end(&mut self, Ended { key, result }: Ended) {
-        self.cancels.remove(&key);
         match result {
             Some(Err(failure)) if failure.kind == FailureKind::Changed => self.fail(failure),
             Some(result) => {
-                let position = last_result(&self.cx.part(&key)).map_or(0, |(position, _)| position);
+                let position = last_result(&self.part_of(&key)).map_or(0, |(position, _)| position);
                 self.results.insert((position, key), result);
             }
             None => {}
@@ -265,46 +210,47 @@ impl Session {
     }
 
     fn due_answers(&mut self) -> Vec<Answer> {
-        if self.has_changed {
+        if self.code.stands_still() && self.results.is_empty() {
+            self.decide_held_writes();
+            self.fail_effects_cancelled_before();
+        }
+        let first = self.results.first_key_value().map(|((position, _), _)| *position);
+        let is_early =
+            first.is_some_and(|first| self.earlier.expects_request_before(first)) && !self.code.stands_still();
+        let is_held_up = !self.has_changed && (is_early || !self.held_writes.is_empty());
+        self.catch_up_by = is_held_up.then(|| self.catch_up_by.unwrap_or_else(|| Instant::now() + CATCH_UP_TIMEOUT));
+        let Some(first) = first else { return Vec::new() };
+
+        // What the code does with a recorded result may lead to one that was recorded before the next.
+        let is_recorded = first <= self.began_at;
+        if self.has_changed || is_early || (!self.code.is_settled() && (is_recorded || self.code.is_rereading)) {
             return Vec::new();
         }
-        if self.is_settled() && self.results.is_empty() && self.activity != Activity::Working {
-            self.resolve_standstill();
-        }
-        // What the code does with a recorded result may lead to one that was recorded before the next.
-        let is_recorded = self.results.first_key_value().is_some_and(|((position, _), _)| *position <= self.began_at);
-        let count = match (is_recorded, self.is_settled()) {
-            (true, true) => 1,
-            (true, false) => 0,
-            (false, false) if self.awaits_recorded_results => 0,
-            (false, _) => self.results.len(),
-        };
-        if count > 0 {
-            self.awaits_recorded_results = is_recorded;
-        }
-        self.answers_sent += count as u64;
+        let count = if is_recorded { 1 } else { self.results.len() };
+        self.code.is_rereading = is_recorded;
+        self.code.answers_sent += count as u64;
         let due = std::iter::from_fn(|| self.results.pop_first()).take(count);
         due.map(|((_, key), result)| Answer { key, result }).collect()
     }
 
-    /// The code can go no further by itself, so it will not ask for the rest of what the journal holds.
-    fn resolve_standstill(&mut self) {
-        if !self.held_writes.is_empty() {
-            // With a lock, another branch may simply have come first this time. Only a repeat is then refused.
-            let may_differ = self.activity == Activity::Queuing;
-            let conflict = self.held_writes.iter().enumerate().find_map(|(at, (_, effect))| {
-                let asked = effect.describe();
-                let recorded = self.unclaimed_writes.values().find(|recorded| !may_differ || **recorded == asked)?;
-                Some((at, recorded.clone()))
-            });
-            match conflict {
-                Some((at, recorded)) => {
-                    let (_, effect) = self.held_writes.swap_remove(at);
-                    self.fail_as_changed(&effect, &recorded);
-                }
-                None => self.start_held_writes(),
+    /// For when the code has come as far as it will, and has not asked for every write in the journal.
+    fn decide_held_writes(&mut self) {
+        let conflict = self.held_writes.iter().enumerate().find_map(|(at, (_, _, effect))| {
+            let is_active = |path: &str| self.code.active_branches.contains(path);
+            Some((at, self.earlier.conflict(&effect.identity(&self.cx.engine), is_active)?.to_owned()))
+        });
+        match conflict {
+            Some((at, recorded)) => {
+                let (_, _, effect) = self.held_writes.swap_remove(at);
+                self.fail_as_changed(&effect, &recorded);
             }
-        } else if self.running.is_empty() {
+            None => self.start_held_writes(),
+        }
+    }
+
+    /// With nothing else under way, the code would wait for them for ever.
+    fn fail_effects_cancelled_before(&mut self) {
+        if self.running.is_empty() {
             for (key, effect) in self.cancelled_before.drain() {
                 let message = format!("it now waits for {effect}, which it cancelled when it last ran");
                 self.results.insert((u64::MAX, key), Err(Failure::new(FailureKind::Fail, message)));
@@ -313,12 +259,12 @@ impl Session {
     }
 
     fn fail_as_changed(&mut self, asked: &Effect, recorded: &str) {
+        let asked = asked.describe();
         let message = format!(
-            "step `{}` now asks for {}, where its journal has {recorded}{}; \
+            "step `{}` now asks for {asked}, where its journal has {recorded}{}; \
              restore the code and variables that the run began with, then resume it",
             self.cx.engine.step(),
-            asked.describe(),
-            if asked.describe() == recorded { " in another branch" } else { "" },
+            if asked == recorded { " in another place" } else { "" },
         );
         self.fail(Failure::new(FailureKind::Changed, message));
     }
@@ -331,23 +277,43 @@ impl Session {
     }
 
     /// Cancels all that is running. Of the last requests, only those in the journal count: one may be in doubt.
-    async fn finish(&mut self, last_requests: Vec<(String, Effect)>) -> Result<(), Failure> {
-        for (key, effect) in last_requests {
-            let recorded = self.recorded(&key, &effect);
-            if recorded.exists && recorded.other.is_none() {
-                self.start(key, effect, recorded.is_cancelled);
+    async fn finish(mut self, last_turn: Turn, end: End) -> Result<StepOutput, Failure> {
+        self.note_unfit(&last_turn.unfit);
+        for (key, effect) in last_turn.requests {
+            if let Ok(slot @ Slot { is_new: false, .. }) = self.earlier.claim(&self.cx.engine, &key, &effect) {
+                self.running.start(&self.cx, key, slot, effect);
             }
         }
-        self.holds = (None, None);
-        self.cancels.clear();
-        while let Some(ended) = self.running.next().await {
-            if let Some(Err(failure)) = ended.result
-                && failure.kind == FailureKind::Changed
-            {
-                return Err(failure);
+        (self.busy, self.computing) = (None, None);
+        self.running.cancel_all();
+        while let Some(ended) = self.running.next_end().await {
+            self.take_end(ended);
+        }
+        match end {
+            End::Returned(output, changes) => {
+                self.cx.change_state(changes);
+                Ok(output)
+            }
+            End::Raised(failure, raised) => {
+                self.keep_what_was_acted_on(&raised);
+                Err(failure)
             }
         }
-        Ok(())
+    }
+
+    /// A failure, a timeout or a cancel stands if the code has dealt with it and has written since. To make that effect
+    /// again could pay by card after the transfer that was its fallback.
+    fn keep_what_was_acted_on(&self, raised: &[String]) {
+        let (mut last_write, mut ends) = (0, HashMap::new());
+        self.cx.engine.read_effects(|key, effect| {
+            if effect.wrote {
+                last_write = last_write.max(effect.seq);
+            }
+            ends.extend(effect.ended.map(|position| (key.to_owned(), position)));
+        });
+        let raised_at = raised.iter().filter_map(|key| Some(last_result(&self.part_of(key))?.0));
+        let again_from = raised_at.fold(last_write, u64::min);
+        self.cx.retain_causes(|key| ends.get(key).is_none_or(|position| *position >= again_from));
     }
 }
 
@@ -356,21 +322,4 @@ fn last_result(part: &StepContext) -> Option<(u64, String)> {
     let mut last = None;
     part.engine.read_effects(|key, effect| last = last.take().max(effect.ended.map(|at| (at, key.to_owned()))));
     last
-}
-
-/// Withdraws an effect's gates and timers, and waits for any write that is under way to be settled.
-async fn stop(cx: &StepContext, work: EffectFuture) -> Result<(), Failure> {
-    cx.engine.stop_part(CANCELLED).await?;
-    cx.make_again_on_retry(CANCELLED);
-    cx.engine.until_stopped(work).await;
-    let mut writes = Vec::new();
-    cx.engine.read_effects(|_, effect| {
-        if effect.wrote {
-            writes.push(describe_recorded(effect));
-        }
-    });
-    for write in writes {
-        cx.engine.warn(format!("step `{}` stopped waiting for {write}, which took effect", cx.engine.step()));
-    }
-    Ok(())
 }
