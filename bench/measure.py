@@ -48,6 +48,18 @@ def python_peer(name: str) -> list[str]:
     return [python, str(HERE / f"peers/on_{name}.py")]
 
 
+def python_package(builds: bool) -> list[str]:
+    """Installs the Python package as a user would, in an environment of its own, and returns its workloads' command."""
+    python = str(PEERS / "stepkeep/bin/python")
+    if builds:
+        print("building the Python package", file=sys.stderr)
+        timed([sys.executable, "-m", "venv", str(PEERS / "stepkeep")], HERE, dict(os.environ))
+        timed(
+            [python, "-m", "pip", "install", "--quiet", "--force-reinstall", str(HERE.parent)], HERE, dict(os.environ)
+        )
+    return [python, str(HERE / "python_workloads.py")]
+
+
 def expect(found: object, wanted: object) -> None:
     if found != wanted:
         raise SystemExit(f"the workload gave {found!r}, not {wanted!r}")

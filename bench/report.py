@@ -6,11 +6,14 @@ from statistics import median
 from typing import NamedTuple
 
 FACES = ["rust", "yaml"]
+# The Python package. It has targets of its own.
+PYTHON = "python"
 PYTHON_PEERS = ["langgraph", "dbos", "crewai"]
 BARE = "bare"
 NAMES = {
     "rust": "Rust API",
     "yaml": "YAML",
+    PYTHON: "Python",
     "langgraph": "LangGraph",
     "dbos": "DBOS",
     "crewai": "CrewAI",
@@ -91,12 +94,19 @@ class Report:
                 yield [f"{workload} {size:,}: {title}", *cells]
 
     def beside(
-        self, workload: str, peers: list[str], title: str, comparison: str, limit: float, field: str = "seconds"
+        self,
+        workload: str,
+        peers: list[str],
+        title: str,
+        comparison: str,
+        limit: float,
+        field: str = "seconds",
+        faces: list[str] = FACES,
     ) -> Iterator[list[str]]:
         """How many times less than the best of those peers that ran."""
         if theirs := {who: getattr(sample, field) for who, sample in self.found(workload, peers).items()}:
             best = min(theirs, key=theirs.__getitem__)
-            ratios = (theirs[best] / getattr(ours, field) for ours in self.found(workload, FACES).values())
+            ratios = (theirs[best] / getattr(ours, field) for ours in self.found(workload, faces).values())
             target = f"{comparison} {limit}× {title}" + (f" ({NAMES[best]})" if len(peers) > 1 else "")
             yield [workload, target, *(verdict(ratio, comparison, limit) for ratio in ratios)]
 
@@ -121,10 +131,15 @@ class Report:
         yield from self.beside("turns", ["langgraph"], "as fast as LangGraph", "≥", 10)
         yield from self.memory_under("crowd", 500, 10)
 
+    def python_targets(self) -> Iterator[list[str]]:
+        for workload, limit in {"chain": 2.5, "many": 15, "fan-out": 10, "cold": 8, "turns": 5}.items():
+            title = "as fast as the best Python peer"
+            yield from self.beside(workload, PYTHON_PEERS, title, "≥", limit, faces=[PYTHON])
+
     def tenfold(self) -> Iterator[list[str]]:
         for workload, size in self.sizes.items():
-            for face, large in self.found(workload, FACES, 10).items():
-                small = self.found(workload, FACES)[face]
+            for face, large in self.found(workload, [*FACES, PYTHON], 10).items():
+                small = self.found(workload, [face])[face]
                 time = verdict((large.seconds - large.sending) / (small.seconds - small.sending), "≤", 12)
                 if small.sending:
                     time = f"{large.seconds / small.seconds:.2f}×; less the sending, {time}"
@@ -150,6 +165,7 @@ class Report:
         tables = [
             table(["Workload", *(NAMES[who] for who in self.columns)], self.figures()),
             table(["Workload", "Target", *(NAMES[face] for face in FACES)], self.targets()),
+            table(["Workload", "Target", NAMES[PYTHON]], self.python_targets()),
             table(["Ten times the size", "Face", "Time, ≤ 12×", "Peak memory, ≤ 12×", "Bytes sent"], self.tenfold()),
         ]
         return "\n".join(filter(None, [*tables, *self.notes()])).rstrip()

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, expect, python_peer, timed
+from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, expect, python_package, python_peer, timed
 from provider import Holding, Provider, serve
-from report import BARE, FACES, NAMES, PYTHON_PEERS, Case, Report, Sample
+from report import BARE, FACES, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
 
 SIZES = {"chain": 2000, "many": 500, "growth": 1000, "fan-out": 1000, "cold": 3, "turns": 50, "crowd": 1000}
 ALL_PEERS = [*PYTHON_PEERS, "adk-graph"]
@@ -39,11 +39,12 @@ def cases(workload: str, size: int, peers: list[str], tenfold: bool) -> Iterator
     """In the order of a round. The bare commits come between the faces, so that both see the same disk."""
     takers = {"turns": ["langgraph"], "crowd": []}.get(workload, ALL_PEERS)
     bare = [BARE] if workload == "chain" else []
-    for who in "rust", *bare, "yaml", *(peer for peer in takers if peer in peers):
+    python = [] if workload == "crowd" else [PYTHON]
+    for who in "rust", *bare, "yaml", *python, *(peer for peer in takers if peer in peers):
         yield Case(workload, who, size)
     # The crowd's own target is at the larger size.
     if workload == "crowd" or (tenfold and workload != "cold"):
-        yield from (Case(workload, face, 10 * size) for face in FACES)
+        yield from (Case(workload, face, 10 * size) for face in [*FACES, *python])
 
 
 def cargo_build(*arguments: str) -> None:
@@ -51,10 +52,12 @@ def cargo_build(*arguments: str) -> None:
         raise SystemExit("the build failed")
 
 
-def install(who: str) -> list[str]:
+def install(who: str, builds: bool) -> list[str]:
     """Returns the start of its command."""
     if who in FACES:
         return [WORKLOADS]
+    if who == PYTHON:
+        return python_package(builds)
     if who == BARE:
         return [sys.executable, str(HERE / "peers/bare.py")]
     if who == "adk-graph":
@@ -102,7 +105,12 @@ class Bench:
         os.sync()
         with tempfile.TemporaryDirectory(dir=self.stores) as scratch, serve(provider) as url:
             folder, store, memory = Path(scratch), Path(scratch, "store.db"), Path(scratch, "memory")
-            env = {"HOME": scratch, "PYTHONPATH": str(HERE), "OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
+            env = {
+                "HOME": scratch,
+                "PYTHONPATH": f"{HERE}:{HERE}/peers",
+                "OPENAI_BASE_URL": url,
+                "OPENAI_API_KEY": "unused",
+            }
             run = timed([self.time, "-f%M", f"-o{memory}", *self.command(case, store)], folder, env | NO_TELEMETRY)
             lengths = provider.request_bytes.copy()
             expect(len(lengths), 2 * case.size if case.workload in ("turns", "crowd") else 0)
@@ -126,7 +134,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5, help="of each case (default: 5)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the sizes, for a quick try")
     parser.add_argument("--no-tenfold", action="store_true", help="leave out the runs at ten times the size")
-    parser.add_argument("--no-build", action="store_true", help="take STEPKEEP_BIN and WORKLOADS_BIN as they are")
+    parser.add_argument("--no-build", action="store_true", help="take Stepkeep's programs as they were last built")
     parser.add_argument("--stores", type=Path, default=TARGET, help="a folder on the disk to measure (default: target)")
     args = parser.parse_args()
     if args.runs < 1 or args.scale <= 0:
@@ -147,7 +155,9 @@ def main() -> None:
     if not args.no_build:
         cargo_build("--bins", "--example", "workloads", "--target-dir", str(TARGET))
     args.stores.mkdir(parents=True, exist_ok=True)
-    bench = Bench({who: install(who) for who in {BARE, *(case.who for case in plan)}}, args.stores.resolve())
+    bench = Bench(
+        {who: install(who, not args.no_build) for who in {BARE, *(case.who for case in plan)}}, args.stores.resolve()
+    )
 
     samples: dict[Case, list[Sample]] = defaultdict(list)
     began = time.monotonic()
