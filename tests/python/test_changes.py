@@ -1,6 +1,7 @@
 """Code that differs from a run's journal stops the run, and sends nothing."""
 
 import asyncio
+import json
 
 import pytest
 from apps import Echo, approved, mailbox
@@ -200,3 +201,30 @@ def test_a_failure_or_a_timeout_stands_once_its_fallback_has_written(runtime):
     run.resume()
     assert run.wait().status == "completed" and sent == ["transfer", "late"]
     assert run.report().usage.tool_calls == 5
+
+
+def test_the_keys_of_effects_never_change():
+    """Runs that wait are answered by these, in every later release and on every Python."""
+    send, _ = mailbox()
+
+    async def branch():
+        await asyncio.wait_for(send("a"), 60)
+        await asyncio.to_thread(send, "b")
+
+    @flow
+    async def keyed():
+        await sleep(0)
+        await asyncio.gather(branch(), Agent("echo", "r").run("c"))
+
+    with testing.Runtime(model=Echo()) as runtime:
+        run = runtime.start(keyed)
+        run.output()
+        records = [json.loads(line) for line in run.export().splitlines()]
+    assert sorted(record["key"] for record in records if record["type"] == "effect_requested") == [
+        "try/0/sleep",
+        "try/branch.0/0/call",
+        "try/branch.0/send.0/0/call",
+        "try/branch.0/timeout-0/cancelled",
+        "try/branch.0/timeout-0/deadline",
+        "try/call.0/0/task.c7a02cf365e9/model.1",
+    ]

@@ -20,7 +20,7 @@ const DEFAULT_CONCURRENCY: usize = 256;
 
 pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error> {
     log::start(project.host.secrets(), project.json);
-    let (catalog, python_programs) = open_paths(project, &args)?;
+    let Served { catalog, python_programs } = open_paths(project, &args)?;
     let refuse =
         |error| Error::Input(format!("cannot listen on {}: {error}; name another address with --listen", args.listen));
     let listener = TcpListener::bind(&args.listen).await.map_err(refuse)?;
@@ -54,7 +54,12 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
 }
 
 /// Manifests are kept up with the disk, and Python files are imported once.
-fn open_paths(project: &Project, args: &Serve) -> Result<(Option<Catalog>, Vec<Arc<dyn Program>>), Error> {
+struct Served {
+    catalog: Option<Catalog>,
+    python_programs: Vec<Arc<dyn Program>>,
+}
+
+fn open_paths(project: &Project, args: &Serve) -> Result<Served, Error> {
     let (mut manifests, mut python_programs) = (Vec::new(), Vec::new());
     for path in &args.paths {
         match PythonPath::parse(path) {
@@ -75,7 +80,7 @@ fn open_paths(project: &Project, args: &Serve) -> Result<(Option<Catalog>, Vec<A
             return Err(Error::Input(format!("two files have a `{name}`; rename one, or serve each as FILE.py:NAME")));
         }
     }
-    Ok((catalog, python_programs))
+    Ok(Served { catalog, python_programs })
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {
