@@ -20,7 +20,7 @@ from ._graph import Graph
 from ._options import NO_LIMITS, Limits, Trigger
 from ._runnable import Runnable, run_async, run_blocking
 from ._signature import Signature
-from ._source import calling_place
+from ._source import calling_place, signature_of
 from ._state import StateType, VisitState
 from ._steps import ATTRIBUTE, Step
 
@@ -133,7 +133,7 @@ class FlowClass:
         return StateType(Any, self.place)
 
     def takes_arguments(self) -> bool:
-        parameters = inspect.signature(self.cls).parameters.values()
+        parameters = signature_of(self.cls).parameters.values()
         return any(p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in parameters)
 
     @functools.cached_property

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from . import _native
+from ._branches import TASK_BRANCH, THREAD
 from ._errors import Error, error_of, native_errors
 from ._loop import StepLoop, order_as_completed
 from ._threads import Pool, follow_threads
@@ -73,6 +74,9 @@ def _after_fork() -> None:
     global _process
     _inherited.append(_process)
     _process = Process()
+    # A step may have forked it, and the child is no part of the run.
+    THREAD.branch = THREAD.started_in = None
+    TASK_BRANCH.set(None)
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -66,7 +66,9 @@ class Runtime(Service):
         check_choice(mode, "mode", ("read-only", "ask", "auto"))
         if concurrency is not None and not (isinstance(concurrency, int) and 0 <= concurrency < 2**32):
             raise ValueError(f"`concurrency` must be a whole number from 0 up; it is {concurrency!r}")
-        hooks, self._model = [*hooks], model
+        hooks = [*hooks]
+        # The environment holds models only weakly.
+        self._model = model
         self._environment = environment = Environment(is_private=bool(hooks) or isinstance(model, Model))
         self._finder = KnownCode(environment)
         options = {
@@ -84,7 +86,8 @@ class Runtime(Service):
             "stand_ins": self._stand_ins(),
         }
         self._arguments = None if store is None else os.fspath(store), json.dumps(options), callbacks
-        self._has_bound, self._added = concurrency is not None, dict[str, Runnable[Any]]()
+        self._has_bound = concurrency is not None
+        self._added: dict[str, Runnable[Any]] = {}
         self._native: _native.Runtime | None = None
         self._reopen()
         self.add(*flows)
@@ -201,7 +204,8 @@ class KnownCode:
         self, host: _native.Host, run: str, name: str, file: str | None, kept: str
     ) -> list[_native.Program] | str:
         handle = self.by_run.get(run)
-        if (flow := handle and handle.flow or self.by_name.get(name)) is None:
+        flow = self.by_name.get(name) if handle is None else handle.flow
+        if flow is None:
             return json.dumps({"message": f"this runtime has no `{name}`, which run `{run}` needs; give it to `add`"})
         return [flow._stored_program(self._environment, json.loads(kept))]
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from ._docstrings import read_docstring
 from ._errors import DefinitionError, Error, Place, error_of
-from ._source import calling_locals, calling_place, is_async_function, name_of
+from ._source import calling_locals, calling_place, is_async_function, name_of, signature_of
 from ._values import Codec
 
 REQUIRED = inspect.Parameter.empty
@@ -109,7 +109,7 @@ class Signature:
         self._locals = calling_locals()
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise self.fault("it is a generator, and a journal holds one result; return a list")
-        self.python = inspect.signature(function)
+        self.python = signature_of(function)
         parameters = list(self.python.parameters.values())
         if is_method and not parameters:
             raise self.fault("it is a method, and so needs `self`")

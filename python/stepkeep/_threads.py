@@ -10,10 +10,11 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from types import FrameType
 from typing import Any, TypeVar
 
 from ._branches import TASK_BRANCH, THREAD, Branch, branch_name
-from ._source import Author, author_of_call
+from ._source import Author, author_of, author_of_call
 
 T = TypeVar("T")
 
@@ -99,14 +100,14 @@ def follow_threads() -> None:
 
     def start_in_branch(thread: threading.Thread) -> None:
         if (parent := THREAD.branch or TASK_BRANCH.get()) is not None:
-            _adopt(thread, parent, author_of_call(sys._getframe(1), parent.attempt.package))
+            _adopt(thread, parent, sys._getframe(1))
         start(thread)
 
     ThreadPoolExecutor.submit = submit_in_branch  # type: ignore[method-assign, assignment]
     threading.Thread.start = start_in_branch  # type: ignore[method-assign, assignment]
 
 
-def _adopt(thread: threading.Thread, parent: Branch, starter: Author) -> None:
+def _adopt(thread: threading.Thread, parent: Branch, starter: FrameType) -> None:
     run, attempt = thread.run, parent.attempt
 
     def run_in_branch(branch: Branch) -> None:
@@ -123,8 +124,8 @@ def _adopt(thread: threading.Thread, parent: Branch, starter: Author) -> None:
         THREAD.started_in = attempt
         run()
 
-    if starter is Author.USER:
+    if author_of(starter, attempt.package) is Author.USER:
         branch = parent.child(branch_name(getattr(thread, "_target", None)))
         thread.run = functools.partial(run_in_branch, branch)  # type: ignore[method-assign]
-    elif starter is Author.LIBRARY:
+    elif author_of_call(starter, attempt.package) is not Author.STEPKEEP:
         thread.run = run_for_library  # type: ignore[method-assign]

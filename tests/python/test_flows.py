@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import datetime
 import enum
+import sys
 import time
 import uuid
 from typing import Literal
@@ -393,3 +394,10 @@ def test_a_test_never_waits_for_ever(runtime):
     assert runtime.start(flow(lambda: sync.sleep(86400), name="sleepy")).output() is None
     with pytest.raises(stepkeep.Waiting, match="would wait for ever, for asking: a decision"):
         runtime.start(flow(lambda: sync.approve("Go on?"), name="asking")).output()
+
+
+@pytest.mark.parametrize("written", ["'Later'", *(["Later"] if sys.version_info >= (3, 14) else [])])
+def test_an_annotation_may_name_a_class_further_down(runtime, written):
+    names = {"flow": flow, "BaseModel": BaseModel, "__name__": __name__}
+    exec(f"@flow\ndef early() -> {written}: return dict(x=1)\nclass Later(BaseModel): x: int", names)
+    assert names["early"]() == names["Later"](x=1)

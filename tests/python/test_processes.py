@@ -175,3 +175,26 @@ def test_a_forked_child_opens_a_runtime_of_its_own(app):
 def test_a_short_run_does_not_import_pydantic(app):
     app.write("import sys\nprint(flow(lambda: send('a'), name='f')(), 'pydantic' in sys.modules)")
     assert app.python("app.py").communicate(timeout=60)[0] == "a False\n"
+
+
+def test_a_tool_is_plain_in_another_process_and_refused_on_a_librarys_thread(app, outside):
+    app.write("""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing.pool import ThreadPool
+
+    @flow
+    def spread():
+        with ThreadPool(1) as threads:
+            try:
+                threads.apply(send, ["never"])
+            except Error as error:
+                print(error)
+        print(processes.submit(send, "plain").result())
+        sync.approve("Go on?")
+
+    if __name__ == "__main__":
+        processes = ProcessPoolExecutor(1)
+        print(sync.Runtime().start(spread).wait().status)
+    """)
+    refusal, *rest = app.python("app.py").communicate(timeout=60)[0].splitlines()
+    assert "cannot be recorded" in refusal and rest == ["plain", "waiting"] and sent(outside) == ["plain"]
