@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import shlex
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -91,7 +92,12 @@ async def _result_of(access: LocalRun, flow: Runnable[T], on_state: Callable[[di
         on_state(report.state)
     if report.status == "waiting":
         raise Waiting(_next_move(report), report)
-    return run._output_in(report)
+    try:
+        return run._output_in(report)
+    except Error as error:
+        if report.status == "failed" and sys.version_info >= (3, 11):
+            error.add_note(f"A call with id={report.id!r} goes on from the failure.")
+        raise
 
 
 def block_to_end(flow: Runnable[T], inputs: Any, **options: Any) -> T:

@@ -31,8 +31,10 @@ class Error(Exception):
 
     kind: str = "fail"
     """Why, as in a run's `error`: `model`, `tool`, `timeout`, `denied`, `schema`, `limit`, `changed` and so on."""
+    run: str | None = None
+    """The id of the run that has failed."""
     step: str | None = None
-    """The step that a run failed in."""
+    """The step that it failed in."""
     _key: str | None = None
     """That of the effect which has given a step this error."""
 

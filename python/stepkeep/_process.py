@@ -130,6 +130,9 @@ def block(work: Coroutine[Any, Any, T]) -> T:
     future = contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, here.loop)
     try:
         return future.result()
+    except Error as error:
+        # The way through the loop's thread would tell the caller nothing.
+        raise error.with_traceback(None) from error.__cause__
     finally:
         future.cancel()
         here.blocked_loops -= Counter([callers_loop])

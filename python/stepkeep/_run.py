@@ -113,7 +113,9 @@ class Run(Generic[T]):
 
     def _output_in(self, report: RunReport) -> T:
         if report.error is not None:
-            raise error_of(report.error.kind, report.error.message, report.error.step)
+            error = error_of(report.error.kind, report.error.message, report.error.step)
+            error.run = self.id
+            raise error
         if report.status == "cancelled":
             raise error_of("cancelled", f"run `{self.id}` was cancelled")
         return self._read_output(json.dumps(report.output))

@@ -63,7 +63,11 @@ impl Progress {
             }
             EventKind::VisitRetried { visit, error } => {
                 let sign = paint(Style::new().yellow(), "↻");
-                self.screen.say(format!("{sign} {} {}", label(visit), dim(&brief(&error.message, 160))));
+                self.screen.say(format!(
+                    "{sign} {} {}",
+                    label(visit),
+                    dim(&brief(&error.without_traceback().message, 160))
+                ));
             }
             EventKind::VisitEnded { visit, end } => self.end_visit(visit, end, event.time),
             EventKind::TryStarted(effect) => {
@@ -74,7 +78,7 @@ impl Progress {
             EventKind::TryFailed { effect, error, retry_at, .. } => {
                 self.end_text();
                 let pause = format_duration(retry_at.since(event.time));
-                let detail = format!("{}; trying again in {pause}", brief(&error.message, 160));
+                let detail = format!("{}; trying again in {pause}", brief(&error.without_traceback().message, 160));
                 self.log_call(effect, &paint(Style::new().yellow(), "↻"), &detail);
             }
             EventKind::EffectEnded { effect, source, result, .. } if effect.is_call() => {
@@ -159,7 +163,11 @@ impl Progress {
         self.end_text();
         self.calls.remove(&call.id);
         if let Some(error) = error {
-            return self.log_call(call, &paint(Style::new().red(), "✗"), &brief(&error.message, 160));
+            return self.log_call(
+                call,
+                &paint(Style::new().red(), "✗"),
+                &brief(&error.without_traceback().message, 160),
+            );
         }
         let is_one_of_many = call.purpose.item.is_some()
             || call.visit.as_deref().is_some_and(|visit| is_in_item(visit) || self.is_loop(visit));

@@ -49,7 +49,7 @@ impl Timeline {
             EventKind::VisitEnded { visit, end } => {
                 let note = match end {
                     VisitEnd::Finished(_) => None,
-                    VisitEnd::Failed(error) => Some(error.message.clone()),
+                    VisitEnd::Failed(error) => Some(error.without_traceback().message),
                     VisitEnd::Withdrawn => Some("withdrawn".into()),
                 };
                 self.close(&key_of_visit(visit), time, note, matches!(end, VisitEnd::Failed(_)));
@@ -60,7 +60,7 @@ impl Timeline {
             EventKind::TryFailed { effect, .. } => self.note(&key_of_effect(effect), "retried".into()),
             EventKind::EffectEnded { effect, source, result, usage } => {
                 let note = match (result, usage) {
-                    (Err(error), _) => Some(error.message.clone()),
+                    (Err(error), _) => Some(error.without_traceback().message),
                     (Ok(_), Some(usage)) => Some(format!("{} in, {} out", usage.input_tokens, usage.output_tokens)),
                     (Ok(_), None) => source_label(*source).map(String::from),
                 };
