@@ -4,7 +4,11 @@ Every run is a journal: it survives `kill -9`, waits for a person with no proces
 in silence, and replays as a test.
 """
 
-from . import hooks, model, sync
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from . import sync
 from ._agent import Agent
 from ._class_flow import Flow
 from ._client import Client
@@ -22,6 +26,17 @@ from ._task import Task
 from ._team import Team
 from ._tool import Tool, tool
 from ._tools import Tools
+
+if TYPE_CHECKING:
+    from . import hooks, model
+else:
+
+    def __getattr__(name: str) -> ModuleType:
+        """Few programs use these two, and a short one would spend a tenth of its time loading them."""
+        if name in ("hooks", "model"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 __all__ = [
     "Agent",

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from . import _effects, _native
 from ._environment import Environment
 from ._errors import DefinitionError
+from ._models import is_model
 from ._options import NO_LIMITS, Limits, check_count
 from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame, calling_place
 from ._tool import Tool
 from ._tools import Tools
 from ._values import Codec, codec_for
-from .model import Model
 
 if TYPE_CHECKING:
     from ._class_flow import Flow
+    from .model import Model
 
     AnyTool = Tool[..., Any] | Tools | Runnable[Any] | type[Flow[Any]] | Flow[Any] | Callable[..., Any]
 
@@ -61,7 +62,7 @@ class Agent(Runnable[str]):
         check_name(name, "an agent")
         if not isinstance(role, str):
             raise DefinitionError(f"the `role` of `{name}` must be text", calling_place())
-        if not (model is None or isinstance(model, str | Model)) or isinstance(fallback_models, str):
+        if not (model is None or isinstance(model, str) or is_model(model)) or isinstance(fallback_models, str):
             message = "`model` must be a name or an instance of `Model`, and `fallback_models` a list of names"
             raise DefinitionError(message, calling_place())
         check_count(max_tokens, "max_tokens")

@@ -65,7 +65,6 @@ class Attempt:
         self.has_cancelled_task = False
         self.tracker = Tracker(native.note_branch if native.is_resumed else None)
         self._on_close = on_close
-        self._root = Branch(self, None, "")
         self._result: Outcome | BaseException | None = None
         self._is_scheduled = False
 
@@ -91,23 +90,26 @@ class Attempt:
                 self._result = error
             _unwinding.discard(self)
 
+        root = Branch(self, None, "")
         # An empty context, since whatever the starter's held is gone after a restart.
         context = contextvars.Context()
-        context.run(TASK_BRANCH.set, self._root)
+        context.run(TASK_BRANCH.set, root)
         self._is_scheduled = True
-        self.tracker.add_task(self._root, context.run(asyncio.Task, run_body(), loop=self.loop))
+        self.tracker.add_task(root, context.run(asyncio.Task, run_body(), loop=self.loop))
         self._run()
 
     def start_thread(self, body: Callable[[], Outcome]) -> None:
+        root = Branch(self, None, "")
+
         def run_body() -> None:
             try:
-                self._result = InBranch(self._root, body)()
+                self._result = InBranch(root, body)()
             except BaseException as error:
                 self._result = error
             _unwinding.discard(self)
             self._run_from_any_thread()
 
-        self.tracker.add_thread(self._root)
+        self.tracker.add_thread(root)
         process().pool.start(run_body)
 
     def close(self) -> None:

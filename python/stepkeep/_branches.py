@@ -12,7 +12,6 @@ import functools
 import gc
 import inspect
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from types import FrameType
 from typing import TYPE_CHECKING, Any
@@ -58,12 +57,12 @@ class Branch:
         """The effects that it waits for."""
         self.effects_below = 0
         """The same, with those of its descendants."""
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     # Journals hold these keys: change nothing in how they are made.
 
     def next_key(self, prefix: str = "") -> str:
-        number = self._counts[prefix]
+        number = self._counts.get(prefix, 0)
         self._counts[prefix] = number + 1
         return f"{self.path}{prefix}{number}"
 

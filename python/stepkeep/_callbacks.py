@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
-import json
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native
 from ._errors import Error, raised_together, summary
 from ._process import process
+from ._values import parse
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -49,7 +49,7 @@ class Callback(ABC):
         return "final", summary(error)
 
     def start(self, reply: _native.Reply, text: str) -> None:
-        request = json.loads(text)
+        request = parse(text)
         if not self.is_async(request):
             return process().pool.start(lambda: self._call_blocking(request, reply))
         loop = self._environment.tool_loop()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import functools
 import inspect
 import json
@@ -154,7 +152,7 @@ def _steps_of(cls: type[Flow[Any]]) -> dict[str, Step]:
                     raise step.signature.fault(f"every flow has a `{name}`; give the step another name")
                 steps[name] = step
             elif name in steps:
-                steps[name] = dataclasses.replace(steps[name], signature=Signature(member, is_method=True))
+                steps[name] = steps[name]._replace(signature=Signature(member, is_method=True))
     return steps
 
 
@@ -177,11 +175,12 @@ class ClassFlow(CodeFlow[Any]):
 
     def _prepare(self, step: str, attempt: _native.Attempt) -> Prepared:
         # Visits run side by side, also those of different runs, so each has its own copy.
-        instance, state = copy.copy(self._instance), VisitState(self._class.state, attempt.state)
+        instance, state = object.__new__(type(self._instance)), VisitState(self._class.state, attempt.state)
+        shared = vars(self._instance)
+        vars(instance).update(shared)
         vars(instance)[STATE] = state
 
         def changes() -> str | None:
-            shared = vars(self._instance)
             for name, value in _attributes(instance).items():
                 is_scratch = name.startswith("_") or isinstance(
                     getattr(type(instance), name, None), functools.cached_property

@@ -6,8 +6,7 @@ import functools
 import json
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from . import _native
 from ._attempt import Attempt, Outcome
@@ -18,7 +17,7 @@ from ._options import Limits, Trigger
 from ._process import process
 from ._runnable import Runnable, fields_of
 from ._source import package_of
-from ._values import dump_plain
+from ._values import dump_plain, parse
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 T = TypeVar("T", covariant=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FlowOptions:
+class FlowOptions(NamedTuple):
     description: str
     limits: Limits
     triggers: Sequence[Trigger]
@@ -155,11 +153,11 @@ class StepRunner:
     def _arguments(self, native: _native.Attempt, heard: str) -> dict[str, Any]:
         step = self._step
         if step.is_start:
-            return step.signature.fields.load(json.loads(native.input()))
+            return step.signature.fields.load(parse(native.input()))
         if not (codecs := self._graph.arguments[self._name]):
             return {}
         is_join = step.condition is not None and step.condition.kind == "all"
-        values = json.loads(heard) if is_join else [json.loads(heard)]
+        values = parse(heard) if is_join else [parse(heard)]
         return {
             name: codec.load_value(value, f"the argument `{name}` of `{self._name}`")
             for (name, codec), value in zip(codecs.items(), values, strict=False)

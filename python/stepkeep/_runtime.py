@@ -17,17 +17,16 @@ from ._class_flow import Startable, runnable
 from ._environment import Environment
 from ._errors import Error, error_of, native_errors
 from ._graph import did_you_mean
-from ._hooks import callbacks_of
 from ._options import check_choice
 from ._process import Done, block, operate, process
 from ._run import Json, Run
 from ._runnable import Runnable
 from ._service import Inputs, Service
-from .hooks import Hook
-from .model import Model
 
 if TYPE_CHECKING:
     from ._callbacks import Callback
+    from .hooks import Hook
+    from .model import Model
 
 Mode = Literal["read-only", "ask", "auto"]
 Path = str | os.PathLike[str]
@@ -69,7 +68,7 @@ class Runtime(Service):
         hooks = [*hooks]
         # The environment holds models only weakly.
         self._model = model
-        self._environment = environment = Environment(is_private=bool(hooks) or isinstance(model, Model))
+        self._environment = environment = Environment(is_private=bool(hooks) or not isinstance(model, str | None))
         self._finder = KnownCode(environment)
         options = {
             "settings": None if settings is None else os.path.abspath(settings),
@@ -82,7 +81,7 @@ class Runtime(Service):
         callbacks = {
             "finder": self._finder,
             "models": environment.models,
-            "hooks": [callbacks_of(hook, environment) for hook in hooks],
+            "hooks": [_callbacks_of(hook, environment) for hook in hooks],
             "stand_ins": self._stand_ins(),
         }
         self._arguments = None if store is None else os.fspath(store), json.dumps(options), callbacks
@@ -190,6 +189,12 @@ class Runtime(Service):
 
     async def _conversations(self, user: str | None, topic: str | None) -> list[Json]:
         return cast(list[Json], json.loads(await self._operate(partial(self._open().conversations, user, topic))))
+
+
+def _callbacks_of(hook: Hook, environment: Environment) -> object:
+    from ._hooks import callbacks_of
+
+    return callbacks_of(hook, environment)
 
 
 class KnownCode:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import json
 import typing
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from ._docstrings import read_docstring
 from ._errors import DefinitionError, Error, Place, error_of
@@ -19,8 +17,7 @@ from ._values import Codec
 REQUIRED = inspect.Parameter.empty
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     codec: Codec[Any]
     make_default: Callable[[], Any] | None
     description: str | None
@@ -35,7 +32,7 @@ class Fields:
     def dump(self, values: Mapping[str, Any]) -> str:
         self.check_names(values)
         pairs = (
-            f"{json.dumps(name)}:{self.fields[name].codec.dump(value, self._what(name), keeps_unset=True)}"
+            f'"{name}":{self.fields[name].codec.dump(value, self._what(name), keeps_unset=True)}'
             for name, value in values.items()
         )
         return "{" + ",".join(pairs) + "}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -24,15 +25,19 @@ def package_of(module: str) -> str:
 
 
 def author_of(frame: FrameType, flow_package: str) -> Author:
+    return _author(frame.f_globals.get("__name__", ""), frame.f_code.co_filename, flow_package)
+
+
+@functools.lru_cache(maxsize=1024)
+def _author(module: str, file: str, flow_package: str) -> Author:
     """Installed code is a library's, unless it is in the package of the flow itself."""
-    package = package_of(frame.f_globals.get("__name__", ""))
+    package = package_of(module)
     if package == flow_package:
         return Author.USER
     if package == "stepkeep":
         return Author.STEPKEEP
     if package in sys.stdlib_module_names:
         return Author.PYTHON
-    file = frame.f_code.co_filename
     return Author.LIBRARY if "site-packages" in file or "dist-packages" in file else Author.USER
 
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ._errors import DefinitionError
 from ._options import Duration, Retry, optional_seconds, retry_options
@@ -16,8 +15,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 ATTRIBUTE = "__stepkeep_step__"
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(NamedTuple):
     """When a step runs: at `any` of these steps and labels, or once `all` have come."""
 
     kind: Literal["any", "all"]
@@ -28,14 +26,13 @@ Heard = str | Callable[..., Any] | Condition
 """A step, the name of one, a label that a router returns, or an `or_` or `and_` of those."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(NamedTuple):
     signature: Signature
+    retry: dict[str, float]
+    timeout: float | None
     is_start: bool = False
     is_router: bool = False
     condition: Condition | None = None
-    retry: dict[str, float]
-    timeout: float | None
 
 
 def start(

@@ -20,7 +20,7 @@ from ._process import process
 from ._reports import RunInfo
 from ._signature import Signature
 from ._source import is_async_function
-from ._values import dump_for_reader
+from ._values import dump_for_reader, parse
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -195,7 +195,7 @@ class ToolCallback(Callback):
 
     def call(self, request: Any, reply: _native.Reply) -> Any:
         try:
-            arguments = self._signature.fields.load(json.loads(request["arguments"]))
+            arguments = self._signature.fields.load(parse(request["arguments"]))
         except Error as fault:
             raise ToolError(str(fault)) from None
         if IDEMPOTENCY_KEY in self._signature.python.parameters:

@@ -74,6 +74,13 @@ class Tracker:
         A second cancel would cut a task's `finally` short.
         """
         alive = {branch for branch in self._tasks if branch.task is not None and not branch.task.done()}
+        if not alive:
+            # With its cycles broken, the attempt is freed at once.
+            for branch in self._tasks:
+                branch.task = None
+            self._tasks.clear()
+            self.moved.clear()
+            return
         below: defaultdict[Branch | None, list[Branch]] = defaultdict(list)
         for branch in alive:
             above = branch.parent

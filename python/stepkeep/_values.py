@@ -26,6 +26,13 @@ SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bo
 # It may be past the 64 bits that a journal holds.
 LONG_NUMBER = re.compile(r"\d{19}")
 
+_decoder = json.JSONDecoder()
+
+
+def parse(text: str) -> Any:
+    """For JSON that the runtime has written. That has no spaces round it, and to look for them doubles the time."""
+    return _decoder.raw_decode(text)[0]
+
 
 class Codec(Generic[T]):
     """Turns the values of one type into JSON text, and back."""
@@ -54,7 +61,7 @@ class Codec(Generic[T]):
 
     def load(self, text: str, what: str) -> T:
         if self.is_plain:
-            value = json.loads(text)
+            value = parse(text)
             if self.annotation is Any or type(value) is self.annotation:
                 return cast(T, value)
         try:
@@ -149,7 +156,8 @@ def faults_of(fault: ValueError) -> str:
 
 def dump_plain(value: Any, what: str, *, with_records: bool = False) -> str:
     """For a value with no annotation. With `with_records`, a model or a dataclass is taken as its fields."""
-    return json.dumps(plain_copy(value, what, with_records=with_records))
+    plain = plain_copy(value, what, with_records=with_records)
+    return repr(plain) if type(plain) is int else json.dumps(plain)
 
 
 def plain_copy(value: Any, what: str, *, with_records: bool = False) -> Any:

@@ -13,11 +13,12 @@ from ._process import block
 from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status
 from ._runnable import Runnable
 from ._tools import Tools
-from .hooks import Hook
-from .model import Model
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from .hooks import Hook
+    from .model import Model
 
 __all__ = ["Client", "Run", "Runtime", "approve", "ask", "call", "event", "now", "random", "sleep"]
 

@@ -62,9 +62,15 @@ impl Bridge {
         if let Some(tokio) = self.tokio.get() {
             return Ok(tokio.handle().clone());
         }
+        // One core is left for the interpreter, which the runs wait for.
+        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().saturating_sub(1).max(1));
         // As much stack as the command gives, so that a file which loads there does so here.
-        let tokio =
-            Builder::new_multi_thread().thread_name("stepkeep").thread_stack_size(8 << 20).enable_all().build()?;
+        let tokio = Builder::new_multi_thread()
+            .worker_threads(workers)
+            .thread_name("stepkeep")
+            .thread_stack_size(8 << 20)
+            .enable_all()
+            .build()?;
         Ok(self.tokio.get_or_init(|| tokio).handle().clone())
     }
 

@@ -16,6 +16,8 @@ use crate::callback::next_id;
 use crate::effects::Effect;
 use crate::json;
 
+const EARLY_REQUESTS: usize = 128;
+
 /// It gathers a turn, and sends that on `settle`, `finish` or `fail`.
 #[pyclass(frozen)]
 pub(crate) struct Attempt {
@@ -44,7 +46,12 @@ impl Attempt {
     }
 
     fn request(&self, key: String, effect: &Effect) -> PyResult<()> {
-        self.turn.lock().requests.push((key, effect.take()?));
+        let turn = &mut *self.turn.lock();
+        turn.requests.push((key, effect.take()?));
+        // The runtime can begin on a large fan-out while the code asks for the rest.
+        if turn.requests.len() >= EARLY_REQUESTS && !self.is_resumed {
+            self.send(Turn { requests: std::mem::take(&mut turn.requests), is_partial: true, ..Turn::default() });
+        }
         Ok(())
     }
 

@@ -29,6 +29,8 @@ pub struct Turn {
     pub unfit: Vec<String>,
     /// The paths of the branches that have become, or have ceased to be, at work or waiting for a lock.
     pub active_branches: Vec<(String, bool)>,
+    /// The code is still running, and this has nothing but requests.
+    pub is_partial: bool,
     /// How many answers it has acted on, in all.
     pub answers_taken: u64,
     /// A branch is at work on something that is no effect, so the run must stay in memory.

@@ -78,7 +78,7 @@ struct Session {
 /// What is known of the code.
 #[derive(Default)]
 struct Code {
-    has_had_turn: bool,
+    has_ended_turn: bool,
     answers_sent: u64,
     answers_taken: u64,
     /// Its last answer was from the journal, so it may yet ask for more of those.
@@ -90,7 +90,7 @@ struct Code {
 impl Code {
     /// Whether it has acted on every answer, and said what came of that.
     fn is_settled(&self) -> bool {
-        self.has_had_turn && self.answers_taken == self.answers_sent
+        self.has_ended_turn && self.answers_taken == self.answers_sent
     }
 
     /// Whether only an answer can move it.
@@ -131,7 +131,10 @@ impl Session {
 
     fn take_turn(&mut self, turn: Turn) {
         let code = &mut self.code;
-        (code.has_had_turn, code.answers_taken, code.is_working) = (true, turn.answers_taken, turn.is_working);
+        code.has_ended_turn = !turn.is_partial;
+        if code.has_ended_turn {
+            (code.answers_taken, code.is_working) = (turn.answers_taken, turn.is_working);
+        }
         for (path, is_active) in turn.active_branches {
             if is_active {
                 code.active_branches.insert(path);
