@@ -9,7 +9,7 @@ from stepkeep import Agent, Flow, Runtime, flow, or_, router, start, sync, tool
 
 
 class Counter(Flow):
-    """One step for each count."""
+    """One step for each count. It goes on until the count is its input, which is also its output."""
 
     @start()
     async def begin(self, steps: int) -> int:
@@ -55,7 +55,8 @@ def chain(store: str, size: int) -> None:
 
 def many(store: str, size: int) -> None:
     async def run(runtime: Runtime) -> int:
-        return await (await runtime.start(Counter, {"steps": STEPS_PER_RUN})).output()
+        started = await runtime.start(Counter, {"steps": STEPS_PER_RUN})
+        return int(await started.output())
 
     async def runs() -> None:
         async with Runtime(store) as runtime:

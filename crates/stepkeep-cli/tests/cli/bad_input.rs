@@ -66,7 +66,12 @@ fn a_run_that_runs_out_of_disk_goes_on_when_there_is_room() {
 fn the_examples_have_no_error_and_no_warning() {
     let shell = Shell::new();
     for folder in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap() {
-        let files = folder.unwrap().path().read_dir().unwrap().map(|file| file.unwrap().path());
+        let folder = folder.unwrap().path();
+        // Those are checked by the Python package's tests.
+        if folder.ends_with("python") {
+            continue;
+        }
+        let files = folder.read_dir().unwrap().map(|file| file.unwrap().path());
         let printed = finish(
             shell.command("check").args(files.filter(|file| file.extension().is_some_and(|end| end == "yaml"))),
             0,
