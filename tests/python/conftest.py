@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from apps import App
 
@@ -8,6 +10,12 @@ from stepkeep import testing
 def scratch_folder(tmp_path, monkeypatch):
     """`kickoff` makes its store in the working folder."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible_children():
+    """A shell's background job ignores SIGINT, and so would each Python that a test starts. A handler is not inherited."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
