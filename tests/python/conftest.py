@@ -14,7 +14,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def interruptible_children():
-    """A shell's background job ignores SIGINT, and so would each Python that a test starts. A handler is not inherited."""
+    """A background job ignores SIGINT, and so would each Python that a test starts, unless a handler is set here."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
