@@ -56,10 +56,7 @@ class CodeFlow(Runnable[T]):
     def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
         if self._is_one_of_many:
             return self._build(environment)
-        made = environment.cache_of(self)
-        if "program" not in made:
-            made["program"] = self._build(environment)
-        return cast(_native.Program, made["program"])
+        return environment.cached(self, lambda: self._build(environment))
 
     def _build(self, environment: Environment) -> _native.Program:
         graph = self._graph

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
 from ._errors import Error
@@ -13,6 +15,8 @@ from ._process import process
 
 if TYPE_CHECKING:
     from ._runtime import Runtime
+
+T = TypeVar("T")
 
 
 class Environment:
@@ -27,10 +31,14 @@ class Environment:
         self._made: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
 
     @classmethod
-    def without_store(cls) -> Environment:
+    @contextmanager
+    def without_store(cls) -> Iterator[Environment]:
         environment = cls()
         environment.open(_native.Host(process().bridge, environment.models))
-        return environment
+        try:
+            yield environment
+        finally:
+            environment.close()
 
     @property
     def host(self) -> _native.Host:
@@ -46,9 +54,12 @@ class Environment:
         self._host = self.runtime = None
         self._made.clear()
 
-    def cache_of(self, owner: object) -> dict[Any, Any]:
-        """For what has been made of a tool or a flow here."""
-        return self._made.setdefault(owner, {})
+    def cached(self, owner: object, make: Callable[[], T], variant: Hashable = None) -> T:
+        """Makes the native form of a tool or a flow once, for as long as that lives."""
+        made: dict[Hashable, T] = self._made.setdefault(owner, {})
+        if variant not in made:
+            made[variant] = make()
+        return made[variant]
 
     def note_caller(self) -> None:
         """An application's clients and pools belong to its own event loop, so its async tools must run there."""

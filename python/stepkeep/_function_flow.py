@@ -45,9 +45,7 @@ class FunctionFlow(CodeFlow[T], Generic[P, R, T]):
         """Use `@flow`."""
         functools.update_wrapper(self, function, updated=())
         self._signature = signature = Signature(function)
-        for option in options.keys() - FunctionFlowOptions.__annotations__.keys():
-            known = ", ".join(FunctionFlowOptions.__annotations__)
-            raise signature.fault(f"a flow has no option `{option}`; it takes {known}")
+        signature.check_options("a flow", options, FunctionFlowOptions.__annotations__)
         self.name, self._module = options.get("name", signature.name), calling_frame().f_globals
         check_name(self.name, "a flow")
         self._options = FlowOptions(

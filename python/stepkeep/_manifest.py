@@ -23,11 +23,8 @@ class Manifest(Runnable[Any]):
         """Use `load`."""
         self._path, self._module = os.path.abspath(path), calling_frame().f_globals
         self._tools = [tool if isinstance(tool, Tool) else Tool(tool) for tool in tools]
-        environment = Environment.without_store()
-        try:
+        with Environment.without_store() as environment:
             program = self._program(environment)
-        finally:
-            environment.close()
         self.name = program.name
         for warning in program.warnings():
             warnings.warn(warning.removeprefix("warning: "), stacklevel=3)
@@ -55,16 +52,16 @@ class Manifest(Runnable[Any]):
         return run_blocking(self, inputs, id=id, user=user, topic=topic)
 
     def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
-        made, text = environment.cache_of(self), json.dumps(kept)
-        if text not in made:
-            # A manifest's steps read results as JSON, as a model does.
-            functions = [tool._to_native(environment, for_model=True) for tool in self._tools]
-            try:
-                made[text] = environment.host.load(self._path, text, functions)
-            except _native.NativeError as fault:
-                raise DefinitionError(fault.args[1]) from None
-        program: _native.Program = made[text]
-        return program
+        text = json.dumps(kept)
+        return environment.cached(self, lambda: self._build(environment, text), text)
+
+    def _build(self, environment: Environment, kept: str) -> _native.Program:
+        # A manifest's steps read results as JSON, as a model does.
+        functions = [tool._to_native(environment, for_model=True) for tool in self._tools]
+        try:
+            return environment.host.load(self._path, kept, functions)
+        except _native.NativeError as fault:
+            raise DefinitionError(fault.args[1]) from None
 
     def _stored_program(self, environment: Environment, kept: Any = None, file: str | None = None) -> _native.Program:
         if self._tools or environment.is_private or kept is not None:

@@ -71,12 +71,8 @@ class Runnable(ABC, Generic[T]):
         )
 
     def _shapes(self) -> str:
-        environment = Environment.without_store()
-        try:
-            with native_errors():
-                return self._program(environment).shapes(environment.host)
-        finally:
-            environment.close()
+        with Environment.without_store() as environment, native_errors():
+            return self._program(environment).shapes(environment.host)
 
     def _repr_svg_(self) -> str:
         return _native.draw(self._shapes(), "svg")

@@ -121,9 +121,14 @@ class Signature:
     def fault(self, message: str, place: Place | None = None) -> DefinitionError:
         return DefinitionError(f"`{self.name}`: {message}", place or self.place)
 
+    def check_options(self, what: str, given: Collection[str], known: Collection[str]) -> None:
+        for option in given:
+            if option not in known:
+                raise self.fault(f"{what} has no option `{option}`; it takes {', '.join(known)}")
+
     def has_known_types(self) -> bool:
         try:
-            self._read_annotations()
+            _ = self._hints
         except NameError:
             return False
         return True
@@ -132,14 +137,12 @@ class Signature:
         """Raises if a journal cannot hold one of its types."""
         _ = self.fields, self.result
 
-    @cached_property
+    @property
     def annotations(self) -> dict[str, Any]:
         try:
-            annotations = self._read_annotations()
+            return self._hints
         except NameError as fault:
             raise self.fault(f"an annotation cannot be read: {fault}") from None
-        self._locals = {}
-        return annotations
 
     @cached_property
     def fields(self) -> Fields:
@@ -165,16 +168,18 @@ class Signature:
     def _visible(self) -> inspect.Signature:
         return self.python.replace(parameters=self.parameters)
 
-    def _read_annotations(self) -> dict[str, Any]:
-        if "annotations" in vars(self):
-            return self.annotations
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        """Raises a `NameError` while an annotation names what is not yet defined."""
         # A partial or a callable object has no annotations of its own, so they are taken from its signature.
         written = {name: parameter.annotation for name, parameter in self.python.parameters.items()}
         written["return"] = self.python.return_annotation
         holder = type("Annotations", (), {"__annotations__": {k: v for k, v in written.items() if v is not REQUIRED}})
         inner = inspect.unwrap(getattr(self.function, "func", self.function))
         names = getattr(inner, "__globals__", {})
-        return typing.get_type_hints(holder, names, {**names, **self._locals}, include_extras=True)
+        hints = typing.get_type_hints(holder, names, {**names, **self._locals}, include_extras=True)
+        self._locals = {}
+        return hints
 
     def _field(self, parameter: inspect.Parameter) -> Field:
         annotation, default = self.annotations.get(parameter.name, Any), parameter.default

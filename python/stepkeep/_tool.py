@@ -86,14 +86,14 @@ class Tool(Generic[P, R]):
         return f"<tool {self.name}>"
 
     def _to_native(self, environment: Environment, *, for_model: bool) -> _native.Tool:
-        made = environment.cache_of(self)
-        if for_model not in made:
-            options = {**self._options, "description": self.description, "parameters": self._signature.fields.schema}
-            callback = ToolCallback(environment, self.name, self._signature, self._signature.function, for_model)
-            rule = _approval_rule(self._signature, self._approval) if callable(self._approval) else None
-            fits = None if for_model else _result_rule(self._signature)
-            made[for_model] = _native.Tool.function(process().bridge, json.dumps(options), callback, rule, fits)
-        return cast(_native.Tool, made[for_model])
+        return environment.cached(self, lambda: self._build(environment, for_model), for_model)
+
+    def _build(self, environment: Environment, for_model: bool) -> _native.Tool:
+        options = {**self._options, "description": self.description, "parameters": self._signature.fields.schema}
+        callback = ToolCallback(environment, self.name, self._signature, self._signature.function, for_model)
+        rule = _approval_rule(self._signature, self._approval) if callable(self._approval) else None
+        fits = None if for_model else _result_rule(self._signature)
+        return _native.Tool.function(process().bridge, json.dumps(options), callback, rule, fits)
 
 
 @overload
@@ -124,8 +124,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
 
 
 def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict[str, Any]:
-    for option in options.keys() - ToolOptions.__annotations__.keys():
-        raise signature.fault(f"a tool has no option `{option}`; it takes {', '.join(ToolOptions.__annotations__)}")
+    signature.check_options("a tool", options, ToolOptions.__annotations__)
     if not re.fullmatch(r"[\w.-]+", name):
         raise signature.fault("a tool needs a name of letters, digits, `_`, `.` and `-`; give it `name=`")
     if signature.parameters and signature.parameters[0].name == "self":

@@ -7,7 +7,7 @@ import os
 import weakref
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from . import _effects, _native
 from ._errors import Error, native_errors
@@ -61,11 +61,8 @@ class Tools:
         )
 
     def _to_native(self, environment: Environment) -> list[_native.Tool]:
-        made = environment.cache_of(self)
-        if "tools" not in made:
-            with native_errors():
-                made["tools"] = environment.host.declare_tools(self._declarations)
-        return cast(list[_native.Tool], made["tools"])
+        with native_errors():
+            return environment.cached(self, lambda: environment.host.declare_tools(self._declarations))
 
 
 def declare_all(environment: Environment) -> None:

@@ -196,14 +196,11 @@ def replay(export: str | os.PathLike[str], flow: Startable) -> None:
     if not isinstance(export, str) or not export.lstrip().startswith("{"):
         with open(export, encoding="utf-8") as file:
             export = file.read()
-    environment = Environment.without_store()
-    try:
+    with Environment.without_store() as environment:
         with native_errors():
             # An agent's run keeps the type of its answer. A manifest is taken as it is now, as code is.
             program = runnable(flow)._program(environment, _kept_in(export) if isinstance(flow, Agent) else None)
         difference = block(operate(partial(environment.host.replay, process().bridge, export, program)))
-    finally:
-        environment.close()
     if difference is not None:
         raise AssertionError(difference)
 
