@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 from itertools import product
 from statistics import median
 
-from measure import BINARY, HERE, WORKLOADS, expect, python_peer, timed
+from measure import BINARY, HERE, WORKLOADS, python_peer, timed
 from postgres import Postgres, running
 from provider import Provider, serve
+from results import expect
 
 ROUNDS = 5
 RUNS = 500

@@ -8,8 +8,9 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, expect, timed
+from measure import BINARY, HERE, timed
 from provider import serve
+from results import expect
 
 TURNS = int(sys.argv[1]) if len(sys.argv) > 1 else 100
 LATEST = 15

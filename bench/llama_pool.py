@@ -14,7 +14,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from measure import BINARY, HERE, expect, timed
+from measure import BINARY, HERE, timed
+from results import expect
 
 CALLS = 12
 

@@ -58,8 +58,3 @@ def python_package(builds: bool) -> list[str]:
             [python, "-m", "pip", "install", "--quiet", "--force-reinstall", str(HERE.parent)], HERE, dict(os.environ)
         )
     return [python, str(HERE / "python_workloads.py")]
-
-
-def expect(found: object, wanted: object) -> None:
-    if found != wanted:
-        raise SystemExit(f"the workload gave {found!r}, not {wanted!r}")

@@ -7,8 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import BINARY, HERE, expect, timed
+from measure import BINARY, HERE, timed
 from provider import Provider, completion, serve
+from results import expect
 
 CALLS = 1000
 # For each endpoint: the seconds that a call takes, and how many it serves at once.

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from measure import expect
+from results import expect
 from workload import STEPS_PER_RUN, main, stopwatch, text
 
 from stepkeep import Agent, Flow, Runtime, flow, or_, router, start, sync, tool

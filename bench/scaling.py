@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, expect, timed
+from measure import BINARY, HERE, timed
 from provider import serve
+from results import expect
 
 SIZE = 2000
 ROUNDS = 5

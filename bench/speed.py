@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, expect, python_package, python_peer, timed
+from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, python_package, python_peer, timed
 from provider import Holding, Provider, serve
 from report import BARE, FACES, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
+from results import expect
 
 SIZES = {"chain": 2000, "many": 500, "growth": 1000, "fan-out": 1000, "cold": 3, "turns": 50, "crowd": 1000}
 ALL_PEERS = [*PYTHON_PEERS, "adk-graph"]

@@ -15,7 +15,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from measure import BINARY, HERE, expect
+from measure import BINARY, HERE
+from results import expect
 
 TOKEN = "token-for-the-benchmark"
 CLIENTS = 8

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from measure import expect
+from results import expect
 from workload import expect_durable, main, stopwatch
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from crewai.flow.flow import Flow, FlowState, and_, listen, or_, router, start
 from crewai.flow.persistence import SQLiteFlowPersistence, persist
-from measure import expect
+from results import expect
 from workload import STEPS_PER_RUN, expect_durable, main, stopwatch, text
 
 QUIET = {"suppress_flow_events": True, "tracing": False, "max_method_calls": 1_000_000}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from dbos import DBOS, DBOSConfig
-from measure import expect
+from results import expect
 from workload import STEPS_PER_RUN, expect_durable, main, stopwatch, text
 
 

@@ -10,7 +10,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
-from measure import expect
+from results import expect
 from workload import STEPS_PER_RUN, expect_durable, main, stopwatch, text
 
 

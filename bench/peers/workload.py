@@ -1,15 +1,19 @@
-"""What the peers' programs share. Each is run as `PROGRAM STORE WORKLOAD SIZE`, like Stepkeep's own."""
+"""What the peers' programs share. Each is run as `PROGRAM STORE WORKLOAD SIZE`, like Stepkeep's own.
 
-import base64
+A cold start times the whole process, so this imports only what every workload needs.
+"""
+
 import json
-import random
-import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from measure import expect
+from results import expect
+
+if TYPE_CHECKING:
+    import sqlite3
 
 STEPS_PER_RUN = 10
 
@@ -23,10 +27,13 @@ def stopwatch() -> Iterator[None]:
 
 def text(index: int) -> str:
     """1 KiB, different for every index."""
+    import base64
+    import random
+
     return base64.b64encode(random.Random(index).randbytes(768)).decode()
 
 
-def expect_durable(connection: sqlite3.Connection) -> None:
+def expect_durable(connection: "sqlite3.Connection") -> None:
     settings = [connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")]
     expect(settings, ["wal", 2])
 

@@ -5,20 +5,17 @@ in silence, and replays as a test.
 """
 
 import importlib
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import sync
 from ._agent import Agent
 from ._class_flow import Flow
-from ._client import Client
 from ._effects import approve, ask, current_run, event, now, random, sleep
 from ._errors import DefinitionError, Error, InDoubt, Rejected, ToolError, Waiting
 from ._function_flow import FunctionFlow, flow
 from ._manifest import Manifest, load
 from ._native import VERSION as __version__
 from ._options import Limits, Retry, Trigger
-from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, Usage
 from ._run import Run
 from ._runtime import Runtime
 from ._steps import and_, listen, or_, router, start
@@ -29,13 +26,20 @@ from ._tools import Tools
 
 if TYPE_CHECKING:
     from . import hooks, model
+    from ._client import Client
+    from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, Usage
 else:
 
-    def __getattr__(name: str) -> ModuleType:
-        """Few programs use these two, and a short one would spend a tenth of its time loading them."""
+    def __getattr__(name: str) -> object:
+        """These load on first use. A short script needs none of them, and they take as long as its run."""
         if name in ("hooks", "model"):
             return importlib.import_module(f"{__name__}.{name}")
+        if name in __all__:
+            return getattr(importlib.import_module("._client" if name == "Client" else "._reports", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
 
 
 __all__ = [

@@ -54,7 +54,8 @@ class Callback(ABC):
             return process().pool.start(lambda: self._call_blocking(request, reply))
         loop = self._environment.tool_loop()
         if loop is process().loop:
-            contextvars.Context().run(self._start_task, loop, request, reply)
+            # A tool is no branch of a step, so it needs nothing of this loop's task factory.
+            self._tasks[reply.id] = contextvars.Context().run(asyncio.Task, self._call_async(request, reply), loop=loop)
         else:
             loop.call_soon_threadsafe(self._start_task, loop, request, reply, context=contextvars.Context())
 

@@ -9,15 +9,17 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._effects import TOOL_CALLER
 from ._errors import Error, Waiting
 from ._process import block, process
-from ._reports import RunReport
 from ._run import Run
 from ._runnable import Runnable
 from ._runtime import LocalRun, Runtime
+
+if TYPE_CHECKING:
+    from ._reports import RunReport
 
 T = TypeVar("T")
 

@@ -16,18 +16,19 @@ from ._attempt import Answer
 from ._branches import Branch, current_branch
 from ._errors import Error, error_of
 from ._options import Duration, seconds
-from ._reports import RunInfo, time_of
 from ._source import calling_place
-from ._values import Codec, codec_for
+from ._values import Codec, codec_for, time_of
 
 if TYPE_CHECKING:
     from ._environment import Environment
+    from ._reports import RunInfo
 
 T = TypeVar("T")
 
 
 class ToolCaller(NamedTuple):
-    run: RunInfo
+    run_id: str
+    user: str
     mode: str
     environment: Environment
 
@@ -239,8 +240,10 @@ def random() -> Coroutine[Any, Any, float]:
 
 def current_run() -> RunInfo:
     """The run that this step or tool works for."""
+    from ._reports import RunInfo
+
     if (branch := current_branch()) is not None:
         return RunInfo(branch.attempt.native.run_id, branch.attempt.native.user)
     if (caller := TOOL_CALLER.get()) is not None:
-        return caller.run
+        return RunInfo(caller.run_id, caller.user)
     raise Error("`current_run` works only in a step, or in a tool that a run has called")

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
+from ._values import time_of
+
 T = TypeVar("T")
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
@@ -138,11 +140,6 @@ class Conversation:
     topic: str
     messages: list[tuple[str, str]]
     """Who said it, and what; oldest first."""
-
-
-def time_of(text: str) -> datetime:
-    # Python 3.10 does not read the Z.
-    return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 def from_json(kind: type[T], fields: Mapping[str, Any]) -> T:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from ._errors import Error, error_of
-from ._reports import Event, Gate, RunReport, from_json
 from ._values import dump_for_reader
+
+if TYPE_CHECKING:
+    from ._reports import Event, Gate, RunReport
 
 T = TypeVar("T", covariant=True)
 
@@ -47,17 +49,17 @@ class Run(Generic[T]):
 
     async def report(self) -> RunReport:
         """How it stands now."""
-        return from_json(RunReport, await self._access.report())
+        return _report_from(await self._access.report())
 
     async def wait(self) -> RunReport:
         """Waits until it has ended, or is at a gate with nothing running. It waits through timers."""
-        return from_json(RunReport, await self._access.wait("gate"))
+        return _report_from(await self._access.wait("gate"))
 
     async def output(self) -> T:
         """Waits until it has ended, however long its gates take. Returns its output, or raises its error."""
         if (text := await self._access.output_at_hand()) is not None:
             return self._read_output(text)
-        return self._output_in(from_json(RunReport, await self._access.wait("ended")))
+        return self._output_in(_report_from(await self._access.wait("ended")))
 
     async def approve(
         self, gate: Gate | str | None = None, *, args: Mapping[str, Any] | None = None, by: str | None = None
@@ -80,7 +82,7 @@ class Run(Generic[T]):
     async def cancel(self, *, by: str | None = None) -> RunReport:
         """Ends it, with its children. A write under way gets ten seconds to answer."""
         await self._access.cancel(by)
-        return from_json(RunReport, await self._access.wait("ended"))
+        return _report_from(await self._access.wait("ended"))
 
     async def resume(self) -> None:
         """Drives it on after a failure: the calls that failed are made again, and the rest are kept."""
@@ -96,6 +98,8 @@ class Run(Generic[T]):
 
     async def watch(self) -> AsyncIterator[Event]:
         """What it does, from its beginning and as it happens, with its models' text. It ends with the run."""
+        from ._reports import Event, from_json
+
         async for event in self._access.watch():
             yield from_json(Event, event)
 
@@ -103,6 +107,8 @@ class Run(Generic[T]):
         return f"<Run {self.id}>"
 
     async def _decide(self, gate: Gate | str | None, decision: Json, by: str | None) -> None:
+        from ._reports import Gate
+
         if isinstance(gate, Gate) and gate.run != self.id:
             raise Error(f"that gate is of run `{gate.run}`, and this is run `{self.id}`")
         plain = json.loads(dump_for_reader(decision, "the decision"))
@@ -119,3 +125,9 @@ class Run(Generic[T]):
         if report.status == "cancelled":
             raise error_of("cancelled", f"run `{self.id}` was cancelled")
         return self._read_output(json.dumps(report.output))
+
+
+def _report_from(fields: Json) -> RunReport:
+    from ._reports import RunReport, from_json
+
+    return from_json(RunReport, fields)

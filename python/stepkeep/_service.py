@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from ._class_flow import Flow, Startable, runnable
 from ._options import check_choice, check_count
-from ._reports import Conversation, Gate, RunSummary, Status, from_json
 from ._run import Json, Run, RunAccess
 from ._runnable import Runnable
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+    from ._reports import Conversation, Gate, RunSummary, Status
 
 T = TypeVar("T")
 
@@ -73,6 +74,8 @@ class Service(ABC):
         self, *, status: Status | None = None, flow: str | None = None, limit: int = 100
     ) -> list[RunSummary]:
         """Lists runs, newest first."""
+        from ._reports import RunSummary, Status, from_json
+
         check_count(limit, "limit")
         if status is not None:
             check_choice(status, "status", get_args(Status))
@@ -80,10 +83,14 @@ class Service(ABC):
 
     async def gates(self) -> list[Gate]:
         """The open gates of all runs."""
+        from ._reports import Gate, from_json
+
         return [from_json(Gate, gate) for gate in await self._gates()]
 
     async def conversations(self, *, user: str | None = None, topic: str | None = None) -> list[Conversation]:
         """What agents and teams have said on topics, in full."""
+        from ._reports import Conversation, from_json
+
         return [from_json(Conversation, found) for found in await self._conversations(user, topic)]
 
     @abstractmethod

@@ -28,13 +28,14 @@ class Fields:
 
     def __init__(self, owner: str, fields: Mapping[str, Field], *, is_class: bool = False) -> None:
         self.owner, self.fields, self.is_class = owner, dict(fields), is_class
+        self._what = {name: f"the argument `{name}` of `{owner}`" for name in fields}
 
     def dump(self, values: Mapping[str, Any]) -> str:
         self.check_names(values)
-        pairs = (
-            f'"{name}":{self.fields[name].codec.dump(value, self._what(name), keeps_unset=True)}'
+        pairs = [
+            f'"{name}":{self.fields[name].codec.dump(value, self._what[name], keeps_unset=True)}'
             for name, value in values.items()
-        )
+        ]
         return "{" + ",".join(pairs) + "}"
 
     def load(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,7 +43,7 @@ class Fields:
         loaded = {}
         for name, field in self.fields.items():
             if name in values:
-                loaded[name] = field.codec.load_value(values[name], self._what(name))
+                loaded[name] = field.codec.load_value(values[name], self._what[name])
             elif field.make_default is not None:
                 loaded[name] = field.make_default()
             else:
@@ -89,9 +90,6 @@ class Fields:
             "additionalProperties": False,
             **definitions,
         }
-
-    def _what(self, name: str) -> str:
-        return f"the argument `{name}` of `{self.owner}`"
 
 
 class Signature:

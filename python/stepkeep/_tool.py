@@ -17,7 +17,6 @@ from ._callbacks import Callback, lost_connection
 from ._errors import Error, InDoubt, ToolError, summary, with_traceback
 from ._options import Duration, Retry, check_choice, optional_seconds, retry_options, seconds
 from ._process import process
-from ._reports import RunInfo
 from ._signature import Signature
 from ._source import is_async_function
 from ._values import dump_for_reader, parse
@@ -199,8 +198,8 @@ class ToolCallback(Callback):
             raise ToolError(str(fault)) from None
         if IDEMPOTENCY_KEY in self._signature.python.parameters:
             arguments[IDEMPOTENCY_KEY] = request[IDEMPOTENCY_KEY]
-        run = RunInfo(request["run"], request["user"])
-        _effects.TOOL_CALLER.set(_effects.ToolCaller(run, request["mode"], self._environment))
+        caller = _effects.ToolCaller(request["run"], request["user"], request["mode"], self._environment)
+        _effects.TOOL_CALLER.set(caller)
         return self._function(**arguments)
 
     def dump(self, result: Any) -> str:

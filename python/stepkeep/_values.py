@@ -12,6 +12,7 @@ import math
 import re
 import reprlib
 from collections.abc import Callable, Coroutine
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast, get_origin
 
 from ._errors import DefinitionError, Error, error_of
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 SCALARS: dict[object, str] = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
+# Those that a journal holds.
+INTEGERS = range(-(2**63), 2**64)
 # It may be past the 64 bits that a journal holds.
 LONG_NUMBER = re.compile(r"\d{19}")
 
@@ -32,6 +35,11 @@ _decoder = json.JSONDecoder()
 def parse(text: str) -> Any:
     """For JSON that the runtime has written. That has no spaces round it, and to look for them doubles the time."""
     return _decoder.raw_decode(text)[0]
+
+
+def time_of(text: str) -> datetime:
+    # Python 3.10 does not read the Z.
+    return datetime.fromisoformat(text.replace("Z", "+00:00"))
 
 
 class Codec(Generic[T]):
@@ -156,8 +164,9 @@ def faults_of(fault: ValueError) -> str:
 
 def dump_plain(value: Any, what: str, *, with_records: bool = False) -> str:
     """For a value with no annotation. With `with_records`, a model or a dataclass is taken as its fields."""
-    plain = plain_copy(value, what, with_records=with_records)
-    return repr(plain) if type(plain) is int else json.dumps(plain)
+    if type(value) is int and value in INTEGERS:
+        return repr(value)
+    return json.dumps(plain_copy(value, what, with_records=with_records))
 
 
 def plain_copy(value: Any, what: str, *, with_records: bool = False) -> Any:
@@ -184,7 +193,7 @@ def _plain(value: Any, what: str, with_records: bool) -> Any:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, (int, float)):
-        if not (-(2**63) <= value < 2**64 if isinstance(value, int) else math.isfinite(value)):
+        if not (int(value) in INTEGERS if isinstance(value, int) else math.isfinite(value)):
             raise _lost(what, f"JSON has no such number as {_shown.repr(value)}; make it a `str` or a `Decimal`")
         return value
     if isinstance(value, (list, tuple)):

@@ -6,17 +6,17 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from . import _client, _effects, _run, _runtime, _service
+from . import _effects, _run, _runtime, _service
 from ._class_flow import Flow, Startable
 from ._options import Duration
 from ._process import block
-from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status
 from ._runnable import Runnable
 from ._tools import Tools
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status
     from .hooks import Hook
     from .model import Model
 
@@ -238,4 +238,6 @@ class Client(_Service):
     """Starts, watches and decides runs on a server. See `stepkeep.Client`."""
 
     def __init__(self, url: str = "http://127.0.0.1:7420", *, token: str | None = None) -> None:
+        from . import _client
+
         self._service = _client.Client(url, token=token)
