@@ -181,11 +181,13 @@ class ClassFlow(CodeFlow[Any]):
         vars(instance)[STATE] = state
 
         def changes() -> str | None:
-            for name, value in _attributes(instance).items():
+            for name, value in vars(instance).items():
+                if name == STATE or shared.get(name) is value:
+                    continue
                 is_scratch = name.startswith("_") or isinstance(
                     getattr(type(instance), name, None), functools.cached_property
                 )
-                if shared.get(name) is not value and (name in shared or not is_scratch):
+                if name in shared or not is_scratch:
                     raise Error(f"`{step}` has set `self.{name}`, which no other step would see; use `self.state`")
             return state.changes()
 

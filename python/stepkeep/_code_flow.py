@@ -102,9 +102,8 @@ class CodeFlow(Runnable[T]):
             fields.load(given)
         except Error as fault:
             return False, str(fault)
-        return True, json.dumps(
-            {**given, **{name: value for name, value in fields.defaults().items() if name not in given}}
-        )
+        defaults = {name: value for name, value in fields.defaults().items() if name not in given}
+        return True, json.dumps(given | defaults) if defaults else text
 
     def _read_output(self, text: str) -> T:
         return cast(T, self._graph.final_output().load(text, f"the output of `{self.name}`"))

@@ -6,7 +6,7 @@ import asyncio
 import contextvars
 import os
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -28,6 +28,7 @@ class Process:
         """The hosts' loops whose threads are in `block`, and which so cannot run a tool."""
         self._loop: StepLoop | None = None
         self._lock = threading.Lock()
+        self._for_hosts: defaultdict[asyncio.AbstractEventLoop, list[Callable[[], None]]] = defaultdict(list)
 
     @property
     def loop(self) -> StepLoop:
@@ -59,6 +60,24 @@ class Process:
                 function(*arguments)
             except Exception as error:
                 self.loop.call_exception_handler({"message": f"{function} failed", "exception": error})
+
+    def hand_over(self, loop: asyncio.AbstractEventLoop, call: Callable[[], None]) -> None:
+        """From the steps' loop to a host's. Each wake-up passes the GIL to and fro, so one serves many calls."""
+        if not self._for_hosts:
+            self.loop.call_soon(self._wake_hosts, context=contextvars.Context())
+        self._for_hosts[loop].append(call)
+
+    def _wake_hosts(self) -> None:
+        while self._for_hosts:
+            loop, calls = self._for_hosts.popitem()
+            # It may have been closed.
+            with suppress(RuntimeError):
+                loop.call_soon_threadsafe(_call_all, calls)
+
+
+def _call_all(calls: list[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
 
 
 _process = Process()
@@ -102,9 +121,7 @@ class Done:
         loop = self.future.get_loop()
         if loop is process().loop:
             return settle_unless_cancelled()
-        # Its loop may have been closed.
-        with suppress(RuntimeError):
-            loop.call_soon_threadsafe(settle_unless_cancelled)
+        process().hand_over(loop, settle_unless_cancelled)
 
 
 async def operate(begin: Callable[[Done], _native.Operation], *, only_waits: bool = False) -> Any:

@@ -23,6 +23,7 @@ class Runnable(ABC, Generic[T]):
     name: str
     _module: Mapping[str, Any] = {}
     """The globals of the module that has declared it."""
+    _found_in: str | None = None
     _is_one_of_many = False
     """Others may have its name at the same time, so a run keeps to this very object while it can."""
 
@@ -54,13 +55,15 @@ class Runnable(ABC, Generic[T]):
         with native_errors():
             program = self._program(environment, kept)
             file = None if environment.is_private else file or self._file()
-            return program.stored_as(environment.host, file, json.dumps(self._kept(program) if kept is None else kept))
+            kept = self._kept(program) if kept is None else kept
+            return program.stored_as(environment.host, file, "null" if kept is None else json.dumps(kept))
 
     def _file(self) -> str | None:
-        file, declared = self._module.get("__file__"), self._declared_as()
-        if isinstance(file, str) and any(value is declared for value in [*self._module.values()]):
-            return os.path.abspath(file)
-        return None
+        if self._found_in is None:
+            file, declared = self._module.get("__file__"), self._declared_as()
+            if isinstance(file, str) and any(value is declared for value in [*self._module.values()]):
+                self._found_in = os.path.abspath(file)
+        return self._found_in
 
     def _child_request(self, inputs: Any) -> _effects.Request[T]:
         text = self._input(inputs)

@@ -33,7 +33,7 @@ class StateType:
         return self._codec.load(text, "the state")
 
     def dump(self, state: Any) -> dict[str, Any]:
-        if dataclasses.is_dataclass(state):
+        if type(state) is not dict and dataclasses.is_dataclass(state):
             for name in getattr(state, "__dict__", {}).keys() - {field.name for field in dataclasses.fields(state)}:
                 raise error_of("schema", f"the state has no field `{name}`; add it to `{type(state).__name__}`")
         fields = self._codec.dump_value(state, "the state")

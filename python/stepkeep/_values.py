@@ -190,7 +190,7 @@ def dump_for_reader(value: Any, what: str) -> str:
 
 
 def _plain(value: Any, what: str, with_records: bool) -> Any:
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str) or (type(value) is int and value in INTEGERS):
         return value
     if isinstance(value, (int, float)):
         if not (int(value) in INTEGERS if isinstance(value, int) else math.isfinite(value)):
