@@ -95,7 +95,7 @@ class Flow(Generic[State]):
     @classmethod
     def _repr_svg_(cls) -> str | None:
         """Jupyter shows this."""
-        return _native.draw(json.dumps(cls._stepkeep.graph.shapes()), "svg") if cls is not Flow else None
+        return _native.draw(json.dumps(cls._stepkeep.graph.shapes())) if cls is not Flow else None
 
 
 def _state_of(flow: Flow[Any]) -> VisitState:

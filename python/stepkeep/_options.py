@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
@@ -106,6 +106,7 @@ class Trigger:
         return cls({"kind": "after", "flow": flow, "status": status})
 
     @classmethod
-    def webhook(cls, name: str, *, secret: str) -> Trigger:
-        """At `POST /hooks/NAME`. The input is the JSON body: take the fields you need."""
-        return cls({"kind": "webhook", "name": name, "secret": secret})
+    def webhook(cls, name: str, *, secret: str, events: str | Sequence[str] = ()) -> Trigger:
+        """At `POST /hooks/NAME`, for these events or else all. The input is the body: take the fields you need."""
+        names = [events] if isinstance(events, str) else [*events]
+        return cls({"kind": "webhook", "name": name, "secret": secret, "events": names})

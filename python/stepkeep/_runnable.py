@@ -78,7 +78,7 @@ class Runnable(ABC, Generic[T]):
             return self._program(environment).shapes(environment.host)
 
     def _repr_svg_(self) -> str:
-        return _native.draw(self._shapes(), "svg")
+        return _native.draw(self._shapes())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"

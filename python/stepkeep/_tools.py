@@ -1,4 +1,4 @@
-"""Tools that are declared and not written: MCP servers, HTTP endpoints, files, and any other type that YAML has."""
+"""Tools that are declared and not written: MCP servers, HTTP APIs, files, and any other type that YAML has."""
 
 from __future__ import annotations
 
@@ -42,6 +42,11 @@ class Tools:
         if parameters is not None:
             options["parameters"] = parameters if isinstance(parameters, Mapping) else Codec(parameters).schema()
         return cls({"type": "http", "name": name, "endpoint": endpoint, **options})
+
+    @classmethod
+    def openapi(cls, spec: str | os.PathLike[str], **options: Any) -> Tools:
+        """A tool for each operation of an OpenAPI document, or for those that `include` names."""
+        return cls({"type": "openapi", "spec": os.path.abspath(spec), **options})
 
     @classmethod
     def files(cls, root: str | os.PathLike[str], **options: Any) -> Tools:

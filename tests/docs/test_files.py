@@ -1,5 +1,6 @@
 """Every file that the manual shows is run, and every part of one is checked."""
 
+import json
 import re
 import textwrap
 
@@ -11,6 +12,7 @@ HEAD = "apiVersion: stepkeep/v1\nkind: Flow\nspec:\n"
 STEPS = "steps: {a: {start: true, value: 1}}\n"
 # What the parts name and do not declare.
 TOOLS = "".join(f"- {{name: {name}}}\n" for name in ["geocode", "weather", "air", "notify"])
+COUNT = {"name": "count", "in": "query"}
 PARTS = [block for page in PAGES for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
 
 
@@ -62,6 +64,8 @@ def test_the_team(project, outside):
 def test_a_part_fits_into_a_file(project, part):
     project.write("researcher", "Agent", "role: You look things up.")
     (project.folder / ".mcp.json").write_text('{"mcpServers": {"git": {"command": "mcp-server-git"}}}')
+    operations = {"get": {"operationId": "listOrders"}, "post": {"operationId": "addOrder", "parameters": [COUNT]}}
+    (project.folder / "shop.json").write_text(json.dumps({"openapi": "3.1.0", "paths": {"/orders": operations}}))
     part = textwrap.dedent(part.removeprefix("spec:\n"))
     spec = f"tools:\n{TOOLS}" + (part.removeprefix("tools:\n").replace("  - {", "- {", 1) if "tools:" in part else part)
     (project.folder / "flow.yaml").write_text(HEAD + textwrap.indent(spec + STEPS, "  "))

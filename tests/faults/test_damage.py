@@ -193,7 +193,7 @@ def test_a_run_of_a_newer_version_is_refused_and_not_taken_for_damaged(project, 
 
     begin(project, "new")
     project.run("approve", "new", "--detach")
-    tables.damage("new", "entry", without_checksum(b'"version":2', b'"version":3'), b"run_started")
+    tables.damage("new", "entry", without_checksum(b'"version":3', b'"version":4'), b"run_started")
     tables.damage("new", "entry", without_checksum(b"gate_opened", b"future"), b"gate_opened")
     assert "upgrade Stepkeep" in project.run("resume", "new", status=2)
     worker = project.spawn("worker")
@@ -203,6 +203,6 @@ def test_a_run_of_a_newer_version_is_refused_and_not_taken_for_damaged(project, 
 
 def test_a_run_with_one_entry_of_a_newer_version_is_left_alone(project, tables):
     begin(project, "new")
-    tables.damage("new", "entry", lambda record: record.rpartition(b',"crc"')[0] + b',"version":3}', b"gate_opened")
+    tables.damage("new", "entry", lambda record: record.rpartition(b',"crc"')[0] + b',"version":4}', b"gate_opened")
     assert "upgrade Stepkeep" in project.run("approve", "new", status=2)
     assert tables.statuses() == {"new": "waiting"}

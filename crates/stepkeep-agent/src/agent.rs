@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
-use stepkeep_core::{Data, Failure, FailureKind, Mode, ModelFault, Settings, json};
+use stepkeep_core::{Data, Edition, Failure, FailureKind, Mode, ModelFault, Settings, json};
 use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 use stepkeep_schema::Schema;
 
+use crate::answer::Slip;
 use crate::conversation::{History, LineContent};
 use crate::tool::{edited_arguments, find};
 use crate::transcript::Transcript;
@@ -33,6 +34,8 @@ pub struct Agent {
     /// How long an answer serves an equal request.
     pub cache: Option<Duration>,
     pub sampling: Sampling,
+    /// A run of an earlier edition has neither `model` nor `sampling`, since it began without.
+    pub model_since: Edition,
     /// For model calls.
     pub retry: Retry,
     pub tools: Vec<Tool>,
@@ -61,6 +64,7 @@ impl Agent {
             fallback_models: Vec::new(),
             cache: None,
             sampling: Sampling::default(),
+            model_since: Edition::First,
             retry: Retry::times(3),
             tools: Vec::new(),
             limits: Limits::default(),
@@ -81,10 +85,14 @@ impl Agent {
         let default = settings.default_model.as_deref().unwrap_or("local");
         let (written, name) = match (&settings.model, &self.model) {
             (Some(forced), _) => return (forced, vec![forced]),
-            (None, Some((written, name))) => (written.as_str(), name.as_str()),
-            (None, None) => (default, default),
+            (None, Some((written, name))) if settings.edition >= self.model_since => (written.as_str(), name.as_str()),
+            (None, _) => (default, default),
         };
         (written, [name].into_iter().chain(self.fallback_models.iter().map(String::as_str)).collect())
+    }
+
+    pub(crate) fn sampling_for(&self, settings: &Settings) -> Sampling {
+        if settings.edition >= self.model_since { self.sampling.clone() } else { Sampling::default() }
     }
 
     pub(crate) fn open(
@@ -114,7 +122,7 @@ impl Agent {
             messages: self.examples.iter().cloned().map(Arc::new).chain(messages).collect(),
             tools: tools.collect(),
             schema: schema.map(|schema| schema.source().clone()),
-            sampling: self.sampling.clone(),
+            sampling: self.sampling_for(&cx.run().settings),
             ..Request::default()
         };
         Transcript::new(first, self.examples.len(), history)
@@ -127,7 +135,7 @@ impl Agent {
         transcript: &mut Transcript,
         schema: Option<&Schema>,
     ) -> Result<Data, Failure> {
-        let mut retries = 0;
+        let (mut retries, mut has_slipped) = (0, false);
         loop {
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
@@ -154,8 +162,20 @@ impl Agent {
                 transcript.push(Message::Tool { results });
                 continue;
             }
-            let Some(schema) = schema else { return Ok(Arc::new(turn.text.into())) };
-            match answer::checked(&turn.text, schema) {
+            let checked = schema.map(|schema| answer::checked(&turn.text, schema));
+            if !matches!(checked, Some(Ok(_)))
+                && !turn.cut
+                && cx.run().settings.edition > Edition::First
+                && let Some(slip) = Slip::in_answer(&turn.text, &self.tools)
+            {
+                if !std::mem::replace(&mut has_slipped, true) {
+                    transcript.push(Message::user(slip.to_model()));
+                    continue;
+                }
+                cx.warn(format!("in step `{}`, `{}` {slip}", cx.step(), self.name));
+            }
+            let Some(checked) = checked else { return Ok(Arc::new(turn.text.into())) };
+            match checked {
                 Ok(value) => return Ok(Arc::new(value)),
                 Err(fault) if retries < MAX_OUTPUT_RETRIES => {
                     retries += 1;
@@ -222,7 +242,8 @@ impl Agent {
 
     async fn make_call(&self, cx: &Context, host: &Arc<Host>, key: &str, call: &ToolCall) -> Result<Data, Failure> {
         let tool = find(&self.tools, &call.name)?;
-        let arguments = call.parsed().map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
+        let arguments = if cx.run().settings.edition > Edition::First { call.unwrapped() } else { call.parsed() };
+        let arguments = arguments.map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
         tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
     }
 }

@@ -1,8 +1,70 @@
-//! Reading a model's final answer as JSON that fits a schema.
+//! Reading a model's final answer: whether it is one at all, and as JSON that fits a schema.
+
+use std::fmt;
 
 use serde_json::Value;
 use stepkeep_core::json;
 use stepkeep_schema::Schema;
+
+use crate::Tool;
+
+/// What the chat templates of open models put before a call, and servers leave in the text if they cannot parse it.
+const CALL_MARKERS: [&str; 7] =
+    ["<tool_call>", "<function=", "<function_call>", "<invoke name=", "[TOOL_CALLS]", "<|python_tag|>", "<｜tool▁call"];
+
+/// A turn that ends the task, though the model cannot have meant it to.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Slip<'a> {
+    Empty,
+    /// It is never made, since the model may have been quoting it.
+    CallAsText {
+        tool: &'a str,
+    },
+}
+
+impl<'a> Slip<'a> {
+    pub(crate) fn in_answer(text: &str, tools: &'a [Tool]) -> Option<Self> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Some(Self::Empty);
+        }
+        let tool = match CALL_MARKERS.iter().find_map(|marker| text.split_once(marker)) {
+            Some((_, call)) => tools.iter().find(|tool| call.contains(&tool.name)),
+            None => name_in_call(text).and_then(|name| tools.iter().find(|tool| tool.name == name)),
+        };
+        tool.map(|tool| Self::CallAsText { tool: &tool.name })
+    }
+
+    pub(crate) fn to_model(&self) -> String {
+        match self {
+            Self::Empty => "Your answer was empty. Go on with the task, or give your answer now.".into(),
+            Self::CallAsText { tool } => format!(
+                "You wrote a call of `{tool}` as text, so it was not made. Make it as a tool call, or answer without it."
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Slip<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty => write!(f, "gave an empty answer, though it was asked again"),
+            Self::CallAsText { tool } => write!(
+                f,
+                "wrote a call of `{tool}` as text, and it was not made; check that the model's server parses tool calls"
+            ),
+        }
+    }
+}
+
+/// For an answer that is nothing but a call in JSON.
+fn name_in_call(text: &str) -> Option<String> {
+    let value = json::parse(if text.starts_with("```") { fenced(text)? } else { text }).ok()?;
+    let first = value.get(0).unwrap_or(&value);
+    let call = first.get("function").unwrap_or(first);
+    let has_arguments = ["arguments", "parameters", "args", "input"].iter().any(|field| call.get(field).is_some());
+    if has_arguments { call["name"].as_str().or(call["tool"].as_str()).map(String::from) } else { None }
+}
 
 /// The error says what is wrong, in words for the model.
 pub(crate) fn checked(text: &str, schema: &Schema) -> Result<Value, String> {
@@ -31,6 +93,24 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_call_of_one_of_the_agents_tools_is_a_slip() {
+        let tools = [Tool::new("look", crate::Unbound)];
+        for text in [
+            r#"{"name": "look", "arguments": {}}"#,
+            "```json\n[{\"function\": {\"name\": \"look\", \"parameters\": {}}}]\n```",
+            "I will see.\n<tool_call>\n<function=look>",
+            "[TOOL_CALLS]look[ARGS]{}",
+        ] {
+            assert_eq!(Slip::in_answer(text, &tools), Some(Slip::CallAsText { tool: "look" }), "{text}");
+        }
+        for text in
+            [r#"{"name": "look"}"#, r#"{"name": "pay", "arguments": {}}"#, "I had a look.", "Write <tool_call>."]
+        {
+            assert_eq!(Slip::in_answer(text, &tools), None, "{text}");
+        }
+    }
 
     #[test]
     fn fences_and_the_words_around_them_are_dropped() {

@@ -6,9 +6,12 @@ use parking_lot::Mutex;
 use stepkeep_core::{Env, Secrets};
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
-use stepkeep_tools::McpServers;
+use stepkeep_tools::{Logins, McpServers, Tokens};
 
 use crate::{Action, Tool};
+
+const NEEDED_ON_WINDOWS: [&str; 9] =
+    ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
 
 /// What a process lends to the runs that it drives.
 pub struct Host {
@@ -16,6 +19,8 @@ pub struct Host {
     pub client: Arc<Client>,
     pub models: Models,
     pub(crate) mcp: McpServers,
+    /// The OAuth tokens of HTTP tools.
+    pub tokens: Tokens,
     /// Implementations for the function tools of the same names.
     pub functions: Vec<Tool>,
     /// For tests: what is called in place of the tools of these names, whatever their type.
@@ -31,9 +36,10 @@ impl Host {
         let client = Arc::<Client>::default();
         Self {
             models: Models::new(env.clone(), client.clone()),
+            mcp: McpServers::new(client.clone(), Logins::new(&env, client.clone())),
+            tokens: Tokens::default(),
             env,
             client,
-            mcp: McpServers::default(),
             functions: Vec::new(),
             stand_ins: HashMap::new(),
             store: None,
@@ -45,7 +51,8 @@ impl Host {
     pub fn secrets(&self) -> Secrets {
         let mut secrets = self.env.secrets();
         let endpoints = self.models.pools.values().flat_map(|pool| &pool.endpoints);
-        for name in endpoints.filter_map(|endpoint| endpoint.api_key_env.as_ref()) {
+        let of_providers = self.models.provider_specs.values().map(|provider| &provider.api_key_env);
+        for name in endpoints.map(|endpoint| &endpoint.api_key_env).chain(of_providers).flatten() {
             secrets.add(name, self.env.get(name).unwrap_or_default());
         }
         for (name, value) in &*self.credentials.lock() {
@@ -68,7 +75,11 @@ impl Host {
 
     /// The variables that a program gets without asking.
     pub fn inherited(&self) -> Vec<(String, String)> {
-        let is_inherited = |name: &str| ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name) || name.starts_with("LC_");
+        let is_inherited = |name: &str| {
+            ["PATH", "HOME", "LANG", "LANGUAGE"].contains(&name)
+                || name.starts_with("LC_")
+                || (cfg!(windows) && NEEDED_ON_WINDOWS.iter().any(|needed| needed.eq_ignore_ascii_case(name)))
+        };
         self.env
             .iter()
             .filter(|(name, _)| is_inherited(name))

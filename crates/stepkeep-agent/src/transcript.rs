@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Spend, Usage, json};
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Settings, Spend, Usage, json};
 use stepkeep_engine::{Cache, Call, Context, Reply};
 use stepkeep_llm::{Message, Origin, Request, Turn};
 
@@ -39,13 +39,14 @@ impl Transcript {
     }
 
     /// `digest` stands for the text.
-    pub(crate) fn to_summarize(text: String, digest: Value, agent: &Agent) -> Self {
+    pub(crate) fn to_summarize(text: String, digest: Value, agent: &Agent, settings: &Settings) -> Self {
         let system =
             "You summarise conversations. Keep names, numbers, decisions, what has been done and what is still open.";
         let words = agent.window.summary_chars().min(3000) / 8;
         let messages =
             vec![Arc::new(Message::user(format!("Summarise the conversation above, in at most {words} words.")))];
-        let first = Request { system: system.into(), messages, sampling: agent.sampling.clone(), ..Request::default() };
+        let first =
+            Request { system: system.into(), messages, sampling: agent.sampling_for(settings), ..Request::default() };
         Self { is_summary: true, ..Self::new(first, 0, History::of_text(text, digest)) }
     }
 
@@ -117,12 +118,15 @@ impl Transcript {
                 }
             };
             let completion = host.models.complete(models, &request, &on_text).await;
-            held.settle(
-                cx,
-                completion.as_ref().map_or(Spend::default(), |done| done.usage.map_or(estimate, Spend::from)),
-            )
-            .await;
+            let spent = match &completion {
+                Ok(completion) => completion.usage.map_or(estimate, Spend::from),
+                Err(error) => error.usage().map(Spend::from).unwrap_or_default(),
+            };
+            held.settle(cx, spent).await;
             let completion = completion?;
+            for warning in completion.warnings {
+                cx.warn(warning);
+            }
             if let Some(stream) = &stream {
                 stream.finish();
             }

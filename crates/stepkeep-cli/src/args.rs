@@ -228,6 +228,15 @@ pub(crate) enum Command {
         #[arg(value_name = "MODEL")]
         names: Vec<String>,
     },
+    /// Sign in to an MCP server that wants OAuth
+    #[command(after_help = example("login https://mcp.example.com/mcp"))]
+    Login(Login),
+    /// Forget the login for an MCP server
+    #[command(after_help = example("logout https://mcp.example.com/mcp"))]
+    Logout {
+        /// Its name in .mcp.json, or its URL
+        server: String,
+    },
     /// Print a JSON Schema of flow and agent files, for editors
     #[command(after_help = example("schema > stepkeep.schema.json"))]
     Schema,
@@ -328,6 +337,24 @@ pub(crate) enum Starter {
     Agent,
     Flow,
     Team,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Login {
+    /// Its name in .mcp.json, or its URL
+    pub(crate) server: String,
+    /// A scope to ask for, beside those of the last login [default: those that the server asks for]
+    #[arg(long)]
+    pub(crate) scope: Vec<String>,
+    /// The id of an app that you have registered, or the URL of its metadata [default: it registers itself]
+    #[arg(long, value_name = "ID")]
+    pub(crate) client_id: Option<String>,
+    /// The variable that holds that app's secret
+    #[arg(long, value_name = "NAME", requires = "client_id")]
+    pub(crate) client_secret_env: Option<String>,
+    /// The browser comes back to `/callback` on this port of 127.0.0.1 [default: any free port]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    pub(crate) port: u16,
 }
 
 #[derive(clap::Args)]

@@ -21,7 +21,7 @@ use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
 use crate::commands::{
-    backup, chat, conversations, decide, files, init, migrate, models, read, remove, replay, serve, start,
+    backup, chat, conversations, decide, files, init, login, migrate, models, read, remove, replay, serve, start,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -87,6 +87,8 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Workers => serve::workers(&open(None)?).await,
         Command::Backup { file } => backup::backup(&open(None)?, &file),
         Command::Migrate { to } => migrate::migrate(&open(None)?, &to).await,
+        Command::Login(args) => login::login(&open(None)?, args).await,
+        Command::Logout { server } => login::logout(&open(None)?, &server),
         Command::Schema => files::schema(),
         Command::Completions { shell } => terminal::print(&args::completions(shell)),
     }

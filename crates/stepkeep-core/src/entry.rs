@@ -12,7 +12,7 @@ use crate::{
 
 /// A run's first entry has this as its `version`, and a process leaves a run alone if any entry has a later one. So an
 /// entry that a process must not ignore, in a run that began before it existed, needs a `version` of its own.
-pub const JOURNAL_VERSION: u32 = 2;
+pub const JOURNAL_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -197,6 +197,26 @@ pub struct Settings {
     pub user: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic: Option<String>,
+    #[serde(default = "Edition::first")]
+    pub edition: Edition,
+}
+
+/// The rules that a run began under. Where a later rule would change a run's requests, the run keeps its own, so that
+/// it still resumes and replays. So do its forks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Edition {
+    #[serde(rename = "1")]
+    First,
+    /// Mends a model's arguments and answers, fills defaults in, and reads `spec.model` and MCP's structured results.
+    #[default]
+    #[serde(rename = "2")]
+    Second,
+}
+
+impl Edition {
+    fn first() -> Self {
+        Self::First
+    }
 }
 
 /// From the strictest to the loosest.

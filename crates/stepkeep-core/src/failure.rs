@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::Usage;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
@@ -49,6 +51,9 @@ pub struct Failure {
     pub causes: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<ModelFault>,
+    /// What a model charged for an answer that could not be used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Box<Usage>>,
 }
 
 /// The ways in which a model call can fail that an agent has an answer to.
@@ -86,7 +91,7 @@ impl From<Failure> for TryError {
 
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), step: None, status: None, causes: Vec::new(), fault: None }
+        Self { kind, message: message.into(), step: None, status: None, causes: Vec::new(), fault: None, usage: None }
     }
 
     pub fn with_status(self, status: Option<u16>) -> Self {

@@ -116,6 +116,11 @@ pub fn excerpt(text: &str, chars: usize) -> String {
     start
 }
 
+/// A name for a tool's parameter that every provider takes.
+pub fn portable_key(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || "_.-".contains(c) { c } else { '_' }).take(64).collect()
+}
+
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     let mut text = String::with_capacity(2 * bytes.len());

@@ -22,8 +22,8 @@ mod write;
 
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
-    BadExport, Child, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome, Past,
-    Record, Settings, Start,
+    BadExport, Child, Edition, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome,
+    Past, Record, Settings, Start,
 };
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};

@@ -31,6 +31,8 @@ pub struct Call {
     /// Whether a result that a person gives for a call in doubt can be used.
     pub fits: Option<Arc<Fits>>,
     pub room: Option<Room>,
+    /// Why it may have happened already. A person then decides whether it is sent.
+    pub doubt: Option<String>,
 }
 
 /// Whether a value has the type of a call's result.
@@ -74,6 +76,7 @@ impl Call {
             cache: None,
             fits: None,
             room: None,
+            doubt: None,
         }
     }
 }

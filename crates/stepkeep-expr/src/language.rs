@@ -26,6 +26,18 @@ pub(crate) static URL: LazyLock<Environment<'static>> = LazyLock::new(|| {
     })
 });
 
+/// Prints each value as text of an element or an attribute.
+pub(crate) static XML: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    language(|text| {
+        Ok(text
+            .replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('"', "&quot;")
+            .replace('\'', "&apos;"))
+    })
+});
+
 /// Refuses a URL in which an empty value takes a segment out of the path, as `/orders/7` would become `/orders/`.
 pub(crate) fn finish_url(url: &str) -> Result<String, Error> {
     let path = url.split(['?', '#']).next().unwrap_or_default();
@@ -74,6 +86,7 @@ fn language(escape: fn(String) -> Result<String, Error>) -> Environment<'static>
     language.add_filter("string", |value: Value| to_text(&value));
     language.add_filter("flatten", flatten);
     language.add_filter("pprint", pprint);
+    crate::dates::add_to(&mut language);
     language
 }
 

@@ -5,6 +5,7 @@
 //! author's text is ever compiled. What it evaluates to stays data.
 
 mod compare;
+mod dates;
 mod language;
 mod meter;
 mod names;

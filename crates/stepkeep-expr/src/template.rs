@@ -7,7 +7,7 @@ use minijinja::{Environment, ErrorKind, Expression};
 use serde_json::Value;
 use stepkeep_core::{Data, Env, json};
 
-use crate::language::{TEXT, URL, finish_url};
+use crate::language::{TEXT, URL, XML, finish_url};
 use crate::rewrite::{Source, rewrite};
 use crate::values::{to_data, too_large};
 use crate::{ExprError, MAX_RESULT, Names, Path, meter};
@@ -21,7 +21,14 @@ struct Compiled {
     written: String,
     paths: Vec<Path>,
     kind: Kind,
-    is_url: bool,
+    escape: Escape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Escape {
+    None,
+    Url,
+    Xml,
 }
 
 enum Kind {
@@ -33,17 +40,26 @@ enum Kind {
 impl Template {
     /// A variable that is not set is an error only when the template is filled.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
-        Self::compile(text, false, false, env)
+        Self::compile(text, false, Escape::None, env)
     }
 
     /// Its values are percent-encoded, and its own text and variables are not. One that is a single
     /// `{{ }}` is the whole URL.
     pub fn url(text: &str, env: &Env) -> Result<Self, ExprError> {
-        Self::compile(text, false, true, env)
+        Self::compile(text, false, Escape::Url, env)
     }
 
-    fn compile(text: &str, bare: bool, is_url: bool, env: &Env) -> Result<Self, ExprError> {
-        let language: &'static Environment<'static> = if is_url { &URL } else { &TEXT };
+    /// Its values are escaped for XML, on the same terms.
+    pub fn xml(text: &str, env: &Env) -> Result<Self, ExprError> {
+        Self::compile(text, false, Escape::Xml, env)
+    }
+
+    fn compile(text: &str, bare: bool, escape: Escape, env: &Env) -> Result<Self, ExprError> {
+        let language: &'static Environment<'static> = match escape {
+            Escape::None => &TEXT,
+            Escape::Url => &URL,
+            Escape::Xml => &XML,
+        };
         let (source, mut uses) = rewrite(text, bare, env)?;
         let (kind, free) = match source {
             Source::Literal(text) => (Kind::Literal(Arc::new(text.into())), HashSet::new()),
@@ -71,12 +87,17 @@ impl Template {
             }
         }
         uses.paths.retain(|path| free.contains(&path.root) && language.globals().all(|(name, _)| name != path.root));
-        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind, is_url })))
+        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind, escape })))
     }
 
     /// As its author wrote it.
     pub fn written(&self) -> &str {
         &self.0.written
+    }
+
+    /// Whether it is exactly one `{{ }}`.
+    pub fn is_expression(&self) -> bool {
+        matches!(self.0.kind, Kind::Expression(_))
     }
 
     pub fn paths(&self) -> &[Path] {
@@ -90,7 +111,7 @@ impl Template {
             Kind::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
             Kind::Template(holder) => holder.get_template(NAME).and_then(|template| {
                 let mut text = template.render(names.to_value())?;
-                if self.0.is_url {
+                if self.0.escape == Escape::Url {
                     text = finish_url(&text)?;
                 }
                 if text.len() > MAX_RESULT { Err(too_large()) } else { Ok(Arc::new(text.into())) }
@@ -113,7 +134,7 @@ pub struct Condition(pub Template);
 impl Condition {
     /// Braces around the whole of it are a natural slip, and mean the same.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
-        let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), false, env)?;
+        let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), Escape::None, env)?;
         match template.0.kind {
             Kind::Expression(_) => Ok(Self(template)),
             _ => Err(ExprError("a condition is one expression, written without `{{ }}`".into())),
@@ -150,21 +171,21 @@ impl Default for Pattern {
 impl Pattern {
     /// Whether it reads nothing from the run.
     pub fn is_literal(&self) -> bool {
+        self.paths().is_empty()
+    }
+
+    /// All that its templates read.
+    pub fn paths(&self) -> Vec<&Path> {
         match self {
-            Self::Literal(_) => true,
-            Self::Template(template) => template.paths().is_empty(),
-            Self::List(items) => items.iter().all(Self::is_literal),
-            Self::Map(fields) => fields.iter().all(|(_, field)| field.is_literal()),
+            Self::Literal(_) => Vec::new(),
+            Self::Template(template) => template.paths().iter().collect(),
+            Self::List(items) => items.iter().flat_map(Self::paths).collect(),
+            Self::Map(fields) => fields.iter().flat_map(|(_, field)| field.paths()).collect(),
         }
     }
 
     pub fn reads(&self, name: &str) -> bool {
-        match self {
-            Self::Literal(_) => false,
-            Self::Template(template) => template.paths().iter().any(|path| path.root == name),
-            Self::List(items) => items.iter().any(|item| item.reads(name)),
-            Self::Map(fields) => fields.iter().any(|(_, field)| field.reads(name)),
-        }
+        self.paths().iter().any(|path| path.root == name)
     }
 
     pub fn value(&self, names: &Names) -> Result<Data, ExprError> {

@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use reqwest::header::{ACCEPT, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
-pub use reqwest::{Error, Method, Request, Response, StatusCode, Url, header};
+use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
+use reqwest::redirect::{Action, Attempt, Policy};
+pub use reqwest::{Error, Method, Request, RequestBuilder, Response, StatusCode, Url, header, multipart};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -62,7 +63,8 @@ impl Client {
                 };
                 (request, redirects) = (next, redirects + 1);
                 if target.origin() != url.origin() {
-                    let kept = request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT].contains(name));
+                    let kept =
+                        request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT, ACCEPT_ENCODING].contains(name));
                     *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
                 }
                 *request.url_mut() = target;
@@ -70,31 +72,50 @@ impl Client {
         })
     }
 
-    /// For a library that makes its own requests.
+    /// It follows no redirect.
     pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let is_loopback = is_loopback(url);
-        let slot = if is_loopback { &self.direct } else { &self.outward };
+        let slot = if is_loopback(url) { &self.direct } else { &self.outward };
         if let Some(client) = slot.get() {
             return Ok(client);
         }
-        let builder = reqwest::Client::builder()
-            .tls_backend_preconfigured(tls::config())
-            .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none())
-            .retry(reqwest::retry::never())
-            .connect_timeout(Duration::from_secs(15))
-            // Servers commonly close an idle connection at 5 s, and a write sent just then is in doubt.
-            .pool_idle_timeout(Duration::from_secs(4));
-        let client = if is_loopback { builder.no_proxy() } else { builder }.build()?;
+        let client = build(url, Policy::none())?;
         Ok(slot.get_or_init(|| client))
     }
+
+    /// For a library that makes its own requests to one server. It follows 307 and 308 within that origin.
+    pub fn for_server(url: &Url) -> Result<reqwest::Client, Error> {
+        build(url, Policy::custom(follow_within_origin))
+    }
+}
+
+fn build(url: &Url, redirects: Policy) -> Result<reqwest::Client, Error> {
+    let builder = reqwest::Client::builder()
+        .tls_backend_preconfigured(tls::config())
+        .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirects)
+        .retry(reqwest::retry::never())
+        .connect_timeout(Duration::from_secs(15))
+        // Servers commonly close an idle connection at 5 s, and a write sent just then is in doubt.
+        .pool_idle_timeout(Duration::from_secs(4));
+    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
+}
+
+fn follow_within_origin(attempt: Attempt<'_>) -> Action {
+    let (status, target) = (attempt.status(), attempt.url());
+    let keeps_request = matches!(status, StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
+    let is_same_origin = attempt.previous().iter().all(|url| url.origin() == target.origin());
+    if keeps_request && is_same_origin && attempt.previous().len() <= MAX_REDIRECTS {
+        return attempt.follow();
+    }
+    let target = format!("{}{}", target.origin().ascii_serialization(), target.path());
+    attempt.error(format!("HTTP {status} leads to {target}; if that is right, use it as the address"))
 }
 
 pub fn is_loopback(url: &Url) -> bool {
     matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }
 
-/// The start of a body, and whether there was more.
+/// The start of a body, unpacked, and whether there was more.
 pub async fn read_up_to(response: &mut Response, limit: usize) -> Result<(Vec<u8>, bool), Error> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
@@ -105,6 +126,14 @@ pub async fn read_up_to(response: &mut Response, limit: usize) -> Result<(Vec<u8
         }
     }
     Ok((body, false))
+}
+
+/// A body as text, by the charset that its answer's headers declare.
+pub async fn decode(headers: &HeaderMap, body: Vec<u8>) -> String {
+    let mut answer = http::Response::new(body);
+    answer.headers_mut().extend(headers.get(CONTENT_TYPE).map(|kind| (CONTENT_TYPE, kind.clone())));
+    // It is all in memory, so reading it cannot fail.
+    Response::from(answer).text().await.unwrap_or_default()
 }
 
 /// Whether an answer with this status is worth asking for again.

@@ -1,10 +1,12 @@
 //! The body of a successful answer, streamed or plain, on its way to a [`Completion`]. No I/O.
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_core::json;
 
 use crate::error::words_of_page;
 use crate::sse::Events;
+use crate::thought::{ThoughtFilter, without_thought};
 use crate::wire::Decoder;
 use crate::{Class, Completion, ModelError, OnText};
 
@@ -18,6 +20,9 @@ pub(crate) struct Answer {
     decoder: Box<dyn Decoder>,
     body: Framing,
     bytes: usize,
+    filter: Mutex<ThoughtFilter>,
+    /// What the provider calls the model.
+    version: Option<String>,
 }
 
 /// Told by the first byte, since servers mislabel their answers.
@@ -29,7 +34,7 @@ enum Framing {
 
 impl Answer {
     pub(crate) fn new(decoder: Box<dyn Decoder>) -> Self {
-        Self { decoder, body: Framing::Unknown, bytes: 0 }
+        Self { decoder, body: Framing::Unknown, bytes: 0, filter: Mutex::new(ThoughtFilter::new()), version: None }
     }
 
     pub(crate) fn feed(&mut self, mut bytes: &[u8], on_text: OnText<'_>) -> Result<(), ModelError> {
@@ -58,7 +63,31 @@ impl Answer {
         events.iter().try_for_each(|event| self.event(event, on_text))
     }
 
+    /// At the end of a body: the token with which to ask for the rest of the answer, if there is more.
+    pub(crate) fn continuation(&mut self, on_text: OnText<'_>) -> Result<Option<String>, ModelError> {
+        self.end_body(on_text)?;
+        Ok(self.decoder.continuation())
+    }
+
     pub(crate) fn finish(mut self, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        self.end_body(on_text)?;
+        let Self { decoder, filter, version, .. } = self;
+        let usage = decoder.usage();
+        let mut turn = match decoder.finish(&|text| filter.lock().push(text, on_text)) {
+            Ok(Some(turn)) => turn,
+            Ok(None) => return Err(ModelError::new(Class::Transient, "the answer ended before it was complete")),
+            Err(error) => {
+                let wasted = usage.map(|usage| (String::new(), usage));
+                return Err(ModelError { wasted: wasted.into_iter().collect(), ..error });
+            }
+        };
+        filter.lock().finish(on_text);
+        turn.text = without_thought(&turn.text).into();
+        turn.version = version.unwrap_or_default();
+        Ok(Completion::new(turn, usage))
+    }
+
+    fn end_body(&mut self, on_text: OnText<'_>) -> Result<(), ModelError> {
         match std::mem::replace(&mut self.body, Framing::Unknown) {
             Framing::Unknown => {}
             Framing::Stream(mut events) => events.finish().iter().try_for_each(|event| self.event(event, on_text))?,
@@ -67,8 +96,7 @@ impl Answer {
                 payload => self.payload(&payload, on_text)?,
             },
         }
-        let completion = self.decoder.finish(on_text)?;
-        completion.ok_or_else(|| ModelError::new(Class::Transient, "the answer ended before it was complete"))
+        Ok(())
     }
 
     fn event(&mut self, data: &str, on_text: OnText<'_>) -> Result<(), ModelError> {
@@ -86,7 +114,13 @@ impl Answer {
         if !payload["error"].is_null() || payload["type"] == "error" || payload["object"] == "error" {
             return Err(ModelError::of_payload(None, payload));
         }
-        self.decoder.take(payload, on_text)
+        if self.version.is_none() {
+            let places = ["/model", "/modelVersion", "/message/model", "/response/model"];
+            let named =
+                places.iter().find_map(|place| payload.pointer(place)?.as_str().filter(|name| !name.is_empty()));
+            self.version = named.map(|name| json::excerpt(name, 200));
+        }
+        self.decoder.take(payload, &|text| self.filter.lock().push(text, on_text))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use stepkeep_core::{Failure, FailureKind, ModelFault, TryError, json, parse_duration};
+use stepkeep_core::{Failure, FailureKind, ModelFault, TryError, Usage, json, parse_duration};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -30,6 +30,11 @@ pub struct ModelError {
     pub message: String,
     pub status: Option<u16>,
     pub retry_after: Option<Duration>,
+    #[serde(default)]
+    pub is_key_refused: bool,
+    /// What was charged for answers that could not be used, each with its model.
+    #[serde(default)]
+    pub wasted: Vec<(String, Usage)>,
 }
 
 impl Class {
@@ -55,6 +60,10 @@ const QUOTA: &[&str] = &[
     "specified api usage limits",
     "enforced_spend_limit_reached",
     "perday",
+    "spend_limit_exceeded",
+    "usage_limit_exceeded",
+    "credit_balance_exhausted",
+    "billing_hard_limit_reached",
 ];
 const OVERFLOW: &[&str] = &[
     "context_length_exceeded",
@@ -66,27 +75,50 @@ const OVERFLOW: &[&str] = &[
     "exceed_context_size",
     "reduce the length of the messages",
     "maximum prompt length",
+    "prompt too long",
+    "max context length",
+    "input is too long",
+    "exceed context limit",
+    "exceeds the available context size",
 ];
 const RATE_LIMIT: &[&str] = &["rate_limit", "resource_exhausted"];
 /// The model wrote a call that its server could not parse. The next sample may be fine.
 const RESAMPLE: &[&str] = &["tool_use_failed", "error parsing tool call"];
 const INVALID: &[&str] = &["invalid_request", "authentication", "permission", "not_found", "--jinja"];
+const BAD_KEY: &[&str] =
+    &["api_key_invalid", "invalid_api_key", "api key not valid", "api key expired", "incorrect api key"];
 
 impl ModelError {
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), status: None, retry_after: None }
+        Self {
+            class,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            is_key_refused: false,
+            wasted: Vec::new(),
+        }
     }
 
     /// Whether the fault lies with where the call went, so that another endpoint may do better.
     pub(crate) fn is_the_endpoints(&self) -> bool {
         self.class.is_transient()
             || self.class == Class::Quota
+            || self.is_key_refused
             || matches!(self.status, Some(401 | 403 | 404 | 429 | 500..))
     }
 
     /// Of two errors of one try, the one that gives most hope for the next.
     pub(crate) fn or(self, later: Self) -> Self {
-        std::cmp::min_by_key(self, later, |error| (!error.class.is_transient(), error.retry_after))
+        let wasted = [&self.wasted[..], &later.wasted].concat();
+        let best = std::cmp::min_by_key(self, later, |error| (!error.class.is_transient(), error.retry_after));
+        Self { wasted, ..best }
+    }
+
+    /// The same, with what an earlier error of the same try has wasted.
+    pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
+        self.wasted.extend(earlier.into_iter().flat_map(|earlier| earlier.wasted));
+        self
     }
 
     /// From the body of an answer whose status is not success.
@@ -109,6 +141,10 @@ impl ModelError {
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message} ({upstream})");
         }
+        if let Some(field) = error["param"].as_str().filter(|field| !message.contains(field)) {
+            message = format!("{message} (at `{field}`)");
+        }
+        let named = error["code"].as_str().unwrap_or_default();
         let all = error.to_string().to_lowercase();
         let says = |markers: &[&str]| markers.iter().any(|marker| all.contains(marker));
         let class = match status {
@@ -118,15 +154,31 @@ impl ModelError {
             None if says(RATE_LIMIT) => Class::RateLimit,
             _ if status == Some(413) || says(OVERFLOW) => Class::Overflow,
             _ if says(RESAMPLE) => Class::Transient,
-            _ if error["code"] == "content_filter" => Class::Refusal,
+            _ if is_policy(named) => Class::Refusal,
+            None if is_about_request(named) => Class::Invalid,
             None | Some(500) if says(INVALID) => Class::Invalid,
             Some(status) if !stepkeep_http::is_transient(status) => Class::Invalid,
             _ => Class::Transient,
         };
         let details = error["details"].as_array().into_iter().flatten();
         let retry_after = details.filter_map(|detail| parse_duration(detail["retryDelay"].as_str()?).ok()).next();
-        Self { class, message: json::excerpt(&message, 2000), status, retry_after }
+        let is_key_refused = status == Some(401) || (class == Class::Invalid && says(BAD_KEY));
+        Self { status, retry_after, is_key_refused, ..Self::new(class, json::excerpt(&message, 2000)) }
     }
+
+    /// The sum of what has been wasted, if anything has.
+    pub fn usage(&self) -> Option<Usage> {
+        self.wasted.iter().map(|(_, usage)| *usage).reduce(|sum, usage| sum + usage)
+    }
+}
+
+fn is_policy(code: &str) -> bool {
+    matches!(code, "content_filter" | "invalid_prompt") || code.split('_').any(|word| word == "policy")
+}
+
+/// For an error inside a stream, where nothing but its code says whose fault it is.
+fn is_about_request(code: &str) -> bool {
+    code.split('_').any(|word| ["invalid", "unsupported", "mismatch", "image"].contains(&word))
 }
 
 /// The text of an HTML page, such as a proxy's.
@@ -146,8 +198,9 @@ impl From<ModelError> for TryError {
             // A wrong key or request is for someone to mend, and must not be papered over.
             _ => error.status.filter(|status| stepkeep_http::is_transient(*status)).map(|_| ModelFault::Unreachable),
         };
+        let usage = error.usage().map(Box::new);
         let failure =
-            Failure { fault, ..Failure::new(FailureKind::Model, error.to_string()).with_status(error.status) };
+            Failure { fault, usage, ..Failure::new(FailureKind::Model, error.to_string()).with_status(error.status) };
         if error.class.is_transient() {
             Self::Transient { failure, after: error.retry_after }
         } else {
@@ -180,10 +233,33 @@ mod tests {
             (400, json!({"message": "Your credit balance is too low"}), Class::Quota),
             (400, json!({"error": {"code": "tool_use_failed", "type": "invalid_request_error"}}), Class::Transient),
             (401, json!({"error": "bad key"}), Class::Invalid),
+            (429, json!({"error": {"code": "project_spend_limit_exceeded"}}), Class::Quota),
+            (400, json!({"error": "prompt too long; exceeded max context length by 9 tokens"}), Class::Overflow),
+            (400, json!({"error": {"code": "cyber_policy", "type": "invalid_request_error"}}), Class::Refusal),
             (529, json!({"error": {"type": "overloaded_error"}}), Class::Transient),
         ] {
             assert_eq!(ModelError::of_answer(status, body.to_string().as_bytes()).class, class, "{body}");
         }
+    }
+
+    #[test]
+    fn an_error_in_a_stream_is_classed_by_its_code() {
+        for (code, class) in [
+            ("bio_policy", Class::Refusal),
+            ("invalid_prompt", Class::Refusal),
+            ("data_residency_mismatch", Class::Invalid),
+            ("rate_limit_exceeded", Class::RateLimit),
+            ("server_error", Class::Transient),
+        ] {
+            assert_eq!(ModelError::of_payload(None, &json!({"error": {"code": code}})).class, class, "{code}");
+        }
+    }
+
+    #[test]
+    fn a_bad_key_fails_over_whatever_its_status() {
+        let body = json!({"error": {"code": 400, "message": "no", "details": [{"reason": "API_KEY_INVALID"}]}});
+        assert!(ModelError::of_answer(400, body.to_string().as_bytes()).is_the_endpoints());
+        assert!(!ModelError::of_answer(400, b"no").is_the_endpoints());
     }
 
     #[test]

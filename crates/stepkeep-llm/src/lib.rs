@@ -1,16 +1,21 @@
 //! Models. Callers see one [`Request`] and one [`Turn`]; each provider translates at the edge.
 
+mod address;
 mod answer;
 mod error;
+mod family;
+mod key;
 mod message;
 mod models;
 mod name;
 mod number;
 mod pool;
 mod price;
+mod profile;
 mod provider;
 mod remote;
 mod sse;
+mod thought;
 mod wire;
 
 use async_trait::async_trait;
@@ -19,7 +24,8 @@ pub use message::{Completion, Message, Native, Origin, Request, Sampling, ToolCa
 pub use models::{Models, Provider};
 pub use name::ModelName;
 pub use pool::{EndpointSpec, PoolSpec};
-pub use price::Price;
+pub use price::{Price, PriceList};
+pub use provider::ProviderSpec;
 pub use wire::{Dialect, Wire};
 
 /// Takes provisional text as a model writes it.

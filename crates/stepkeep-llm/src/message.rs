@@ -83,6 +83,12 @@ pub struct Turn {
     pub cut: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
+    /// It was written with the `native` items of all earlier turns left out, so they must stay out.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub drops_earlier_native: bool,
+    /// What the provider calls the model that answered, if that is not the name that was asked for.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub version: String,
 }
 
 /// Reasoning and signatures, as they came. They go back only to the same model in the same format.
@@ -114,6 +120,18 @@ pub struct ToolResult {
 pub struct Completion {
     pub turn: Turn,
     pub usage: Option<Usage>,
+    /// For the run, such as of a setting that was left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// What other endpoints charged for this call before they failed, each with its model.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wasted: Vec<(String, Usage)>,
+}
+
+impl Completion {
+    pub fn new(turn: Turn, usage: Option<Usage>) -> Self {
+        Self { turn, usage, ..Self::default() }
+    }
 }
 
 impl Message {
@@ -164,9 +182,17 @@ impl ToolCall {
         }
     }
 
+    /// The same, also where the object has been encoded twice, as text in JSON.
+    pub fn unwrapped(&self) -> Result<Value, String> {
+        match serde_json::from_str(&self.arguments) {
+            Ok(arguments) => Self { arguments, ..Self::default() }.parsed(),
+            Err(_) => self.parsed(),
+        }
+    }
+
     /// For sending back: servers refuse a history with broken JSON in it.
     pub fn echoed(&self) -> Value {
-        self.parsed().unwrap_or_else(|_| json!({}))
+        self.unwrapped().unwrap_or_else(|_| json!({}))
     }
 }
 

@@ -12,7 +12,8 @@ use stepkeep_http::Client;
 use crate::pool::Pool;
 use crate::remote::Remote;
 use crate::{
-    Class, Completion, EndpointSpec, Model, ModelError, ModelName, OnText, PoolSpec, Price, Request, price, provider,
+    Class, Completion, EndpointSpec, Model, ModelError, ModelName, OnText, PoolSpec, Price, PriceList, ProviderSpec,
+    Request, provider,
 };
 
 /// A source of models that are not behind one of the built-in wire formats.
@@ -33,7 +34,10 @@ pub struct Models {
     client: Arc<Client>,
     pub providers: BTreeMap<String, Arc<dyn Provider>>,
     pub pools: BTreeMap<String, PoolSpec>,
+    /// Settings for the built-in providers, by name.
+    pub provider_specs: BTreeMap<String, ProviderSpec>,
     pub prices: HashMap<ModelName, Price>,
+    pub price_list: PriceList,
     /// The longest that a server may say nothing.
     pub stall_timeout: Duration,
     /// Stands between a pool and each of its endpoints.
@@ -48,7 +52,9 @@ impl Models {
             client,
             providers: BTreeMap::new(),
             pools: BTreeMap::new(),
+            provider_specs: BTreeMap::new(),
             prices: HashMap::new(),
+            price_list: PriceList::default(),
             stall_timeout: Duration::from_secs(300),
             wrap: None,
             open: Mutex::default(),
@@ -80,25 +86,56 @@ impl Models {
         on_text: OnText<'a>,
     ) -> BoxFuture<'a, Result<Completion, ModelError>> {
         Box::pin(async move {
-            let (chain, mut failed) = (self.chain(names), None::<ModelError>);
-            for (at, name) in chain.iter().enumerate() {
-                match self.pool(name)?.complete(request, at + 1 < chain.len(), on_text).await {
-                    Ok(mut completion) => {
-                        if let (Some(usage), Ok(model)) = (&mut completion.usage, completion.turn.model.parse()) {
-                            // What the provider says that it charged is better than a price list.
-                            let listed = (usage.cost_nano_usd.is_none() || self.prices.contains_key(&model))
-                                .then(|| self.cost(&model, usage));
-                            usage.cost_nano_usd = listed.unwrap_or(usage.cost_nano_usd);
-                        }
-                        return Ok(completion);
+            match self.first_answer(names, request, on_text).await {
+                Ok(mut completion) => {
+                    if let Some(usage) = completion.usage {
+                        let wasted = completion.wasted.iter().map(|(model, usage)| self.priced(model, *usage));
+                        let own = self.priced(&completion.turn.model, usage);
+                        completion.usage = Some(wasted.fold(own, |sum, usage| sum + usage));
                     }
-                    // Another model may read more.
-                    Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => return Err(error),
-                    Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+                    Ok(completion)
+                }
+                Err(mut error) => {
+                    for (model, usage) in &mut error.wasted {
+                        *usage = self.priced(model, *usage);
+                    }
+                    Err(error)
                 }
             }
-            Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
         })
+    }
+
+    async fn first_answer(
+        &self,
+        names: &[&str],
+        request: &Request,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let (chain, mut failed) = (self.chain(names), None::<ModelError>);
+        for (at, name) in chain.iter().enumerate() {
+            match self.pool(name)?.complete(request, at + 1 < chain.len(), on_text).await {
+                Ok(mut completion) => {
+                    completion.wasted.extend(failed.into_iter().flat_map(|failed| failed.wasted));
+                    return Ok(completion);
+                }
+                // Another model may read more.
+                Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => {
+                    return Err(error.after(failed));
+                }
+                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+            }
+        }
+        Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
+    }
+
+    /// What the provider says that it charged is better than a price list, though not than the user's own price.
+    fn priced(&self, model: &str, usage: Usage) -> Usage {
+        match model.parse() {
+            Ok(model) if usage.cost_nano_usd.is_none() || self.prices.contains_key(&model) => {
+                Usage { cost_nano_usd: self.cost(&model, &usage), ..usage }
+            }
+            _ => usage,
+        }
     }
 
     /// The endpoints of a pool, or the one of a model.
@@ -129,14 +166,11 @@ impl Models {
                 Err(ModelError::new(Class::Invalid, "compute nodes need a PostgreSQL store"))
             }
             None => {
-                let address =
-                    provider::address(&spec.model, spec.base_url.as_deref(), spec.api_key_env.as_deref(), &self.env)?;
-                Ok(Arc::new(Remote {
-                    model: spec.model.clone(),
-                    address,
-                    client: self.client.clone(),
-                    stall_timeout: self.stall_timeout,
-                }))
+                let mut own = self.provider_specs.get(&spec.model.provider).cloned().unwrap_or_default();
+                own.base_url = spec.base_url.clone().or(own.base_url);
+                own.api_key_env = spec.api_key_env.clone().or(own.api_key_env);
+                let address = provider::address(&spec.model, &own, &self.env)?;
+                Ok(Arc::new(Remote::new(spec.model.clone(), address, self.client.clone(), self.stall_timeout)))
             }
         }
     }
@@ -144,7 +178,7 @@ impl Models {
     /// `None` for a model with no price.
     pub fn cost(&self, model: &ModelName, usage: &Usage) -> Option<u64> {
         let own = self.prices.get(model).copied().or_else(|| self.providers.get(&model.provider)?.price(&model.name));
-        own.map(|price| price.nano_usd(usage)).or_else(|| price::listed(model, usage))
+        own.map(|price| price.nano_usd(usage)).or_else(|| self.price_list.cost(model, usage))
     }
 
     /// Each name once, followed by its own fallbacks.

@@ -1,35 +1,50 @@
 //! A model behind HTTP.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 use stepkeep_core::format_duration;
-use stepkeep_http::header::{CONTENT_TYPE, HeaderValue};
-use stepkeep_http::{Client, Method, Response, SendError, open_files, read_up_to, retry_after};
+use stepkeep_http::header::HeaderValue;
+use stepkeep_http::{Client, Response, SendError, open_files, read_up_to, retry_after};
 
+use crate::address::Address;
 use crate::answer::Answer;
-use crate::provider::Address;
+use crate::profile::Profile;
 use crate::wire::Wire;
-use crate::{Class, Completion, Message, Model, ModelError, ModelName, OnText, Request, Turn};
+use crate::{Class, Completion, Model, ModelError, ModelName, OnText, Request};
+
+/// How many requests one of Gemini's answers may take.
+const MAX_CONTINUATIONS: usize = 16;
+
+/// Past this many, all are forgotten and learned anew.
+const MAX_PROFILES: usize = 256;
 
 pub(crate) struct Remote {
-    pub(crate) model: ModelName,
-    pub(crate) address: Address,
-    pub(crate) client: Arc<Client>,
+    model: ModelName,
+    address: Address,
+    client: Arc<Client>,
     /// The longest that the server may say nothing.
-    pub(crate) stall_timeout: Duration,
+    stall_timeout: Duration,
+    /// By the settings that they were learned with. A server may refuse one value of a field and take another.
+    learned: Mutex<HashMap<String, Profile>>,
 }
 
 #[async_trait]
 impl Model for Remote {
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        let mut completion = match self.exchange(request, on_text).await {
-            Err(error) => self.exchange(&without_cause(request, &error).ok_or(error)?, on_text).await?,
-            Ok(completion) => completion,
+        let key = self.key(None).await?;
+        let refusal = match self.complete_with(key.as_deref(), request, on_text).await {
+            Err(refusal) if refusal.is_key_refused => refusal,
+            result => return result,
         };
-        completion.turn.model = self.model.to_string();
-        Ok(completion)
+        match self.key(key.as_deref()).await? {
+            newer if newer != key => self.complete_with(newer.as_deref(), request, on_text).await,
+            _ => Err(refusal),
+        }
     }
 
     fn server(&self) -> Option<String> {
@@ -37,55 +52,134 @@ impl Model for Remote {
     }
 
     async fn probe(&self) -> Result<(), ModelError> {
-        let request = self.http_request(Method::GET, self.address.wire.path_of_list())?;
+        let key = self.key(None).await?;
+        let request = self.address.to_list_models(key.as_deref())?;
         let mut response = self.unless_stalled(self.client.send(request)).await?.map_err(broken)?;
-        if response.status().is_success() { Ok(()) } else { Err(refusal(&mut response).await) }
+        // The clouds keep no list at this address.
+        let has_no_list = response.status() == 404 && matches!(self.model.provider.as_str(), "bedrock" | "vertex");
+        if response.status().is_success() || has_no_list {
+            return Ok(());
+        }
+        Err(self.as_own(refusal(&mut response).await, key.as_deref()))
     }
 }
 
 impl Remote {
-    async fn exchange(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        let _socket = open_files::for_calls().acquire().await;
-        let wire = self.address.wire;
-        let mut sent = self.http_request(Method::POST, &wire.path(&self.model.name))?;
-        if wire == Wire::Gemini {
-            sent.url_mut().query_pairs_mut().append_pair("alt", "sse");
+    pub(crate) fn new(model: ModelName, address: Address, client: Arc<Client>, stall_timeout: Duration) -> Self {
+        Self { model, address, client, stall_timeout, learned: Mutex::default() }
+    }
+
+    async fn key(&self, refused: Option<&str>) -> Result<Option<String>, ModelError> {
+        match &self.address.key {
+            Some((_, key)) => key.get(refused).await.map(Some),
+            None => Ok(None),
         }
-        *sent.body_mut() = serde_json::to_vec(&wire.encode(request, &self.model)).ok().map(Into::into);
-        let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
-        if !response.status().is_success() {
-            return Err(self.unless_stalled(refusal(&mut response)).await?);
-        }
-        let mut answer = Answer::new(wire.decoder(request));
-        let cut = |error| broken(SendError::new(&self.address.base, error));
+    }
+
+    /// Asks again for as long as each refusal names something that can be changed.
+    async fn complete_with(
+        &self,
+        key: Option<&str>,
+        request: &Request,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let settings = json!(request.sampling).to_string();
+        let learned = self.learned.lock().get(&settings).cloned();
+        let mut profile = learned.unwrap_or_else(|| Profile::new(self.address.wire, &self.model));
+        let mut last_refusal = None;
         loop {
-            match self.unless_stalled(response.chunk()).await.and_then(|chunk| chunk.map_err(cut)) {
-                Ok(Some(bytes)) => answer.feed(&bytes, on_text)?,
-                Ok(None) => return answer.finish(on_text),
-                // An answer that had said it was complete is good, however its connection ends.
-                Err(error) => {
-                    return answer.finish(on_text).map_err(|own| if own.class.is_transient() { error } else { own });
+            let (mut body, warnings) = profile.encode(request, &self.model);
+            let error = match self.exchange(profile.wire, key, &mut body, request, on_text).await {
+                Ok(mut completion) => {
+                    // Only now is it certain that the refusals were read rightly.
+                    if last_refusal.is_some() {
+                        self.remember(settings, profile.lasting());
+                    }
+                    let turn = &mut completion.turn;
+                    (turn.model, turn.drops_earlier_native) = (self.model.to_string(), profile.omits_native);
+                    if turn.version == self.model.name {
+                        turn.version.clear();
+                    }
+                    return Ok(Completion { warnings, ..completion });
                 }
+                Err(error) => self.as_own(error, key),
+            };
+            if !profile.learn(&error, request, &body) {
+                // A gateway may pass on advice about a path that it does not have.
+                return Err(if error.status == Some(404) { last_refusal.unwrap_or(error) } else { error });
+            }
+            last_refusal = Some(error);
+        }
+    }
+
+    fn remember(&self, settings: String, profile: Profile) {
+        let mut learned = self.learned.lock();
+        if learned.len() >= MAX_PROFILES {
+            learned.clear();
+        }
+        learned.insert(settings, profile);
+    }
+
+    /// Names this model as the one that charged for it, and takes the credentials out.
+    fn as_own(&self, mut error: ModelError, key: Option<&str>) -> ModelError {
+        for (model, _) in &mut error.wasted {
+            *model = self.model.to_string();
+        }
+        self.address.secrets(key).redact_text(&mut error.message);
+        error
+    }
+
+    async fn exchange(
+        &self,
+        wire: Wire,
+        key: Option<&str>,
+        body: &mut Value,
+        request: &Request,
+        on_text: OnText<'_>,
+    ) -> Result<Completion, ModelError> {
+        let _socket = open_files::for_calls().acquire().await;
+        if let (true, Wire::Anthropic, Some(fields)) = (self.address.is_vertex, wire, body.as_object_mut()) {
+            fields.shift_remove("model");
+            fields.insert("anthropic_version".into(), "vertex-2023-10-16".into());
+        }
+        let (mut answer, mut requests) = (Answer::new(wire.decoder(request)), 0);
+        loop {
+            let mut sent = self.address.to_complete(wire, &self.model.name, key)?;
+            *sent.body_mut() = serde_json::to_vec(body).ok().map(Into::into);
+            let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
+            if !response.status().is_success() {
+                return Err(self.unless_stalled(refusal(&mut response)).await?);
+            }
+            if let Some(cut) = self.read(&mut response, &mut answer, on_text).await? {
+                // An answer that had said it was complete is good, however its connection ends.
+                return answer.finish(on_text).map_err(|own| if own.class.is_transient() { cut } else { own });
+            }
+            requests += 1;
+            if requests < MAX_CONTINUATIONS
+                && let Some(token) = answer.continuation(on_text)?
+            {
+                body["continuationToken"] = token.into();
+            } else {
+                return answer.finish(on_text);
             }
         }
     }
 
-    fn http_request(&self, method: Method, path: &str) -> Result<stepkeep_http::Request, ModelError> {
-        let Address { base, headers, .. } = &self.address;
-        let mut url = base.clone();
-        url.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
-        let mut sent = stepkeep_http::Request::new(method, url);
-        sent.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        for (name, value) in headers {
-            let unfit = |_| {
-                ModelError::new(
-                    Class::Invalid,
-                    format!("the key for `{}` holds a character that no header can", self.model),
-                )
-            };
-            sent.headers_mut().insert(*name, value.parse().map_err(unfit)?);
+    /// Returns what cut the connection, if anything did.
+    async fn read(
+        &self,
+        response: &mut Response,
+        answer: &mut Answer,
+        on_text: OnText<'_>,
+    ) -> Result<Option<ModelError>, ModelError> {
+        let cut = |error| broken(SendError::new(&self.address.base, error));
+        loop {
+            match self.unless_stalled(response.chunk()).await.and_then(|chunk| chunk.map_err(cut)) {
+                Ok(Some(bytes)) => answer.feed(&bytes, on_text)?,
+                Ok(None) => return Ok(None),
+                Err(cut) => return Ok(Some(cut)),
+            }
         }
-        Ok(sent)
     }
 
     async fn unless_stalled<T>(&self, wait: impl Future<Output = T>) -> Result<T, ModelError> {
@@ -111,21 +205,4 @@ async fn refusal(response: &mut Response) -> ModelError {
         _ => {}
     }
     error
-}
-
-/// The request without the optional part that the server has just refused, if that is what happened.
-fn without_cause(request: &Request, error: &ModelError) -> Option<Request> {
-    let message = Some(error.message.to_lowercase())
-        .filter(|_| matches!(error.status, Some(400 | 422)) && error.class == Class::Invalid)?;
-    let blames = |words: &[&str]| words.iter().any(|word| message.contains(word));
-    if request.schema.is_some() && request.tools.is_empty() && blames(&["schema", "response_format", "output_config"]) {
-        return Some(Request { schema: None, ..request.clone() });
-    }
-    let messages = request.messages.iter().map(|message| match &**message {
-        Message::Assistant(turn) => Arc::new(Message::Assistant(Turn { native: None, ..turn.clone() })),
-        _ => message.clone(),
-    });
-    let plain =
-        blames(&["encrypted", "signature"]).then(|| Request { messages: messages.collect(), ..request.clone() });
-    plain.filter(|plain| plain != request)
 }

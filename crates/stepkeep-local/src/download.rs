@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use stepkeep_core::{Env, json};
-use stepkeep_http::header::{AUTHORIZATION, ETAG, RANGE};
+use stepkeep_http::header::{ACCEPT_ENCODING, AUTHORIZATION, ETAG, HeaderValue, RANGE};
 use stepkeep_http::{Client, Method, Request, SendError, StatusCode, Url};
 use stepkeep_llm::{Class, ModelError};
 use tokio::time::{sleep, timeout};
@@ -147,6 +147,8 @@ impl Hub {
         for (name, value) in token.into_iter().chain((from > 0).then(|| (RANGE, format!("bytes={from}-")))) {
             request.headers_mut().insert(name, value.parse().map_err(|_| invalid("HF_TOKEN is not a token"))?);
         }
+        // Sizes and ranges count the bytes of the file itself.
+        request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok(request)
     }
 }

@@ -103,7 +103,7 @@ impl Generator {
                 let _ = texts.send(more.into());
             }
         };
-        Ok(Completion { turn: prompt.turn(&String::from_utf8_lossy(&written), cut), usage: Some(usage) })
+        Ok(Completion::new(prompt.turn(&String::from_utf8_lossy(&written), cut), Some(usage)))
     }
 }
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use crate::fields::{STATE_MODES, STRATEGIES};
 use crate::reader::Reader;
-use crate::yaml::Node;
+use crate::yaml::{Entry, Kind, Node};
 use stepkeep_agent::{Agent, Daily, SEND_MESSAGE, Window};
+use stepkeep_core::Edition;
 use stepkeep_engine::{Limits, Retry};
 use stepkeep_expr::expand;
 use stepkeep_llm::{Message, Sampling};
@@ -23,6 +24,18 @@ const TIMEOUTS: [&str; 4] = [
     "constraints.execution_timeout",
 ];
 
+/// OpenAI's limit. Few models choose well among so many.
+const MAX_TOOLS: usize = 128;
+
+/// Many manifests have `model` in place of `llm`, with the model's `name` and with its settings under `parameters`.
+fn as_llm(model: &Node) -> Node {
+    let mut entries = [model.entries(), model.get("parameters").map(Node::entries).unwrap_or_default()].concat();
+    if let Some(name) = if model.is_map() { model.get("name") } else { Some(model) } {
+        entries.push(Entry { name: "model".into(), span: name.span.clone(), value: name.clone() });
+    }
+    Node { span: model.span.clone(), kind: Kind::Map(entries.into()) }
+}
+
 impl Reader<'_> {
     /// `document` is the whole manifest, if the agent has a file of its own.
     pub(crate) fn agent(&mut self, name: &str, spec: &Node, document: Option<&Node>) -> Arc<Agent> {
@@ -37,18 +50,32 @@ impl Reader<'_> {
         let tools = self.tools(declared.into_iter().flatten(), attempts);
         let notice = spec.get("on_gate").and_then(|notice| self.notice(notice, &tools)).map(Arc::new);
         let autonomy = self.autonomy(spec, document, &tools);
+        if tools.len() > MAX_TOOLS {
+            let span = &spec.get("tools").unwrap_or(spec).span;
+            self.warn(span, format!("`{name}` has {} tools, and providers refuse over {MAX_TOOLS}", tools.len()))
+                .help("choose among an API's operations with `include`");
+        }
         // One that is written inside another file is not the agent of the same name in the next.
         let account = if document.is_some() { name.into() } else { format!("{}.{name}", self.name) };
+        let in_model = spec.get("model").filter(|_| spec.get("llm").is_none()).map(as_llm);
+        let (model, sampling) = match (&in_model, spec.get("llm")) {
+            (Some(llm), _) => {
+                self.leniently(|reader| Some((reader.model(llm), reader.sampling(llm)))).unwrap_or_default()
+            }
+            (None, Some(llm)) => (self.model(llm), self.sampling(llm)),
+            (None, None) => Default::default(),
+        };
         let agent = Arc::new(Agent {
             examples: self.examples(spec),
-            model: spec.get("llm").and_then(|llm| self.model(llm)),
+            model,
+            model_since: if in_model.is_some() { Edition::Second } else { Edition::First },
             fallback_models: self
                 .list(spec.at("llm.fallback_models"))
                 .iter()
                 .filter_map(|llm| self.fallback_model(llm))
                 .collect(),
             cache: spec.get("cache").and_then(|lasts| self.duration(lasts)),
-            sampling: spec.get("llm").map(|llm| self.sampling(llm)).unwrap_or_default(),
+            sampling,
             retry: self.model_retry(spec, attempts),
             tools: autonomy.apply(tools),
             messaging: autonomy.rule_for(SEND_MESSAGE),

@@ -29,8 +29,8 @@ impl Autonomy {
     pub(crate) fn apply(&self, mut tools: Vec<Tool>) -> Vec<Tool> {
         tools.retain_mut(|tool| {
             if let Some(mcp) = tool.action::<Mcp>() {
-                let (blocked, approved) =
-                    (self.blocked.iter().cloned().collect(), self.approved.iter().cloned().collect());
+                let blocked = self.blocked.iter().chain(&mcp.blocked).cloned().collect();
+                let approved = self.approved.iter().cloned().collect();
                 tool.action = std::sync::Arc::new(Mcp { blocked, approved, ..mcp.clone() });
             }
 

@@ -13,11 +13,20 @@ use crate::yaml::{Documents, Kind, Node};
 ///
 /// What begins as JSON must be JSON throughout, since YAML would take a slip in it for text.
 pub fn parse_data(text: &str) -> Result<Value, String> {
+    parse(text, Documents::new(text))
+}
+
+/// For a document that a program has written, which may be far larger and is not searched for slips.
+pub(crate) fn parse_large_data(text: &str) -> Result<Value, String> {
+    json::parse(text).or_else(|_| parse(text, Documents::new(text).with_limit(json::MAX_VALUES)))
+}
+
+fn parse(text: &str, mut as_yaml: Documents<'_>) -> Result<Value, String> {
     let bare = without_comments(text);
     match json::parse(&bare) {
         Ok(value) => serde_json::from_str::<UniqueKeys>(&bare).map(|_| value).map_err(|error| error.to_string()),
         Err(error) if bare.trim_start().starts_with(['{', '[', '"']) => Err(error.to_string()),
-        Err(error) => match Documents::new(text).next() {
+        Err(error) => match as_yaml.next() {
             Ok(Some(node)) if node.text().is_none() => Ok(value_of(&node)),
             Ok(_) => Err(error.to_string()),
             Err(fault) => Err(format!(

@@ -74,12 +74,13 @@ const TRIGGERS: Shape = ListOf(&Object(table! {
     "timezone": Text, "cron: such as Europe/Paris. Default: UTC.";
     "every": Duration, "An interval.";
     "overlap": Flag, "cron, every: fire even while the last tick's run is unfinished.";
-    "input": Any, "cron, every: the run's input.";
+    "input": Any, "cron, every: the run's input. webhook: a template for it, over `input` and `event`.";
     "after": Text, "The name of a flow. The input is its run, as `show --json` prints it.";
     "status": Choice(&["completed", "failed", "cancelled"]), "after: how that run must end. Default: completed.";
     "webhook": Text, "Serves POST /hooks/NAME. The body is the input.";
     "secret": Text, "webhook: what the body is signed with, or the bearer token.";
-    "if": Either(&[Text, Flag]), "webhook: a condition over `input`.";
+    "events": Names, "webhook: the names of the events that fire it. Default: all.";
+    "if": Either(&[Text, Flag]), "webhook: a condition over `input` and `event`.";
     "id": Text, "webhook: the run's id, as a template over `input`.";
     "signal": Text, "webhook: sends the body to the run `id` as this event, and starts none.";
 }));
@@ -124,19 +125,36 @@ pub(crate) const COMMON_TOOL: Table = table! {
 
 const TOOLS: Shape = ListOf(&Object(&ALL_FIELDS));
 
-const LLM: Shape = Object(table! {
+/// How a model is called, and then the fields given.
+macro_rules! sampling {
+    ($($more:tt)*) => { table! {
+        "temperature": Number, "Sent with each call.";
+        "maxTokens": Number, "The most tokens that one call may write.";
+        "max_tokens": Number, "The same as `maxTokens`.";
+        "topP": Number, "Sent with each call.";
+        "top_p": Number, "The same as `topP`.";
+        "frequencyPenalty": Number, "Sent with each call, where the format has it.";
+        "frequency_penalty": Number, "The same as `frequencyPenalty`.";
+        "presencePenalty": Number, "Sent with each call, where the format has it.";
+        "presence_penalty": Number, "The same as `presencePenalty`.";
+        "reasoning_effort": Text, "Such as low or high, for models that reason.";
+        $($more)*
+    } };
+}
+
+const MODEL: Shape = Either(&[
+    Text,
+    Object(sampling! {
+        "provider": Text, "Such as openai or anthropic.";
+        "name": Text, "The model's name at that provider.";
+        "model": Text, "The same as `name`.";
+        "parameters": Object(sampling! {}), "How it is called.";
+    }),
+]);
+
+const LLM: Shape = Object(sampling! {
     "provider": Text, "Such as openai, anthropic, google, ollama or local.";
     "model": Text, "The model's name at that provider. With no provider: provider:name, or a pool.";
-    "temperature": Number, "Sent with each call.";
-    "maxTokens": Number, "The most tokens that one call may write.";
-    "max_tokens": Number, "The same as `maxTokens`.";
-    "topP": Number, "Sent with each call.";
-    "top_p": Number, "The same as `topP`.";
-    "frequencyPenalty": Number, "Sent with each call, where the format has it.";
-    "frequency_penalty": Number, "The same as `frequencyPenalty`.";
-    "presencePenalty": Number, "Sent with each call, where the format has it.";
-    "presence_penalty": Number, "The same as `presencePenalty`.";
-    "reasoning_effort": Text, "Such as low or high, for models that reason.";
     "fallback_models": ListOf(&Either(&[Text, Object(table! {
         "provider": Text, "Its provider.";
         "model": Text, "Its name.";
@@ -166,6 +184,7 @@ macro_rules! agent {
             })), "Exchanges that come before every task.";
         }), "More of the prompt.";
         "llm": LLM, "The model, and how it is called.";
+        "model": MODEL, "Read where there is no `llm`.";
         "tools": TOOLS, "What the model may call.";
         "functions": TOOLS, "More tools.";
         "limits": LIMITS, "Budgets for one task.";

@@ -17,6 +17,7 @@ use crate::fields::TOOLS_FILE;
 use crate::needs::Needs;
 use crate::reader::Reader;
 use crate::text::{ReadError, read_text};
+use crate::tool::Api;
 use crate::unit::{Kind, Unit};
 use crate::yaml::{Documents, Node};
 
@@ -28,9 +29,11 @@ pub struct Definition {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tools: Option<PathBuf>,
     texts: BTreeMap<PathBuf, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) apis: Vec<Api>,
     /// There is no file but those in `texts`.
     #[serde(skip)]
-    is_sealed: bool,
+    pub(crate) is_sealed: bool,
     /// A run has begun with it, so no newer rule may refuse it.
     #[serde(skip)]
     pub(crate) is_of_run: bool,
@@ -44,7 +47,7 @@ impl Definition {
 
     /// Loading it never touches the disk, whatever the texts include.
     pub fn of_texts(file: PathBuf, tools: Option<PathBuf>, texts: BTreeMap<PathBuf, String>) -> Self {
-        Self { file, tools, texts, is_sealed: true, is_of_run: false }
+        Self { file, tools, texts, is_sealed: true, ..Self::default() }
     }
 
     /// `None` for a run of code.
@@ -59,12 +62,13 @@ impl Definition {
 
     /// Every file that has been read for it.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.texts.keys().map(PathBuf::as_path)
+        self.texts.keys().chain(self.apis.iter().flat_map(|api| &api.files)).map(PathBuf::as_path)
     }
 
     /// The same tools file, for a flow that is read afresh.
     pub fn with_file(mut self, file: &Path) -> Self {
         self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
+        self.apis.retain(|api| Some(&api.declared_in) == self.tools.as_ref());
         Self { file: absolute(file), is_of_run: false, ..self }
     }
 
@@ -72,6 +76,7 @@ impl Definition {
     pub fn with_tools(mut self, tools: Option<&Path>) -> Self {
         let Some(tools) = tools.map(absolute) else { return self };
         self.texts.remove(&tools);
+        self.apis.retain(|api| api.declared_in != tools);
         Self { tools: Some(tools), ..self }
     }
 }
@@ -244,6 +249,7 @@ impl Loader {
         Ok(Reader {
             loader: self,
             source,
+            path: path.into(),
             folder,
             name: String::new(),
             strict: true,
@@ -299,7 +305,7 @@ impl Loader {
     }
 }
 
-fn shown(path: &Path) -> String {
+pub(crate) fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here).ok().filter(|inside| !inside.as_os_str().is_empty()).unwrap_or(path).display().to_string()
 }

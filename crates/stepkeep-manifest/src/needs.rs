@@ -22,6 +22,8 @@ pub(crate) struct Needs {
     pub(crate) tokens: Vec<TokenFile>,
     /// The function tools that nothing implements.
     pub(crate) unbound: BTreeSet<String>,
+    /// Those of OpenAPI documents, each with its effect, method and path.
+    pub(crate) operations: Vec<String>,
     /// What else is missing, in words.
     pub(crate) missing: BTreeSet<String>,
     /// Variables that are used as credentials, whatever they are called.
@@ -58,6 +60,11 @@ impl Manifest {
     /// The tools whose results a person or a caller would be asked for.
     pub fn unbound(&self) -> impl Iterator<Item = &str> {
         self.needs.unbound.iter().map(String::as_str)
+    }
+
+    /// In words, the tools that OpenAPI documents have given it.
+    pub fn operations(&self) -> &[String] {
+        &self.needs.operations
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {

@@ -8,7 +8,7 @@ use croner::parser::{CronParser, FixedTimeRule, Seconds, Year};
 use jiff::tz::TimeZone;
 use serde_json::json;
 use stepkeep_core::{Data, Status, Timestamp};
-use stepkeep_expr::{Condition, Template, expand};
+use stepkeep_expr::{Condition, Pattern, Template, expand};
 
 use crate::reader::Reader;
 use crate::unit::Unit;
@@ -19,7 +19,7 @@ const KINDS: [(&str, &[&str]); 4] = [
     ("cron", &["timezone", "input", "overlap"]),
     ("every", &["input", "overlap"]),
     ("after", &["status"]),
-    ("webhook", &["secret", "if", "id", "signal"]),
+    ("webhook", &["secret", "events", "if", "id", "signal", "input"]),
 ];
 
 #[derive(Clone)]
@@ -35,11 +35,16 @@ pub enum Schedule {
     Every(Duration),
 }
 
+#[derive(Clone)]
 pub struct Webhook {
     pub name: String,
     /// Or why there is none.
     pub secret: Result<String, String>,
+    /// With none, any event fires it.
+    pub events: Vec<String>,
     pub when: Option<Condition>,
+    /// In place of the body.
+    pub input: Option<Pattern>,
     pub id: Option<Template>,
     pub signal: Option<Template>,
 }
@@ -58,6 +63,9 @@ pub enum BadTrigger {
     WebhookName,
 }
 
+/// What a webhook's templates can read.
+const DELIVERY: &[&str] = &["input", "event"];
+
 const CRON_HELP: &str = "write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"";
 
 impl Webhook {
@@ -68,7 +76,7 @@ impl Webhook {
         }
         let secret = secret
             .and_then(|secret| if secret.trim().is_empty() { Err("its secret is empty".into()) } else { Ok(secret) });
-        Ok(Self { name, secret, when: None, id: None, signal: None })
+        Ok(Self { name, secret, events: Vec::new(), when: None, input: None, id: None, signal: None })
     }
 }
 
@@ -82,6 +90,7 @@ impl Schedule {
         let parser = CronParser::builder()
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
+            .sloppy_ranges(true)
             .fixed_time_rule(FixedTimeRule::NoWildcard)
             .build();
         let cron = parser.parse(pattern).map_err(|fault| BadTrigger::Cron(fault.to_string()))?;
@@ -230,15 +239,18 @@ impl Reader<'_> {
                 .help("write it as ${HOOK_SECRET}");
         }
         let secret = expand(secret, &self.loader.host.env).map_err(|unset| unset.to_string());
-        let mut template = |field| node.get(field).and_then(|template| self.template(template, &["input"]));
+        let mut template = |field| node.get(field).and_then(|template| self.template(template, DELIVERY));
         let (id, signal) = (template("id"), template("signal"));
         if let (Some(signal), None) = (node.entry("signal"), node.entry("id")) {
             self.error(&signal.span, "`signal` needs `id`, to name the run that it goes to");
         }
         let written_name = self.text(name)?;
-        let when = node.get("if").and_then(|when| self.condition(when, &["input"]));
+        let when = node.get("if").and_then(|when| self.condition(when, DELIVERY));
+        let input = node.get("input").map(|input| self.pattern(input, DELIVERY));
+        let events = node.get("events").map(|events| self.names(events)).unwrap_or_default();
+        let events = events.into_iter().map(|(event, _)| event).collect();
         let webhook = self.checked(name, Webhook::new(written_name, secret))?;
-        Some(Trigger::Webhook(Arc::new(Webhook { when, id, signal, ..webhook })))
+        Some(Trigger::Webhook(Arc::new(Webhook { events, when, input, id, signal, ..webhook })))
     }
 }
 
@@ -263,6 +275,11 @@ mod tests {
         assert_eq!(ticks("30 2,14 * * *", "2027-03-28T00:00:00Z"), ["03-28T01:00", "03-28T12:30", "03-29T00:30"]);
         assert_eq!(ticks("30 2,14 * * *", "2027-10-31T00:00:00Z"), ["10-31T00:30", "10-31T13:30", "11-01T01:30"]);
         assert_eq!(ticks("30 * * * *", "2027-10-31T00:00:00Z"), ["10-31T00:30", "10-31T01:30", "10-31T02:30"]);
+    }
+
+    #[test]
+    fn a_step_may_follow_a_single_number() {
+        assert_eq!(ticks("0/5 * * * *", "2027-01-01T00:00:00Z"), ["01-01T00:05", "01-01T00:10", "01-01T00:15"]);
     }
 
     #[test]

@@ -116,6 +116,14 @@ impl Reader<'_> {
                 "for a flow or a team, write `apiVersion: stepkeep/v1`"
             }
             Some(kind) => return Some(kind),
+            None if document.get("kind").is_none()
+                && ["ossaVersion", "agent"].iter().any(|old| document.get(old).is_some()) =>
+            {
+                let help = "write `apiVersion: ossa/v0.4` and `kind: Agent`, and move `role`, `llm` and `tools` from `agent` to `spec`";
+                self.error(&span("ossaVersion"), "this is an older form of OSSA, with no `kind`, and cannot be run")
+                    .help(help);
+                return None;
+            }
             None => {
                 let written = document.get("kind").and_then(Node::text).unwrap_or_default();
                 let help = "write `kind: Agent` with `role`, `llm` and `tools` under `spec`, `kind: Flow` for several steps, \

@@ -105,6 +105,7 @@ pub(crate) struct Documents<'a> {
     text: &'a str,
     parser: Parser<'a, StrInput<'a>>,
     values: usize,
+    max_values: usize,
 }
 
 /// A list or a map whose end has not come.
@@ -119,7 +120,11 @@ struct Open {
 
 impl<'a> Documents<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
-        Self { text, parser: Parser::new_from_str(text), values: 0 }
+        Self { text, parser: Parser::new_from_str(text), values: 0, max_values: MAX_VALUES }
+    }
+
+    pub(crate) fn with_limit(self, max_values: usize) -> Self {
+        Self { max_values, ..self }
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Node>, Fault> {
@@ -197,9 +202,10 @@ impl<'a> Documents<'a> {
                 _ => continue,
             };
             self.values += 1;
-            if self.values > MAX_VALUES {
+            if self.values > self.max_values {
                 return Err(fault(format!(
-                    "with its aliases expanded, the file passes the limit of {MAX_VALUES} values"
+                    "with its aliases expanded, the file passes the limit of {} values",
+                    self.max_values
                 )));
             }
             if open.len() + height > MAX_DEPTH {

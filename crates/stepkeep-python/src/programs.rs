@@ -49,7 +49,7 @@ enum TriggerOptions {
     Cron { pattern: String, timezone: String, input: Data, overlap: bool },
     Every { interval: Seconds, input: Data, overlap: bool },
     After { flow: String, status: Status },
-    Webhook { name: String, secret: String },
+    Webhook { name: String, secret: String, events: Vec<String> },
 }
 
 #[pymethods]
@@ -135,18 +135,17 @@ impl Program {
 
     fn with_trigger(&self, options: &str) -> PyResult<Self> {
         let refused = |why: &dyn std::fmt::Display| Error::refused(format!("a trigger of `{}`: {why}", self.name()));
-        let trigger = match json::options(options)? {
-            TriggerOptions::Cron { pattern, timezone, input, overlap } => {
-                Schedule::cron(&pattern, Some(&timezone)).map(|schedule| Trigger::Clock { schedule, input, overlap })
-            }
-            TriggerOptions::Every { interval, input, overlap } => {
-                Schedule::every(interval.0).map(|schedule| Trigger::Clock { schedule, input, overlap })
-            }
-            TriggerOptions::After { flow, status } => Ok(Trigger::After { flow, status }),
-            TriggerOptions::Webhook { name, secret } => {
-                Webhook::new(name, Ok(secret)).map(|webhook| Trigger::Webhook(Arc::new(webhook)))
-            }
-        };
+        let trigger =
+            match json::options(options)? {
+                TriggerOptions::Cron { pattern, timezone, input, overlap } => Schedule::cron(&pattern, Some(&timezone))
+                    .map(|schedule| Trigger::Clock { schedule, input, overlap }),
+                TriggerOptions::Every { interval, input, overlap } => {
+                    Schedule::every(interval.0).map(|schedule| Trigger::Clock { schedule, input, overlap })
+                }
+                TriggerOptions::After { flow, status } => Ok(Trigger::After { flow, status }),
+                TriggerOptions::Webhook { name, secret, events } => Webhook::new(name, Ok(secret))
+                    .map(|webhook| Trigger::Webhook(Arc::new(Webhook { events, ..webhook }))),
+            };
         let trigger = trigger.map_err(|fault| refused(&fault))?;
         Ok(Self(with_trigger(self.0.clone(), trigger).map_err(|mismatch| refused(&mismatch))?))
     }
@@ -166,9 +165,8 @@ fn inbox_rule(role: String, rule: Rule) -> InboxRule {
     }
 }
 
-/// Draws the steps with these shapes, as `svg` or else as Mermaid.
+/// Draws the steps with these shapes, as SVG.
 #[pyfunction]
-pub(crate) fn draw(shapes: &str, format: &str) -> PyResult<String> {
-    let picture = Picture::new(&json::options::<Graph>(shapes)?);
-    Ok(if format == "svg" { picture.svg() } else { picture.mermaid() })
+pub(crate) fn draw(shapes: &str) -> PyResult<String> {
+    Ok(Picture::new(&json::options::<Graph>(shapes)?).svg())
 }

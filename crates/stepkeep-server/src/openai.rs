@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectId, Settings, Status, VisitId, json, percent_encoded};
 use stepkeep_engine::Report;
 use stepkeep_runtime::watch::{EventKind, Watch};
-use stepkeep_runtime::{DrivenBy, Kind, RunRequest};
+use stepkeep_runtime::{DrivenBy, Info, Kind, Program, RunRequest};
 
 use crate::events::{Streams, sse};
 use crate::problem::{Problem, Result};
@@ -25,6 +25,7 @@ use crate::server::{Api, Server};
 pub(crate) fn routes() -> Vec<Route> {
     vec![
         Route::get("/v1/models", "List the agents and teams", models).answers::<Value>(200),
+        Route::get("/v1/models/{model}", "Look an agent or a team up", model).answers::<Value>(200),
         Route::post(
             "/v1/chat/completions",
             "Send an agent or a team a message, and wait for the answer or a gate",
@@ -53,27 +54,46 @@ struct ChatRequest {
 #[derive(Deserialize, JsonSchema)]
 struct ChatMessage {
     role: String,
-    /// Text, or a list of parts that are text.
+    /// Text, or a list of parts. Only an earlier message may have parts that are not text, and those are left out.
     #[serde(default)]
     content: Value,
 }
 
 async fn models(State(server): Api) -> Json<Value> {
     let talkers = server.runtime.registry().served().into_iter().filter(|program| program.info().kind != Kind::Flow);
-    let data: Value = talkers
-        .map(|program| json!({"id": program.info().name, "object": "model", "created": 0, "owned_by": "stepkeep"}))
-        .collect();
-    Json(json!({"object": "list", "data": data}))
+    Json(json!({"object": "list", "data": talkers.map(|program| as_model(program.info())).collect::<Value>()}))
+}
+
+async fn model(State(server): Api, Path(model): Path<String>) -> Result<Json<Value>> {
+    Ok(Json(as_model(find_model(&server, &model)?.info())))
+}
+
+fn as_model(info: &Info) -> Value {
+    json!({"id": info.name, "object": "model", "created": 0, "owned_by": "stepkeep"})
+}
+
+fn find_model(server: &Server, name: &str) -> Result<Arc<dyn Program>> {
+    let program = server.runtime.registry().get(name)?;
+    if program.info().kind == Kind::Flow {
+        return Err(Problem::missing(format!("`{name}` is a flow, and only agents and teams are models")));
+    }
+    Ok(program)
 }
 
 impl ChatRequest {
     fn input(&self) -> Result<Data> {
-        let Some((last, earlier)) = self.messages.split_last().filter(|(last, _)| last.role == "user") else {
-            return Err(Problem::unfit("`messages` must end with one whose role is `user`"));
+        // Some clients put instructions after the user's message.
+        let is_said = |message: &ChatMessage| !matches!(message.role.as_str(), "system" | "developer");
+        let Some(at) = self.messages.iter().rposition(is_said).filter(|at| self.messages[*at].role == "user") else {
+            return Err(Problem::unfit("the last of `messages` that is no system message must have the role `user`"));
         };
-        let mut input = json!({"message": last.text()?});
-        if self.topic.is_none() && !earlier.is_empty() {
-            let history = earlier.iter().map(|message| Ok(json!({"role": message.role, "content": message.text()?})));
+        if self.messages[at].parts()?.contains(&None) {
+            return Err(Problem::unfit("the last message's `content` can hold only text"));
+        }
+        let mut input = json!({"message": self.messages[at].text()?});
+        if self.topic.is_none() && self.messages.len() > 1 {
+            let others = self.messages[..at].iter().chain(&self.messages[at + 1..]);
+            let history = others.map(|message| Ok(json!({"role": message.role, "content": message.text()?})));
             input["history"] = history.collect::<Result<_>>()?;
         }
         Ok(Arc::new(input))
@@ -81,15 +101,19 @@ impl ChatRequest {
 }
 
 impl ChatMessage {
+    /// `None` for one that is not text.
+    fn parts(&self) -> Result<Vec<Option<&str>>> {
+        match &self.content {
+            Value::Null => Ok(Vec::new()),
+            Value::String(text) => Ok(vec![Some(text)]),
+            Value::Array(parts) => Ok(parts.iter().map(|part| part["text"].as_str()).collect()),
+            _ => Err(Problem::unfit("a message's `content` must be text, or a list of parts")),
+        }
+    }
+
     fn text(&self) -> Result<String> {
-        let text = match &self.content {
-            Value::Null => Some(String::new()),
-            Value::Array(parts) => {
-                parts.iter().map(|part| part["text"].as_str()).collect::<Option<Vec<_>>>().map(|texts| texts.join("\n"))
-            }
-            other => other.as_str().map(String::from),
-        };
-        text.ok_or_else(|| Problem::unfit("a message's `content` can hold only text"))
+        let parts = self.parts()?.into_iter().map(|text| text.unwrap_or("[An attachment is left out.]"));
+        Ok(parts.collect::<Vec<_>>().join("\n"))
     }
 }
 
@@ -99,16 +123,10 @@ async fn complete(
     headers: HeaderMap,
     JsonBody(asked): JsonBody<ChatRequest>,
 ) -> Result<Response> {
-    let program = server.runtime.registry().get(&asked.model)?;
+    let program = find_model(&server, &asked.model)?;
     let info = program.info();
-    let speaker = match info.kind {
-        Kind::Flow => {
-            return Err(Problem::missing(format!("`{}` is a flow, and only agents and teams are models", info.name)));
-        }
-        Kind::Agent => info.answers_in_text.then_some(VisitId(1)),
-        // A team's first visit is its inbox.
-        Kind::Team => Some(VisitId(2)),
-    };
+    // A team's first visit is its inbox.
+    let speaker = if info.kind == Kind::Team { Some(VisitId(2)) } else { info.answers_in_text.then_some(VisitId(1)) };
     let input = asked.input()?;
     let user = asked.user.filter(|user| !user.is_empty());
     let settings = Settings { user, topic: asked.topic, ..server.runtime.settings().clone() };
@@ -148,7 +166,11 @@ fn origin(headers: &HeaderMap) -> String {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(is_plain);
     let scheme =
         if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "https" } else { "http" };
-    host.map(|host| format!("{scheme}://{host}")).unwrap_or_default()
+    let is_path =
+        |path: &&str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+    let prefix =
+        headers.get("x-forwarded-prefix").and_then(|path| path.to_str().ok()).filter(is_path).unwrap_or_default();
+    host.map(|host| format!("{scheme}://{host}{}", prefix.trim_end_matches('/'))).unwrap_or_default()
 }
 
 struct Chat {

@@ -101,5 +101,9 @@ pub(crate) fn delivery(headers: &HeaderMap, scope: &str) -> Option<String> {
     let key = ["x-github-delivery", "idempotency-key"]
         .iter()
         .find_map(|name| headers.get(*name).filter(|key| !key.is_empty()))?;
-    Some(json::sha256(&[scope.as_bytes(), b"\n", key.as_bytes()].concat())[..24].into())
+    Some(delivery_of(key.as_bytes(), scope))
+}
+
+pub(crate) fn delivery_of(key: &[u8], scope: &str) -> String {
+    json::sha256(&[scope.as_bytes(), b"\n", key].concat())[..24].into()
 }

@@ -35,7 +35,7 @@ export async function request(path, query = {}, init = {}, token = session.token
   // A header holds bytes, and the server reads them as UTF-8.
   const authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
   const headers = { authorization, "content-type": "application/json" };
-  const answer = await fetch(`/v1/${path}?${new URLSearchParams(given)}`, { ...init, headers }).catch(() => {
+  const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, { ...init, headers }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
   if (answer.ok) return answer;

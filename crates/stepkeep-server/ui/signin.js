@@ -32,7 +32,7 @@ export function signInPage() {
     dispatchEvent(new Event("session"));
   }
   const fields = [
-    h("div", "name", h("img", { src: "/ui/icon.svg", alt: "", width: 32, height: 32 }), h("h1", {}, "Sign in")),
+    h("div", "name", h("img", { src: "ui/icon.svg", alt: "", width: 32, height: 32 }), h("h1", {}, "Sign in")),
     labelled("Your name", name, "It goes on record with each of your decisions."),
     labelled("Token", token, "The server's STEPKEEP_TOKEN, or the one in its log."),
     h("label", "check", stay, "Stay signed in on this device"),

@@ -7,7 +7,7 @@ use stepkeep_core::{Failure, TryError};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Child;
 
-use crate::watchdog::Watchdog;
+use crate::watchdog::{Stop, Watchdog};
 use crate::{Bounds, Output, failure};
 
 /// How much of the end of standard error is kept for the error message.
@@ -65,22 +65,28 @@ impl Tail {
 }
 
 /// Starts a program with all three of its streams piped.
-pub(crate) fn spawn(argv: &[String], env: Vec<(String, String)>, folder: &Path) -> Result<(Child, Group), Failure> {
+pub(crate) fn spawn(
+    argv: &[String],
+    env: Vec<(String, String)>,
+    folder: &Path,
+    stop: Stop,
+) -> Result<(Child, Group), Failure> {
     let (program, arguments) = argv.split_first().ok_or_else(|| failure("the command is empty"))?;
     let mut command =
         tokio::process::Command::new(if program.contains('/') { folder.join(program) } else { program.into() });
-    command.args(arguments).env_clear().envs(env).current_dir(folder).kill_on_drop(true);
+    let mut watchdog = Watchdog::start(stop);
+    let is_left_to_watchdog = stop == Stop::Gently && watchdog.is_some();
+    command.args(arguments).env_clear().envs(env).current_dir(folder).kill_on_drop(!is_left_to_watchdog);
     // In a group of its own, it is spared the terminal's Ctrl+C and can finish a write.
     #[cfg(unix)]
     command.process_group(0);
-    let mut watchdog = Watchdog::start();
     let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let child =
         spawned.map_err(|error| failure(format!("cannot start `{program}` in {}: {error}", folder.display())))?;
     if let Some((watchdog, leader)) = watchdog.as_mut().zip(child.id()) {
         watchdog.watch(leader);
     }
-    let group = Group { leader: child.id(), _watchdog: watchdog };
+    let group = Group { leader: if is_left_to_watchdog { None } else { child.id() }, _watchdog: watchdog };
     Ok((child, group))
 }
 
@@ -89,7 +95,7 @@ impl Command {
     pub const OPEN_FILES: u32 = 6;
 
     pub async fn run(self, bounds: Bounds) -> Result<Output, TryError> {
-        let (mut child, mut group) = spawn(&self.argv, self.env, &self.folder)?;
+        let (mut child, mut group) = spawn(&self.argv, self.env, &self.folder, Stop::AtOnce)?;
         let program = &self.argv[0];
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
 

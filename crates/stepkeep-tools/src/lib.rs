@@ -4,15 +4,19 @@ mod command;
 mod files;
 mod http;
 mod mcp;
+mod oauth;
 mod output;
 mod watchdog;
 
 use std::time::Duration;
 
+pub use self::http::{Body, Content, HttpAnswer, HttpCall, basic_auth, form_pairs};
 pub use command::{Command, ExitCodes};
 pub use files::{FileTool, Files};
-pub use http::HttpCall;
-pub use mcp::{Elicitation, McpReply, McpServer, McpServers, Transport};
+pub use mcp::{
+    Elicitation, LoginError, LoginOptions, Logins, McpReply, McpResult, McpServer, McpServers, PendingLogin, Transport,
+};
+pub use oauth::{ClientCredentials, Tokens};
 pub use output::Output;
 use stepkeep_core::{Failure, FailureKind, TryError, format_duration};
 

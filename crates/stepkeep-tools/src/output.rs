@@ -15,8 +15,17 @@ impl Output {
         self.cut |= bytes.len() > room;
     }
 
+    pub fn of_text(text: &str, limit: usize) -> Self {
+        let mut output = Self::default();
+        output.push(text.as_bytes(), limit);
+        output
+    }
+
     pub fn redacted(self, secrets: &Secrets) -> Self {
         let mut text = String::from_utf8_lossy(&self.bytes).into_owned();
+        if self.cut {
+            secrets.trim_cut(&mut text);
+        }
         secrets.redact_text(&mut text);
         Self { bytes: text.into(), ..self }
     }

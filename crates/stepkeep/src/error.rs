@@ -104,7 +104,7 @@ impl Error {
     }
 
     pub(crate) fn of(failure: Failure) -> Self {
-        let Failure { kind, message, step, status, causes, fault } = failure;
+        let Failure { kind, message, step, status, causes, fault, .. } = failure;
         Self { kind: same_name(kind).unwrap_or(ErrorKind::Fail), message, step, status, causes, fault }
     }
 
@@ -132,7 +132,7 @@ impl Error {
 
     pub(crate) fn into_failure(self) -> Failure {
         let Self { kind, message, status, causes, fault, .. } = self;
-        Failure { kind: same_name(kind).unwrap_or(FailureKind::Fail), message, step: None, status, causes, fault }
+        Failure { status, causes, fault, ..Failure::new(same_name(kind).unwrap_or(FailureKind::Fail), message) }
     }
 
     /// Keeps an error of ours as it is. Any other becomes of this kind, unless a source of it says how its call went.

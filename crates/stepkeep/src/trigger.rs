@@ -32,14 +32,22 @@ impl Trigger {
         Self(Ok(manifest::Trigger::After { flow: flow.into(), status }))
     }
 
-    /// Under `serve`, at `POST /hooks/NAME`. The JSON body is the input. A request is signed with the secret, or
-    /// has it as its bearer token.
+    /// Under `serve`, at `POST /hooks/NAME`. The body is the input. A request is signed with the secret as GitHub,
+    /// Stripe, Slack or Standard Webhooks do, or has it as its bearer token.
     pub fn webhook(name: &str, secret: impl Into<String>) -> Self {
         let webhook = Webhook::new(name.into(), Ok(secret.into())).map_err(refused);
         Self(webhook.and_then(|webhook| match &webhook.secret {
             Ok(_) => Ok(manifest::Trigger::Webhook(Arc::new(webhook))),
             Err(why) => Err(Error::new(ErrorKind::Refused, format!("the webhook `{name}` cannot be used: {why}"))),
         }))
+    }
+
+    /// For `webhook`: fires only for the events of these names, such as `push`.
+    pub fn events(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        if let Ok(manifest::Trigger::Webhook(webhook)) = &mut self.0 {
+            Arc::make_mut(webhook).events = names.into_iter().map(Into::into).collect();
+        }
+        self
     }
 
     /// For `cron` and `every`: fires even while the last tick's run is unfinished. Otherwise such a tick is skipped.

@@ -71,7 +71,7 @@ impl Chain {
 impl Action for Chain {
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         let (cx, arguments) = &invocation.approved().await?;
-        let (host, caller) = (invocation.host, invocation.caller);
+        let (host, caller) = (invocation.host, invocation.caller.of_links());
 
         let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
         let tools = &mcp::expand(cx, host, &self.tools).await?;

@@ -184,7 +184,8 @@ impl History {
         if agent.window.summarize {
             let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
-            let mut transcript = Transcript::to_summarize(text.join("\n"), self.digest.clone(), agent);
+            let mut transcript =
+                Transcript::to_summarize(text.join("\n"), self.digest.clone(), agent, &cx.run().settings);
             match transcript.ask(&cx.part(&format!("{SUMMARY_PART}{turns}")), host, agent).await {
                 Ok(turn) => summary = Some(json::excerpt(&turn.text, agent.window.summary_chars())),
                 // Unlike an outage, this would fail every later turn too.

@@ -60,7 +60,8 @@ impl Invocation<'_> {
         let tool = self.tool;
         let cache = tool.cache.and_then(|lasts| {
             let Destination { place, details } = destination()?;
-            Some(Cache { lasts, scope: json!([place, details, tool.parse, tool.max_output]), keeps: |_| true })
+            let scope = json!([place, details, tool.parse, tool.max_output, self.caller == Caller::Model]);
+            Some(Cache { lasts, scope, keeps: |_| true })
         });
         let amount = tool.action.open_files();
         Call {
@@ -70,7 +71,7 @@ impl Invocation<'_> {
             idempotent: tool.idempotent,
             retry: tool.retry,
             fits: tool.fits.clone(),
-            chosen_by_model: self.caller == Caller::Model,
+            chosen_by_model: self.caller != Caller::Step,
             approval: tool.approval.clone(),
             approval_timeout: tool.approval_timeout,
             schema: tool.parameters.as_ref().map(|schema| schema.source().clone()),
@@ -78,15 +79,20 @@ impl Invocation<'_> {
         }
     }
 
-    pub(crate) fn bounds(&self) -> Bounds {
+    /// A model reads a tool's text as it was written.
+    pub(crate) fn parses(&self) -> bool {
+        self.tool.parse && self.caller != Caller::Model
+    }
+
+    pub fn bounds(&self) -> Bounds {
         Bounds { timeout: self.tool.timeout, max_output: self.tool.max_output.unwrap_or(self.caller.max_output()) }
     }
 
-    pub(crate) fn warn_of_limits(&self, output: &Output) {
+    pub fn warn_of_limits(&self, output: &Output) {
         if output.cut {
             let (name, limit) = (&self.tool.name, self.bounds().max_output);
             self.cx.warn(format!("the output of `{name}` was cut at its `max_output` of {limit} bytes"));
-        } else if self.tool.parse && json::has_too_many_values(&output.bytes) {
+        } else if self.parses() && json::has_too_many_values(&output.bytes) {
             let (name, limit) = (&self.tool.name, json::MAX_VALUES);
             self.cx
                 .warn(format!("the output of `{name}` stays text, since it passes the limit of {limit} JSON values"));

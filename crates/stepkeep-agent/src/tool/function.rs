@@ -22,11 +22,9 @@ impl Function {
 
 #[async_trait]
 impl SimpleAction for Function {
-    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let value = cx.bounds.in_time(self.0(cx)).await?;
-        let mut output = Output::default();
-        output.push(value.to_string().as_bytes(), cx.bounds.max_output);
-        Ok(output)
+        Ok(cx.read_value(Output::of_text(&value.to_string(), cx.bounds.max_output)))
     }
 }
 

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
+use stepkeep_core::{Data, Edition, Failure, FailureKind, Impact, did_you_mean, json};
 use stepkeep_engine::{Approval, Context, Fits, Retry};
 use stepkeep_expr::Template;
-use stepkeep_schema::Schema;
+use stepkeep_schema::{Schema, fill_defaults, mend};
 
 pub(crate) use self::action::edited_arguments;
 pub use self::action::{Action, Invocation};
@@ -30,6 +30,8 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Option<Schema>,
+    /// Whether a call gets the defaults in `parameters`. Code and servers have their own, and tell what was left out.
+    pub fills_defaults: bool,
     pub action: Arc<dyn Action>,
     pub effect: Impact,
     pub idempotent: bool,
@@ -50,13 +52,20 @@ pub struct Tool {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Caller {
     Model,
+    /// A link of a chain that a model has called. Templates read its result.
+    Link,
     Step,
 }
 
 impl Caller {
+    /// The caller of the links, in a chain that this one has called.
+    pub(crate) fn of_links(self) -> Self {
+        if self == Self::Step { Self::Step } else { Self::Link }
+    }
+
     fn max_output(self) -> usize {
         match self {
-            Self::Model => 100_000,
+            Self::Model | Self::Link => 100_000,
             Self::Step => 16 << 20,
         }
     }
@@ -75,6 +84,7 @@ impl Tool {
             name,
             description: String::new(),
             parameters: None,
+            fills_defaults: false,
             action,
             effect,
             idempotent: false,
@@ -116,9 +126,28 @@ impl Tool {
         arguments: Data,
         caller: Caller,
     ) -> Result<Data, Failure> {
+        let arguments =
+            if cx.run().settings.edition > Edition::First { self.completed(arguments, caller) } else { arguments };
         self.check(&arguments)?;
         let action = host.stand_ins.get(&self.name).unwrap_or(&self.action);
         action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
+    }
+
+    /// The arguments as they are recorded, approved and sent.
+    fn completed(&self, mut arguments: Data, caller: Caller) -> Data {
+        let Some(schema) = &self.parameters else { return arguments };
+        if caller != Caller::Step {
+            mend(schema.source(), Arc::make_mut(&mut arguments));
+        }
+        if self.fills_defaults {
+            let mut filled = Value::clone(&arguments);
+            fill_defaults(schema.source(), &mut filled);
+            // A default that does not fit its own schema must not fail a call that does.
+            if schema.check(&filled).is_ok() {
+                return Arc::new(filled);
+            }
+        }
+        arguments
     }
 
     fn check(&self, arguments: &Value) -> Result<(), Failure> {

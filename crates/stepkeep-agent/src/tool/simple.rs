@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, Impact, Mode, Secrets, Start, TryError};
+use stepkeep_core::{Data, Edition, Failure, Impact, Mode, Start, TryError};
 use stepkeep_engine::{Context, Reply, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
@@ -36,12 +36,7 @@ pub trait SimpleAction: Send + Sync + 'static {
     }
 
     /// Makes one try. If the request may have taken effect without an answer, the error is [`TryError::Unanswered`].
-    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError>;
-
-    /// `parse` is the tool's setting of that name.
-    fn to_value(&self, output: Output, parse: bool, secrets: &Secrets) -> Value {
-        output.into_value(parse, secrets)
-    }
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError>;
 }
 
 /// Where a call goes and with which credentials. Calls share a cached result only if this is equal too.
@@ -65,14 +60,16 @@ pub struct ToolContext<'a> {
     /// The same on each try of one call, and after a crash.
     pub idempotency_key: String,
     pub effect: Impact,
+    pub caller: Caller,
     pub bounds: Bounds,
     pub host: &'a Host,
+    invocation: &'a Invocation<'a>,
     run: &'a Start,
     names: Names,
 }
 
 impl<'a> ToolContext<'a> {
-    fn new(invocation: &'a Invocation<'_>, attempt: Try) -> Result<Self, Failure> {
+    fn new(invocation: &'a Invocation<'a>, attempt: Try) -> Result<Self, Failure> {
         // A hook may have rewritten the arguments since they were first checked.
         invocation.tool.check(&attempt.request)?;
         let names = template_names(invocation.cx, &attempt.request);
@@ -85,8 +82,10 @@ impl<'a> ToolContext<'a> {
             arguments: attempt.request,
             idempotency_key,
             effect: invocation.tool.effect,
+            caller: invocation.caller,
             bounds,
             host,
+            invocation,
             run,
             names,
         })
@@ -102,6 +101,40 @@ impl<'a> ToolContext<'a> {
 
     pub fn mode(&self) -> Mode {
         self.run.settings.mode
+    }
+
+    pub fn edition(&self) -> Edition {
+        self.run.settings.edition
+    }
+
+    /// What the tool has written, as its caller is to get it.
+    pub fn read(&self, output: Output) -> Value {
+        self.read_as(output, self.invocation.parses())
+    }
+
+    /// The same, for a value that has been written as JSON only in order to bound its size.
+    pub(crate) fn read_value(&self, output: Output) -> Value {
+        self.read_as(output, self.invocation.tool.parse)
+    }
+
+    pub fn read_as(&self, output: Output, parse: bool) -> Value {
+        self.invocation.warn_of_limits(&output);
+        output.into_value(parse, self.invocation.cx.secrets())
+    }
+
+    /// With its final newline too.
+    pub fn read_whole_text(&self, output: Output) -> Value {
+        self.invocation.warn_of_limits(&output);
+        output.into_text(self.invocation.cx.secrets()).into()
+    }
+
+    pub fn warn(&self, message: String) {
+        self.invocation.cx.warn(message);
+    }
+
+    /// `args` and `run`.
+    pub fn names(&self) -> &Names {
+        &self.names
     }
 
     /// Fills a template over `args` and `run`.
@@ -148,9 +181,7 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
         let call = invocation.to_call(|| action.destination(&template_names(cx, &invocation.arguments)));
         let send = |attempt| async move {
             let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
-            let output = sent.await.map_err(|error| shortened(cx, error))?;
-            invocation.warn_of_limits(&output);
-            Ok(Reply::from(action.to_value(output, invocation.tool.parse, cx.secrets())))
+            sent.await.map(Reply::from).map_err(|error| shortened(cx, error))
         };
         let result = cx.call(invocation.key, call, send).await;
         if let Err(failure) = &result {
@@ -164,7 +195,7 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
 fn warn_if_model_may_repeat(invocation: &Invocation<'_>, failure: &Failure) {
     let tool = invocation.tool;
     if let Some(status @ 500..) = failure.status
-        && matches!(invocation.caller, Caller::Model)
+        && invocation.caller != Caller::Step
         && !tool.effect.is_read()
     {
         invocation.cx.warn(format!(

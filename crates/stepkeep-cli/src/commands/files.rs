@@ -82,6 +82,7 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
 #[derive(Default, Serialize)]
 struct Plan {
     plan: Vec<String>,
+    operations: Vec<String>,
     unset: Vec<String>,
     unbound: Vec<String>,
     needs: Vec<String>,
@@ -114,6 +115,7 @@ impl Plan {
         }
         self.plan.extend(info.triggers.iter().map(|trigger| format!("under `serve`, {}", trigger.describe())));
         if let Some(manifest) = program.manifest() {
+            self.operations.extend_from_slice(manifest.operations());
             self.unset.extend(manifest.unset().map(String::from));
             self.unbound.extend(manifest.unbound().map(String::from));
         }
@@ -124,6 +126,7 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.plan.iter().try_for_each(|runs| write!(f, "\n  runs:    {runs}"))?;
+        self.operations.iter().try_for_each(|operation| write!(f, "\n  offers:  {operation}"))?;
         self.needs.iter().try_for_each(|lack| write!(f, "\n  needs:   {lack}"))?;
         if !self.unbound.is_empty() {
             write!(f, "\n  unbound: {}; bind with --tools, or give each result at a gate", self.unbound.join(", "))?;

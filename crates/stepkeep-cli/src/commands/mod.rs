@@ -4,6 +4,7 @@ pub(crate) mod conversations;
 pub(crate) mod decide;
 pub(crate) mod files;
 pub(crate) mod init;
+pub(crate) mod login;
 pub(crate) mod migrate;
 pub(crate) mod models;
 pub(crate) mod read;

@@ -326,6 +326,16 @@ impl Run {
         }
     }
 
+    /// Only a model call that is under way holds a reservation, so a failure that is passed on is not charged again.
+    pub(super) fn charge_failed_try(&mut self, id: &EffectId, failure: &Failure) {
+        let accounts = self.effect(id).and_then(|effect| effect.reserved.as_ref()).map(|(_, accounts)| accounts);
+        let (Some(usage), Some(accounts)) = (failure.usage.as_deref().copied(), accounts) else { return };
+        for account in accounts.clone() {
+            self.accounts.entry(account).or_default().spent += Spend::from(usage);
+        }
+        self.usage = Some(self.usage.map_or(usage, |total| total + usage));
+    }
+
     fn mark_answered(&mut self, id: &EffectId) {
         if let Some(calls) = self.unanswered.get_mut(&id.visit) {
             calls.remove(&id.key);

@@ -186,8 +186,9 @@ impl Run {
             Entry::EffectRequested { id, purpose, request } => self.request_effect(id, purpose, request, time)?,
             Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
             Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts, time)?,
-            Entry::EffectRetried { id, at, unanswered, .. } => {
+            Entry::EffectRetried { id, at, unanswered, error } => {
                 self.count_work(id, time);
+                self.charge_failed_try(id, error);
                 self.retry_effect(id, *at, *unanswered)?;
             }
             Entry::EffectFinished { id, output, usage, reused, .. } => {
@@ -196,6 +197,7 @@ impl Run {
             }
             Entry::EffectFailed { id, error, reused, happened } => {
                 self.count_work(id, time);
+                self.charge_failed_try(id, error);
                 self.end_effect(id, Err(error.clone()), None, *reused)?;
                 if *happened {
                     self.mark_upwards(id, |effect| effect.wrote = true)?;

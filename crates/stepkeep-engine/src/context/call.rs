@@ -57,9 +57,13 @@ impl Context {
         }
         let mut cached = self.cache_get(&id, &call).await;
         // Why the last try has left the call to a person.
-        let mut doubt = None::<String>;
+        let mut doubt = call.doubt.clone();
         loop {
             let effect = self.effect_state(&id).await;
+            if call.doubt.is_some() && effect.progress == Progress::Requested {
+                self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts: vec![] });
+                continue;
+            }
             self.withdraw_failed_write(&id, &effect).await;
             let in_doubt = self.is_in_doubt(&id, &effect, doubt.is_some());
             let is_at_gate = effect.gate.is_some() || effect.decision.is_some();

@@ -117,9 +117,10 @@ impl Pool {
                     if completion.turn.model.is_empty() {
                         completion.turn.model = name.to_string();
                     }
+                    completion.wasted.extend(failed.into_iter().flat_map(|failed| failed.wasted));
                     return Ok(completion);
                 }
-                Err(error) if !error.is_the_endpoints() => return Err(error),
+                Err(error) if !error.is_the_endpoints() => return Err(error.after(failed)),
                 Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
             }
         }

@@ -7,13 +7,15 @@ use stepkeep_core::Usage;
 
 use super::history::{Answered, Exchange, History};
 use super::strict::{is_strict, native_schema};
-use super::{Decoder, Wire, append, arguments, count, drop_unset, filled, items, text};
-use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+use super::tool_schema::{portable, with_portable_names};
+use super::{Decoder, Wire, append, arguments, count, drop_unset, filled, items, text, thinking_budget};
+use crate::family::Quirk;
+use crate::profile::Profile;
+use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
-/// The format demands a limit, and every current model allows this one.
-const DEFAULT_MAX_TOKENS: u64 = 8192;
+const MIN_THINKING_BUDGET: u64 = 1024;
 
-pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
+pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, profile: &Profile) -> Value {
     let mut messages: Vec<(&str, Vec<Value>)> = Vec::new();
     // Roles must alternate, and no message may be empty.
     let mut add = |role, blocks: Vec<Value>| match messages.last_mut() {
@@ -23,9 +25,10 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
     };
     let text_block = |text: &str| filled(text.trim()).map(|_| json!({"type": "text", "text": text}));
     let call_block = |call: &Answered<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name(), "input": call.call.echoed()});
+    add("user", history.opening().and_then(text_block).into_iter().collect());
     for exchange in &history.0 {
         match exchange {
-            Exchange::User(text) => add("user", text_block(text).or(text_block("(empty)")).into_iter().collect()),
+            Exchange::User(text) => add("user", text_block(text).into_iter().collect()),
             Exchange::Turn { text: said, calls, native } => {
                 let mut unsent = calls.iter();
                 let echoed =
@@ -47,23 +50,35 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
     let tools = request
         .tools
         .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters}));
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": with_portable_names(portable(&tool.parameters))}));
     let sampling = &request.sampling;
     let format = native_schema(request)
         .filter(|schema| is_strict(schema))
         .map(|schema| json!({"type": "json_schema", "schema": schema}));
-    let mut output = json!({"format": format, "effort": sampling.reasoning_effort});
+    let effort = sampling.reasoning_effort.as_deref().filter(|effort| *effort != "none");
+    // Thinking counts towards the limit, and must leave room for an answer.
+    let budget = effort.map_or(0, thinking_budget);
+    let max_tokens = sampling.max_tokens.unwrap_or(profile.default_limit(budget));
+    let (thinking, effort) = match effort {
+        None => (None, None),
+        Some(_) if profile.has(Quirk::ThinkingBudget) => {
+            let budget = budget.min(max_tokens / 2).max(MIN_THINKING_BUDGET);
+            (Some(json!({"type": "enabled", "budget_tokens": budget})), None)
+        }
+        Some(effort) => (Some(json!({"type": "adaptive"})), Some(effort)),
+    };
+    let mut output = json!({"format": format, "effort": effort});
     drop_unset(&mut output);
     json!({
         "model": model,
-        "max_tokens": sampling.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS),
+        "max_tokens": max_tokens,
         "system": filled(&request.system),
         "messages": messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect::<Value>(),
         "tools": tools.collect::<Value>(),
         "stream": true,
         // A write to the cache costs extra, so it is asked for only where a next turn is likely.
         "cache_control": (!request.tools.is_empty() || history.0.len() > 1).then(|| json!({"type": "ephemeral"})),
-        "thinking": sampling.reasoning_effort.as_ref().map(|_| json!({"type": "adaptive"})),
+        "thinking": thinking,
         "output_config": (output != json!({})).then_some(output),
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
@@ -116,7 +131,25 @@ impl Decoder for Assembly {
         Ok(())
     }
 
-    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+    fn usage(&self) -> Option<Usage> {
+        let tokens = |name: &str| self.usage.get(name).map_or(0, count);
+        let (cached_tokens, cache_write_tokens) =
+            (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
+        let usage = Usage {
+            input_tokens: tokens("input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens),
+            output_tokens: tokens("output_tokens"),
+            cached_tokens,
+            cache_write_tokens,
+            reasoning_tokens: self
+                .usage
+                .get("output_tokens_details")
+                .map_or(0, |details| count(&details["thinking_tokens"])),
+            cost_nano_usd: None,
+        };
+        (!self.usage.is_empty()).then_some(usage)
+    }
+
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let cut = match self.stop.as_str() {
             "" => return Ok(None),
             "refusal" => return Err(ModelError::new(Class::Refusal, filled(&self.explanation).unwrap_or("refusal"))),
@@ -142,20 +175,6 @@ impl Decoder for Assembly {
         }
         let is_plain = blocks.iter().all(|block| block["type"] == "text" || block["type"] == "tool_use");
         turn.native = (!is_plain).then(|| Wire::Anthropic.native(blocks.into()));
-        let tokens = |name: &str| self.usage.get(name).map_or(0, count);
-        let (cached_tokens, cache_write_tokens) =
-            (tokens("cache_read_input_tokens"), tokens("cache_creation_input_tokens"));
-        let usage = Usage {
-            input_tokens: tokens("input_tokens").saturating_add(cached_tokens).saturating_add(cache_write_tokens),
-            output_tokens: tokens("output_tokens"),
-            cached_tokens,
-            cache_write_tokens,
-            reasoning_tokens: self
-                .usage
-                .get("output_tokens_details")
-                .map_or(0, |details| count(&details["thinking_tokens"])),
-            cost_nano_usd: None,
-        };
-        Ok(Some(Completion { turn, usage: (!self.usage.is_empty()).then_some(usage) }))
+        Ok(Some(turn))
     }
 }

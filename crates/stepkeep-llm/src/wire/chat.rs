@@ -5,24 +5,29 @@ use stepkeep_core::Usage;
 
 use super::history::{Exchange, History};
 use super::strict::{is_strict, native_schema};
+use super::tool_schema::portable;
 use super::{Decoder, Dialect, Wire, append, arguments, count, filled, items, text};
-use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+use crate::profile::{Echo, Profile};
+use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
-pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dialect: Dialect) -> Value {
+pub(super) fn encode(
+    request: &Request,
+    history: &History<'_>,
+    model: &str,
+    dialect: Dialect,
+    profile: &Profile,
+) -> Value {
     let mut messages: Vec<_> =
         filled(&request.system).map(|text| json!({"role": "system", "content": text})).into_iter().collect();
     for exchange in &history.0 {
         let (text, calls, native) = match exchange {
             Exchange::User(text) => {
-                if dialect == Dialect::Mistral && messages.last().is_some_and(|last| last["role"] == "tool") {
-                    messages.push(json!({"role": "assistant", "content": "I have the results."}));
-                }
-                messages.push(json!({"role": "user", "content": text}));
+                add_from_user(&mut messages, text, profile.alternates || dialect == Dialect::Mistral);
                 continue;
             }
-            Exchange::Turn { text, calls, native } => (*text, calls, native.filter(|_| dialect == Dialect::Common)),
+            Exchange::Turn { text, calls, native } => (*text, calls, *native),
         };
-        let native = native.unwrap_or(&Value::Null);
+        let native = if profile.echo == Echo::Never { None } else { native }.unwrap_or(&Value::Null);
         let numbered: Vec<_> = calls.iter().enumerate().collect();
         // The chat template of gpt-oss shows only the first call of a message.
         let groups = numbered.chunks(if model.contains("gpt-oss") { 1 } else { usize::MAX });
@@ -43,6 +48,10 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
             });
             if !group.is_empty() {
                 message["tool_calls"] = sent.collect();
+                if profile.echo == Echo::OnEveryCall && message.get("reasoning_content").is_none() {
+                    // Some versions take empty text for a missing field.
+                    message["reasoning_content"] = " ".into();
+                }
             }
             messages.push(message);
             let results = group
@@ -51,16 +60,20 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
             messages.extend(results);
         }
     }
-    let tools: Vec<_> = request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+    let tools = request.tools.iter().map(|tool| {
+        let function =
+            json!({"name": tool.name, "description": tool.description, "parameters": portable(&tool.parameters)});
+        json!({"type": "function", "function": function})
+    });
     let format = native_schema(request).map(|schema| {
         json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema, "strict": is_strict(schema)}})
     });
-    let limit = if dialect == Dialect::OpenAi { "max_completion_tokens" } else { "max_tokens" };
+    let limit = profile.limit_field;
     let sampling = &request.sampling;
     let mut body = json!({
         "model": model,
         "messages": null,
-        "tools": tools,
+        "tools": tools.collect::<Value>(),
         "response_format": format,
         "stream": true,
         "stream_options": (dialect != Dialect::Mistral).then(|| json!({"include_usage": true})),
@@ -74,6 +87,20 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, dial
     // `json!` would copy them all.
     body["messages"] = messages.into();
     body
+}
+
+fn add_from_user(messages: &mut Vec<Value>, more: &str, alternates: bool) {
+    match messages.last_mut() {
+        Some(last) if alternates && last["role"] == "user" => {
+            last["content"] = format!("{}\n\n{more}", text(&last["content"])).into();
+            return;
+        }
+        Some(last) if alternates && last["role"] == "tool" => {
+            messages.push(json!({"role": "assistant", "content": "I have the results."}));
+        }
+        _ => {}
+    }
+    messages.push(json!({"role": "user", "content": more}));
 }
 
 #[derive(Default)]
@@ -128,7 +155,11 @@ impl Decoder for Assembly {
         self.complete = true;
     }
 
-    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let cut = match self.finish.as_deref() {
             _ if !self.complete => return Ok(None),
             _ if !self.refusal.is_empty() => return Err(ModelError::new(Class::Refusal, self.refusal)),
@@ -143,10 +174,7 @@ impl Decoder for Assembly {
         let has_native = !self.fields.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let native =
             has_native.then(|| Wire::Chat(Dialect::Common).native(json!({"fields": self.fields, "calls": extras})));
-        Ok(Some(Completion {
-            turn: Turn { text: self.text, calls, cut, native, ..Turn::default() },
-            usage: self.usage,
-        }))
+        Ok(Some(Turn { text: self.text, calls, cut, native, ..Turn::default() }))
     }
 }
 
@@ -238,6 +266,13 @@ pub(super) fn read_usage(usage: &Value) -> Usage {
         cached_tokens: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write_tokens: count(&details["cache_write_tokens"]),
         reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
-        cost_nano_usd: usage["cost"].as_f64().map(|usd| (usd * 1e9).round() as u64),
+        cost_nano_usd: charged_usd(usage).map(|usd| (usd * 1e9).round() as u64),
     }
+}
+
+/// With the user's own key, OpenRouter's `cost` is only its fee, and the provider bills the rest.
+fn charged_usd(usage: &Value) -> Option<f64> {
+    let upstream =
+        if usage["is_byok"] == true { usage["cost_details"]["upstream_inference_cost"].as_f64()? } else { 0.0 };
+    Some(usage["cost"].as_f64()? + upstream)
 }

@@ -5,18 +5,22 @@ use stepkeep_core::Usage;
 
 use super::history::{Answered, Exchange, History};
 use super::strict::native_schema;
-use super::{Decoder, Wire, arguments, count, drop_unset, filled, items, text};
-use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+use super::tool_schema::portable;
+use super::{Decoder, Wire, arguments, count, drop_unset, filled, items, text, thinking_budget};
+use crate::family::Quirk;
+use crate::profile::Profile;
+use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
 /// Google's documented stand-in for the signature of a call that another model made.
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
-pub(super) fn encode(request: &Request, history: &History<'_>) -> Value {
-    let mut contents = Vec::new();
+pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile) -> Value {
+    let from_user = |text: &str| json!({"role": "user", "parts": [{"text": text}]});
+    let mut contents: Vec<_> = history.opening().map(from_user).into_iter().collect();
     for exchange in &history.0 {
         let (said, calls, native) = match exchange {
             Exchange::User(text) => {
-                contents.push(json!({"role": "user", "parts": [{"text": filled(text).unwrap_or("(empty)")}]}));
+                contents.push(from_user(text));
                 continue;
             }
             Exchange::Turn { text, calls, native } => (text, calls, native),
@@ -49,9 +53,16 @@ pub(super) fn encode(request: &Request, history: &History<'_>) -> Value {
         let both = [("model", parts), ("user", results.collect())].into_iter().filter(|(_, parts)| !parts.is_empty());
         contents.extend(both.map(|(role, parts)| json!({"role": role, "parts": parts})));
     }
-    let declare = |tool: &crate::ToolSpec| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters});
+    let declare = |tool: &crate::ToolSpec| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": portable(&tool.parameters)});
     let declarations: Vec<_> = request.tools.iter().map(declare).collect();
     let (sampling, schema) = (&request.sampling, native_schema(request));
+    let thinking = sampling.reasoning_effort.as_deref().map(|effort| {
+        if profile.has(Quirk::ThinkingBudget) {
+            json!({"thinkingBudget": thinking_budget(effort)})
+        } else {
+            json!({"thinkingLevel": effort.to_uppercase()})
+        }
+    });
     let mut config = json!({
         "maxOutputTokens": sampling.max_tokens,
         "temperature": sampling.temperature,
@@ -60,7 +71,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>) -> Value {
         "presencePenalty": sampling.presence_penalty,
         "responseMimeType": schema.map(|_| "application/json"),
         "responseJsonSchema": schema,
-        "thinkingConfig": sampling.reasoning_effort.as_ref().map(|effort| json!({"thinkingLevel": effort.to_uppercase()})),
+        "thinkingConfig": thinking,
     });
     drop_unset(&mut config);
     json!({
@@ -78,6 +89,9 @@ pub(super) struct Assembly {
     finish: String,
     explanation: String,
     usage: Option<Usage>,
+    continuation: Option<String>,
+    /// That of the requests before this one, in an answer that has been continued.
+    earlier_usage: Option<Usage>,
 }
 
 impl Decoder for Assembly {
@@ -102,31 +116,67 @@ impl Decoder for Assembly {
         if let Some(reason) = filled(text(&candidate["finishReason"])) {
             (self.finish, self.explanation) = (reason.into(), text(&candidate["finishMessage"]).into());
         }
+        if let Some(token) = filled(text(&candidate["continuationToken"])) {
+            self.continuation = Some(token.into());
+        }
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+    fn continuation(&mut self) -> Option<String> {
+        if self.finish != "CONTINUATION" {
+            return None;
+        }
+        let token = self.continuation.take()?;
+        self.finish.clear();
+        (self.earlier_usage, self.usage) = (self.usage(), None);
+        Some(token)
+    }
+
+    fn usage(&self) -> Option<Usage> {
+        self.earlier_usage.into_iter().chain(self.usage).reduce(|earlier, last| earlier + last)
+    }
+
+    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let ended = |class| Err(ModelError::new(class, format!("{} {}", self.finish, self.explanation).trim_end()));
         self.turn.cut = match self.finish.as_str() {
             "" => return Ok(None),
             "STOP" => false,
-            "MAX_TOKENS" => true,
-            "SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "LANGUAGE" => {
+            "MAX_TOKENS" | "CONTINUATION" => true,
+            "SAFETY"
+            | "RECITATION"
+            | "BLOCKLIST"
+            | "PROHIBITED_CONTENT"
+            | "SPII"
+            | "LANGUAGE"
+            | "ESCALATION"
+            | "MODEL_ARMOR"
+            | "IMAGE_SAFETY"
+            | "IMAGE_PROHIBITED_CONTENT"
+            | "IMAGE_RECITATION" => {
                 return ended(Class::Refusal);
             }
-            "MISSING_THOUGHT_SIGNATURE" => return ended(Class::Invalid),
+            "MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED" => return ended(Class::Invalid),
             _ => return ended(Class::Transient),
         };
         let is_plain = self.turn.calls.is_empty() && self.parts.iter().all(|part| part["thoughtSignature"].is_null());
-        let Self { turn, parts, usage, .. } = *self;
+        let Self { turn, parts, .. } = *self;
         let native = (!is_plain).then(|| Wire::Gemini.native(parts.into()));
-        Ok(Some(Completion { turn: Turn { native, ..turn }, usage }))
+        Ok(Some(Turn { native, ..turn }))
     }
 }
 
 impl Assembly {
     fn take_part(&mut self, part: &Value, on_text: OnText<'_>) {
         if let Some(call) = part.get("functionCall") {
+            // A part with no name has more of the last call's arguments.
+            if let (Some(last), "") = (self.turn.calls.last_mut(), text(&call["name"])) {
+                let mut all = last.echoed();
+                for (name, value) in call["args"].as_object().into_iter().flatten() {
+                    all[name] = value.clone();
+                }
+                last.arguments = all.to_string();
+                return;
+            }
             let (id, name) = (text(&call["id"]).into(), text(&call["name"]).into());
             self.turn.calls.push(ToolCall { id, name, arguments: arguments(&call["args"]) });
         } else if let Some(more) = filled(text(&part["text"])).filter(|_| part["thought"] != true) {

@@ -6,6 +6,10 @@ use serde_json::Value;
 
 use crate::{Message, ModelName, Request, ToolCall, ToolResult};
 
+/// Many providers refuse an empty message, and a model takes an empty result for a fault.
+const NO_TEXT: &str = "(empty)";
+const NO_OUTPUT: &str = "(no output)";
+
 pub(super) struct History<'a>(pub(super) Vec<Exchange<'a>>);
 
 pub(super) enum Exchange<'a> {
@@ -21,17 +25,24 @@ pub(super) struct Answered<'a> {
 }
 
 impl<'a> History<'a> {
-    pub(super) fn new(request: &'a Request, model: &ModelName, wire: &str) -> Self {
+    /// It has the native items of the format `wire`, if one is named.
+    pub(super) fn new(request: &'a Request, model: &ModelName, wire: Option<&str>) -> Self {
         let (model, mut taken, mut exchanges) = (model.to_string(), HashSet::new(), Vec::new());
+        let drops_native = |message: &Message| matches!(message, Message::Assistant(turn) if turn.drops_earlier_native && turn.model == model);
+        let native_from = request.messages.iter().rposition(|message| drops_native(message)).unwrap_or(0);
         for (at, message) in request.messages.iter().enumerate() {
             let turn = match &**message {
                 Message::User { text } => {
-                    exchanges.push(Exchange::User(text));
+                    exchanges.push(Exchange::User(if text.trim().is_empty() { NO_TEXT } else { text }));
                     continue;
                 }
                 Message::Tool { .. } => continue,
                 Message::Assistant(turn) => turn,
             };
+            if turn.calls.is_empty() && turn.text.trim().is_empty() {
+                exchanges.push(Exchange::Turn { text: NO_TEXT, calls: Vec::new(), native: None });
+                continue;
+            }
             let results = match request.messages.get(at + 1).map(|next| &**next) {
                 Some(Message::Tool { results }) => results.as_slice(),
                 _ => &[],
@@ -43,13 +54,23 @@ impl<'a> History<'a> {
                 let mut ids = (is_own && is_usable(&call.id)).then(|| call.id.clone()).into_iter().chain(derived);
                 let id = ids.find(|id| taken.insert(id.clone())).unwrap_or_default();
                 let unanswered = || ToolResult { text: "the call was not completed".into(), failed: true };
-                Answered { id, call, result: results.get(position).cloned().unwrap_or_else(unanswered) }
+                let mut result = results.get(position).cloned().unwrap_or_else(unanswered);
+                if result.text.trim().is_empty() {
+                    result.text = NO_OUTPUT.into();
+                }
+                Answered { id, call, result }
             };
             let calls = turn.calls.iter().enumerate().map(answer).collect();
-            let native = turn.native.as_ref().filter(|native| is_own && native.wire == wire);
+            let native =
+                turn.native.as_ref().filter(|native| is_own && at >= native_from && wire == Some(&native.wire));
             exchanges.push(Exchange::Turn { text: &turn.text, calls, native: native.map(|native| &native.items) });
         }
         Self(exchanges)
+    }
+
+    /// What to put first, for a format in which the user must begin.
+    pub(super) fn opening(&self) -> Option<&'static str> {
+        (!matches!(self.0.first(), Some(Exchange::User(_)))).then_some("(The conversation begins.)")
     }
 }
 

@@ -9,12 +9,15 @@ mod responses;
 mod strict;
 #[cfg(test)]
 mod tests;
+mod tool_schema;
 
 use serde_json::{Map, Value};
+use stepkeep_core::Usage;
 
 use self::history::History;
 use crate::answer::Answer;
-use crate::{Completion, ModelError, ModelName, Native, OnText, Request};
+use crate::profile::Profile;
+use crate::{Completion, ModelError, ModelName, Native, OnText, Request, Turn};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
@@ -44,8 +47,16 @@ pub(crate) trait Decoder: Send {
     /// The stream said `[DONE]`.
     fn done(&mut self) {}
 
+    /// Takes the token with which to ask for the rest of the answer, if the provider has given one.
+    fn continuation(&mut self) -> Option<String> {
+        None
+    }
+
+    /// What the provider has said that it charges.
+    fn usage(&self) -> Option<Usage>;
+
     /// `None` if the answer never said that it was complete.
-    fn finish(self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Completion>, ModelError>;
+    fn finish(self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Turn>, ModelError>;
 }
 
 impl Wire {
@@ -60,33 +71,20 @@ impl Wire {
         }
     }
 
-    /// What follows the base URL.
-    pub(crate) fn path(self, model: &str) -> String {
-        match self {
-            Self::Chat(_) => "chat/completions".into(),
-            Self::Responses => "responses".into(),
-            Self::Anthropic => "v1/messages".into(),
-            Self::Harmony => "completions".into(),
-            Self::Gemini => format!("v1beta/models/{}:streamGenerateContent", model.trim_start_matches("models/")),
-        }
-    }
-
-    /// Where the server lists its models.
-    pub(crate) fn path_of_list(self) -> &'static str {
-        match self {
-            Self::Chat(_) | Self::Responses | Self::Harmony => "models",
-            Self::Anthropic => "v1/models",
-            Self::Gemini => "v1beta/models",
-        }
-    }
-
+    /// As it is first sent to this model.
     pub fn encode(self, request: &Request, model: &ModelName) -> Value {
-        let history = History::new(request, model, self.name());
+        Profile::new(self, model).encode(request, model).0
+    }
+
+    /// With every optional field that the format has.
+    pub(crate) fn encode_all(self, request: &Request, model: &ModelName, profile: &Profile) -> Value {
+        let request = if profile.omits_schema { &Request { schema: None, ..request.clone() } } else { request };
+        let history = History::new(request, model, (!profile.omits_native).then_some(self.name()));
         let mut body = match self {
-            Self::Chat(dialect) => chat::encode(request, &history, &model.name, dialect),
+            Self::Chat(dialect) => chat::encode(request, &history, &model.name, dialect, profile),
             Self::Responses => responses::encode(request, &history, &model.name),
-            Self::Anthropic => anthropic::encode(request, &history, &model.name),
-            Self::Gemini => gemini::encode(request, &history),
+            Self::Anthropic => anthropic::encode(request, &history, &model.name, profile),
+            Self::Gemini => gemini::encode(request, &history, profile),
             Self::Harmony => harmony::encode(request, &history, &model.name),
         };
         drop_unset(&mut body);
@@ -117,6 +115,17 @@ impl Wire {
 
     fn native(self, items: Value) -> Native {
         Native { wire: self.name().into(), items }
+    }
+}
+
+/// For a model that takes a number of tokens to think with, in place of a level.
+fn thinking_budget(effort: &str) -> u64 {
+    match effort {
+        "none" => 0,
+        "minimal" => 1024,
+        "low" => 2048,
+        "medium" => 8192,
+        _ => 16_384,
     }
 }
 

@@ -5,8 +5,9 @@ use stepkeep_core::Usage;
 
 use super::history::{Answered, Exchange, History};
 use super::strict::{is_strict, native_schema};
+use super::tool_schema::portable;
 use super::{Decoder, Wire, arguments, count, filled, items, text};
-use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
 pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
     let mut input = Vec::new();
@@ -27,7 +28,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
         }
     }
     let tools = request.tools.iter().map(|tool| {
-        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false})
+        json!({"type": "function", "name": tool.name, "description": tool.description, "parameters": portable(&tool.parameters), "strict": false})
     });
     let format = native_schema(request).map(|schema| {
         json!({"format": {"type": "json_schema", "name": "answer", "schema": schema, "strict": is_strict(schema)}})
@@ -106,7 +107,19 @@ impl Decoder for Assembly {
         Ok(())
     }
 
-    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+    fn usage(&self) -> Option<Usage> {
+        let usage = self.response.as_ref()?.get("usage").filter(|usage| usage.is_object())?;
+        Some(Usage {
+            input_tokens: count(&usage["input_tokens"]),
+            output_tokens: count(&usage["output_tokens"]),
+            cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
+            cache_write_tokens: count(&usage["input_tokens_details"]["cache_write_tokens"]),
+            reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
+            cost_nano_usd: None,
+        })
+    }
+
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let Self { items: mut output, open, streamed, response: Some(response) } = *self else { return Ok(None) };
         if items(&response["output"]).len() > output.len() {
             output = items(&response["output"]).into();
@@ -136,14 +149,6 @@ impl Decoder for Assembly {
             native: (!is_plain).then(|| Wire::Responses.native(output.into())),
             ..Turn::default()
         };
-        let usage = Some(&response["usage"]).filter(|usage| usage.is_object()).map(|usage| Usage {
-            input_tokens: count(&usage["input_tokens"]),
-            output_tokens: count(&usage["output_tokens"]),
-            cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
-            cache_write_tokens: count(&usage["input_tokens_details"]["cache_write_tokens"]),
-            reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
-            cost_nano_usd: None,
-        });
-        Ok(Some(Completion { turn, usage }))
+        Ok(Some(turn))
     }
 }

@@ -126,7 +126,7 @@ fn any_split_of_a_stream_decodes_the_same() {
     let chance = &mut fastrand::Rng::with_seed(1);
     for (wire, bytes) in WIRES.map(|wire| (wire, sample(wire))) {
         let whole = decode(wire, [&bytes[..]]).unwrap();
-        let (Completion { turn, usage }, streamed) = &whole;
+        let (Completion { turn, usage, .. }, streamed) = &whole;
         let calls: Vec<_> = turn.calls.iter().map(ToolCall::echoed).collect();
         assert_eq!(
             (turn.text.as_str(), streamed.as_str(), json!(calls)),

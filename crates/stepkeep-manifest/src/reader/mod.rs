@@ -20,6 +20,7 @@ use crate::yaml::{Entry, Kind, Node, Span};
 pub(crate) struct Reader<'a> {
     pub(crate) loader: &'a mut Loader,
     pub(crate) source: Arc<Source>,
+    pub(crate) path: PathBuf,
     pub(crate) folder: PathBuf,
     /// That of the file's agent, flow or team.
     pub(crate) name: String,
@@ -42,6 +43,20 @@ impl Reader<'_> {
     /// An error in Stepkeep's own formats, and a warning in OSSA.
     pub(crate) fn object(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
         self.note(self.strict, span, message.into())
+    }
+
+    /// For a field that other runtimes of OSSA write in forms of their own. There, an error in it is a warning, and
+    /// the field is left out.
+    pub(crate) fn leniently<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        let before = self.loader.diagnostics.0.len();
+        let mut value = read(self);
+        if !self.strict {
+            for fault in self.loader.diagnostics.0[before..].iter_mut().filter(|fault| fault.is_error) {
+                (fault.is_error, value) = (false, None);
+                fault.message += ", so this setting has no effect";
+            }
+        }
+        value
     }
 
     /// For a field that is not filled, and so would be used with its braces. Other programs' own `{{ }}` may stand there.

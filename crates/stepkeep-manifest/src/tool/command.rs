@@ -8,7 +8,7 @@ use stepkeep_agent::{Destination, SimpleAction, Tool, ToolContext};
 use stepkeep_core::{TryError, json};
 use stepkeep_engine::Retry;
 use stepkeep_expr::{Names, Template};
-use stepkeep_tools::{Command, ExitCodes, Output};
+use stepkeep_tools::{Command, ExitCodes};
 
 use super::{CALL, Declaration, ToolType};
 use crate::fields::Shape::{ListOf, MapOf, Text};
@@ -32,12 +32,13 @@ struct Setup {
 }
 
 impl Setup {
-    async fn run(&self, cx: &ToolContext<'_>, argv: Vec<String>, arguments: &Value) -> Result<Output, TryError> {
+    async fn run(&self, cx: &ToolContext<'_>, argv: Vec<String>, arguments: &Value) -> Result<Value, TryError> {
         let mut env = cx.host.inherited();
         env.push(("STEPKEEP_IDEMPOTENCY_KEY".into(), cx.idempotency_key.clone()));
         env.extend(cx.fill_pairs(&self.env)?);
         let (folder, exit_codes) = (self.folder.clone(), self.exit_codes.clone());
-        Command { argv, env, folder, stdin: format!("{arguments}\n"), exit_codes }.run(cx.bounds).await
+        let command = Command { argv, env, folder, stdin: format!("{arguments}\n"), exit_codes };
+        Ok(cx.read(command.run(cx.bounds).await?))
     }
 }
 
@@ -57,7 +58,7 @@ impl SimpleAction for CommandTool {
         Destination::filled(self.setup.folder.display().to_string(), templates, names)
     }
 
-    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let argv = self.argv.iter().map(|word| cx.fill(word)).collect::<Result<_, _>>()?;
         self.setup.run(cx, argv, &cx.arguments).await
     }
@@ -72,7 +73,7 @@ impl SimpleAction for StepCommand {
         Command::OPEN_FILES
     }
 
-    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let argv = cx.arguments["argv"].as_array().into_iter().flatten().map(json::to_text).collect();
         self.0.run(cx, argv, &cx.arguments["args"]).await
     }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde_json::Value;
 use stepkeep_agent::{Destination, SimpleAction, Tool, ToolContext};
-use stepkeep_core::{Impact, Secrets, TryError};
+use stepkeep_core::{Impact, TryError};
 use stepkeep_expr::Names;
 use stepkeep_schema::Schema;
-use stepkeep_tools::{FileTool, Files, Output};
+use stepkeep_tools::{FileTool, Files};
 
 use super::{Declaration, ToolType};
 use crate::fields::{Shape, Table, table};
@@ -18,7 +18,7 @@ pub(super) const TYPE: ToolType = ToolType::new("files", FIELDS, read);
 
 const FIELDS: Table = table! {
     "root": Shape::Text, "files: the folder that the tools are confined to.";
-    "include": Shape::Names, "mcp, files: offer only these of its tools.";
+    "include": Shape::Names, "mcp, openapi, files: offer only these of its tools.";
 };
 
 pub(super) struct FileAction {
@@ -40,16 +40,13 @@ impl SimpleAction for FileAction {
         Some(Destination { place: self.root.display().to_string(), details: Vec::new() })
     }
 
-    async fn send(&self, cx: &ToolContext<'_>) -> Result<Output, TryError> {
+    async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let files = Files { root: self.root.clone(), store: cx.host.store.clone() };
-        files.call(self.tool, Value::clone(&cx.arguments), cx.bounds).await
-    }
-
-    fn to_value(&self, output: Output, _parse: bool, secrets: &Secrets) -> Value {
-        match self.tool {
-            FileTool::Read => output.into_text(secrets).into(),
-            _ => output.into_value(false, secrets),
-        }
+        let output = files.call(self.tool, Value::clone(&cx.arguments), cx.bounds).await?;
+        Ok(match self.tool {
+            FileTool::Read => cx.read_whole_text(output),
+            _ => cx.read_as(output, false),
+        })
     }
 }
 

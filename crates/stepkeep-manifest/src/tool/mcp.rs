@@ -1,24 +1,24 @@
 //! Tools of type `mcp`, and `.mcp.json`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
 use stepkeep_agent::{Mcp, Tool, Unbound};
-use stepkeep_core::{Secrets, did_you_mean, json};
+use stepkeep_core::{Secrets, json};
 use stepkeep_expr::expand;
-use stepkeep_tools::{McpServer, Transport};
+use stepkeep_tools::{ClientCredentials, McpServer, Transport};
 
+use super::mcp_json::Entry;
 use super::{Declaration, ToolType};
 use crate::fields::Shape::Text;
 use crate::fields::{Table, table};
 use crate::reader::{Reader, reads_run_data};
 use crate::text::ReadError;
-
-use crate::yaml::Node;
+use crate::yaml::{Node, Span};
 
 pub(super) const TYPE: ToolType = ToolType {
-    also_reads: &["endpoint", "headers", "command", "env", "include"],
+    also_reads: &["endpoint", "headers", "command", "env", "include", "auth"],
     ignores_other_fields: true,
     ..ToolType::new("mcp", FIELDS, read)
 };
@@ -30,9 +30,6 @@ const FIELDS: Table = table! {
 const FILE: &str = ".mcp.json";
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
-    if let Some(auth) = fields.get("auth") {
-        reader.object(&auth.span, "`auth` is not sent to an MCP server; write the header under `headers`");
-    }
     // One server is shared by all runs.
     for field in ["endpoint", "headers", "command", "env"] {
         if let Some(node) = fields.get(field) {
@@ -46,19 +43,23 @@ impl Reader<'_> {
     fn mcp(&mut self, fields: Declaration<'_>) -> Tool {
         let named = fields.get("server").or(fields.0.get("name"));
         let name = named.and_then(Node::text).unwrap_or("mcp").to_owned();
-        let transport = match fields.get("command").or(fields.get("endpoint")) {
+        let (span, oauth) = (&named.unwrap_or(fields.0).span, fields.get("auth").and_then(|auth| self.mcp_auth(auth)));
+        let entry = match fields.get("command").or(fields.get("endpoint")) {
             Some(_) => {
-                let mut entry = Value::Object(Default::default());
-                for field in ["command", "endpoint", "env", "headers"] {
+                let mut entry = serde_json::json!({"url": fields.get("endpoint").map(written)});
+                for field in ["command", "env", "headers"] {
                     entry[field] = fields.get(field).map(written).into();
                 }
-                self.transport(&entry, &self.folder.clone())
+                Ok((entry, self.folder.clone()))
             }
-            None => self.listed(&name),
+            None => self.listed(&name, span),
         };
+        let disabled = entry.iter().filter_map(|(entry, _)| entry["disabledTools"].as_array()).flatten();
+        let blocked = disabled.map(json::to_text).collect();
+        let transport = entry.and_then(|(entry, folder)| self.transport(&entry, &folder, oauth));
         let server = transport.map(|transport| Arc::new(McpServer { name: name.clone(), transport })).map_err(|why| {
             let lack = format!("the MCP server `{name}` cannot be used: {why}");
-            self.warn(&named.unwrap_or(fields.0).span, &lack);
+            self.warn(span, &lack);
             self.loader.needs.missing.insert(lack);
         });
         let tool = self.with_declared_effect(Tool::new(name, Unbound), fields);
@@ -67,6 +68,7 @@ impl Reader<'_> {
         let mcp = Mcp {
             server: server.ok(),
             include: include.into_iter().map(|(name, _)| name).collect(),
+            blocked,
             effect: fields.get("effect").map(|_| tool.effect),
             idempotent: fields.get("idempotent").map(|_| tool.idempotent),
             ..Mcp::default()
@@ -74,8 +76,20 @@ impl Reader<'_> {
         Tool::new(tool.name, mcp)
     }
 
-    /// `.mcp.json` belongs to the machine, as `.env` does, and may hold credentials. A run keeps no copy.
-    fn listed(&mut self, name: &str) -> Result<Transport, String> {
+    fn mcp_auth(&mut self, auth: &Node) -> Option<ClientCredentials> {
+        if auth.get("type").and_then(Node::text).is_some_and(|kind| kind.eq_ignore_ascii_case("oauth2")) {
+            return self.leniently(|reader| reader.client_credentials(auth));
+        }
+        self.object(
+            &auth.span,
+            "only `auth` of type `oauth2` is sent to an MCP server; write the header under `headers`",
+        );
+        None
+    }
+
+    /// Its entry, and that file's folder. `.mcp.json` belongs to the machine, as `.env` does, and may hold credentials.
+    /// A run keeps no copy.
+    fn listed(&mut self, name: &str, span: &Span) -> Result<(Value, PathBuf), String> {
         for folder in [self.folder.clone(), std::env::current_dir().unwrap_or_default()] {
             let path = folder.join(FILE);
             let text = match self.loader.read(&path) {
@@ -84,15 +98,15 @@ impl Reader<'_> {
             };
             let listed =
                 crate::parse_data(&text).map_err(|error| format!("{} is not valid JSON: {error}", path.display()))?;
-            let Some(entry) = listed["mcpServers"].get(name) else {
-                let known = listed["mcpServers"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-                return Err(format!(
-                    "it is not under `mcpServers` in {}; {}",
-                    path.display(),
-                    did_you_mean(name, known)
-                ));
-            };
-            if let Some(template) = find_template(entry) {
+            let Entry { fields: entry, ignored } = Entry::find(&listed, name, &folder, &self.loader.host.env)
+                .map_err(|why| format!("{} {why}", path.display()))?;
+            if !ignored.is_empty() {
+                self.warn(
+                    span,
+                    format!("these fields of `{name}` in {FILE} have no effect here: {}", ignored.join(", ")),
+                );
+            }
+            if let Some(template) = find_template(&entry) {
                 return Err(format!(
                     "all runs share it, so `{template}` in {} would not be filled; write the value out, or use a ${{VARIABLE}}",
                     path.display()
@@ -106,14 +120,19 @@ impl Reader<'_> {
                 .needs
                 .literal_credentials
                 .extend(literal.map(|(name, value)| (name.clone(), value.trim_start_matches("Bearer ").into())));
-            return self.transport(entry, &folder);
+            return Ok((entry, folder));
         }
         Err(format!(
             "give it a `command` or an `endpoint`, or list it in a {FILE} beside this file or in the working folder"
         ))
     }
 
-    fn transport(&mut self, entry: &Value, folder: &Path) -> Result<Transport, String> {
+    fn transport(
+        &mut self,
+        entry: &Value,
+        folder: &Path,
+        oauth: Option<ClientCredentials>,
+    ) -> Result<Transport, String> {
         let list = |value: &Value| {
             value.as_array().cloned().unwrap_or_else(|| value.as_str().map(Value::from).into_iter().collect())
         };
@@ -123,15 +142,18 @@ impl Reader<'_> {
             .map(|word| self.setting("", word))
             .collect();
         if !argv.is_empty() {
-            self.loader.needs.folders.insert(folder.into());
+            let folder = entry.get("cwd").map_or(folder.into(), |cwd| folder.join(self.setting("", cwd)));
+            self.loader.needs.folders.insert(folder.clone());
             let env = self.loader.host.inherited().into_iter().chain(self.settings(&entry["env"])).collect();
-            return Ok(Transport::Stdio { argv, env, folder: folder.into() });
+            return Ok(Transport::Stdio { argv, env, folder });
         }
-        match [&entry["url"], &entry["endpoint"]].into_iter().find(|url| url.is_string()) {
+        match entry.get("url").filter(|url| url.is_string()) {
             _ if entry["type"] == "sse" => {
                 Err("the old `sse` transport is not supported; use its streamable HTTP address".into())
             }
-            Some(url) => Ok(Transport::Http { url: self.setting("", url), headers: self.settings(&entry["headers"]) }),
+            Some(url) => {
+                Ok(Transport::Http { url: self.setting("", url), headers: self.settings(&entry["headers"]), oauth })
+            }
             None => Err("it has neither a `command` nor a `url`".into()),
         }
     }

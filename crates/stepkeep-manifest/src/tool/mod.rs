@@ -6,6 +6,8 @@ mod command;
 mod files;
 mod http;
 mod mcp;
+mod mcp_json;
+mod openapi;
 mod types;
 
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use stepkeep_schema::Schema;
 
 pub(crate) use self::chain::LinkUse;
 pub(crate) use self::http::TokenFile;
+pub(crate) use self::openapi::Api;
 pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
 use self::types::{FUNCTION, TYPES, ToolType};
 use crate::fields::EFFECTS;
@@ -50,10 +53,15 @@ impl Reader<'_> {
                 continue;
             }
             let mentioned = self.mentions.len();
-            for tool in self.declared(Declaration(node)) {
-                let tool = self.with_settings(tool, Declaration(node), attempts);
+            let declared = self.declared(Declaration(node));
+            let is_api = Declaration(node).get("spec").is_some();
+            for tool in declared {
+                let own = openapi::with_own_settings(Declaration(node), &tool.name);
+                let tool = self.with_settings(tool, Declaration(own.as_ref().unwrap_or(node)), attempts);
                 for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
-                    let Some(schema) = &tool.parameters else { break };
+                    // A setting for all operations may read an argument that only some of them have.
+                    let is_its_own = !is_api || own.as_ref().is_some_and(|own| own.span.contains(&mention.span.start));
+                    let Some(schema) = tool.parameters.as_ref().filter(|_| is_its_own) else { continue };
                     self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
                 }
                 if tool.is::<Mcp>() || names.insert(tool.name.clone()) {
@@ -98,7 +106,9 @@ impl Reader<'_> {
             tool.description = description;
         }
         let parameters = ["parameters", "inputSchema", "input_schema"].into_iter().find_map(|name| fields.get(name));
-        tool.parameters = parameters.and_then(|schema| self.parameters(schema)).or(tool.parameters);
+        if let Some(schema) = parameters.and_then(|schema| self.parameters(schema)) {
+            (tool.parameters, tool.fills_defaults) = (Some(schema), true);
+        }
         vec![tool]
     }
 
@@ -176,7 +186,8 @@ impl Reader<'_> {
         });
         let cache = fields.get("cache").and_then(|node| match tool.effect.is_read() {
             true => self.duration(node),
-            false if tool.is::<files::FileAction>() => None,
+            // The declaration stands for reads too.
+            false if tool.is::<files::FileAction>() || fields.get("spec").is_some() => None,
             false => self.expected(node, "no `cache` on a tool whose `effect` is not `read`"),
         });
         Tool {

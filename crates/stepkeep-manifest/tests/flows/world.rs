@@ -310,10 +310,7 @@ impl Model for Scripted {
         let millis = self.0.lock().chance.u64(..50);
         sleep(Duration::from_millis(millis)).await;
         let script = self.0.lock().script.clone();
-        Ok(Completion {
-            turn: script(request)?,
-            usage: Some(Usage { input_tokens: 50, output_tokens: 50, ..Usage::default() }),
-        })
+        Ok(Completion::new(script(request)?, Some(Usage { input_tokens: 50, output_tokens: 50, ..Usage::default() })))
     }
 }
 

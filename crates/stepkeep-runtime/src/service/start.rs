@@ -37,6 +37,7 @@ impl RunRequest {
         settings: Settings,
     ) -> Result<Self, Error> {
         let fork = Some(Fork { original: original.id.clone(), from });
+        let settings = Settings { edition: original.settings.edition, ..settings };
         Ok(Self { fork, ..Self::new(program, id, original.input.clone(), settings)? })
     }
 

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stepkeep_agent::Host;
-use stepkeep_core::{Data, EffectKind, Timestamp, json};
+use stepkeep_core::{Data, EffectKind, Env, Timestamp, Usage, json};
 use stepkeep_http::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use stepkeep_http::{Client, Method, Request, Url};
+use stepkeep_http::{Client, Method, Request, SendError, Url, retry_after};
 use stepkeep_llm::{Message, ModelName, Turn};
 use tokio::sync::Notify;
 use tracing::{error, warn};
@@ -21,6 +21,10 @@ use super::span::{Span, Subject};
 const EXPORT_INTERVAL: Duration = Duration::from_secs(1);
 const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A batch is sent this often before it is dropped. The first pause is a second, and each later one twice as long.
+const MAX_TRIES: u32 = 5;
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+
 /// Past this many unsent spans, new ones are dropped.
 const MAX_UNSENT: usize = 8192;
 
@@ -28,7 +32,7 @@ pub(super) struct Traces {
     client: Arc<Client>,
     url: Url,
     headers: HeaderMap,
-    service: String,
+    resource: Value,
     with_content: bool,
     /// As JSON, with how many were dropped.
     unsent: Mutex<(Vec<String>, u64)>,
@@ -56,16 +60,20 @@ impl Traces {
         if env.filled("OTEL_EXPORTER_OTLP_PROTOCOL").is_some_and(|protocol| protocol != "http/json") {
             warn!("traces are sent as http/json, whatever OTEL_EXPORTER_OTLP_PROTOCOL says");
         }
-        let pairs = env.get("OTEL_EXPORTER_OTLP_HEADERS").unwrap_or_default().split(',').filter_map(|pair| {
-            let (name, value) = pair.split_once('=')?;
-            let value: Vec<_> = percent_encoding::percent_decode_str(value.trim()).collect();
-            HeaderName::try_from(name.trim()).ok().zip(HeaderValue::try_from(value).ok())
-        });
+        let own_headers = "OTEL_EXPORTER_OTLP_TRACES_HEADERS";
+        let pairs =
+            pairs_in(env, if env.filled(own_headers).is_some() { own_headers } else { "OTEL_EXPORTER_OTLP_HEADERS" })
+                .filter_map(|(name, value)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok()));
+        let mut resource = json!({"service.name": "stepkeep"});
+        let service = env.filled("OTEL_SERVICE_NAME").map(|name| ("service.name", name.into()));
+        for (name, value) in pairs_in(env, "OTEL_RESOURCE_ATTRIBUTES").chain(service) {
+            resource[name] = value.into();
+        }
         Some(Self {
             client: host.client.clone(),
             url,
             headers: pairs.chain([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]).collect(),
-            service: env.filled("OTEL_SERVICE_NAME").unwrap_or("stepkeep").into(),
+            resource: json!({"attributes": attributes(&resource)}),
             with_content: is_on("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"),
             unsent: Mutex::default(),
             closed: Notify::new(),
@@ -126,6 +134,8 @@ impl Traces {
             Subject::Call { purpose, request, output, usage } => {
                 let turn = output.and_then(|output| Turn::deserialize(&**output).ok());
                 let answered = turn.as_ref().and_then(|turn| turn.model.parse::<ModelName>().ok());
+                let version = turn.as_ref().map(|turn| turn.version.clone()).filter(|version| !version.is_empty());
+                let counted = |count: fn(&Usage) -> u64| usage.as_ref().map(count).filter(|count| *count > 0);
                 let asked = purpose.name.parse::<ModelName>().ok();
                 let model =
                     asked.as_ref().map(|asked| &asked.name).filter(|name| !name.is_empty()).unwrap_or(&purpose.name);
@@ -133,9 +143,12 @@ impl Traces {
                     "gen_ai.operation.name": "chat",
                     "gen_ai.provider.name": answered.as_ref().or(asked.as_ref()).map(|model| provider(&model.provider)),
                     "gen_ai.request.model": model,
-                    "gen_ai.response.model": answered.as_ref().map(|model| &model.name),
+                    "gen_ai.response.model": version.or(answered.as_ref().map(|model| model.name.clone())),
                     "gen_ai.usage.input_tokens": usage.map(|usage| usage.input_tokens),
                     "gen_ai.usage.output_tokens": usage.map(|usage| usage.output_tokens),
+                    "gen_ai.usage.cache_read.input_tokens": counted(|usage| usage.cached_tokens),
+                    "gen_ai.usage.cache_creation.input_tokens": counted(|usage| usage.cache_write_tokens),
+                    "gen_ai.usage.reasoning.output_tokens": counted(|usage| usage.reasoning_tokens),
                     "gen_ai.system_instructions": content(request.get("system").map(|text| json!([{"type": "text", "content": text}]))),
                     "gen_ai.input.messages": content(self.with_content.then(|| new_messages(request))),
                     "gen_ai.output.messages": content(turn.map(|turn| json!([message(&Message::Assistant(turn))]))),
@@ -158,9 +171,7 @@ impl Traces {
                 warn!(spans = dropped, "dropped spans that came too fast to send");
             }
             for spans in spans.chunks(1024) {
-                let sent = tokio::time::timeout(SEND_TIMEOUT, self.send(spans))
-                    .await
-                    .unwrap_or(Err("it gave no answer".into()));
+                let sent = self.send_with_retries(spans, is_last).await;
                 let was_failing = std::mem::replace(&mut was_failing, sent.is_err());
                 if let Err(error) = sent {
                     if !was_failing {
@@ -172,8 +183,29 @@ impl Traces {
         }
     }
 
-    async fn send(&self, spans: &[String]) -> Result<(), String> {
-        let resource = json!({"attributes": attributes(&json!({"service.name": self.service}))});
+    /// Once the process is closing, it pauses no more.
+    async fn send_with_retries(&self, spans: &[String], is_closing: bool) -> Result<(), String> {
+        let mut tries = 0;
+        loop {
+            let late = |_| Err(SendFault { why: "it gave no answer".into(), retry_after: Some(Duration::ZERO) });
+            let Err(fault) = tokio::time::timeout(SEND_TIMEOUT, self.send(spans)).await.unwrap_or_else(late) else {
+                return Ok(());
+            };
+            tries += 1;
+            let (Some(asked), true) = (fault.retry_after, tries < MAX_TRIES && !is_closing) else {
+                return Err(fault.why);
+            };
+            let pause = asked.max(Duration::from_secs(1 << (tries - 1))).min(MAX_PAUSE);
+            if tokio::time::timeout(pause, self.closed.notified()).await.is_ok() {
+                // For the spans that have gathered meanwhile.
+                self.closed.notify_one();
+                return Err(fault.why);
+            }
+        }
+    }
+
+    async fn send(&self, spans: &[String]) -> Result<(), SendFault> {
+        let resource = &self.resource;
         let scope = json!({"name": "stepkeep", "version": env!("CARGO_PKG_VERSION")});
         let body = format!(
             r#"{{"resourceSpans":[{{"resource":{resource},"scopeSpans":[{{"scope":{scope},"spans":[{}]}}]}}]}}"#,
@@ -181,9 +213,30 @@ impl Traces {
         );
         let mut request = Request::new(Method::POST, self.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (self.headers.clone(), Some(body.into()));
-        let status = self.client.send(request).await.map_err(|error| error.to_string())?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("HTTP {status}")) }
+        let unreached = |error: SendError| SendFault { why: error.to_string(), retry_after: Some(Duration::ZERO) };
+        let response = self.client.send(request).await.map_err(unreached)?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(());
+        }
+        let may_retry = matches!(status.as_u16(), 429 | 502..=504);
+        let retry_after = may_retry.then(|| retry_after(response.headers()).unwrap_or_default());
+        Err(SendFault { why: format!("HTTP {status}"), retry_after })
     }
+}
+
+struct SendFault {
+    why: String,
+    /// The shortest pause before another try, if one may succeed.
+    retry_after: Option<Duration>,
+}
+
+/// Reads `a=1,b=2`, whose values are percent-encoded.
+fn pairs_in<'a>(env: &'a Env, variable: &str) -> impl Iterator<Item = (&'a str, String)> + use<'a> {
+    let pairs = env.get(variable).unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));
+    pairs.map(|(name, value)| {
+        (name.trim(), percent_encoding::percent_decode_str(value.trim()).decode_utf8_lossy().into())
+    })
 }
 
 fn attributes(facts: &Value) -> Value {
@@ -198,6 +251,8 @@ fn provider(name: &str) -> &str {
         "openai-chat" | "openai-responses" => "openai",
         "google" => "gcp.gemini",
         "azure" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "vertex" => "gcp.vertex_ai",
         "mistral" => "mistral_ai",
         "xai" => "x_ai",
         other => other,

@@ -45,7 +45,7 @@ impl Address {
                 "sslrootcert" => trust.root = Some(value),
                 "sslcert" => trust.certificate = Some(value),
                 "sslkey" => trust.key = Some(value),
-                _ => rest.push(parameter),
+                _ => rest.extend(for_driver(parameter, name, &value).map_err(bad)?),
             }
         }
         let is_plain = schema.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
@@ -62,10 +62,57 @@ impl Address {
             "allow" | "prefer" | "require" | "verify-ca" | "verify-full" => SslMode::Require,
             _ => return Err(bad("`sslmode` is one of disable, allow, prefer, require, verify-ca and verify-full")),
         });
-        let shown = shown(&config);
-        let hosts = one_for_each_host(with_defaults(config, env));
+        let config = with_defaults(with_variables(config, env).map_err(bad)?);
+        let (shown, hosts) = (shown(&config), one_for_each_host(config));
         Ok(Self { hosts, preferred: AtomicUsize::new(0), tls: trust.connector()?, schema, shown })
     }
+}
+
+/// A parameter as the driver spells it. `None` for one that asks for nothing but what happens anyway.
+fn for_driver(written: &str, name: &str, value: &str) -> Result<Option<String>, &'static str> {
+    Ok(Some(match (name, value.to_lowercase().as_str()) {
+        ("keepalives_count", _) => written.replacen(name, "keepalives_retries", 1),
+        ("target_session_attrs", "primary") => "target_session_attrs=read-write".into(),
+        ("target_session_attrs", "standby" | "prefer-standby" | "read-only") => {
+            return Err("a store must be written to, so `target_session_attrs` is any, primary or read-write");
+        }
+        ("gssencmode", "disable" | "prefer") | ("client_encoding", "utf8" | "utf-8" | "unicode" | "auto") => {
+            return Ok(None);
+        }
+        ("gssencmode", _) => return Err("GSSAPI is not supported; leave `gssencmode` out, and use `sslmode`"),
+        ("client_encoding", _) => return Err("`client_encoding` can only be UTF8"),
+        ("sslsni", "1") | ("sslcompression" | "fallback_application_name" | "krbsrvname" | "gsslib", _) => {
+            return Ok(None);
+        }
+        _ => written.into(),
+    }))
+}
+
+/// libpq's variables fill in what the URL leaves out.
+fn with_variables(mut config: Config, env: &Env) -> Result<Config, &'static str> {
+    if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+        for host in env.filled("PGHOST").ok_or("it names no host, and PGHOST is not set")?.split(',') {
+            config.host(host);
+        }
+    }
+    if let (true, Some(ports)) = (config.get_ports().is_empty(), env.filled("PGPORT")) {
+        for port in ports.split(',') {
+            config.port(port.trim().parse().map_err(|_| "PGPORT is not a port's number")?);
+        }
+    }
+    if let (None, Some(user)) = (config.get_user(), env.filled("PGUSER")) {
+        config.user(user);
+    }
+    if let (None, Some(password)) = (config.get_password(), env.filled("PGPASSWORD")) {
+        config.password(password);
+    }
+    if let (None, Some(name)) = (config.get_dbname(), env.filled("PGDATABASE")) {
+        config.dbname(name);
+    }
+    if let (None, Some(name)) = (config.get_application_name(), env.filled("PGAPPNAME")) {
+        config.application_name(name);
+    }
+    Ok(config)
 }
 
 /// Where the user and the password end. The latter may hold a question mark.
@@ -92,10 +139,7 @@ pub fn without_password(url: &str) -> String {
     if kept.is_empty() { base } else { format!("{base}?{}", kept.join("&")) }
 }
 
-fn with_defaults(mut config: Config, env: &Env) -> Config {
-    if let (None, Some(password)) = (config.get_password(), env.filled("PGPASSWORD")) {
-        config.password(password);
-    }
+fn with_defaults(mut config: Config) -> Config {
     let name = config.get_application_name().unwrap_or("stepkeep").to_owned();
     let connecting = config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(10));
     // A peer that has vanished must be noticed, or a commit would wait for hours.
@@ -218,6 +262,23 @@ mod tests {
             assert!(!said.contains("hun") && !said.contains("ter2"), "{said}");
         }
         assert_eq!(without_password("postgres://u:p@h/d?sslmode=require"), "postgres://u@h/d?sslmode=require");
+    }
+
+    #[test]
+    fn libpqs_parameters_and_variables_mean_what_they_do_there() {
+        let hosts = |url: &str, env: &[(&str, &str)]| {
+            Address::parse(url, &env.iter().copied().collect()).map(|address| address.hosts)
+        };
+        let plain = hosts("postgres://u@h:1/d?keepalives_retries=3&target_session_attrs=read-write", &[]).unwrap();
+        let libpqs = "keepalives_count=3&target_session_attrs=primary&gssencmode=disable&client_encoding=UTF8";
+        let variables = [("PGHOST", "h"), ("PGPORT", "1"), ("PGUSER", "u"), ("PGDATABASE", "d")];
+        assert!(hosts(&format!("postgres://?{libpqs}"), &variables).unwrap() == plain);
+        assert!(
+            hosts(&format!("postgres://u@h:1/d?{libpqs}"), &[("PGHOST", "other"), ("PGPORT", "2")]).unwrap() == plain
+        );
+        for refused in ["gssencmode=require", "client_encoding=LATIN1", "target_session_attrs=standby"] {
+            assert!(hosts(&format!("postgres://h/d?{refused}"), &[]).is_err(), "{refused}");
+        }
     }
 
     #[test]

@@ -5,27 +5,37 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, ProtocolVersion};
+use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, ProtocolVersion, TASKS_EXTENSION_ID};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RequestContext, RunningService};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
-use serde_json::json;
-use stepkeep_core::{Failure, format_duration, json};
+use serde_json::{Value, json};
+use stepkeep_core::{format_duration, json};
 use stepkeep_http::{Client, Url};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OnceCell, mpsc, oneshot};
 
-use super::{Elicitation, McpServer, Transport};
+use super::fault::{Fault, Kind};
+use super::{Elicitation, Transport};
 use crate::command::{Group, Tail, drain, spawn};
-use crate::failure;
+use crate::http::header;
+use crate::watchdog::Stop;
 
 /// The longest message from a server.
 const MAX_LINE: u64 = 64 << 20;
 
+/// A server that pages for ever is cut off here.
+const MAX_PAGES: usize = 200;
+
+type Service = RunningService<RoleClient, Handler>;
+
 pub(super) struct Connection {
-    pub(super) service: RunningService<RoleClient, Handler>,
-    name: String,
+    pub(super) service: Service,
+    /// The OAuth token that all its requests carry.
+    pub(super) token: Option<String>,
+    /// Set once `rmcp` knows which arguments go in headers too. It learns that only from a list on this connection.
+    knows_headers: OnceCell<()>,
     /// The end of its standard error, and of all else that it wrote that is not a message.
     said: Arc<Mutex<Tail>>,
     is_broken: AtomicBool,
@@ -37,92 +47,119 @@ pub(super) struct Connection {
 pub(super) struct Handler(Mutex<Vec<mpsc::UnboundedSender<Elicitation>>>);
 
 impl Connection {
-    pub(super) async fn open(server: &McpServer, client: &Client, timeout: Duration) -> Result<Self, Failure> {
-        let (said, mut process) = (Arc::<Mutex<Tail>>::default(), None);
-        let lifecycle = ClientLifecycleMode::Auto {
+    pub(super) async fn open(transport: &Transport, token: Option<&str>, timeout: Duration) -> Result<Self, Fault> {
+        let said = Arc::<Mutex<Tail>>::default();
+        let probe = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
         let opening = async {
-            match &server.transport {
-                Transport::Stdio { argv, env, folder } => {
-                    let (mut child, group) = spawn(argv, env.clone(), folder).map_err(|failure| failure.message)?;
-                    let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or("it has no pipes")?;
-                    let ((messages, sifted), (errors, tail)) =
-                        (tokio::io::duplex(64 << 10), (child.stderr.take(), said.clone()));
-                    tokio::spawn(async move { drain(errors, |bytes| tail.lock().push(bytes)).await });
-                    tokio::spawn(sift(stdout, sifted, said.clone()));
-                    process = Some((child, group));
-                    Handler::default()
-                        .serve_with_lifecycle((messages, stdin), lifecycle)
-                        .await
-                        .map_err(|error| error.to_string())
+            match Self::start(transport, token, probe, &said).await {
+                // Some older servers exit, or fail, at any first request but the one that they know.
+                Err(Fault { kind: Kind::Unanswered | Kind::Stale, .. }) => {
+                    *said.lock() = Tail::default();
+                    Self::start(transport, token, ClientLifecycleMode::Initialize, &said).await
                 }
-                Transport::Http { url, headers } => {
-                    let client = client
-                        .for_url(&Url::parse(url).map_err(|error| format!("its endpoint is not a URL: {error}"))?);
-                    let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
-                    // Otherwise a call could be sent a second time without anyone's knowing.
-                    config.reinit_on_expired_session = false;
-                    for (name, value) in headers {
-                        let header = name.parse().ok().zip(value.trim().parse().ok());
-                        config.custom_headers.extend([
-                            header.ok_or(format!("the header `{name}` holds a character that no header can"))?
-                        ]);
-                    }
-                    let transport = StreamableHttpClientTransport::with_client(
-                        client.map_err(|error| error.to_string())?.clone(),
-                        config,
-                    );
-                    Handler::default()
-                        .serve_with_lifecycle(transport, lifecycle)
-                        .await
-                        .map_err(|error| error.to_string())
-                }
+                started => started,
             }
         };
-        let opened = tokio::time::timeout(timeout, opening)
-            .await
-            .unwrap_or_else(|_| Err(format!("it did not answer in {}", format_duration(timeout))));
-        match opened {
-            Ok(service) => Ok(Self {
-                service,
-                name: server.name.clone(),
-                said,
-                is_broken: AtomicBool::new(false),
-                _process: process,
-            }),
-            Err(why) => {
+        let late = |_| Err(Fault::new(Kind::Unanswered, format!("it did not answer in {}", format_duration(timeout))));
+        match tokio::time::timeout(timeout, opening).await.unwrap_or_else(late) {
+            Ok(connection) => Ok(connection),
+            Err(fault) => {
                 // Its last words may still be in the pipe.
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                Err(described(&server.name, &format!("it did not start: {why}"), &said.lock()))
+                Err(with_last_output(fault.before_the_call(), &said.lock()))
             }
         }
+    }
+
+    async fn start(
+        transport: &Transport,
+        token: Option<&str>,
+        lifecycle: ClientLifecycleMode,
+        said: &Arc<Mutex<Tail>>,
+    ) -> Result<Self, Fault> {
+        let (service, process) = match transport {
+            Transport::Stdio { argv, env, folder } => {
+                let unstarted = |why: String| Fault::new(Kind::Unavailable(None), why);
+                let (mut child, group) =
+                    spawn(argv, env.clone(), folder, Stop::Gently).map_err(|failure| unstarted(failure.message))?;
+                let pipes = child.stdin.take().zip(child.stdout.take());
+                let (stdin, stdout) = pipes.ok_or_else(|| unstarted("it has no pipes".into()))?;
+                let (messages, sifted) = tokio::io::duplex(64 << 10);
+                let (errors, tail) = (child.stderr.take(), said.clone());
+                tokio::spawn(async move { drain(errors, |bytes| tail.lock().push(bytes)).await });
+                tokio::spawn(sift(stdout, sifted, said.clone()));
+                (Handler::default().serve_with_lifecycle((messages, stdin), lifecycle).await, Some((child, group)))
+            }
+            Transport::Http { url, headers, .. } => {
+                let unfit = |why: String| Fault::new(Kind::TurnedAway, why);
+                let url = Url::parse(url).map_err(|error| unfit(format!("its endpoint is not a URL: {error}")))?;
+                let client = Client::for_server(&url).map_err(|error| unfit(error.to_string()))?;
+                let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
+                // Otherwise a call could be sent a second time without anyone's knowing.
+                config.reinit_on_expired_session = false;
+                config.auth_header = token.map(String::from);
+                for (name, value) in headers {
+                    config.custom_headers.extend([header(name, value).map_err(|failure| unfit(failure.message))?]);
+                }
+                let transport = StreamableHttpClientTransport::with_client(client, config);
+                (Handler::default().serve_with_lifecycle(transport, lifecycle).await, None)
+            }
+        };
+        let service = service.map_err(Fault::of_start)?;
+        let is_modern =
+            service.peer_info().is_none_or(|info| info.protocol_version >= ProtocolVersion::STANDARD_HEADERS);
+        let has_headers = process.is_none() && is_modern;
+        Ok(Self {
+            service,
+            token: token.map(String::from),
+            knows_headers: OnceCell::new_with((!has_headers).then_some(())),
+            said: said.clone(),
+            is_broken: AtomicBool::new(false),
+            _process: process,
+        })
+    }
+
+    pub(super) async fn list_tools(&self) -> Result<Value, Fault> {
+        let listed = self.service.list_all_tools_with_max_pages(MAX_PAGES).await.map_err(Fault::of_request)?;
+        let _ = self.knows_headers.set(());
+        Ok(json!(listed.items))
+    }
+
+    /// A resumed run has its list from the journal.
+    pub(super) async fn prepare_for_calls(&self) -> Result<(), Fault> {
+        let list = || async { self.list_tools().await.map(drop) };
+        self.knows_headers.get_or_try_init(list).await.map(drop).map_err(Fault::before_the_call)
     }
 
     pub(super) fn is_alive(&self) -> bool {
         !self.is_broken.load(Ordering::SeqCst) && !self.service.is_transport_closed()
     }
 
-    /// The next call gets a new connection.
-    pub(super) fn give_up(&self) {
+    /// Unless the server has answered, the next call gets a new connection.
+    pub(super) fn after(&self, fault: Fault) -> Fault {
+        if matches!(fault.kind, Kind::Answered(_)) {
+            return fault;
+        }
         self.is_broken.store(true, Ordering::SeqCst);
+        with_last_output(fault, &self.said.lock())
     }
 
     pub(super) fn expect_questions(&self, call: mpsc::UnboundedSender<Elicitation>) {
         let mut calls = self.service.service().0.lock();
-        calls.retain(|call| !call.is_closed());
+        calls.retain(|other| !other.is_closed() && !other.same_channel(&call));
         calls.push(call);
-    }
-
-    pub(super) fn failure(&self, why: &str) -> Failure {
-        described(&self.name, why, &self.said.lock())
     }
 }
 
-fn described(name: &str, why: &str, said: &Tail) -> Failure {
-    let said = Some(said.text()).filter(|said| !said.is_empty()).map(|said| format!("; its last output: {said}"));
-    failure(format!("the MCP server `{name}`: {why}{}", said.unwrap_or_default()))
+fn with_last_output(mut fault: Fault, said: &Tail) -> Fault {
+    let said = said.text();
+    if !said.is_empty() {
+        fault.why += &format!("; its last output: {said}");
+    }
+    fault
 }
 
 /// Passes messages on, and keeps anything else for an error to show.
@@ -133,7 +170,7 @@ async fn sift(stdout: ChildStdout, mut messages: DuplexStream, said: Arc<Mutex<T
             said.lock().push(format!("a message that passes the limit of {} JSON values", json::MAX_VALUES).as_bytes());
             break;
         }
-        if serde_json::from_slice::<serde_json::Value>(&line).is_ok_and(|message| message["jsonrpc"] == "2.0") {
+        if serde_json::from_slice::<Value>(&line).is_ok_and(|message| message["jsonrpc"] == "2.0") {
             messages.write_all(&line).await?;
         } else {
             said.lock().push(&line);
@@ -147,7 +184,7 @@ impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
         let info = json!({
             "protocolVersion": ProtocolVersion::V_2025_11_25,
-            "capabilities": {"elicitation": {"form": {}}},
+            "capabilities": {"elicitation": {"form": {}}, "extensions": {TASKS_EXTENSION_ID: {}}},
             "clientInfo": {"name": "stepkeep", "version": env!("CARGO_PKG_VERSION")},
         });
         serde_json::from_value(info).unwrap_or_default()

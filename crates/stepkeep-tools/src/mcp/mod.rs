@@ -1,27 +1,28 @@
 //! A client for MCP servers. One starts on first use, is shared, and starts again if it has died.
 
 mod connection;
+mod fault;
+mod login;
+mod result;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::ServiceError;
 use rmcp::model::{CallToolResponse, ErrorCode};
-use rmcp::transport::streamable_http_client::StreamableHttpError;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use stepkeep_core::TryError;
-use stepkeep_http::{Client, parse_retry_after};
+use stepkeep_core::{Secrets, TryError};
+use stepkeep_http::Client;
 use tokio::sync::{mpsc, oneshot};
 
 use self::connection::Connection;
-use crate::{Bounds, Output, failure};
-
-/// A server that pages for ever is cut off here.
-const MAX_PAGES: usize = 200;
+use self::fault::{Fault, Kind};
+pub use self::login::{LoginError, LoginOptions, Logins, PendingLogin};
+pub use self::result::McpResult;
+use crate::{Bounds, ClientCredentials, Tokens, failure};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct McpServer {
@@ -32,15 +33,9 @@ pub struct McpServer {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Transport {
     /// `env` is all that it gets.
-    Stdio {
-        argv: Vec<String>,
-        env: Vec<(String, String)>,
-        folder: PathBuf,
-    },
-    Http {
-        url: String,
-        headers: Vec<(String, String)>,
-    },
+    Stdio { argv: Vec<String>, env: Vec<(String, String)>, folder: PathBuf },
+    /// With neither `oauth` nor an `Authorization` header, a login for the URL is used if there is one.
+    Http { url: String, headers: Vec<(String, String)>, oauth: Option<ClientCredentials> },
 }
 
 impl McpServer {
@@ -48,148 +43,236 @@ impl McpServer {
     pub fn identity(&self) -> String {
         stepkeep_core::json::digest(&match &self.transport {
             Transport::Stdio { argv, env, folder } => json!([argv, env, folder.to_string_lossy()]),
-            Transport::Http { url, headers } => json!([url, headers]),
+            Transport::Http { url, headers, oauth: None } => json!([url, headers]),
+            Transport::Http { url, headers, oauth: Some(oauth) } => json!([url, headers, oauth.identity()]),
         })
+    }
+
+    /// Its URL, if it has no credential of its own.
+    fn url_for_login(&self) -> Option<&str> {
+        let Transport::Http { url, headers, oauth: None } = &self.transport else { return None };
+        headers.iter().all(|(name, _)| !name.eq_ignore_ascii_case("authorization")).then_some(url)
     }
 }
 
 pub enum McpReply {
-    Done(Output),
+    Done(McpResult),
     /// Nothing is done yet. The call is to be made again with answers to `inputRequests`, and `requestState`.
     NeedsInput(Value),
+    /// The server is at work on it, or has been. This is the task as the protocol describes it, less any result.
+    Task(Value),
 }
 
 /// A question that a server of an older revision asks in the middle of a call, and where its answer goes.
 pub type Elicitation = (Value, oneshot::Sender<Value>);
 
-type Slot = Arc<tokio::sync::Mutex<Option<Arc<Connection>>>>;
+enum Request {
+    List,
+    Call(Value, mpsc::UnboundedSender<Elicitation>),
+    GetTask(Value),
+    UpdateTask(Value),
+}
+
+#[derive(Default)]
+struct Slot {
+    connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
+    /// The one that the server has named.
+    token_url: tokio::sync::OnceCell<String>,
+}
 
 /// Dropping it ends the servers that it started.
-#[derive(Default)]
-pub struct McpServers(Mutex<HashMap<McpServer, Slot>>);
+pub struct McpServers {
+    client: Arc<Client>,
+    tokens: Tokens,
+    logins: Logins,
+    slots: Mutex<HashMap<McpServer, Arc<Slot>>>,
+}
 
 // The public methods return boxed futures. An `async fn` would compile `rmcp` again in every crate that awaits it.
 impl McpServers {
-    /// Its tools, as the protocol describes them.
-    pub fn list<'a>(
-        &'a self,
-        server: &'a McpServer,
-        client: &'a Client,
-        bounds: Bounds,
-    ) -> BoxFuture<'a, Result<Value, TryError>> {
-        Box::pin(self.list_tools(server, client, bounds))
+    pub fn new(client: Arc<Client>, logins: Logins) -> Self {
+        Self { client, tokens: Tokens::default(), logins, slots: Mutex::default() }
     }
 
-    /// `params` are those of `tools/call`. It is sent once, whatever happens.
+    /// Its tools, as the protocol describes them.
+    pub fn list<'a>(&'a self, server: &'a McpServer, bounds: Bounds) -> BoxFuture<'a, Result<Value, TryError>> {
+        Box::pin(self.request(server, Request::List, bounds))
+    }
+
+    /// `params` are those of `tools/call`. It is sent again only if the server has turned it away.
     pub fn call<'a>(
         &'a self,
         server: &'a McpServer,
-        client: &'a Client,
         params: Value,
         questions: mpsc::UnboundedSender<Elicitation>,
         bounds: Bounds,
     ) -> BoxFuture<'a, Result<McpReply, TryError>> {
-        Box::pin(self.call_tool(server, client, params, questions, bounds))
+        Box::pin(async move {
+            let result = self.request(server, Request::Call(params, questions), bounds).await?;
+            Ok(match result["resultType"].as_str() {
+                Some("input_required") => McpReply::NeedsInput(result),
+                Some("task") => McpReply::Task(result),
+                _ => McpReply::Done(McpResult::read(&result)?),
+            })
+        })
     }
 
-    async fn list_tools(&self, server: &McpServer, client: &Client, bounds: Bounds) -> Result<Value, TryError> {
-        let connection = self.connect(server, client, bounds).await?;
-        let listed = bounds.in_time(async {
-            connection.service.list_all_tools_with_max_pages(MAX_PAGES).await.map_err(|error| fault(&connection, error))
-        });
-        Ok(json!(listed.await?.items))
+    /// Asks how a task stands, after giving it `answers` if there are any. An error says nothing of the task itself.
+    pub fn poll<'a>(
+        &'a self,
+        server: &'a McpServer,
+        id: &'a str,
+        answers: Value,
+        bounds: Bounds,
+    ) -> BoxFuture<'a, Result<McpReply, TryError>> {
+        Box::pin(async move {
+            if !answers.is_null() {
+                self.request(server, Request::UpdateTask(json!({"taskId": id, "inputResponses": answers})), bounds)
+                    .await?;
+            }
+            let task = self.request(server, Request::GetTask(json!({"taskId": id})), bounds).await?;
+            Ok(match task.get("result").map(McpResult::read) {
+                Some(Ok(result)) => McpReply::Done(result),
+                Some(Err(failure)) => {
+                    McpReply::Task(json!({"status": "failed", "error": {"message": failure.message}}))
+                }
+                None => McpReply::Task(task),
+            })
+        })
     }
 
-    async fn call_tool(
+    async fn request(&self, server: &McpServer, request: Request, bounds: Bounds) -> Result<Value, TryError> {
+        let slot = self.slots.lock().entry(server.clone()).or_default().clone();
+        let mut token = self.token(server, &slot, None, bounds).await?;
+        let mut result = send(server, &slot, token.as_deref(), &request, bounds).await?;
+        let mut secrets = Secrets::default();
+        secrets.add("token", token.as_deref().unwrap_or_default());
+        if let Err(fault) = &result {
+            let is_token_refused = fault.status == Some(401) && token.is_some();
+            if is_token_refused {
+                token = self.token(server, &slot, token.as_deref(), bounds).await?;
+                secrets.add("token", token.as_deref().unwrap_or_default());
+            }
+            if fault.kind == Kind::Stale || (is_token_refused && token.is_some()) {
+                result = send(server, &slot, token.as_deref(), &request, bounds).await?;
+            }
+        }
+        match result {
+            Ok(result) => {
+                let mut result = Arc::new(result);
+                secrets.redact(&mut result);
+                Ok(Arc::unwrap_or_clone(result))
+            }
+            Err(fault) => {
+                let mut message = describe(server, &fault);
+                secrets.redact_text(&mut message);
+                Err(fault.to_error(failure(message)))
+            }
+        }
+    }
+
+    async fn token(
         &self,
         server: &McpServer,
-        client: &Client,
-        params: Value,
-        questions: mpsc::UnboundedSender<Elicitation>,
+        slot: &Slot,
+        refused: Option<&str>,
         bounds: Bounds,
-    ) -> Result<McpReply, TryError> {
-        let has_state = params["requestState"].is_string();
-        let params =
-            serde_json::from_value(params).map_err(|error| failure(format!("this is no MCP call: {error}")))?;
-        let connection = self.connect(server, client, bounds).await?;
-        connection.expect_questions(questions);
-        let called = match bounds.in_time(async { Ok(connection.service.call_tool_once(params).await) }).await? {
-            // A server that has restarted since it asked no longer trusts its own state. The call begins again.
-            Err(ServiceError::McpError(refusal)) if has_state && refusal.code == ErrorCode::INVALID_PARAMS => {
-                return Ok(McpReply::NeedsInput(json!({})));
-            }
-            called => called.map_err(|error| fault(&connection, error))?,
+    ) -> Result<Option<String>, TryError> {
+        let unavailable = |error: LoginError| {
+            let failure = failure(format!("the MCP server `{}`: {error}", server.name));
+            TryError::Transient { failure, after: None }
         };
-        let result = match called {
-            CallToolResponse::Complete(result) => json!(result),
-            CallToolResponse::InputRequired(needs) => return Ok(McpReply::NeedsInput(json!(needs))),
-            _ => {
-                return Err(TryError::Unanswered(
-                    connection.failure("it answered with a task, which this client cannot follow"),
-                ));
-            }
-        };
-        let blocks = result["content"].as_array().into_iter().flatten().map(|block| {
-            let text = block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
-            text.map_or_else(
-                || format!("[{} content is left out]", block["type"].as_str().unwrap_or("other")),
-                String::from,
-            )
-        });
-        let text = match (blocks.collect::<Vec<_>>().join("\n"), result.get("structuredContent")) {
-            (text, Some(structured)) if text.is_empty() => structured.to_string(),
-            (text, _) => text,
-        };
-        if result["isError"] == true {
-            return Err(failure(text).into());
+        if let Some(url) = server.url_for_login() {
+            return self.logins.token(url, refused).await.map_err(unavailable);
         }
-        let mut output = Output::default();
-        output.push(text.as_bytes(), bounds.max_output);
-        Ok(McpReply::Done(output))
-    }
-
-    async fn connect(&self, server: &McpServer, client: &Client, bounds: Bounds) -> Result<Arc<Connection>, TryError> {
-        let slot = self.0.lock().entry(server.clone()).or_default().clone();
-        let mut slot = slot.lock().await;
-        if let Some(connection) = slot.as_ref().filter(|connection| connection.is_alive()) {
-            return Ok(connection.clone());
+        let Transport::Http { url, oauth: Some(oauth), .. } = &server.transport else { return Ok(None) };
+        let mut oauth = oauth.clone();
+        if oauth.token_url.is_empty() {
+            let find = || self.logins.token_url_of(url);
+            oauth.token_url = slot.token_url.get_or_try_init(find).await.map_err(unavailable)?.clone();
+            oauth.fields.push(("resource".into(), url.clone()));
         }
-        // No call has been sent, so this is never in doubt.
-        let opened = Connection::open(server, client, bounds.timeout)
-            .await
-            .map_err(|failure| TryError::Transient { failure, after: None })?;
-        Ok(slot.insert(Arc::new(opened)).clone())
+        self.tokens.get(&oauth, refused, &self.client, bounds.timeout).await.map(Some)
     }
 }
 
-fn fault(connection: &Connection, error: ServiceError) -> TryError {
-    match error {
-        ServiceError::McpError(refusal) => TryError::Final(failure(refusal.message)),
-        error => {
-            connection.give_up();
-            let failure = connection.failure(&error.to_string());
-            match http_refusal(&error) {
-                Some((status @ (401 | 403), _)) => TryError::Final(failure.with_status(Some(status))),
-                Some((status, after)) => TryError::Transient { failure: failure.with_status(Some(status)), after },
-                None => TryError::Unanswered(failure),
+/// The outer error is a timeout of the request itself.
+async fn send(
+    server: &McpServer,
+    slot: &Slot,
+    token: Option<&str>,
+    request: &Request,
+    bounds: Bounds,
+) -> Result<Result<Value, Fault>, TryError> {
+    let connection = match connect(server, slot, token, bounds).await {
+        Ok(connection) => connection,
+        Err(fault) => return Ok(Err(fault)),
+    };
+    if let Request::Call(..) = request {
+        let late = |_| Err(Fault::new(Kind::Unavailable(None), "it did not list its tools in time"));
+        if let Err(fault) =
+            tokio::time::timeout(bounds.timeout, connection.prepare_for_calls()).await.unwrap_or_else(late)
+        {
+            return Ok(Err(connection.after(fault)));
+        }
+    }
+    bounds.in_time(async { Ok(exchange(&connection, request).await.map_err(|fault| connection.after(fault))) }).await
+}
+
+async fn connect(
+    server: &McpServer,
+    slot: &Slot,
+    token: Option<&str>,
+    bounds: Bounds,
+) -> Result<Arc<Connection>, Fault> {
+    let mut current = slot.connection.lock().await;
+    match &*current {
+        Some(connection) if connection.is_alive() && connection.token.as_deref() == token => Ok(connection.clone()),
+        _ => Ok(current.insert(Arc::new(Connection::open(&server.transport, token, bounds.timeout).await?)).clone()),
+    }
+}
+
+async fn exchange(connection: &Connection, request: &Request) -> Result<Value, Fault> {
+    let service = &connection.service;
+    match request {
+        Request::List => connection.list_tools().await,
+        Request::GetTask(params) => Ok(json!(service.get_task(typed(params)?).await.map_err(Fault::of_request)?)),
+        Request::UpdateTask(params) => Ok(json!(service.update_task(typed(params)?).await.map_err(Fault::of_request)?)),
+        Request::Call(params, questions) => {
+            connection.expect_questions(questions.clone());
+            match service.call_tool_once(typed(params)?).await.map_err(Fault::of_request) {
+                Ok(CallToolResponse::Complete(result)) => Ok(json!(result)),
+                Ok(CallToolResponse::InputRequired(needs)) => Ok(json!(needs)),
+                Ok(CallToolResponse::Task(task)) => Ok(json!(task)),
+                Ok(_) => Err(Fault::new(Kind::Unanswered, "it answered in a way that this client does not know")),
+                // A server that has restarted since it asked no longer trusts its own state. The call begins again.
+                Err(fault)
+                    if fault.kind == Kind::Answered(ErrorCode::INVALID_PARAMS)
+                        && params["requestState"].is_string() =>
+                {
+                    Ok(json!({"resultType": "input_required"}))
+                }
+                Err(fault) => Err(fault),
             }
         }
     }
 }
 
-/// The status of an answer which shows that the call did not happen, and the pause that it asks for.
-fn http_refusal(error: &ServiceError) -> Option<(u16, Option<Duration>)> {
-    let ServiceError::TransportSend(error) = error else { return None };
-    match error.error.downcast_ref::<StreamableHttpError<stepkeep_http::Error>>()? {
-        StreamableHttpError::AuthRequired(_) => Some((401, None)),
-        StreamableHttpError::InsufficientScope(_) => Some((403, None)),
-        // Without a challenge, `rmcp` gives these two only as text.
-        StreamableHttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 401") => Some((401, None)),
-        StreamableHttpError::UnexpectedServerResponse(text) if text.starts_with("HTTP 403") => Some((403, None)),
-        StreamableHttpError::SessionExpired => Some((404, None)),
-        StreamableHttpError::HttpStatus(answer) if answer.status == 429 => {
-            Some((429, answer.retry_after.as_deref().and_then(parse_retry_after)))
+fn typed<T: DeserializeOwned>(params: &Value) -> Result<T, Fault> {
+    T::deserialize(params).map_err(|_| Fault::new(Kind::TurnedAway, "its arguments must be a map"))
+}
+
+fn describe(server: &McpServer, fault: &Fault) -> String {
+    let next_move = match (&fault.kind, server.url_for_login()) {
+        // These are the tool's own words.
+        (Kind::Answered(_), _) => return fault.why.clone(),
+        (Kind::Unauthorized(scope), Some(url)) => {
+            let scope =
+                scope.as_ref().map(|scope| format!(" --scope '{}'", scope.replace('\'', ""))).unwrap_or_default();
+            format!("; if it uses OAuth, sign in with `stepkeep login {}{scope}`", login::without_query(url))
         }
-        _ => None,
-    }
+        (Kind::Unauthorized(Some(scope)), None) => format!("; it wants the scope `{scope}`"),
+        _ => String::new(),
+    };
+    format!("the MCP server `{}`: {}{next_move}", server.name, fault.why)
 }

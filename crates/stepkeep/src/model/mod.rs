@@ -195,7 +195,7 @@ impl<M: Model> llm::Model for Adapter<M> {
             output_tokens,
             ..Default::default()
         });
-        Ok(llm::Completion { turn: llm::Turn { text, calls: calls.collect(), cut, ..llm::Turn::default() }, usage })
+        Ok(llm::Completion::new(llm::Turn { text, calls: calls.collect(), cut, ..llm::Turn::default() }, usage))
     }
 }
 

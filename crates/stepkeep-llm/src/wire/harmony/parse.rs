@@ -6,7 +6,7 @@ use stepkeep_core::Usage;
 use super::{CHANNEL, CONSTRAIN, MESSAGE, START, TOKENS};
 use crate::wire::chat::{is_cut, read_usage};
 use crate::wire::{Decoder, Wire, filled, text};
-use crate::{Class, Completion, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
 #[derive(Default)]
 pub(in crate::wire) struct Parser {
@@ -68,12 +68,16 @@ impl Decoder for Parser {
         self.finish.get_or_insert_default();
     }
 
-    fn finish(mut self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Completion>, ModelError> {
+    fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    fn finish(mut self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let Some(finish) = self.finish.take() else { return Ok(None) };
         let held = std::mem::take(&mut self.held);
         self.text(&held, on_text);
         self.end_message();
-        let Self { analysis, preamble, answer, stray, calls, has_overrun, usage, .. } = *self;
+        let Self { analysis, preamble, answer, stray, calls, has_overrun, .. } = *self;
         let cut = is_cut(&finish)? && !has_overrun;
         let text = match answer {
             Some(answer) => answer,
@@ -82,7 +86,7 @@ impl Decoder for Parser {
             None => return Err(ModelError::new(Class::Transient, "the model wrote neither an answer nor a call")),
         };
         let native = (!analysis.is_empty()).then(|| Wire::Harmony.native(analysis.into()));
-        Ok(Some(Completion { turn: Turn { text, calls, cut, native, ..Turn::default() }, usage }))
+        Ok(Some(Turn { text, calls, cut, native, ..Turn::default() }))
     }
 }
 

@@ -83,6 +83,6 @@ impl Model for Clerk {
             }
             _ => says("Done."),
         };
-        Ok(Completion { turn, usage: None })
+        Ok(Completion::new(turn, None))
     }
 }

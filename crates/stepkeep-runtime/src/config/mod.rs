@@ -1,6 +1,8 @@
 //! The settings of a process. They are a value, which is read from `stepkeep.toml` and `.env` or built by a host.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+mod env;
+
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -9,9 +11,13 @@ use std::time::Duration;
 use serde::Deserialize;
 use stepkeep_agent::Host;
 use stepkeep_core::{Env, parse_duration};
-use stepkeep_llm::{ModelName, PoolSpec, Price};
+use stepkeep_llm::{ModelName, PoolSpec, Price, PriceList, ProviderSpec};
 use stepkeep_manifest::{Diagnostic, ReadError, read_text};
 use toml::Spanned;
+
+pub use self::env::read_env;
+
+const MAX_PRICE_LIST: usize = 64 << 20;
 
 const DEFAULT_STORE: &str = ".stepkeep/store.db";
 
@@ -22,7 +28,9 @@ pub struct Config {
     pub model: Option<String>,
     pub stall_timeout: Option<Duration>,
     pub pools: BTreeMap<String, PoolSpec>,
+    pub providers: BTreeMap<String, ProviderSpec>,
     pub prices: HashMap<ModelName, Price>,
+    pub price_list: PriceList,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +49,9 @@ struct ConfigFile {
     model: Option<String>,
     stall_timeout: Option<Spanned<toml::Value>>,
     models: BTreeMap<Spanned<String>, PoolSpec>,
+    providers: BTreeMap<Spanned<String>, ProviderSpec>,
     prices: BTreeMap<Spanned<String>, Price>,
+    price_list: Option<Spanned<String>>,
 }
 
 impl Config {
@@ -68,6 +78,17 @@ impl Config {
         let mut config = Self { env, store: file.store, model: file.model, ..Self::default() };
         for (model, price) in file.prices {
             config.prices.insert(model.get_ref().parse().map_err(|error| invalid(model.span(), &error))?, price);
+        }
+        if let Some(list) = file.price_list {
+            let text = read_text(File::open(folder.join(list.get_ref())), Some(MAX_PRICE_LIST));
+            let read = text.map_err(|error| error.to_string()).and_then(|text| PriceList::from_json(&text));
+            config.price_list =
+                read.map_err(|why| invalid(list.span(), &format!("cannot read this price list: {why}")))?;
+        }
+        for (name, provider) in file.providers {
+            let known = provider.check(name.get_ref()).map_err(|error| invalid(name.span(), &error))?;
+            let folder = std::path::absolute(folder.join(".")).unwrap_or(folder.into());
+            config.providers.insert(known.into(), ProviderSpec { folder, ..provider });
         }
         for (name, pool) in file.models {
             if pool.endpoints.is_empty() {
@@ -99,40 +120,14 @@ impl Config {
     pub fn host(&self) -> Host {
         let mut host = Host::new(self.env.clone());
         host.models.pools.clone_from(&self.pools);
+        host.models.provider_specs.clone_from(&self.providers);
         host.models.prices.clone_from(&self.prices);
+        host.models.price_list.clone_from(&self.price_list);
         if let Some(timeout) = self.stall_timeout {
             host.models.stall_timeout = timeout;
         }
         host
     }
-}
-
-/// The process's variables, over those of the folder's `.env`.
-pub fn read_env(folder: &Path) -> Result<Env, ConfigError> {
-    let path = folder.join(".env");
-    let text = read_optional(&path)?;
-    // The line itself is not shown, since it may hold a credential.
-    let invalid = |line: Option<usize>, why: &str| {
-        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-        ConfigError::Unreadable(format!("{}{line}: {why}", path.display()))
-    };
-    let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().map_err(|error| {
-        let at = if let dotenvy::Error::LineParse(line, _) = &error { text.find(line.trim()) } else { None };
-        let line = at.map(|at| text[..at].matches('\n').count() + 1);
-        invalid(line, "expected NAME=value; put a value with spaces or quotes in it inside quotes")
-    })?;
-
-    let mut names = HashSet::new();
-    if let Some((twice, _)) = from_file.iter().find(|(name, _)| !names.insert(name)) {
-        let sets_it = |line: &str| {
-            line.split('=')
-                .next()
-                .is_some_and(|name| name.split_whitespace().last() == Some(twice) && !name.contains('#'))
-        };
-        let line = text.lines().zip(1..).filter(|(line, _)| sets_it(line)).nth(1).map(|(_, number)| number);
-        return Err(invalid(line, &format!("{twice} is given twice, and programs differ on which counts; remove one")));
-    }
-    Ok(Env::of_os(from_file.into_iter().map(|(name, value)| (name.into(), value.into())).chain(std::env::vars_os())))
 }
 
 fn read_optional(path: &Path) -> Result<String, ConfigError> {

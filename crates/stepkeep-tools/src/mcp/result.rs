@@ -1,0 +1,83 @@
+//! What a server's tool gives: text for a model, and perhaps structured content for a step.
+
+use serde_json::Value;
+use stepkeep_core::{Failure, json};
+
+use crate::failure;
+
+pub struct McpResult {
+    /// One for each block of content.
+    texts: Vec<String>,
+    structured: Option<Value>,
+}
+
+impl McpResult {
+    pub(super) fn read(result: &Value) -> Result<Self, Failure> {
+        let texts = result["content"].as_array().into_iter().flatten().map(|block| {
+            let text = block["text"].as_str().or(block["resource"]["text"].as_str()).or(block["uri"].as_str());
+            text.map_or_else(
+                || format!("[{} content is left out]", block["type"].as_str().unwrap_or("other")),
+                String::from,
+            )
+        });
+        let structured = result.get("structuredContent").filter(|content| !content.is_null()).cloned();
+        let read = Self { texts: texts.collect(), structured };
+        if result["isError"] == true { Err(failure(read.for_model())) } else { Ok(read) }
+    }
+
+    /// Its text, or its structured content if it has no text.
+    pub fn text(&self) -> String {
+        match (self.texts.join("\n"), &self.structured) {
+            (text, Some(structured)) if text.is_empty() => structured.to_string(),
+            (text, _) => text,
+        }
+    }
+
+    /// Its text, and its structured content too where the text is only a summary of that.
+    pub fn for_model(&self) -> String {
+        match self.value() {
+            Some(value) if !self.texts.is_empty() && !self.is_in_text(value) => format!("{}\n{value}", self.text()),
+            _ => self.text(),
+        }
+    }
+
+    /// Its structured content, without the lone `result` that SDKs put round other values than objects.
+    pub fn value(&self) -> Option<&Value> {
+        let content = self.structured.as_ref()?;
+        let is_wrapper = content.as_object().is_some_and(|fields| fields.len() == 1);
+        Some(content.get("result").filter(|inner| is_wrapper && !inner.is_object()).unwrap_or(content))
+    }
+
+    fn is_in_text(&self, value: &Value) -> bool {
+        let says =
+            |text: &String, value: &Value| value == text || json::parse(text).is_ok_and(|parsed| parsed == *value);
+        let says_all = |text| {
+            says(text, value) || self.structured.iter().chain(value.get("result")).any(|other| says(text, other))
+        };
+        // The Python SDK gives each item of a list a block of its own.
+        let lists_it = value.as_array().is_some_and(|items| {
+            items.len() == self.texts.len() && self.texts.iter().zip(items).all(|(text, item)| says(text, item))
+        });
+        lists_it || self.texts.iter().any(says_all)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_model_reads_structured_content_once() {
+        let shown = |texts: &[&str], structured: Value| {
+            let content: Value = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+            McpResult::read(&json!({"content": content, "structuredContent": structured})).unwrap().for_model()
+        };
+        assert_eq!(shown(&["Found one."], json!({"id": 7})), "Found one.\n{\"id\":7}");
+        assert_eq!(shown(&["{ \"id\": 7 }"], json!({"id": 7})), "{ \"id\": 7 }");
+        assert_eq!(shown(&["a", "2"], json!({"result": ["a", 2]})), "a\n2");
+        assert_eq!(shown(&["3.10"], json!({"result": "3.10"})), "3.10");
+        assert_eq!(shown(&[], json!({"result": []})), "{\"result\":[]}");
+    }
+}
