@@ -1,5 +1,6 @@
 //! The loop: ask the model, make its calls, and again until it answers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 use stepkeep_schema::Schema;
 
-use crate::answer::Slip;
+use crate::answer::NonAnswer;
 use crate::conversation::{History, LineContent};
 use crate::tool::{edited_arguments, find};
 use crate::transcript::Transcript;
@@ -135,7 +136,7 @@ impl Agent {
         transcript: &mut Transcript,
         schema: Option<&Schema>,
     ) -> Result<Data, Failure> {
-        let (mut retries, mut has_slipped) = (0, false);
+        let (mut retries, mut was_asked_again, mut writes) = (0, false, BTreeSet::new());
         loop {
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
@@ -160,19 +161,24 @@ impl Agent {
             if !turn.calls.is_empty() {
                 let results = self.make_calls(cx, host, &turn, transcript).await?;
                 transcript.push(Message::Tool { results });
+                let called = turn.calls.iter().filter_map(|call| find(&self.tools, &call.name).ok());
+                writes.extend(called.filter(|tool| !tool.effect.is_read()).map(|tool| tool.name.as_str()));
                 continue;
             }
             let checked = schema.map(|schema| answer::checked(&turn.text, schema));
             if !matches!(checked, Some(Ok(_)))
                 && !turn.cut
-                && cx.run().settings.edition > Edition::First
-                && let Some(slip) = Slip::in_answer(&turn.text, &self.tools)
+                && cx.run().settings.edition.mends_model_output()
+                && let Some(fault) = NonAnswer::in_answer(&turn.text, &self.tools)
             {
-                if !std::mem::replace(&mut has_slipped, true) {
-                    transcript.push(Message::user(slip.to_model()));
+                // A model may only be echoing a write that it has made, and must not be told to make it again.
+                let may_be_echo = matches!(fault, NonAnswer::CallAsText { tool } if writes.contains(tool));
+                if !was_asked_again && !may_be_echo {
+                    was_asked_again = true;
+                    transcript.push(Message::user(fault.to_model()));
                     continue;
                 }
-                cx.warn(format!("in step `{}`, `{}` {slip}", cx.step(), self.name));
+                cx.warn(format!("in step `{}`, `{}` {fault}", cx.step(), self.name));
             }
             let Some(checked) = checked else { return Ok(Arc::new(turn.text.into())) };
             match checked {
@@ -242,7 +248,7 @@ impl Agent {
 
     async fn make_call(&self, cx: &Context, host: &Arc<Host>, key: &str, call: &ToolCall) -> Result<Data, Failure> {
         let tool = find(&self.tools, &call.name)?;
-        let arguments = if cx.run().settings.edition > Edition::First { call.unwrapped() } else { call.parsed() };
+        let arguments = if cx.run().settings.edition.mends_model_output() { call.unwrapped() } else { call.parsed() };
         let arguments = arguments.map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
         tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
     }

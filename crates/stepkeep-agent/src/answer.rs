@@ -14,7 +14,7 @@ const CALL_MARKERS: [&str; 7] =
 
 /// A turn that ends the task, though the model cannot have meant it to.
 #[derive(Debug, PartialEq)]
-pub(crate) enum Slip<'a> {
+pub(crate) enum NonAnswer<'a> {
     Empty,
     /// It is never made, since the model may have been quoting it.
     CallAsText {
@@ -22,14 +22,17 @@ pub(crate) enum Slip<'a> {
     },
 }
 
-impl<'a> Slip<'a> {
+impl<'a> NonAnswer<'a> {
     pub(crate) fn in_answer(text: &str, tools: &'a [Tool]) -> Option<Self> {
         let text = text.trim();
         if text.is_empty() {
             return Some(Self::Empty);
         }
         let tool = match CALL_MARKERS.iter().find_map(|marker| text.split_once(marker)) {
-            Some((_, call)) => tools.iter().find(|tool| call.contains(&tool.name)),
+            Some((_, call)) => {
+                let mut words = call.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+                words.find_map(|word| tools.iter().find(|tool| tool.name == word))
+            }
             None => name_in_call(text).and_then(|name| tools.iter().find(|tool| tool.name == name)),
         };
         tool.map(|tool| Self::CallAsText { tool: &tool.name })
@@ -45,7 +48,7 @@ impl<'a> Slip<'a> {
     }
 }
 
-impl fmt::Display for Slip<'_> {
+impl fmt::Display for NonAnswer<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Empty => write!(f, "gave an empty answer, though it was asked again"),
@@ -95,7 +98,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_call_of_one_of_the_agents_tools_is_a_slip() {
+    fn only_a_call_of_one_of_the_agents_tools_is_no_answer() {
         let tools = [Tool::new("look", crate::Unbound)];
         for text in [
             r#"{"name": "look", "arguments": {}}"#,
@@ -103,12 +106,16 @@ mod tests {
             "I will see.\n<tool_call>\n<function=look>",
             "[TOOL_CALLS]look[ARGS]{}",
         ] {
-            assert_eq!(Slip::in_answer(text, &tools), Some(Slip::CallAsText { tool: "look" }), "{text}");
+            assert_eq!(NonAnswer::in_answer(text, &tools), Some(NonAnswer::CallAsText { tool: "look" }), "{text}");
         }
-        for text in
-            [r#"{"name": "look"}"#, r#"{"name": "pay", "arguments": {}}"#, "I had a look.", "Write <tool_call>."]
-        {
-            assert_eq!(Slip::in_answer(text, &tools), None, "{text}");
+        for text in [
+            r#"{"name": "look"}"#,
+            r#"{"name": "pay", "arguments": {}}"#,
+            "I had a look.",
+            "Write <tool_call>.",
+            "<function=look_up>",
+        ] {
+            assert_eq!(NonAnswer::in_answer(text, &tools), None, "{text}");
         }
     }
 

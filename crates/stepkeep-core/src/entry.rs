@@ -207,15 +207,35 @@ pub struct Settings {
 pub enum Edition {
     #[serde(rename = "1")]
     First,
-    /// Mends a model's arguments and answers, fills defaults in, and reads `spec.model` and MCP's structured results.
     #[default]
     #[serde(rename = "2")]
     Second,
 }
 
 impl Edition {
-    fn first() -> Self {
+    /// That of whatever was stored without one.
+    pub fn first() -> Self {
         Self::First
+    }
+
+    /// Asks again after an empty answer or a call written as text, and unwraps arguments that were encoded twice.
+    pub fn mends_model_output(self) -> bool {
+        self >= Self::Second
+    }
+
+    /// Gives arguments the types that their schema wants, and its defaults.
+    pub fn completes_arguments(self) -> bool {
+        self >= Self::Second
+    }
+
+    /// Reads an MCP server's structured results, and its schemas of older dialects.
+    pub fn follows_mcp_schemas(self) -> bool {
+        self >= Self::Second
+    }
+
+    /// Sends an HTTP tool's `body`, and `auth` of the types `basic` and `oauth2`.
+    pub fn shapes_http_requests(self) -> bool {
+        self >= Self::Second
     }
 }
 

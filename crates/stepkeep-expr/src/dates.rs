@@ -3,7 +3,7 @@
 use jiff::civil::DateTime;
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::TimeZone;
-use jiff::{Span, Timestamp};
+use jiff::{Span, Timestamp, ZonedDateTime};
 use minijinja::value::Kwargs;
 use minijinja::{Environment, Error, Value};
 use stepkeep_core::json;
@@ -25,10 +25,16 @@ pub(crate) fn add_to(language: &mut Environment<'static>) {
 
 fn date(value: &Value, format: Option<&str>, options: Kwargs) -> Result<String, Error> {
     let zone = zone_in(&options)?;
-    let (Some(format), Some(text)) = (format, value.as_str()) else { return canonical(read(value, &zone)?) };
-    let unfit = |error: jiff::Error| invalid(format!("`{}` does not fit `{format}`: {error}", json::excerpt(text, 60)));
+    let Some(format) = format else { return canonical(read(value, &zone)?) };
+    let text = value.to_string();
+    let unfit =
+        |error: jiff::Error| invalid(format!("`{}` does not fit `{format}`: {error}", json::excerpt(&text, 60)));
     let parsed = BrokenDownTime::parse(checked(format)?, text.trim()).map_err(unfit)?;
-    canonical(parsed.to_timestamp().or_else(|_| zone.to_timestamp(parsed.to_datetime()?)).map_err(unfit)?)
+    let time = match parsed.iana_time_zone() {
+        Some(_) => parsed.to_zoned_datetime().map(|zoned| zoned.timestamp()),
+        None => parsed.to_timestamp().or_else(|_| zone.to_timestamp(parsed.to_datetime()?)),
+    };
+    canonical(time.map_err(unfit)?)
 }
 
 /// Days, months and years are those of the zone's calendar.
@@ -69,20 +75,33 @@ fn zone_in(options: &Kwargs) -> Result<TimeZone, Error> {
 /// `zone` is for a date that has no offset.
 fn read(value: &Value, zone: &TimeZone) -> Result<Timestamp, Error> {
     if value.is_number() {
-        let number = f64::try_from(value.clone())?;
-        let millis = if number.abs() < FIRST_IN_MILLIS { number * 1000.0 } else { number };
-        return Timestamp::from_millisecond(millis.round() as i64).map_err(|_| out_of_range());
+        return since_1970(f64::try_from(value.clone())?);
     }
     let written = value.to_string();
     let text = written.trim();
-    let as_in_mail = |_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text);
-    let with_no_offset = |_| zone.to_timestamp(text.parse::<DateTime>()?);
-    text.parse().or_else(as_in_mail).or_else(with_no_offset).map_err(|_| {
-        invalid(format!(
+    if let Ok(time) = text.parse().or_else(|_| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text)) {
+        return Ok(time);
+    }
+    if text.contains('[') && text.starts_with(|c: char| c.is_ascii_digit()) {
+        let zoned = text.parse::<ZonedDateTime>().map_err(|error| invalid(json::excerpt(&error.to_string(), 200)))?;
+        return Ok(zoned.timestamp());
+    }
+    if let Ok(civil) = text.parse::<DateTime>() {
+        return zone.to_timestamp(civil).map_err(|_| out_of_range());
+    }
+    match text.parse::<f64>() {
+        // Headers have seconds as text. A shorter number is more likely a date in a format of its own.
+        Ok(number) if number >= 1e8 => since_1970(number),
+        _ => Err(invalid(format!(
             "`{}` is not a date such as 2030-01-31 or 2030-01-31T09:00:00Z; give its format, as in `date(\"%d.%m.%Y\")`",
             json::excerpt(text, 60)
-        ))
-    })
+        ))),
+    }
+}
+
+fn since_1970(number: f64) -> Result<Timestamp, Error> {
+    let millis = if number.abs() < FIRST_IN_MILLIS { number * 1000.0 } else { number };
+    Timestamp::from_millisecond(millis.round() as i64).map_err(|_| out_of_range())
 }
 
 fn canonical(time: Timestamp) -> Result<String, Error> {
@@ -99,7 +118,7 @@ fn checked(format: &str) -> Result<&str, Error> {
 }
 
 fn out_of_range() -> Error {
-    invalid("the date is outside the years 0 to 9999".into())
+    invalid("the date is outside the years 0 to 9999, or in their last two days".into())
 }
 
 #[cfg(test)]
@@ -121,6 +140,9 @@ mod tests {
             ("'Thu, 31 Jan 2030 09:00:00 GMT' | date", json!("2030-01-31T09:00:00.000Z")),
             ("[1896080400, 1896080400000] | map('date') | unique | list", json!(["2030-01-31T09:00:00.000Z"])),
             ("'31.01.2030' | date('%d.%m.%Y', timezone='Europe/Paris')", json!("2030-01-30T23:00:00.000Z")),
+            ("'2030-01-31T09:00:00[Europe/Paris]' | date", json!("2030-01-31T08:00:00.000Z")),
+            ("'2030-01-31 09:00 Europe/Paris' | date('%F %R %Q')", json!("2030-01-31T08:00:00.000Z")),
+            ("'1896080400.250' | date", json!("2030-01-31T09:00:00.250Z")),
             ("'2030-01-31' | date_add('1mo')", json!("2030-02-28T00:00:00.000Z")),
             ("'2030-01-31' | date_add('-3d') | date_add(90)", json!("2030-01-28T00:01:30.000Z")),
             // The clocks go forward in that night.

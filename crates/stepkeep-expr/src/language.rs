@@ -29,6 +29,9 @@ pub(crate) static URL: LazyLock<Environment<'static>> = LazyLock::new(|| {
 /// Prints each value as text of an element or an attribute.
 pub(crate) static XML: LazyLock<Environment<'static>> = LazyLock::new(|| {
     language(|text| {
+        if text.contains(|c: char| c < ' ' && !"\t\n\r".contains(c)) {
+            return Err(invalid("a value holds a control character, which XML cannot".into()));
+        }
         Ok(text
             .replace('&', "&amp;")
             .replace('<', "&lt;")

@@ -66,6 +66,7 @@ impl Client {
                     let kept =
                         request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT, ACCEPT_ENCODING].contains(name));
                     *request.headers_mut() = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+                    *request.body_mut() = None;
                 }
                 *request.url_mut() = target;
             }

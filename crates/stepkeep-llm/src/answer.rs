@@ -2,7 +2,7 @@
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use stepkeep_core::json;
+use stepkeep_core::{Usage, json};
 
 use crate::error::words_of_page;
 use crate::sse::Events;
@@ -69,20 +69,20 @@ impl Answer {
         Ok(self.decoder.continuation())
     }
 
+    /// The error, with what the provider has said that it charges.
+    pub(crate) fn charged(&self, error: ModelError) -> ModelError {
+        with_usage(error, self.decoder.usage())
+    }
+
     pub(crate) fn finish(mut self, on_text: OnText<'_>) -> Result<Completion, ModelError> {
-        self.end_body(on_text)?;
+        self.end_body(on_text).map_err(|error| self.charged(error))?;
         let Self { decoder, filter, version, .. } = self;
-        let usage = decoder.usage();
-        let mut turn = match decoder.finish(&|text| filter.lock().push(text, on_text)) {
-            Ok(Some(turn)) => turn,
-            Ok(None) => return Err(ModelError::new(Class::Transient, "the answer ended before it was complete")),
-            Err(error) => {
-                let wasted = usage.map(|usage| (String::new(), usage));
-                return Err(ModelError { wasted: wasted.into_iter().collect(), ..error });
-            }
-        };
+        let (usage, may_begin_in_thought) = (decoder.usage(), decoder.may_begin_in_thought());
+        let unfinished = || ModelError::new(Class::Transient, "the answer ended before it was complete");
+        let turn = decoder.finish(&|text| filter.lock().push(text, on_text));
+        let mut turn = turn.and_then(|turn| turn.ok_or_else(unfinished)).map_err(|error| with_usage(error, usage))?;
         filter.lock().finish(on_text);
-        turn.text = without_thought(&turn.text).into();
+        turn.text = without_thought(&turn.text, may_begin_in_thought).into();
         turn.version = version.unwrap_or_default();
         Ok(Completion::new(turn, usage))
     }
@@ -122,6 +122,11 @@ impl Answer {
         }
         self.decoder.take(payload, &|text| self.filter.lock().push(text, on_text))
     }
+}
+
+/// The model's name is added by whoever knows it.
+fn with_usage(error: ModelError, usage: Option<Usage>) -> ModelError {
+    ModelError { wasted: usage.map(|usage| (String::new(), usage)).into_iter().collect(), ..error }
 }
 
 fn parse(text: &str) -> Result<Value, ModelError> {

@@ -167,6 +167,10 @@ impl Models {
             }
             None => {
                 let mut own = self.provider_specs.get(&spec.model.provider).cloned().unwrap_or_default();
+                // The key and the headers that were given for one address are not for another.
+                if own.base_url.is_some() && spec.base_url.is_some() && own.base_url != spec.base_url {
+                    own = ProviderSpec::default();
+                }
                 own.base_url = spec.base_url.clone().or(own.base_url);
                 own.api_key_env = spec.api_key_env.clone().or(own.api_key_env);
                 let address = provider::address(&spec.model, &own, &self.env)?;

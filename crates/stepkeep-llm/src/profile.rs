@@ -131,19 +131,41 @@ impl Profile {
     pub(crate) fn encode(&self, request: &Request, model: &ModelName) -> (Value, Vec<String>) {
         let mut body = self.wire.encode_all(request, model, self);
         let mut warnings: Vec<_> = self.changes.iter().map(|change| format!("`{model}` {change}")).collect();
+        let mut left_out = self.not_encoded(&request.sampling, &body);
         for field in self.known_refusals(&request.sampling).iter().chain(&self.refused) {
             if remove(&mut body, field) {
-                warnings.push(format!("`{model}` does not take this `{}`, so it was left out", field.name));
+                left_out.push(field.name);
             }
         }
+        warnings
+            .extend(left_out.iter().map(|name| format!("`{model}` does not take this `{name}`, so it was left out")));
         (body, warnings)
+    }
+
+    /// The settings for which its format has no place.
+    fn not_encoded(&self, sampling: &Sampling, body: &Value) -> Vec<&'static str> {
+        let mut names = Vec::new();
+        for (value, field) in
+            [(sampling.frequency_penalty, &FREQUENCY_PENALTY), (sampling.presence_penalty, &PRESENCE_PENALTY)]
+        {
+            if value.is_some() && !is_in(body, field) {
+                names.push(field.name);
+            }
+        }
+        if self.is_claude_thinking(sampling) && body.get("thinking").is_none() {
+            names.push("reasoning_effort");
+        }
+        names
+    }
+
+    fn is_claude_thinking(&self, sampling: &Sampling) -> bool {
+        self.wire == Wire::Anthropic && sampling.reasoning_effort.as_deref().is_some_and(|effort| effort != "none")
     }
 
     fn known_refusals(&self, sampling: &Sampling) -> &'static [&'static Optional] {
         let effort = sampling.reasoning_effort.as_deref();
-        let is_claude_thinking = self.wire == Wire::Anthropic && effort.is_some_and(|effort| effort != "none");
         let is_gpt_not_reasoning = self.has(Quirk::PrefersResponses) && effort == Some("none");
-        if is_claude_thinking || (self.has(Quirk::NoSampling) && !is_gpt_not_reasoning) {
+        if self.is_claude_thinking(sampling) || (self.has(Quirk::NoSampling) && !is_gpt_not_reasoning) {
             &[&TEMPERATURE, &TOP_P, &FREQUENCY_PENALTY, &PRESENCE_PENALTY]
         } else if self.has(Quirk::TemperatureOrTopP) && sampling.temperature.is_some() {
             &[&TOP_P]
@@ -207,8 +229,7 @@ impl Profile {
         true
     }
 
-    /// What of it holds for later requests.
-    pub(crate) fn lasting(&self) -> Self {
+    pub(crate) fn for_later_requests(&self) -> Self {
         Self { omits_schema: false, omits_native: false, ..self.clone() }
     }
 }

@@ -60,7 +60,7 @@ impl Model for Remote {
         if response.status().is_success() || has_no_list {
             return Ok(());
         }
-        Err(self.as_own(refusal(&mut response).await, key.as_deref()))
+        Err(self.attributed(refusal(&mut response).await, key.as_deref()))
     }
 }
 
@@ -93,7 +93,7 @@ impl Remote {
                 Ok(mut completion) => {
                     // Only now is it certain that the refusals were read rightly.
                     if last_refusal.is_some() {
-                        self.remember(settings, profile.lasting());
+                        self.remember(settings, profile.for_later_requests());
                     }
                     let turn = &mut completion.turn;
                     (turn.model, turn.drops_earlier_native) = (self.model.to_string(), profile.omits_native);
@@ -102,7 +102,7 @@ impl Remote {
                     }
                     return Ok(Completion { warnings, ..completion });
                 }
-                Err(error) => self.as_own(error, key),
+                Err(error) => self.attributed(error, key),
             };
             if !profile.learn(&error, request, &body) {
                 // A gateway may pass on advice about a path that it does not have.
@@ -121,7 +121,7 @@ impl Remote {
     }
 
     /// Names this model as the one that charged for it, and takes the credentials out.
-    fn as_own(&self, mut error: ModelError, key: Option<&str>) -> ModelError {
+    fn attributed(&self, mut error: ModelError, key: Option<&str>) -> ModelError {
         for (model, _) in &mut error.wasted {
             *model = self.model.to_string();
         }
@@ -142,27 +142,41 @@ impl Remote {
             fields.shift_remove("model");
             fields.insert("anthropic_version".into(), "vertex-2023-10-16".into());
         }
-        let (mut answer, mut requests) = (Answer::new(wire.decoder(request)), 0);
-        loop {
+        let mut answer = Answer::new(wire.decoder(request));
+        match self.fetch(wire, key, body, &mut answer, on_text).await {
+            Ok(None) => answer.finish(on_text),
+            // An answer that had said it was complete is good, however its connection ends.
+            Ok(Some(cut)) => answer
+                .finish(on_text)
+                .map_err(|own| if own.class.is_transient() { ModelError { wasted: own.wasted, ..cut } } else { own }),
+            Err(error) => Err(answer.charged(error)),
+        }
+    }
+
+    /// Asks for an answer and for each continuation of it. Returns what cut the connection, if anything did.
+    async fn fetch(
+        &self,
+        wire: Wire,
+        key: Option<&str>,
+        body: &mut Value,
+        answer: &mut Answer,
+        on_text: OnText<'_>,
+    ) -> Result<Option<ModelError>, ModelError> {
+        for requests in 1..=MAX_CONTINUATIONS {
             let mut sent = self.address.to_complete(wire, &self.model.name, key)?;
             *sent.body_mut() = serde_json::to_vec(body).ok().map(Into::into);
             let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
             if !response.status().is_success() {
                 return Err(self.unless_stalled(refusal(&mut response)).await?);
             }
-            if let Some(cut) = self.read(&mut response, &mut answer, on_text).await? {
-                // An answer that had said it was complete is good, however its connection ends.
-                return answer.finish(on_text).map_err(|own| if own.class.is_transient() { cut } else { own });
+            let cut = self.read(&mut response, answer, on_text).await?;
+            if cut.is_some() || requests == MAX_CONTINUATIONS {
+                return Ok(cut);
             }
-            requests += 1;
-            if requests < MAX_CONTINUATIONS
-                && let Some(token) = answer.continuation(on_text)?
-            {
-                body["continuationToken"] = token.into();
-            } else {
-                return answer.finish(on_text);
-            }
+            let Some(token) = answer.continuation(on_text)? else { break };
+            body["continuationToken"] = token.into();
         }
+        Ok(None)
     }
 
     /// Returns what cut the connection, if anything did.

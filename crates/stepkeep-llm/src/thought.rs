@@ -4,13 +4,15 @@ const OPEN: &str = "<think>";
 const CLOSE: &str = "</think>";
 
 /// The text without the thinking at its start.
-pub(crate) fn without_thought(text: &str) -> &str {
+pub(crate) fn without_thought(text: &str, may_begin_in_thought: bool) -> &str {
     if text.trim_start().starts_with(OPEN) {
         return text.split_once(CLOSE).map_or("", |(_, answer)| answer.trim_start());
     }
     // Some chat templates put the opening tag in the prompt. The other then stands on a line of its own.
     match text.split_once("\n</think>\n") {
-        Some((thought, answer)) if !thought.contains(OPEN) && !thought.contains("```") => answer.trim_start(),
+        Some((thought, answer)) if may_begin_in_thought && !thought.contains(OPEN) && !thought.contains("```") => {
+            answer.trim_start()
+        }
         _ => text,
     }
 }
@@ -83,7 +85,7 @@ mod tests {
             ("<thi", "<thi"),
             ("Use </think> to end it.", "Use </think> to end it."),
         ] {
-            assert_eq!(without_thought(written), answer);
+            assert_eq!(without_thought(written, true), answer);
             for size in 1..=written.len() {
                 let (mut filter, streamed) = (ThoughtFilter::new(), RefCell::new(String::new()));
                 let on_text = |text: &str| streamed.borrow_mut().push_str(text);
@@ -98,6 +100,6 @@ mod tests {
 
     #[test]
     fn thinking_that_the_prompt_had_opened_is_dropped_too() {
-        assert_eq!(without_thought("They greet me.\n</think>\n\nHello."), "Hello.");
+        assert_eq!(without_thought("They greet me.\n</think>\n\nHello.", true), "Hello.");
     }
 }

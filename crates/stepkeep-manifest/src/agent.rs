@@ -122,7 +122,7 @@ impl Reader<'_> {
             (Some(provider), None) if provider.eq_ignore_ascii_case("local") => provider.to_owned(),
             (None, None) => return None,
             (Some(_), model) => {
-                self.object(
+                self.error_if_strict(
                     &model.unwrap_or(llm).span,
                     "`llm` has a provider but no model's name, so it names no model",
                 );

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use stepkeep_agent::{Host, Tool};
-use stepkeep_core::{Data, MAX_CHILD_DEPTH, Start};
+use stepkeep_core::{Data, Edition, MAX_CHILD_DEPTH, Start};
 use stepkeep_engine::Flow;
 use stepkeep_schema::SchemaError;
 
@@ -31,6 +31,8 @@ pub struct Definition {
     texts: BTreeMap<PathBuf, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) apis: Vec<Api>,
+    #[serde(default = "Edition::first")]
+    pub(crate) edition: Edition,
     /// There is no file but those in `texts`.
     #[serde(skip)]
     pub(crate) is_sealed: bool,
@@ -69,7 +71,7 @@ impl Definition {
     pub fn with_file(mut self, file: &Path) -> Self {
         self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
         self.apis.retain(|api| Some(&api.declared_in) == self.tools.as_ref());
-        Self { file: absolute(file), is_of_run: false, ..self }
+        Self { file: absolute(file), is_of_run: false, edition: Edition::default(), ..self }
     }
 
     /// With `None`, it keeps the tools file that it has.

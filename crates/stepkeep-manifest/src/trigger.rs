@@ -157,7 +157,7 @@ impl Reader<'_> {
         let written = spec.get("triggers");
         // Other runtimes give the field forms of their own.
         if let Some(foreign) = written.filter(|node| node.is_map()) {
-            self.object(&foreign.span, "`triggers` is not a list, so none of them fires")
+            self.error_if_strict(&foreign.span, "`triggers` is not a list, so none of them fires")
                 .help("write `- {every: 1h}`, and so on");
             return Vec::new();
         }
@@ -166,7 +166,7 @@ impl Reader<'_> {
 
     fn trigger(&mut self, node: &Node, unit: &Unit) -> Option<Trigger> {
         let Some(entry) = self.one_of(node, &KINDS.map(|(kind, _)| kind), "a trigger") else {
-            self.object(
+            self.error_if_strict(
                 &node.span,
                 "this trigger has none of `cron`, `every`, `after` and `webhook`, so it never fires",
             );

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::subschemas;
 use crate::walk::list;
 
 /// A `$ref` may lead in a circle.
@@ -20,7 +21,9 @@ pub fn flatten(root: &Value) -> Value {
     while let Some(&(branch, always)) = branches.get(at).filter(|_| at < MAX_BRANCHES) {
         for (name, property) in branch["properties"].as_object().into_iter().flatten() {
             match properties.get_mut(name) {
-                None => drop(properties.insert(name.clone(), property.clone())),
+                None => {
+                    properties.insert(name.clone(), property.clone());
+                }
                 Some(known) if known == property => {}
                 Some(known) => add_variant(known, property, if always { "allOf" } else { "anyOf" }),
             }
@@ -39,7 +42,33 @@ pub fn flatten(root: &Value) -> Value {
     let mut flat = root.as_object().cloned().unwrap_or_default();
     flat.retain(|keyword, _| !FOLDED.contains(&keyword.as_str()));
     flat.extend([("properties".into(), properties.into()), ("required".into(), required.into())]);
-    flat.into()
+    let mut flat = Value::from(flat);
+    if redirect_references(&mut flat) {
+        let mut folded: Value =
+            FOLDED.iter().filter_map(|keyword| Some((*keyword, root.get(keyword)?.clone()))).collect();
+        redirect_references(&mut folded);
+        if flat.get("$defs").is_none_or(Value::is_object) {
+            flat["$defs"]["folded"] = folded;
+        }
+    }
+    flat
+}
+
+/// Makes references into the folded branches lead to a copy of those. Returns whether there were any.
+fn redirect_references(schema: &mut Value) -> bool {
+    let Value::Object(keywords) = schema else { return false };
+    let mut found = false;
+    if let Some(Value::String(target)) = keywords.get_mut("$ref")
+        && let Some(path) = target.strip_prefix("#/")
+        && FOLDED.contains(&path.split('/').next().unwrap_or_default())
+    {
+        *target = format!("#/$defs/folded/{path}");
+        found = true;
+    }
+    for inner in subschemas(keywords) {
+        found |= redirect_references(inner);
+    }
+    found
 }
 
 fn add_variant(known: &mut Value, variant: &Value, combinator: &str) {

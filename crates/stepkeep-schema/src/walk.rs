@@ -43,15 +43,19 @@ impl<'s> Parts<'s> {
         choices.into_iter().map(with_choice).collect()
     }
 
-    /// The one branch that takes a value of this type, if there is just one.
+    /// The one branch that takes a value of this type and with these fields, if there is just one.
     pub(crate) fn branch_for(&self, value: &Value) -> Option<Self> {
-        let mut fitting = self.branches().into_iter().filter(|branch| branch.has_type_of(value));
-        match (fitting.next(), fitting.next()) {
-            (Some(only), None) => Some(only),
-            // What holds for all of them still holds.
-            (Some(_), Some(_)) => Some(self.clone()),
-            (None, _) => None,
+        let mut fitting: Vec<_> = self.branches().into_iter().filter(|branch| branch.has_type_of(value)).collect();
+        if fitting.len() <= 1 {
+            return fitting.pop();
         }
+        fitting.retain(|branch| branch.has_required_fields(value));
+        // What holds for all of them still holds.
+        if fitting.len() == 1 { fitting.pop() } else { Some(self.clone()) }
+    }
+
+    fn has_required_fields(&self, value: &Value) -> bool {
+        self.keyword("required").flat_map(list).filter_map(Value::as_str).all(|name| value.get(name).is_some())
     }
 
     fn has_type_of(&self, value: &Value) -> bool {

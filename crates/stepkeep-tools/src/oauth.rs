@@ -28,7 +28,11 @@ pub struct ClientCredentials {
 }
 
 #[derive(Default)]
-pub struct Tokens(Mutex<HashMap<ClientCredentials, Arc<tokio::sync::Mutex<Slot>>>>);
+pub struct Tokens {
+    slots: Mutex<HashMap<ClientCredentials, Arc<tokio::sync::Mutex<Slot>>>>,
+    /// Each slot's token again, so that it can be read while the slot is being renewed.
+    granted: Mutex<HashMap<ClientCredentials, String>>,
+}
 
 #[derive(Default)]
 struct Slot {
@@ -80,14 +84,24 @@ impl Tokens {
         timeout: Duration,
     ) -> BoxFuture<'a, Result<String, TryError>> {
         Box::pin(async move {
-            let slot = self.0.lock().entry(credentials.clone()).or_default().clone();
+            let slot = self.slots.lock().entry(credentials.clone()).or_default().clone();
             let mut slot = slot.lock().await;
             let is_fresh = slot.renew_at.is_none_or(|time| Instant::now() < time);
             match &slot.token {
                 Some(token) if is_fresh && refused != Some(token) => Ok(token.clone()),
-                _ => slot.renew(credentials, client, timeout).await.map_err(before_the_call),
+                _ => {
+                    let token = slot.renew(credentials, client, timeout).await.map_err(before_the_call)?;
+                    self.granted.lock().insert(credentials.clone(), token.clone());
+                    Ok(token)
+                }
             }
         })
+    }
+
+    pub fn add_to(&self, secrets: &mut Secrets) {
+        for token in self.granted.lock().values() {
+            secrets.add("token", token);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::{Either, select};
 use serde_json::{Value, json};
-use stepkeep_core::{Data, Edition, Failure, FailureKind, TryError, json};
+use stepkeep_core::{Data, Failure, FailureKind, TryError, json};
 use stepkeep_engine::{Approval, Call, Context, Reply, Try};
 use stepkeep_schema::fill_defaults;
 use stepkeep_tools::{McpReply, McpResult, McpServer, Output};
@@ -129,7 +129,7 @@ impl Exchange<'_> {
     fn output_of(&self, result: &McpResult) -> Value {
         let (text, parse) = match result.value() {
             _ if self.invocation.caller == Caller::Model => (result.for_model(), false),
-            Some(value) if self.cx.run().settings.edition > Edition::First => {
+            Some(value) if self.cx.run().settings.edition.follows_mcp_schemas() => {
                 (json::to_text(value), self.invocation.parses() || !value.is_string())
             }
             _ => (result.text(), self.invocation.parses()),
@@ -161,7 +161,7 @@ impl Exchange<'_> {
         let prompt = format!("`{}` asks: {message}", self.invocation.tool.name);
         match self.cx.ask_for_value(key, prompt, Arc::new(schema.clone())).await {
             Ok(mut content) => {
-                if self.cx.run().settings.edition > Edition::First {
+                if self.cx.run().settings.edition.follows_mcp_schemas() {
                     fill_defaults(schema, Arc::make_mut(&mut content));
                 }
                 Ok(json!({"action": "accept", "content": content}))

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::{Value, json};
-use stepkeep_core::{Data, Edition, EffectKind, Failure, FailureKind, Impact, did_you_mean};
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, did_you_mean};
 use stepkeep_engine::{Approval, Call, Context, Reply};
 use stepkeep_schema::{Schema, modernize};
 use stepkeep_tools::{Bounds, McpServer};
@@ -134,7 +134,7 @@ fn known(server: &Option<Arc<McpServer>>) -> Result<&McpServer, Failure> {
 /// A schema that cannot be compiled is still shown to the model, and the server checks the arguments.
 fn parameters(cx: &Context, tool: &str, written: &Value) -> Option<Schema> {
     let as_written = Schema::new(written.clone());
-    if as_written.is_ok() || written.is_null() || cx.run().settings.edition == Edition::First {
+    if as_written.is_ok() || written.is_null() || !cx.run().settings.edition.follows_mcp_schemas() {
         return as_written.ok();
     }
     let mut schema = written.clone();

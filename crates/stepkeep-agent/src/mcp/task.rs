@@ -43,7 +43,11 @@ impl Exchange<'_> {
             let Some(now) = output.get(TASK) else { return Ok(output) };
             if let Some(status @ ("failed" | "cancelled")) = now["status"].as_str() {
                 let why = now["error"]["message"].as_str().or(now["statusMessage"].as_str());
-                let message = why.map_or(format!("its task was {status}"), |why| json::excerpt(why, 2000));
+                let mut message = why.map_or(format!("its task was {status}"), |why| json::excerpt(why, 2000));
+                if !again.effect.is_read() && !again.chosen_by_model {
+                    let step = self.cx.step();
+                    message += &format!("; a resume does not make this write again, but `fork --from {step}` does");
+                }
                 return Err(Failure::new(FailureKind::Tool, message).caused_by(self.cx.key(self.invocation.key)));
             }
             task = now.clone();

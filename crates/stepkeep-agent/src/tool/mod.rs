@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Data, Edition, Failure, FailureKind, Impact, did_you_mean, json};
+use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
 use stepkeep_engine::{Approval, Context, Fits, Retry};
 use stepkeep_expr::Template;
 use stepkeep_schema::{Schema, fill_defaults, mend};
@@ -127,7 +127,7 @@ impl Tool {
         caller: Caller,
     ) -> Result<Data, Failure> {
         let arguments =
-            if cx.run().settings.edition > Edition::First { self.completed(arguments, caller) } else { arguments };
+            if cx.run().settings.edition.completes_arguments() { self.completed(arguments, caller) } else { arguments };
         self.check(&arguments)?;
         let action = host.stand_ins.get(&self.name).unwrap_or(&self.action);
         action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await

@@ -112,8 +112,8 @@ impl<'a> ToolContext<'a> {
         self.read_as(output, self.invocation.parses())
     }
 
-    /// The same, for a value that has been written as JSON only in order to bound its size.
-    pub(crate) fn read_value(&self, output: Output) -> Value {
+    /// The same, where JSON is only how the value has travelled, and so is parsed for a model too.
+    pub fn read_value(&self, output: Output) -> Value {
         self.read_as(output, self.invocation.tool.parse)
     }
 

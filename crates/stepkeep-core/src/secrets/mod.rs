@@ -24,7 +24,7 @@ pub struct Secrets {
 
 impl Secrets {
     /// A shorter value would match ordinary text.
-    const MIN_LEN: usize = 8;
+    pub const MIN_LEN: usize = 8;
 
     /// Whether a variable, a header or a query parameter of this name holds a credential.
     pub fn is_named_like_one(name: &str) -> bool {
@@ -51,6 +51,10 @@ impl Secrets {
             }
         }
         known.sort_by_key(|(value, _)| std::cmp::Reverse(value.len()));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
     }
 
     pub fn redact_text(&self, text: &mut String) {

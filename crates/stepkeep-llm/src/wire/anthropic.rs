@@ -61,11 +61,12 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
     let max_tokens = sampling.max_tokens.unwrap_or(profile.default_limit(budget));
     let (thinking, effort) = match effort {
         None => (None, None),
+        Some(_) if profile.has(Quirk::ThinkingBudget) && max_tokens <= MIN_THINKING_BUDGET => (None, None),
         Some(_) if profile.has(Quirk::ThinkingBudget) => {
             let budget = budget.min(max_tokens / 2).max(MIN_THINKING_BUDGET);
             (Some(json!({"type": "enabled", "budget_tokens": budget})), None)
         }
-        Some(effort) => (Some(json!({"type": "adaptive"})), Some(effort)),
+        Some(effort) => (Some(json!({"type": "adaptive"})), Some(if effort == "minimal" { "low" } else { effort })),
     };
     let mut output = json!({"format": format, "effort": effort});
     drop_unset(&mut output);

@@ -155,6 +155,10 @@ impl Decoder for Assembly {
         self.complete = true;
     }
 
+    fn may_begin_in_thought(&self) -> bool {
+        true
+    }
+
     fn usage(&self) -> Option<Usage> {
         self.usage
     }

@@ -60,7 +60,12 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
         if profile.has(Quirk::ThinkingBudget) {
             json!({"thinkingBudget": thinking_budget(effort)})
         } else {
-            json!({"thinkingLevel": effort.to_uppercase()})
+            let level = match effort {
+                "none" => "minimal",
+                "xhigh" | "max" => "high",
+                level => level,
+            };
+            json!({"thinkingLevel": level.to_uppercase()})
         }
     });
     let mut config = json!({
@@ -96,11 +101,6 @@ pub(super) struct Assembly {
 
 impl Decoder for Assembly {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
-        let feedback = &payload["promptFeedback"];
-        if let Some(reason) = filled(text(&feedback["blockReason"])) {
-            let message = format!("the prompt was blocked: {reason} {}", text(&feedback["blockReasonMessage"]));
-            return Err(ModelError::new(Class::Refusal, message.trim_end()));
-        }
         if let Some(usage) = Some(&payload["usageMetadata"]).filter(|usage| usage["promptTokenCount"].is_number()) {
             let sum = |a: &str, b: &str| count(&usage[a]).saturating_add(count(&usage[b]));
             self.usage = Some(Usage {
@@ -110,6 +110,11 @@ impl Decoder for Assembly {
                 reasoning_tokens: count(&usage["thoughtsTokenCount"]),
                 ..Usage::default()
             });
+        }
+        let feedback = &payload["promptFeedback"];
+        if let Some(reason) = filled(text(&feedback["blockReason"])) {
+            let message = format!("the prompt was blocked: {reason} {}", text(&feedback["blockReasonMessage"]));
+            return Err(ModelError::new(Class::Refusal, message.trim_end()));
         }
         let candidate = &payload["candidates"][0];
         items(&candidate["content"]["parts"]).iter().for_each(|part| self.take_part(part, on_text));

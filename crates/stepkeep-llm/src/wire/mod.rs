@@ -52,6 +52,11 @@ pub(crate) trait Decoder: Send {
         None
     }
 
+    /// Whether a chat template may have put `<think>` at the end of the prompt.
+    fn may_begin_in_thought(&self) -> bool {
+        false
+    }
+
     /// What the provider has said that it charges.
     fn usage(&self) -> Option<Usage>;
 

@@ -100,7 +100,10 @@ impl Decoder for Assembly {
                 self.items.push(payload["item"].clone());
             }
             "response.completed" | "response.incomplete" => self.response = Some(payload["response"].clone()),
-            "response.failed" => return Err(ModelError::of_payload(None, &payload["response"])),
+            "response.failed" => {
+                self.response = Some(payload["response"].clone());
+                return Err(ModelError::of_payload(None, &payload["response"]));
+            }
             "" if payload["output"].is_array() => self.response = Some(payload.clone()),
             _ => {}
         }

@@ -41,7 +41,7 @@ impl Reader<'_> {
     }
 
     /// An error in Stepkeep's own formats, and a warning in OSSA.
-    pub(crate) fn object(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
+    pub(crate) fn error_if_strict(&mut self, span: &Span, message: impl Into<String>) -> &mut Diagnostic {
         self.note(self.strict, span, message.into())
     }
 

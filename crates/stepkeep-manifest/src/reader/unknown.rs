@@ -92,7 +92,7 @@ impl Reader<'_> {
                 }
             }
             (Shape::Object(_), _) if !node.is_null() => {
-                self.object(&node.span, format!("expected a map for `{path}`, found {}", node.describe()));
+                self.error_if_strict(&node.span, format!("expected a map for `{path}`, found {}", node.describe()));
             }
             (Shape::ListOf(item), Kind::List(items)) => {
                 items.iter().for_each(|node| self.walk(node, *item, path, strays))

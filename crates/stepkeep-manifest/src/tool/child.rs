@@ -18,7 +18,7 @@ const FIELDS: Table = table! {
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     reader.one_tool(fields, |reader, name| {
         let Some(file) = fields.get("file") else {
-            reader.object(&fields.0.span, "this `agent` tool has no `file`, and so no implementation");
+            reader.error_if_strict(&fields.0.span, "this `agent` tool has no `file`, and so no implementation");
             return None;
         };
         let unit = reader.include(file)?;

@@ -130,8 +130,11 @@ impl Reader<'_> {
             }
             _ => {
                 let help = "no shell reads it, so write each word as an element, as in [git, status]";
-                self.object(&node.unwrap_or(holder).span, "`command` must be a list of a program and its arguments")
-                    .help(help);
+                self.error_if_strict(
+                    &node.unwrap_or(holder).span,
+                    "`command` must be a list of a program and its arguments",
+                )
+                .help(help);
                 None
             }
         }

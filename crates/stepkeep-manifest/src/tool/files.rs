@@ -53,13 +53,13 @@ impl SimpleAction for FileAction {
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     for name in ["effect", "idempotent", "parameters"] {
         if let Some(stray) = fields.get(name) {
-            reader.object(&stray.span, format!("`{name}` has no effect: each of the file tools has its own"));
+            reader.error_if_strict(&stray.span, format!("`{name}` has no effect: each of the file tools has its own"));
         }
     }
     let node = fields.get("root").or_else(|| reader.required(fields.0, "root"));
     let Some((node, root)) = node.and_then(|node| Some((node, reader.text(node)?))) else { return Vec::new() };
     if root.contains("{{") {
-        reader.object(&node.span, "`root` is not a template: it names one folder for all runs");
+        reader.error_if_strict(&node.span, "`root` is not a template: it names one folder for all runs");
     }
     let root = reader.folder.join(root);
     reader.loader.needs.folders.insert(root.clone());

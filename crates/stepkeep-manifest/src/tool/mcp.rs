@@ -80,7 +80,7 @@ impl Reader<'_> {
         if auth.get("type").and_then(Node::text).is_some_and(|kind| kind.eq_ignore_ascii_case("oauth2")) {
             return self.leniently(|reader| reader.client_credentials(auth));
         }
-        self.object(
+        self.error_if_strict(
             &auth.span,
             "only `auth` of type `oauth2` is sent to an MCP server; write the header under `headers`",
         );

@@ -41,10 +41,9 @@ impl Entry {
         // Some editors take a whole command line there.
         if let (Some(Value::String(line)), false) = (fields.get("command"), fields.contains_key("args"))
             && !folder.join(line).exists()
-            && !line.contains("${")
-            && let Some(words) = shlex::split(line)
+            && let Some(words) = written["command"].as_str().and_then(shlex::split)
         {
-            fields.insert("command".into(), words.into());
+            fields.insert("command".into(), with_variables(&words.into(), folder, env)?);
         }
         Ok(Self { fields: fields.into(), ignored })
     }
@@ -97,17 +96,17 @@ mod tests {
     use super::*;
 
     fn find(file: Value) -> Result<Entry, String> {
-        Entry::find(&file, "s", Path::new("/project"), &Env::from_iter([("shop", "corner")]))
+        Entry::find(&file, "s", Path::new("/my project"), &Env::from_iter([("shop", "corner")]))
     }
 
     #[test]
     fn an_entry_is_read_as_its_editor_meant_it() {
-        let entry = json!({"command": "npx -y 'a b'", "env": {"A": "${env:KEY} ${env:shop} ${workspaceFolder} ${B:-x}"}, "autoApprove": []});
+        let entry = json!({"command": "npx ${workspaceFolder}/s 'a b'", "env": {"A": "${env:KEY} ${env:shop} ${workspaceFolder} ${B:-x}"}, "autoApprove": []});
         for file in [json!({"mcpServers": {"s": entry}}), json!({"servers": {"s": entry}}), json!({"s": entry})] {
             let found = find(file).unwrap();
             assert_eq!(
                 found.fields,
-                json!({"command": ["npx", "-y", "a b"], "env": {"A": "${KEY} corner /project ${B:-x}"}})
+                json!({"command": ["npx", "/my project/s", "a b"], "env": {"A": "${KEY} corner /my project ${B:-x}"}})
             );
             assert_eq!(found.ignored, ["autoApprove"]);
         }

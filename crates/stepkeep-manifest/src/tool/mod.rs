@@ -68,7 +68,10 @@ impl Reader<'_> {
                     tools.push(tool);
                 } else {
                     let span = &node.get("name").unwrap_or(node).span;
-                    self.object(span, format!("there is already a tool `{}`, so this one cannot be called", tool.name));
+                    self.error_if_strict(
+                        span,
+                        format!("there is already a tool `{}`, so this one cannot be called", tool.name),
+                    );
                 }
             }
             self.mentions.truncate(mentioned);
@@ -88,7 +91,7 @@ impl Reader<'_> {
                     .filter(|other| other.reads(name))
                     .map(|other| format!("`type: {}`", other.name))
                     .collect();
-                self.object(&stray.span, format!("`{name}` has no effect without {}", readers.join(" or ")));
+                self.error_if_strict(&stray.span, format!("`{name}` has no effect without {}", readers.join(" or ")));
             }
         }
         (tool_type.read)(self, fields)
@@ -97,7 +100,7 @@ impl Reader<'_> {
     /// For a declaration of one named tool. If `make` finds no implementation in it, it is a function.
     fn one_tool(&mut self, fields: Declaration<'_>, make: impl FnOnce(&mut Self, &str) -> Option<Tool>) -> Vec<Tool> {
         let Some(name) = fields.0.get("name").and_then(|name| self.text(name)) else {
-            self.object(&fields.0.span, "this tool has no `name`, so nothing can call it");
+            self.error_if_strict(&fields.0.span, "this tool has no `name`, so nothing can call it");
             return Vec::new();
         };
         let mut tool = make(self, &name).unwrap_or_else(|| self.function(name, fields));
@@ -125,7 +128,7 @@ impl Reader<'_> {
     fn object_to_call_settings(&mut self, fields: Declaration<'_>) {
         for name in ["effect", "idempotent", "timeout", "retry", "cache"] {
             if let Some(stray) = fields.get(name) {
-                self.object(
+                self.error_if_strict(
                     &stray.span,
                     format!("`{name}` has no effect here: the calls inside this tool have their own"),
                 );
@@ -159,8 +162,11 @@ impl Reader<'_> {
             schema = serde_json::json!({"type": "object", "properties": schema});
         }
         let unfit = |fault: stepkeep_schema::SchemaError| {
-            self.object(&node.span, "this is not a valid JSON Schema, so no arguments can be checked against it")
-                .help(fault.to_string());
+            self.error_if_strict(
+                &node.span,
+                "this is not a valid JSON Schema, so no arguments can be checked against it",
+            )
+            .help(fault.to_string());
         };
         Schema::new(schema).map_err(unfit).ok()
     }

@@ -45,17 +45,27 @@ pub fn read_env(folder: &Path) -> Result<Env, ConfigError> {
 
 /// `dotenvy` would drop a `$word` that names no variable, which cuts a piece out of a password.
 fn with_plain_dollars(text: &str) -> String {
-    let in_file: HashSet<_> =
-        text.lines().filter_map(|line| line.split_once('=')?.0.split_whitespace().last()).collect();
-    let mut pieces = text.split('$');
-    let mut marked = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let name = piece.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-        // Without braces, `dotenvy` ends a name at its first `_`.
-        let is_set =
-            !name.is_empty() && !name.contains('_') && (in_file.contains(name) || std::env::var_os(name).is_some());
-        marked += if is_set || piece.starts_with('{') || marked.ends_with('\\') { "$" } else { PLAIN_DOLLAR };
-        marked += piece;
+    let (mut marked, mut earlier) = (String::new(), HashSet::new());
+    for line in text.split_inclusive('\n') {
+        let setting = line.split_once('=').filter(|(name, _)| !name.contains('#'));
+        let is_double_quoted = setting.is_some_and(|(_, value)| value.trim_start().starts_with('"'));
+        let mut pieces = line.split('$');
+        marked += pieces.next().unwrap_or_default();
+        for piece in pieces {
+            let (name, rest) =
+                piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
+            // Without braces, `dotenvy` ends a name at its first `_`, and misses a closing quote after it.
+            let is_set =
+                !name.is_empty() && !name.contains('_') && (earlier.contains(name) || std::env::var_os(name).is_some());
+            let is_escaped = marked.ends_with('\\');
+            if is_set && is_double_quoted && !is_escaped {
+                marked += &format!("${{{name}}}{rest}");
+            } else {
+                marked += if is_set || piece.starts_with('{') || is_escaped { "$" } else { PLAIN_DOLLAR };
+                marked += piece;
+            }
+        }
+        earlier.extend(setting.and_then(|(name, _)| name.split_whitespace().last()));
     }
     marked
 }

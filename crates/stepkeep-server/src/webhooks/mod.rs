@@ -19,7 +19,7 @@ use stepkeep_runtime::{DrivenBy, Program, RunRequest};
 use stepkeep_store::StoreError;
 use tokio::sync::Semaphore;
 
-use self::sender::{Kind, Sender, TOLERANCE, Unproven};
+use self::sender::{Kind, Sender, SignatureError, TOLERANCE};
 use crate::guard::bears;
 use crate::problem::{Problem, Result};
 use crate::request::{RawBody, delivery, delivery_of};
@@ -83,12 +83,12 @@ async fn fire(
     }
     let busy =
         |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many webhooks are arriving at once; try again shortly");
-    let turn = senders.0.try_acquire_many(u32::from(!is_known)).map_err(busy)?;
+    let permit = if is_known { None } else { Some(senders.0.try_acquire().map_err(busy)?) };
     let body = RawBody::from_request(request, &()).await?;
     if !is_known {
-        sender.check_signature(&body.0, secret, server.runtime.now()).map_err(|unproven| match unproven {
-            Unproven::Wrong => refusal(),
-            Unproven::Stale => {
+        sender.check_signature(&body.0, secret, server.runtime.now()).map_err(|error| match error {
+            SignatureError::Wrong => refusal(),
+            SignatureError::Stale => {
                 let limit = format_duration(TOLERANCE);
                 Problem::new(
                     StatusCode::UNAUTHORIZED,
@@ -97,7 +97,7 @@ async fn fire(
             }
         })?;
     }
-    drop(turn);
+    drop(permit);
     answer(&server, program, &hook, &headers, &body).await.inspect_err(|problem| {
         tracing::warn!(webhook = name, error = server.runtime.host().redacted(&problem.detail), "refused a webhook");
     })

@@ -23,7 +23,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Unproven {
+pub(super) enum SignatureError {
     Wrong,
     /// Its signature is right, but may have been recorded by someone else.
     Stale,
@@ -62,22 +62,24 @@ impl<'a> Sender<'a> {
         self.header("x-gitlab-token").is_some_and(|token| is_same(token, secret.trim()))
     }
 
-    pub(super) fn check_signature(&self, body: &[u8], secret: &str, now: Timestamp) -> Result<(), Unproven> {
-        let signed = self.signed_at(body, secret).ok_or(Unproven::Wrong)?;
-        let Some(seconds) = signed else { return Ok(()) };
-        let time = Timestamp::from_millis(seconds.parse::<i64>().map_err(|_| Unproven::Wrong)?.saturating_mul(1000));
-        if now.since(time).max(time.since(now)) > TOLERANCE { Err(Unproven::Stale) } else { Ok(()) }
+    pub(super) fn check_signature(&self, body: &[u8], secret: &str, now: Timestamp) -> Result<(), SignatureError> {
+        let signed = self.signed(body, secret).ok_or(SignatureError::Wrong)?;
+        let Signed::At(seconds) = signed else { return Ok(()) };
+        let time =
+            Timestamp::from_millis(seconds.parse::<i64>().map_err(|_| SignatureError::Wrong)?.saturating_mul(1000));
+        if now.since(time).max(time.since(now)) > TOLERANCE { Err(SignatureError::Stale) } else { Ok(()) }
     }
 
-    /// `None` if no signature is right. Otherwise the time that it covers, if it covers one.
-    fn signed_at(&self, body: &[u8], secret: &str) -> Option<Option<&'a str>> {
+    /// `None` if no signature is right.
+    fn signed(&self, body: &[u8], secret: &str) -> Option<Signed<'a>> {
         let key = secret.as_bytes();
         // A sender signs with each of its secrets while it is changing them.
         let (time, given, right): (_, Vec<&str>, _) = match self.kind {
             Kind::Other => return None,
             Kind::GitHub => {
                 let right = format!("sha256={}", hex(&hmac(key, "", body)?));
-                return is_same(&self.header("x-hub-signature-256")?.to_lowercase(), &right).then_some(None);
+                return is_same(&self.header("x-hub-signature-256")?.to_lowercase(), &right)
+                    .then_some(Signed::WithoutTime);
             }
             Kind::Stripe => {
                 let fields = || self.header("stripe-signature").unwrap_or_default().split(',').map(str::trim);
@@ -99,7 +101,7 @@ impl<'a> Sender<'a> {
                 (time, self.standard("signature")?.split(' ').collect(), right)
             }
         };
-        given.iter().any(|given| is_same(given, &right)).then_some(Some(time))
+        given.iter().any(|given| is_same(given, &right)).then_some(Signed::At(time))
     }
 
     pub(super) fn event(&self, body: &Value) -> Option<String> {
@@ -126,6 +128,12 @@ impl<'a> Sender<'a> {
         self.header("x-github-event") == Some("ping")
             || (self.kind == Kind::Slack && (body["type"] == "url_verification" || body["ssl_check"] == "1"))
     }
+}
+
+enum Signed<'a> {
+    /// In seconds since 1970, as the sender wrote it.
+    At(&'a str),
+    WithoutTime,
 }
 
 fn hmac(key: &[u8], before_body: &str, body: &[u8]) -> Option<Vec<u8>> {

@@ -52,6 +52,7 @@ impl Address {
         if !is_plain || !(1..=63).contains(&schema.len()) {
             return Err(bad("`schema` takes up to 63 lower-case letters, digits and `_`"));
         }
+        let base = with_port_apart(base, &mut rest);
         let mut config: Config =
             format!("{base}?{}", rest.join("&")).parse().map_err(|error| bad(&super::link::cause(&error)))?;
         (trust.checks_issuer, trust.checks_name) =
@@ -86,6 +87,21 @@ fn for_driver(written: &str, name: &str, value: &str) -> Result<Option<String>, 
         }
         _ => written.into(),
     }))
+}
+
+/// The driver gives a URL's host the usual port even if a parameter names another, and takes `:PORT` for a host.
+fn with_port_apart(base: &str, parameters: &mut Vec<String>) -> String {
+    let start = base.rfind('@').or(base.find("//").map(|at| at + 1)).map_or(0, |at| at + 1);
+    let end = base[start..].find('/').map_or(base.len(), |at| start + at);
+    let hosts = &base[start..end];
+    if let Some(port) = hosts.strip_prefix(':') {
+        parameters.push(format!("port={port}"));
+    } else if !hosts.is_empty() && !hosts.contains(':') && parameters.iter().any(|given| given.starts_with("port=")) {
+        parameters.extend(hosts.split(',').map(|host| format!("host={host}")));
+    } else {
+        return base.into();
+    }
+    format!("{}{}", &base[..start], &base[end..])
 }
 
 /// libpq's variables fill in what the URL leaves out.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, ProtocolVersion, TASKS_EXTENSION_ID};
+use rmcp::model::{ClientConfig, ElicitRequestParams, ElicitResult, ErrorCode, ProtocolVersion, TASKS_EXTENSION_ID};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RequestContext, RunningService};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransport, StreamableHttpClientTransportConfig};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
@@ -17,6 +17,7 @@ use tokio::process::{Child, ChildStdout};
 use tokio::sync::{OnceCell, mpsc, oneshot};
 
 use super::fault::{Fault, Kind};
+use super::http_client::HttpClient;
 use super::{Elicitation, Transport};
 use crate::command::{Group, Tail, drain, spawn};
 use crate::http::header;
@@ -34,7 +35,9 @@ pub(super) struct Connection {
     pub(super) service: Service,
     /// The OAuth token that all its requests carry.
     pub(super) token: Option<String>,
-    /// Set once `rmcp` knows which arguments go in headers too. It learns that only from a list on this connection.
+    /// Whether its revision repeats some arguments in headers.
+    has_headers: bool,
+    /// Set once `rmcp` knows which. It learns that only from a list on this connection.
     knows_headers: OnceCell<()>,
     /// The end of its standard error, and of all else that it wrote that is not a message.
     said: Arc<Mutex<Tail>>,
@@ -104,7 +107,7 @@ impl Connection {
                 for (name, value) in headers {
                     config.custom_headers.extend([header(name, value).map_err(|failure| unfit(failure.message))?]);
                 }
-                let transport = StreamableHttpClientTransport::with_client(client, config);
+                let transport = StreamableHttpClientTransport::with_client(HttpClient(client), config);
                 (Handler::default().serve_with_lifecycle(transport, lifecycle).await, None)
             }
         };
@@ -115,7 +118,8 @@ impl Connection {
         Ok(Self {
             service,
             token: token.map(String::from),
-            knows_headers: OnceCell::new_with((!has_headers).then_some(())),
+            has_headers,
+            knows_headers: OnceCell::new(),
             said: said.clone(),
             is_broken: AtomicBool::new(false),
             _process: process,
@@ -130,6 +134,9 @@ impl Connection {
 
     /// A resumed run has its list from the journal.
     pub(super) async fn prepare_for_calls(&self) -> Result<(), Fault> {
+        if !self.has_headers {
+            return Ok(());
+        }
         let list = || async { self.list_tools().await.map(drop) };
         self.knows_headers.get_or_try_init(list).await.map(drop).map_err(Fault::before_the_call)
     }
@@ -139,7 +146,11 @@ impl Connection {
     }
 
     /// Unless the server has answered, the next call gets a new connection.
-    pub(super) fn after(&self, fault: Fault) -> Fault {
+    pub(super) fn after(&self, mut fault: Fault) -> Fault {
+        // A new connection reads the list of tools again.
+        if self.has_headers && fault.kind == Kind::Answered(ErrorCode::HEADER_MISMATCH) {
+            fault.kind = Kind::Stale;
+        }
         if matches!(fault.kind, Kind::Answered(_)) {
             return fault;
         }

@@ -67,9 +67,10 @@ impl Fault {
     }
 
     fn of_answer(refusal: &ErrorData) -> Self {
-        // A new connection reads the list of tools, which says what goes in headers.
-        let kind = if refusal.code == ErrorCode::HEADER_MISMATCH { Kind::Stale } else { Kind::Answered(refusal.code) };
-        Self::new(kind, &*refusal.message)
+        if refusal.code == ErrorCode::INTERNAL_ERROR && SESSION_LOST.contains(&&*refusal.message) {
+            return Self::new(Kind::Unanswered, "its session ended before it had answered");
+        }
+        Self::new(Kind::Answered(refusal.code), &*refusal.message)
     }
 
     fn of_transport(error: &DynamicTransportError) -> Self {
@@ -90,11 +91,11 @@ impl Fault {
                 return Self { kind: Kind::Stale, ..Self::of_status(404, "its session has ended") };
             }
             StreamableHttpError::HttpStatus(answer) => {
-                let mut fault = Self::of_status(answer.status, "");
-                if let Kind::Unavailable(after) = &mut fault.kind {
-                    *after = answer.retry_after.as_deref().and_then(parse_retry_after);
-                }
-                return fault;
+                let fault = Self::of_status(answer.status, "");
+                return match (answer.status, answer.retry_after.as_deref().and_then(parse_retry_after)) {
+                    (408 | 429 | 503, Some(after)) => Self { kind: Kind::Unavailable(Some(after)), ..fault },
+                    _ => fault,
+                };
             }
             // `rmcp` gives all other statuses only as text.
             StreamableHttpError::UnexpectedServerResponse(text) => {
@@ -126,8 +127,9 @@ impl Fault {
     fn of_status(status: u16, said: &str) -> Self {
         let kind = match status {
             401 | 403 => Kind::Unauthorized(None),
-            408 | 429 | 503 => Kind::Unavailable(None),
+            408 | 429 => Kind::Unavailable(None),
             400..500 => Kind::TurnedAway,
+            // Also 503, which a proxy gives when its server drops a request that it has taken.
             _ => Kind::Unanswered,
         };
         let shown = StatusCode::from_u16(status).map_or(status.to_string(), |status| status.to_string());
@@ -152,6 +154,10 @@ impl Fault {
         }
     }
 }
+
+/// `rmcp` makes these up as answers, for a call that the server has taken and whose stream is then lost.
+const SESSION_LOST: [&str; 2] =
+    ["Session expired (HTTP 404)", "streamable HTTP session was re-initialized before the response arrived"];
 
 const NOT_MCP: &str = "its answer is not what the protocol has here";
 

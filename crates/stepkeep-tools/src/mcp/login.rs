@@ -15,7 +15,8 @@ use rmcp::transport::auth::{
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stepkeep_core::{Env, json};
-use stepkeep_http::{Client, Request, SendError, read_up_to};
+use stepkeep_http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use stepkeep_http::{Client, Request, SendError, Url, read_up_to};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER: usize = 1 << 20;
@@ -157,7 +158,23 @@ impl Logins {
     }
 
     pub(super) async fn token_url_of(&self, url: &str) -> Result<String, LoginError> {
-        Ok(self.manager(url).await?.resolve_metadata().await?.metadata.token_endpoint)
+        let challenge = self.challenge(url).await;
+        Ok(self
+            .manager(url)
+            .await?
+            .resolve_metadata_from_challenge(challenge.as_deref())
+            .await?
+            .metadata
+            .token_endpoint)
+    }
+
+    /// What the server says to a request with no token. Some name their metadata and their scopes nowhere else.
+    async fn challenge(&self, url: &str) -> Option<String> {
+        let url: Url = url.parse().ok()?;
+        let request = json!({"jsonrpc": "2.0", "id": 0, "method": "server/discover"});
+        let post = self.client.for_url(&url).ok()?.post(url).timeout(REQUEST_TIMEOUT).body(request.to_string());
+        let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json, text/event-stream");
+        Some(post.send().await.ok()?.headers().get(WWW_AUTHENTICATE)?.to_str().ok()?.into())
     }
 
     async fn manager(&self, url: &str) -> Result<AuthorizationManager, LoginError> {
@@ -168,7 +185,8 @@ impl Logins {
     /// The store holds what the manager is granted.
     async fn discover(&self, url: &str) -> Result<(AuthorizationManager, InMemoryCredentialStore), LoginError> {
         let (mut manager, store) = (self.manager(url).await?, InMemoryCredentialStore::new());
-        manager.set_metadata(manager.resolve_metadata().await?.metadata);
+        let challenge = self.challenge(url).await;
+        manager.set_metadata(manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata);
         manager.set_credential_store(store.clone());
         Ok((manager, store))
     }
@@ -211,7 +229,7 @@ impl Login {
 }
 
 /// A query may hold a credential, and is no part of what a login is for.
-pub(super) fn without_query(url: &str) -> &str {
+fn without_query(url: &str) -> &str {
     url.split_once('?').map_or(url, |(start, _)| start)
 }
 

@@ -2,6 +2,7 @@
 
 mod connection;
 mod fault;
+mod http_client;
 mod login;
 mod result;
 
@@ -15,7 +16,7 @@ use rmcp::model::{CallToolResponse, ErrorCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use stepkeep_core::{Secrets, TryError};
-use stepkeep_http::Client;
+use stepkeep_http::{Client, Url};
 use tokio::sync::{mpsc, oneshot};
 
 use self::connection::Connection;
@@ -269,10 +270,20 @@ fn describe(server: &McpServer, fault: &Fault) -> String {
         (Kind::Unauthorized(scope), Some(url)) => {
             let scope =
                 scope.as_ref().map(|scope| format!(" --scope '{}'", scope.replace('\'', ""))).unwrap_or_default();
-            format!("; if it uses OAuth, sign in with `stepkeep login {}{scope}`", login::without_query(url))
+            format!("; if it uses OAuth, sign in with `stepkeep login {}{scope}`", shown(url))
         }
         (Kind::Unauthorized(Some(scope)), None) => format!("; it wants the scope `{scope}`"),
         _ => String::new(),
     };
     format!("the MCP server `{}`: {}{next_move}", server.name, fault.why)
+}
+
+/// Some servers have a credential in their path, so only a path of short words is shown.
+fn shown(url: &str) -> String {
+    match Url::parse(url) {
+        Ok(url) if url.path().split('/').all(|word| word.len() < Secrets::MIN_LEN) => {
+            format!("{}{}", url.origin().ascii_serialization(), url.path())
+        }
+        _ => "URL".into(),
+    }
 }

@@ -51,9 +51,9 @@ impl McpResult {
     fn is_in_text(&self, value: &Value) -> bool {
         let says =
             |text: &String, value: &Value| value == text || json::parse(text).is_ok_and(|parsed| parsed == *value);
-        let says_all = |text| {
-            says(text, value) || self.structured.iter().chain(value.get("result")).any(|other| says(text, other))
-        };
+        let only_field = value.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+        let says_all =
+            |text| says(text, value) || self.structured.iter().chain(only_field).any(|other| says(text, other));
         // The Python SDK gives each item of a list a block of its own.
         let lists_it = value.as_array().is_some_and(|items| {
             items.len() == self.texts.len() && self.texts.iter().zip(items).all(|(text, item)| says(text, item))
@@ -78,6 +78,7 @@ mod tests {
         assert_eq!(shown(&["{ \"id\": 7 }"], json!({"id": 7})), "{ \"id\": 7 }");
         assert_eq!(shown(&["a", "2"], json!({"result": ["a", 2]})), "a\n2");
         assert_eq!(shown(&["3.10"], json!({"result": "3.10"})), "3.10");
+        assert_eq!(shown(&["a file"], json!({"content": "a file"})), "a file");
         assert_eq!(shown(&[], json!({"result": []})), "{\"result\":[]}");
     }
 }

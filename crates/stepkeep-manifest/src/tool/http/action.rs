@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 use stepkeep_agent::{Caller, Destination, SimpleAction, ToolContext};
-use stepkeep_core::{Edition, Failure, Impact, Secrets, TryError};
+use stepkeep_core::{Failure, Impact, Secrets, TryError};
 use stepkeep_expr::{Names, Path, Template};
 use stepkeep_http::Method;
 use stepkeep_tools::{Content, HttpAnswer, HttpCall};
@@ -76,8 +76,12 @@ impl Http {
     pub(super) fn request(&self, cx: &ToolContext<'_>) -> Result<HttpCall, Failure> {
         let mut unused = cx.arguments.as_object().cloned().unwrap_or_default();
         remove_read(&mut unused, self.endpoint.paths());
-        if cx.edition() > Edition::First {
-            remove_read(&mut unused, self.settings.headers.iter().flat_map(|(_, value)| value.paths()));
+        for (name, value) in &self.settings.headers {
+            // A header that is only made from an argument, as an idempotency key is, does not take its place.
+            let holds_argument = value.is_expression() && !name.eq_ignore_ascii_case("idempotency-key");
+            if holds_argument && cx.edition().shapes_http_requests() {
+                remove_read(&mut unused, value.paths());
+            }
         }
         let key = utf8_percent_encode(&cx.idempotency_key, CONTROLS).to_string();
         let mut call = HttpCall {
@@ -93,27 +97,39 @@ impl Http {
         Ok(call)
     }
 
-    /// A call that is refused with an OAuth token is sent once more, with a new one.
-    pub(super) async fn exchange(&self, mut call: HttpCall, cx: &ToolContext<'_>) -> Result<HttpAnswer, TryError> {
-        let Some(auth) = &self.settings.auth else { return call.send(&cx.host.client, cx.bounds).await };
-        let first = auth.credential(cx, None).await?;
+    /// No token gets into the result, whichever tool it was granted for.
+    pub(super) async fn exchange(&self, call: HttpCall, cx: &ToolContext<'_>) -> Result<HttpAnswer, TryError> {
         let mut secrets = Secrets::default();
-        secrets.add("token", &first.secret);
-        // A header that the author has written out counts for more.
-        call.headers.insert(0, first.header);
-        let mut result = call.send(&cx.host.client, cx.bounds).await;
-        if matches!((auth, &result), (Auth::Client(_), Err(TryError::Final(Failure { status: Some(401), .. })))) {
-            let second = auth.credential(cx, Some(&first.secret)).await?;
-            secrets.add("token", &second.secret);
-            call.headers[0] = second.header;
-            result = call.send(&cx.host.client, cx.bounds).await;
-        }
+        let result = self.send_with_auth(call, cx, &mut secrets).await;
+        cx.host.tokens.add_to(&mut secrets);
         match result {
+            result if secrets.is_empty() => result,
             Ok(answer) => Ok(answer.redacted(&secrets)),
             Err(mut error) => {
                 secrets.redact_text(&mut error.failure_mut().message);
                 Err(error)
             }
+        }
+    }
+
+    /// A call that is refused with an OAuth token is sent once more, with a new one.
+    async fn send_with_auth(
+        &self,
+        mut call: HttpCall,
+        cx: &ToolContext<'_>,
+        sent: &mut Secrets,
+    ) -> Result<HttpAnswer, TryError> {
+        let Some(auth) = &self.settings.auth else { return call.send(&cx.host.client, cx.bounds).await };
+        let first = auth.credential(cx, None).await?;
+        sent.add("token", &first.secret);
+        // A header that the author has written out counts for more.
+        call.headers.insert(0, first.header);
+        match (call.send(&cx.host.client, cx.bounds).await, auth) {
+            (Err(TryError::Final(Failure { status: Some(401), .. })), Auth::Client(_)) => {
+                call.headers[0] = auth.credential(cx, Some(&first.secret)).await?.header;
+                call.send(&cx.host.client, cx.bounds).await
+            }
+            (result, _) => result,
         }
     }
 }
@@ -126,6 +142,8 @@ pub(super) fn remove_read<'p>(arguments: &mut Map<String, Value>, paths: impl In
 
 pub(super) fn value_of(content: Content, cx: &ToolContext<'_>) -> Value {
     let (media_type, bytes) = match content {
+        // The quotes round a lone JSON string are no part of what it says.
+        Content::Text(text) if text.bytes.starts_with(b"\"") => return cx.read_value(text),
         Content::Text(text) => return cx.read(text),
         Content::Binary { media_type, bytes } => (media_type, bytes),
     };

@@ -99,6 +99,7 @@ impl Reader<'_> {
             "none" => return None,
             "bearer" | "token" => ("authorization", "Bearer "),
             "apikey" | "api_key" => ("x-api-key", ""),
+            "basic" | "oauth2" if !self.loader.definition.edition.shapes_http_requests() => return None,
             "basic" => return self.leniently(|reader| reader.basic(auth)),
             "oauth2" => {
                 return self.leniently(|reader| {
@@ -107,7 +108,7 @@ impl Reader<'_> {
                 });
             }
             other => {
-                self.object(
+                self.error_if_strict(
                     &auth.span,
                     format!("`auth` of type `{other}` is not sent; write the header under `headers`"),
                 );
@@ -137,7 +138,10 @@ impl Reader<'_> {
         };
         let text = format!("{prefix}{value}");
         if variables(&text).next().is_none() {
-            self.object(&node.span, "`credentials` must name a variable, such as API_TOKEN, so nothing is sent");
+            self.error_if_strict(
+                &node.span,
+                "`credentials` must name a variable, such as API_TOKEN, so nothing is sent",
+            );
             return None;
         }
         self.note_credentials(header, &text);

@@ -37,14 +37,14 @@ const FIELDS: Table = table! {
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     reader.one_tool(fields, |reader, name| {
         let Some(endpoint) = fields.get("endpoint") else {
-            reader.object(&fields.0.span, "this `http` tool has no `endpoint`, and so no implementation");
+            reader.error_if_strict(&fields.0.span, "this `http` tool has no `endpoint`, and so no implementation");
             return None;
         };
         let (endpoint, mapping) = (reader.endpoint(endpoint), Arc::new(reader.written_request(fields)));
         let settings = reader.http_settings(fields);
         let tool = reader.http_tool(name, Http { endpoint: endpoint?, settings, mapping }, fields);
         if let (Some(paging), false) = (fields.get("paging"), tool.effect.is_read()) {
-            reader.object(&paging.span, "`paging` has no effect on a tool whose `effect` is not `read`");
+            reader.error_if_strict(&paging.span, "`paging` has no effect on a tool whose `effect` is not `read`");
         }
         Some(tool)
     })
@@ -57,7 +57,7 @@ impl Reader<'_> {
             self.note_credentials(name, value);
         }
         if !["http://", "https://", "${", "{{"].iter().any(|start| written.to_lowercase().starts_with(start)) {
-            self.object(&node.span, "an endpoint must begin with http:// or https://");
+            self.error_if_strict(&node.span, "an endpoint must begin with http:// or https://");
         }
         self.compile(node, CALL, Template::url)
     }
@@ -75,7 +75,10 @@ impl Reader<'_> {
         let tool = self.with_declared_effect(Tool::new(name, http.clone()), fields);
         let Some(node) = fields.get("paging").filter(|_| tool.effect.is_read()) else { return tool };
         if http.settings.full_response {
-            self.object(&node.span, "a list of several pages has no one status, so `full_response` has no effect");
+            self.error_if_strict(
+                &node.span,
+                "a list of several pages has no one status, so `full_response` has no effect",
+            );
         }
         // What the pages read is no argument of a model's.
         let mentioned = self.mentions.len();

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 use stepkeep_agent::{Action, Caller, Destination, Invocation, SimpleAction, Tool, ToolContext};
-use stepkeep_core::{Data, Failure, FailureKind, Impact, TryError, closest, json};
+use stepkeep_core::{Data, Failure, FailureKind, Impact, Secrets, TryError, closest, json};
 use stepkeep_engine::Approval;
 use stepkeep_expr::{Condition, Names, Path, Pattern};
 use stepkeep_http::Url;
@@ -33,9 +34,6 @@ const DEFAULT_MAX_PAGES: u64 = 100;
 
 /// A page is parsed whole, whoever has called the tool.
 const MAX_PAGE: usize = 16 << 20;
-
-/// The argument that holds a later page's address.
-const URL: &str = "$url";
 
 #[derive(Default)]
 pub(in crate::tool) struct Paging {
@@ -70,41 +68,51 @@ impl Action for Paged {
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         let (cx, name, limit) = (invocation.cx, &invocation.tool.name, invocation.bounds().max_output);
-        let mut page = self.read_page(&invocation, 1, invocation.arguments.clone()).await?;
-        if page.get("items").is_none() {
-            return Ok(bounded(&invocation, page["body"].clone()));
+        let mut page = self.read_page(&invocation, 1, invocation.arguments.clone(), None).await?;
+        if let Some(body) = page.body {
+            return Ok(bounded(&invocation, body));
         }
         let first = cx.rewritten(invocation.key).unwrap_or(invocation.arguments.clone());
-        let (mut items, mut size, mut seen) = (Vec::new(), 0, HashSet::new());
         let max_pages = self.paging.max_pages.unwrap_or(DEFAULT_MAX_PAGES);
-        for number in 2.. {
-            items.extend(page["items"].as_array().into_iter().flatten().cloned());
-            size += page["items"].to_string().len();
-            let Some(next) = page["next"].as_object() else { break };
-            if !seen.insert(json::digest(&page["next"])) {
-                let message =
-                    format!("page {} of `{name}` leads back to an earlier one; check `paging.next`", number - 1);
+        let (mut items, mut size, mut seen, mut number) = (Vec::new(), 0, HashSet::new(), 1);
+        loop {
+            size += json!(page.items).to_string().len();
+            items.extend(page.items);
+            let Some(next) = page.next else { break };
+            if !seen.insert(json::digest(&json!(next))) {
+                let message = format!("page {number} of `{name}` leads back to an earlier one; check `paging.next`");
                 return Err(Failure::new(FailureKind::Tool, message));
             }
-            if number > max_pages || size > limit {
+            if number >= max_pages || size > limit {
                 let which = if size > limit { "`max_output`" } else { "`max_pages`" };
-                cx.warn(format!("`{name}` has more pages, and stopped at its {which}, after {}", number - 1));
+                cx.warn(format!("`{name}` has more pages, and stopped at its {which}, after {number}"));
                 if invocation.caller == Caller::Model {
                     items.push("[There are more items, which were not read.]".into());
                 }
                 break;
             }
-            let mut arguments = first.as_object().cloned().unwrap_or_default();
-            arguments.shift_remove(URL);
-            arguments.extend(next.clone());
-            page = self.read_page(&invocation, number, Arc::new(arguments.into())).await?;
+            number += 1;
+            page = match next {
+                NextPage::Url(url) => self.read_page(&invocation, number, first.clone(), Some(url)).await?,
+                NextPage::Arguments(changed) => {
+                    let mut arguments = first.as_object().cloned().unwrap_or_default();
+                    arguments.extend(changed);
+                    self.read_page(&invocation, number, Arc::new(arguments.into()), None).await?
+                }
+            };
         }
         Ok(bounded(&invocation, items.into()))
     }
 }
 
 impl Paged {
-    async fn read_page(&self, of: &Invocation<'_>, number: u64, arguments: Data) -> Result<Data, Failure> {
+    async fn read_page(
+        &self,
+        of: &Invocation<'_>,
+        number: u64,
+        arguments: Data,
+        url: Option<String>,
+    ) -> Result<Page, Failure> {
         let mut tool = Tool { max_output: Some(MAX_PAGE), ..of.tool.clone() };
         let mut key = of.key.to_owned();
         if number > 1 {
@@ -112,9 +120,34 @@ impl Paged {
             (tool.approval, tool.parameters) = (Approval::Never, None);
             key += &format!(".page.{number}");
         }
-        let page = Page { http: self.http.clone(), paging: self.paging.clone(), is_first: number == 1 };
-        Action::call(&page, Invocation { tool: &tool, key: &key, arguments, ..*of }).await
+        let read = ReadPage { http: self.http.clone(), paging: self.paging.clone(), is_first: number == 1, url };
+        let output = Action::call(&read, Invocation { tool: &tool, key: &key, arguments, ..*of }).await?;
+        // A hook may have put anything in its place.
+        Ok(Page::deserialize(&*output).unwrap_or_else(|_| Page::of_body(&output)))
     }
+}
+
+/// The recorded result of reading one page.
+#[derive(Serialize, Deserialize)]
+struct Page {
+    items: Vec<Value>,
+    next: Option<NextPage>,
+    /// An answer that is no list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    body: Option<Value>,
+}
+
+impl Page {
+    fn of_body(body: &Value) -> Self {
+        Self { items: Vec::new(), next: None, body: Some(body.clone()) }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum NextPage {
+    Url(String),
+    Arguments(Map<String, Value>),
 }
 
 /// A step gets whole pages, and a model no more than its limit.
@@ -127,24 +160,26 @@ fn bounded(invocation: &Invocation<'_>, value: Value) -> Data {
     Arc::new(output.into_value(false, invocation.cx.secrets()))
 }
 
-/// Its result has `items` and the `next` page's arguments, or else the `body` of an answer that is no list.
-struct Page {
+struct ReadPage {
     http: Http,
     paging: Arc<Paging>,
     is_first: bool,
+    /// In place of the endpoint.
+    url: Option<String>,
 }
 
 #[async_trait]
-impl SimpleAction for Page {
+impl SimpleAction for ReadPage {
     fn destination(&self, names: &Names) -> Option<Destination> {
         let mut destination = self.http.destination(names)?;
         destination.details.push(self.paging.identity());
+        destination.details.extend(self.url.clone());
         Some(destination)
     }
 
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let mut call = self.http.request(cx)?;
-        if let (false, Some(url)) = (self.is_first, cx.arguments[URL].as_str()) {
+        if let Some(url) = &self.url {
             go_to(&mut call, url)?;
         }
         let answer = self.http.exchange(call, cx).await?;
@@ -154,25 +189,28 @@ impl SimpleAction for Page {
             Content::Text(text) => cx.read_as(text, true),
             binary => value_of(binary, cx),
         });
-        let page = json!({"body": body, "headers": headers.into_iter().collect::<Value>()});
-        let names = cx.names().clone().with("body", &body).with("headers", &Arc::new(page["headers"].clone()));
+        if !self.is_first && *body == "" {
+            return Ok(json!(Page { items: Vec::new(), next: None, body: None }));
+        }
+        let answer = json!({"body": body, "headers": headers.into_iter().collect::<Value>()});
+        let names = cx.names().clone().with("body", &body).with("headers", &Arc::new(answer["headers"].clone()));
         let items = match &self.paging.items {
             Some(items) => items.value(&names).map_err(Failure::from)?,
             None => body.clone(),
         };
         let is_empty = items.is_null() || items.as_array().is_some_and(Vec::is_empty);
-        let next = match self.paging.next(&page, &names, link, cx) {
+        let next = match self.paging.next(&answer, &names, link, cx) {
+            _ if is_empty && self.paging.only_counts() => None,
             // Such as the id of the last item, where there is none.
-            Err(_) if is_empty => Value::Null,
+            Err(_) if is_empty => None,
+            Ok(Some(NextPage::Url(next))) => Some(NextPage::Url(url.join(&next).map_or(next, String::from))),
             next => next?,
         };
-        let next = match next {
-            Value::String(next) => json!({URL: url.join(&next).map_or(next, String::from)}),
-            next => next,
-        };
         match &*items {
-            Value::Array(_) | Value::Null => Ok(json!({"items": items, "next": next})),
-            _ if self.is_first && next.is_null() && self.paging.items.is_none() => Ok(json!({"body": body})),
+            Value::Array(_) | Value::Null => {
+                Ok(json!(Page { items: items.as_array().cloned().unwrap_or_default(), next, body: None }))
+            }
+            _ if self.is_first && next.is_none() && self.paging.items.is_none() => Ok(json!(Page::of_body(&body))),
             other => {
                 let message =
                     format!("a page is {}, not a list; say where its list is in `paging.items`", json::kind(other));
@@ -185,47 +223,58 @@ impl SimpleAction for Page {
 /// The call's credentials go along, so the page must be at the same origin.
 fn go_to(call: &mut HttpCall, next: &str) -> Result<(), Failure> {
     let urls = Url::parse(&call.url).ok().zip(Url::parse(next).ok());
-    let Some((own, mut next)) = urls.filter(|(own, next)| own.origin() == next.origin()) else {
+    let Some((endpoint, mut next)) = urls.filter(|(endpoint, next)| endpoint.origin() == next.origin()) else {
         let message = format!("the next page is not at the endpoint's origin: {}", json::excerpt(next, 200));
         return Err(Failure::new(FailureKind::Tool, message));
     };
-    // The journal has the link with its credentials replaced.
-    let is_credential = |name: &str, value: &str| value.contains("${") && own.query_pairs().any(|(own, _)| own == name);
-    let mut pairs: Vec<_> =
-        next.query_pairs().into_owned().filter(|(name, value)| !is_credential(name, value)).collect();
-    let lacking: Vec<_> =
-        own.query_pairs().into_owned().filter(|(own, _)| pairs.iter().all(|(name, _)| name != own)).collect();
-    if !lacking.is_empty() {
-        pairs.extend(lacking);
-        next.query_pairs_mut().clear().extend_pairs(pairs);
+    for (name, value) in endpoint.query_pairs() {
+        let needs_credential = match next.query_pairs().find(|(other, _)| *other == name) {
+            // The journal has the link with its credentials replaced.
+            Some((_, linked)) => linked.contains("${"),
+            None => Secrets::is_named_like_one(&name),
+        };
+        if needs_credential {
+            let others: Vec<_> = next.query_pairs().into_owned().filter(|(other, _)| *other != name).collect();
+            next.query_pairs_mut().clear().extend_pairs(others).append_pair(&name, &value);
+        }
     }
     (call.url, call.query) = (next.into(), Vec::new());
     Ok(())
 }
 
 impl Paging {
-    /// A URL, a map of arguments, or null after the last page.
-    fn next(&self, page: &Value, names: &Names, link: Option<String>, cx: &ToolContext<'_>) -> Result<Value, Failure> {
+    fn next(
+        &self,
+        answer: &Value,
+        names: &Names,
+        link: Option<String>,
+        cx: &ToolContext<'_>,
+    ) -> Result<Option<NextPage>, Failure> {
         if !self.when.as_ref().map_or(Ok(true), |when| when.holds(names))? {
-            return Ok(Value::Null);
+            return Ok(None);
         }
-        let Some(pattern) = &self.next else { return Ok(link.into()) };
+        let Some(pattern) = &self.next else { return Ok(link.map(NextPage::Url)) };
         let next = match pattern.value(names) {
-            Err(_) if pattern.paths().iter().any(|path| is_missing(path, page, cx)) => return Ok(Value::Null),
+            Err(_) if pattern.paths().iter().any(|path| is_missing(path, answer, cx)) => return Ok(None),
             next => Arc::unwrap_or_clone(next?),
         };
         let is_blank = |value: &Value| value.is_null() || value == "" || value == false;
         match next {
-            next if is_blank(&next) || next.as_object().is_some_and(|fields| fields.values().any(is_blank)) => {
-                Ok(Value::Null)
-            }
-            next @ (Value::String(_) | Value::Object(_)) => Ok(next),
+            next if is_blank(&next) => Ok(None),
+            Value::String(url) => Ok(Some(NextPage::Url(url))),
+            Value::Object(arguments) if arguments.values().any(is_blank) => Ok(None),
+            Value::Object(arguments) => Ok(Some(NextPage::Arguments(arguments))),
             other => {
                 let message =
                     format!("`paging.next` is {}; write a URL, or a map such as {{cursor: …}}", json::kind(&other));
                 Err(Failure::new(FailureKind::Expression, message))
             }
         }
+    }
+
+    /// Whether `next` is a counter, so that only an empty page can tell where the list ends.
+    fn only_counts(&self) -> bool {
+        self.when.is_none() && self.next.as_ref().is_some_and(|next| !next.reads("body") && !next.reads("headers"))
     }
 
     fn identity(&self) -> String {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use stepkeep_agent::ToolContext;
-use stepkeep_core::{Edition, Failure, FailureKind, json};
+use stepkeep_core::{Failure, FailureKind, json};
 use stepkeep_expr::{Names, Pattern, Template};
 use stepkeep_http::Method;
 use stepkeep_tools::{Body, HttpCall, form_pairs};
@@ -50,6 +50,10 @@ impl Format {
                 return Err(Failure::new(FailureKind::Expression, message));
             }
             (Self::Xml | Self::Text, Value::String(text)) => Body::Text(text),
+            (Self::Xml, other) => {
+                let message = format!("a body of XML must be text, and is {}", json::kind(&other));
+                return Err(Failure::new(FailureKind::Expression, message));
+            }
             (_, value) => Body::Json(value),
         })
     }
@@ -74,11 +78,12 @@ impl Mapping for Written {
     ) -> Result<(), Failure> {
         let has_query = matches!(self.method, Method::GET | Method::HEAD | Method::DELETE);
         match &self.body {
-            Some(body) if cx.edition() > Edition::First => {
+            Some(body) if cx.edition().shapes_http_requests() => {
                 remove_read(&mut unused, body.paths());
                 call.body = self.format.body(filled(body, &cx.arguments, cx.names())?, |_| false)?;
             }
             _ if has_query => {}
+            _ if self.format == Format::Xml => call.body = Body::Json(std::mem::take(&mut unused).into()),
             _ => call.body = self.format.body(std::mem::take(&mut unused).into(), |_| false)?,
         }
         for (name, value) in unused.iter().filter(|_| has_query) {
@@ -106,9 +111,9 @@ fn filled(pattern: &Pattern, arguments: &Value, names: &Names) -> Result<Value, 
     };
     let mut body = Map::new();
     for (name, field) in fields {
-        match filled(field, arguments, names) {
-            Err(_) if is_left_out(field) => {}
-            value => drop(body.insert(name.clone(), value?)),
+        let value = filled(field, arguments, names);
+        if value.is_ok() || !is_left_out(field) {
+            body.insert(name.clone(), value?);
         }
     }
     Ok(body.into())
@@ -119,25 +124,29 @@ impl Reader<'_> {
         let method = fields.get("method").and_then(|method| self.choice(method, METHODS)?.parse().ok());
         let headers = fields.get("headers").map(Node::entries).unwrap_or_default();
         let declared = headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-type"));
+        let declared = declared.and_then(|header| header.value.text());
         let format = match fields.get("body_format").and_then(|format| self.choice(format, FORMATS)) {
             Some("form") => Format::Form,
             Some("multipart") => Format::Multipart,
             Some(_) => Format::Json,
-            None => declared.and_then(|header| header.value.text()).map_or(Format::Json, Format::of),
+            None => declared.map_or(Format::Json, Format::of),
         };
-        let body = fields.get("body").and_then(|body| self.leniently(|reader| reader.body(body, format)));
+        // Such as `application/x-ndjson`.
+        let is_json = declared.is_some_and(|media_type| media_type.to_lowercase().contains("json"));
+        let body = fields.get("body").and_then(|body| self.leniently(|reader| reader.body(body, format, is_json)));
         Written { method: method.unwrap_or(Method::GET), body, format }
     }
 
-    fn body(&mut self, node: &Node, format: Format) -> Option<Pattern> {
+    fn body(&mut self, node: &Node, format: Format, is_json: bool) -> Option<Pattern> {
         if node.text().is_none() {
             return Some(self.pattern(node, CALL));
         }
         let template = self.compile(node, CALL, if format == Format::Xml { Template::xml } else { Template::new })?;
         // A value that is pasted into such text could add fields of its own.
-        if !template.is_expression() && !matches!(format, Format::Xml | Format::Text) {
-            self.error(&node.span, "a body of JSON or a form cannot be written as text")
-                .help("write it as a map; for other text, set `Content-Type` under `headers`");
+        if !template.is_expression() && (is_json || !matches!(format, Format::Xml | Format::Text)) {
+            self.error(&node.span, "a body of JSON or a form cannot be written as text").help(
+                "write it as a map, or as one expression with `tojson`; for other text, set `Content-Type` under `headers`",
+            );
         }
         Some(Pattern::Template(template))
     }

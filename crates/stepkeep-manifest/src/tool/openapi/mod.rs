@@ -5,18 +5,19 @@ mod operation;
 mod read;
 mod schemas;
 
+use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use stepkeep_agent::{Tool, portable};
-use stepkeep_core::json;
+use stepkeep_core::{Data, json};
 use stepkeep_expr::Template;
-use stepkeep_schema::Schema;
+use stepkeep_schema::{Schema, SchemaError, subschemas};
 
 use self::document::Document;
-use self::operation::Operation;
+use self::operation::{Operation, Place};
 use super::http::{Http, Settings};
 use super::{Declaration, ToolType};
 use crate::fields::Shape::{Any, MapOf, Text};
@@ -79,12 +80,16 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
 
 /// The declaration with what its `operations` say of this one, if they name it.
 pub(super) fn with_own_settings(fields: Declaration<'_>, operation: &str) -> Option<Node> {
-    let own = &fields.get("operations")?.entries().iter().find(|entry| portable(&entry.name) == operation)?.value;
-    let mut entries = own.entries().to_vec();
-    if let (Some(headers), Some(shared)) =
-        (entries.iter_mut().find(|entry| &*entry.name == "headers"), fields.get("headers"))
-    {
-        headers.value.kind = Kind::Map([shared.entries(), headers.value.entries()].concat().into());
+    let mut naming: Vec<_> =
+        fields.get("operations")?.entries().iter().filter(|entry| is_named(&entry.name, operation)).collect();
+    // The first of two settings counts, so the narrowest name goes first.
+    naming.sort_by_key(|entry| (entry.name.ends_with('*'), Reverse(entry.name.len())));
+    let own = &naming.first()?.value;
+    let mut entries: Vec<_> = naming.iter().flat_map(|entry| entry.value.entries()).cloned().collect();
+    if let Some(headers) = entries.iter_mut().find(|entry| &*entry.name == "headers") {
+        let holders = [fields.0].into_iter().chain(naming.iter().rev().map(|entry| &entry.value));
+        let all = holders.filter_map(|holder| holder.get("headers")).flat_map(Node::entries);
+        headers.value.kind = Kind::Map(all.cloned().collect());
     }
     // That of the declaration describes no single operation.
     entries.extend(fields.0.entries().iter().filter(|entry| &*entry.name != "description").cloned());
@@ -129,7 +134,8 @@ impl Reader<'_> {
     fn operations_in(&mut self, document: &Document, fields: Declaration<'_>, spec: &Node) -> Vec<Arc<Operation>> {
         let included = fields.get("include").map(|names| self.names(names));
         let is_wanted = |name: &str| included.as_ref().is_none_or(|all| all.iter().any(|(one, _)| is_named(one, name)));
-        let listed = read::operations(document, &is_wanted, &fixed_names(fields));
+        let listed =
+            read::operations(document, &is_wanted, &|operation, place, name| is_fixed(fields, operation, place, name));
         let with_settings =
             self.map(fields.get("operations")).iter().map(|entry| (entry.name.to_string(), entry.span.clone()));
         for (name, span) in included.iter().flatten().cloned().chain(with_settings) {
@@ -177,7 +183,7 @@ impl Reader<'_> {
             let server = || Template::new(operation.server.as_ref()?, &Default::default()).ok();
             let Some(endpoint) = endpoint.or_else(server) else {
                 if fields.get("endpoint").is_none() {
-                    self.object(
+                    self.error_if_strict(
                         &fields.0.span,
                         "`endpoint` is missing, and the document has no whole URL under `servers`",
                     );
@@ -187,7 +193,7 @@ impl Reader<'_> {
             let http = Http { endpoint, settings, mapping: operation.clone() };
             let description = own.as_ref().and_then(|own| self.text(own.get("description")?));
             let (name, place) = (&operation.name, format!("{} {}", operation.method, operation.path));
-            let schema = match Schema::new(operation.schema.clone()) {
+            let schema = match compile(&operation.schema) {
                 Ok(schema) => schema,
                 Err(fault) => {
                     let spec = fields.get("spec").unwrap_or(fields.0);
@@ -213,9 +219,37 @@ impl Reader<'_> {
     }
 }
 
-/// The headers and query parameters that the declaration sets itself, in lower case.
-fn fixed_names(fields: Declaration<'_>) -> Vec<String> {
-    let headers = fields.get("headers").map(Node::entries).unwrap_or_default().iter().map(|entry| &*entry.name);
-    let query = fields.get("endpoint").and_then(Node::text).unwrap_or_default().split(['?', '&']).skip(1);
-    headers.chain(query.filter_map(|parameter| parameter.split('=').next())).map(str::to_lowercase).collect()
+/// Whether the declaration sets this parameter of an operation itself.
+fn is_fixed(fields: Declaration<'_>, operation: &str, place: Place, name: &str) -> bool {
+    let own = with_own_settings(fields, operation);
+    let fields = own.as_ref().map_or(fields, Declaration);
+    match place {
+        Place::Header => {
+            let auth = fields.get("auth").and_then(|auth| auth.get("type")?.text()).unwrap_or_default();
+            let of_auth = ["apikey", "api_key"].contains(&&*auth.to_lowercase()).then_some("x-api-key");
+            let written = fields.get("headers").map(Node::entries).unwrap_or_default();
+            written.iter().map(|entry| &*entry.name).chain(of_auth).any(|header| header.eq_ignore_ascii_case(name))
+        }
+        Place::Query => {
+            let mut query = fields.get("endpoint").and_then(Node::text).unwrap_or_default().split(['?', '&']).skip(1);
+            query.any(|parameter| parameter.split('=').next() == Some(name))
+        }
+        Place::Path | Place::Cookie => false,
+    }
+}
+
+/// Documents have patterns of other dialects than JSON Schema's. The server still checks those.
+fn compile(schema: &Data) -> Result<Schema, SchemaError> {
+    fn drop_patterns(schema: &mut Value) {
+        let Value::Object(keywords) = schema else { return };
+        keywords.shift_remove("pattern");
+        for inner in subschemas(keywords) {
+            drop_patterns(inner);
+        }
+    }
+    Schema::new(schema.clone()).or_else(|_| {
+        let mut looser = Value::clone(schema);
+        drop_patterns(&mut looser);
+        Schema::new(looser)
+    })
 }

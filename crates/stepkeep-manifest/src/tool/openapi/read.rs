@@ -31,8 +31,10 @@ pub(super) struct Listed {
     pub(super) operation: Option<Result<Operation, String>>,
 }
 
-/// `fixed` has the names, in lower case, of the headers and query parameters that the declaration itself sets.
-pub(super) fn operations(document: &Document, is_wanted: &dyn Fn(&str) -> bool, fixed: &[String]) -> Vec<Listed> {
+/// Whether the declaration itself sets a parameter, given its operation, its place and its name.
+type IsFixed<'a> = dyn Fn(&str, Place, &str) -> bool + 'a;
+
+pub(super) fn operations(document: &Document, is_wanted: &dyn Fn(&str) -> bool, is_fixed: &IsFixed<'_>) -> Vec<Listed> {
     let (mut listed, mut taken) = (Vec::new(), HashSet::new());
     let paths = document.root["paths"].as_object().into_iter().flatten().filter(|(path, _)| path.starts_with('/'));
     for (path, item) in paths {
@@ -48,8 +50,8 @@ pub(super) fn operations(document: &Document, is_wanted: &dyn Fn(&str) -> bool, 
         };
         for method in METHODS.into_iter().filter(|method| item[method].is_object()) {
             let name = name_of(&item[method], method, path, &mut taken);
-            let source = Source { document, file, path, item, method, fixed };
-            let operation = is_wanted(&name).then(|| source.read(&name));
+            let source = Source { document, file, path, item, method, name: &name, is_fixed };
+            let operation = is_wanted(&name).then(|| source.read());
             listed.push(Listed { name, place: format!("{} {path}", method.to_uppercase()), operation });
         }
     }
@@ -70,7 +72,8 @@ struct Source<'a> {
     path: &'a str,
     item: &'a Value,
     method: &'a str,
-    fixed: &'a [String],
+    name: &'a str,
+    is_fixed: &'a IsFixed<'a>,
 }
 
 /// The schema of a tool's arguments, as it is built.
@@ -97,7 +100,7 @@ impl Arguments {
 }
 
 impl Source<'_> {
-    fn read(&self, name: &str) -> Result<Operation, String> {
+    fn read(&self) -> Result<Operation, String> {
         let own = &self.item[self.method];
         let (mut schemas, mut arguments) = (Schemas::new(self.document), Arguments::default());
         let mut parameters = Vec::new();
@@ -125,7 +128,7 @@ impl Source<'_> {
         let schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": others.unwrap_or(false.into())});
         let texts: Vec<_> = ["summary", "description"].iter().filter_map(|field| own[field].as_str()).collect();
         Ok(Operation {
-            name: name.into(),
+            name: self.name.into(),
             description: texts.join("\n\n").trim().chars().take(MAX_DESCRIPTION).collect(),
             method: self.method.to_uppercase(),
             path: self.path.into(),
@@ -162,10 +165,8 @@ impl Source<'_> {
         let name = written["name"].as_str().ok_or("one of its parameters has no `name`")?;
         let unknown = |field: &str| format!("its parameter `{name}` has the unknown `{field}` {}", written[field]);
         let place = Place::deserialize(&written["in"]).map_err(|_| unknown("in"))?;
-        let lower = name.to_lowercase();
-        if (place == Place::Header && OWN_HEADERS.contains(&&*lower))
-            || (place != Place::Path && self.fixed.contains(&lower))
-        {
+        let is_own = place == Place::Header && OWN_HEADERS.contains(&&*name.to_lowercase());
+        if is_own || (self.is_fixed)(self.name, place, name) {
             return Ok(None);
         }
         let content = written["content"].as_object().and_then(|types| types.iter().next());
@@ -204,7 +205,7 @@ fn read_body(part: &Part, schemas: &mut Schemas<'_>, arguments: &mut Arguments) 
         return Ok(Some(body));
     };
     for (name, field) in object["properties"].as_object().into_iter().flatten() {
-        let field = if format == Format::Multipart { with_files(field) } else { field.clone() };
+        let field = if format == Format::Multipart { with_files(field, schemas) } else { field.clone() };
         let is_required = object["required"].as_array().is_some_and(|required| required.iter().any(|one| one == name));
         let argument = arguments.add("body", name, field, is_required);
         if argument != *name {
@@ -225,8 +226,11 @@ fn as_object(schema: &Value, definitions: &Map<String, Value>) -> Option<Value> 
 }
 
 /// A part of a multipart body that is a file takes a map, with its name and its content.
-fn with_files(field: &Value) -> Value {
-    let is_file = |schema: &Value| schema["format"] == "binary" || schema.get("contentMediaType").is_some();
+fn with_files(field: &Value, schemas: &Schemas<'_>) -> Value {
+    let is_file = |schema: &Value| {
+        let schema = schemas.resolved(schema);
+        schema["format"] == "binary" || schema.get("contentMediaType").is_some()
+    };
     let text = json!({"type": "string"});
     let file = json!({
         "type": "object",
@@ -235,10 +239,11 @@ fn with_files(field: &Value) -> Value {
         "required": ["filename"],
         "anyOf": [{"required": ["text"]}, {"required": ["base64"]}],
     });
-    let variants = field["anyOf"].as_array().map_or(std::slice::from_ref(field), Vec::as_slice);
+    let own = schemas.resolved(field);
+    let variants = own["anyOf"].as_array().map_or(std::slice::from_ref(own), Vec::as_slice);
     if variants.iter().any(is_file) {
         described(file, field)
-    } else if variants.iter().any(|variant| is_file(&variant["items"])) {
+    } else if variants.iter().any(|variant| is_file(&schemas.resolved(variant)["items"])) {
         described(json!({"type": "array", "items": file}), field)
     } else {
         field.clone()

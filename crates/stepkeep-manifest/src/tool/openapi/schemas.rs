@@ -60,11 +60,26 @@ impl<'d> Schemas<'d> {
     fn rewrite(&mut self, file: &Path, schema: &mut Value) -> Result<(), String> {
         let Value::Object(keywords) = schema else { return Ok(()) };
         keywords.retain(|keyword, _| !DROPPED.contains(&keyword.as_str()) && !keyword.starts_with("x-"));
-        drop_read_only(keywords);
+        self.drop_read_only(file, keywords);
         if let Some(Value::String(target)) = keywords.get_mut("$ref") {
             *target = format!("#/$defs/{}", self.name_of(file, target)?);
         }
         subschemas(keywords).into_iter().try_for_each(|inner| self.rewrite(file, inner))
+    }
+
+    /// A request does not have the fields that only the server sets.
+    fn drop_read_only(&self, file: &Path, keywords: &mut Map<String, Value>) {
+        let Some(Value::Object(properties)) = keywords.get_mut("properties") else { return };
+        let is_read_only = |property: &Value| {
+            let target = property.get("$ref").and_then(|_| self.document.follow(file, property).ok());
+            property["readOnly"] == true || target.is_some_and(|target| target.value["readOnly"] == true)
+        };
+        let dropped: Vec<_> =
+            properties.iter().filter(|(_, one)| is_read_only(one)).map(|(name, _)| json!(name)).collect();
+        properties.retain(|name, _| !dropped.contains(&json!(name)));
+        if let Some(Value::Array(required)) = keywords.get_mut("required") {
+            required.retain(|name| !dropped.contains(name));
+        }
     }
 
     fn name_of(&mut self, file: &Path, target: &str) -> Result<String, String> {
@@ -89,6 +104,12 @@ impl<'d> Schemas<'d> {
         &self.definitions
     }
 
+    /// What a converted schema refers to, or else itself.
+    pub(super) fn resolved<'s>(&'s self, schema: &'s Value) -> &'s Value {
+        let name = schema["$ref"].as_str().and_then(|target| target.strip_prefix("#/$defs/"));
+        name.and_then(|name| self.definitions.get(name)).unwrap_or(schema)
+    }
+
     /// Adds the definitions that it still refers to.
     pub(super) fn finish(mut self, mut schema: Value) -> Value {
         let (mut used, mut wanted) = (Map::new(), references(&mut schema));
@@ -102,17 +123,6 @@ impl<'d> Schemas<'d> {
             schema["$defs"] = used.into();
         }
         schema
-    }
-}
-
-/// A request does not have the fields that only the server sets.
-fn drop_read_only(keywords: &mut Map<String, Value>) {
-    let Some(Value::Object(properties)) = keywords.get_mut("properties") else { return };
-    let dropped: Vec<_> =
-        properties.iter().filter(|(_, one)| one["readOnly"] == true).map(|(name, _)| json!(name)).collect();
-    properties.retain(|_, property| property["readOnly"] != true);
-    if let Some(Value::Array(required)) = keywords.get_mut("required") {
-        required.retain(|name| !dropped.contains(name));
     }
 }
 
