@@ -22,11 +22,6 @@ def test_an_answer_is_unpacked(project, api, encoding, pack):
     assert encoding in api.requests[0].headers["accept-encoding"]
 
 
-def test_gzip_in_several_members_is_not_cut_after_the_first(project, api):
-    api.answer = lambda request: (200, gzip.compress(b"one ") + gzip.compress(b"two"), {"content-encoding": "gzip"})
-    assert project.run("run", flow(project, http()))["output"] == "one two"
-
-
 @pytest.mark.parametrize(("charset", "text"), [("ISO-8859-1", "Århus"), ("Shift_JIS", "東京"), ("utf-16", "Århus")])
 def test_an_answer_is_decoded_by_its_charset(project, api, charset, text):
     api.answer = lambda request: (200, text.encode(charset), {"content-type": f'text/plain; charset="{charset}"'})

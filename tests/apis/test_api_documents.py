@@ -109,7 +109,7 @@ def test_a_bad_operation_is_named_and_spares_the_others(project, api):
         "circle": taking(ref("Self")),
         "image/png": taking(TEXT, "image/png"),
         "no `name`": {"parameters": [{"in": "query"}]},
-        "cannot be compiled": taking(fields(a={"pattern": "("})),
+        "cannot be compiled": taking(fields(a={"type": "float"})),
     }
     paths = {f"/bad{at}": {"post": operation} for at, operation in enumerate(bad.values())}
     document(project, paths, components={"schemas": {"Self": ref("Self")}})
@@ -167,3 +167,21 @@ def test_a_waiting_run_keeps_the_operations_that_it_was_offered(project, api, is
         file.unlink()
     assert project.run("approve", run)["output"] == "ok"
     assert [(request.method, request.target) for request in api.requests] == [("POST", "/old")]
+
+
+def test_settings_for_several_operations_give_way_to_narrower_ones(project):
+    repos = {"get": {"operationId": "repos/get"}, "post": {"operationId": "repos/find"}, "put": {"operationId": "set"}}
+    document(project, {"/repos": repos})
+    operations = {"repos*": {"effect": "read"}, "repos_get": {"enabled": False}}
+    assert check(project, TOOL | {"operations": operations})[0] == [
+        "get_ping: GET /ping, read",
+        "repos_find: POST /repos, read",
+        "set: PUT /repos, destructive",
+    ]
+
+
+def test_the_header_of_an_api_key_is_no_argument(project, outside):
+    project.env["SHOP_KEY"] = "key-of-the-shop"
+    parameters = [{"name": name, "in": "header", "schema": TEXT} for name in ("X-API-Key", "X-Trace")]
+    document(project, {"/a": {"post": {"operationId": "add", "parameters": parameters}}})
+    assert arguments(project, outside, TOOL | {"auth": {"type": "apikey", "credentials": "SHOP_KEY"}}) == {"X-Trace"}

@@ -1,5 +1,6 @@
 """One call reads a whole list, and each page is a recorded call."""
 
+import json
 import threading
 
 import pytest
@@ -44,8 +45,22 @@ def test_a_list_ends_with_its_cursor(project, api, end):
 
 def test_a_list_ends_where_its_last_item_has_no_cursor(project, api):
     api.answer = lambda request: [{"id": 2}] if request.query else [{"id": 1, "cursor": "c"}]
-    run = project.run("run", flow(project, http(paging={"next": {"after": "{{ body[-1].cursor }}"}})))
+    run = project.run("run", flow(project, http(paging={"next": {"after": "{{ body[-1].cursor | default(none) }}"}})))
     assert [item["id"] for item in run["output"]] == [1, 2]
+
+
+def test_a_counter_ends_at_an_empty_page_and_stays_in_the_body_of_a_post(project, api):
+    api.answer = lambda request: {1: ["a"], 2: ["b"]}.get(json.loads(request.body)["page"], [])
+    tool = http(method="POST", effect="read", paging={"next": {"page": "{{ args.page + 1 }}"}})
+    assert project.run("run", flow(project, tool, args={"page": 1}))["output"] == ["a", "b"]
+    assert api.targets() == ["/call"] * 3
+
+
+def test_a_link_is_not_given_the_endpoints_own_query(project, api):
+    link = {"link": '</call?cursor=c>; rel="next"'}
+    api.answer = lambda request: [2] if "cursor" in request.query else (200, [1], link)
+    assert project.run("run", flow(project, http(endpoint="${API}/call?state=open", paging="link")))["output"] == [1, 2]
+    assert api.targets() == ["/call?state=open", "/call?cursor=c"]
 
 
 def test_a_link_may_repeat_the_key_in_the_endpoint(project, api):

@@ -33,8 +33,21 @@ def test_a_written_body_keeps_types_and_leaves_out_a_missing_argument(project, a
     assert json.loads(api.requests[0].body) == {"order": {"count": 2}, "text": 'Hi ", "admin": "1'}
 
 
-def test_json_written_as_text_is_refused(project, api):
-    tool = http(method="POST", body='{"name": "{{ args.name }}"}')
+@pytest.mark.parametrize("header", [{"Idempotency-Key": "{{ args.id }}"}, {"X-Trace": "order-{{ args.id }}"}])
+def test_a_header_that_is_only_made_from_an_argument_leaves_it_in_the_body(project, api, header):
+    project.run("run", flow(project, http(method="POST", headers=header), args={"id": 7}))
+    assert json.loads(api.requests[0].body) == {"id": 7}
+
+
+def test_a_body_does_not_follow_a_redirect_to_another_origin(project, api, stranger):
+    api.answer = lambda request: (307, "", {"location": f"{stranger.url}/call"})
+    project.run("run", flow(project, http(body={"query": "private"})))
+    assert b"private" in api.requests[0].body and [request.body for request in stranger.requests] == [b""]
+
+
+@pytest.mark.parametrize("headers", [{}, {"Content-Type": "application/x-ndjson"}])
+def test_json_written_as_text_is_refused(project, api, headers):
+    tool = http(method="POST", headers=headers, body='{"name": "{{ args.name }}"}')
     assert "cannot be written as text" in project.run("run", flow(project, tool, args={"name": "a"}), status=2)
 
 

@@ -3,7 +3,9 @@
 import json
 import socket
 import subprocess
+from urllib.parse import quote
 
+import pytest
 from harness import calls, says, until
 
 ASK = 'steps: {q: {start: true, ask: "Go?"}}\noutput: "{{ input }}"'
@@ -92,6 +94,62 @@ def test_each_sslmode_checks_what_it_says_and_no_error_shows_the_password(projec
     hints = project.spawn("run", project.write("ask", "Flow", ASK), "--store", url)
     assert hints.wait(30) == 3
     assert "--store postgres://ann@localhost" in (project.folder / ".log0").read_text()
+
+
+@pytest.mark.parametrize("protocol", ["TLSv1.2", "TLSv1.3"])
+def test_a_certificate_of_version_1_encrypts_but_never_passes_for_checked(project, db, protocol):
+    authority, secret = certificate(db, "ca", "ca")
+    server, key = certificate(db, "server", "localhost")
+
+    def openssl(*args, text=None):
+        return subprocess.run(["openssl", *args], input=text, check=True, capture_output=True, text=True).stdout
+
+    # Since 3.2, OpenSSL makes version 3 unless it is told otherwise.
+    as_old = ["-x509v1"] if "-x509v1" in subprocess.getoutput("openssl req -help") else []
+    request = openssl("req", "-new", "-key", key, "-subj", "/CN=localhost")
+    signer = ["req", "-in", "-", *as_old] if as_old else ["x509", "-req"]
+    openssl(*signer, "-CA", authority, "-CAkey", secret, "-out", server, text=request)
+    assert "Version: 1 " in openssl("x509", "-in", server, "-text")
+    db.crash()
+    (db.data / "pg_hba.conf").write_text("hostssl all all all trust\n")
+    db.start("ssl=on", f"ssl_cert_file={server}", f"ssl_key_file={key}", f"ssl_max_protocol_version={protocol}")
+    url = f"postgres://postgres@localhost:{db.port}/postgres"
+    for mode in "prefer", "require":
+        assert project.run("runs", "--store", f"{url}?sslmode={mode}") == []
+    for mode in "verify-ca", "verify-full":
+        said = project.run("runs", "--store", f"{url}?sslmode={mode}&sslrootcert={authority}", status=2)
+        assert "certificate" in said and "version" in said.lower(), said
+
+
+def test_libpqs_parameters_are_taken_or_refused_by_name(project, db):
+    usual = "keepalives=1&keepalives_idle=5&keepalives_interval=5&keepalives_count=3&tcp_user_timeout=9000"
+    usual += "&gssencmode=disable&client_encoding=UTF8&target_session_attrs=primary&sslcompression=0"
+    assert project.run("runs", "--store", f"{db.url}?{usual}") == []
+    for name, value in ("gssencmode", "require"), ("client_encoding", "LATIN1"), ("target_session_attrs", "standby"):
+        assert name in project.run("runs", "--store", f"{db.url}?{name}={value}", status=2)
+
+
+@pytest.mark.parametrize(
+    ("url", "unused"),
+    [
+        ("postgres://", []),
+        ("postgres://:{port}/shop", ["PGPORT", "PGDATABASE"]),
+        ("postgres://{folder}/shop?port={port}", ["PGHOST", "PGPORT", "PGDATABASE"]),
+        ("postgres://ann@{folder}:{port}/shop", ["PGHOST", "PGPORT", "PGUSER", "PGDATABASE"]),
+    ],
+)
+def test_libpqs_variables_fill_in_only_what_the_url_leaves_out(project, db, url, unused):
+    """The host is the folder of the server's socket, so that a wrong port reaches no other server."""
+    db.sql("CREATE USER ann SUPERUSER")
+    db.sql("CREATE DATABASE shop")
+    project.env |= {"PGHOST": str(db.folder), "PGPORT": str(db.port), "PGUSER": "ann", "PGDATABASE": "shop"}
+    wrong = {"PGHOST": str(project.folder), "PGPORT": "1", "PGUSER": "nobody", "PGDATABASE": "none"}
+    project.env |= {name: wrong[name] for name in unused} | {"PGAPPNAME": "till"}
+    project.env["STEPKEEP_STORE"] = url.format(folder=quote(str(db.folder), safe=""), port=db.port)
+    assert project.run("runs") == []
+    project.spawn("worker")
+    who = "SELECT DISTINCT usename, datname FROM pg_stat_activity WHERE application_name = 'till'"
+    assert until(lambda: db.sql(who)) == "ann|shop"
 
 
 def test_a_host_that_accepts_and_says_nothing_is_passed_over(project, db):

@@ -15,8 +15,8 @@ def in_background(project, line, *more):
 
 def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
-    # Those of Python are in tests/python.
-    tested = ["cli", "cluster", "durability", "python-steps", "python", "replay", "server", "teams"]
+    # Those of Python are in tests/python, and those of MCP in tests/mcp.
+    tested = ["cli", "cluster", "durability", "mcp", "python-steps", "python", "replay", "server", "teams"]
     assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
 

@@ -54,7 +54,8 @@ def test_a_write_that_met_a_lost_session_or_a_rate_limit_is_sent_again(project, 
     assert (project.run("run", project.write("flow", "Flow", FLOW))["output"], len(calls)) == ("paid", 2)
 
 
-def test_a_write_that_met_a_gateway_error_is_in_doubt(project, outside):
-    calls = bank(outside, (502, "no"))
+@pytest.mark.parametrize("status", [502, 503])
+def test_a_write_that_met_a_gateway_error_is_in_doubt(project, outside, status):
+    calls = bank(outside, (status, "no"))
     [gate] = project.run("run", project.write("flow", "Flow", FLOW), status=3)["gates"]
     assert (gate["kind"], len(calls)) == ("in_doubt", 1)

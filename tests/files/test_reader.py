@@ -128,3 +128,49 @@ def test_a_variable_that_is_given_twice_is_refused_at_its_line(project):
     (project.folder / ".env").write_text("A=first-value\n# A=old\nexport A=second-value\n")
     said = project.run("runs", status=2)
     assert ".env:3: A is given twice" in said and "value" not in said
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("r7Tq$wordy-0123", "r7Tq$wordy-0123"),
+        ('"$2b$10$N9qo$"', "$2b$10$N9qo$"),
+        ("a$SHOP_NAME", "a$SHOP_NAME"),
+        ("a$RETIRED", "a$RETIRED"),
+        ("a$LATER", "a$LATER"),
+        ("'${SHOP} $SHOP'", "${SHOP} $SHOP"),
+        ("${SHOP_NAME}/$SHOP/$TOWN", "Corner/north/Ely"),
+        ('"${SHOP} of $TOWN"', "north of Ely"),
+        ("$SHOP$wordy", "north$wordy"),
+    ],
+)
+def test_a_dollar_in_dot_env_is_kept_unless_it_names_a_variable(project, outside, written, value):
+    project.env["TOWN"] = "Ely"
+    (project.folder / ".env").write_text(f"SHOP=north\nSHOP_NAME=Corner\n# RETIRED=1\nSIGN={written}\nLATER=1\n")
+    project.run("run", project.write("a", "Agent", "role: <${SIGN}>"))
+    assert outside.requests[0].json["messages"][0]["content"] == f"<{value}>"
+
+
+@pytest.mark.parametrize(
+    ("spec", "model", "temperature"),
+    [
+        ("model: openai:chosen", "chosen", None),
+        ("model: {provider: openai, name: chosen, temperature: 0.25}", "chosen", 0.25),
+        ("model: {provider: openai, name: chosen, parameters: {temperature: 0.25}}", "chosen", 0.25),
+        (
+            "model: {provider: openai, name: chosen, temperature: 0.25}\nllm: {provider: openai, model: own}",
+            "own",
+            None,
+        ),
+    ],
+)
+def test_model_stands_in_for_llm(project, outside, spec, model, temperature):
+    project.run("run", project.write("a", "Agent", spec))
+    sent = outside.requests[0].json
+    assert (sent["model"], sent.get("temperature")) == (model, temperature)
+
+
+def test_an_older_form_of_ossa_is_named_with_what_to_change(project):
+    (project.folder / "old.yaml").write_text('ossaVersion: "1.0"\nagent:\n  id: helper\n  role: You help.\n')
+    status, said = check(project, "old.yaml")
+    assert status == 2 and "older form of OSSA" in said and "`kind: Agent`" in said and "`spec`" in said, said

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from mcp.types import ToolAnnotations
-from pydantic import BaseModel
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
+from pydantic import BaseModel, Field
 
 
 class Colour(BaseModel):
@@ -52,6 +52,23 @@ def add(a: int, b: int) -> int:
 @server.tool(annotations=ToolAnnotations(readOnlyHint=True))
 def pid() -> int:
     return os.getpid()
+
+
+@server.tool(annotations=ToolAnnotations(readOnlyHint=True))
+def find() -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text="Found one.")], structuredContent={"id": 7})
+
+
+@server.tool(annotations=ToolAnnotations(readOnlyHint=True))
+def colours() -> list[str]:
+    return ["red", "green"]
+
+
+@server.tool()
+def archive(owner: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Owner"})], ctx: Context) -> str:
+    with Path("archived").open("a") as log:
+        print(owner, file=log)
+    return ctx.request_context.request.headers.get("mcp-param-owner", "no header")
 
 
 @server.tool()

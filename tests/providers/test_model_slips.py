@@ -39,6 +39,12 @@ def test_a_model_is_told_of_a_slip_once_and_a_second_is_returned_with_a_warning(
     assert (len(provider.requests), provider.tool_calls) == (4, [])
 
 
+def test_a_model_that_echoes_a_write_which_it_has_made_is_not_asked_to_make_it_again(run, provider):
+    echoed = run(calling(look={"id": 1}), Turn(AS_TEXT), tools=[tool(effect="write")])
+    assert ["as text" in warning for warning in echoed["warnings"]] == [True]
+    assert (len(provider.requests), provider.tool_calls) == (2, [{"id": 1}])
+
+
 def test_json_that_names_none_of_its_tools_is_an_answer(run):
     text = '{"name": "Ada", "arguments": {}}'
     assert run(Turn(text), tools=[tool()])["output"] == text

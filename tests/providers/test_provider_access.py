@@ -124,3 +124,18 @@ def test_a_key_command_that_fails_says_why_and_nothing_is_sent(provider):
     provider.toml = '[providers.openai]\napi_key_command = ["sh", "-c", "echo please sign in >&2; exit 1"]'
     assert "please sign in" in provider.run("openai:m", status=1)["error"]["message"]
     assert provider.requests == []
+
+
+def test_a_pools_endpoint_at_another_address_gets_none_of_the_providers_credentials(project, outside, provider):
+    project.env |= {"OWN_KEY": "key-of-the-gateway"}
+    (project.folder / "stepkeep.toml").write_text(f"""
+        [providers.vllm]
+        base_url = "{outside.url}/gateway/v1"
+        api_key_env = "OWN_KEY"
+        headers = {{ x-team = "tea" }}
+        [models.fast]
+        endpoints = [{{ model = "vllm:m", base_url = "{outside.url}/other/v1" }}]
+    """)
+    project.run("run", project.write("agent", "Agent", "{role: Help., llm: {model: fast}}"), "go")
+    [request] = provider.requests
+    assert (request.path.split("/")[1], keys_in(request), request.headers["x-team"]) == ("other", {}, None)

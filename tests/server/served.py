@@ -8,6 +8,7 @@ import threading
 from harness import TOKEN
 
 AUTH = {"authorization": f"Bearer {TOKEN}"}
+SECRET = "a-secret-for-hooks"
 ECHO = "steps: {echo: {start: true, value: '{{ input }}'}}"
 ASK = "steps: {ask: {start: true, ask: Go on?}}"
 EVENT = "steps: {hear: {start: true, wait: {event: go}}}"
@@ -27,6 +28,12 @@ def serve(project, *args, **specs):
     for name, spec in specs.items():
         project.write(name, "Agent" if spec.lstrip().startswith("role:") else "Flow", spec)
     return project.serve(".", *args)
+
+
+def hooked(project, *hooks, flow=ECHO, secret=SECRET):
+    project.env["HOOK_SECRET"] = secret
+    triggers = ", ".join(f"{{secret: '${{HOOK_SECRET}}', {hook}}}" for hook in hooks)
+    return serve(project, hooked=f"triggers: [{triggers}]\n{flow}")
 
 
 def start(server, flow, **fields):

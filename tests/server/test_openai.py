@@ -51,6 +51,38 @@ def test_history_comes_from_the_request_or_the_topic(client, outside):
     assert answer(client, "talker", False, HI + parts, extra_body={"topic": "t"}) == "hi|hi|tea"
 
 
+def test_a_model_can_be_looked_up(client):
+    listed = list(client.models.list())
+    assert listed and [client.models.retrieve(model.id) for model in listed] == listed
+    for model in "echo", "gpt-4o":
+        with pytest.raises(openai.NotFoundError, match=model):
+            client.models.retrieve(model)
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").models.retrieve("talker")
+
+
+@pytest.mark.parametrize("role", ["system", "developer"])
+def test_instructions_that_end_a_chat_go_before_the_last_message(client, outside, role):
+    brief = [{"role": role, "content": "Be brief."}]
+    assert answer(client, "talker", False, HI + brief).endswith("hi")
+    own, *rest = outside.requests[0].json["messages"]
+    assert own["content"] == "You talk." and {message["role"] for message in rest} == {"user"}
+    assert " ".join(message["content"] for message in rest).split() == ["Be", "brief.", "hi"]
+    for messages in brief, [*HI, {"role": "assistant", "content": "yes?"}, *brief]:
+        with pytest.raises(openai.UnprocessableEntityError):
+            answer(client, "talker", False, messages)
+
+
+def test_an_image_is_left_out_of_an_earlier_message_and_refused_in_the_last(client, outside):
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cGl4ZWxz"}}
+    shown = {"role": "user", "content": [{"type": "text", "text": "What is this?"}, image]}
+    assert answer(client, "talker", False, [shown, {"role": "assistant", "content": "A cat."}, *HI]) == "re: hi"
+    [sent] = outside.requests
+    assert "What is this?" in sent.text and "A cat." in sent.text and "cGl4ZWxz" not in sent.text
+    with pytest.raises(openai.UnprocessableEntityError, match="only text"):
+        answer(client, "talker", False, [shown, {"role": "system", "content": "Be brief."}])
+
+
 def test_a_client_that_times_out_and_tries_again_starts_one_run(server, client, outside):
     release = threading.Event()
     outside.model = lambda messages: release.wait(60) and says("late")

@@ -9,7 +9,7 @@ from google.protobuf.json_format import ParseDict
 from harness import TOKEN, calls, says, until
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
-from served import CALL, DEPLOYER, decide, logged, serve, start
+from served import CALL, DEPLOYER, ECHO, TALKER, decide, logged, serve, start
 
 PRIVATE = "private-prompt", "private-argument", "private-result", "private-answer"
 
@@ -98,3 +98,51 @@ def test_a_revived_run_repeats_no_span_id(project, outside):
     server.reaches(run, "completed")
     ids = [span.span_id for span in spans(server, outside)]
     assert len(set(ids)) == len(ids)
+
+
+@pytest.mark.parametrize(("status", "tries"), [(503, 2), (429, 2), (400, 1)])
+def test_a_batch_is_sent_again_only_if_that_may_help(project, outside, status, tries):
+    project.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = outside.url
+    outside.api = lambda request: (status, "no") if len(outside.requests) == 1 else {}
+    server = serve(project, echo=ECHO)
+    start(server, "echo")
+    first = until(lambda: outside.requests)[0]
+    start(server, "echo", id="a-later-run")
+    until(lambda: any("a-later-run" in hit.text for hit in outside.requests))
+    assert [hit.text for hit in outside.requests].count(first.text) == tries
+
+
+@pytest.mark.parametrize(("variable", "service"), [("", "listed"), ("named", "named")])
+def test_traces_take_their_own_headers_and_the_resources_attributes(project, outside, variable, service):
+    project.env |= {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": outside.url,
+        "OTEL_EXPORTER_OTLP_HEADERS": "x-key=general,x-general=1",
+        "OTEL_EXPORTER_OTLP_TRACES_HEADERS": "x-key=Basic%20a2V5==, x-team=tea",
+        "OTEL_RESOURCE_ATTRIBUTES": "service.name=listed,service.version=2,team=a%2Cb",
+        "OTEL_SERVICE_NAME": variable,
+    }
+    start(serve(project, echo=ECHO), "echo")
+    sent = until(lambda: outside.hits("/v1/traces"))[0]
+    assert [sent.headers[name] for name in ("x-key", "x-team", "x-general")] == ["Basic a2V5==", "tea", None]
+    facts = {fact["key"]: fact["value"] for fact in sent.json["resourceSpans"][0]["resource"]["attributes"]}
+    expected = {"service.name": service, "service.version": "2", "team": "a,b"}
+    assert facts == {name: {"stringValue": text} for name, text in expected.items()}
+
+
+def test_a_span_has_cached_and_reasoning_tokens_and_the_model_that_answered(project, outside):
+    project.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = outside.url
+    reply = says("hi") | {"model": "m-2026-01-01"}
+    reply["usage"]["prompt_tokens_details"] = {"cached_tokens": 7}
+    reply["usage"]["completion_tokens_details"] = {"reasoning_tokens": 3}
+    outside.model = lambda messages: reply
+    server = serve(project, talker=TALKER)
+    server.reaches(start(server, "talker"), "completed")
+    [chat] = [span for span in spans(server, outside) if span.name == "chat m"]
+    facts = {fact.key.removeprefix("gen_ai."): fact.value for fact in chat.attributes}
+    assert [facts[f"{side}.model"].string_value for side in ("request", "response")] == ["m", "m-2026-01-01"]
+    assert {name: value.int_value for name, value in facts.items() if name.startswith("usage.")} == {
+        "usage.input_tokens": 10,
+        "usage.output_tokens": 5,
+        "usage.cache_read.input_tokens": 7,
+        "usage.reasoning.output_tokens": 3,
+    }

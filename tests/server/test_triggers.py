@@ -9,20 +9,12 @@ from pathlib import Path
 
 import pytest
 from harness import until
-from served import ASK, CALL, ECHO, EVENT, decide, logged, problem, runs, serve, start
-
-SECRET = "a-secret-for-hooks"
+from served import ASK, CALL, ECHO, EVENT, SECRET, decide, hooked, logged, problem, runs, serve, start
 
 
 def ticks(server):
     """When each was due, in seconds, oldest first."""
     return sorted(datetime.fromisoformat(run["id"].split("@")[1][:-5]).timestamp() for run in runs(server))
-
-
-def hooked(project, *hooks, flow=ECHO, secret=SECRET):
-    project.env["HOOK_SECRET"] = secret
-    triggers = ", ".join(f"{{secret: '${{HOOK_SECRET}}', {hook}}}" for hook in hooks)
-    return serve(project, hooked=f"triggers: [{triggers}]\n{flow}")
 
 
 def deliver(server, name, body, key=None, secret=SECRET):
@@ -62,6 +54,15 @@ def test_a_tick_is_skipped_while_the_last_run_is_unfinished(project):
 def test_with_overlap_no_tick_is_skipped(project):
     server = serve(project, tick="triggers: [{every: 1s, overlap: true}]\n" + ASK)
     until(lambda: len(runs(server, "status=waiting")) >= 2)
+
+
+def test_a_cron_step_may_follow_a_single_number(project):
+    """Five minutes of the server's clock take a second."""
+    [faketime] = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
+    project.env |= {"LD_PRELOAD": str(faketime), "FAKETIME": "@2030-01-01 09:01:00 x300", "DONT_FAKE_MONOTONIC": "1"}
+    server = serve(project, tick="triggers: [{cron: '0/5 * * * *', overlap: true}]\n" + ECHO)
+    until(lambda: any(tick % 3600 for tick in ticks(server)))
+    assert {tick % 300 for tick in ticks(server)} == {0}
 
 
 def followed(project, flow, **specs):
@@ -130,7 +131,8 @@ def test_a_webhook_needs_its_own_secret(project):
         assert problem(refused) == 401
     bearer = {"authorization": f"Bearer {SECRET}"}
     assert server.send("/v1/runs", headers=bearer).status == 401
-    assert problem(server.send("/hooks/push", b"payload=1", bearer)) == 400
+    for broken in b'{"n": ', b"payload=%7B":
+        assert problem(server.send("/hooks/push", broken, bearer)) == 400
     assert runs(server) == []
     for answer in deliver(server, "push", {"n": 1}), server.send("/hooks/push", {"n": 1}, bearer):
         assert (answer.status, answer.json["outcome"]) == (201, "started")
