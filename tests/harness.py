@@ -119,9 +119,9 @@ class Project:
         return (self.folder / ".new").rename(self.folder / f"{name}.yaml").name
 
     def run(self, *args, status=0):
-        """Returns what the command prints with --json."""
+        """Returns what the command prints with --json. With no `status`, any will do."""
         done = self.attempt(*args)
-        assert done.returncode == status, done.stdout + done.stderr
+        assert status in (None, done.returncode), done.stdout + done.stderr
         return json.loads(done.stdout) if done.stdout else done.stderr
 
     def events(self, run):

@@ -23,11 +23,12 @@ from ._task import Task
 from ._team import Team
 from ._tool import Tool, tool
 from ._tools import Tools
+from ._writes import Concurrency
 
 if TYPE_CHECKING:
     from . import hooks, model
     from ._client import Client
-    from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, Usage
+    from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, UpgradeReport, Usage
 else:
 
     def __getattr__(name: str) -> object:
@@ -45,6 +46,7 @@ else:
 __all__ = [
     "Agent",
     "Client",
+    "Concurrency",
     "Conversation",
     "DefinitionError",
     "Error",
@@ -69,6 +71,7 @@ __all__ = [
     "ToolError",
     "Tools",
     "Trigger",
+    "UpgradeReport",
     "Usage",
     "Waiting",
     "__version__",

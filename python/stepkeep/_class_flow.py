@@ -21,6 +21,7 @@ from ._signature import Signature
 from ._source import calling_place, signature_of
 from ._state import StateType, VisitState
 from ._steps import ATTRIBUTE, Step
+from ._writes import Concurrency
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -37,18 +38,26 @@ class Flow(Generic[State]):
     """A flow whose steps are its methods with `@start`, `@listen` or `@router`. Its output is that of its last step.
 
     `Flow[State]` has a typed `self.state`: a Pydantic model or a dataclass, with a default for each field. Otherwise it
-    is a dict. The class takes `name`, `limits` and `triggers`, as in `class Report(Flow, name="report")`.
+    is a dict. The class takes `name`, `limits`, `triggers` and `concurrency`, as in
+    `class Report(Flow, name="report")`.
     """
 
     _stepkeep: ClassVar[FlowClass]
 
     def __init_subclass__(
-        cls, name: str | None = None, limits: Limits | None = None, triggers: Sequence[Trigger] = (), **others: Any
+        cls,
+        name: str | None = None,
+        limits: Limits | None = None,
+        triggers: Sequence[Trigger] = (),
+        concurrency: Concurrency | None = None,
+        **others: Any,
     ) -> None:
         super().__init_subclass__(**others)
         inherited = cls._stepkeep.options.limits if hasattr(cls, "_stepkeep") else NO_LIMITS
         description = inspect.cleandoc(cls.__doc__ or "")
-        options = FlowOptions(description=description, limits=limits or inherited, triggers=[*triggers])
+        options = FlowOptions(
+            description=description, limits=limits or inherited, triggers=[*triggers], concurrency=concurrency
+        )
         cls._stepkeep = FlowClass(cls, cls.__name__ if name is None else name, options)
 
     @property

@@ -66,6 +66,10 @@ class Client(Service):
         run = await self._request("POST", "/v1/runs", body={"flow": name, "input": json.loads(text), **options})
         return RemoteRun(self, run["id"])
 
+    async def _upgrade(self, flow: Runnable[Any] | str, options: Json) -> Json:
+        name = flow if isinstance(flow, str) else flow.name
+        return await self._request("POST", "/v1/upgrades", body={"flow": name, **options})
+
     async def _run(self, id: str) -> Run[Any]:
         run = RemoteRun(self, id)
         await run.report()
@@ -195,8 +199,10 @@ class RemoteRun:
         path = f"{self._path}/signals/{quote(event, safe='')}"
         await self._client._request("POST", path, {"by": by}, json.loads(value))
 
-    async def cancel(self, by: str | None) -> None:
-        await self._client._request("POST", f"{self._path}/cancel", body={"by": by})
+    async def cancel(self, by: str | None, keep: bool) -> Json:
+        # An older server refuses the field.
+        await self._client._request("POST", f"{self._path}/cancel", body={"by": by} | ({"keep": True} if keep else {}))
+        return await self.wait("gate")
 
     async def resume(self) -> None:
         await self._client._request("POST", f"{self._path}/resume", body={})

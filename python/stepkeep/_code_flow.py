@@ -18,6 +18,7 @@ from ._process import process
 from ._runnable import Runnable, fields_of
 from ._source import package_of
 from ._values import dump_plain, parse
+from ._writes import Concurrency, key_rule, native_reminders
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -29,6 +30,7 @@ class FlowOptions(NamedTuple):
     description: str
     limits: Limits
     triggers: Sequence[Trigger]
+    concurrency: Concurrency | None
 
     @property
     def takes_any_fields(self) -> bool:
@@ -73,8 +75,15 @@ class CodeFlow(Runnable[T]):
             "steps": steps,
             "warnings": [{"message": warning.message, "place": warning.place} for warning in graph.warnings],
         }
-        runners = [StepRunner(self, name, environment) for name in graph.steps]
+        runners = [
+            (StepRunner(self, name, environment), native_reminders(step.reminders, environment))
+            for name, step in graph.steps.items()
+        ]
         program = _native.Program.flow(process().bridge, json.dumps(options), runners, self._accept)
+        if (concurrency := self._options.concurrency) is not None:
+            if not isinstance(concurrency, Concurrency):
+                raise DefinitionError(f"the `concurrency` of `{self.name}` must be a `stepkeep.Concurrency`")
+            program = program.with_concurrency(key_rule(concurrency.key, graph.input), concurrency.limit)
         for trigger in self._options.triggers:
             fields = dict(trigger._options)
             try:

@@ -16,9 +16,12 @@ from ._runnable import run_async, run_blocking
 from ._signature import Signature
 from ._source import calling_frame
 from ._steps import Step
+from ._writes import Concurrency, read_reminders
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+    from ._tool import Tool
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -33,6 +36,8 @@ class FunctionFlowOptions(TypedDict, total=False):
     triggers: Sequence[Trigger]
     retry: int | Retry
     timeout: Duration
+    remind: Mapping[Duration, Tool[..., Any]]
+    concurrency: Concurrency
 
 
 class FunctionFlow(CodeFlow[T], Generic[P, R, T]):
@@ -52,9 +57,11 @@ class FunctionFlow(CodeFlow[T], Generic[P, R, T]):
             description=options.get("description", signature.description),
             limits=options.get("limits", NO_LIMITS),
             triggers=[*options.get("triggers", ())],
+            concurrency=options.get("concurrency"),
         )
         retry, timeout = retry_options(options.get("retry", 1)), optional_seconds(options.get("timeout"), "timeout")
-        self._step = Step(signature=signature, is_start=True, retry=retry, timeout=timeout)
+        reminders = read_reminders(options.get("remind"))
+        self._step = Step(signature=signature, is_start=True, retry=retry, timeout=timeout, reminders=reminders)
         if signature.has_known_types():
             signature.check()
 
@@ -126,6 +133,8 @@ def flow(function: Callable[..., Any] | None = None, /, **options: Unpack[Functi
         triggers: What starts runs by itself.
         retry: Attempts in all. After a write has succeeded, a new attempt goes on from the failure and repeats none.
         timeout: Fails an attempt that takes longer, waiting included.
+        remind: Tools to call if one of its gates stays open so long. Their parameters get the gate's fields by name.
+        concurrency: Makes the runs of one key take turns.
     """
     if function is None:
         return lambda function: FunctionFlow(function, **options)

@@ -14,6 +14,7 @@ from ._errors import DefinitionError
 from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame
 from ._tool import Tool
+from ._writes import MANIFESTS
 
 
 class Manifest(Runnable[Any]):
@@ -26,6 +27,7 @@ class Manifest(Runnable[Any]):
         with Environment.without_store() as environment:
             program = self._program(environment)
         self.name = program.name
+        MANIFESTS.add(self)
         for warning in program.warnings():
             warnings.warn(warning.removeprefix("warning: "), stacklevel=3)
 

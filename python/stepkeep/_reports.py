@@ -42,11 +42,13 @@ class Gate:
     id: str
     run: str
     flow: str
-    kind: Literal["approval", "question", "event", "in_doubt", "budget", "tool"]
+    kind: Literal["approval", "question", "event", "in_doubt", "budget", "tool", "undo"]
     step: str
     prompt: str
     tool: str | None
     arguments: Any
+    found: Any = None
+    """What the `verify` of a call in doubt has read."""
     event: str | None
     schema: dict[str, Any] | None
     """The JSON Schema of an answer, or of edited arguments."""
@@ -90,9 +92,21 @@ class RunReport(RunSummary):
     usage: Usage
     in_doubt: list[dict[str, Any]]
     """The calls that may or may not have happened, and that no gate asks about any more."""
+    undone: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    """The calls that have been undone, in that order."""
     warnings: list[str]
     waiting_for: list[str]
     """In words, all that an unfinished run needs in order to go on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpgradeReport:
+    """What an upgrade has done, or would do. Both are by the runs' ids."""
+
+    upgraded: dict[str, list[str]]
+    """What changes for each, in words."""
+    refused: dict[str, str]
+    """Why each is left as it was."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ class RunAccess(Protocol):
 
     async def decide(self, gate: str | None, decision: Json, by: str | None) -> None: ...
     async def signal(self, event: str, value: str, by: str | None) -> None: ...
-    async def cancel(self, by: str | None) -> None: ...
+    async def cancel(self, by: str | None, keep: bool) -> Json: ...
     async def resume(self) -> None: ...
     async def fork(self, id: str | None, from_step: str | None) -> RunAccess: ...
     async def export(self) -> str: ...
@@ -79,10 +79,12 @@ class Run(Generic[T]):
         """Sends an event. One that comes early is kept until a step waits for it."""
         await self._access.signal(event, dump_for_reader(value, "the signal's value"), by)
 
-    async def cancel(self, *, by: str | None = None) -> RunReport:
-        """Ends it, with its children. A write under way gets ten seconds to answer."""
-        await self._access.cancel(by)
-        return _report_from(await self._access.wait("ended"))
+    async def cancel(self, *, keep: bool = False, by: str | None = None) -> RunReport:
+        """Ends it, with its children, and undoes their calls unless `keep` is set. A write under way gets ten seconds.
+
+        It returns before the end if an undo needs a person, or code that this runtime lacks.
+        """
+        return _report_from(await self._access.cancel(by, keep))
 
     async def resume(self) -> None:
         """Drives it on after a failure: the calls that failed are made again, and the rest are kept."""

@@ -14,6 +14,7 @@ from ._environment import Environment
 from ._errors import Error, native_errors
 from ._tools import declare_all
 from ._values import dump_for_reader
+from ._writes import declare_undos
 
 T = TypeVar("T", covariant=True)
 Output = TypeVar("Output")
@@ -52,6 +53,7 @@ class Runnable(ABC, Generic[T]):
     def _stored_program(self, environment: Environment, kept: Any = None, file: str | None = None) -> _native.Program:
         """As a run of its own, which `file` or else its module brings back in another process."""
         declare_all(environment)
+        declare_undos(environment)
         with native_errors():
             program = self._program(environment, kept)
             file = None if environment.is_private else file or self._file()

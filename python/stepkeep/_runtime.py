@@ -175,6 +175,12 @@ class Runtime(Service):
             self._finder.by_run[run.id] = run
         return run
 
+    async def _upgrade(self, flow: Runnable[Any], options: Json) -> Json:
+        self.add(flow)
+        return cast(
+            Json, json.loads(await self._operate(partial(self._open().upgrade, flow.name, json.dumps(options))))
+        )
+
     async def _run(self, id: str) -> Run[Any]:
         run, name = await self._operate(partial(self._open().run, id))
         flow = self._finder.by_name.get(name)
@@ -237,8 +243,8 @@ class LocalRun:
     async def signal(self, event: str, value: str, by: str | None) -> None:
         await self._operate(partial(self._native.signal, event, value, by))
 
-    async def cancel(self, by: str | None) -> None:
-        await self._operate(partial(self._native.cancel, by))
+    async def cancel(self, by: str | None, keep: bool) -> Json:
+        return cast(Json, json.loads(await self._operate(partial(self._native.cancel, by, keep))))
 
     async def interrupt(self) -> None:
         await self._operate(self._native.interrupt)

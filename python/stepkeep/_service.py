@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from ._class_flow import Flow, Startable, runnable
@@ -15,7 +15,7 @@ from ._runnable import Runnable
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._reports import Conversation, Gate, RunSummary, Status
+    from ._reports import Conversation, Gate, RunSummary, Status, UpgradeReport
 
 T = TypeVar("T")
 
@@ -93,6 +93,33 @@ class Service(ABC):
 
         return [from_json(Conversation, found) for found in await self._conversations(user, topic)]
 
+    async def upgrade(
+        self,
+        flow: Startable | str,
+        *,
+        runs: Iterable[str] | None = None,
+        rename: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        by: str | None = None,
+    ) -> UpgradeReport:
+        """Moves runs to a flow as it now is. They keep their state, gates and timers, and repeat nothing.
+
+        Args:
+            flow: As for `start`.
+            runs: Their ids. By default, all runs of the flow that are unfinished or can be resumed.
+            rename: The new names of steps, by their old ones.
+            dry_run: Only say what would change.
+            by: Who upgrades them, for the record.
+        """
+        from ._reports import UpgradeReport
+
+        ids = [runs] if isinstance(runs, str) else list(runs or ())
+        if runs is not None and not ids:
+            return UpgradeReport(upgraded={}, refused={})
+        named = self._named(flow) if isinstance(flow, str) else runnable(flow)
+        done = await self._upgrade(named, {"runs": ids, "rename": dict(rename or {}), "dry_run": dry_run, "by": by})
+        return UpgradeReport(upgraded=done["changes"], refused={run["id"]: run["reason"] for run in done["refused"]})
+
     @abstractmethod
     async def close(self) -> None: ...
 
@@ -110,6 +137,9 @@ class Service(ABC):
 
     @abstractmethod
     async def _start(self, flow: Any, inputs: Inputs, options: Json) -> RunAccess: ...
+
+    @abstractmethod
+    async def _upgrade(self, flow: Any, options: Json) -> Json: ...
 
     @abstractmethod
     async def _run(self, id: str) -> Run[Any]: ...

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from ._errors import DefinitionError
 from ._options import Duration, Retry, optional_seconds, retry_options
 from ._signature import Signature
 from ._source import calling_place, name_of
+from ._writes import Reminders, read_reminders
+
+if TYPE_CHECKING:
+    from ._tool import Tool
+
+    Remind = Mapping[Duration, Tool[..., Any]] | None
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -33,10 +39,11 @@ class Step(NamedTuple):
     is_start: bool = False
     is_router: bool = False
     condition: Condition | None = None
+    reminders: Reminders = ()
 
 
 def start(
-    again: Heard | None = None, /, *, retry: int | Retry = 1, timeout: Duration | None = None
+    again: Heard | None = None, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
 ) -> Callable[[Method], Method]:
     """Marks a method that runs when the flow starts. Its parameters are the fields of the flow's input.
 
@@ -44,23 +51,28 @@ def start(
         again: It also runs, on the same input, each time that this is heard.
         retry: Attempts in all. After a write has succeeded, a new attempt goes on from the failure and repeats none.
         timeout: Fails an attempt that takes longer, waiting included.
+        remind: Tools to call if a gate of the step stays open so long. Their parameters get the gate's fields by name.
     """
     if callable(again) and not hasattr(again, ATTRIBUTE):
         raise DefinitionError("write `@start()`, with its parentheses", calling_place())
-    return _decorator(retry, timeout, is_start=True, condition=None if again is None else _condition(again))
+    return _decorator(retry, timeout, remind, is_start=True, condition=None if again is None else _condition(again))
 
 
-def listen(heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None) -> Callable[[Method], Method]:
+def listen(
+    heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
+) -> Callable[[Method], Method]:
     """Marks a method that runs each time that a step ends, or a router returns a label.
 
     It takes no argument, or the output of what it heard. After `and_` it takes one for each step.
     """
-    return _decorator(retry, timeout, condition=_condition(heard))
+    return _decorator(retry, timeout, remind, condition=_condition(heard))
 
 
-def router(heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None) -> Callable[[Method], Method]:
+def router(
+    heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
+) -> Callable[[Method], Method]:
     """Marks a listener that returns a label, a list of labels, or `None`. Their listeners get the router's argument."""
-    return _decorator(retry, timeout, is_router=True, condition=_condition(heard))
+    return _decorator(retry, timeout, remind, is_router=True, condition=_condition(heard))
 
 
 def or_(*heard: Heard) -> Condition:
@@ -73,8 +85,14 @@ def and_(*heard: Heard) -> Condition:
     return _joined("all", heard)
 
 
-def _decorator(retry: int | Retry, timeout: Duration | None, **fields: Any) -> Callable[[Method], Method]:
-    fields |= {"retry": retry_options(retry), "timeout": optional_seconds(timeout, "timeout")}
+def _decorator(
+    retry: int | Retry, timeout: Duration | None, remind: Remind, **fields: Any
+) -> Callable[[Method], Method]:
+    fields |= {
+        "retry": retry_options(retry),
+        "timeout": optional_seconds(timeout, "timeout"),
+        "reminders": read_reminders(remind),
+    }
 
     def mark(method: Method) -> Method:
         if hasattr(method, ATTRIBUTE):

@@ -8,18 +8,28 @@ import json
 import os
 import re
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast, overload
 
 from . import _effects, _native
 from ._branches import current_branch
 from ._callbacks import Callback, lost_connection
 from ._errors import Error, InDoubt, ToolError, summary, with_traceback
-from ._options import Duration, Retry, check_choice, optional_seconds, retry_options, seconds
+from ._options import Duration, Retry, check_choice, check_count, optional_seconds, retry_options, seconds
 from ._process import process
 from ._signature import Signature
 from ._source import is_async_function
 from ._values import dump_for_reader, parse
+from ._writes import (
+    TOOLS_WITH_UNDO,
+    Key,
+    check_key,
+    check_natively,
+    key_rule,
+    native_reminders,
+    planned_tool,
+    read_reminders,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -45,6 +55,13 @@ class ToolOptions(TypedDict, total=False):
     retry: int | Retry
     timeout: Duration
     cache: Duration
+    once: Key
+    undo: Tool[..., Any]
+    verify: Tool[..., Any]
+    resend: bool
+    rate_limit: str
+    max_concurrency: int
+    remind: Mapping[Duration, Tool[..., Any]]
 
 
 class Tool(Generic[P, R]):
@@ -58,9 +75,14 @@ class Tool(Generic[P, R]):
         self.description = options.get("description", signature.description)
         self._approval = options.get("approval")
         self._options = _read_options(self.name, signature, options)
+        self._once, self._undo, self._verify = options.get("once"), options.get("undo"), options.get("verify")
+        self._resends, self._reminders = options.get("resend", False), read_reminders(options.get("remind"))
+        _check_write_options(signature, options)
         if signature.has_known_types():
             signature.check()
         ALL_TOOLS.add(self)
+        if self._undo is not None:
+            TOOLS_WITH_UNDO.add(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """In an `async def` step the call is awaited, and in a `def` step it blocks, whichever the tool itself is."""
@@ -92,7 +114,18 @@ class Tool(Generic[P, R]):
         callback = ToolCallback(environment, self.name, self._signature, self._signature.function, for_model)
         rule = _approval_rule(self._signature, self._approval) if callable(self._approval) else None
         fits = None if for_model else _result_rule(self._signature)
-        return _native.Tool.function(process().bridge, json.dumps(options), callback, rule, fits)
+        writes: dict[str, object] = {
+            "once": key_rule(self._once, self._signature.fields),
+            "undo": self._undo and (self._undo._to_native(environment, for_model=False), self._file()),
+            "verify": self._verify and (self._verify._to_native(environment, for_model=False), self._resends),
+            "remind": native_reminders(self._reminders, environment),
+        }
+        return _native.Tool.function(process().bridge, json.dumps(options), callback, rule, fits, writes)
+
+    def _file(self) -> str:
+        """Not its module, since a script's has another name under the command."""
+        code = getattr(inspect.unwrap(self._signature.function), "__code__", None)
+        return "Python" if code is None else os.path.abspath(code.co_filename)
 
 
 @overload
@@ -114,6 +147,16 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         retry: The tries of one call in all. The default is one.
         timeout: For one try. The default is a minute.
         cache: How long the result of a `read` serves equal calls, also in later runs.
+        once: A business key: a template over `args`, or a function of the arguments. Of all calls with one key, in any
+            run, only the first is sent.
+        undo: The tool that takes a call back if its run fails or is cancelled. Its parameters get the call's arguments
+            of the same names, and one called `output` gets its result.
+        verify: A `read` that looks for a call in doubt, with its arguments and its `idempotency_key`. It returns that
+            call's result, or `None` if there was no such call.
+        resend: A call that `verify` does not find is sent again, once. By default a person is asked.
+        rate_limit: Such as `"5/s"`, for this tool's name across runs and processes.
+        max_concurrency: The most calls at a time, likewise.
+        remind: Tools to call if its gate stays open so long. Their parameters get the gate's fields of the same names.
     """
     if function is None:
         return lambda function: Tool(function, **options)
@@ -136,8 +179,13 @@ def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict
         raise signature.fault("its `approval` rule must be a plain function, and not `async def`")
     if "cache" in options and effect != "read":
         raise signature.fault('only a tool with `effect="read"` can have a `cache`')
-    if "cache" in options and "name" not in options and _holds_own_data(signature.function):
-        raise signature.fault("tools of one name share a `cache`, so a method or a closure needs its own `name=`")
+    for shared in "cache", "once", "undo":
+        if shared in options and "name" not in options and _holds_own_data(signature.function):
+            what = "a `cache`" if shared == "cache" else f"their `{shared}`"
+            raise signature.fault(f"tools of one name share {what}, so a method or a closure needs its own `name=`")
+    check_count(options.get("max_concurrency"), "max_concurrency")
+    if (rate := options.get("rate_limit")) is not None:
+        check_natively(lambda: _native.check_rate(str(rate)), "rate_limit")
     return {
         "name": name,
         "effect": effect,
@@ -147,7 +195,24 @@ def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict
         "retry": retry_options(options.get("retry", 1)),
         "timeout": seconds(options.get("timeout", 60), "timeout"),
         "cache": optional_seconds(options.get("cache"), "cache"),
+        "rate_limit": rate,
+        "max_concurrency": options.get("max_concurrency"),
     }
+
+
+def _check_write_options(signature: Signature, options: ToolOptions) -> None:
+    names = [parameter.name for parameter in signature.parameters]
+    for option in "once", "undo", "verify":
+        if option in options and options.get("effect") == "read":
+            raise signature.fault(f'`{option}` has no effect on a tool with `effect="read"`')
+    if "once" in options:
+        check_key(options["once"], "once")
+    if "undo" in options and planned_tool(options["undo"], "undo", [*names, "output"])._undo is not None:
+        raise signature.fault(f"`{options['undo'].name}` has an `undo` itself, so it cannot be one")
+    if "verify" in options and planned_tool(options["verify"], "verify", names)._options["effect"] != "read":
+        raise signature.fault(f'a `verify` must be a read; give `{options["verify"].name}` `effect="read"`')
+    if "resend" in options and "verify" not in options:
+        raise signature.fault("`resend` has no effect without `verify`")
 
 
 def _approval_rule(signature: Signature, rule: Callable[[dict[str, Any]], bool]) -> Callable[[str], bool]:

@@ -16,7 +16,7 @@ from ._tools import Tools
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status
+    from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status, UpgradeReport
     from .hooks import Hook
     from .model import Model
 
@@ -112,9 +112,9 @@ class Run(Generic[Output]):
         """Sends an event."""
         block(self._run.signal(event, value, by=by))
 
-    def cancel(self, *, by: str | None = None) -> RunReport:
-        """Ends it, with its children."""
-        return block(self._run.cancel(by=by))
+    def cancel(self, *, keep: bool = False, by: str | None = None) -> RunReport:
+        """Ends it, with its children, and undoes their calls unless `keep` is set."""
+        return block(self._run.cancel(keep=keep, by=by))
 
     def resume(self) -> None:
         """Drives it on after a failure."""
@@ -184,6 +184,18 @@ class _Service:
     def conversations(self, *, user: str | None = None, topic: str | None = None) -> list[Conversation]:
         """What agents and teams have said on topics, in full."""
         return block(self._service.conversations(user=user, topic=topic))
+
+    def upgrade(
+        self,
+        flow: Startable | str,
+        *,
+        runs: Iterable[str] | None = None,
+        rename: Mapping[str, str] | None = None,
+        dry_run: bool = False,
+        by: str | None = None,
+    ) -> UpgradeReport:
+        """Moves runs to a flow as it now is: by default, all of its runs that are unfinished or can be resumed."""
+        return block(self._service.upgrade(flow, runs=runs, rename=rename, dry_run=dry_run, by=by))
 
     def close(self) -> None:
         """A runtime stops every run that it drives, and leaves it to be recovered."""

@@ -122,3 +122,13 @@ def test_an_after_trigger_goes_on_from_its_old_mark(project):
     server = project.serve()
     until(lambda: runs(server, "flow=then&status=completed"))
     assert [run["output"]["id"] for run in runs(server, "flow=then")] == ["new"]
+
+
+def test_a_waiting_run_of_format_1_moves_to_a_new_file(project, store):
+    store.load("format_1")
+    [gate] = project.run("show", "question")["gates"]
+    steps = f"{gate['step']}: {{start: true, ask: {gate['prompt']!r}, schema: {gate['schema'] or 'null'}}}"
+    file = project.write("new", "Flow", f"steps: {{{steps}}}\noutput: 'fixed {{{{ last }}}}'")
+    project.run("upgrade", "question", "--file", file)
+    assert project.run("answer", "question", gate["id"], "--value", "1")["output"] == "fixed 1"
+    assert project.run("replay", "question")["same"]

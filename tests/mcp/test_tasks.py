@@ -71,3 +71,16 @@ def test_a_question_from_a_task_is_one_gate(project, bank):
         "q": {"action": "accept", "content": {"account": "savings"}}
     }
     assert len(bank.got("tools/call")) == 1
+
+
+def test_the_result_of_a_task_is_what_its_key_and_its_undo_get(project, outside, bank):
+    bank.answers["tasks/get"] = lambda _: task("completed", result=text("paid"))
+    flow = """
+    tools:
+      - {type: mcp, name: bank, endpoint: "${API}/mcp", once: "{{ run.user }}", undo: {tool: note, args: {was: "{{ output }}"}}}
+      - {type: command, name: note, command: [tee, undone.json]}
+    steps: {pay: {start: true, tool: pay}, again: {listen: pay, tool: pay}, ok: {listen: again, approve: "{{ last }}"}}
+    """
+    assert project.run("run", project.write("pay", "Flow", flow), "--id", "r", status=3)["gates"][0]["prompt"] == "paid"
+    assert len(project.run("cancel", "r")["undone"]) == len(bank.got("tools/call")) == 1
+    assert "paid" in (project.folder / "undone.json").read_text()

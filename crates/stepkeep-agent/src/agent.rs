@@ -15,7 +15,7 @@ use crate::answer::NonAnswer;
 use crate::conversation::{History, LineContent};
 use crate::tool::{edited_arguments, find};
 use crate::transcript::Transcript;
-use crate::{Caller, Daily, Host, Notice, Tool, Window, answer};
+use crate::{Caller, Daily, Host, PlannedCall, Tool, Window, answer};
 
 /// How often a model is told to mend an answer that does not fit its schema.
 const MAX_OUTPUT_RETRIES: usize = 2;
@@ -49,7 +49,7 @@ pub struct Agent {
     /// It keeps no conversation.
     pub stateless: bool,
     pub window: Window,
-    pub notice: Option<Arc<Notice>>,
+    pub notice: Option<Arc<PlannedCall>>,
     pub output_schema: Option<Schema>,
     /// Added to a failed tool's error, and the answer when no model can be reached.
     pub fallback_text: Option<String>,

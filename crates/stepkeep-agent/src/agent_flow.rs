@@ -8,7 +8,7 @@ use stepkeep_core::{Data, Failure, Graph, Outcome, Parties, Step, View, json};
 use stepkeep_engine::{Context, Flow, GateReport, Limits};
 use stepkeep_llm::Message;
 
-use crate::{Agent, Host, Notice, Task, names};
+use crate::{Agent, Host, Task, names, send_notices};
 
 pub struct AgentFlow {
     agent: Agent,
@@ -48,7 +48,7 @@ impl Flow for AgentFlow {
     }
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
-        Notice::send([self.agent.notice.as_deref(), None], cx, &self.host, names(cx, now, &self.graph), gate).await
+        send_notices([self.agent.notice.as_deref(), None], cx, &self.host, names(cx, now, &self.graph), gate).await
     }
 }
 

@@ -8,7 +8,7 @@ use stepkeep_http::Client;
 use stepkeep_llm::Models;
 use stepkeep_tools::{Logins, McpServers, Tokens};
 
-use crate::{Action, Tool};
+use crate::{Action, Tool, Undos};
 
 const NEEDED_ON_WINDOWS: [&str; 9] =
     ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
@@ -27,6 +27,8 @@ pub struct Host {
     pub stand_ins: HashMap<String, Arc<dyn Action>>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
+    /// Those of the tools that steps in code may call.
+    pub undos: Mutex<Undos>,
     /// Those of tools that were declared in code, by name.
     credentials: Mutex<BTreeSet<(String, String)>>,
 }
@@ -43,6 +45,7 @@ impl Host {
             functions: Vec::new(),
             stand_ins: HashMap::new(),
             store: None,
+            undos: Mutex::default(),
             credentials: Mutex::default(),
         }
     }

@@ -10,8 +10,8 @@ mod daily;
 mod host;
 mod mcp;
 mod names;
-mod notice;
 mod permissions;
+mod planned;
 mod task;
 mod team;
 mod tool;
@@ -24,13 +24,14 @@ pub use conversation::{ConversationReport, MessageReport, Window, is_summary_cal
 pub use daily::Daily;
 pub use host::Host;
 pub use mcp::{Mcp, tool_for_step};
-pub use names::{arguments, names};
-pub use notice::Notice;
+pub use names::{Rule, arguments, key_rule, names};
+pub use planned::{PlannedCall, Reminder, send_notices};
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
 pub use team::{INBOX, InboxRule, Judge, Messenger, Peer, Role, SEND_MESSAGE, Team};
 pub use tool::{
-    Action, Caller, ChildRun, Destination, Function, Invocation, SimpleAction, Tool, ToolContext, Unbound, portable,
+    Action, Caller, ChildRun, Destination, Function, Invocation, SimpleAction, Tool, ToolContext, Unbound, Undo, Undos,
+    Verify, portable,
 };
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.

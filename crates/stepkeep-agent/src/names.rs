@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 use stepkeep_core::{Data, Failure, FailureKind, Graph, View, json};
 use stepkeep_engine::Context;
-use stepkeep_expr::{Names, Pattern};
+use stepkeep_expr::{Names, Pattern, Template};
 
 pub fn names(cx: &Context, view: &View, graph: &Arc<Graph>) -> Names {
     Names::of(view, graph, cx.began()).in_run(cx.run()).with("last", cx.last())
@@ -18,4 +18,20 @@ pub fn arguments(args: Option<&Pattern>, names: &Names) -> Result<Data, Failure>
             Err(Failure::new(FailureKind::Expression, format!("`args` must be a map, and is {}", json::kind(&other))))
         }
     }
+}
+
+/// The names that a tool's templates can read.
+pub(crate) fn call_names(cx: &Context, arguments: &Data) -> Names {
+    Names::default().in_run(cx.run()).with("args", arguments)
+}
+
+/// A template or a function.
+pub type Rule<T> = Arc<dyn Fn(&Names) -> Result<T, Failure> + Send + Sync>;
+
+/// Null gives an empty key, which is then refused. As text, it would make all calls that lack a key the same.
+pub fn key_rule(template: Template) -> Rule<String> {
+    Arc::new(move |names| {
+        let key = template.value(names)?;
+        Ok(if key.is_null() { String::new() } else { json::to_text(&key) })
+    })
 }

@@ -103,7 +103,8 @@ impl Transcript {
             retry: agent.retry,
             estimate,
             priced: cost_nano_usd.is_some(),
-            cache: agent.cache.map(|lasts| Cache { lasts, scope: json!(models), keeps: |turn| turn["cut"] != true }),
+            cache: agent.cache.map(|lasts| Cache { lasts, scope: json!(models) }),
+            is_result: |turn| turn["cut"] != true,
             ..Call::new(EffectKind::Model, label, added.clone())
         };
         let (this, key, models) = (&*self, key.as_str(), &models);

@@ -92,7 +92,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         sender: Sender,
     },
-    /// End a run and its children, and stop their tools
+    /// End a run and its children, stop their tools, and undo their calls
     #[command(after_help = example("cancel r1 --by ann"))]
     Cancel {
         /// The run
@@ -100,7 +100,13 @@ pub(crate) enum Command {
         /// Who cancels it [default: the login name]
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
+        /// Undo nothing
+        #[arg(long)]
+        keep: bool,
     },
+    /// Move unfinished and failed runs to their files as they now are
+    #[command(after_help = example("upgrade --flow invoices --rename check=review --dry-run"))]
+    Upgrade(Upgrade),
     /// Show a run's timeline, and what it waits for
     #[command(after_help = example("show r1 --all"))]
     Show {
@@ -299,6 +305,9 @@ pub(crate) struct Work {
     /// The most runs to drive at once. Those that wait do not count [default: 256, or 0 with --serves]
     #[arg(long, value_name = "RUNS")]
     pub(crate) concurrency: Option<usize>,
+    /// Remove the runs that ended this long ago, as `prune` does [default: `retention` in stepkeep.toml, else never]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub(crate) retention: Option<Duration>,
     /// On PostgreSQL: how long this process may be silent before its runs are taken over [default: 15s]
     #[arg(long, value_name = "DURATION", value_parser = lease)]
     pub(crate) lease: Option<Duration>,
@@ -373,6 +382,28 @@ pub(crate) struct Fork {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Upgrade {
+    /// [default: all that are unfinished or can be resumed]
+    #[arg(value_name = "ID")]
+    pub(crate) ids: Vec<String>,
+    /// Only the runs of this flow [default: that of --file]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) flow: Option<String>,
+    /// Move them to this file [default: each run's own]
+    #[arg(long)]
+    pub(crate) file: Option<PathBuf>,
+    /// A step has a new name
+    #[arg(long, value_name = "OLD=NEW", value_parser = rename)]
+    pub(crate) rename: Vec<(String, String)>,
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Who upgrades them [default: the login name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) by: Option<String>,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct StartOptions {
     /// The new run's id. If it exists with the same input, it is resumed
     #[arg(long)]
@@ -437,6 +468,13 @@ fn example(arguments: &str) -> String {
 fn lease(text: &str) -> Result<Duration, String> {
     let lease = parse_duration(text).map_err(|error| error.to_string())?;
     if (1..=86_400).contains(&lease.as_secs()) { Ok(lease) } else { Err("a lease is from 1s to 1d".into()) }
+}
+
+fn rename(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((old, new)) if !old.is_empty() && !new.is_empty() => Ok((old.into(), new.into())),
+        _ => Err("write the step's old name and its new one, as in check=review"),
+    }
 }
 
 fn status() -> impl TypedValueParser<Value = Status> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
-use stepkeep_core::{Decision, GateId, GateKind, Run};
+use stepkeep_core::{Decision, GateId, GateKind, Queue, Run};
 use stepkeep_engine::{GRACE, GateReport, Leased, Refusal, Report};
 use stepkeep_runtime::watch::{Event, EventKind};
 use stepkeep_runtime::{self as runtime, Foreground, Intent, Program, Runtime, Service};
@@ -36,18 +36,19 @@ pub(crate) struct Driving<'a> {
 }
 
 /// Drives the runs that were waiting for one that has ended. What goes wrong here is not that one's fault.
-pub(crate) async fn pass_topic_on(project: &Project, runtime: &Runtime, ended: &str) {
+pub(crate) async fn pass_turn_on(project: &Project, runtime: &Runtime, ended: &str) {
     let drive_queue = async {
-        let Some(topic) = project.service(runtime, None).start_of(ended).await?.turn_on() else { return Ok(()) };
+        let Some(queue) = project.service(runtime, None).start_of(ended).await?.queue() else { return Ok(()) };
         let stops = Stops::listen()?;
-        while let Some(run) = runtime.drive_next_on_topic(&topic, project.waits, stops.first()).await? {
+        while let Some(run) = runtime.drive_next_in(&queue, project.waits, stops.first()).await? {
             let show = project.command(&format!("show {}", run.id));
-            terminal::note(&format!("run {} was next on this topic, and is now {}: {show}", run.id, run.status.name()));
+            let place = if matches!(queue, Queue::Topic(_)) { "on this topic" } else { "for this key" };
+            terminal::note(&format!("run {} was next {place}, and is now {}: {show}", run.id, run.status.name()));
         }
         Ok::<_, Error>(())
     };
     if let Err(error) = drive_queue.await {
-        terminal::note(&format!("the next run on this topic is left queued: {error}"));
+        terminal::note(&format!("the run whose turn is next is left queued: {error}"));
     }
 }
 
@@ -77,12 +78,13 @@ impl<'a> Driving<'a> {
         Self::new(project, runtime, id, runtime.registry().runnable_program_of(&start)?)
     }
 
-    /// Drives the run, prints its result, and goes on with any that waited for its topic.
+    /// Drives the run, prints its result, and goes on with any that waited for it.
     pub(crate) async fn finish(self, intent: Intent, leased: Option<Leased>) -> Result<Exit, Error> {
         let report = self.drive(intent, leased).await?;
         let exit = self.conclude(&report)?;
-        if report.topic.is_some() && report.status.has_ended() && !self.was_interrupted() {
-            pass_topic_on(self.project, self.runtime, self.id).await;
+        let has_queue = report.topic.is_some() || self.program.info().concurrency.is_some();
+        if has_queue && report.status.has_ended() && !self.was_interrupted() {
+            pass_turn_on(self.project, self.runtime, self.id).await;
         }
         Ok(exit)
     }
@@ -100,7 +102,11 @@ impl<'a> Driving<'a> {
     }
 
     pub(crate) fn conclude(&self, report: &Report) -> Result<Exit, Error> {
-        conclude(self.project, report, self.progress.lock().streamed())
+        let exit = conclude(self.project, report, self.progress.lock().streamed())?;
+        if let Some(manifest) = self.program.manifest() {
+            terminal::note_fix(self.project, report, &manifest.definition);
+        }
+        Ok(exit)
     }
 
     pub(crate) fn was_interrupted(&self) -> bool {

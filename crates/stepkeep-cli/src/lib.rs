@@ -22,6 +22,7 @@ use tokio::runtime::Builder;
 use crate::args::{Args, Command};
 use crate::commands::{
     backup, chat, conversations, decide, files, init, login, migrate, models, read, remove, replay, serve, start,
+    upgrade,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -67,7 +68,8 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Reject { gate, reason } => decide::reject(&open(None)?, gate, reason).await,
         Command::Answer { gate, value, text } => decide::answer(&open(None)?, gate, value, text).await,
         Command::Signal { id, event, value, sender } => decide::signal(&open(None)?, &id, &event, value, sender).await,
-        Command::Cancel { id, by } => decide::cancel(&open(None)?, &id, by).await,
+        Command::Cancel { id, by, keep } => decide::cancel(&open(None)?, &id, by, keep).await,
+        Command::Upgrade(args) => upgrade::upgrade(&open(None)?, args).await,
         Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
         Command::Runs { status, forked_from } => read::runs(&open(None)?, status, forked_from).await,
         Command::Gates => read::gates(&open(None)?).await,

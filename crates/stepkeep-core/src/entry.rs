@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Addition, Change, Data, Decision, EffectId, Failure, Gate, GateId, Graph, Recording, ScopeId, Secrets,
-    Spend, Timestamp, Usage, VisitId,
+    AccountId, Addition, Change, Concurrency, Data, Decision, Delay, EffectId, Failure, Gate, GateId, Graph, Recording,
+    ScopeId, Secrets, Shape, Spend, Timestamp, Undoable, Upgrade, Usage, VisitId,
 };
 
 /// A run's first entry has this as its `version`, and a process leaves a run alone if any entry has a later one. So an
-/// entry that a process must not ignore, in a run that began before it existed, needs a `version` of its own.
+/// entry that a process must not ignore, in a run that began before it existed, needs a [version](Entry::version) of its own.
 pub const JOURNAL_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,7 +46,13 @@ pub enum Entry {
     },
     /// A failed run goes on, and makes the calls that failed it again.
     RunResumed,
+    RunUpgraded(Arc<Upgrade>),
     ChildStarted(Child),
+    ChildUpgraded {
+        scope: ScopeId,
+        #[serde(flatten)]
+        shape: Shape,
+    },
 
     VisitStarted {
         visit: VisitId,
@@ -92,6 +98,24 @@ pub enum Entry {
         id: EffectId,
         request: Data,
     },
+    /// It waits for its turn.
+    EffectDelayed {
+        #[serde(flatten)]
+        id: EffectId,
+        delay: Delay,
+    },
+    /// After an upgrade: it stands for the request that is now made at its key, and keeps its own arguments.
+    EffectKept {
+        #[serde(flatten)]
+        id: EffectId,
+        #[serde(flatten)]
+        purpose: EffectInfo,
+    },
+    /// Nothing waits for it any more. After an upgrade, another request may take its key.
+    EffectDropped {
+        #[serde(flatten)]
+        id: EffectId,
+    },
     /// The intent to send. It is durable before each try.
     EffectStarted {
         #[serde(flatten)]
@@ -121,7 +145,7 @@ pub enum Entry {
         /// Taken from the run that this one was forked from.
         #[serde(default, skip_serializing_if = "Not::not")]
         reused: bool,
-        /// Taken from the cache, with no call made.
+        /// Taken from the cache or by a business key, with no call made.
         #[serde(default, skip_serializing_if = "Not::not")]
         cached: bool,
     },
@@ -134,6 +158,18 @@ pub enum Entry {
         /// The call succeeded, and a hook refused its result. It is not made again.
         #[serde(default, skip_serializing_if = "Not::not")]
         happened: bool,
+    },
+
+    UndoRegistered(Box<Undoable>),
+    UndoEnded {
+        /// The position of the request of the call that it was for.
+        call: u64,
+        /// Otherwise a person has chosen to leave the call.
+        undone: bool,
+    },
+    /// Nothing more is undone.
+    UndoWaived {
+        by: String,
     },
 
     GateOpened {
@@ -165,7 +201,7 @@ pub enum Entry {
     },
 }
 
-/// All that a run begins with.
+/// All that a run begins with. In the fold, an upgrade replaces its graph, its definition and its edition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
     pub version: u32,
@@ -181,6 +217,8 @@ pub struct Start {
     pub definition: Data,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub past: Option<Past>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<Concurrency>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -336,7 +374,7 @@ impl Impact {
     }
 }
 
-/// The facts about an effect that never change.
+/// The facts about an effect that only an upgrade changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EffectInfo {
     pub kind: EffectKind,
@@ -354,6 +392,9 @@ pub struct EffectInfo {
     /// lacks this, and so keeps the rule that it was made under.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub idempotent_write: bool,
+    /// Its tool has an undo.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_undo: bool,
     /// The index under `for_each`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub item: Option<usize>,
@@ -378,11 +419,37 @@ impl Record {
 }
 
 impl Entry {
+    /// For an entry that can appear in a run which began under an earlier version than its own.
+    pub fn version(&self) -> Option<u32> {
+        match self {
+            Self::RunUpgraded(_)
+            | Self::ChildUpgraded { .. }
+            | Self::EffectDelayed { .. }
+            | Self::EffectKept { .. }
+            | Self::EffectDropped { .. }
+            | Self::UndoRegistered(_)
+            | Self::UndoEnded { .. }
+            | Self::UndoWaived { .. } => Some(3),
+            _ => None,
+        }
+    }
+
     /// Replaces credentials in all that came from outside the engine.
     pub fn redact(&mut self, secrets: &Secrets) {
         match self {
             Self::RunStarted(start) => Arc::make_mut(start).redact(secrets),
+            Self::RunUpgraded(upgrade) => {
+                let Upgrade { definition, shape, input, .. } = Arc::make_mut(upgrade);
+                for data in [definition, &mut shape.state].into_iter().chain(input) {
+                    secrets.redact(data);
+                }
+            }
+            Self::UndoRegistered(call) => {
+                secrets.redact(&mut call.arguments);
+                secrets.redact(&mut call.output);
+            }
             Self::ChildStarted(Child { state: data, .. })
+            | Self::ChildUpgraded { shape: Shape { state: data, .. }, .. }
             | Self::LineAdded(Addition { line: data, .. })
             | Self::RunCompleted { output: data }
             | Self::RunStopping { ending: Ending::Halted(data), .. }
@@ -403,6 +470,9 @@ impl Entry {
                 if let Some(call) = &mut gate.question.call {
                     secrets.redact(&mut call.arguments);
                 }
+                if let Some(found) = &mut gate.question.found {
+                    secrets.redact(found);
+                }
             }
             Self::GateDecided { decision, .. } => decision.redact(secrets),
             Self::Warning { message } => secrets.redact_text(message),
@@ -412,7 +482,12 @@ impl Entry {
             | Self::RunResumed
             | Self::VisitStarted { .. }
             | Self::VisitWithdrawn { .. }
+            | Self::EffectDelayed { .. }
+            | Self::EffectKept { .. }
+            | Self::EffectDropped { .. }
             | Self::EffectStarted { .. }
+            | Self::UndoEnded { .. }
+            | Self::UndoWaived { .. }
             | Self::GateWithdrawn { .. } => {}
         }
     }
@@ -422,6 +497,9 @@ impl Start {
     pub fn redact(&mut self, secrets: &Secrets) {
         for data in [&mut self.input, &mut self.state, &mut self.definition] {
             secrets.redact(data);
+        }
+        if let Some(concurrency) = &mut self.concurrency {
+            secrets.redact_text(&mut concurrency.key);
         }
     }
 }

@@ -15,6 +15,7 @@ pub enum GateKind {
     Tool,
     Budget,
     Event,
+    Undo,
 }
 
 impl GateKind {
@@ -26,6 +27,7 @@ impl GateKind {
             Self::Tool => "tool",
             Self::Budget => "budget",
             Self::Event => "event",
+            Self::Undo => "undo",
         }
     }
 }
@@ -43,12 +45,15 @@ pub struct Question {
     /// The deadline is an approval's own, and rejects it. Any other is a step's timeout.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expires: bool,
-    /// What an approval is for, where that is a tool which is made of other calls.
+    /// The call that it is about, where that is not its own effect: one that is made of other calls, or is to be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<ToolCall>,
     /// Another run of the family has made this write, so an approval is permission to repeat it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeats: bool,
+    /// What the `verify` of a call in doubt has read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found: Option<Data>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +64,16 @@ pub struct ToolCall {
 
 impl Question {
     pub fn new(kind: GateKind, prompt: impl Into<String>) -> Self {
-        Self { kind, prompt: prompt.into(), schema: None, deadline: None, expires: false, call: None, repeats: false }
+        Self {
+            kind,
+            prompt: prompt.into(),
+            schema: None,
+            deadline: None,
+            expires: false,
+            call: None,
+            repeats: false,
+            found: None,
+        }
     }
 }
 

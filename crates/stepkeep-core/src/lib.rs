@@ -12,12 +12,15 @@ mod gate;
 mod graph;
 mod ids;
 pub mod json;
+mod queue;
 mod recording;
 mod secrets;
 mod spend;
 mod state;
 mod suggest;
 mod time;
+mod undo;
+mod upgrade;
 mod write;
 
 pub use conversation::{Addition, Parties, Topic};
@@ -28,17 +31,20 @@ pub use entry::{
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
-    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Progress, Run, Scope, Status, View,
-    Visit, WORKING_TIMEOUT, timer_due,
+    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Obstacle, Progress, Run, Scope,
+    Status, View, Visit, WORKING_TIMEOUT, timer_due, undo_part, verify_part,
 };
 pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit, ToolCall};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
+pub use queue::{Concurrency, Delay, Queue};
 pub use recording::{CANCEL, Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
 pub use suggest::{closest, did_you_mean};
 pub use time::{BadDuration, Timestamp, format_duration, parse_duration};
+pub use undo::{Undoable, Undone};
+pub use upgrade::{Renames, Shape, Upgrade};
 pub use write::{Reused, Write};

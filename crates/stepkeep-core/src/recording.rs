@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{
     Corrupt, Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Outcome, Progress, Record,
-    Run, Timestamp, VisitId, json,
+    Run, Shape, Timestamp, VisitId, json,
 };
 
 /// The name of a timeout by which a step has cancelled one of its effects.
@@ -31,6 +31,21 @@ impl Place {
         let steps = self.path.split('/').filter_map(|step| step.split('[').next());
         steps.collect::<Vec<_>>().join("/") + &self.step
     }
+
+    pub(crate) fn rename(&mut self, path: &str, shape: &Shape) {
+        if self.path == path {
+            self.step = shape.name_of(&self.step).into();
+        } else {
+            self.path = renamed(&self.path, path, shape);
+        }
+    }
+}
+
+/// A place in words, after the steps of the scope at `path` have been renamed.
+fn renamed(place: &str, path: &str, shape: &Shape) -> String {
+    let Some(inside) = place.strip_prefix(path) else { return place.into() };
+    let (step, rest) = inside.split_at(inside.find(['/', '[']).unwrap_or(inside.len()));
+    format!("{path}{}{rest}", shape.name_of(step))
 }
 
 impl std::fmt::Display for Place {
@@ -59,6 +74,15 @@ pub struct RecordedEffect {
     /// It was sent, and its end, if it has one, did not come in a pause after a definite failure.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub sent: bool,
+    /// The [id](crate::Start::call_id) of the call that made its result, if that has an undo.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoable: Option<String>,
+    /// That call was this run's own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub has_undo: bool,
+    /// It has been undone, or is about to be.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub undone: bool,
 }
 
 /// A result, with its position in the journal.
@@ -105,6 +129,20 @@ pub struct Recording {
 impl Recording {
     /// Reads a journal. A failure that `resume` went past is left out, as if it had not happened.
     pub fn of(records: &[Record]) -> Result<Self, Corrupt> {
+        let Reading { visits, effects, wrote } = Reading::of(records)?;
+        Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect(), wrote })
+    }
+}
+
+/// A [`Recording`] whose effects are still known by the positions of their requests.
+pub(crate) struct Reading {
+    pub(crate) visits: BTreeMap<VisitId, RecordedVisit>,
+    pub(crate) effects: BTreeMap<u64, RecordedEffect>,
+    wrote: BTreeSet<String>,
+}
+
+impl Reading {
+    pub(crate) fn of(records: &[Record]) -> Result<Self, Corrupt> {
         let mut run = Run::begin(records.first().ok_or(Corrupt::NoStart)?)?;
         let mut visits = BTreeMap::<VisitId, RecordedVisit>::new();
         let mut effects = BTreeMap::<u64, RecordedEffect>::new();
@@ -113,7 +151,16 @@ impl Recording {
         let mut failed = HashMap::<VisitId, Option<u64>>::new();
         for record in &records[1..] {
             let open = |run: &Run| latest.keys().filter(|id| run.effect(id).is_some()).cloned().collect::<Vec<_>>();
-            let before = matches!(record.entry, Entry::RunResumed).then(|| open(&run));
+            let before = match &record.entry {
+                Entry::RunResumed => Some(open(&run)),
+                // A child run takes its own effects with it.
+                Entry::EffectDropped { id } if run.effect(id).is_some_and(|it| it.child.is_some()) => Some(open(&run)),
+                // A call in doubt is never made anew.
+                Entry::EffectDropped { id } if run.effect(id).is_some_and(|it| !it.may_have_written()) => {
+                    Some(vec![id.clone()])
+                }
+                _ => None,
+            };
             let limited = match &record.entry {
                 Entry::RunStopping { scope, .. } => Some(*scope),
                 Entry::GateDecided { gate, .. } => {
@@ -121,6 +168,12 @@ impl Recording {
                 }
                 _ => None,
             };
+            if let Some((path, shape)) = run.reshaped_by(&record.entry) {
+                let places = visits.values_mut().map(|visit| &mut visit.place);
+                for place in places.chain(effects.values_mut().map(|effect| &mut effect.place)) {
+                    place.rename(path, shape);
+                }
+            }
             run.apply(record)?;
             if let Some(scope) = limited.and_then(|id| run.scope(id))
                 && let Some(Ending::Failed(failure @ Failure { kind: FailureKind::Limit, .. })) = &scope.ending
@@ -171,6 +224,9 @@ impl Recording {
                         decided: false,
                         wrote: false,
                         sent: false,
+                        undoable: None,
+                        has_undo: false,
+                        undone: false,
                     };
                     latest.insert(id.clone(), record.seq);
                     effects.insert(record.seq, effect);
@@ -181,9 +237,25 @@ impl Recording {
                     recorded.rewritten = effect.rewritten.then(|| effect.request.clone());
                     recorded.decided = effect.decided;
                     recorded.wrote = effect.wrote;
+                    recorded.undoable = run.recorded(id).filter(|_| effect.is_taken).and_then(|it| it.undoable.clone());
                     match &effect.progress {
                         Progress::Done(result) => recorded.end = Some(RecordedEnd::new(record.seq, result.clone())),
                         _ => (recorded.sent, recorded.wrote) = (true, !effect.purpose.effect.is_read()),
+                    }
+                }
+                Entry::EffectKept { id, purpose } => {
+                    if let Some(kept) = latest.get(id).and_then(|seq| effects.get_mut(seq)) {
+                        kept.purpose = purpose.clone();
+                    }
+                }
+                Entry::UndoRegistered(call) => {
+                    if let Some(recorded) = effects.get_mut(&call.requested) {
+                        (recorded.undoable, recorded.has_undo) = (Some(run.start().call_id(call.requested)), true);
+                    }
+                }
+                Entry::UndoEnded { call, undone } => {
+                    if let Some(recorded) = effects.get_mut(call) {
+                        recorded.undone = *undone;
                     }
                 }
                 Entry::EffectRetried { id, .. } => {
@@ -194,8 +266,13 @@ impl Recording {
                 _ => {}
             }
         }
+        for call in run.undos_due() {
+            if let Some(recorded) = effects.get_mut(&call.requested) {
+                recorded.undone = true;
+            }
+        }
         let wrote = run.start().past.as_ref().map(|past| past.recording.wrote.clone()).unwrap_or_default();
-        Ok(Self { visits: visits.into_values().collect(), effects: effects.into_values().collect(), wrote })
+        Ok(Self { visits, effects, wrote })
     }
 }
 
@@ -222,14 +299,28 @@ pub(crate) struct Unmatched {
 
 impl Unmatched {
     pub(crate) fn new(recording: &Recording) -> Self {
+        Self::after(recording, (0, 0))
+    }
+
+    /// All but so many of the first visits and effects.
+    pub(crate) fn after(recording: &Recording, (visits, effects): (usize, usize)) -> Self {
         let mut unmatched = Self::default();
-        for (at, visit) in recording.visits.iter().enumerate() {
+        for (at, visit) in recording.visits.iter().enumerate().skip(visits) {
             unmatched.visits.entry(visit.place.to_string()).or_default().push_back(at);
         }
-        for (at, effect) in recording.effects.iter().enumerate() {
+        for (at, effect) in recording.effects.iter().enumerate().skip(effects) {
             unmatched.effects.entry(Self::key(&effect.place, &effect.purpose)).or_default().push_back(at);
         }
         unmatched
+    }
+
+    /// For a fork that is upgraded.
+    pub(crate) fn rename(&mut self, path: &str, shape: &Shape) {
+        for places in [&mut self.visits, &mut self.effects] {
+            for (place, positions) in std::mem::take(places) {
+                places.entry(renamed(&place, path, shape)).or_default().extend(positions);
+            }
+        }
     }
 
     pub(crate) fn take_visit(&mut self, place: &Place) -> Option<usize> {
@@ -247,6 +338,6 @@ impl Unmatched {
     }
 
     fn key(place: &Place, purpose: &EffectInfo) -> String {
-        format!("{place} {:?} {}", purpose.item, purpose.hash)
+        format!("{place}[{:?}]{}", purpose.item, purpose.hash)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use crate::{Corrupt, EffectInfo, Entry, GateKind, Place, Record, Run, json};
+use crate::{Corrupt, EffectInfo, Entry, Gate, GateKind, Place, Record, Run, json};
 
 /// A call that has changed the world, or may have. Two are alike if their `place` or their `request` is equal.
 ///
@@ -35,33 +35,42 @@ impl Write {
         }
     }
 
-    /// Those that the run itself has made, or may have.
+    /// Those that the run itself has made, or may have, and has not undone.
     pub fn all_in(records: &[Record]) -> Result<Vec<Self>, Corrupt> {
         let (first, rest) = records.split_first().ok_or(Corrupt::NoStart)?;
         let mut run = Run::begin(first)?;
-        let mut writes = BTreeMap::new();
+        let mut writes = BTreeMap::<u64, (Place, EffectInfo)>::new();
         for record in rest {
+            if let Some((path, shape)) = run.reshaped_by(&record.entry) {
+                for (place, _) in writes.values_mut() {
+                    place.rename(path, shape);
+                }
+            }
             run.apply(record)?;
-            let id = match &record.entry {
+            let (id, is_made_outside) = match &record.entry {
                 Entry::EffectStarted { id, .. }
                 | Entry::EffectRetried { id, .. }
                 | Entry::EffectFinished { id, reused: false, .. }
-                | Entry::EffectFailed { id, reused: false, .. } => id,
+                | Entry::EffectFailed { id, reused: false, .. } => (id, false),
                 // Whoever gives the result of a tool with no implementation makes the call.
-                Entry::GateOpened { gate } if gate.question.kind == GateKind::Tool => {
-                    let write = gate.effect.as_ref().and_then(|id| run.write(id));
-                    writes.extend(write.map(|write| (write.seq, write)));
+                Entry::GateOpened { gate: Gate { effect: Some(id), question, .. } }
+                    if question.kind == GateKind::Tool =>
+                {
+                    (id, true)
+                }
+                Entry::UndoEnded { call, undone: true } => {
+                    writes.remove(call);
                     continue;
                 }
                 _ => continue,
             };
-            let Some((write, effect)) = run.write(id).zip(run.effect(id)) else { continue };
-            if effect.may_have_written() {
-                writes.insert(write.seq, write);
+            let Some(effect) = run.write(id).and(run.effect(id)) else { continue };
+            if is_made_outside || effect.may_have_written() {
+                writes.insert(effect.seq, (run.place(id.visit), effect.purpose.clone()));
             } else {
-                writes.remove(&write.seq);
+                writes.remove(&effect.seq);
             }
         }
-        Ok(writes.into_values().collect())
+        Ok(writes.iter().map(|(seq, (place, purpose))| Self::new(place, purpose, *seq)).collect())
     }
 }

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Data, EffectKind, Impact, Spend, Usage};
+use stepkeep_core::{Data, EffectKind, Failure, Impact, Spend, Usage};
 use tokio::sync::Semaphore;
+
+use crate::{CallLimits, Context};
 
 #[derive(Clone)]
 pub struct Call {
@@ -33,6 +36,31 @@ pub struct Call {
     pub room: Option<Room>,
     /// Why it may have happened already. A person then decides whether it is sent.
     pub doubt: Option<String>,
+    /// `false` for an answer that only says how the call goes on. Its maker then [concludes](Context::conclude) it.
+    pub is_result: fn(&Value) -> bool,
+    /// Where its tool was declared, if that has an undo.
+    pub undo: Option<String>,
+    pub business_key: Option<Arc<KeyRule>>,
+    pub verify: Option<Verify>,
+    pub limits: Option<CallLimits>,
+}
+
+/// The business key of a call with these arguments.
+pub type KeyRule = dyn Fn(&Data) -> Result<String, Failure> + Send + Sync;
+
+/// A read that tells whether a call in doubt has happened.
+#[derive(Clone)]
+pub struct Verify {
+    pub look: Arc<Look>,
+    /// A call that it does not find is sent again, once.
+    pub resends: bool,
+}
+
+type Look = dyn Fn(Context, Try) -> BoxFuture<'static, Result<Finding, Failure>> + Send + Sync;
+
+pub struct Finding {
+    pub output: Data,
+    pub has_happened: bool,
 }
 
 /// Whether a value has the type of a call's result.
@@ -52,8 +80,6 @@ pub struct Cache {
     pub lasts: Duration,
     /// What else must be equal, besides the request and the run's user.
     pub scope: Value,
-    /// Whether a result is worth keeping.
-    pub keeps: fn(&Value) -> bool,
 }
 
 impl Call {
@@ -77,6 +103,11 @@ impl Call {
             fits: None,
             room: None,
             doubt: None,
+            is_result: |_| true,
+            undo: None,
+            business_key: None,
+            verify: None,
+            limits: None,
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Making runs, and reading them back.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{
-    Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, Secrets, Settings, Start, Timestamp, json,
+    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, Secrets, Settings, Start, Timestamp,
+    json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
@@ -15,14 +18,19 @@ use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+6 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7 ");
 
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    /// For each tool with limits, whose turn it is to change their item.
+    pub(crate) item_locks: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
+    pub(crate) on_wake: Option<Arc<OnWake>>,
 }
+
+type OnWake = dyn Fn(&str) + Send + Sync;
 
 pub struct NewRun {
     pub id: String,
@@ -31,6 +39,7 @@ pub struct NewRun {
     /// What the front end needs to rebuild the flow.
     pub definition: Data,
     pub past: Option<Past>,
+    pub concurrency: Option<Concurrency>,
     pub nonce: String,
     /// This process will not drive it.
     pub for_workers: bool,
@@ -59,6 +68,7 @@ impl NewRun {
             settings: Settings::default(),
             definition: Data::default(),
             past: None,
+            concurrency: None,
             nonce,
             for_workers: false,
         })
@@ -74,7 +84,7 @@ pub enum Started {
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, clock: Arc::new(SystemClock), hooks: Vec::new() }
+        Self { store, clock: Arc::new(SystemClock), hooks: Vec::new(), item_locks: Arc::default(), on_wake: None }
     }
 
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
@@ -89,6 +99,11 @@ impl Engine {
     pub fn with_hooks(mut self, hooks: Vec<Arc<dyn Hook>>) -> Self {
         self.hooks.extend(hooks);
         self
+    }
+
+    /// `on_wake` is told of each run for which another has made room, so that it need not wait for a poll.
+    pub fn with_on_wake(self, on_wake: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_wake: Some(Arc::new(on_wake)), ..self }
     }
 
     pub fn store(&self) -> &dyn Store {
@@ -124,13 +139,13 @@ impl Engine {
         }
     }
 
-    fn first_record(
+    pub(crate) fn first_record(
         &self,
         flow: &dyn Flow,
         new: NewRun,
         secrets: &Secrets,
     ) -> Result<(Header, Record, Arc<Start>), Refusal> {
-        let NewRun { id, input, settings, definition, past, nonce, for_workers } = new;
+        let NewRun { id, input, settings, definition, past, concurrency, nonce, for_workers } = new;
         for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
             if let Some(name) = name
                 .as_ref()
@@ -150,28 +165,19 @@ impl Engine {
             graph: flow.graph(),
             definition,
             past,
+            concurrency,
         };
         start.redact(secrets);
-        let mut needs = vec![
-            json!(start.version),
-            json!(start.flow),
-            json!(start.definition),
-            json!(start.settings.model),
-            json!(start.settings.default_model),
-        ];
-        // A read-only server passes other runs over by their needs, and must not pass its own over with them.
-        if start.settings.mode == Mode::ReadOnly {
-            needs.push(json!(Mode::ReadOnly));
+        if start.concurrency.is_some() && start.turn_on().is_some() {
+            return Err(Refusal::TwoQueues(start.flow));
         }
-        let needs = json::digest(&needs.into());
-
         let header = Header {
             id,
             flow: start.flow.clone(),
             user: start.settings.user().into(),
             original: start.forked_from().map(String::from),
-            needs,
-            topic: start.turn_on(),
+            needs: needs_of(&start),
+            queue: start.queue(),
             for_workers,
         };
         let start = Arc::new(start);
@@ -201,7 +207,11 @@ impl Engine {
         }
     }
 
+    /// With the definition that the run has now.
     pub async fn start_of(&self, id: &str) -> Result<Arc<Start>, EngineError> {
+        if self.store.summary(id).await?.needs.ends_with(UPGRADED) {
+            return Ok(self.fold(id).await?.0.start().clone());
+        }
         Ok(Run::of(&self.store.read(id, 0, 1).await?)?.start().clone())
     }
 
@@ -264,6 +274,20 @@ impl Engine {
             Ok((run.ok_or(Corrupt::NoStart)?, from))
         })
     }
+}
+
+/// Ends the needs of a run whose first record no longer has its definition.
+pub(crate) const UPGRADED: &str = " upgraded";
+
+pub(crate) fn needs_of(start: &Start) -> String {
+    let Settings { model, default_model, mode, .. } = &start.settings;
+    let mut needs =
+        vec![json!(start.version), json!(start.flow), json!(start.definition), json!(model), json!(default_model)];
+    // A read-only server passes other runs over by their needs, and must not pass its own over with them.
+    if *mode == Mode::ReadOnly {
+        needs.push(json!(Mode::ReadOnly));
+    }
+    json::digest(&needs.into())
 }
 
 pub(crate) fn checkpoint(run: &Run) -> Option<String> {

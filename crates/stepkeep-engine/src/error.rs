@@ -32,8 +32,16 @@ pub enum Refusal {
     OtherRun { run: String, what: &'static str },
     #[error("run `{0}` is being driven by a process that is still alive")]
     Held(String),
-    #[error("run `{run}` must wait for run `{holder}`, which holds its topic; let that one end, or cancel it")]
+    #[error(
+        "run `{run}` must wait for run `{holder}`, which holds its topic or its `concurrency` key; let that one end, or cancel it"
+    )]
     Behind { run: String, holder: String },
+    #[error("`{0}` has `concurrency`, so its runs cannot also take turns on a topic; leave the topic out")]
+    TwoQueues(String),
+    #[error("the `concurrency` key of `{flow}` {fault}, so the run was not started")]
+    BadKey { flow: String, fault: String },
+    #[error("{0}")]
+    NotUpgradable(String),
     #[error("`{name}` cannot be a {what}; use 1 to 200 characters, and no control character")]
     BadName { what: &'static str, name: String },
     #[error("run `{run}` has already ended: it is {}", status.name())]

@@ -3,27 +3,34 @@
 //! Between two awaits nothing else touches the run. Visits are polled in the driver's task, and an effect that is
 //! polled in another task first takes [`Shared::exclusive`], which the driver holds while it is polled.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::task::{Wake, Waker};
 
 use futures::channel::oneshot;
+use futures::future::BoxFuture;
 use futures::task::AtomicWaker;
 use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
 use stepkeep_core::{EffectId, Entry, Record, Run, ScopeId, Secrets, Timestamp, VisitId};
-use stepkeep_store::Mail;
+use stepkeep_store::{Mail, Request, StoreError};
 use tokio::sync::Notify;
 
 use crate::context::Inherited;
-use crate::drive::{DriveOptions, Event, Observer};
-use crate::mail::entry_for;
-use crate::{Clock, Engine, EngineError};
+use crate::drive::{DriveOptions, Dry, Event, Observer};
+use crate::mail::entries_for;
+use crate::upgrade::Trial;
+use crate::{Clock, Engine, EngineError, Undoer};
 
 pub(crate) struct Shared {
     pub(crate) engine: Engine,
     pub(crate) secrets: Secrets,
+    pub(crate) undoer: Option<Arc<dyn Undoer>>,
+    /// The token of the lease.
+    pub(crate) lease: u64,
     pub(crate) replay: bool,
+    /// The open visits only run as far as the journal answers them, to see what an upgrade would change.
+    pub(crate) is_trial: bool,
     pub(crate) exclusive: ReentrantMutex<()>,
     pub(crate) wakeup: Arc<Wakeup>,
     observer: Option<Observer>,
@@ -62,6 +69,8 @@ pub(crate) struct Live {
     pub(crate) recovered_at: u64,
     pub(crate) mail_taken: Vec<u64>,
     pub(crate) last_mail: u64,
+    /// How often others have said that what a call waits for may be free.
+    pub(crate) wakes: u64,
     pub(crate) interrupted: bool,
     /// This process has taken the run's failure back.
     pub(crate) revived: bool,
@@ -74,6 +83,12 @@ pub(crate) struct Live {
     pub(crate) inherited: HashMap<ScopeId, Arc<Inherited>>,
     /// Open visits that the driver has yet to give a task.
     pub(crate) unspawned: Vec<VisitId>,
+    /// Reminders that are due, and that the driver has yet to give a task.
+    pub(crate) notices: Vec<BoxFuture<'static, ()>>,
+    pub(crate) reminded: HashSet<String>,
+    /// See [`Live::clean_up`].
+    pub(crate) clean_ups: Vec<BoxFuture<'static, ()>>,
+    pub(crate) trial: Trial,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) recorded_results: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     /// Decisions and timers that wait to take effect, in the order of their times.
@@ -120,7 +135,7 @@ impl Drop for ActivityGuard<'_> {
 }
 
 impl Shared {
-    pub(crate) fn new(engine: Engine, run: Run, options: DriveOptions) -> Arc<Self> {
+    pub(crate) fn new(engine: Engine, run: Run, lease: u64, options: DriveOptions, dry: Option<Dry>) -> Arc<Self> {
         let secrets = options.secrets;
         let live = Mutex::new(Live {
             durable: run.seq(),
@@ -128,6 +143,11 @@ impl Shared {
             pending: Vec::new(),
             mail_taken: Vec::new(),
             last_mail: 0,
+            wakes: 0,
+            notices: Vec::new(),
+            reminded: HashSet::new(),
+            clean_ups: Vec::new(),
+            trial: Trial::default(),
             must_be_durable: 0,
             recovered_at: 0,
             interrupted: false,
@@ -146,11 +166,14 @@ impl Shared {
             clock: engine.clock.clone(),
             secrets: secrets.clone(),
         });
-        let DriveOptions { observer, replay, .. } = options;
+        let DriveOptions { observer, undoer, .. } = options;
         Arc::new(Self {
             engine,
             secrets,
-            replay,
+            undoer,
+            lease,
+            replay: dry == Some(Dry::Replay),
+            is_trial: dry == Some(Dry::Trial),
             exclusive: ReentrantMutex::new(()),
             wakeup: Arc::default(),
             observer,
@@ -162,6 +185,11 @@ impl Shared {
     pub(crate) fn into_run(self: Arc<Self>) -> Run {
         // A step may have given its context to a task of its own.
         Arc::try_unwrap(self).map_or_else(|shared| shared.lock().run.clone(), |shared| shared.live.into_inner().run)
+    }
+
+    /// Nothing is sent, and nothing is stored.
+    pub(crate) fn is_dry(&self) -> bool {
+        self.replay || self.is_trial
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {
@@ -233,11 +261,29 @@ impl Live {
             if number > self.last_mail {
                 self.last_mail = number;
                 self.mail_taken.push(number);
-                if let Some(entry) = entry_for(&self.run, mail) {
+                if mail.request == Request::Wake {
+                    self.wakes += 1;
+                    self.changed = true;
+                }
+                for entry in entries_for(&self.run, mail) {
                     self.record(entry);
                 }
             }
         }
+    }
+
+    /// Has the driver tell the store something that others would otherwise have to find out. It may fail.
+    pub(crate) fn clean_up(&mut self, work: impl Future<Output = Result<(), StoreError>> + Send + 'static) {
+        self.clean_ups.push(Box::pin(async move { drop(work.await) }));
+        self.changed = true;
+    }
+
+    /// With its gate, since that of a call in doubt would stay.
+    pub(crate) fn drop_effect(&mut self, id: EffectId) {
+        if let Some(gate) = self.run.effect(&id).and_then(|effect| effect.gate) {
+            self.record(Entry::GateWithdrawn { gate });
+        }
+        self.record(Entry::EffectDropped { id });
     }
 
     pub(crate) fn attach_scope(&mut self, scope: ScopeId, inherited: Inherited) {
@@ -264,7 +310,7 @@ impl Live {
 
     /// Whether this process is on its way to leaving the run.
     pub(crate) fn is_leaving(&self) -> bool {
-        self.interrupted || self.run.scope_is_stopped(ScopeId::ROOT)
+        self.interrupted || self.run.is_ending()
     }
 
     pub(crate) fn is_stopped(&self, id: &EffectId) -> bool {

@@ -11,28 +11,42 @@ use stepkeep_store::{Mail, Posted, Request, Signal};
 use crate::set_aside::is_set_aside;
 use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
 
-/// The entry by which an owner takes this mail, if it still means anything.
-pub(crate) fn entry_for(run: &Run, mail: Mail) -> Option<Entry> {
+/// The entries by which an owner takes this mail. There are none if it no longer means anything.
+pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
     let Mail { by, at, request } = mail;
-    Some(match request {
+    vec![match request {
         Request::Decide { gate, decision: Decision::Expire }
             if run.gate(gate).is_some_and(|gate| !gate.question.expires) =>
         {
             Entry::GateWithdrawn { gate }
         }
         Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, at },
-        Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return None,
+        Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return Vec::new(),
         Request::Signal(Signal { event, value, delivery }) => Entry::SignalReceived { event, value, by, at, delivery },
-        Request::Cancel if run.ended().is_some() => return None,
-        Request::Cancel => Entry::RunStopping { scope: ScopeId::ROOT, ending: Ending::Cancelled { by } },
-    })
+        Request::Cancel { keep } if run.ended().is_none() => return cancel(run, by, keep),
+        Request::Cancel { .. } | Request::Wake => return Vec::new(),
+    }]
+}
+
+fn cancel(run: &Run, by: String, keep: bool) -> Vec<Entry> {
+    let may_undo = run.undoables().next().is_some()
+        || run.unsettled().any(|id| run.effect(&id).is_some_and(|call| call.purpose.has_undo));
+    let mut entries = Vec::new();
+    if may_undo && keep {
+        entries.push(Entry::UndoWaived { by: by.clone() });
+    } else if may_undo {
+        // The store has closed all gates. Those that the undo needs are opened anew.
+        entries.extend(run.gates().map(|gate| Entry::GateWithdrawn { gate: gate.id }));
+    }
+    entries.push(Entry::RunStopping { scope: ScopeId::ROOT, ending: Ending::Cancelled { by } });
+    entries
 }
 
 /// Brings a run to where it will be once its owner has taken this mail.
 pub(crate) fn apply_mail(run: &mut Run, inbox: Vec<(u64, Mail)>) -> Result<(), Corrupt> {
     for (_, mail) in inbox {
         let time = mail.at;
-        if let Some(entry) = entry_for(run, mail) {
+        for entry in entries_for(run, mail) {
             run.apply(&Record { seq: run.seq() + 1, time, entry })?;
         }
     }
@@ -105,13 +119,13 @@ impl Engine {
         self.drive_with(id, None, DriveOptions { resume: true, ..DriveOptions::default() }).await.map(drop)
     }
 
-    /// It takes effect when the run is next driven.
-    pub async fn request_cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
-        match self.post(id, Request::Cancel, by).await {
+    /// It takes effect when the run is next driven. With `keep`, nothing is undone.
+    pub async fn request_cancel(&self, id: &str, by: &str, keep: bool) -> Result<(), EngineError> {
+        match self.post(id, Request::Cancel { keep }, by).await {
             Err(EngineError::Refused(Refusal::Ended { status: Status::Failed, .. })) if self.is_set_aside(id).await => {
                 // Only an unfinished run takes mail. While this process holds it, no worker can go on with it.
                 let lease = self.claim_ended(id).await?.lease;
-                let posted = self.post(id, Request::Cancel, by).await;
+                let posted = self.post(id, Request::Cancel { keep }, by).await;
                 match posted {
                     Ok(()) => self.store.abandon(&lease).await?,
                     Err(_) => self.set_aside(&lease).await?,
@@ -130,9 +144,10 @@ impl Engine {
         }
     }
 
-    /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.
-    pub async fn cancel(&self, id: &str, by: &str) -> Result<(), EngineError> {
-        self.request_cancel(id, by).await?;
+    /// Ends a run, and waits for a live owner to stop its calls. It needs none of the run's code, so a run with
+    /// something to undo is left queued for a process that has that.
+    pub async fn cancel(&self, id: &str, by: &str, keep: bool) -> Result<(), EngineError> {
+        self.request_cancel(id, by, keep).await?;
         let deadline = self.now().plus(GRACE + Duration::from_secs(5));
         while self.now() < deadline {
             match self.drive_with(id, None, DriveOptions::default()).await {
@@ -202,7 +217,7 @@ fn check(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
             return refuse("takes its arguments as a JSON object");
         }
         (G::Approval, D::Approve { args: Some(value) }) | (_, D::Answer { value }) => value,
-        (G::InDoubt, D::Approve { args: Some(_) }) => {
+        (G::InDoubt | G::Undo, D::Approve { args: Some(_) }) => {
             return refuse("repeats the very same call, so its arguments cannot be edited");
         }
         (_, D::Approve { args: Some(_) }) => return refuse("has no arguments to edit"),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Run, Secrets, VisitId, Write, did_you_mean,
+    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets, VisitId, Write,
+    did_you_mean,
 };
 use stepkeep_store::MemoryStore;
 
-use crate::{DriveOptions, Engine, EngineError, Flow, NewRun, Refusal};
+use crate::drive::Dry;
+use crate::{Engine, EngineError, Flow, NewRun, Refusal};
 
 /// Where a replay first left its recording.
 #[derive(Debug)]
@@ -43,14 +45,15 @@ impl Engine {
         families.add_writes(id, &Write::all_in(&records)?).await?;
 
         let original = Run::of(&records)?;
-        if original.can_revive() {
+        if original.has_failure_to_retry() {
             // The call that failed the run is one to make again, not a result to take.
             records.push(Record { seq: original.seq() + 1, time: Default::default(), entry: Entry::RunResumed });
         }
         Ok(Past { run: id.into(), from, recording: Recording::of(&records)? })
     }
 
-    /// Runs `flow` with every effect answered from `records`. It calls and stores nothing.
+    /// Runs `flow` with every effect answered from `records`. It calls and stores nothing. An upgraded run is replayed
+    /// from its last upgrade.
     pub async fn replay(
         records: &[Record],
         flow: Arc<dyn Flow>,
@@ -58,19 +61,37 @@ impl Engine {
     ) -> Result<Option<Difference>, EngineError> {
         let original = Run::of(records)?;
         let start = original.start();
-        let new = NewRun {
-            id: start.id.clone(),
-            input: start.input.clone(),
-            settings: start.settings.clone(),
-            definition: Data::default(),
-            past: Some(Past { run: start.id.clone(), from: None, recording: Recording::of(records)? }),
-            nonce: start.nonce.clone(),
-            for_workers: false,
-        };
         let engine = Self::new(Arc::new(MemoryStore::default()));
-        engine.start(&*flow, new, &secrets).await?;
-        let replayed =
-            engine.drive(&start.id, flow, DriveOptions { secrets, replay: true, ..DriveOptions::default() }).await?;
+        let run = match Run::at_last_upgrade(records)? {
+            Some(mut run) => {
+                // The flow may have been edited since, as it may for any replay.
+                let shape = run.root().shape(flow.graph(), flow.initial_state(), &Renames::new());
+                if let Err(obstacle) = run.root().moved_to(&shape) {
+                    return Ok(Some(Difference {
+                        place: None,
+                        recorded: None,
+                        replayed: Some(obstacle.to_string().into()),
+                    }));
+                }
+                let entry = Entry::ChildUpgraded { scope: ScopeId::ROOT, shape };
+                run.apply(&Record { seq: run.seq() + 1, time: engine.now(), entry })?;
+                run
+            }
+            None => {
+                let new = NewRun {
+                    id: start.id.clone(),
+                    input: start.input.clone(),
+                    settings: start.settings.clone(),
+                    definition: Data::default(),
+                    past: Some(Past { run: start.id.clone(), from: None, recording: Recording::of(records)? }),
+                    concurrency: None,
+                    nonce: start.nonce.clone(),
+                    for_workers: false,
+                };
+                Run::begin(&engine.first_record(&*flow, new, &secrets)?.1)?
+            }
+        };
+        let (replayed, _) = engine.drive_dry(run, flow, secrets, Dry::Replay).await?;
         Ok(compare(&original, &replayed))
     }
 }
@@ -93,7 +114,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     // A request without a recording waits for ever, so its visit is still open.
     for id in replayed.scopes().flat_map(|(_, scope)| scope.visits()) {
         let (Some(visit), place) = (replayed.visit(id), replayed.place(id)) else { continue };
-        let effects = visit.effects.iter().filter(|(_, effect)| effect.purpose.is_recorded());
+        let effects = visit.effects.iter().filter(|(_, effect)| effect.purpose.is_recorded() && effect.ended.is_none());
         let new = effects.filter(|(key, _)| replayed.recorded(&EffectId::new(id, *key)).is_none());
         let Some((_, new)) = new.min_by_key(|(_, effect)| effect.seq) else { continue };
         let mut here = unmatched.iter().filter(|old| old.place == place && old.purpose.item == new.purpose.item);

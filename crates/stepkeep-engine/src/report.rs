@@ -4,7 +4,9 @@ use futures::future::BoxFuture;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use stepkeep_core::{AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp};
+use stepkeep_core::{
+    AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp, Undone,
+};
 use stepkeep_store::{StoreError, Summary};
 
 use crate::mail::apply_mail;
@@ -28,6 +30,8 @@ pub struct Report {
     pub gates: Vec<GateReport>,
     pub usage: UsageReport,
     pub in_doubt: Vec<InDoubt>,
+    /// In the order in which they were undone.
+    pub undone: Vec<Undone>,
     pub warnings: Vec<String>,
     /// In words, all that an unfinished run needs in order to go on.
     #[schemars(with = "Vec<String>")]
@@ -52,6 +56,8 @@ pub struct GateReport {
     pub prompt: String,
     pub tool: Option<String>,
     pub arguments: Option<Data>,
+    /// What the `verify` of a call in doubt has read.
+    pub found: Option<Data>,
     pub event: Option<String>,
     pub schema: Option<Data>,
     pub deadline: Option<Timestamp>,
@@ -157,6 +163,7 @@ impl Report {
                 cost_usd: usage.cost_usd(),
             },
             in_doubt: lost.map(|(_, call)| call.clone()).collect(),
+            undone: run.undone().to_vec(),
             warnings: run.warnings().to_vec(),
             waiting_for,
             can_revive: set_aside || run.can_revive(),
@@ -183,6 +190,7 @@ impl GateReport {
             prompt: gate.question.prompt.clone(),
             tool: call.map(|(tool, _)| tool.clone()),
             arguments: call.map(|(_, arguments)| arguments.clone()),
+            found: gate.question.found.clone(),
             event: of_kind(EffectKind::Event).map(|effect| effect.purpose.name.clone()),
             schema: gate.question.schema.clone(),
             deadline: gate.question.deadline,

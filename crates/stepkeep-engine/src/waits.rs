@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use stepkeep_core::{EffectKind, GateId, GateKind, Progress, Run, Status, Timestamp};
+use stepkeep_core::{Delay, EffectKind, EffectState, GateId, GateKind, Progress, Run, Status, Timestamp, VisitId};
 use stepkeep_store::Summary;
 
 use crate::GateReport;
@@ -19,6 +19,19 @@ pub enum WaitingFor {
     Owner,
     Topic {
         holder: String,
+    },
+    Key {
+        key: String,
+        holder: String,
+    },
+    Turn {
+        step: String,
+        call: String,
+        delay: Delay,
+    },
+    Undo {
+        step: String,
+        call: String,
     },
     Decision {
         step: String,
@@ -61,6 +74,17 @@ impl fmt::Display for WaitingFor {
             Self::Process { last_died: true } => write!(f, "a process to drive it: the last one died"),
             Self::Owner => write!(f, "the process that is driving it"),
             Self::Topic { holder } => write!(f, "run `{holder}`, which holds its topic"),
+            Self::Key { key, holder } => write!(f, "run `{holder}`, which holds the `concurrency` key `{key}`"),
+            Self::Turn { step, call, delay: Delay::RateLimit { turn } } => {
+                write!(f, "{step}: the `rate_limit` of `{call}`, until about {turn}")
+            }
+            Self::Turn { step, call, delay: Delay::MaxConcurrency } => {
+                write!(f, "{step}: the `max_concurrency` of `{call}`")
+            }
+            Self::Turn { step, call, delay: Delay::BusinessKey { holder } } => {
+                write!(f, "{step}: run `{holder}`, whose call of `{call}` has the same `once` key and is not settled")
+            }
+            Self::Undo { step, call } => write!(f, "{step}: the undo of `{call}`"),
             Self::Decision { step, gate, kind } => write!(f, "{step}: a decision at {} gate {gate}", kind.name()),
             Self::Event { step, event } => write!(f, "{step}: the event `{event}`"),
             Self::Timer { step, until } => write!(f, "{step}: a timer, until {until}"),
@@ -84,8 +108,11 @@ pub(crate) fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<W
         Status::Running if !summary.owner_alive => waits.push(WaitingFor::Process { last_died: true }),
         _ => {}
     }
-    if let Some(holder) = &summary.behind {
-        waits.push(WaitingFor::Topic { holder: holder.clone() });
+    if let Some(holder) = summary.behind.clone() {
+        waits.push(match &run.start().concurrency {
+            Some(concurrency) => WaitingFor::Key { key: concurrency.key.clone(), holder },
+            None => WaitingFor::Topic { holder },
+        });
     }
     for gate in gates {
         let step = format!("{}{}", gate.path, gate.step);
@@ -95,6 +122,11 @@ pub(crate) fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<W
         });
     }
     waits.extend(waits_in_steps(run));
+    if let Some(call) = run.undos_due().last() {
+        waits.push(WaitingFor::Undo { step: call.step.clone(), call: call.tool.clone() });
+        let effects = run.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in("undo."));
+        waits.extend(effects.filter_map(|(_, effect)| wait_of(effect, || call.step.clone())));
+    }
     if waits.is_empty() {
         waits.push(WaitingFor::Owner);
     }
@@ -105,20 +137,8 @@ fn waits_in_steps(run: &Run) -> Vec<WaitingFor> {
     let mut waits = Vec::new();
     for (_, scope) in run.scopes().filter(|(id, _)| !run.scope_is_stopped(*id)) {
         for visit in scope.visits().filter_map(|id| run.visit(id)) {
-            for effect in visit.effects.values().filter(|effect| effect.gate.is_none()) {
-                let step = || format!("{}{}", scope.path, visit.step);
-                let call = || effect.purpose.name.clone();
-                match (&effect.progress, effect.due()) {
-                    (Progress::Requested, Some(until)) if effect.purpose.kind == EffectKind::Timer => {
-                        waits.push(WaitingFor::Timer { step: step(), until });
-                    }
-                    (Progress::Retrying(at), _) => {
-                        waits.push(WaitingFor::Retry { step: step(), call: call(), at: *at })
-                    }
-                    (Progress::Started, _) => waits.push(WaitingFor::Answer { step: step(), call: call() }),
-                    _ => {}
-                }
-            }
+            let step = || format!("{}{}", scope.path, visit.step);
+            waits.extend(visit.effects.values().filter_map(|effect| wait_of(effect, step)));
         }
         for (step, missing) in scope.half_met().filter(|(_, missing)| !missing.is_empty()) {
             let labels = missing.into_iter().map(String::from).collect();
@@ -126,4 +146,20 @@ fn waits_in_steps(run: &Run) -> Vec<WaitingFor> {
         }
     }
     waits
+}
+
+/// `None` at a gate, which speaks for itself.
+fn wait_of(effect: &EffectState, step: impl Fn() -> String) -> Option<WaitingFor> {
+    let call = || effect.purpose.name.clone();
+    Some(match (&effect.progress, &effect.delayed) {
+        _ if effect.gate.is_some() => return None,
+        (Progress::Done(_), _) => return None,
+        (_, Some((delay, _))) => WaitingFor::Turn { step: step(), call: call(), delay: delay.clone() },
+        (Progress::Requested, _) if effect.purpose.kind == EffectKind::Timer => {
+            WaitingFor::Timer { step: step(), until: effect.due()? }
+        }
+        (Progress::Requested, _) => return None,
+        (Progress::Retrying(at), _) => WaitingFor::Retry { step: step(), call: call(), at: *at },
+        (Progress::Started, _) => WaitingFor::Answer { step: step(), call: call() },
+    })
 }

@@ -40,6 +40,11 @@ impl Names {
         self
     }
 
+    /// What was given under this name, or else null.
+    pub fn get(&self, name: &str) -> Data {
+        self.given.iter().rfind(|(given, _)| *given == name).map(|(_, value)| value.clone()).unwrap_or_default()
+    }
+
     pub(crate) fn to_value(&self) -> Value {
         Value::from_object(self.clone())
     }

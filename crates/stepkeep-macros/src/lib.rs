@@ -35,10 +35,22 @@ pub fn flow(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `Result`. A parameter may have a doc comment too, and one named `idempotency_key` gets the call's key.
 ///
 /// A tool is destructive unless it says `#[tool(read)]` or `#[tool(write)]`. Every other method of `Tool`
-/// works the same way, as in `#[tool(write, idempotent, retry = 3)]`.
+/// works the same way, as in `#[tool(write, idempotent, retry = 3)]`. One that takes two values is written as a call:
+/// `rate_limit(5, SECOND)`.
 #[proc_macro_attribute]
 pub fn tool(options: TokenStream, item: TokenStream) -> TokenStream {
     tool::expand(options.into(), item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// What an option passes to the method of its name: nothing, `= value`, or `(one, two)`.
+fn arguments(option: &syn::meta::ParseNestedMeta<'_>) -> syn::Result<proc_macro2::TokenStream> {
+    if option.input.peek(syn::token::Paren) {
+        let values;
+        syn::parenthesized!(values in option.input);
+        return values.parse();
+    }
+    let value = option.input.peek(syn::Token![=]).then(|| option.value()?.parse::<syn::Expr>()).transpose()?;
+    Ok(quote::quote!(#value))
 }
 
 /// Names the nearest of `known`, or else lists them.

@@ -6,11 +6,11 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::meta::ParseNestedMeta;
 use syn::spanned::Spanned;
-use syn::{Error, Expr, FnArg, Ident, ImplItemFn, Meta, Result, ReturnType, Token, Type, Visibility, parse_quote};
+use syn::{Error, FnArg, Ident, ImplItemFn, Meta, Result, ReturnType, Token, Type, Visibility, parse_quote};
 
 const ATTRIBUTES: [&str; 4] = ["start", "listen", "router", "step"];
-const OPTIONS: [&str; 10] =
-    ["any", "all", "settled", "first", "state", "goto", "retry", "backoff", "timeout", "on_error"];
+const OPTIONS: [&str; 11] =
+    ["any", "all", "settled", "first", "state", "goto", "retry", "backoff", "timeout", "on_error", "remind"];
 
 pub(crate) struct Step {
     name: Ident,
@@ -24,7 +24,7 @@ pub(crate) struct Step {
     listen: Option<(Ident, Vec<Ident>)>,
     /// Methods of `Node`, each with a step or with an expression.
     links: Vec<(Ident, Ident)>,
-    settings: Vec<(Ident, Expr)>,
+    settings: Vec<(Ident, TokenStream)>,
 }
 
 impl Step {
@@ -95,12 +95,8 @@ impl Step {
             }
             ("goto", _) => self.links.extend(names.into_iter().map(|step| (Ident::new("goes_to", step.span()), step))),
             ("on_error", _) => self.links.push((name, option.value()?.parse()?)),
-            ("retry" | "backoff" | "timeout", _) => self.settings.push((name, option.value()?.parse()?)),
-            ("state", _) => {
-                let condition;
-                syn::parenthesized!(condition in option.input);
-                self.settings.push((Ident::new("when", name.span()), condition.parse()?));
-            }
+            ("retry" | "backoff" | "timeout" | "remind", _) => self.settings.push((name, crate::arguments(option)?)),
+            ("state", _) => self.settings.push((Ident::new("when", name.span()), crate::arguments(option)?)),
             _ => return Err(crate::unknown("option", &name, &OPTIONS.map(String::from))),
         }
         Ok(())

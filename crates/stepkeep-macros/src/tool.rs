@@ -2,9 +2,23 @@ use proc_macro2::TokenStream;
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::parse::Parser;
-use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, Result, Token, Type};
+use syn::{Attribute, Error, Expr, ExprLit, FnArg, Ident, ItemFn, Lit, Pat, Result, Type};
 
-const OPTIONS: [&str; 6] = ["read", "write", "idempotent", "approval", "retry", "timeout"];
+const OPTIONS: [&str; 13] = [
+    "read",
+    "write",
+    "idempotent",
+    "approval",
+    "retry",
+    "timeout",
+    "once",
+    "undo",
+    "verify",
+    "verify_or_resend",
+    "rate_limit",
+    "max_concurrency",
+    "remind",
+];
 
 pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let mut function: ItemFn = syn::parse2(item)?;
@@ -21,8 +35,8 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
         if !OPTIONS.iter().any(|known| method == known) {
             return Err(crate::unknown("option", method, &OPTIONS.map(String::from)));
         }
-        let value = option.input.peek(Token![=]).then(|| option.value()?.parse::<Expr>()).transpose()?;
-        settings.push(quote!(.#method(#value)));
+        let arguments = crate::arguments(&option)?;
+        settings.push(quote!(.#method(#arguments)));
         Ok(())
     })
     .parse2(options)?;

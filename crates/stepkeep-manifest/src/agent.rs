@@ -47,7 +47,7 @@ impl Reader<'_> {
         let attempts =
             spec.at("errorHandling.retries").and_then(|retries| Some(self.attempts(retries, 0)?.saturating_add(1)));
         let declared = [self.list(spec.get("tools")), self.list(spec.get("functions"))];
-        let tools = self.tools(declared.into_iter().flatten(), attempts);
+        let tools = self.tools(declared.into_iter().flatten(), name, attempts);
         let notice = spec.get("on_gate").and_then(|notice| self.notice(notice, &tools)).map(Arc::new);
         let autonomy = self.autonomy(spec, document, &tools);
         if tools.len() > MAX_TOOLS {

@@ -69,6 +69,12 @@ const ON_GATE: Shape = Object(table! {
     "args": Any, "Its arguments, with `gate` in scope.";
 });
 
+const REMIND: Shape = ListOf(&Object(table! {
+    "after": Duration, "How long the gate has been open.";
+    "tool": Text, "A tool of `tools`.";
+    "args": Any, "Its arguments, with `gate` in scope.";
+}));
+
 const TRIGGERS: Shape = ListOf(&Object(table! {
     "cron": Text, "Minute, hour, day, month and weekday.";
     "timezone": Text, "cron: such as Europe/Paris. Default: UTC.";
@@ -115,6 +121,20 @@ pub(crate) const COMMON_TOOL: Table = table! {
     "max_output": Number, "Bytes of output that are kept. Default: 100,000 for a model, 16 MiB for a step.";
     "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
+    "once": Text, "A business key, as a template over `args`. Of all calls that have it, only the first is sent.";
+    "undo": Object(table! {
+        "tool": Text, "A tool beside this one.";
+        "args": Any, "Its arguments, with the call's `args` and `output` in scope.";
+    }), "Takes a successful call back if its run fails or is cancelled.";
+    "verify": Object(table! {
+        "tool": Text, "A read beside this tool.";
+        "args": Any, "Its arguments, with the call's `args` and `idempotency_key` in scope.";
+        "if": Either(&[Text, Flag]), "A condition over `output`: the call has happened, and that is its result.";
+        "else": Choice(&["ask", "resend"]), "Open a gate, which is the default, or send the call again, once.";
+    }), "Looks for a call that is in doubt.";
+    "rate_limit": Text, "Such as 5/s or 100/m, for this tool's name in all runs.";
+    "max_concurrency": Number, "The most calls at a time, for this tool's name in all runs.";
+    "remind": REMIND, "Calls to make while one of its gates stays open.";
     "config": Any, "Any of a tool's fields may stand in here.";
     "capabilities": Note, "";
     "version": Note, "";
@@ -307,6 +327,7 @@ pub(crate) const STEP: Table = table! {
     "exit_codes": EXIT_CODES, "What the command's exit codes mean.";
     "approve": Text, "Goes on only if a person approves. A rejection fails the step.";
     "ask": Text, "Asks a person. Their answer, a rejection too, is the output.";
+    "remind": REMIND, "Calls to make while one of its gates stays open.";
     "wait": Object(WAIT), "Waits for a time or an event.";
     "flow": Text, "Runs this file as a child run.";
     "input": Any, "The child run's input.";
@@ -328,6 +349,10 @@ pub(crate) const FLOW: Table = table! {
     "input": Schema, "A JSON Schema for the run's input.";
     "state": MapOf(&Any), "The state that a run begins with.";
     "limits": LIMITS, "Budgets for the run and its children.";
+    "concurrency": Object(table! {
+        "key": Text, "A template over `input` and `run`. Default: one key for all runs.";
+        "limit": Number, "How many unfinished runs of one key go on at a time. Default: 1.";
+    }), "Makes runs take turns, in the order started.";
     "agents": MapOf(&Either(&[Object(AGENT), Object(INCLUDE)])), "The agents that steps name.";
     "tools": TOOLS, "The tools that steps name.";
     "on_gate": ON_GATE, "A tool to call for each gate that opens.";

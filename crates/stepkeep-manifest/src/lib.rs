@@ -4,6 +4,8 @@
 
 mod agent;
 mod autonomy;
+mod changes;
+mod concurrency;
 mod data;
 mod diagnostic;
 mod fields;
@@ -20,6 +22,7 @@ mod trigger;
 mod unit;
 mod yaml;
 
+pub use concurrency::Concurrency;
 pub use data::parse_data;
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use load::{DeclaredTools, Definition, Manifest};

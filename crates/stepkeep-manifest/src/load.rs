@@ -1,17 +1,16 @@
 //! Loading a file with all that it includes, from the disk or from a run's own copy.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use stepkeep_agent::{Host, Tool};
+use stepkeep_agent::{Host, Tool, Undos};
 use stepkeep_core::{Data, Edition, MAX_CHILD_DEPTH, Start};
 use stepkeep_engine::Flow;
 use stepkeep_schema::SchemaError;
 
-use crate::Trigger;
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::fields::TOOLS_FILE;
 use crate::needs::Needs;
@@ -20,15 +19,16 @@ use crate::text::{ReadError, read_text};
 use crate::tool::Api;
 use crate::unit::{Kind, Unit};
 use crate::yaml::{Documents, Node};
+use crate::{Concurrency, Trigger};
 
 /// The files that a run began with, as they were written. Journals hold this: add to it, and
 /// change nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Definition {
-    file: PathBuf,
+    pub(crate) file: PathBuf,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     tools: Option<PathBuf>,
-    texts: BTreeMap<PathBuf, String>,
+    pub(crate) texts: BTreeMap<PathBuf, String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) apis: Vec<Api>,
     #[serde(default = "Edition::first")]
@@ -67,6 +67,11 @@ impl Definition {
         self.texts.keys().chain(self.apis.iter().flat_map(|api| &api.files)).map(PathBuf::as_path)
     }
 
+    /// The same files, to be read as they now are.
+    pub fn afresh(&self) -> Self {
+        Self { file: self.file.clone(), tools: self.tools.clone(), ..Self::default() }
+    }
+
     /// The same tools file, for a flow that is read afresh.
     pub fn with_file(mut self, file: &Path) -> Self {
         self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
@@ -99,6 +104,7 @@ pub struct Manifest {
     pub(crate) needs: Needs,
     pub definition: Definition,
     stored: OnceLock<Data>,
+    pub undos: Arc<Undos>,
     pub warnings: Diagnostics,
 }
 
@@ -119,18 +125,32 @@ impl Manifest {
 
         loader.add_bindings(functions);
         let bound = tools.and_then(|tools| loader.bind(&tools));
+        // An implementation counts where the flow declares it.
+        loader.undos = Undos::default();
         let unit = loader.unit(&file).map_err(|error| loader.unreadable(&file, &error)).ok().flatten();
-        for (name, _) in loader.bindings.iter().filter(|(_, binding)| !binding.is_used && unit.is_some()) {
+        for (name, _) in loader
+            .bindings
+            .iter()
+            .filter(|(name, binding)| !binding.is_used && !loader.called.contains(*name) && unit.is_some())
+        {
             let message = format!(
                 "{} implements `{name}`, and no function tool has that name",
                 bound.as_deref().unwrap_or("the program")
             );
             loader.diagnostics.0.push(Diagnostic { is_error: false, message, help: None, place: None });
         }
-        let Loader { host, definition, mut diagnostics, needs, .. } = loader;
+        let Loader { host, definition, mut diagnostics, needs, undos, .. } = loader;
         diagnostics.sort();
         match unit.filter(|_| diagnostics.errors() == 0) {
-            Some(unit) => Ok(Self { unit, host, needs, definition, stored: OnceLock::new(), warnings: diagnostics }),
+            Some(unit) => Ok(Self {
+                unit,
+                host,
+                needs,
+                definition,
+                stored: OnceLock::new(),
+                undos: Arc::new(undos),
+                warnings: diagnostics,
+            }),
             None => Err(diagnostics),
         }
     }
@@ -154,6 +174,10 @@ impl Manifest {
 
     pub fn triggers(&self) -> &[Trigger] {
         &self.unit.triggers
+    }
+
+    pub fn concurrency(&self) -> Option<&Concurrency> {
+        self.unit.concurrency.as_ref()
     }
 
     pub fn input_schema(&self) -> Option<&Data> {
@@ -210,6 +234,9 @@ pub(crate) struct Loader {
     pub(crate) host: Arc<Host>,
     pub(crate) diagnostics: Diagnostics,
     pub(crate) needs: Needs,
+    pub(crate) undos: Undos,
+    /// The tools that are another's `undo`, `verify` or reminder, and so need no other use.
+    pub(crate) called: HashSet<String>,
     pub(crate) bindings: HashMap<String, Binding>,
     pub(crate) definition: Definition,
     /// The files that are being read, outermost first.
@@ -227,6 +254,8 @@ impl Loader {
             definition,
             diagnostics: Diagnostics::default(),
             needs: Needs::default(),
+            called: HashSet::new(),
+            undos: Undos::default(),
             bindings: bindings.collect(),
             including: Vec::new(),
             loaded: HashMap::new(),
@@ -292,7 +321,7 @@ impl Loader {
         reader.report_unknown_fields(&document, TOOLS_FILE);
         let declared = reader.required(&document, "tools");
         let declared = reader.list(declared);
-        Some(reader.tools(declared, None))
+        Some(reader.tools(declared, "", None))
     }
 
     fn unit(&mut self, path: &Path) -> Result<Option<Unit>, ReadError> {

@@ -24,7 +24,7 @@ impl Reader<'_> {
             self.error(&peer.span, format!("`{}` is already a role", peer.name));
         }
         let (rules, tools) = (self.list(spec.get("inbox")), self.list(spec.get("tools")));
-        let tools = self.tools(tools, None);
+        let tools = self.tools(tools, "", None);
         let team = Team {
             name: name.into(),
             roles: roles.iter().filter_map(|role| self.role(role, &known)).collect(),

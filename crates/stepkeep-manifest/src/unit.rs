@@ -7,10 +7,10 @@ use stepkeep_core::Data;
 use stepkeep_engine::Flow;
 use stepkeep_schema::{Schema, SchemaError};
 
-use crate::Trigger;
 use crate::fields::{AGENT_FILE, FLOW_FILE, TEAM_FILE};
 use crate::reader::Reader;
 use crate::yaml::{Node, Span};
+use crate::{Concurrency, Trigger};
 
 #[derive(Clone)]
 pub(crate) struct Unit {
@@ -20,6 +20,7 @@ pub(crate) struct Unit {
     pub(crate) agent: Option<Arc<Agent>>,
     pub(crate) description: String,
     pub(crate) input: Option<Schema>,
+    pub(crate) concurrency: Option<Concurrency>,
     pub(crate) triggers: Vec<Trigger>,
 }
 
@@ -86,6 +87,7 @@ impl Reader<'_> {
         let spec = self.required(&document, "spec")?;
         let description = spec.get("description").or(document.at("metadata.description")).and_then(Node::text);
         let (description, host) = (description.unwrap_or_default().trim().to_owned(), self.loader.host.clone());
+        let mut concurrency = None;
         let (flow, agent, input): (Arc<dyn Flow>, _, _) = match kind {
             Kind::Agent if !spec.is_map() => return self.expected(spec, "a map"),
             Kind::Agent => {
@@ -94,13 +96,14 @@ impl Reader<'_> {
             }
             Kind::Flow => {
                 let flow = self.flow(name, spec);
+                concurrency = flow.concurrency.clone();
                 let input = flow.input_schema().cloned();
                 (Arc::new(flow), None, input)
             }
             Kind::Team => (self.team(name, spec).into_flow(), None, None),
         };
         self.loader.needs.has_cost_limit |= flow.limits().nano_usd.is_some() && self.loader.is_outermost();
-        let unit = Unit { flow, kind, agent, description, input, triggers: Vec::new() };
+        let unit = Unit { flow, kind, agent, description, input, concurrency, triggers: Vec::new() };
         Some(Unit { triggers: self.triggers(spec, &unit), ..unit })
     }
 

@@ -90,6 +90,17 @@ impl Node {
         }
     }
 
+    /// With every scalar as text, and its variables as they are written.
+    pub(crate) fn as_written(&self) -> Value {
+        match &self.kind {
+            Kind::Scalar { text, .. } => (**text).into(),
+            Kind::List(items) => items.iter().map(Self::as_written).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| (entry.name.to_string(), entry.value.as_written())).collect()
+            }
+        }
+    }
+
     pub(crate) fn describe(&self) -> &'static str {
         match self.kind {
             _ if self.is_null() => "nothing",

@@ -37,6 +37,15 @@ impl Host {
         Ok(tools.into_iter().map(|tool| Tool(Arc::new(tool))).collect())
     }
 
+    /// Lets runs find the undo of a tool, or those of a manifest that a step may run.
+    fn add_undos(&self, tools: Vec<PyRef<'_, Tool>>, programs: Vec<PyRef<'_, Program>>) {
+        let mut undos = self.0.undos.lock();
+        undos.add(tools.iter().map(|tool| &*tool.0));
+        for program in programs {
+            undos.merge(&program.0.undos());
+        }
+    }
+
     /// From the disk, or from the copy that a run has `kept`.
     fn load(&self, py: Python<'_>, file: PathBuf, kept: &str, functions: Vec<PyRef<'_, Tool>>) -> PyResult<Program> {
         let definition = Definition::of_stored(&json::options(kept)?).unwrap_or_else(|| Definition::of_file(&file));

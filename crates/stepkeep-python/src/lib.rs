@@ -34,10 +34,11 @@ mod _native {
         error::NativeError,
         host::Host,
         programs::{Program, draw},
+        rules::check_key,
         run::{Run, Watch},
         runtime::Runtime,
         step::Attempt,
-        tools::{Agent, Tool},
+        tools::{Agent, Tool, check_rate},
     };
 
     #[pymodule_export]

@@ -1,5 +1,6 @@
 //! Flows, agents and teams as programs.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use serde::Deserialize;
 use stepkeep_agent::{self as agent, InboxRule, Role};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Status, Step};
 use stepkeep_draw::Picture;
-use stepkeep_manifest::{Schedule, Trigger, Webhook};
+use stepkeep_manifest::{Concurrency, Schedule, Trigger, Webhook};
 use stepkeep_runtime::code::{CodeDefinition, CodeFlow, CodeStep, CodeTeam, PythonSource};
 use stepkeep_runtime::{self as runtime, CodeProgram, amended, stored_as, with_trigger};
 use stepkeep_schema::SchemaError;
@@ -18,9 +19,9 @@ use crate::command::{Fault, diagnostic};
 use crate::error::Error;
 use crate::host::Host;
 use crate::json::{self, LimitOptions, RetryOptions, Seconds};
-use crate::rules::Rule;
+use crate::rules::{self, Rule};
 use crate::step;
-use crate::tools::Agent;
+use crate::tools::{Agent, Reminders, reminders};
 
 #[pyclass(frozen)]
 pub(crate) struct Program(pub(crate) Arc<dyn runtime::Program>);
@@ -54,18 +55,24 @@ enum TriggerOptions {
 
 #[pymethods]
 impl Program {
-    /// `steps` has a target for each step of `options`. `accept` gives the input as it is stored, or else a fault.
+    /// `steps` has a target and reminders for each step of `options`. `accept` gives the input as it is stored, or else a fault.
     #[staticmethod]
-    fn flow(bridge: &Bridge, options: &str, steps: Vec<Py<PyAny>>, accept: Py<PyAny>) -> PyResult<Self> {
+    fn flow(
+        bridge: &Bridge,
+        options: &str,
+        steps: Vec<(Py<PyAny>, Reminders<'_>)>,
+        accept: Py<PyAny>,
+    ) -> PyResult<Self> {
         let FlowOptions { name, description, input_schema, state, limits, steps: shapes, warnings } =
             json::options(options)?;
-        let steps = shapes.into_iter().zip(steps).map(|(options, target)| {
+        let steps = shapes.into_iter().zip(steps).map(|(options, (target, remind))| {
             let target = bridge.target(target);
             CodeStep {
                 shape: options.shape,
                 action: Box::new(move |cx, heard| step::attempt(target.clone(), cx, heard)),
                 retry: options.retry.into(),
                 timeout: options.timeout.map(|timeout| timeout.0),
+                reminders: reminders(&remind),
                 wakes_when: None,
             }
         });
@@ -148,6 +155,11 @@ impl Program {
             };
         let trigger = trigger.map_err(|fault| refused(&fault))?;
         Ok(Self(with_trigger(self.0.clone(), trigger).map_err(|mismatch| refused(&mismatch))?))
+    }
+
+    fn with_concurrency(&self, key: Option<Bound<'_, PyAny>>, limit: NonZeroU32) -> PyResult<Self> {
+        let key = key.map(|rule| rules::key(&rule, "input")).transpose()?;
+        Ok(Self(amended(self.0.clone(), |info| info.concurrency = Some(Concurrency { key, limit }))))
     }
 
     /// The same, for runs that are found again through `file` and keep `kept`.

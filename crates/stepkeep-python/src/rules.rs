@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde_json::Value;
+use stepkeep_agent as agent;
+use stepkeep_core::{Env, Failure, FailureKind};
+use stepkeep_expr::Template;
+
+use crate::error::Error;
 
 /// A function of JSON text.
 #[derive(Clone)]
@@ -28,4 +33,25 @@ impl Rule {
 pub(crate) fn with_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, String> {
     let result = Python::try_attach(|py| work(py).map_err(|error| error.to_string()));
     result.unwrap_or_else(|| Err("Python is exiting".into()))
+}
+
+/// A template, or else a function of what `name` holds.
+pub(crate) fn key(rule: &Bound<'_, PyAny>, name: &'static str) -> PyResult<agent::Rule<String>> {
+    if let Ok(template) = rule.extract::<&str>() {
+        let template = Template::new(template, &Env::default()).map_err(Error::refused)?;
+        if let Some(path) = template.paths().iter().find(|path| ![name, "run"].contains(&path.root.as_str())) {
+            return Err(
+                Error::refused(format!("there is no name `{}` here, only `{name}` and `run`", path.root)).into()
+            );
+        }
+        return Ok(agent::key_rule(template));
+    }
+    let rule = Rule::new(rule.clone().unbind());
+    Ok(Arc::new(move |names| rule.apply(&names.get(name)).map_err(|why| Failure::new(FailureKind::Expression, why))))
+}
+
+/// Refuses a template that [`key`] would.
+#[pyfunction]
+pub(crate) fn check_key(template: &Bound<'_, PyAny>, of_flow: bool) -> PyResult<()> {
+    key(template, if of_flow { "input" } else { "args" }).map(drop)
 }

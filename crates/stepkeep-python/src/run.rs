@@ -63,8 +63,8 @@ impl Run {
         })
     }
 
-    fn cancel(&self, by: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {
-        self.spawn(by, done, async |run, service| Ok(run.cancel(&service).await?))
+    fn cancel(&self, by: Option<String>, keep: bool, done: Py<PyAny>) -> PyResult<Operation> {
+        self.spawn(by, done, async move |run, service| Ok(json!(run.cancel(&service, keep).await?).to_string()))
     }
 
     fn interrupt(&self, done: Py<PyAny>) -> PyResult<Operation> {

@@ -10,10 +10,11 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
 use stepkeep_agent::Action;
-use stepkeep_core::{Env, Mode, Settings, Status};
+use stepkeep_core::{Env, Mode, Renames, Settings, Status};
 use stepkeep_engine::{ManualClock, SummaryReport};
 use stepkeep_runtime::{
     self as runtime, Actor, ClaimFilter, Config, DrivenBy, Location, Options, RunHandle, RunRequest, Service,
+    UpgradeRequest, UpgradeTarget,
 };
 use stepkeep_store::{ConversationFilter, Filter, MemoryStore, Store};
 use tokio::net::TcpListener;
@@ -76,6 +77,14 @@ struct ListOptions {
     status: Option<Status>,
     flow: Option<String>,
     limit: usize,
+}
+
+#[derive(Deserialize)]
+struct UpgradeOptions {
+    runs: Vec<String>,
+    rename: Renames,
+    dry_run: bool,
+    by: Option<String>,
 }
 
 #[pymethods]
@@ -146,6 +155,14 @@ impl Runtime {
             let runs: Vec<_> = service.list(filter).await?.into_iter().map(SummaryReport::from).collect();
             Ok(json!(runs).to_string())
         })
+    }
+
+    fn upgrade(&self, flow: String, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
+        let UpgradeOptions { runs, rename, dry_run, by } = json::options(options)?;
+        let request =
+            UpgradeRequest { ids: runs, flow: Some(flow), target: UpgradeTarget::Current, renames: rename, dry_run };
+        let service = service(&self.runtime, by);
+        self.bridge.get().spawn(done, async move { Ok(json!(service.upgrade(request).await?).to_string()) })
     }
 
     fn gates(&self, done: Py<PyAny>) -> PyResult<Operation> {
@@ -242,6 +259,7 @@ impl Runtime {
             hooks: hooks.collect(),
             clock: options.manual_clock.then(|| Arc::new(clock.clone()) as _),
             concurrency: options.concurrency,
+            retention: config.retention,
             code_loader: Some(Arc::new(Finder(callbacks.finder))),
         };
         let runtime = runtime::Runtime::new(store, Arc::new(host), options);

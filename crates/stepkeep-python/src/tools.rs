@@ -1,13 +1,14 @@
 //! Tools and agents, from their Python declarations.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stepkeep_agent::{self as agent, Function, Window, tool_for_step};
+use stepkeep_agent::{self as agent, Function, PlannedCall, Reminder, Undo, Verify, Window, tool_for_step};
 use stepkeep_core::{Data, Impact, did_you_mean};
-use stepkeep_engine::Approval;
+use stepkeep_engine::{Approval, Rate};
 use stepkeep_llm::Sampling;
 use stepkeep_runtime::code::child_tool;
 
@@ -15,7 +16,7 @@ use crate::bridge::{Bridge, Target};
 use crate::error::Error;
 use crate::json::{self, LimitOptions, RetryOptions, Seconds};
 use crate::programs::Program;
-use crate::rules::Rule;
+use crate::rules::{self, Rule};
 
 #[pyclass(frozen)]
 pub(crate) struct Tool(pub(crate) Arc<agent::Tool>);
@@ -33,6 +34,36 @@ struct ToolOptions {
     retry: RetryOptions,
     timeout: Seconds,
     cache: Option<Seconds>,
+    rate_limit: Option<String>,
+    max_concurrency: Option<NonZeroU32>,
+}
+
+/// A tool's settings that are no JSON.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct WriteOptions<'py> {
+    once: Option<Bound<'py, PyAny>>,
+    /// With the file that declares this tool.
+    undo: Option<(PyRef<'py, Tool>, String)>,
+    /// With whether a call that is not found is sent again.
+    verify: Option<(PyRef<'py, Tool>, bool)>,
+    remind: Reminders<'py>,
+}
+
+/// Each with its seconds.
+pub(crate) type Reminders<'py> = Vec<(f64, PyRef<'py, Tool>)>;
+
+pub(crate) fn reminders(given: &Reminders<'_>) -> Vec<Reminder> {
+    given.iter().map(|(after, tool)| Reminder::by_name(Seconds::new(*after).0, agent::Tool::clone(&tool.0))).collect()
+}
+
+fn rate(text: &str) -> PyResult<Rate> {
+    Ok(text.parse::<Rate>().map_err(Error::refused)?)
+}
+
+#[pyfunction]
+pub(crate) fn check_rate(text: &str) -> PyResult<()> {
+    rate(text).map(drop)
 }
 
 #[pymethods]
@@ -44,6 +75,7 @@ impl Tool {
         callback: Py<PyAny>,
         approval_rule: Option<Py<PyAny>>,
         result_rule: Option<Py<PyAny>>,
+        writes: WriteOptions<'_>,
     ) -> PyResult<Self> {
         let options: ToolOptions = json::options(options)?;
         let approval = match (approval_rule.map(Rule::new), options.approval) {
@@ -55,7 +87,7 @@ impl Tool {
         let fits =
             result_rule.map(Rule::new).map(|rule| Arc::new(move |result: &Value| rule.apply(result) == Ok(true)) as _);
         let tool = agent::Tool::new(options.name, function(bridge.target(callback)));
-        Ok(Self(Arc::new(agent::Tool {
+        let mut tool = agent::Tool {
             description: options.description,
             parameters: json::schema(Some(options.parameters))?,
             approval,
@@ -64,8 +96,20 @@ impl Tool {
             retry: options.retry.into(),
             timeout: options.timeout.0,
             cache: options.cache.map(|lasts| lasts.0),
+            once: writes.once.map(|rule| rules::key(&rule, "args")).transpose()?,
+            rate_limit: options.rate_limit.as_deref().map(rate).transpose()?,
+            max_concurrency: options.max_concurrency,
+            reminders: reminders(&writes.remind),
             ..tool.with_effect(options.effect, options.idempotent)
-        })))
+        };
+        if let Some((undo, file)) = writes.undo {
+            let call = PlannedCall::by_name(agent::Tool::clone(&undo.0), &tool);
+            tool.undo = Some(Arc::new(Undo::new(call, &tool.name, &file)));
+        }
+        if let Some((read, resends)) = writes.verify {
+            tool.verify = Some(Arc::new(Verify::by_name(agent::Tool::clone(&read.0), &tool, resends)));
+        }
+        Ok(Self(Arc::new(tool)))
     }
 
     /// One that runs a program as a child.

@@ -12,6 +12,7 @@ mod error;
 mod location;
 mod program;
 mod registry;
+mod retention;
 mod runtime;
 mod service;
 mod telemetry;
@@ -30,6 +31,8 @@ pub use program::{
 };
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};
-pub use service::{Actor, Deletion, DrivenBy, RunRequest, Service, StartedRun};
+pub use service::{
+    Actor, Deletion, DrivenBy, Pruned, RunRequest, Service, StartedRun, UpgradeReport, UpgradeRequest, UpgradeTarget,
+};
 pub use stepkeep_manifest::Kind;
 pub use worker::{ClaimFilter, Foreground, Intent, RunHandle, Until};

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, AgentFlow, Host};
+use stepkeep_agent::{Agent, AgentFlow, Host, Undos};
 use stepkeep_core::{Data, Secrets, Settings};
 use stepkeep_engine::Flow;
-use stepkeep_manifest::{Definition, Diagnostics, Kind, Manifest, Trigger, Webhook};
+use stepkeep_manifest::{Concurrency, Definition, Diagnostics, Kind, Manifest, Trigger, Webhook};
 use stepkeep_schema::SchemaError;
 
 use crate::Error;
@@ -41,6 +41,16 @@ pub trait Program: Send + Sync {
         Vec::new()
     }
 
+    /// Those of the tools that it is known to have. The host knows those that a step in code may call.
+    fn undos(&self) -> Arc<Undos> {
+        if let Some(manifest) = self.manifest() {
+            return manifest.undos.clone();
+        }
+        let mut undos = Undos::default();
+        undos.add(self.agents().into_iter().flat_map(|agent| &agent.tools));
+        Arc::new(undos)
+    }
+
     /// The file that it was loaded from, if any.
     fn manifest(&self) -> Option<&Manifest> {
         None
@@ -60,6 +70,7 @@ pub struct Info {
     pub description: String,
     pub input_schema: Option<Data>,
     pub triggers: Vec<Trigger>,
+    pub concurrency: Option<Concurrency>,
     /// It is one agent, whose answer is text.
     pub answers_in_text: bool,
     pub warnings: Diagnostics,
@@ -73,6 +84,7 @@ impl Info {
             description: String::new(),
             input_schema: None,
             triggers: Vec::new(),
+            concurrency: None,
             answers_in_text: false,
             warnings: Diagnostics::default(),
         }
@@ -113,6 +125,7 @@ impl FileProgram {
             description: manifest.description().into(),
             input_schema: manifest.input_schema().cloned(),
             triggers: manifest.triggers().to_vec(),
+            concurrency: manifest.concurrency().cloned(),
             answers_in_text: manifest.answers_in_text(),
             warnings: manifest.warnings.clone(),
         };

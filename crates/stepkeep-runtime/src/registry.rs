@@ -122,7 +122,30 @@ impl Registry {
         Ok(program)
     }
 
-    /// The same, but only if this process has all that it needs to drive the run.
+    /// What a run would move to: the program that is served under its flow's name, or else its own files or code. Files
+    /// are read from the disk now.
+    pub(crate) fn current_program_of(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
+        if let Some(own) = Definition::of_run(run) {
+            let definition = match self.get(&run.flow) {
+                Ok(served) => match Definition::of_stored(&served.definition()) {
+                    Some(definition) => definition,
+                    None => return Ok(served),
+                },
+                Err(_) => own,
+            };
+            return Ok(FileProgram::load(definition.afresh(), &self.host)?);
+        }
+        match CodeDefinition::of_run(run) {
+            // Python has bound its tools to a manifest, of which the run keeps the old text.
+            Some(mut code) if Definition::of_stored(&code.python.kept).is_some() => {
+                code.python.kept = serde_json::Value::Null;
+                self.program_of(&Start { definition: Arc::new(serde_json::json!(code)), ..run.clone() })
+            }
+            _ => self.program_of(run),
+        }
+    }
+
+    /// The same as [`Registry::program_of`], but only if this process has all that it needs to drive the run.
     pub fn runnable_program_of(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
         let program = self.program_of(run)?;
         check_requirements(&*program, &run.settings)?;

@@ -1,6 +1,7 @@
 //! One store, with the registry, the worker and the service around it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use stepkeep_agent::{Host, with_policy};
@@ -13,7 +14,7 @@ use tracing::warn;
 use crate::code::CodeLoader;
 use crate::service::Backlog;
 use crate::worker::Worker;
-use crate::{Actor, ClaimFilter, Error, Registry, Service, triggers};
+use crate::{Actor, ClaimFilter, Error, Registry, Service, retention, triggers};
 
 #[derive(Default)]
 pub struct Options {
@@ -24,6 +25,8 @@ pub struct Options {
     pub clock: Option<Arc<dyn Clock>>,
     /// The most runs to drive at once. With 0, other processes drive them all.
     pub concurrency: Option<usize>,
+    /// While it works, it removes the runs that ended this long ago.
+    pub retention: Option<Duration>,
     pub code_loader: Option<Arc<dyn CodeLoader>>,
 }
 
@@ -38,6 +41,7 @@ struct Parts {
     registry: Arc<Registry>,
     worker: Worker,
     backlog: Backlog,
+    retention: Option<Duration>,
 }
 
 impl Runtime {
@@ -57,6 +61,7 @@ impl Runtime {
             registry,
             worker,
             backlog: Backlog::default(),
+            retention: options.retention,
         }))
     }
 
@@ -105,6 +110,7 @@ impl Runtime {
                     () = self.worker().take_due_runs(filter) => {}
                     () = triggers::keep_firing(self) => {}
                     () = self.keep_catalog_current() => {}
+                    () = retention::keep_pruning(self, self.0.retention) => {}
                 }
                 self.shutdown().await;
             };

@@ -18,6 +18,7 @@ mod runs;
 mod server;
 mod status;
 mod ui;
+mod upgrades;
 mod waits;
 mod webhooks;
 

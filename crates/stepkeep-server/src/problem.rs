@@ -70,7 +70,13 @@ impl From<EngineError> for Problem {
                 StatusCode::NOT_FOUND
             }
             EngineError::Refused(
-                R::BadId(_) | R::BadName { .. } | R::WrongDecision { .. } | R::OffSchema { .. } | R::UnknownStep { .. },
+                R::BadId(_)
+                | R::BadKey { .. }
+                | R::TwoQueues(_)
+                | R::BadName { .. }
+                | R::WrongDecision { .. }
+                | R::OffSchema { .. }
+                | R::UnknownStep { .. },
             ) => StatusCode::UNPROCESSABLE_ENTITY,
             EngineError::Refused(_) => StatusCode::CONFLICT,
             EngineError::Corrupt(_) | EngineError::Store(StoreError::Damaged { .. }) => {

@@ -9,13 +9,14 @@ use serde_json::Value;
 use crate::guard::{self, Guard};
 use crate::route::{self, Route};
 use crate::server::Server;
-use crate::{conversations, events, gates, openai, request, runs, status, ui, webhooks};
+use crate::{conversations, events, gates, openai, request, runs, status, ui, upgrades, webhooks};
 
 fn routes() -> Vec<Route> {
     let own =
         Route::get("/openapi.json", "This document", async |Extension(document): Extension<Arc<Value>>| Json(document));
     let parts = [
         runs::routes(),
+        upgrades::routes(),
         events::routes(),
         gates::routes(),
         conversations::routes(),

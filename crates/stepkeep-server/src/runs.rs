@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stepkeep_core::{Data, Mode, Settings, Status};
+use stepkeep_core::{Data, Mode, Queue, Settings, Status};
 use stepkeep_engine::{Report, SummaryReport};
 use stepkeep_runtime::{DrivenBy, RunRequest};
 use stepkeep_store::{Filter, Summary};
@@ -33,8 +33,8 @@ pub(crate) fn routes() -> Vec<Route> {
             .query::<RunQuery>()
             .answers::<Runs<SummaryReport>>(200),
         Route::get("/v1/runs/{id}", "Read a run", show).query::<WaitQuery>().answers::<Report>(200),
-        Route::post("/v1/runs/{id}/cancel", "End a run and its children", cancel)
-            .takes::<Sender>()
+        Route::post("/v1/runs/{id}/cancel", "End a run and its children, and undo their calls", cancel)
+            .takes::<CancelRun>()
             .answers::<Report>(200),
         Route::post("/v1/runs/{id}/resume", "Queue a failed run again", resume).answers::<Report>(200),
         Route::post(
@@ -69,6 +69,16 @@ struct ForkRun {
     id: Option<String>,
     /// This step, and all after it, run live.
     from: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CancelRun {
+    /// Who cancels it, for the record. Default: `api`.
+    by: Option<String>,
+    /// Undo nothing.
+    #[serde(default)]
+    keep: bool,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,7 +134,8 @@ impl Server {
             return Err(Problem::unfit("`user` says whose topic `queued_on` names, and needs that"));
         }
         let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
-        let queued_on = Settings { user: query.user, topic: query.queued_on, ..Settings::default() }.topic();
+        let queued_on =
+            Settings { user: query.user, topic: query.queued_on, ..Settings::default() }.topic().map(Queue::Topic);
         let filter = Filter {
             status: query.status,
             flow: query.flow,
@@ -190,9 +201,9 @@ async fn show(
 async fn cancel(
     State(server): Api,
     Path(id): Path<String>,
-    JsonBody(Sender { by }): JsonBody<Sender>,
+    JsonBody(CancelRun { by, keep }): JsonBody<CancelRun>,
 ) -> Result<Json<Report>> {
-    server.service_for(by).cancel(&id).await?;
+    server.service_for(by).cancel(&id, keep).await?;
     server.report(&id).await
 }
 

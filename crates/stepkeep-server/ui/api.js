@@ -5,12 +5,13 @@ import { session, signOut } from "./session.js";
 
 /**
  * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string,
- *   kind: "approval" | "question" | "in_doubt" | "tool" | "budget" | "event",
+ *   kind: "approval" | "question" | "in_doubt" | "tool" | "budget" | "event" | "undo", found: unknown,
  *   tool: string | null, arguments: unknown, event: string | null, schema: any, deadline: string | null}} Gate
  * @typedef {{id: string, flow: string, status: string, created_at: string, updated_at: string}} Summary
+ * @typedef {{step: string, tool: string, arguments: unknown}} Call
  * @typedef {{kind: string, message: string, step?: string}} Failure
  * @typedef {Summary & {user: string, topic: string | null, output: unknown, state: unknown, error: Failure | null,
- *   gates: Gate[], in_doubt: {step: string, tool: string, arguments: unknown}[], warnings: string[],
+ *   gates: Gate[], in_doubt: Call[], undone: Call[], warnings: string[],
  *   waiting_for: string[], usage: {model_calls: number, tool_calls: number, input_tokens: number,
  *   output_tokens: number, cost_usd: unknown}}} Run
  * @typedef {{name: string, kind: string, description: string, input_schema: any, triggers: string[],

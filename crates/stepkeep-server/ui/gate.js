@@ -28,6 +28,7 @@ const KINDS = {
   ],
   tool: ["Result needed", "This tool has no implementation here. Do what it stands for, and give the result."],
   budget: ["Budget"],
+  undo: ["Undo", "This call took effect, and its run has failed or been cancelled. It stands until it is undone."],
   event: ["Event", "The run goes on when this event comes. You can send it yourself; it ends the oldest wait for it."],
 };
 
@@ -81,6 +82,11 @@ function choices(gate) {
     tool: [answer("Give the result", "Result"), reject("Fail the call")],
     budget: [approve("Grant as much again"), reject("Fail the run")],
     event: [signal],
+    undo: [
+      approve("Undo it"),
+      { label: "I have undone it", done: "Recorded", send: () => decide({ decision: "answer", value: true }) },
+      reject("Leave the call", "Leave it as it is"),
+    ],
   }[gate.kind];
 }
 
@@ -97,6 +103,7 @@ export function gateCard(gate, onDone) {
     h("h2", "prose", gate.prompt.split(/`([^`\n]+)`/).flatMap(wording)),
     help && h("p", "muted", help),
     gate.arguments !== null && captioned(`Arguments of ${gate.tool}`, exact(gate.arguments)),
+    gate.found !== null && captioned("What was found", exact(gate.found)),
     hides(JSON.stringify(gate.arguments)) && h("p", "muted", "The marked escapes stand for invisible characters."),
     controls,
     problem,

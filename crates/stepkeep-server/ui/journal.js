@@ -49,6 +49,13 @@ export class Journal {
       case "run_resumed":
         this.hasEnded = false;
         return this.#add(entry, "remark", "Resumed");
+      case "run_upgraded":
+        if (this.start) this.start = { ...this.start, graph: entry.graph };
+        return this.#add(entry, "decision", `${entry.by} upgraded the run`);
+      case "undo_waived":
+        return this.#add(entry, "decision", `${entry.by} chose to undo nothing`);
+      case "effect_dropped":
+        return effect && end(effect, entry, "stopped");
       case "warning":
         return this.#add(entry, "remark", entry.message);
       case "run_cancelled":
@@ -120,7 +127,9 @@ export class Journal {
 
   /** @param {Entry} entry @param {Row | undefined} visit */
   #request(entry, visit) {
-    const row = this.#add(entry, entry.kind, entry.name ?? entry.request?.prompt ?? "", visit);
+    const role = visit ? undefined : /^(undo|verify|remind)\./.exec(entry.key)?.[1];
+    const name = entry.name ?? entry.request?.prompt ?? "";
+    const row = this.#add(entry, entry.kind, role ? `${role}: ${name}` : name, visit);
     this.#rows.set(`${entry.visit} ${entry.key}`, row);
     wake(row, entry.kind === "child" ? "running" : "waiting");
   }
@@ -153,6 +162,9 @@ export class Journal {
       "in_doubt approve": `had ${subject} sent again`,
       "in_doubt reject": `said that ${subject} did not happen`,
       "in_doubt answer": `said that ${subject} happened`,
+      "undo approve": `had the call in ${subject} undone`,
+      "undo reject": `left the call in ${subject} as it is`,
+      "undo answer": `undid the call in ${subject} by hand`,
       "budget approve": "granted more budget",
       "budget reject": "refused more budget",
     };

@@ -38,7 +38,8 @@ export async function runPage({ name: id, signal }) {
     redraw(title, run.flow, () => run.flow);
     redraw(status, run.status, () => badge(run.status));
     redraw(facts, [run.usage, run.status], () => figures(run));
-    redraw(outcome, [run.status, run.warnings, run.in_doubt, run.waiting_for, run.gates.length], () => notices(run));
+    const noticed = [run.status, run.warnings, run.in_doubt, run.undone, run.waiting_for, run.gates.length];
+    redraw(outcome, noticed, () => notices(run));
     [resume.hidden, cancel.hidden] = [run.status !== "failed", hasEnded(run.status)];
     gates.show(run.gates);
     draw();
@@ -103,11 +104,15 @@ function notices(run) {
     const text = `Nobody knows whether ${call.tool} took effect in ${call.step}. Look in the other system.`;
     return h("div", "notice failed stack", h("p", {}, text), exact(call.arguments));
   });
+  const undone = run.undone.map((call) => {
+    return h("div", "notice stack", h("p", {}, `Undone: ${call.tool} in ${call.step}`), exact(call.arguments));
+  });
   const waits = run.status === "waiting" && isUnexplained ? run.waiting_for : [];
   return [
     run.error &&
       h("p", "notice failed", `Failed${run.error.step ? ` at ${run.error.step}` : ""}: ${run.error.message}`),
     ...doubts,
+    ...undone,
     ...run.warnings.map((warning) => h("p", "notice waiting", warning)),
     ...waits.slice(0, 5).map((wait) => h("p", "notice", `Waiting: ${wait}`)),
     run.output !== null && h("div", "card output", captioned("Output", data(run.output))),
@@ -117,7 +122,8 @@ function notices(run) {
 /** @type {(id: string, onEnded: (run: Run) => void) => void} */
 export function askToCancel(id, onEnded) {
   const send = () => post(runPath(id, "cancel"), { by: session.name }).then(onEnded);
-  ask("Cancel this run?", "Cancel it", send, h("p", {}, "Its tools are stopped. What they have done is not undone."));
+  const about = h("p", {}, "Its tools are stopped. Calls that have an undo are undone, and the others stand.");
+  ask("Cancel this run?", "Cancel it", send, about);
 }
 
 /** @type {(id: string, steps: string[]) => void} */

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use stepkeep_core::json::{hex, sha256};
 use stepkeep_core::{Entry, JOURNAL_VERSION, Record, Timestamp};
 
-use crate::{Mail, StoreError};
+use crate::{Mail, Request, StoreError};
 
 /// A shorter value costs less to repeat than to refer to.
 const MIN_BLOB: usize = 512;
@@ -29,12 +29,20 @@ pub(crate) struct Encoded {
 }
 
 pub(crate) fn encode(record: &Record) -> Result<Encoded, StoreError> {
-    let (entry, blobs) = encode_entry(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
+    let (mut entry, blobs) = encode_entry(&record.entry).map_err(|error| StoreError::Failed(error.to_string()))?;
+    if let Some(version) = record.entry.version() {
+        entry.insert_str(entry.len() - 1, &format!(r#","version":{version}"#));
+    }
     Ok(Encoded { seq: record.seq, time: record.time, entry: seal(entry), blobs })
 }
 
 pub(crate) fn encode_mail(mail: &Mail) -> String {
-    seal(json!(mail).to_string())
+    let mut stored = json!(mail);
+    // An earlier version would take it for damage.
+    if mail.request == Request::Wake {
+        stored["version"] = 3.into();
+    }
+    seal(stored.to_string())
 }
 
 pub(crate) fn decode_mail(run: &str, stored: &[u8]) -> Result<Mail, StoreError> {

@@ -8,6 +8,7 @@ mod conversations;
 mod error;
 mod families;
 mod format_2;
+mod items;
 mod ledger;
 mod memory;
 mod postgres;
@@ -15,11 +16,12 @@ mod sqlite;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, Decision, GateId, Record, Status, Timestamp, Topic};
+use stepkeep_core::{Data, Decision, GateId, Queue, Record, Status, Timestamp};
 
 pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
 pub use crate::families::Families;
+pub use crate::items::{Item, Items};
 pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
 pub use crate::postgres::{Called, PostgresStore, Transient, without_password};
@@ -37,8 +39,8 @@ pub struct Header {
     pub original: Option<String>,
     /// Equal for runs that need the same things of a process.
     pub needs: String,
-    /// Runs on one topic queue: each can be claimed only once those before it have ended.
-    pub topic: Option<Topic>,
+    /// It can be claimed only once fewer of those before it are unfinished than the queue is wide.
+    pub queue: Option<Queue>,
     /// Its maker will not claim it, so workers should hear of it.
     pub for_workers: bool,
 }
@@ -62,7 +64,7 @@ pub enum Claim {
     Taken(Taken),
     Held,
     Ended,
-    /// This other run holds its topic.
+    /// Its queue is full, and this run is the first that holds it.
     Behind(String),
 }
 
@@ -143,6 +145,19 @@ impl Batch {
     }
 }
 
+/// Records for a run that no process is driving.
+#[derive(Clone, Debug, Default)]
+pub struct Amendment {
+    /// The position of the journal's last record.
+    pub after: u64,
+    pub records: Vec<Record>,
+    pub gates_closed: Vec<GateId>,
+    /// Replaces [`Header::needs`].
+    pub needs: String,
+    /// Queues the run, if it is waiting for anything but its queue.
+    pub wakes: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Release {
     pub status: Status,
@@ -179,7 +194,19 @@ pub enum Request {
         decision: Decision,
     },
     Signal(Signal),
-    Cancel,
+    Cancel {
+        /// Nothing is undone.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        keep: bool,
+    },
+    /// What one of its calls waits for may be free.
+    Wake,
+}
+
+impl Request {
+    fn cancels(&self) -> bool {
+        matches!(self, Self::Cancel { .. })
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -206,6 +233,7 @@ pub struct Summary {
     pub number: u64,
     pub id: String,
     pub flow: String,
+    pub needs: String,
     /// `Running` for as long as the run is leased, even to an owner that has died.
     pub status: Status,
     pub owner_alive: bool,
@@ -221,7 +249,7 @@ pub struct Summary {
     pub forked_from: Option<String>,
     pub has_family: bool,
     pub wake_at: Option<Timestamp>,
-    /// The run that holds the topic which this one waits for.
+    /// The first run that holds the queue which this one waits for.
     pub behind: Option<String>,
 }
 
@@ -250,8 +278,8 @@ pub struct Filter {
     pub status: Option<Status>,
     pub flow: Option<String>,
     pub with_open_gates: bool,
-    /// Only those that hold this topic or wait for it.
-    pub queued_on: Option<Topic>,
+    /// Only those that hold this queue or wait for it.
+    pub queued_on: Option<Queue>,
     pub forked_from: Option<String>,
     /// Only those with a higher [`Summary::end_number`].
     pub ended_after: Option<u64>,
@@ -266,7 +294,7 @@ pub struct Filter {
 #[async_trait]
 pub trait Store: Send + Sync {
     /// Makes a run from its first record, or returns `false` if the id is taken or its original is gone. It is
-    /// queued, or waiting if its topic is held.
+    /// queued, or waiting if its queue is full.
     async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
     /// The same, for a maker that will drive the run. A store that can take the lease too saves it a commit.
@@ -288,6 +316,10 @@ pub trait Store: Send + Sync {
 
     /// Commits all of the batch durably, or none of it, and renews the lease.
     async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended>;
+
+    /// Adds to a journal with no lease, and so with no change to the run's status, its end or its place in a queue.
+    /// Returns `false` if a process that is alive holds the run, or its journal has grown. A dead owner's lease ends.
+    async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool>;
 
     /// Gives the lease up after a fault, and leaves the run queued. If the store cannot do so now, it does later.
     async fn abandon(&self, lease: &Lease) -> Result<()>;
@@ -313,7 +345,7 @@ pub trait Store: Send + Sync {
 
     async fn count(&self, status: Status) -> Result<u64>;
 
-    /// How many runs are queued, or are waiting for their topic.
+    /// How many runs are queued, or are waiting for their queue.
     async fn backlog(&self) -> Result<u64>;
 
     /// The highest [`Summary::end_number`] of this flow's runs, or 0.
@@ -338,6 +370,16 @@ pub trait Store: Send + Sync {
     fn ledger(&self) -> &dyn Ledger;
 
     fn families(&self) -> &dyn Families;
+
+    fn items(&self) -> &dyn Items;
+}
+
+/// As the tables have it.
+fn queue_key(queue: &Queue) -> String {
+    match queue {
+        Queue::Topic(topic) => conversations::topic_key(topic),
+        Queue::Key { flow, concurrency } => stepkeep_core::json::digest(&serde_json::json!([flow, concurrency.key])),
+    }
 }
 
 pub fn host_name() -> String {

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::{Value, json};
-use stepkeep_core::{Decision, Entry, GateId, Parties, Record, Reused, Status, Timestamp, Topic, Write};
+use stepkeep_core::{
+    Concurrency, Decision, Entry, GateId, Parties, Queue, Record, Reused, Status, Timestamp, Topic, Write,
+};
 use stepkeep_store::*;
 
 /// Each call stands for a new process on the same runs. Dropping a store is that process's death.
@@ -71,7 +73,7 @@ async fn length(store: &dyn Store, id: &str) -> usize {
 async fn a_release_despite_mail_keeps_the_mail(connect: Connect<'_>) {
     let store = connect();
     let lease = begin(&*store, "r").await;
-    store.post("r", mail(Request::Cancel)).await.unwrap();
+    store.post("r", mail(Request::Cancel { keep: false })).await.unwrap();
     assert_eq!(store.append(&lease, &release(1, Status::Failed)).await.unwrap(), Appended::Kept { has_family: false });
     let despite = Batch { despite_mail: true, ..release(1, Status::Failed) };
     assert_eq!(store.append(&lease, &despite).await.unwrap(), Appended::Released);
@@ -161,10 +163,10 @@ async fn one_of_racing_decisions_is_accepted(connect: Connect<'_>) {
 
     store.append(&lease, &Batch { gates_closed: vec![GateId(2)], ..batch(1, 0) }).await.unwrap();
     assert_eq!(store.post("r", approve(2)).await.unwrap(), Posted::GateClosed);
-    assert_eq!(store.post("r", mail(Request::Cancel)).await.unwrap(), Posted::Accepted);
+    assert_eq!(store.post("r", mail(Request::Cancel { keep: false })).await.unwrap(), Posted::Accepted);
     assert_eq!(store.post("r", approve(3)).await.unwrap(), Posted::GateClosed);
     let inbox: Vec<_> = store.inbox("r").await.unwrap().into_iter().map(|(_, mail)| mail).collect();
-    assert_eq!(inbox, [approve(1), mail(Request::Cancel)]);
+    assert_eq!(inbox, [approve(1), mail(Request::Cancel { keep: false })]);
 }
 
 async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
@@ -188,7 +190,7 @@ async fn a_run_is_not_released_over_unread_mail(connect: Connect<'_>) {
 async fn an_owner_hears_of_new_mail_only(connect: Connect<'_>) {
     let (store, other) = (connect(), connect());
     let lease = begin(&*store, "r").await;
-    let (heard, _) = tokio::join!(store.await_mail(&lease, 0), other.post("r", mail(Request::Cancel)));
+    let (heard, _) = tokio::join!(store.await_mail(&lease, 0), other.post("r", mail(Request::Cancel { keep: false })));
     heard.unwrap();
     let seen = store.inbox("r").await.unwrap()[0].0;
     assert!(tokio::time::timeout(Duration::from_millis(150), store.await_mail(&lease, seen)).await.is_err());
@@ -256,7 +258,10 @@ async fn a_cached_result_lasts_until_it_expires_or_its_run_is_removed(connect: C
 async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
     let store = connect();
     for id in ["a", "b", "c", "d"] {
-        store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
+        store
+            .create(Header { queue: Some(Queue::Topic(topic())), ..header(id, "flow") }, record(1, json!(1)))
+            .await
+            .unwrap();
     }
     let end = async |id, status| store.append(&claim(&*store, id).await.0, &release(1, status)).await.unwrap();
     assert_eq!(store.claim("b", true).await.unwrap(), Claim::Behind("a".into()));
@@ -265,10 +270,13 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
     let waiting = store.summary("d").await.unwrap();
     assert_eq!((waiting.status, waiting.behind.as_deref()), (Status::Waiting, Some("a")));
 
-    store.post("b", mail(Request::Cancel)).await.unwrap();
+    store.post("b", mail(Request::Cancel { keep: false })).await.unwrap();
     let mail_taken = vec![store.inbox("b").await.unwrap()[0].0];
     store.append(&claim(&*store, "b").await.0, &Batch { mail_taken, ..release(1, Status::Cancelled) }).await.unwrap();
-    assert_eq!(ids(&*store, Filter { queued_on: Some(topic()), ..Filter::default() }).await, ["a", "c", "d"]);
+    assert_eq!(
+        ids(&*store, Filter { queued_on: Some(Queue::Topic(topic())), ..Filter::default() }).await,
+        ["a", "c", "d"]
+    );
     assert_eq!(store.claim("c", true).await.unwrap(), Claim::Behind("a".into()));
 
     end("a", Status::Failed).await;
@@ -279,7 +287,7 @@ async fn runs_on_a_topic_take_turns_in_order(connect: Connect<'_>) {
 
 async fn of_runs_created_at_once_one_holds_the_topic(connect: Connect<'_>) {
     let racers: Vec<_> = (0..6).map(|_| connect()).collect();
-    let on_topic = |n: usize| Header { topic: Some(topic()), ..header(&format!("r{n}"), "flow") };
+    let on_topic = |n: usize| Header { queue: Some(Queue::Topic(topic())), ..header(&format!("r{n}"), "flow") };
     join_all(racers.iter().enumerate().map(|(n, racer)| racer.create(on_topic(n), record(1, json!(1))))).await;
     assert_eq!(
         (racers[0].count(Status::Queued).await.unwrap(), racers[0].count(Status::Waiting).await.unwrap()),
@@ -289,7 +297,10 @@ async fn of_runs_created_at_once_one_holds_the_topic(connect: Connect<'_>) {
 
 async fn a_conversation_grows_with_its_commit_and_outlasts_its_run(connect: Connect<'_>) {
     let store = connect();
-    store.create(Header { topic: Some(topic()), ..header("r", "flow") }, record(1, json!(1))).await.unwrap();
+    store
+        .create(Header { queue: Some(Queue::Topic(topic())), ..header("r", "flow") }, record(1, json!(1)))
+        .await
+        .unwrap();
     let lease = claim(&*store, "r").await.0;
     let with =
         |remote: &str| Conversation { topic: topic(), parties: Parties { owner: "a".into(), remote: remote.into() } };
@@ -373,7 +384,10 @@ async fn what_has_been_due_longest_is_taken_first(connect: Connect<'_>) {
 async fn the_backlog_counts_runs_behind_a_topic(connect: Connect<'_>) {
     let store = connect();
     for id in ["a", "b", "c"] {
-        store.create(Header { topic: Some(topic()), ..header(id, "flow") }, record(1, json!(1))).await.unwrap();
+        store
+            .create(Header { queue: Some(Queue::Topic(topic())), ..header(id, "flow") }, record(1, json!(1)))
+            .await
+            .unwrap();
     }
     assert_eq!(store.backlog().await.unwrap(), 3);
     claim(&*store, "a").await;
@@ -487,6 +501,52 @@ async fn racers_pass_no_limit_and_move_a_mark_once(connect: Connect<'_>) {
     }
 }
 
+fn two_at_a_time() -> Queue {
+    Queue::Key { flow: "flow".into(), concurrency: Concurrency { key: "k".into(), limit: 2 } }
+}
+
+async fn of_runs_created_at_once_as_many_go_on_as_their_queue_is_wide(connect: Connect<'_>) {
+    let racers: Vec<_> = (0..6).map(|_| connect()).collect();
+    let keyed = |n: usize| Header { queue: Some(two_at_a_time()), ..header(&format!("r{n}"), "flow") };
+    join_all(racers.iter().enumerate().map(|(n, racer)| racer.create(keyed(n), record(1, json!(1))))).await;
+    let store = &*racers[0];
+    let (all, queued) =
+        (ids(store, Filter::default()).await, Filter { status: Some(Status::Queued), ..Filter::default() });
+    assert_eq!(ids(store, queued.clone()).await, all[..2]);
+    store.append(&claim(store, &all[1]).await.0, &release(1, Status::Completed)).await.unwrap();
+    assert_eq!(ids(store, queued).await, [&*all[0], &*all[2]]);
+}
+
+async fn an_amendment_needs_an_idle_run_and_ends_a_dead_owners_lease(connect: Connect<'_>) {
+    let (owner, store) = (connect(), connect());
+    let amendment =
+        |after| Amendment { after, records: batch(after, 2).records, needs: "new".into(), ..Amendment::default() };
+    begin(&*owner, "r").await;
+    assert!(!store.amend("r", amendment(1)).await.unwrap());
+    drop(owner);
+    while store.summary("r").await.unwrap().owner_alive {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert!(store.amend("r", amendment(1)).await.unwrap());
+    assert!(!store.amend("r", amendment(1)).await.unwrap());
+    assert_eq!((length(&*store, "r").await, &*store.summary("r").await.unwrap().needs), (3, "new"));
+    assert!(claim(&*store, "r").await.1, "the crash is still to be recorded");
+}
+
+async fn of_racers_for_an_item_one_changes_it(connect: Connect<'_>) {
+    let racers: Vec<_> = (0..6).map(|_| connect()).collect();
+    let (items, item) = (racers[0].items(), |value: &str| Item { value: value.into(), user: None });
+    for (old, new) in [(None, Some("one")), (Some("one"), Some("two")), (Some("two"), None)] {
+        let swapped = join_all(racers.iter().map(|racer| racer.items().swap("n", "k", old, new.map(item)))).await;
+        assert_eq!(swapped.into_iter().filter(|swapped| *swapped.as_ref().unwrap()).count(), 1);
+        assert_eq!(items.get("n", "k").await.unwrap().as_deref(), new);
+    }
+    for (namespace, key) in [("m", "0"), ("n", "2 a"), ("n", "10 b")] {
+        items.swap(namespace, key, None, Some(item("v"))).await.unwrap();
+    }
+    assert_eq!(items.first("n").await.unwrap(), Some(("10 b".into(), "v".into())));
+}
+
 macro_rules! conformance {
     ($backend:ident, $connect:expr) => {
         conformance!($backend, $connect;
@@ -513,6 +573,9 @@ macro_rules! conformance {
             ends_are_numbered_in_order_and_no_number_is_given_twice,
             a_family_knows_its_writes_until_its_last_run_is_removed,
             of_forks_that_race_for_a_write_one_gets_it,
+            of_runs_created_at_once_as_many_go_on_as_their_queue_is_wide,
+            an_amendment_needs_an_idle_run_and_ends_a_dead_owners_lease,
+            of_racers_for_an_item_one_changes_it,
             removing_a_run_harms_no_other
         );
     };

@@ -25,7 +25,7 @@ pub use hook::{Call, Hook, Verdict, Visit};
 pub use runtime::ServeOptions;
 pub use runtime::{
     Builder, Conversation, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Mode, Report, Run, RunFilter,
-    RunSummary, Runtime, Said, Status, Topic, Usage, Watch,
+    RunSummary, Runtime, Said, Status, Topic, Undone, Upgrade, UpgradeReport, Usage, Watch,
 };
 pub use stepkeep_macros::{flow, tool};
 pub use team::Team;

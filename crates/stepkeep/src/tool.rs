@@ -1,10 +1,11 @@
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use stepkeep_agent::Function;
+use stepkeep_agent::{Function, PlannedCall, Reminder, Undo, Verify};
 use stepkeep_core::Impact;
-use stepkeep_engine::{Approval, Retry};
+use stepkeep_engine::{Approval, Rate, Retry};
 
 use crate::{Error, ErrorKind, Flow, Json, Result, data};
 
@@ -93,6 +94,54 @@ impl Tool {
     /// For one try. The default is a minute.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.0.timeout = timeout;
+        self
+    }
+
+    /// Gives each call a business key. Of all calls of this tool's name with one key, in any run, only the first is sent.
+    pub fn once(mut self, key: impl Fn(&serde_json::Value) -> String + Send + Sync + 'static) -> Self {
+        self.0.once = Some(Arc::new(move |names| Ok(key(&names.get("args")))));
+        self
+    }
+
+    /// Takes a successful call back if its run fails or is cancelled. Each parameter of `undo` gets the call's argument
+    /// of the same name, and one called `output` gets its result.
+    ///
+    /// Add this tool with [`Builder::tool`](crate::Builder::tool), so that its undo is found after a restart.
+    pub fn undo(mut self, undo: impl Into<Self>) -> Self {
+        let call = PlannedCall::by_name(undo.into().0, &self.0);
+        self.0.undo = Some(Arc::new(Undo::new(call, &self.0.name, "Rust")));
+        self
+    }
+
+    /// Looks for a call that is in doubt. `read` returns that call's result, or `None` if there has been no such call, and
+    /// then a person is asked. Its parameters get the call's arguments of the same names, and its idempotency key.
+    pub fn verify(mut self, read: impl Into<Self>) -> Self {
+        self.0.verify = Some(Arc::new(Verify::by_name(read.into().0, &self.0, false)));
+        self
+    }
+
+    /// The same as [`Tool::verify`], but a call that is not found is sent again, once.
+    pub fn verify_or_resend(mut self, read: impl Into<Self>) -> Self {
+        self.0.verify = Some(Arc::new(Verify::by_name(read.into().0, &self.0, true)));
+        self
+    }
+
+    /// At most so many calls of this tool's name in any such span, across runs and processes. 0 counts as 1.
+    pub fn rate_limit(mut self, calls: u32, per: Duration) -> Self {
+        self.0.rate_limit = Rate::new(calls.max(1), per);
+        self
+    }
+
+    /// At most so many calls of this tool's name at a time, across runs and processes. 0 counts as 1.
+    pub fn max_concurrency(mut self, calls: u32) -> Self {
+        self.0.max_concurrency = NonZeroU32::new(calls.max(1));
+        self
+    }
+
+    /// Calls `tool` if a gate of this one is still open after so long. Its parameters get the gate's fields of the same
+    /// names, such as `run` and `prompt`.
+    pub fn remind(mut self, after: Duration, tool: impl Into<Self>) -> Self {
+        self.0.reminders.push(Reminder::by_name(after, tool.into().0));
         self
     }
 }

@@ -44,10 +44,9 @@ impl Action for McpTool {
             let place = format!("{} {}", self.name, self.server.as_ref()?.identity());
             Some(Destination { place, details: Vec::new() })
         });
-        if let Some(cache) = &mut call.cache {
-            cache.keeps = is_result;
-        }
-        Exchange { cx: invocation.cx, invocation: &invocation, tool: self }.run(invocation.key, call).await
+        call.is_result = is_result;
+        let exchange = Exchange { cx: invocation.cx, invocation: &invocation, tool: self };
+        exchange.run(invocation.key, call).await.map(|output| invocation.read_result(output))
     }
 }
 
@@ -66,10 +65,20 @@ pub(super) type Answers = HashMap<String, Value>;
 
 impl Exchange<'_> {
     async fn run(&self, key: &str, first: Call) -> Result<Data, Failure> {
-        let mut output = self.cx.call(key, first.clone(), |attempt| self.send(key, attempt, json!({}))).await?;
-        // It is the call that has already been let through.
+        let output = self.cx.call(key, first.clone(), |attempt| self.send(key, attempt, json!({}))).await?;
+        if is_result(&output) {
+            return Ok(output);
+        }
+        let result = self.go_on(key, &first, output).await;
+        self.cx.conclude(key, &first, &result).await;
+        result
+    }
+
+    async fn go_on(&self, key: &str, first: &Call, mut output: Data) -> Result<Data, Failure> {
+        // It is the call that has already been let through, and that holds the business key.
         let request = self.cx.rewritten(key).unwrap_or(first.request.clone());
-        let again = Call { request, approval: Approval::Never, cache: None, ..first };
+        let again =
+            Call { request, approval: Approval::Never, cache: None, undo: None, business_key: None, ..first.clone() };
         let mut answers = Answers::new();
         for round in 1..=MAX_ROUNDS {
             let key = format!("{key}.{round}");

@@ -12,7 +12,7 @@ use stepkeep_schema::Schema;
 
 pub use self::message::{Messenger, SEND_MESSAGE};
 use crate::agent_flow::read_input;
-use crate::{Agent, Host, Notice, Tool, names};
+use crate::{Agent, Host, PlannedCall, Tool, names, send_notices};
 
 /// The name of the first step, which no role can have.
 pub const INBOX: &str = "inbox";
@@ -25,7 +25,7 @@ pub struct Team {
     /// With none, the first role takes every message.
     pub inbox: Vec<InboxRule>,
     pub limits: Limits,
-    pub notice: Option<Arc<Notice>>,
+    pub notice: Option<Arc<PlannedCall>>,
     pub host: Arc<Host>,
 }
 
@@ -147,6 +147,6 @@ impl Flow for TeamFlow {
 
     async fn notice(&self, cx: &Context, now: &View, gate: &GateReport) -> Result<(), Failure> {
         let own = self.team.role(cx.step()).and_then(|role| role.agent.notice.as_deref());
-        Notice::send([own, self.team.notice.as_deref()], cx, &self.team.host, names(cx, now, &self.graph), gate).await
+        send_notices([own, self.team.notice.as_deref()], cx, &self.team.host, names(cx, now, &self.graph), gate).await
     }
 }

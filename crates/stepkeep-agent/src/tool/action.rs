@@ -6,7 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::json;
 use stepkeep_core::{Data, EffectKind, Failure, Impact, json};
-use stepkeep_engine::{Approval, Cache, Call, Context, Room};
+use stepkeep_engine::{Approval, Cache, Call, CallLimits, Context, Room};
+use stepkeep_expr::Names;
 use stepkeep_http::open_files;
 use stepkeep_tools::{Bounds, Output};
 
@@ -55,16 +56,24 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    /// The call as the engine takes it. `destination` is asked only if the tool has a cache, and skips it with `None`.
-    pub(crate) fn to_call(&self, destination: impl FnOnce() -> Option<Destination>) -> Call {
+    /// The call as the engine takes it. `destination` is asked for a cache, which `None` skips, and for an upgrade.
+    pub(crate) fn to_call(&self, destination: impl Fn() -> Option<Destination>) -> Call {
         let tool = self.tool;
         let cache = tool.cache.and_then(|lasts| {
             let Destination { place, details } = destination()?;
-            let scope = json!([place, details, tool.parse, tool.max_output, self.caller == Caller::Model]);
-            Some(Cache { lasts, scope, keeps: |_| true })
+            Some(Cache {
+                lasts,
+                scope: json!([place, details, tool.parse, tool.max_output, self.caller == Caller::Model]),
+            })
         });
-        let amount = tool.action.open_files();
-        Call {
+        self.cx.fingerprint(self.key, || destination().map(|Destination { place, details }| json!([place, details])));
+        let (amount, rate, concurrency) = (tool.action.open_files(), tool.rate_limit, tool.max_concurrency);
+        let mut call = Call {
+            limits: (rate.is_some() || concurrency.is_some()).then_some(CallLimits {
+                rate,
+                concurrency,
+                timeout: tool.timeout,
+            }),
             cache,
             room: (amount > 0).then(|| Room { of: open_files::for_calls(), amount }),
             effect: tool.effect,
@@ -76,7 +85,21 @@ impl Invocation<'_> {
             approval_timeout: tool.approval_timeout,
             schema: tool.parameters.as_ref().map(|schema| schema.source().clone()),
             ..Call::new(EffectKind::Tool, &tool.name, self.arguments.clone())
+        };
+        if !tool.effect.is_read() {
+            call.undo = tool.undo.as_ref().map(|undo| undo.declared_in.clone());
+            call.verify = tool.verify.as_ref().map(|verify| verify.bind(self.host, tool.idempotency_key.clone()));
+            if let Some(rule) = tool.once.clone() {
+                let names = Names::default().in_run(self.cx.run());
+                call.business_key = Some(Arc::new(move |arguments| rule(&names.clone().with("args", arguments))));
+            }
         }
+        call
+    }
+
+    /// By its business key, a step may get the result of a model's call.
+    pub(crate) fn read_result(&self, output: Data) -> Data {
+        if self.tool.once.is_some() && self.parses() { self.tool.for_step(output) } else { output }
     }
 
     /// A model reads a tool's text as it was written.

@@ -4,15 +4,17 @@ mod action;
 mod child;
 mod function;
 mod simple;
+mod undo;
+mod verify;
 
 use std::any::Any;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
-use stepkeep_engine::{Approval, Context, Fits, Retry};
-use stepkeep_expr::Template;
+use stepkeep_engine::{Approval, Context, Fits, Rate, Retry};
 use stepkeep_schema::{Schema, fill_defaults, mend};
 
 pub(crate) use self::action::edited_arguments;
@@ -21,7 +23,10 @@ pub use self::child::ChildRun;
 pub use self::function::{Function, Unbound};
 pub(crate) use self::simple::shortened;
 pub use self::simple::{Destination, SimpleAction, ToolContext};
-use crate::Host;
+pub use self::undo::{Undo, Undos};
+pub use self::verify::Verify;
+use crate::names::call_names;
+use crate::{Host, Mcp, Reminder, Rule};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -35,7 +40,7 @@ pub struct Tool {
     pub action: Arc<dyn Action>,
     pub effect: Impact,
     pub idempotent: bool,
-    pub idempotency_key: Option<Template>,
+    pub idempotency_key: Option<Rule<String>>,
     pub timeout: Duration,
     pub retry: Retry,
     pub approval: Approval,
@@ -47,6 +52,13 @@ pub struct Tool {
     pub cache: Option<Duration>,
     /// Checks the result that a person gives for a call in doubt.
     pub fits: Option<Arc<Fits>>,
+    /// These three count only for a write. `once` gives a call's business key.
+    pub once: Option<Rule<String>>,
+    pub undo: Option<Arc<Undo>>,
+    pub verify: Option<Arc<Verify>>,
+    pub rate_limit: Option<Rate>,
+    pub max_concurrency: Option<NonZeroU32>,
+    pub reminders: Vec<Reminder>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,6 +109,12 @@ impl Tool {
             max_output: None,
             cache: None,
             fits: None,
+            once: None,
+            undo: None,
+            verify: None,
+            rate_limit: None,
+            max_concurrency: None,
+            reminders: Vec::new(),
         };
         tool.with_effect(effect, None)
     }
@@ -129,8 +147,63 @@ impl Tool {
         let arguments =
             if cx.run().settings.edition.completes_arguments() { self.completed(arguments, caller) } else { arguments };
         self.check(&arguments)?;
+        self.check_planned_calls(cx)?;
+        let reminded;
+        let cx = if self.reminders.is_empty() {
+            cx
+        } else {
+            reminded = cx.with_reminders(Reminder::bind(&self.reminders, host, &call_names(cx, &arguments)));
+            &reminded
+        };
         let action = host.stand_ins.get(&self.name).unwrap_or(&self.action);
         action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
+    }
+
+    /// Whether it is made of other calls, and so cannot have settings that are about one call.
+    pub fn is_composite(&self) -> bool {
+        self.action.has_calls_inside() && !self.is::<Mcp>()
+    }
+
+    /// Null if it has none.
+    pub(crate) fn schema(&self) -> Data {
+        self.parameters.as_ref().map(|schema| schema.source().clone()).unwrap_or_default()
+    }
+
+    /// A result that may have been recorded for a model, which gets JSON as text.
+    pub(crate) fn for_step(&self, output: Data) -> Data {
+        let text = output
+            .as_str()
+            .filter(|text| self.parse && !self.is::<Function>() && text.trim_start().starts_with(['{', '[']));
+        text.and_then(|text| json::parse(text).ok()).map_or(output.clone(), Arc::new)
+    }
+
+    /// No write is sent that could not be undone or verified as its author means it to be.
+    fn check_planned_calls(&self, cx: &Context) -> Result<(), Failure> {
+        let has_limits = self.rate_limit.is_some() || self.max_concurrency.is_some();
+        let has_write_settings = self.once.is_some() || self.undo.is_some() || self.verify.is_some();
+        let planned = self.undo.iter().map(|undo| &undo.call).chain(self.verify.iter().map(|verify| &verify.call));
+        for call in planned {
+            if let Some(parameter) = &call.unfilled {
+                let (name, other) = (&self.name, &call.tool.name);
+                let message = format!(
+                    "`{name}` was not called, since `{other}` needs `{parameter}`, which `{name}` does not take"
+                );
+                return Err(Failure::new(FailureKind::Tool, message));
+            }
+        }
+        let fault = match (&self.undo, &self.verify) {
+            _ if (has_limits || has_write_settings) && self.is_composite() => {
+                "is made of other calls; give `once`, `undo`, `verify` and limits to the tools inside it"
+            }
+            (_, Some(verify)) if !verify.call.tool.effect.is_read() => "has a `verify` that is not a read",
+            (Some(undo), _) if undo.call.tool.undo.is_some() => "has an `undo` that has an undo itself",
+            (Some(undo), _) if !cx.can_undo(&self.name, &undo.declared_in) => {
+                "has an `undo` that would not be found after a restart; in Rust, add the tool with `Builder::tool`, and \
+                 in Python, define it before the run starts"
+            }
+            _ => return Ok(()),
+        };
+        Err(Failure::new(FailureKind::Tool, format!("`{}` was not called, since it {fault}", self.name)))
     }
 
     /// The arguments as they are recorded, approved and sent.

@@ -10,6 +10,7 @@ use stepkeep_tools::{Bounds, Output};
 
 use super::{Action, Caller, Invocation};
 use crate::Host;
+use crate::names::call_names;
 
 /// How many characters of a tool's own words a failure keeps.
 const MAX_ERROR: usize = 2000;
@@ -72,9 +73,9 @@ impl<'a> ToolContext<'a> {
     fn new(invocation: &'a Invocation<'a>, attempt: Try) -> Result<Self, Failure> {
         // A hook may have rewritten the arguments since they were first checked.
         invocation.tool.check(&attempt.request)?;
-        let names = template_names(invocation.cx, &attempt.request);
+        let names = call_names(invocation.cx, &attempt.request);
         let idempotency_key = match &invocation.tool.idempotency_key {
-            Some(template) => template.text(&names)?,
+            Some(rule) => rule(&names)?,
             None => attempt.idempotency_key,
         };
         let (bounds, host, run) = (invocation.bounds(), invocation.host, invocation.cx.run());
@@ -147,10 +148,6 @@ impl<'a> ToolContext<'a> {
     }
 }
 
-fn template_names(cx: &Context, arguments: &Data) -> Names {
-    Names::default().in_run(cx.run()).with("args", arguments)
-}
-
 #[async_trait]
 impl<A: SimpleAction> Action for A {
     fn has_calls_inside(&self) -> bool {
@@ -178,7 +175,7 @@ impl<A: SimpleAction> Action for A {
 fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Data, Failure>> {
     Box::pin(async move {
         let (invocation, cx) = (&invocation, invocation.cx);
-        let call = invocation.to_call(|| action.destination(&template_names(cx, &invocation.arguments)));
+        let call = invocation.to_call(|| action.destination(&call_names(cx, &invocation.arguments)));
         let send = |attempt| async move {
             let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
             sent.await.map(Reply::from).map_err(|error| shortened(cx, error))
@@ -187,7 +184,7 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
         if let Err(failure) = &result {
             warn_if_model_may_repeat(invocation, failure);
         }
-        result
+        result.map(|output| invocation.read_result(output))
     })
 }
 

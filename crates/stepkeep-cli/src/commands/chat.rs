@@ -103,8 +103,12 @@ async fn take_turn(
     let driving = Driving::new(project, runtime, id, program)?;
     let mut report = driving.drive(Intent::Start, started.leased).await?;
     if driving.was_interrupted() && terminations.count() == 0 && !report.status.has_ended() {
-        service.cancel(id).await?;
+        service.cancel(id, false).await?;
         report = service.report(id).await?;
+        if !report.status.has_ended() {
+            // It has calls to undo.
+            report = Driving::of_stored_run(project, runtime, id).await?.drive(Intent::Continue, None).await?;
+        }
     }
     driving.conclude(&report)
 }

@@ -7,7 +7,7 @@ use stepkeep_engine::Signal;
 use stepkeep_runtime::{Intent, Runtime};
 
 use crate::args::{Gate, Sender};
-use crate::drive::{Driving, pass_topic_on};
+use crate::drive::{Driving, pass_turn_on};
 use crate::error::{Error, Exit};
 use crate::project::{Project, json_argument};
 use crate::terminal::{self, conclude, conclude_detached};
@@ -44,15 +44,20 @@ pub(crate) async fn signal(
     go_on(project, &runtime, id, sender.detach).await
 }
 
-pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>) -> Result<Exit, Error> {
+pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>, keep: bool) -> Result<Exit, Error> {
     let runtime = project.runtime()?;
     let service = project.service(&runtime, by);
-    service.cancel(id).await?;
-    if conclude(project, &service.report(id).await.map_err(project.midway(id))?, None)? == Exit::Unfinished {
-        return Ok(Exit::Unfinished);
-    }
-    pass_topic_on(project, &runtime, id).await;
-    Ok(Exit::Completed)
+    service.cancel(id, keep).await?;
+    let report = service.report(id).await.map_err(project.midway(id))?;
+    let exit = if report.status.has_ended() {
+        conclude(project, &report, None)?;
+        pass_turn_on(project, &runtime, id).await;
+        Exit::Completed
+    } else {
+        // It has calls to undo, and that takes its code.
+        go_on(project, &runtime, id, false).await?
+    };
+    Ok(if exit == Exit::Unfinished { exit } else { Exit::Completed })
 }
 
 async fn decide(project: &Project, Gate { id, gate, sender }: Gate, decision: Decision) -> Result<Exit, Error> {

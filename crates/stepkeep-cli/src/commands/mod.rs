@@ -12,3 +12,4 @@ pub(crate) mod remove;
 pub(crate) mod replay;
 pub(crate) mod serve;
 pub(crate) mod start;
+pub(crate) mod upgrade;

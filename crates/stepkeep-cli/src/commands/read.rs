@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use stepkeep_core::{Status, format_duration};
 use stepkeep_engine::Report;
+use stepkeep_manifest::Definition;
 use stepkeep_runtime::Service;
 use stepkeep_runtime::watch::{Tracker, Update};
 use stepkeep_store::Filter;
@@ -29,7 +30,13 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
     engine.read(id, 0, each).await?;
     let is_alive = engine.store().summary(id).await?.owner_alive;
     let rows = timeline.rows(if report.status.has_ended() { report.updated_at } else { engine.now() }, is_alive, all);
-    terminal::print(&terminal::describe(project, &report, rows))
+    terminal::print(&terminal::describe(project, &report, rows))?;
+    if report.can_revive
+        && let Some(definition) = Definition::of_run(&*engine.start_of(id).await?)
+    {
+        terminal::note_fix(project, &report, &definition);
+    }
+    Ok(Exit::Completed)
 }
 
 pub(crate) async fn runs(

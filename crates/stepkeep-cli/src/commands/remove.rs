@@ -1,10 +1,11 @@
-//! `rm` and `prune`. A fork holds its own copy of what it reuses, so neither can harm one.
+//! `rm` and `prune`.
 
 use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_engine::Engine;
-use stepkeep_store::{Filter, StoreError};
+use stepkeep_runtime::Pruned;
+use stepkeep_store::StoreError;
 
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -22,33 +23,7 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             )));
         }
     }
-    remove(project, &engine, ids, Vec::new()).await
-}
-
-pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exit, Error> {
-    let engine = project.engine()?;
-    let (cutoff, mut old, mut spared) = (engine.now().minus(older_than), Vec::new(), Vec::new());
-    for run in engine
-        .store()
-        .list(Filter::default())
-        .await?
-        .into_iter()
-        .filter(|run| run.status.has_ended() && run.updated <= cutoff)
-    {
-        match engine.report(&run.id).await {
-            Ok(report) if report.in_doubt.is_empty() => old.push(run.id),
-            doubtful => {
-                let why = doubtful.map_or_else(|error| error.to_string(), |_| "it has a call in doubt".into());
-                terminal::note(&format!("run `{}` is kept, since {why}; `rm` removes it", run.id));
-                spared.push(run.id);
-            }
-        }
-    }
-    remove(project, &engine, old, spared).await
-}
-
-async fn remove(project: &Project, engine: &Engine, ids: Vec<String>, mut spared: Vec<String>) -> Result<Exit, Error> {
-    let mut removed = Vec::new();
+    let (mut removed, mut spared) = (Vec::new(), Vec::new());
     for id in ids {
         match engine.store().remove(&id).await {
             Ok(true) => removed.push(id),
@@ -58,6 +33,28 @@ async fn remove(project: &Project, engine: &Engine, ids: Vec<String>, mut spared
             Err(error) => return Err(error.into()),
         }
     }
+    conclude(project, &engine, removed, spared).await
+}
+
+pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exit, Error> {
+    let (runtime, mut removed, mut spared) = (project.runtime()?, Vec::new(), Vec::new());
+    let each = |id, pruned| match pruned {
+        Pruned::Removed => removed.push(id),
+        Pruned::Spared(why) => {
+            terminal::note(&format!("run `{id}` is kept, since {why}; `rm` removes it"));
+            spared.push(id);
+        }
+    };
+    project.service(&runtime, None).prune(older_than, each).await?;
+    conclude(project, runtime.engine(), removed, spared).await
+}
+
+async fn conclude(
+    project: &Project,
+    engine: &Engine,
+    removed: Vec<String>,
+    spared: Vec<String>,
+) -> Result<Exit, Error> {
     engine.store().compact().await?;
     if project.json {
         return terminal::print_json(&json!({"removed": removed, "spared": spared}));

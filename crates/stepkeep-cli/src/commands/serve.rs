@@ -120,7 +120,12 @@ fn start_runtime(
     };
     let nodes = args.serves.iter().map(node).collect::<Result<Vec<_>, _>>()?;
     let concurrency = Some(args.concurrency.unwrap_or(default_concurrency));
-    let runtime = project.runtime_with_store(Options { settings, concurrency, ..Options::default() })?;
+    let runtime = project.runtime_with_store(Options {
+        settings,
+        concurrency,
+        retention: args.retention.or(project.retention),
+        ..Options::default()
+    })?;
     for node in nodes {
         node.spawn();
     }

@@ -47,14 +47,16 @@ impl<'a> Keyboard<'a> {
             GateKind::Question if gate.schema.is_some() => &["value", "reject", "later"],
             GateKind::Question => &["approve", "value", "reject", "later"],
             GateKind::InDoubt => &["send it again", "it happened", "not done", "later"],
+            GateKind::Undo => &["undo it", "done by hand", "keep the call", "later"],
             GateKind::Tool => &["value", "reject", "later"],
             GateKind::Approval | GateKind::Budget | GateKind::Event => &["approve", "reject", "later"],
         };
         let decision = match self.choose(choices).await? {
-            "approve" | "send it again" => Some(Decision::Approve { args: None }),
+            "approve" | "send it again" | "undo it" => Some(Decision::Approve { args: None }),
+            "done by hand" => Some(Decision::Answer { value: Arc::new(true.into()) }),
             "edit" => Some(Decision::Approve { args: Some(self.arguments().await?) }),
             "value" | "it happened" => Some(Decision::Answer { value: self.value(&gate).await? }),
-            "reject" | "not done" => Some(Decision::Reject {
+            "reject" | "not done" | "keep the call" => Some(Decision::Reject {
                 reason: Some(self.line("reason (optional)").await?).filter(|reason| !reason.is_empty()),
             }),
             _ => None,

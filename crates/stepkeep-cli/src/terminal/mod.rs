@@ -18,7 +18,7 @@ use stepkeep_manifest::Diagnostics;
 
 pub(crate) use self::invisible::reveal;
 pub(crate) use self::keyboard::Keyboard;
-pub(crate) use self::outcome::{conclude, conclude_detached, describe};
+pub(crate) use self::outcome::{conclude, conclude_detached, describe, note_fix};
 pub(crate) use self::progress::Progress;
 pub(crate) use self::screen::Screen;
 pub(crate) use self::timeline::Timeline;

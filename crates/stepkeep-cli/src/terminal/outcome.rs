@@ -4,11 +4,12 @@ use std::io::IsTerminal;
 
 use console::style;
 use serde_json::Value;
-use stepkeep_core::{GateKind, Status, format_duration};
+use stepkeep_core::{GateKind, Status, Undone, format_duration};
 use stepkeep_engine::{GateReport, Report, WaitingFor};
+use stepkeep_manifest::Definition;
 use stepkeep_runtime::Service;
 
-use super::{brief, clean, counted, error, print, print_json, to_stderr, warn};
+use super::{brief, clean, counted, error, note, print, print_json, to_stderr, warn};
 use crate::error::{Error, Exit};
 use crate::project::{Project, quoted};
 
@@ -27,6 +28,9 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
     }
     for warning in report.warnings.iter().cloned().chain(doubts(report)) {
         warn(&warning);
+    }
+    for line in undone(report) {
+        to_stderr(&format!("{line}\n"));
     }
     let id = &report.id;
     match report.status {
@@ -57,6 +61,16 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
     Ok(exit)
 }
 
+/// A resume goes on with the run's own copy of its files, which surprises whoever has just mended them.
+pub(crate) fn note_fix(project: &Project, report: &Report, definition: &Definition) {
+    if report.can_revive
+        && let Some(file) = definition.changed_file()
+    {
+        let [upgrade, resume] = ["upgrade", "resume"].map(|verb| project.command(&format!("{verb} {}", report.id)));
+        note(&format!("{file} has changed, and this run has its old text. To take the fix: {upgrade} && {resume}"));
+    }
+}
+
 /// Queueing is all that `--detach` asks for, so the result does not depend on how far a worker has come since.
 pub(crate) async fn conclude_detached(project: &Project, service: &Service, id: &str) -> Result<Exit, Error> {
     if project.json {
@@ -85,6 +99,7 @@ pub(crate) fn describe(project: &Project, report: &Report, timeline: Vec<String>
             .map(|warning| format!("Warning: {}", clean(&warning)))
             .collect(),
     );
+    parts.push(undone(report).collect());
     parts.push(match report.status {
         Status::Completed => vec!["Output:".into(), output_text(&report.output, true)],
         Status::Failed => vec![clean(&format!("It failed{}", failure(report)))],
@@ -107,6 +122,7 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
     let shown =
         |value: &Value| Some(value.to_string()).filter(|line| line.len() <= 70).unwrap_or_else(|| format!("{value:#}"));
     text.extend(gate.arguments.as_ref().map(|arguments| format!("\narguments: {}", shown(arguments))));
+    text.extend(gate.found.as_ref().map(|found| format!("\nfound: {}", shown(found))));
     text.extend(
         gate.schema.as_ref().filter(|_| gate.kind == GateKind::Question).map(|schema| format!("\nschema: {schema}")),
     );
@@ -137,6 +153,11 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
                 answer + "  # it happened, with this result",
                 reject + "  # it did not",
             ],
+            GateKind::Undo => vec![
+                approve + "  # undo it",
+                command("answer", "--value true") + "  # you have undone it yourself",
+                reject + "  # leave the call as it is",
+            ],
             GateKind::Event => {
                 vec![format!(
                     "  {}",
@@ -155,7 +176,7 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
     for wait in &report.waiting_for {
         match wait {
             WaitingFor::Process { .. } => needs_process = true,
-            WaitingFor::Topic { holder } => {
+            WaitingFor::Topic { holder } | WaitingFor::Key { holder, .. } => {
                 lines.push(format!("To see what that needs: {}", project.command(&format!("show {holder}"))));
                 needs_process = false;
             }
@@ -188,6 +209,11 @@ fn doubts(report: &Report) -> impl Iterator<Item = String> {
         .in_doubt
         .iter()
         .map(|call| format!("`{}` in `{}` may or may not have run, with {}", call.tool, call.step, call.arguments))
+}
+
+fn undone(report: &Report) -> impl Iterator<Item = String> {
+    let describe = |call: &Undone| format!("Undone: `{}` in `{}`, with {}", call.tool, call.step, call.arguments);
+    report.undone.iter().map(move |call| brief(&describe(call), 200))
 }
 
 fn totals(report: &Report) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use console::style;
-use stepkeep_core::{EffectKind, Ending, GateId, Timestamp, format_duration};
+use stepkeep_core::{Delay, EffectKind, Ending, GateId, Timestamp, format_duration};
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Visit, VisitEnd};
 
 use super::progress::{call_label, source_label};
@@ -41,6 +41,7 @@ impl Timeline {
         match &event.kind {
             EventKind::Recovered => self.mark(event, "taken over after a crash"),
             EventKind::Resumed => self.mark(event, "resumed after the failure"),
+            EventKind::Upgraded { by } => self.mark(event, &format!("upgraded by {by}")),
             EventKind::Ended { ending: Ending::Cancelled { by }, .. } => {
                 self.mark(event, &format!("cancelled by {by}"))
             }
@@ -57,6 +58,15 @@ impl Timeline {
             EventKind::EffectRequested(effect) if effect.purpose.kind != EffectKind::Timeout => {
                 self.open(key_of_effect(effect), time, effect_label(effect))
             }
+            EventKind::Delayed { effect, delay } => {
+                let setting = match delay {
+                    Delay::RateLimit { .. } => "rate_limit",
+                    Delay::MaxConcurrency => "max_concurrency",
+                    Delay::BusinessKey { .. } => "once",
+                };
+                self.note(&key_of_effect(effect), format!("waited for `{setting}`"));
+            }
+            EventKind::EffectDropped(effect) => self.close(&key_of_effect(effect), time, Some("dropped".into()), false),
             EventKind::TryFailed { effect, .. } => self.note(&key_of_effect(effect), "retried".into()),
             EventKind::EffectEnded { effect, source, result, usage } => {
                 let note = match (result, usage) {
@@ -167,8 +177,9 @@ fn effect_label(effect: &Effect) -> String {
         EffectKind::Child => format!("flow {}", call_label(effect)),
         _ => brief(&call_label(effect), 48),
     };
-    match effect.purpose.item {
-        Some(item) => format!("[{item}] {label}"),
-        None => label,
+    match (effect.role(), effect.purpose.item) {
+        (Some(role), _) => format!("{role}: {label}"),
+        (None, Some(item)) => format!("[{item}] {label}"),
+        (None, None) => label,
     }
 }

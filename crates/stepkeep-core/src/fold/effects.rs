@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidEntry, Run};
 use crate::{
-    AccountId, Data, Decision, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, Reused, ScopeId, Spend,
-    Timestamp, Usage, VisitId, Write,
+    AccountId, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, Reused, ScopeId,
+    Spend, Timestamp, Usage, VisitId, Write,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,10 @@ pub struct EffectState {
     pub follows_failure: bool,
     /// Tries that failed, and were followed by another.
     pub failures: u32,
+    /// How often it has been sent.
+    pub tries: u32,
+    /// Why its next try has to wait, and since when.
+    pub delayed: Option<(Delay, Timestamp)>,
     /// An earlier try of this idempotent write got no answer, so only a success or a person can settle it.
     pub lost_answer: bool,
     /// A person has allowed it, though another run of the family has made it.
@@ -53,8 +57,13 @@ pub struct EffectState {
     pub decided: bool,
     /// A write has succeeded here, or in this child run.
     pub wrote: bool,
+    /// How many of those writes this run has sent, and how many of them have an undo.
+    pub(super) writes: u32,
+    pub undos: u32,
+    /// Its result is that of another call.
+    pub is_taken: bool,
     /// A signal has been used up here, or in this child run.
-    pub(super) took_signal: bool,
+    pub took_signal: bool,
     /// When its latest try began.
     pub(super) sent: Timestamp,
     /// For a working timeout, the spans that it has counted.
@@ -69,6 +78,11 @@ pub fn timer_due(request: &Data, requested: Timestamp) -> Option<Timestamp> {
         Some(millis) => Some(requested.plus(Duration::from_millis(millis.as_u64()?))),
         None => request.get("until")?.as_str()?.parse().ok(),
     }
+}
+
+/// The part of [`VisitId::RUN`] for the reads that verify the call which was requested at this position.
+pub fn verify_part(requested: u64) -> String {
+    format!("verify.{requested}")
 }
 
 impl EffectState {
@@ -91,6 +105,11 @@ impl EffectState {
     pub(super) fn rewrite(&mut self, request: Data) {
         self.request = request;
         self.rewritten = true;
+    }
+
+    pub(super) fn delay(&mut self, delay: &Delay, now: Timestamp) {
+        let since = self.delayed.as_ref().map_or(now, |(_, since)| *since);
+        self.delayed = Some((delay.clone(), since));
     }
 
     pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision, at: Timestamp) {
@@ -141,14 +160,21 @@ impl Run {
         self.unanswered.iter().flat_map(|(visit, calls)| calls.iter().map(|(key, c)| (EffectId::new(*visit, key), c)))
     }
 
-    /// Names an effect in terms that are the same in each attempt, also where a child run starts afresh.
+    /// Names an effect in terms that are the same in each attempt and after an upgrade, also where a child run starts
+    /// afresh. Only a child run that has been undone gets new ones.
     pub fn address(&self, id: &EffectId) -> Vec<(String, u64, String)> {
-        let place =
-            |id: &EffectId| self.visit(id.visit).map(|visit| (visit.step.clone(), visit.number, id.key.clone()));
+        let place = |id: &EffectId| {
+            let visit = self.visit(id.visit)?;
+            let key = match visit.restarts.get(&id.key) {
+                Some(restarts) => format!("{}#{restarts}", id.key),
+                None => id.key.clone(),
+            };
+            Some((visit.began_as.as_ref().unwrap_or(&visit.step).clone(), visit.number, key))
+        };
         [id].into_iter().chain(self.parents(id.visit)).filter_map(place).collect()
     }
 
-    /// `None` for a read, and for a gate's notice, which each run gives for itself.
+    /// `None` for a read, and for a notice or an undo, which each run makes for itself.
     pub fn write(&self, id: &EffectId) -> Option<Write> {
         let effect = self.effect(id).filter(|effect| !effect.purpose.effect.is_read() && id.visit != VisitId::RUN)?;
         Some(Write::new(&self.place(id.visit), &effect.purpose, effect.seq))
@@ -179,6 +205,8 @@ impl Run {
             ended: None,
             follows_failure: false,
             failures: 0,
+            tries: 0,
+            delayed: None,
             lost_answer: false,
             may_repeat: false,
             gate: None,
@@ -188,6 +216,9 @@ impl Run {
             child: None,
             decided: false,
             wrote: false,
+            writes: 0,
+            undos: 0,
+            is_taken: false,
             took_signal: false,
             sent: now,
             worked: Vec::new(),
@@ -224,7 +255,8 @@ impl Run {
         }
         let effect = self.effect_mut(id)?;
         let before = std::mem::replace(&mut effect.progress, Progress::Started);
-        (effect.decision, effect.sent) = (None, now);
+        (effect.decision, effect.delayed, effect.sent) = (None, None, now);
+        effect.tries = effect.tries.saturating_add(1);
         if effect.purpose.kind == EffectKind::Model && effect.reserved.is_none() {
             let accounts: Vec<_> = accounts.iter().cloned().chain([AccountId::default()]).collect();
             effect.reserved = Some((reserve, accounts.clone()));
@@ -279,6 +311,10 @@ impl Run {
         effect.progress = Progress::Done(result);
         effect.ended = Some(position);
         effect.decided |= was_decided;
+        if effect.tries > 0 && effect.purpose.can_be_in_doubt() {
+            let part = verify_part(effect.seq);
+            self.forget_part_of_run(&part);
+        }
         self.crashes = 0;
         self.tool_calls += u64::from(answered_by_caller && succeeded);
         self.mark_answered(id);
@@ -293,7 +329,7 @@ impl Run {
             self.usage = Some(self.usage.map_or(usage, |total| total + usage));
         }
         if wrote {
-            self.mark_upwards(id, |effect| effect.wrote = true)?;
+            self.note_write(id)?;
         }
         if kind == EffectKind::Event {
             self.mark_upwards(id, |effect| effect.took_signal = true)?;
@@ -308,6 +344,13 @@ impl Run {
             self.drop_scope(child);
         }
         Ok(())
+    }
+
+    pub(super) fn note_write(&mut self, id: &EffectId) -> Result<(), InvalidEntry> {
+        if !self.effect_mut(id)?.is_taken {
+            self.mark_upwards(id, |effect| effect.writes = effect.writes.saturating_add(1))?;
+        }
+        self.mark_upwards(id, |effect| effect.wrote = true)
     }
 
     /// Marks an effect, and each child run that it lies in.

@@ -13,6 +13,10 @@ impl Run {
         self.gates.get(&id)
     }
 
+    pub fn opened_at(&self, gate: GateId) -> Option<Timestamp> {
+        self.gates_opened.get(&gate).copied()
+    }
+
     /// The gates whose work has been stopped. One for a call in doubt never is.
     pub fn stale_gates(&self) -> impl Iterator<Item = GateId> {
         self.gates.values().filter(|gate| self.is_stale(gate)).map(|gate| gate.id)
@@ -35,7 +39,7 @@ impl Run {
         }
     }
 
-    pub(super) fn open_gate(&mut self, gate: &Gate) -> Result<(), InvalidEntry> {
+    pub(super) fn open_gate(&mut self, gate: &Gate, now: Timestamp) -> Result<(), InvalidEntry> {
         if let Some(id) = &gate.effect {
             self.effect_mut(id)?.gate = Some(gate.id);
         }
@@ -44,6 +48,7 @@ impl Run {
         }
         self.last_gate = self.last_gate.max(gate.id.0);
         self.gates.insert(gate.id, gate.clone());
+        self.gates_opened.insert(gate.id, now);
         // A wait has no gate while its run is failed, and a signal that came since has been kept.
         if let Some((sent, value)) = self.take_kept_signal(gate) {
             self.decide_gate(gate.id, &Decision::Answer { value }, "", sent);
@@ -68,6 +73,7 @@ impl Run {
     /// Returns the gate, unless its effect has been forgotten since it opened.
     pub(super) fn close_gate(&mut self, id: GateId) -> Option<Gate> {
         let gate = self.gates.remove(&id)?;
+        self.gates_opened.remove(&id);
         match (&gate.effect, &gate.limit) {
             (Some(effect), _) => self.effect_mut(effect).ok()?.gate.take_if(|open| *open == id),
             (_, Some(crate::ReachedLimit { account, .. })) => {

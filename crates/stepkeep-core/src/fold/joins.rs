@@ -13,10 +13,10 @@ use crate::{Data, Listen, VisitId};
 /// What has reached an `all` or `settled` join since it last fired.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Round {
-    arrivals: BTreeMap<String, Data>,
+    pub(super) arrivals: BTreeMap<String, Data>,
     /// The labels whose arrival is an error.
-    failed: BTreeSet<String>,
-    lineage: Lineage,
+    pub(super) failed: BTreeSet<String>,
+    pub(super) lineage: Lineage,
 }
 
 /// A `first` join that an emission has just fired.
@@ -84,7 +84,7 @@ impl Scope {
         wanted.iter().all(|label| round.arrivals.contains_key(label))
     }
 
-    fn fire(&mut self, join: usize) {
+    pub(super) fn fire(&mut self, join: usize) {
         let Some(round) = self.rounds.remove(&join) else { return };
         let arrived = self.labels(join).iter().filter_map(|label| Some((label, round.arrivals.get(label)?)));
         let last: Value = arrived.map(|(label, output)| (label.clone(), Value::clone(output))).collect();
@@ -173,7 +173,7 @@ impl Scope {
         matches!(self.graph.steps()[step].listen, Some(Listen::Settled(_)))
     }
 
-    fn labels(&self, step: usize) -> &[String] {
+    pub(super) fn labels(&self, step: usize) -> &[String] {
         self.graph.steps()[step].listen.as_ref().map_or(&[], Listen::labels)
     }
 }

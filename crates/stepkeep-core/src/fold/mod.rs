@@ -6,8 +6,11 @@
 mod effects;
 mod gates;
 mod joins;
+mod replay;
 mod scope;
 mod stops;
+mod undos;
+mod upgrades;
 mod visits;
 mod working;
 
@@ -16,14 +19,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::effects::{Account, EffectState, InDoubt, Progress, timer_due};
+pub use self::effects::{Account, EffectState, InDoubt, Progress, timer_due, verify_part};
 pub use self::scope::{Conclusion, Lineage, Scope, View};
+use self::undos::Undos;
+pub use self::undos::undo_part;
+pub use self::upgrades::Obstacle;
 pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
     AccountId, Addition, Data, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record, RecordedEffect,
-    ScopeId, Start, Timestamp, Usage, VisitId,
+    Renames, ScopeId, Start, Timestamp, Usage, VisitId,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -90,6 +96,7 @@ pub struct Run {
     ready: BTreeSet<ScopeId>,
     visits: BTreeMap<VisitId, Box<Visit>>,
     gates: BTreeMap<GateId, Gate>,
+    gates_opened: BTreeMap<GateId, Timestamp>,
     /// Calls that can be in doubt, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
@@ -110,6 +117,10 @@ pub struct Run {
     unmatched: Unmatched,
     /// How many writes it has taken from its original, by each of their two [digests](crate::Write).
     reused_writes: BTreeMap<String, u64>,
+    undos: Undos,
+    /// The position of its last upgrade, or 0.
+    upgraded: u64,
+    child_renames: Renames,
 }
 
 impl Run {
@@ -130,6 +141,7 @@ impl Run {
             scopes: [(ScopeId::ROOT, root.into())].into(),
             ready: [ScopeId::ROOT].into(),
             gates: BTreeMap::new(),
+            gates_opened: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             signals: BTreeMap::new(),
             deliveries: BTreeSet::new(),
@@ -146,6 +158,9 @@ impl Run {
             last_gate: 0,
             unmatched: start.past.as_ref().map(|past| Unmatched::new(&past.recording)).unwrap_or_default(),
             reused_writes: BTreeMap::new(),
+            undos: Undos::default(),
+            upgraded: 0,
+            child_renames: Renames::new(),
         })
     }
 
@@ -174,7 +189,9 @@ impl Run {
             Entry::RunFailed { error } => self.ended = Some(Ending::Failed(error.clone())),
             Entry::RunCancelled { by } => self.ended = Some(Ending::Cancelled { by: by.clone() }),
             Entry::RunResumed => self.revive(),
+            Entry::RunUpgraded(upgrade) => self.upgrade(upgrade)?,
             Entry::ChildStarted(child) => self.start_child(child)?,
+            Entry::ChildUpgraded { scope, shape } => self.reshape(*scope, shape)?,
             Entry::VisitStarted { visit, scope, step } => self.start_visit(*visit, *scope, step, time)?,
             Entry::VisitFinished { visit, outcome } => self.finish_visit(*visit, outcome)?,
             Entry::VisitStopping { visit, error } => {
@@ -185,14 +202,18 @@ impl Run {
             Entry::VisitRetried { visit, part, error } => self.retry_visit(*visit, part, error)?,
             Entry::EffectRequested { id, purpose, request } => self.request_effect(id, purpose, request, time)?,
             Entry::EffectRewritten { id, request } => self.effect_mut(id)?.rewrite(request.clone()),
+            Entry::EffectDelayed { id, delay } => self.effect_mut(id)?.delay(delay, time),
+            Entry::EffectKept { id, purpose } => self.keep_effect(id, purpose)?,
+            Entry::EffectDropped { id } => self.forget_effect(id.visit, &id.key),
             Entry::EffectStarted { id, reserved, accounts } => self.start_effect(id, *reserved, accounts, time)?,
             Entry::EffectRetried { id, at, unanswered, error } => {
                 self.count_work(id, time);
                 self.charge_failed_try(id, error);
                 self.retry_effect(id, *at, *unanswered)?;
             }
-            Entry::EffectFinished { id, output, usage, reused, .. } => {
+            Entry::EffectFinished { id, output, usage, reused, cached } => {
                 self.count_work(id, time);
+                self.effect_mut(id)?.is_taken = *reused || *cached;
                 self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
             }
             Entry::EffectFailed { id, error, reused, happened } => {
@@ -200,10 +221,14 @@ impl Run {
                 self.charge_failed_try(id, error);
                 self.end_effect(id, Err(error.clone()), None, *reused)?;
                 if *happened {
-                    self.mark_upwards(id, |effect| effect.wrote = true)?;
+                    self.effect_mut(id)?.is_taken = *reused;
+                    self.note_write(id)?;
                 }
             }
-            Entry::GateOpened { gate } => self.open_gate(gate)?,
+            Entry::UndoRegistered(call) => self.register_undo(call),
+            Entry::UndoEnded { call, undone } => self.end_undo(*call, *undone)?,
+            Entry::UndoWaived { .. } => self.undos.are_waived = true,
+            Entry::GateOpened { gate } => self.open_gate(gate, time)?,
             Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
             Entry::GateWithdrawn { gate } => {
                 self.close_gate(*gate);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::joins::Round;
-use crate::{AccountId, Change, Data, EffectId, Ending, Failure, FailureKind, Graph, Op, State, VisitId};
+use crate::{AccountId, Change, Data, EffectId, Ending, Failure, FailureKind, Graph, Op, State, Undoable, VisitId};
 
 /// A scope as expressions see it. A clone is a snapshot.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,13 +74,17 @@ pub struct Scope {
     /// The open visits, each with its step.
     pub(super) visits: BTreeMap<VisitId, usize>,
     /// For each step, how many visits have begun.
-    pub(super) begun: BTreeMap<usize, u64>,
+    pub(super) begun: BTreeMap<String, u64>,
     pub(super) due: VecDeque<DueVisit>,
     /// The joins that are half met.
     pub(super) rounds: BTreeMap<usize, Round>,
     /// For each key of the state, the position and the step of its last patch.
     pub(super) patched: BTreeMap<String, (u64, String)>,
     pub(super) last_output: Data,
+    /// Its own calls that have an undo, and those of its children that have completed.
+    pub(super) undoables: Vec<Undoable>,
+    /// Its end has had calls undone, so it cannot go on from there.
+    pub is_undone: bool,
 }
 
 /// How a scope with nothing left to do ends.
@@ -112,6 +116,8 @@ impl Scope {
             rounds: BTreeMap::new(),
             patched: BTreeMap::new(),
             last_output: Data::default(),
+            undoables: Vec::new(),
+            is_undone: false,
         }
     }
 

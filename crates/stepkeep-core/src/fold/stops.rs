@@ -17,7 +17,12 @@ impl Run {
         visit.withdrawn
             || visit.failure.is_some()
             || parts.any(|part| visit.stopped.contains(part))
-            || self.scope_is_stopped(visit.scope)
+            || (self.scope_is_stopped(visit.scope) && !(id.visit == VisitId::RUN && self.is_undoing()))
+    }
+
+    /// Whether the run has been stopped, and has only its end left to record.
+    pub fn is_ending(&self) -> bool {
+        self.scope_is_stopped(ScopeId::ROOT) && !self.is_undoing()
     }
 
     pub fn scope_is_stopped(&self, id: ScopeId) -> bool {
@@ -37,8 +42,12 @@ impl Run {
         })
     }
 
-    /// Whether `resume` can change anything: `fail` and a half-met join would only happen again.
     pub fn can_revive(&self) -> bool {
+        self.has_failure_to_retry() && !self.was_undone(ScopeId::ROOT)
+    }
+
+    /// Whether another try can change anything: `fail` and a half-met join would only happen again.
+    pub fn has_failure_to_retry(&self) -> bool {
         let Some(Ending::Failed(failure)) = &self.ended else { return false };
         match self.root().ending {
             Some(_) => self.is_revivable(ScopeId::ROOT),
@@ -57,6 +66,7 @@ impl Run {
         if let Some(scope) = self.scopes.get_mut(&id) {
             scope.ending.get_or_insert(ending);
         }
+        self.collect_undos(id);
     }
 
     pub(super) fn revive(&mut self) {
@@ -89,7 +99,10 @@ impl Run {
             }
         }
         for key in &failure.causes {
-            match self.effect_mut(&EffectId::new(visit, key)).ok() {
+            let id = EffectId::new(visit, key);
+            let is_undone = self.child_at(&id).is_some_and(|child| child.is_undone);
+            match self.effect_mut(&id).ok() {
+                _ if is_undone => self.restart_child(&id),
                 Some(effect) if effect.wrote && effect.child.is_none() => {}
                 Some(effect) if effect.child.is_some() => {
                     effect.progress = Progress::Requested;
@@ -117,6 +130,10 @@ impl Run {
     pub(super) fn forget_effect(&mut self, visit: VisitId, key: &str) {
         let id = EffectId::new(visit, key);
         self.charge(&id, None);
+        // While the child can still find its parents.
+        if let Some(child) = self.effect(&id).and_then(|effect| effect.child) {
+            self.drop_scope(child);
+        }
         let Some(visit) = self.visits.get_mut(&visit) else { return };
         let Some(effect) = visit.effects.remove(key) else { return };
         if effect.purpose.kind == EffectKind::Timeout {
@@ -128,8 +145,14 @@ impl Run {
         {
             self.receive_signal(&effect.purpose.name, value, effect.decided_at);
         }
-        if let Some(child) = effect.child {
-            self.drop_scope(child);
+    }
+
+    /// For effects that belong to no step, and would otherwise stay for as long as the run.
+    pub(super) fn forget_part_of_run(&mut self, name: &str) {
+        let part = format!("{name}/");
+        let effects = self.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in(&part));
+        for key in effects.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.forget_effect(VisitId::RUN, &key);
         }
     }
 
@@ -145,6 +168,7 @@ impl Run {
 
     pub(super) fn drop_scope(&mut self, id: ScopeId) {
         self.ready.remove(&id);
+        self.hand_undos_over(id);
         for visit in self.scopes.remove(&id).iter().flat_map(|scope| scope.visits()) {
             self.drop_visit(visit);
         }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{EffectState, InvalidEntry, Lineage, Run, Scope, View, unknown};
 use crate::{
-    AccountId, Child, Data, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp, VisitId,
+    AccountId, Child, Data, EffectId, Ending, Failure, FailureKind, Next, Outcome, RecordedVisit, ScopeId, Timestamp,
+    VisitId,
 };
 
 /// The fold takes a deeper journal for damaged, so raising this needs a new `JOURNAL_VERSION`.
@@ -40,7 +41,13 @@ pub struct Visit {
     pub seq: u64,
     /// Which visit of its step it is, in its scope.
     pub(super) number: u64,
-    recorded: Option<usize>,
+    /// Its step's name before an upgrade changed that.
+    pub(super) began_as: Option<String>,
+    /// For each key of a child run, how often that has started again after it was undone.
+    pub(super) restarts: BTreeMap<String, u32>,
+    /// The hashes of the writes that it had sent, and asks for differently since an upgrade.
+    pub superseded: BTreeSet<String>,
+    pub(super) recorded: Option<usize>,
 }
 
 impl Visit {
@@ -61,6 +68,9 @@ impl Visit {
             stopped: BTreeSet::new(),
             seq: 0,
             number: 0,
+            began_as: None,
+            restarts: BTreeMap::new(),
+            superseded: BTreeSet::new(),
             recorded: None,
         }
     }
@@ -113,7 +123,7 @@ impl Run {
         let due_visit = position.and_then(|at| scope.due.remove(at));
         let due_visit = due_visit.ok_or_else(|| InvalidEntry(format!("nothing has triggered `{step}`")))?;
         scope.visits.insert(id, due_visit.step);
-        let number = *scope.begun.entry(due_visit.step).and_modify(|begun| *begun += 1).or_insert(1);
+        let number = *scope.begun.entry(step.into()).and_modify(|begun| *begun += 1).or_insert(1);
         if scope.due.is_empty() {
             self.ready.remove(&of);
         }
@@ -155,14 +165,14 @@ impl Run {
         scope.patched.extend(patch.iter().map(|change| (change.key.clone(), (self.seq, visit.step.clone()))));
         scope.last_output = output.clone();
 
-        let (mut gotos, mut labels) = (&[][..], &[][..]);
+        let (mut gotos, mut labels, mut ending) = (&[][..], &[][..], None);
         match next {
             None => labels = std::slice::from_ref(&visit.step),
             Some(Next::Emit(emitted)) => labels = emitted,
             Some(Next::Goto(steps)) => gotos = steps,
-            Some(Next::Halt(output)) => scope.ending = Some(Ending::Halted(output.clone())),
+            Some(Next::Halt(output)) => ending = Some(Ending::Halted(output.clone())),
             Some(Next::Fail(message)) => {
-                scope.ending = Some(Ending::Failed(Failure::new(FailureKind::Fail, message).at_step(&visit.step)));
+                ending = Some(Ending::Failed(Failure::new(FailureKind::Fail, message).at_step(&visit.step)));
             }
         }
         for name in gotos.iter().chain(wakes) {
@@ -171,6 +181,9 @@ impl Run {
         }
         for race in scope.emit(step, labels, output, &visit.lineage) {
             scope.end_race(&race, &mut self.visits);
+        }
+        if let Some(ending) = ending {
+            self.stop_scope(visit.scope, ending);
         }
         self.advance(visit.scope)
     }
@@ -234,19 +247,28 @@ impl Run {
         if self.parents(child.parent.visit).count() >= MAX_CHILD_DEPTH {
             return Err(InvalidEntry(format!("it passes the limit of {MAX_CHILD_DEPTH} nested child runs")));
         }
-        let place = self.place(child.parent.visit);
+        let path = self.path_under(&child.parent);
         let lineage = Lineage { lost: BTreeSet::new(), ..self.visit_mut(child.parent.visit)?.lineage.clone() };
         let effect = self.effect_mut(&child.parent)?;
         if effect.child.replace(child.scope).is_some() {
             return Err(InvalidEntry(format!("{:?} has a child run already", child.parent)));
         }
         let mut scope = Scope::new(child.graph.clone(), effect.request.clone(), &child.state, lineage);
-        scope.path = effect.purpose.item.map_or_else(|| format!("{place}/"), |item| format!("{place}[{item}]/"));
+        scope.path = path;
         scope.parent = Some(child.parent.clone());
         scope.accounts = child.accounts.clone();
         self.last_scope = child.scope.0;
         self.scopes.insert(child.scope, Box::new(scope));
         self.advance(child.scope)
+    }
+
+    /// The path of the child run at this effect.
+    pub(super) fn path_under(&self, parent: &EffectId) -> String {
+        let place = self.place(parent.visit);
+        match self.effect(parent).and_then(|effect| effect.purpose.item) {
+            Some(item) => format!("{place}[{item}]/"),
+            None => format!("{place}/"),
+        }
     }
 
     fn close_visit(&mut self, id: VisitId) -> Result<(Visit, usize), InvalidEntry> {
@@ -256,7 +278,7 @@ impl Run {
         Ok((self.drop_visit(id).ok_or_else(|| unknown(id))?, step))
     }
 
-    fn advance(&mut self, id: ScopeId) -> Result<(), InvalidEntry> {
+    pub(super) fn advance(&mut self, id: ScopeId) -> Result<(), InvalidEntry> {
         let scope = self.scope_mut(id)?;
         scope.fire_settled();
         if scope.due.is_empty() {

@@ -37,6 +37,7 @@ impl Context {
                 None => attempt(cx.clone()).await,
             };
             match result {
+                Err(error) if self.shared.is_trial && error.causes.is_empty() => return Err(error),
                 // Starting afresh would drop the record that the code no longer matches.
                 Err(error) if failed + 1 < retry.attempts && error.kind != FailureKind::Changed => {
                     self.park_if_stopped(&self.id("")).await;
@@ -53,7 +54,7 @@ impl Context {
     {
         let id = self.record_request(TIMEOUT, &Wait::For(timeout).call(EffectKind::Timeout)).await?;
         let timer = self.effect_state(&id).await;
-        let due = if self.shared.replay { None } else { timer.due() };
+        let due = if self.shared.is_dry() { None } else { timer.due() };
         let cx = Self { deadline: due.into_iter().chain(self.deadline).min(), ..self.clone() };
         let message = || format!("the step timed out after {}", format_duration(timeout));
         cx.race(&id, Box::pin(work(cx.clone())), self.fire_timeout(&id), message).await
@@ -106,6 +107,9 @@ impl Context {
     }
 
     async fn fire_working_timeout(&self, id: &EffectId, limit: Duration, awake: stepkeep_core::Timestamp) {
+        if self.shared.is_trial {
+            return;
+        }
         if self.shared.replay {
             return self.take_from_past(id).await;
         }
@@ -125,6 +129,9 @@ impl Context {
     }
 
     async fn fire_timeout(&self, id: &EffectId) {
+        if self.shared.is_trial {
+            return;
+        }
         if self.shared.replay {
             return self.take_from_past(id).await;
         }

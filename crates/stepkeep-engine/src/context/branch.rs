@@ -64,7 +64,7 @@ impl Context {
             live.last_branch
         };
         let id = BranchId(self.visit.id, number);
-        (Self { branch: number, ..self.clone() }, Branch { id, hold: Hold::new(&self.shared, Activity::Branch(id)) })
+        (Self { branch: id, ..self.clone() }, Branch { id, hold: Hold::new(&self.shared, Activity::Branch(id)) })
     }
 
     /// Says that this branch waits for another. Until that one ends, this one is no reason to keep the run in memory.
@@ -84,8 +84,8 @@ impl Context {
 
     pub(super) fn current_branch(&self) -> BranchId {
         match POLLED_BRANCH.try_with(|polled| *polled) {
-            Ok((run, branch)) if run == Arc::as_ptr(&self.shared).addr() && branch.0 == self.visit.id => branch,
-            _ => BranchId(self.visit.id, self.branch),
+            Ok((run, branch)) if run == Arc::as_ptr(&self.shared).addr() && branch.0 == self.branch.0 => branch,
+            _ => self.branch,
         }
     }
 }

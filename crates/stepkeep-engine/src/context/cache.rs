@@ -11,7 +11,7 @@ use crate::{Cache, Call};
 impl Context {
     /// Asked before the hooks, since nothing may be awaited between their verdict and the call.
     pub(super) async fn cache_get(&self, id: &EffectId, call: &Call) -> Option<Data> {
-        let cache = call.cache.as_ref()?;
+        let cache = call.cache.as_ref().filter(|_| !self.is_in_verify())?;
         // Whoever tries again wants another answer than last time.
         let is_first_try = |live: &Live| {
             let is_first_attempt = live.run.visit(id.visit).is_some_and(|visit| {
@@ -45,7 +45,7 @@ impl Context {
         let Some(cache) = &call.cache else { return };
         let progress = self.with_run(|run| run.effect(id).map(|effect| effect.progress.clone()));
         let (Some(Progress::Done(Ok(value))), Some(key)) = (progress, self.cache_key(id, cache)) else { return };
-        if (cache.keeps)(&value) {
+        if (call.is_result)(&value) {
             let cached = Cached { value, made: self.now(), expires: self.now().plus(cache.lasts) };
             let _ = self.shared.engine.store.cache_put(&self.run().id, &key, cached).await;
         }

@@ -10,13 +10,15 @@ use futures::future::{BoxFuture, Either, select};
 use serde_json::json;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, EffectState, Entry, Failure, FailureKind, GateKind, Progress, Question,
-    Timestamp, TryError, json,
+    Timestamp, TryError, Usage, json,
 };
 use tokio::sync::SemaphorePermit;
 
 use super::Context;
 use super::doubt::awaits_resend;
 use super::effect::outcome;
+use super::limits::Permit;
+use super::once::{ADOPTED, Intent, KeyCheck};
 use crate::drive::panicked;
 use crate::live::{Activity, Live};
 use crate::{Approval, Call, GRACE, Reply, Try};
@@ -46,6 +48,10 @@ impl Context {
     where
         F: Future<Output = Result<Reply, TryError>>,
     {
+        // Only a run can tell what a tool of an MCP server does.
+        if !call.effect.is_read() && self.is_in_verify() {
+            return Err(Failure::new(FailureKind::Denied, format!("`{}` is not a read", call.name)));
+        }
         let id = self.request(key, &call).await?;
         if call.kind == EffectKind::Tool
             && let Some(name) = self.secrets().name_in(&call.request)
@@ -60,11 +66,11 @@ impl Context {
         let mut doubt = call.doubt.clone();
         loop {
             let effect = self.effect_state(&id).await;
-            if call.doubt.is_some() && effect.progress == Progress::Requested {
+            if doubt.is_some() && matches!(effect.progress, Progress::Requested | Progress::Retrying(_)) {
                 self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts: vec![] });
                 continue;
             }
-            self.withdraw_failed_write(&id, &effect).await;
+            self.tidy_up(&id, &effect, &call).await;
             let in_doubt = self.is_in_doubt(&id, &effect, doubt.is_some());
             let is_at_gate = effect.gate.is_some() || effect.decision.is_some();
             let may_send = match effect.progress {
@@ -89,11 +95,52 @@ impl Context {
                 self.await_doubt(&id, &effect).await;
                 continue;
             }
+            let _permit = match self.await_turn_to_send(&id, &call, in_doubt).await {
+                Ok(permit) => permit,
+                Err(KeyCheck::Adopted) => {
+                    doubt = Some(ADOPTED.into());
+                    continue;
+                }
+                Err(_) => continue,
+            };
             let _room = self.await_room(&call).await;
-            if call.room.is_none() || self.may_start_try(&id, in_doubt) {
+            if self.may_start_try(&id, in_doubt) {
                 doubt = self.try_once(&id, &call, &send, in_doubt, had_family).await;
             }
         }
+    }
+
+    /// What follows from a call's end, whichever way that came.
+    async fn tidy_up(&self, id: &EffectId, effect: &EffectState, call: &Call) {
+        if call.effect.is_read() || !matches!(effect.progress, Progress::Done(_)) {
+            return;
+        }
+        self.register_undo(id, call, None);
+        if !self.shared.is_dry() {
+            self.withdraw_failed_write(id, effect).await;
+            if call.business_key.is_some() {
+                Box::pin(self.release_key(effect, call)).await;
+            }
+        }
+    }
+
+    /// Waits for the tool's limits and claims its business key. The key comes last, so that it is held by no call that
+    /// only waits.
+    async fn await_turn_to_send(&self, id: &EffectId, call: &Call, in_doubt: bool) -> Result<Option<Permit>, KeyCheck> {
+        let check = async |intent| match call.business_key {
+            None => Ok(()),
+            Some(_) => match Box::pin(self.check_key(id, call, intent)).await {
+                KeyCheck::Free => Ok(()),
+                other => Err(other),
+            },
+        };
+        let mut permit = None;
+        if let Some(limits) = call.limits {
+            check(Intent::Look).await?;
+            permit = Some(Box::pin(self.await_permit(id, &call.name, limits, in_doubt)).await.ok_or(KeyCheck::Again)?);
+        }
+        check(if in_doubt { Intent::Resend } else { Intent::Claim }).await?;
+        Ok(permit)
     }
 
     async fn await_room(&self, call: &Call) -> Option<SemaphorePermit<'static>> {
@@ -112,7 +159,7 @@ impl Context {
     }
 
     /// A person's permission to repeat a call holds even where its visit has been stopped.
-    fn may_start_try(&self, id: &EffectId, in_doubt: bool) -> bool {
+    pub(super) fn may_start_try(&self, id: &EffectId, in_doubt: bool) -> bool {
         let is_leaving = self.shared.lock().is_leaving();
         !is_leaving && (in_doubt || !self.is_stopped(id))
     }
@@ -141,8 +188,7 @@ impl Context {
             return None;
         }
 
-        let address = || json!(self.with_run(|run| run.address(id)));
-        let idempotency_key = json::digest_list(&[&json!(self.run().nonce), &address(), &effect.request]);
+        let idempotency_key = self.idempotency_key(id, &effect);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };
@@ -163,25 +209,39 @@ impl Context {
         let error = match select(pin!(given_up), pin!(sent)).await {
             Either::Left(_) => return effect.purpose.once.then(|| "it was stopped, and gave no answer in time".into()),
             Either::Right((Ok(Reply { output, usage }), _)) => {
-                match self.after_call(call, Ok(Arc::new(output))).await {
-                    // Whatever a hook thinks of its result, the write has been made.
-                    Err(error) if !call.effect.is_read() && self.with_run(|run| run.effect(id).is_some()) => {
-                        let error = Failure { causes: Vec::new(), ..error };
-                        self.shared.record(Entry::EffectFailed {
-                            id: id.clone(),
-                            error,
-                            reused: false,
-                            happened: true,
-                        });
-                    }
-                    result => self.end(id, result, usage),
-                }
+                self.succeed(id, call, self.after_call(call, Ok(Arc::new(output))).await, usage).await;
                 self.cache_put(id, call).await;
                 return None;
             }
             Either::Right((Err(error), _)) => error,
         };
         self.after_failed_try(id, &effect, call, error, &idempotency_key).await
+    }
+
+    pub(super) fn idempotency_key(&self, id: &EffectId, effect: &EffectState) -> String {
+        let address = json!(self.with_run(|run| run.address(id)));
+        json::digest_list(&[&json!(self.run().nonce), &address, &effect.request])
+    }
+
+    /// Ends a call that has happened. `result` is an error if a hook has refused it.
+    pub(super) async fn succeed(
+        &self,
+        id: &EffectId,
+        call: &Call,
+        result: Result<Data, Failure>,
+        usage: Option<Usage>,
+    ) {
+        if call.business_key.is_some() && !Box::pin(self.settle_key(id, call, result.as_ref().ok())).await {
+            return;
+        }
+        match result {
+            // Whatever a hook thinks of its result, the write has been made.
+            Err(error) if !call.effect.is_read() && self.with_run(|run| run.effect(id).is_some()) => {
+                let error = Failure { causes: Vec::new(), ..error };
+                self.shared.record(Entry::EffectFailed { id: id.clone(), error, reused: false, happened: true });
+            }
+            result => self.end(id, result, usage),
+        }
     }
 
     /// `effect` is as it was before the try. Returns why, if the call is left to a person.
@@ -193,6 +253,15 @@ impl Context {
         error: TryError,
         idempotency_key: &str,
     ) -> Option<String> {
+        let error = match error {
+            // A server that breaks down may have done the work first, and a free key would let that be repeated.
+            TryError::Final(failure) | TryError::Transient { failure, .. }
+                if call.business_key.is_some() && matches!(failure.status, Some(500..600)) =>
+            {
+                TryError::Unanswered(failure)
+            }
+            error => error,
+        };
         let unanswered = effect.purpose.idempotent_write && matches!(error, TryError::Unanswered(_));
         let (failure, after) = match error {
             TryError::Unanswered(failure) if effect.purpose.once => return Some(failure.message),
@@ -220,12 +289,16 @@ impl Context {
 
     /// Asks whoever runs the flow for the result of a tool that has no implementation here.
     pub async fn await_external_result(&self, key: &str, call: Call) -> Result<Data, Failure> {
+        if call.business_key.is_some() {
+            let message = format!("`{}` has `once`, and so needs an implementation; bind it with --tools", call.name);
+            return Err(Failure::new(FailureKind::Tool, message));
+        }
         let call = Call { approval: Approval::Never, ..call };
         let id = self.request(key, &call).await?;
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
         loop {
             let effect = self.effect_state(&id).await;
-            self.withdraw_failed_write(&id, &effect).await;
+            self.tidy_up(&id, &effect, &call).await;
             let at_own_gate =
                 self.with_run(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
             match (&effect.progress, &effect.decision) {
@@ -235,7 +308,7 @@ impl Context {
                     self.await_arrival(effect.decided_at).await;
                     self.end(&id, Ok(value.clone()), None);
                 }
-                _ if !self.is_in_step() => {
+                _ if !self.can_ask() => {
                     let message = format!("`{}` has no implementation; bind it with --tools", call.name);
                     self.end(&id, Err(Failure::new(FailureKind::Tool, message)), None);
                 }

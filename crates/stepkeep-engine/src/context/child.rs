@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use stepkeep_core::{
     AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, MAX_CHILD_DEPTH,
-    Progress, ScopeId,
+    Progress, Run, ScopeId,
 };
 
 use super::effect::outcome;
@@ -39,6 +39,10 @@ impl Context {
         input: Data,
     ) -> BoxFuture<'a, Result<Data, Failure>> {
         Box::pin(async move {
+            if self.is_in_undo() || self.is_in_verify() {
+                let message = format!("an `undo` or a `verify` cannot start the child run `{}`", flow.name());
+                return Err(Failure::new(FailureKind::Denied, message));
+            }
             let depth = self.visit.inherited.depth + 1;
             if depth > MAX_CHILD_DEPTH {
                 let message = format!("`{}` would pass the limit of {MAX_CHILD_DEPTH} nested child runs", flow.name());
@@ -64,37 +68,62 @@ impl Context {
                         graph,
                         accounts,
                     }));
+                } else {
+                    self.upgrade_child(scope, &*flow)?;
                 }
-                let inherited =
-                    Inherited { flow: flow.clone(), budgets, deadline: self.deadline, depth, senders: senders.clone() };
+                let (deadline, senders, reminders) = (self.deadline, senders.clone(), self.reminders.clone());
+                let inherited = Inherited { flow: flow.clone(), budgets, deadline, depth, senders, reminders };
                 self.shared.lock().attach_scope(scope, inherited);
                 let _attached = ScopeGuard(&self.shared, scope);
                 let conclusion = self.park(self.shared.until(|live| concluded(live, &id, scope))).await;
-                self.end(&id, self.result_of(scope, &*flow, conclusion), None);
+                match self.result_of(scope, conclusion) {
+                    // It has failed after its last step, so nothing has stopped it yet.
+                    Err(failure) if self.with_run(|run| run.undoes_at_end(scope)) => {
+                        self.shared.record(Entry::RunStopping { scope, ending: Ending::Failed(failure) });
+                    }
+                    result => self.end(&id, result.map_err(|failure| of_child(&*flow, failure)), None),
+                }
             }
         })
     }
 
-    fn result_of(&self, scope: ScopeId, flow: &dyn Flow, conclusion: Conclusion) -> Result<Data, Failure> {
+    fn result_of(&self, scope: ScopeId, conclusion: Conclusion) -> Result<Data, Failure> {
         let cx = Self::of_scope(&self.shared, &self.shared.lock(), scope, "");
-        let result = match conclusion {
+        match conclusion {
             Conclusion::Finished(last) => cx.map_or(Ok(last.clone()), |cx| cx.output_of_scope(last)),
             Conclusion::Stopped(Ending::Halted(output)) => Ok(output),
             Conclusion::Stopped(Ending::Failed(failure)) => Err(failure),
             Conclusion::Stopped(Ending::Cancelled { by }) => {
                 Err(Failure::new(FailureKind::Rejected, format!("{by} cancelled it")))
             }
-        };
-        result.map_err(|failure| {
-            let step = failure.step.as_ref().map(|step| format!(" at `{step}`")).unwrap_or_default();
-            let message = format!("the child run `{}` failed{step}: {}", flow.name(), failure.message);
-            Failure { message, step: None, ..failure }
-        })
+        }
+    }
+
+    fn upgrade_child(&self, scope: ScopeId, flow: &dyn Flow) -> Result<(), Failure> {
+        if !self.with_run(Run::is_upgraded) {
+            return Ok(());
+        }
+        let (graph, state) = (flow.graph(), flow.initial_state());
+        let live = &mut *self.shared.lock();
+        let Some(shape) = live.run.new_shape(scope, graph, state) else { return Ok(()) };
+        if let Some(Err(obstacle)) = live.run.scope(scope).map(|child| child.moved_to(&shape)) {
+            return Err(Failure::new(FailureKind::Changed, obstacle.to_string()));
+        }
+        live.record(Entry::ChildUpgraded { scope, shape });
+        Ok(())
     }
 }
 
-/// A child that has been stopped is over only when its calls are settled.
+fn of_child(flow: &dyn Flow, failure: Failure) -> Failure {
+    let step = failure.step.as_ref().map(|step| format!(" at `{step}`")).unwrap_or_default();
+    let message = format!("the child run `{}` failed{step}: {}", flow.name(), failure.message);
+    Failure { message, step: None, ..failure }
+}
+
+/// A child that has been stopped is over only when its calls are settled, and undone.
 fn concluded(live: &Live, parent: &EffectId, scope: ScopeId) -> Option<Conclusion> {
-    let conclusion = live.run.scope(scope)?.conclusion()?;
-    (!live.run.has_unanswered(parent.visit, &parent.key)).then_some(conclusion)
+    let child = live.run.scope(scope)?;
+    let conclusion = child.conclusion()?;
+    let is_being_undone = child.is_undone && !live.run.undos_due().is_empty();
+    (!is_being_undone && !live.run.has_unanswered(parent.visit, &parent.key)).then_some(conclusion)
 }

@@ -1,11 +1,14 @@
 //! Calls that may or may not have happened.
 
 use futures::future::pending;
-use stepkeep_core::{Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, ScopeId};
+use stepkeep_core::{
+    Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run, verify_part,
+};
 
 use super::Context;
 use super::gate::refusal;
-use crate::Call;
+use crate::drive::MAX_CRASHES;
+use crate::{Call, Finding, Try, Verify};
 
 /// Whether it is an idempotent write that has had a try with no answer, and no success since.
 pub(super) fn awaits_resend(effect: &EffectState) -> bool {
@@ -19,10 +22,13 @@ impl Context {
             return effect.progress == Progress::Started;
         }
         let was_put_to_a_person = effect.gate.is_some() || effect.decision.is_some();
-        awaits_resend(effect) && (is_out_of_tries || was_put_to_a_person || self.with_run(|run| run.is_stopped(id)))
+        // An undo cannot fail its run, so this is what ends a row of crashes.
+        let is_given_up =
+            || self.with_run(|run| run.is_stopped(id) || (self.is_in_undo() && run.crashes() >= MAX_CRASHES));
+        awaits_resend(effect) && (is_out_of_tries || was_put_to_a_person || is_given_up())
     }
 
-    /// Returns whether they want it sent again. `why` is known if the last try was made in this process.
+    /// Returns whether it is to be sent again. `why` is known if the last try was made in this process.
     pub(super) async fn settle_doubt(
         &self,
         id: &EffectId,
@@ -36,19 +42,66 @@ impl Context {
             None => "its step was stopped before it had an answer",
         };
         let prompt = format!("`{}` may or may not have run: {why}", effect.purpose.name);
-        match &effect.decision {
-            Some(Decision::Approve { .. }) => return true,
-            Some(Decision::Answer { value }) if call.fits.as_ref().is_some_and(|fits| !fits(value)) => {
-                let prompt = format!("{prompt}. The last answer does not have the type of its result");
-                self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await;
+        if call.business_key.is_some() && effect.gate.is_none() && self.take_settled_key(id, effect, call).await {
+            return false;
+        }
+        let mut question = Question::new(GateKind::InDoubt, prompt);
+        match (&effect.decision, &call.verify) {
+            (Some(Decision::Approve { .. }), _) => return true,
+            (Some(Decision::Answer { value }), _) if call.fits.as_ref().is_some_and(|fits| !fits(value)) => {
+                question.prompt += ". The last answer does not have the type of its result";
             }
-            Some(Decision::Answer { value }) => self.end(id, Ok(value.clone()), None),
-            Some(decision) => self.end(id, Err(refusal("the call did not happen", decision)), None),
-            None if !self.is_in_step() => self.end(id, Err(Failure::new(FailureKind::Tool, prompt)), None),
-            None if self.with_run(|run| run.scope_is_stopped(ScopeId::ROOT)) => self.park(pending()).await,
-            None => self.await_gate(id, Question::new(GateKind::InDoubt, prompt)).await,
+            (Some(Decision::Answer { value }), _) => {
+                self.succeed(id, call, Ok(value.clone()), None).await;
+                return false;
+            }
+            (Some(decision), _) => {
+                self.end(id, Err(refusal("the call did not happen", decision)), None);
+                return false;
+            }
+            (None, _) if self.can_ask() && self.with_run(Run::is_ending) => self.park(pending()).await,
+            (None, Some(verify)) if effect.gate.is_none() => match self.verify(id, effect, verify).await {
+                Ok((Finding { output, has_happened: true }, _))
+                    if call.fits.as_ref().is_none_or(|fits| fits(&output)) =>
+                {
+                    self.succeed(id, call, self.after_call(call, Ok(output)).await, None).await;
+                    return false;
+                }
+                Ok((Finding { has_happened: false, .. }, true)) if verify.resends && !self.is_stopped(id) => {
+                    return true;
+                }
+                Ok((Finding { output, has_happened }, _)) => {
+                    let verdict =
+                        if has_happened { "has not the type of its result" } else { "does not show that it has" };
+                    question.prompt += &format!(". What its `verify` found {verdict}");
+                    question.found = Some(output);
+                }
+                Err(failure) => question.prompt += &format!(". Its `verify` failed: {failure}"),
+            },
+            (None, _) => {}
+        }
+        if self.can_ask() {
+            self.await_gate(id, question).await;
+        } else {
+            self.end(id, Err(Failure::new(FailureKind::Tool, question.prompt)), None);
         }
         false
+    }
+
+    /// Also returns whether this is the call's first doubt. The read belongs to no step, since the call's own may
+    /// have been stopped.
+    async fn verify(&self, id: &EffectId, effect: &EffectState, verify: &Verify) -> Result<(Finding, bool), Failure> {
+        let cx = Self::of_scope(&self.shared, &self.shared.lock(), self.visit.scope, self.step());
+        let Some(cx) = cx else { return self.park(pending()).await };
+        let cx = Self { branch: self.current_branch(), ..cx }.part(&verify_part(effect.seq));
+        let (own, mut is_first) = (effect.tries.to_string(), true);
+        cx.read_effects(|key, _| is_first &= key.split('/').next() == Some(&own));
+        let attempt = Try { request: effect.request.clone(), idempotency_key: self.idempotency_key(id, effect) };
+        Ok(((verify.look)(cx.part(&own), attempt).await?, is_first))
+    }
+
+    pub(super) fn is_in_verify(&self) -> bool {
+        !self.is_in_step() && self.part.starts_with("verify.")
     }
 
     /// Whether a stop waits a little for the answer to a try. An idempotent write is aborted where it has run out of time

@@ -13,6 +13,7 @@ use stepkeep_store::StoreError;
 
 use super::Context;
 use super::wait::DEADLINE;
+use crate::keys::Fate;
 use crate::live::{Activity, Live};
 use crate::{Call, Limits};
 
@@ -20,6 +21,9 @@ impl Context {
     /// Records the request, unless the journal has it, and takes a past run's result if it may.
     pub(super) async fn request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.record_request(key, call).await?;
+        if self.shared.is_trial {
+            Box::pin(self.end_trial_at(&id)).await;
+        }
         if self.run().past.is_some() && self.is_in_step() && call.kind != EffectKind::Child {
             Box::pin(self.take_from_past(&id)).await;
         }
@@ -29,23 +33,58 @@ impl Context {
     pub(super) async fn record_request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.id(key);
         let (request, hash) = self.as_recorded(call);
-        match self.with_run(|run| run.effect(&id).map(|effect| effect.purpose.clone())) {
+        let purpose = || EffectInfo {
+            kind: call.kind,
+            name: call.name.clone(),
+            hash: hash.clone(),
+            effect: call.effect,
+            once: !call.idempotent,
+            idempotent_write: call.idempotent && !call.effect.is_read(),
+            has_undo: call.undo.is_some(),
+            item: self.item,
+        };
+        if self.shared.is_trial {
+            self.shared.lock().trial.asked.insert(id.clone());
+        }
+        match self
+            .with_run(|run| run.effect(&id).map(|effect| (effect.purpose.clone(), run.predates_upgrade(effect.seq))))
+        {
             // A model call is matched by key alone, so that a change of wording strands no run.
-            Some(old) if old.hash == hash || (old.kind, call.kind) == (EffectKind::Model, EffectKind::Model) => {}
             // A timer keeps the time that it was set for.
-            Some(old) if old.kind == call.kind && matches!(call.kind, EffectKind::Timer | EffectKind::Timeout) => {}
+            Some((old, _))
+                if old.kind == call.kind
+                    && matches!(call.kind, EffectKind::Model | EffectKind::Timer | EffectKind::Timeout) => {}
+            Some((old, true)) if old != purpose() && self.can_ask() => {
+                self.reconcile(&id, &self.effect_state(&id).await, purpose(), call)?;
+            }
+            Some((old, _)) if old.hash == hash => {}
             // A notice shows the run as it is now, and is not given twice for that.
             Some(_) if !self.is_in_step() => {}
-            Some(old) => return Err(self.changed(&id, &old, call)),
-            None => {
-                self.park_if_stopped(&id).await;
-                let (kind, name, effect, once) = (call.kind, call.name.clone(), call.effect, !call.idempotent);
-                let idempotent_write = call.idempotent && !effect.is_read();
-                let purpose = EffectInfo { kind, name, hash, effect, once, idempotent_write, item: self.item };
-                self.shared.record(Entry::EffectRequested { id: id.clone(), purpose, request });
-            }
+            Some((old, _)) => return Err(self.changed(&id, &old, call)),
+            None => {}
+        }
+        let (is_new, is_superseded) = self.with_run(|run| {
+            (run.effect(&id).is_none(), run.visit(id.visit).is_some_and(|visit| visit.superseded.contains(&hash)))
+        });
+        if is_new && is_superseded {
+            let message =
+                format!("step `{}` would repeat a call of `{}` from before its upgrade", self.step(), call.name);
+            return Err(Failure::new(FailureKind::Changed, message));
+        }
+        if is_new {
+            self.park_if_stopped(&id).await;
+            self.shared.record(Entry::EffectRequested { id: id.clone(), purpose: purpose(), request });
         }
         Ok(id)
+    }
+
+    /// A trial goes only as far as the journal does.
+    async fn end_trial_at(&self, id: &EffectId) {
+        let effect = self.effect_state(id).await;
+        self.shared.lock().trial.has_reminders |= effect.gate.is_some() && !self.reminders.is_empty();
+        if !matches!(effect.progress, Progress::Done(_)) && effect.child.is_none() {
+            self.park(pending::<()>()).await;
+        }
     }
 
     /// What the journal compares a call by.
@@ -54,7 +93,7 @@ impl Context {
     }
 
     /// Its request without credentials, and its hash.
-    fn as_recorded(&self, call: &Call) -> (Data, String) {
+    pub(super) fn as_recorded(&self, call: &Call) -> (Data, String) {
         let mut request = call.request.clone();
         self.secrets().for_digests().redact(&mut request);
         let is_deadline = call.kind == EffectKind::Timer && call.name == DEADLINE;
@@ -67,7 +106,7 @@ impl Context {
         let before = self.with_run(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
         let message = format!(
             "step `{}` now asks for {} with {}, where its journal has {} with {}; \
-             restore the code and variables that the run began with, then resume it",
+             restore the code and variables that the run began with, or `upgrade` it, and then resume it",
             self.step(),
             described(call.kind, &call.name),
             json::excerpt(&call.request.to_string(), 200),
@@ -99,10 +138,18 @@ impl Context {
         let was_denied = |recorded: &RecordedEffect| {
             recorded.end.iter().flat_map(|end| &end.error).any(|failure| failure.kind == FailureKind::Denied)
         };
-        let usable = recorded.filter(|recorded| {
+        let mut usable = recorded.filter(|recorded| {
             let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
-            replay || !(lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || was_denied(recorded))
+            let is_outdated = lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || recorded.undone;
+            replay || !(is_outdated || was_denied(recorded))
         });
+        if let Some(call) = usable.as_ref().and_then(|recorded| recorded.undoable.as_ref()).filter(|_| !replay) {
+            let taken = Fate::Taken { by: self.run().id.clone() };
+            if self.ask_store(self.shared.engine.propose_fate(call, taken)).await == Fate::Undone {
+                usable = None;
+            }
+            self.effect_state(id).await;
+        }
         match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten, recorded.wrote))) {
             Some((result, rewritten, wrote)) => {
                 if let Some(request) = rewritten {
@@ -199,7 +246,7 @@ impl Context {
     }
 
     /// An error breaks the drive off, and this then never resolves.
-    pub(super) async fn ask_store<T>(&self, request: impl Future<Output = Result<T, StoreError>>) -> T {
+    pub(crate) async fn ask_store<T>(&self, request: impl Future<Output = Result<T, StoreError>>) -> T {
         let in_call = self.shared.begin(Activity::InCall);
         match request.await {
             Ok(answer) => return answer,
@@ -220,14 +267,19 @@ impl Context {
         }
     }
 
-    /// `false` for a gate's notice, which belongs to no step and so can ask nobody.
+    /// `false` for a notice, a reminder, a `verify` and an undo.
     pub(super) fn is_in_step(&self) -> bool {
         self.visit.id != stepkeep_core::VisitId::RUN
+    }
+
+    /// Whether it may open a gate.
+    pub(super) fn can_ask(&self) -> bool {
+        self.is_in_step() || self.is_in_undo()
     }
 }
 
 /// A timer or a question has no name.
-fn described(kind: EffectKind, name: &str) -> String {
+pub(super) fn described(kind: EffectKind, name: &str) -> String {
     if name.is_empty() { format!("a {}", json::to_text(&json!(kind))) } else { format!("`{name}`") }
 }
 

@@ -7,7 +7,7 @@ use crate::Call;
 use crate::live::Activity;
 
 impl Context {
-    pub(super) fn has_family(&self) -> bool {
+    pub(crate) fn has_family(&self) -> bool {
         self.shared.lock().has_family
     }
 

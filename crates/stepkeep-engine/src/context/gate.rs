@@ -46,7 +46,14 @@ impl Context {
             call: Some(ToolCall { tool: call.name.clone(), arguments: call.request.clone() }),
             ..self.approval_question(format!("Run `{}`?", call.name), call)
         };
+        let (asked, _) = self.as_recorded(&request);
         let answer = self.await_decision(key, request, question, as_answer).await?;
+        let effect = self.effect_state(&self.id(key)).await;
+        if !effect.rewritten && effect.request != asked {
+            let message =
+                format!("`{}` is under way with the arguments that were approved, and would now get others", call.name);
+            return Err(Failure::new(FailureKind::Changed, message));
+        }
         if answer["approved"] == true {
             return Ok(self.rewritten(key).unwrap_or_else(|| call.request.clone()));
         }
@@ -61,7 +68,7 @@ impl Context {
     }
 
     /// `read` makes the result from the decision, and from who made it.
-    fn await_decision<'a>(
+    pub(super) fn await_decision<'a>(
         &'a self,
         key: &'a str,
         call: Call,
@@ -117,7 +124,15 @@ impl Context {
     }
 
     pub(super) async fn await_closing(&self, gate: GateId) {
-        let mut closed = pin!(self.park(self.shared.until(|live| live.run.gate(gate).is_none().then_some(()))));
+        let reminding = async {
+            if !self.reminders.is_empty() {
+                Box::pin(self.remind(gate)).await;
+            }
+            std::future::pending::<()>().await;
+        };
+        let mut closed = pin!(self.park(async {
+            select(pin!(self.shared.until(|live| live.run.gate(gate).is_none().then_some(()))), pin!(reminding)).await;
+        }));
         if let Some(deadline) = self.with_run(|run| run.gate(gate)?.question.deadline) {
             match select(closed.as_mut(), pin!(self.await_deadline(deadline))).await {
                 Either::Left(_) => return,

@@ -7,12 +7,13 @@ use stepkeep_core::{
 
 use super::Context;
 use super::gate::refusal;
+use super::once::{Intent, KeyCheck};
 use crate::live::Activity;
 use crate::{Budget, Call, Hook, Verdict};
 
 impl Context {
     fn hooks(&self) -> impl Iterator<Item = &dyn Hook> {
-        let hooks = if self.is_in_step() { self.shared.engine.hooks.as_slice() } else { &[] };
+        let hooks = if self.is_in_step() && !self.shared.is_trial { self.shared.engine.hooks.as_slice() } else { &[] };
         hooks.iter().map(|hook| &**hook)
     }
 
@@ -76,7 +77,12 @@ impl Context {
                             (None, Verdict::Ask(prompt)) if approved.is_none() => self.approval_question(prompt, call),
                             (None, _) => return true,
                         };
-                        self.await_gate(id, question).await;
+                        // Nobody is asked to approve a call that its business key answers.
+                        if call.business_key.is_none()
+                            || matches!(Box::pin(self.check_key(id, call, Intent::Look)).await, KeyCheck::Free)
+                        {
+                            self.await_gate(id, question).await;
+                        }
                     }
                 }
             }

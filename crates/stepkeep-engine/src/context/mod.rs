@@ -11,12 +11,18 @@ mod cache;
 mod call;
 mod child;
 mod conversation;
+mod delay;
 mod doubt;
 mod effect;
 mod family;
 mod gate;
 mod hooks;
+mod limits;
+mod once;
+mod reminders;
 mod text;
+mod undo;
+mod upgrade;
 mod wait;
 
 use std::collections::BTreeSet;
@@ -31,9 +37,10 @@ use stepkeep_core::{
 
 pub use self::access::{Access, AccessGuard};
 pub use self::branch::{Branch, Hold};
+pub use self::reminders::Reminder;
 pub use self::text::TextStream;
 pub use self::wait::Wait;
-use crate::live::{Activity, Live, Shared};
+use crate::live::{Activity, BranchId, Live, Shared};
 use crate::{Budget, Event, Flow, Limits};
 
 /// What a scope's visits inherit from the visit that started it.
@@ -45,13 +52,14 @@ pub(crate) struct Inherited {
     depth: usize,
     /// See [`Context::senders`].
     senders: Vec<String>,
+    reminders: Vec<Reminder>,
 }
 
 impl Inherited {
     pub(crate) fn of_root(flow: Arc<dyn Flow>) -> Self {
         let budget =
             Budget { account: AccountId::default(), limits: flow.limits().with_defaults(), scope: ScopeId::ROOT };
-        Self { flow, budgets: vec![budget], deadline: None, depth: 0, senders: Vec::new() }
+        Self { flow, budgets: vec![budget], deadline: None, depth: 0, senders: Vec::new(), reminders: Vec::new() }
     }
 }
 
@@ -86,10 +94,12 @@ pub struct Context {
     /// The prefix of this context's keys.
     part: String,
     item: Option<usize>,
-    branch: u64,
+    branch: BranchId,
     /// When the nearest enclosing timeout fires.
     deadline: Option<Timestamp>,
     budgets: Vec<Budget>,
+    /// Earliest first.
+    reminders: Vec<Reminder>,
 }
 
 impl Context {
@@ -111,7 +121,7 @@ impl Context {
         Some(Self::new(shared, info))
     }
 
-    /// For what a flow does outside its steps. It opens no gates and no hook sees its calls.
+    /// For what a flow does outside its steps. No hook sees its calls, and only an undo opens gates.
     pub(crate) fn of_scope(shared: &Arc<Shared>, live: &Live, scope: ScopeId, step: &str) -> Option<Self> {
         let info = VisitInfo {
             id: VisitId::RUN,
@@ -125,17 +135,18 @@ impl Context {
             inherited: live.inherited.get(&scope)?.clone(),
             draft: Mutex::default(),
         };
-        Some(Self { deadline: None, ..Self::new(shared, info) })
+        Some(Self { deadline: None, reminders: Vec::new(), ..Self::new(shared, info) })
     }
 
     fn new(shared: &Arc<Shared>, visit: VisitInfo) -> Self {
         let (deadline, budgets) = (visit.inherited.deadline, visit.inherited.budgets.clone());
         Self {
             shared: shared.clone(),
+            branch: BranchId(visit.id, 0),
+            reminders: visit.inherited.reminders.clone(),
             visit: Arc::new(visit),
             part: String::new(),
             item: None,
-            branch: 0,
             deadline,
             budgets,
         }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, pending, ready};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use stepkeep_core::{Conclusion, EffectId, Entry, GateId, Record, Run, ScopeId, Start, Status, Timestamp, VisitId};
@@ -30,14 +30,22 @@ const UNPOLLED_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Inbox = Result<Vec<(u64, Mail)>, StoreError>;
 
+/// What a task was for.
+enum Task {
+    Visit(VisitId),
+    Notice,
+    Undo,
+    CleanUp,
+}
+
 pub(super) struct Driver {
     shared: Arc<Shared>,
     lease: Lease,
     stay_for_timers: bool,
-    /// Each resolves to its visit, or to `None` if it is a notice.
-    tasks: FuturesUnordered<BoxFuture<'static, Option<VisitId>>>,
+    tasks: FuturesUnordered<BoxFuture<'static, Task>>,
     visits: BTreeSet<VisitId>,
     notices: usize,
+    is_undoing: bool,
     /// The gates whose notice has been started.
     noticed: BTreeSet<GateId>,
     /// The gates that the store holds open.
@@ -77,6 +85,14 @@ impl Future for Driver {
     }
 }
 
+impl Drop for Driver {
+    /// A reminder that was never started holds the run that holds it.
+    fn drop(&mut self) {
+        let notices = std::mem::take(&mut self.shared.lock().notices);
+        drop(notices);
+    }
+}
+
 impl Driver {
     pub(super) fn new(
         shared: Arc<Shared>,
@@ -101,6 +117,7 @@ impl Driver {
             tasks: FuturesUnordered::new(),
             visits: BTreeSet::new(),
             notices: 0,
+            is_undoing: false,
             noticed: BTreeSet::new(),
             published,
             checkpointed,
@@ -150,13 +167,46 @@ impl Driver {
     fn schedule(&mut self) {
         let shared = self.shared.clone();
         let live = &mut *shared.lock();
+        for clean_up in std::mem::take(&mut live.clean_ups) {
+            let shared = shared.clone();
+            self.tasks.push(Box::pin(async move {
+                let _in_call = shared.begin(Activity::InCall);
+                clean_up.await;
+                Task::CleanUp
+            }));
+        }
         if live.is_leaving() {
             return;
         }
-        live.open_due();
-        for visit in std::mem::take(&mut live.unspawned) {
-            self.spawn(live, visit);
+        if !shared.is_trial {
+            live.open_due();
         }
+        let is_stopped = live.run.root().ending.is_some();
+        for visit in std::mem::take(&mut live.unspawned) {
+            if !is_stopped || live.run.has_unanswered(visit, "") {
+                self.spawn(live, visit);
+            }
+        }
+        for reminder in std::mem::take(&mut live.notices) {
+            self.notices += 1;
+            self.tasks.push(reminder.map(|()| Task::Notice).boxed());
+        }
+        if !self.is_undoing && !shared.is_trial {
+            self.begin_undo(live);
+        }
+    }
+
+    fn begin_undo(&mut self, live: &mut Live) {
+        if live.run.is_undoing() && self.visits.is_empty() {
+            // No visit is left to settle these. They stay in doubt, and the run says so.
+            for id in live.run.unsettled().collect::<Vec<_>>() {
+                live.drop_effect(id);
+            }
+        }
+        let Some(call) = live.run.next_undo() else { return };
+        let Some(cx) = Context::of_scope(&self.shared, live, ScopeId::ROOT, &call.step) else { return };
+        self.is_undoing = true;
+        self.tasks.push(visit::undo(cx, call.clone()).map(|()| Task::Undo).boxed());
     }
 
     fn spawn(&mut self, live: &Live, id: VisitId) {
@@ -169,7 +219,7 @@ impl Driver {
         let is_new = live.run.visit(id).is_some_and(|visit| visit.seq > live.durable);
         let awaits_commit = (is_new && live.must_be_durable > live.durable) || live.recovered_at > live.durable;
         let span = tracing::info_span!("step", step = cx.step());
-        self.tasks.push(visit::visit(cx, awaits_commit).instrument(span).map(move |()| Some(id)).boxed());
+        self.tasks.push(visit::visit(cx, awaits_commit).instrument(span).map(move |()| Task::Visit(id)).boxed());
     }
 
     /// Returns whether anything has moved, so that there may be more to do at once.
@@ -181,16 +231,21 @@ impl Driver {
         let waker = Waker::from(self.shared.wakeup.clone());
         while let Poll::Ready(Some(done)) = self.tasks.poll_next_unpin(&mut task::Context::from_waker(&waker)) {
             match done {
-                Some(visit) => {
+                Task::Visit(visit) => {
                     self.visits.remove(&visit);
                     // It may have ended with its parent's last attempt, and be wanted by the next.
                     let live = &mut *self.shared.lock();
                     if !live.run.is_stopped(&EffectId::new(visit, "")) {
                         live.unspawned.push(visit);
-                        live.changed = true;
                     }
+                    live.changed = true;
                 }
-                None => self.notices -= 1,
+                Task::Notice => self.notices -= 1,
+                Task::Undo => {
+                    self.is_undoing = false;
+                    self.shared.lock().changed = true;
+                }
+                Task::CleanUp => {}
             }
         }
         let mut live = self.shared.lock();
@@ -212,11 +267,11 @@ impl Driver {
             live.record(Entry::GateWithdrawn { gate });
         }
         let before = self.notices;
-        if !live.is_leaving() && !self.shared.replay {
+        if !live.is_leaving() && !self.shared.is_dry() {
             for gate in live.run.gates().filter(|gate| live.inherited.contains_key(&gate.scope)) {
                 if self.noticed.insert(gate.id) {
                     self.notices += 1;
-                    self.tasks.push(visit::notice(&self.shared, live, gate).map(|()| None).boxed());
+                    self.tasks.push(visit::notice(&self.shared, live, gate).map(|()| Task::Notice).boxed());
                 }
             }
         }
@@ -267,6 +322,15 @@ impl Driver {
             return Ok(false);
         }
         live.releasing = release.is_some().then(Vec::new);
+        if self.shared.is_dry() {
+            let records = std::mem::take(&mut live.pending);
+            if self.shared.is_trial {
+                live.trial.entries.extend(records.iter().map(|record| record.entry.clone()));
+            }
+            let appended = if release.is_some() { Appended::Released } else { Appended::Kept { has_family: false } };
+            self.commit = Some(ready(Ok(commit::Committed { appended, records, inbox: Vec::new() })).boxed());
+            return Ok(true);
+        }
         let open = open_gates(&live.run);
         let batch = Batch {
             despite_mail: false,
@@ -293,18 +357,25 @@ impl Driver {
             return None;
         }
         let conclusion = match live.run.root().conclusion() {
-            _ if live.run.ended().is_some() => None,
+            _ if live.run.ended().is_some() || live.run.is_undoing() => None,
             Some(Conclusion::Finished(_)) if live.interrupted || self.notices > 0 => None,
+            Some(_) if live.run.root().ending.is_none() && !live.run.undos_due().is_empty() => None,
             conclusion => conclusion,
         };
         drop(live);
         if let Some(conclusion) = conclusion {
+            let ending = visit::ending(&self.shared, conclusion)?;
+            if ending.undoes() && self.shared.lock().run.undoes_at_end(ScopeId::ROOT) {
+                // It has failed after its last step, so nothing has stopped it yet.
+                self.shared.record(Entry::RunStopping { scope: ScopeId::ROOT, ending });
+                return None;
+            }
             self.tasks.clear();
-            visit::end_run(&self.shared, conclusion);
+            visit::end_run(&self.shared, ending);
         }
         let live = self.shared.lock();
         let (timer, alarm) = live.alarms();
-        let parked = self.notices == 0 && !self.has_unpolled_effects() && live.is_idle(self.visits.iter().copied());
+        let parked = !self.has_unpolled_effects() && live.is_idle(self.visits.iter().copied());
         match live.run.ended() {
             Some(ending) => Some((ending.status(), None)),
             None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
@@ -330,6 +401,9 @@ fn open_gates(run: &Run) -> BTreeSet<GateId> {
 
 fn await_mail(shared: Arc<Shared>, lease: Lease) -> BoxFuture<'static, Inbox> {
     Box::pin(async move {
+        if shared.is_dry() {
+            return pending().await;
+        }
         let after = shared.lock().last_mail;
         shared.engine.store.await_mail(&lease, after).await?;
         shared.engine.store.inbox(&lease.run).await

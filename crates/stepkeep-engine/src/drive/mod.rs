@@ -9,19 +9,20 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use stepkeep_core::{EffectId, Ending, Entry, Failure, FailureKind, Record, Run, ScopeId, Secrets, VisitId};
-use stepkeep_store::{Claim, Mail, Taken};
+use stepkeep_store::{Claim, Lease, Mail, Taken};
 use tokio::sync::Mutex;
 
 use self::driver::Driver;
 pub(crate) use self::visit::panicked;
 use crate::live::Shared;
-use crate::{Engine, EngineError, Flow, Refusal};
+use crate::upgrade::Trial;
+use crate::{Engine, EngineError, Flow, Refusal, Undoer};
 
 /// How long a stop waits for the answer to a call that must not be repeated.
 pub const GRACE: Duration = Duration::from_secs(10);
 
 /// A run that has killed this many owners in a row is not given another.
-const MAX_CRASHES: u32 = 3;
+pub(crate) const MAX_CRASHES: u32 = 3;
 
 /// What happens while a run is driven.
 pub enum Event<'a> {
@@ -47,11 +48,18 @@ pub struct DriveOptions {
     pub interrupt: Option<BoxFuture<'static, ()>>,
     pub observer: Option<Observer>,
     pub secrets: Secrets,
-    /// Nothing runs live: an effect that the run's past does not answer waits for ever.
-    pub replay: bool,
+    pub undoer: Option<Arc<dyn Undoer>>,
     /// A run whose owner has died twice holds this lock until it makes progress. If it kills this process too, the
     /// other suspects were not running, and the crash does not count against them.
     pub quarantine: Option<Arc<Mutex<()>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dry {
+    /// An effect that the run's past does not answer waits for ever.
+    Replay,
+    /// See [`Shared::is_trial`].
+    Trial,
 }
 
 /// A run whose lease this process holds, as its journal has it.
@@ -136,6 +144,24 @@ impl Engine {
         Box::pin(self.run_driver(leased, flow, options))
     }
 
+    /// Drives a run that is only in memory, as far as it goes without sending anything.
+    pub(crate) fn drive_dry(
+        &self,
+        run: Run,
+        flow: Arc<dyn Flow>,
+        secrets: Secrets,
+        dry: Dry,
+    ) -> BoxFuture<'_, Result<(Run, Trial), EngineError>> {
+        Box::pin(async move {
+            let lease = Lease { run: run.start().id.clone(), token: 0 };
+            let options = DriveOptions { secrets, ..DriveOptions::default() };
+            let shared = Shared::new(self.clone(), run, lease.token, options, Some(dry));
+            Driver::new(shared.clone(), lease, Some(flow), 0, false, None).await?;
+            let trial = std::mem::take(&mut shared.lock().trial);
+            Ok((Shared::into_run(shared), trial))
+        })
+    }
+
     async fn run_driver(
         &self,
         leased: Leased,
@@ -148,7 +174,7 @@ impl Engine {
             _ => None,
         };
         let (resume, stay_for_timers, interrupt) = (options.resume, options.stay_for_timers, options.interrupt.take());
-        let shared = Shared::new(self.clone(), run, options);
+        let shared = Shared::new(self.clone(), run, lease.token, options, None);
         let driver = Driver::new(shared.clone(), lease, flow, checkpointed, stay_for_timers, interrupt);
         {
             let live = &mut *shared.lock();

@@ -1,4 +1,4 @@
-//! The tasks that a driver runs: a visit from its hooks to its record, and the notice of a gate.
+//! The tasks that a driver runs: a visit from its hooks to its record, the notice of a gate, and an undo.
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::{Either, select};
-use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate, ScopeId};
+use stepkeep_core::{Conclusion, Data, Ending, Entry, Failure, FailureKind, Gate, ScopeId, Undoable, undo_part};
 
 use crate::live::{Live, Shared};
 use crate::{Context, GateReport};
@@ -24,6 +24,9 @@ pub(super) async fn visit(cx: Context, awaits_commit: bool) {
         Either::Left((result, _)) => result,
         Either::Right(_) => return,
     };
+    if cx.shared().is_trial {
+        return cx.end_trial(result).await;
+    }
     if result.is_none() {
         cx.await_recorded_end(true).await;
     }
@@ -89,6 +92,7 @@ pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Fut
         .collect();
     async move {
         for (cx, now) in listeners {
+            let (cx, _branch) = cx.branch();
             let told = AssertUnwindSafe(cx.flow().notice(&cx, &now, &report)).catch_unwind().await;
             if let Err(failure) = told.unwrap_or_else(panicked) {
                 cx.warn(format!("`on_gate` failed for gate {}: {failure}", report.id));
@@ -97,13 +101,21 @@ pub(super) fn notice(shared: &Arc<Shared>, live: &Live, gate: &Gate) -> impl Fut
     }
 }
 
-pub(super) fn end_run(shared: &Arc<Shared>, conclusion: Conclusion) {
+/// It ends early if the run stops undoing.
+pub(super) async fn undo(cx: Context, call: Undoable) {
+    let (cx, _branch) = cx.part(&undo_part(call.requested)).branch();
+    cx.until_stopped(pin!(crate::undo::undo(cx.clone(), call))).await;
+}
+
+pub(super) fn ending(shared: &Arc<Shared>, conclusion: Conclusion) -> Option<Ending> {
     let root = Context::of_scope(shared, &shared.lock(), ScopeId::ROOT, "");
-    let ending = match (conclusion, root) {
-        (Conclusion::Stopped(ending), _) => ending,
-        (Conclusion::Finished(last), Some(cx)) => cx.output_of_scope(last).map_or_else(Ending::Failed, Ending::Halted),
-        (Conclusion::Finished(_), None) => return,
-    };
+    match conclusion {
+        Conclusion::Stopped(ending) => Some(ending),
+        Conclusion::Finished(last) => Some(root?.output_of_scope(last).map_or_else(Ending::Failed, Ending::Halted)),
+    }
+}
+
+pub(super) fn end_run(shared: &Arc<Shared>, ending: Ending) {
     let live = &mut *shared.lock();
     if let Ending::Halted(_) = ending {
         for event in live.run.unheard_signals().map(String::from).collect::<Vec<_>>() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use stepkeep_agent::{Agent, Caller, Escalation, Task, Tool, arguments};
+use stepkeep_agent::{Agent, Caller, Escalation, Reminder, Task, Tool, arguments};
 use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
 use stepkeep_engine::{Context, Retry, Wait};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
@@ -63,8 +63,10 @@ impl FileFlow {
         let (mut outputs, mut first_failure, mut done) = (vec![Value::Null; items.len()], None, 0);
         let mut results = stream::iter(items.into_iter().enumerate())
             .map(|(index, item)| async move {
+                let cx = cx.item(index);
+                cx.fingerprint("", || Some(item.clone()));
                 let names = names.clone().with("item", &Arc::new(item)).with("index", &Arc::new(index.into()));
-                (index, self.attempt(&cx.item(index), body, &names).await)
+                (index, self.attempt(&cx, body, &names).await)
             })
             .buffer_unordered(concurrency);
         cx.count_items(0, outputs.len());
@@ -86,7 +88,12 @@ impl FileFlow {
     }
 
     async fn attempt(&self, cx: &Context, body: &StepBody, names: &Names) -> Result<Data, Failure> {
-        let act = |cx: Context| async move { self.perform(&cx, &body.action, names).await };
+        let act = |mut cx: Context| async move {
+            if !body.reminders.is_empty() {
+                cx = cx.with_reminders(Reminder::bind(&body.reminders, &self.host, names));
+            }
+            self.perform(&cx, &body.action, names).await
+        };
         cx.attempts(body.retry.unwrap_or(Retry::ONCE), body.timeout, act)
             .await
             .or_else(|failure| carry_on(cx, body, failure))

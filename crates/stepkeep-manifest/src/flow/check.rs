@@ -6,8 +6,21 @@ use super::{FileFlow, exclusive, unread};
 use crate::reader::{Mention, Reader};
 use crate::yaml::Span;
 
-const GATE_KEYS: &[&str] =
-    &["id", "run", "flow", "kind", "step", "path", "prompt", "tool", "arguments", "event", "schema", "deadline"];
+const GATE_KEYS: &[&str] = &[
+    "id",
+    "run",
+    "flow",
+    "kind",
+    "step",
+    "path",
+    "prompt",
+    "tool",
+    "arguments",
+    "found",
+    "event",
+    "schema",
+    "deadline",
+];
 
 /// Where a flow's steps and the names in them are written.
 #[derive(Default)]

@@ -13,13 +13,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stepkeep_agent::{Host, Notice, names};
+use stepkeep_agent::{Host, PlannedCall, Reminder, names, send_notices};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits, Retry};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
 use stepkeep_schema::Schema;
 
 use self::act::Action;
+use crate::Concurrency;
 
 pub(crate) struct FileFlow {
     name: String,
@@ -29,8 +30,9 @@ pub(crate) struct FileFlow {
     bodies: Vec<StepBody>,
     input: Option<Schema>,
     state: Data,
+    pub(crate) concurrency: Option<Concurrency>,
     limits: Limits,
-    notice: Option<Notice>,
+    notice: Option<PlannedCall>,
     output: Option<Pattern>,
 }
 
@@ -42,6 +44,7 @@ struct StepBody {
     for_each: Option<(Pattern, usize)>,
     retry: Option<Retry>,
     timeout: Option<Duration>,
+    reminders: Vec<Reminder>,
     /// A failure becomes its output.
     continues: bool,
     patch: Vec<(Op, String, Pattern)>,
@@ -112,6 +115,6 @@ impl Flow for FileFlow {
                 .find_map(|agent| agent.notice.as_deref()),
             _ => None,
         };
-        Notice::send([own, self.notice.as_ref()], cx, &self.host, self.names(cx, now), gate).await
+        send_notices([own, self.notice.as_ref()], cx, &self.host, self.names(cx, now), gate).await
     }
 }

@@ -1,15 +1,15 @@
 //! Reading a flow's `spec`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, Notice, Tool, tool_for_step};
+use stepkeep_agent::{Agent, Tool, key_rule};
 use stepkeep_core::Graph;
-use stepkeep_expr::Pattern;
 
 use super::FileFlow;
 use super::check::Places;
-
+use crate::Concurrency;
 use crate::reader::Reader;
 use crate::yaml::{Entry, Node};
 
@@ -28,7 +28,7 @@ impl Reader<'_> {
             .map(|entry| (entry.name.to_string(), self.declared_agent(entry, &[])))
             .collect();
         let tools = self.list(spec.get("tools"));
-        let declared = Declared { agents, tools: self.tools(tools, None) };
+        let declared = Declared { agents, tools: self.tools(tools, "", None) };
         let mut places = Places::default();
         let steps = self.required(spec, "steps");
         let (steps, bodies): (Vec<_>, _) =
@@ -41,6 +41,7 @@ impl Reader<'_> {
             graph: Arc::new(Graph::from(steps)),
             bodies,
             input: spec.get("input").and_then(|schema| self.schema(schema)),
+            concurrency: spec.get("concurrency").filter(|node| node.is_map()).and_then(|node| self.concurrency(node)),
             limits: self.limits(spec.get("limits")),
             notice: spec.get("on_gate").and_then(|notice| self.notice(notice, &declared.tools)),
             output: spec
@@ -72,41 +73,15 @@ impl Reader<'_> {
         unit.agent
     }
 
-    pub(crate) fn notice(&mut self, node: &Node, tools: &[Tool]) -> Option<Notice> {
-        let tool = self.required(node, "tool")?;
-        let (tool, args) = self.tool_call(
-            tool,
-            node.get("args"),
-            tools,
-            &["gate", "input", "state", "steps", "visits", "run", "now"],
-        )?;
-        Some(Notice { tool, args })
-    }
-
-    /// The tool that `name` names, and arguments that are held against its schema as far as they can be.
-    pub(super) fn tool_call(
-        &mut self,
-        name: &Node,
-        args: Option<&Node>,
-        tools: &[Tool],
-        scope: &[&str],
-    ) -> Option<(Tool, Option<Pattern>)> {
-        let (wanted, pattern) = (self.text(name)?, args.map(|args| self.pattern(args, scope)));
-        let Some(tool) = tool_for_step(tools, &wanted) else {
-            self.unknown(&name.span, "tool", &wanted, tools.iter().map(|tool| tool.name.as_str()));
-            return None;
-        };
-        if let Some(schema) =
-            tool.parameters.as_ref().map(|schema| schema.source()).filter(|_| args.is_none_or(Node::is_map))
-        {
-            for given in args.map_or(&[][..], Node::entries) {
-                self.check_key(&given.span, &wanted, Some(&given.name.to_string()), schema);
-            }
-            let required = schema["required"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
-            for missing in required.filter(|name| args.is_none_or(|args| args.entry(name).is_none())) {
-                self.error(&args.unwrap_or(name).span, format!("`{wanted}` needs the argument `{missing}`"));
-            }
+    fn concurrency(&mut self, node: &Node) -> Option<Concurrency> {
+        if !self.loader.is_outermost() {
+            self.warn(&node.span, "`concurrency` has no effect on a child run");
         }
-        Some((tool, pattern))
+        let limit = node.get("limit").map_or(Some(NonZeroU32::MIN), |limit| self.limit(limit));
+        let key = match node.get("key") {
+            Some(key) => Some(key_rule(self.template(key, &["input", "run"])?)),
+            None => None,
+        };
+        Some(Concurrency { key, limit: limit? })
     }
 }

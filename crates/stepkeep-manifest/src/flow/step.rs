@@ -35,6 +35,7 @@ const COMPANIONS: &[(&str, &[&str])] = &[
     ("exit_codes", &["command"]),
     ("input", &["flow"]),
     ("concurrency", &["for_each"]),
+    ("remind", &["agent", "tool", "command", "approve", "ask", "wait", "flow"]),
 ];
 
 impl Reader<'_> {
@@ -63,6 +64,7 @@ impl Reader<'_> {
             body.for_each = Some(self.for_each(list, node.get("concurrency")));
             scope.extend(["item", "index"]);
         }
+        body.reminders = self.reminders(node.get("remind"), &declared.tools, &[&scope[..], &["gate"]].concat());
         let mentioned = self.mentions.len();
         if let Some(action) = self.one_of(node, ACTIONS, "a step") {
             body.action = self.action(action, entry, &body, declared, &scope).unwrap_or_default();

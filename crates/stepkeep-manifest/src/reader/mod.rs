@@ -148,7 +148,7 @@ impl Reader<'_> {
         self.filled(node).or_else(|| node.text().map(String::from))
     }
 
-    fn parsed<T>(&mut self, node: &Node, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    pub(crate) fn parsed<T>(&mut self, node: &Node, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let text = node.text().or_else(|| self.expected(node, what)).and_then(|_| self.filled(node))?;
         parse(text.trim()).or_else(|| self.expected(node, what))
     }

@@ -46,9 +46,9 @@ impl Reader<'_> {
         let (span, oauth) = (&named.unwrap_or(fields.0).span, fields.get("auth").and_then(|auth| self.mcp_auth(auth)));
         let entry = match fields.get("command").or(fields.get("endpoint")) {
             Some(_) => {
-                let mut entry = serde_json::json!({"url": fields.get("endpoint").map(written)});
+                let mut entry = serde_json::json!({"url": fields.get("endpoint").map(Node::as_written)});
                 for field in ["command", "env", "headers"] {
-                    entry[field] = fields.get(field).map(written).into();
+                    entry[field] = fields.get(field).map(Node::as_written).into();
                 }
                 Ok((entry, self.folder.clone()))
             }
@@ -177,16 +177,5 @@ fn find_template(entry: &Value) -> Option<&str> {
         Value::Array(items) => items.iter().find_map(find_template),
         Value::Object(fields) => fields.values().find_map(find_template),
         _ => None,
-    }
-}
-
-/// With every scalar as text, and its variables as they are written.
-fn written(node: &Node) -> Value {
-    match &node.kind {
-        crate::yaml::Kind::Scalar { text, .. } => (**text).into(),
-        crate::yaml::Kind::List(items) => items.iter().map(written).collect(),
-        crate::yaml::Kind::Map(entries) => {
-            entries.iter().map(|entry| (entry.name.to_string(), written(&entry.value))).collect()
-        }
     }
 }

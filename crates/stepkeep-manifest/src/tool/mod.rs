@@ -8,7 +8,9 @@ mod http;
 mod mcp;
 mod mcp_json;
 mod openapi;
+mod planned;
 mod types;
+mod writes;
 
 use std::sync::Arc;
 
@@ -23,6 +25,7 @@ pub(crate) use self::http::TokenFile;
 pub(crate) use self::openapi::Api;
 pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
 use self::types::{FUNCTION, TYPES, ToolType};
+use self::writes::Unlinked;
 use crate::fields::EFFECTS;
 use crate::reader::{Reader, as_flag};
 use crate::yaml::Node;
@@ -44,10 +47,14 @@ impl<'n> Declaration<'n> {
 }
 
 impl Reader<'_> {
-    /// `attempts` replaces the default for idempotent tools.
-    pub(crate) fn tools<'n>(&mut self, nodes: impl IntoIterator<Item = &'n Node>, attempts: Option<u32>) -> Vec<Tool> {
-        let (mut tools, mut names) = (Vec::new(), std::collections::HashSet::new());
-
+    /// `owner` names the agent that has them, if one does. `attempts` replaces the default for idempotent tools.
+    pub(crate) fn tools<'n>(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'n Node>,
+        owner: &str,
+        attempts: Option<u32>,
+    ) -> Vec<Tool> {
+        let (mut tools, mut unlinked, mut names) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
         for node in nodes.into_iter().filter(|node| node.is_map()) {
             if Declaration(node).get("enabled").and_then(|flag| self.flag(flag)) == Some(false) {
                 continue;
@@ -57,7 +64,11 @@ impl Reader<'_> {
             let is_api = Declaration(node).get("spec").is_some();
             for tool in declared {
                 let own = openapi::with_own_settings(Declaration(node), &tool.name);
-                let tool = self.with_settings(tool, Declaration(own.as_ref().unwrap_or(node)), attempts);
+                let fields = Declaration(own.as_ref().unwrap_or(node));
+                let mut tool = self.with_settings(tool, fields, attempts);
+                if self.reads_write_settings() {
+                    tool = self.with_write_settings(tool, fields);
+                }
                 for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
                     // A setting for all operations may read an argument that only some of them have.
                     let is_its_own = !is_api || own.as_ref().is_some_and(|own| own.span.contains(&mention.span.start));
@@ -65,6 +76,7 @@ impl Reader<'_> {
                     self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
                 }
                 if tool.is::<Mcp>() || names.insert(tool.name.clone()) {
+                    unlinked.extend(Unlinked::of(tools.len(), &tool, fields).filter(|_| self.reads_write_settings()));
                     tools.push(tool);
                 } else {
                     let span = &node.get("name").unwrap_or(node).span;
@@ -78,6 +90,8 @@ impl Reader<'_> {
         }
         self.check_links(&tools);
         Chain::connect(&mut tools);
+        self.link(&mut tools, &unlinked, owner);
+        self.loader.undos.add(&tools);
         tools
     }
 
@@ -196,11 +210,11 @@ impl Reader<'_> {
             false if tool.is::<files::FileAction>() || fields.get("spec").is_some() => None,
             false => self.expected(node, "no `cache` on a tool whose `effect` is not `read`"),
         });
+        let key = fields.get("idempotency_key").and_then(|key| self.template(key, CALL));
         Tool {
             cache: cache.or(tool.cache),
-            idempotency_key: fields
-                .get("idempotency_key")
-                .and_then(|key| self.template(key, CALL))
+            idempotency_key: key
+                .map(|key| Arc::new(move |names: &Names| Ok(key.text(names)?)) as _)
                 .or(tool.idempotency_key),
             timeout: fields.get("timeout").and_then(|timeout| self.duration(timeout)).unwrap_or(tool.timeout),
             retry: fields.get("retry").map_or(retry, |retry| self.retry(retry)),

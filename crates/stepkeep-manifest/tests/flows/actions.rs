@@ -329,7 +329,7 @@ async fn a_cancel_ends_a_run_whenever_it_meets_items_that_have_a_timeout() {
         world.start("r", &manifest, None).await;
         let cancel = async {
             tokio::time::sleep(Duration::from_millis(20 + millis)).await;
-            world.engine().request_cancel("r", "test").await.unwrap();
+            world.engine().request_cancel("r", "test", false).await.unwrap();
         };
         let began = tokio::time::Instant::now();
         tokio::join!(world.drive_into(&manifest, usize::MAX, Fault::Lost), cancel);

@@ -53,7 +53,7 @@ async fn a_cancelled_turn_keeps_the_results_that_came_and_closes_the_rest() {
     let gates = world.tell(&agent, "go").await.gates;
     world.decide("go", gates[1].id, APPROVE).await;
     world.drive("go", &agent).await;
-    world.engine().cancel("go", "test").await.unwrap();
+    world.engine().cancel("go", "test", false).await.unwrap();
 
     assert_eq!(*world.tell(&agent, "again").await.output, "again");
     let Message::Tool { results } = &*last_request(&world).messages[2] else { panic!("the calls have no results") };

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use stepkeep_core::{Record, Reused, Status, Write};
 use stepkeep_store::{
-    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Lease, Ledger, Mail,
-    MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Item, Items,
+    Lease, Ledger, Mail, MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -116,6 +116,13 @@ impl Store for Faulty {
         let id = id.to_owned();
         self.reach(Contact::OtherWrite, |store| async move { store.claim(&id, revive).await }).await
     }
+    async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {
+        let id = id.to_owned();
+        self.reach(Contact::OtherWrite, |store| async move { store.amend(&id, amendment).await }).await
+    }
+    fn items(&self) -> &dyn Items {
+        self
+    }
     async fn abandon(&self, lease: &Lease) -> Result<()> {
         let lease = lease.clone();
         self.reach(Contact::OtherWrite, |store| async move { store.abandon(&lease).await }).await
@@ -200,5 +207,23 @@ impl Families for Faulty {
     async fn remove_write(&self, id: &str, write: &Write) -> Result<()> {
         let (id, write) = (id.to_owned(), write.clone());
         self.reach(Contact::OtherWrite, |store| async move { store.remove_write(&id, &write).await }).await
+    }
+}
+
+#[async_trait]
+impl Items for Faulty {
+    async fn get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
+        let (namespace, key) = (namespace.to_owned(), key.to_owned());
+        self.reach(Contact::Read, |store| async move { store.items().get(&namespace, &key).await }).await
+    }
+    async fn swap(&self, namespace: &str, key: &str, old: Option<&str>, new: Option<Item>) -> Result<bool> {
+        let (namespace, key, old) = (namespace.to_owned(), key.to_owned(), old.map(String::from));
+        let swap =
+            |store: Arc<MemoryStore>| async move { store.items().swap(&namespace, &key, old.as_deref(), new).await };
+        self.reach(Contact::OtherWrite, swap).await
+    }
+    async fn first(&self, namespace: &str) -> Result<Option<(String, String)>> {
+        let namespace = namespace.to_owned();
+        self.reach(Contact::Read, |store| async move { store.items().first(&namespace).await }).await
     }
 }

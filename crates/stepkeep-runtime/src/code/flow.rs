@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-use stepkeep_agent::Host;
+use stepkeep_agent::{Host, Reminder};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Listen, Next, Outcome, Step, View};
 use stepkeep_engine::{Context, Flow, Limits, Retry};
 
@@ -24,6 +24,7 @@ pub struct CodeStep {
     pub action: Box<Action>,
     pub retry: Retry,
     pub timeout: Option<Duration>,
+    pub reminders: Vec<Reminder>,
     /// For a step that listens to the state.
     pub wakes_when: Option<Box<Condition>>,
 }
@@ -31,7 +32,7 @@ pub struct CodeStep {
 impl CodeStep {
     pub fn new(name: &str, action: Box<Action>) -> Self {
         let shape = Step { name: name.into(), ..Step::default() };
-        Self { shape, action, retry: Retry::ONCE, timeout: None, wakes_when: None }
+        Self { shape, action, retry: Retry::ONCE, timeout: None, reminders: Vec::new(), wakes_when: None }
     }
 }
 
@@ -106,7 +107,10 @@ struct HostedFlow {
 }
 
 impl HostedFlow {
-    async fn attempt(&self, step: &CodeStep, cx: Context) -> Result<Data, Failure> {
+    async fn attempt(&self, step: &CodeStep, mut cx: Context) -> Result<Data, Failure> {
+        if !step.reminders.is_empty() {
+            cx = cx.with_reminders(Reminder::bind(&step.reminders, &self.host, &Default::default()));
+        }
         let (step_cx, _access) = StepContext::open(cx.clone(), self.host.clone());
         let result = (step.action)(step_cx.clone(), input(&cx, step)).await;
         let outcome = step_cx.outcome(result)?;
@@ -143,7 +147,9 @@ impl Flow for HostedFlow {
     async fn act(&self, cx: &Context) -> Result<Data, Failure> {
         let Some(step) = self.graph.position(cx.step()).map(|at| &self.code.steps[at]) else {
             let (flow, step) = (&self.code.name, cx.step());
-            let message = format!("`{flow}` no longer has the step `{step}`; restore the code that the run began with");
+            let message = format!(
+                "`{flow}` no longer has the step `{step}`; restore the code that the run began with, or `upgrade` the run"
+            );
             return Err(Failure::new(FailureKind::Changed, message));
         };
         cx.attempts(step.retry, step.timeout, |cx| self.attempt(step, cx)).await

@@ -20,6 +20,7 @@ pub fn declare_tools(declarations: &Value, host: &Arc<Host>) -> Result<Vec<Tool>
         return Err(Error::MissingRequirements(missing_requirements));
     }
     host.add_credentials(credentials);
+    host.undos.lock().add(&tools);
     Ok(tools)
 }
 

@@ -27,6 +27,7 @@ pub struct Config {
     pub store: Option<String>,
     pub model: Option<String>,
     pub stall_timeout: Option<Duration>,
+    pub retention: Option<Duration>,
     pub pools: BTreeMap<String, PoolSpec>,
     pub providers: BTreeMap<String, ProviderSpec>,
     pub prices: HashMap<ModelName, Price>,
@@ -48,6 +49,7 @@ struct ConfigFile {
     store: Option<String>,
     model: Option<String>,
     stall_timeout: Option<Spanned<toml::Value>>,
+    retention: Option<Spanned<toml::Value>>,
     models: BTreeMap<Spanned<String>, PoolSpec>,
     providers: BTreeMap<Spanned<String>, ProviderSpec>,
     prices: BTreeMap<Spanned<String>, Price>,
@@ -96,14 +98,16 @@ impl Config {
             }
             config.pools.insert(name.into_inner(), pool);
         }
-        if let Some(timeout) = file.stall_timeout {
-            let written = match timeout.get_ref() {
+        let duration = |value: Spanned<toml::Value>| {
+            let written = match value.get_ref() {
                 toml::Value::String(duration) => duration.clone(),
                 toml::Value::Integer(seconds) => seconds.to_string(),
                 _ => String::new(),
             };
-            config.stall_timeout = Some(parse_duration(&written).map_err(|error| invalid(timeout.span(), &error))?);
-        }
+            parse_duration(&written).map_err(|error| invalid(value.span(), &error))
+        };
+        config.stall_timeout = file.stall_timeout.map(duration).transpose()?;
+        config.retention = file.retention.map(duration).transpose()?;
         Ok(config)
     }
 

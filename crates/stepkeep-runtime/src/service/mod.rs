@@ -2,8 +2,10 @@
 
 mod backlog;
 mod conversations;
+mod prune;
 mod read;
 mod start;
+mod upgrade;
 
 use futures::future::BoxFuture;
 use stepkeep_core::{Decision, GateId, Mode, Secrets};
@@ -11,7 +13,9 @@ use stepkeep_engine::{Engine, Signal};
 
 pub(crate) use self::backlog::Backlog;
 pub use self::conversations::Deletion;
+pub use self::prune::Pruned;
 pub use self::start::{DrivenBy, RunRequest, StartedRun};
+pub use self::upgrade::{UpgradeReport, UpgradeRequest, UpgradeTarget};
 use crate::{ClaimFilter, Error, Runtime};
 
 /// Boxed, so that the engine is not compiled again in every crate that awaits one.
@@ -66,14 +70,19 @@ impl Service {
         })
     }
 
-    /// Ends a run. It needs none of the run's code, and waits for a live owner to stop its calls.
-    pub fn cancel<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
-        Box::pin(async move { Ok(self.engine().cancel(id, &self.actor.name).await?) })
+    /// Ends a run, and waits for a live owner to stop its calls. It needs none of the run's code, so a run that has calls
+    /// to undo is only queued. With `keep`, nothing is undone.
+    pub fn cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
+        Box::pin(async move {
+            self.engine().cancel(id, &self.actor.name, keep).await?;
+            self.runtime.worker().wake();
+            Ok(())
+        })
     }
 
     /// Only records the cancel. It takes effect when the run is next driven.
-    pub fn request_cancel<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
-        Box::pin(async move { Ok(self.engine().request_cancel(id, &self.actor.name).await?) })
+    pub fn request_cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
+        Box::pin(async move { Ok(self.engine().request_cancel(id, &self.actor.name, keep).await?) })
     }
 
     /// Takes a run's failure back, and queues it.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Record, Run, Start, Status, Topic};
+use stepkeep_core::{Queue, Record, Run, Start, Status, Topic};
 use stepkeep_engine::{EngineError, Report};
 use stepkeep_store::{Filter, Owner, Summary};
 
@@ -32,7 +32,8 @@ impl Service {
 
     /// The run whose turn it is on a topic.
     pub async fn topic_holder(&self, topic: &Topic) -> Result<Option<Summary>, Error> {
-        self.runtime.topic_holder(topic).await
+        let queue = self.list(Filter { queued_on: Some(Queue::Topic(topic.clone())), ..Filter::default() }).await?;
+        Ok(queue.into_iter().find(|run| run.behind.is_none()))
     }
 
     pub fn start_of<'a>(&'a self, id: &'a str) -> Answer<'a, Arc<Start>> {

@@ -24,7 +24,10 @@ impl RunRequest {
     /// With no id, one is drawn.
     pub fn new(program: Arc<dyn Program>, id: Option<String>, input: Data, settings: Settings) -> Result<Self, Error> {
         let input = program.accept(input).map_err(Error::Input)?;
-        let new = NewRun { settings, definition: program.definition(), ..NewRun::new(id, input)? };
+        let mut new = NewRun { settings, definition: program.definition(), ..NewRun::new(id, input)? };
+        if let Some(concurrency) = &program.info().concurrency {
+            new.concurrency = Some(concurrency.of_run(&program.info().name, &new)?);
+        }
         Ok(Self { program, new, fork: None })
     }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use stepkeep_core::{
-    Change, Data, Decision, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Timestamp, Usage, VisitId,
+    Change, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Timestamp, Usage,
+    VisitId,
 };
 
 #[derive(Clone, Debug)]
@@ -47,6 +48,13 @@ pub enum EventKind {
         effect: Arc<Effect>,
         until: Timestamp,
     },
+    /// A call waits for a limit or a business key.
+    Delayed {
+        effect: Arc<Effect>,
+        delay: Delay,
+    },
+    /// Nothing had come of it, and its step no longer asks for it.
+    EffectDropped(Arc<Effect>),
     /// A call has been sent. Any text of an earlier try is void.
     TryStarted(Arc<Effect>),
     /// Provisional: a model is writing this.
@@ -93,6 +101,9 @@ pub enum EventKind {
     Recovered,
     /// Its failure has been taken back.
     Resumed,
+    Upgraded {
+        by: String,
+    },
     Ended {
         ending: Ending,
         open_visits: Vec<Arc<Visit>>,
@@ -145,7 +156,7 @@ pub struct Effect {
     pub purpose: EffectInfo,
     /// As hooks and approvers have left it so far.
     pub request: Data,
-    /// `None` for a notice, which belongs to the run itself.
+    /// `None` for a notice, a reminder, a `verify` or an undo, which belong to the run itself.
     pub visit: Option<Arc<Visit>>,
     /// The position of its request in the journal.
     pub seq: u64,
@@ -154,6 +165,12 @@ pub struct Effect {
 impl Effect {
     pub fn is_model(&self) -> bool {
         self.purpose.kind == EffectKind::Model
+    }
+
+    /// Why the run itself makes it, unless it is a step's or a notice.
+    pub fn role(&self) -> Option<&'static str> {
+        let (part, _) = self.id.key.split_once('.').filter(|_| self.visit.is_none())?;
+        ["undo", "verify", "remind"].into_iter().find(|role| *role == part)
     }
 
     /// Whether it is a call to a model or a tool.

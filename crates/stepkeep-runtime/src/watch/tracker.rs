@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stepkeep_agent::is_summary_call;
 use stepkeep_core::{
     Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Graph, Progress, Record, Run, ScopeId,
-    Timestamp, Usage, VisitId, timer_due,
+    Shape, Timestamp, Usage, VisitId, timer_due,
 };
 use stepkeep_engine as engine;
 
@@ -31,7 +31,9 @@ struct OpenScope {
 
 struct OpenVisit {
     visit: Arc<Visit>,
-    has_on_error: bool,
+    scope: ScopeId,
+    /// As it is called now.
+    step: String,
     /// It has failed its scope, and goes on if the run is resumed.
     has_failed: bool,
 }
@@ -93,6 +95,14 @@ impl Tracker {
                 self.open_scope(child.scope, child.graph.clone(), Some(&child.parent));
                 return None;
             }
+            Entry::RunUpgraded(upgrade) => {
+                self.reshape(ScopeId::ROOT, &upgrade.shape);
+                EventKind::Upgraded { by: upgrade.by.clone() }
+            }
+            Entry::ChildUpgraded { scope, shape } => {
+                self.reshape(*scope, shape);
+                return None;
+            }
             Entry::RunRecovered => EventKind::Recovered,
             Entry::RunResumed => {
                 for open in self.visits.values_mut() {
@@ -132,6 +142,12 @@ impl Tracker {
                 Arc::make_mut(&mut self.effects.get_mut(id)?.effect).request = request.clone();
                 return None;
             }
+            Entry::EffectDelayed { id, delay } => EventKind::Delayed { effect: self.effect(id)?, delay: delay.clone() },
+            Entry::EffectDropped { id } => {
+                let effect = self.effect(id)?;
+                self.close_effect(id);
+                EventKind::EffectDropped(effect)
+            }
             Entry::EffectStarted { id, .. } => {
                 let open = self.effects.get_mut(id)?;
                 open.sent = Some(self.time);
@@ -170,7 +186,13 @@ impl Tracker {
             Entry::GateWithdrawn { gate } => EventKind::GateWithdrawn { gate: *gate },
             Entry::SignalReceived { event, by, .. } => EventKind::Signal { event: event.clone(), by: by.clone() },
             Entry::Warning { message } => EventKind::Warning(message.clone()),
-            Entry::RunStopping { .. } | Entry::VisitStopping { .. } | Entry::LineAdded(_) => return None,
+            Entry::RunStopping { .. }
+            | Entry::VisitStopping { .. }
+            | Entry::LineAdded(_)
+            | Entry::EffectKept { .. }
+            | Entry::UndoRegistered(_)
+            | Entry::UndoEnded { .. }
+            | Entry::UndoWaived { .. } => return None,
         };
         Some(vec![kind])
     }
@@ -190,6 +212,15 @@ impl Tracker {
         self.scopes.insert(id, OpenScope { graph, path, parent });
     }
 
+    /// A visit that is open keeps the name that it began under.
+    fn reshape(&mut self, id: ScopeId, shape: &Shape) {
+        let Some(scope) = self.scopes.get_mut(&id) else { return };
+        scope.graph = shape.graph.clone();
+        for open in self.visits.values_mut().filter(|open| open.scope == id) {
+            open.step = shape.name_of(&open.step).into();
+        }
+    }
+
     fn open_visit(
         &mut self,
         id: VisitId,
@@ -198,10 +229,9 @@ impl Tracker {
         seq: u64,
         began: Timestamp,
     ) -> Option<Arc<Visit>> {
-        let OpenScope { graph, path, parent } = self.scopes.get(&scope)?;
-        let has_on_error = graph.position(step).is_some_and(|at| graph.steps()[at].on_error.is_some());
+        let OpenScope { path, parent, .. } = self.scopes.get(&scope)?;
         let visit = Arc::new(Visit { id, step: step.into(), path: path.clone(), parent: parent.clone(), seq, began });
-        self.visits.insert(id, OpenVisit { visit: visit.clone(), has_on_error, has_failed: false });
+        self.visits.insert(id, OpenVisit { visit: visit.clone(), scope, step: step.into(), has_failed: false });
         Some(visit)
     }
 
@@ -209,7 +239,10 @@ impl Tracker {
         let open = self.visits.get_mut(&id)?;
         open.has_failed = true;
         let visit = open.visit.clone();
-        if open.has_on_error && error.kind != FailureKind::Changed {
+        let graph = self.scopes.get(&open.scope).map(|scope| &scope.graph);
+        let has_on_error = graph
+            .is_some_and(|graph| graph.position(&open.step).is_some_and(|at| graph.steps()[at].on_error.is_some()));
+        if has_on_error && error.kind != FailureKind::Changed {
             self.close_visit(id);
         }
         Some(EventKind::VisitEnded { visit, end: VisitEnd::Failed(error.clone()) })

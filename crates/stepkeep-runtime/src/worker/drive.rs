@@ -78,13 +78,13 @@ impl WorkerState {
             interrupt: Some(request.interrupt.unwrap_or_else(|| self.stop.clone()).cancelled_owned().boxed()),
             observer: Some(self.observer(job.clone(), &leased.run, request.observer)),
             secrets: program.secrets(&self.host),
-            replay: false,
+            undoer: Some(program.undos().undoer(self.host.clone())),
             quarantine: Some(self.quarantine.clone()),
         };
         let driving = self.engine.drive_keeping_lease(leased, Some(program.flow(&self.host)), options);
         async move {
             let run = driving.instrument(span).await?;
-            if run.ended().is_some() && run.start().settings.topic.is_some() {
+            if run.ended().is_some() && run.start().queue().is_some() {
                 self.run_ended.notify_waiters();
             }
             Ok(run)

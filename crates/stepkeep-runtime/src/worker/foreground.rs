@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
-use stepkeep_core::{Run, Status, Topic};
+use stepkeep_core::{Queue, Run, Status};
 use stepkeep_engine::{Leased, Refusal};
 use stepkeep_store::{Filter, Summary};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +16,7 @@ use crate::{Error, Program, Runtime};
 const POLL: Duration = Duration::from_millis(40);
 /// How long a queued run is left for the process that started it, which may be waiting to print its result.
 const HANDOVER_DELAY: Duration = Duration::from_millis(400);
-/// How long to wait for a topic whose holder no process is driving.
+/// How long to wait for a queue whose holder no process is driving.
 const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Why the caller drives the run.
@@ -32,7 +32,7 @@ pub enum Intent {
 
 pub struct Foreground {
     pub intent: Intent,
-    /// Whether it stays for timers, for its topic and for another owner. Otherwise it only does what is due.
+    /// Whether it stays for timers, for its turn and for another owner. Otherwise it only does what is due.
     pub waits: bool,
     /// Stops the run, and leaves it queued.
     pub interrupt: CancellationToken,
@@ -40,7 +40,7 @@ pub struct Foreground {
 }
 
 impl Runtime {
-    /// Drives a run until it ends or can only wait. Returns `None` if another process has the run, or another run its topic.
+    /// Drives a run until it ends or can only wait. Returns `None` if another process has the run, or it must wait its turn.
     pub fn drive_here<'a>(
         &'a self,
         id: &'a str,
@@ -65,7 +65,7 @@ impl Runtime {
                 };
                 match error.refusal() {
                     Some(Refusal::Behind { .. }) if !self.summary(id).await?.status.has_ended() => {
-                        if !waits || !self.await_topic(id, &interrupt).await? {
+                        if !waits || !self.await_turn(id, &interrupt).await? {
                             return Ok(None);
                         }
                     }
@@ -81,17 +81,21 @@ impl Runtime {
         })
     }
 
-    /// Drives the run that now holds the topic, unless another process does. Returns it as it then stands.
-    pub fn drive_next_on_topic<'a>(
+    /// Drives a run whose turn has come, unless another process does. Returns it as it then stands.
+    pub fn drive_next_in<'a>(
         &'a self,
-        topic: &'a Topic,
+        queue: &'a Queue,
         waits: bool,
         interrupt: CancellationToken,
     ) -> BoxFuture<'a, Result<Option<Summary>, Error>> {
         Box::pin(async move {
-            let Some(next) = self.topic_holder(topic).await?.filter(|next| next.status == Status::Queued) else {
-                return Ok(None);
+            let filter = Filter {
+                queued_on: Some(queue.clone()),
+                status: Some(Status::Queued),
+                limit: Some(1),
+                ..Filter::default()
             };
+            let Some(next) = self.engine().store().list(filter).await?.pop() else { return Ok(None) };
             tokio::time::sleep(HANDOVER_DELAY).await;
             if interrupt.is_cancelled() || self.summary(&next.id).await?.status != Status::Queued {
                 return Ok(None);
@@ -105,13 +109,8 @@ impl Runtime {
         })
     }
 
-    pub(crate) async fn topic_holder(&self, topic: &Topic) -> Result<Option<Summary>, Error> {
-        let queue = self.engine().store().list(Filter { queued_on: Some(topic.clone()), ..Filter::default() }).await?;
-        Ok(queue.into_iter().find(|run| run.behind.is_none()))
-    }
-
     /// Waits for as long as a process is at work on the runs before this one. Returns whether its turn has come.
-    async fn await_topic(&self, id: &str, interrupt: &CancellationToken) -> Result<bool, Error> {
+    async fn await_turn(&self, id: &str, interrupt: &CancellationToken) -> Result<bool, Error> {
         let mut last_attended = Instant::now();
         while let Some(holder) = self.summary(id).await?.behind {
             match self.summary(&holder).await {

@@ -40,17 +40,18 @@ impl RunHandle {
         &self.runtime
     }
 
-    /// Ends it, with no wait for a slot. Returns once that is under way.
-    pub fn cancel<'a>(&'a self, service: &'a Service) -> BoxFuture<'a, Result<(), Error>> {
+    /// Ends it, with no wait for a slot. Returns early if an undo needs a person, or code that this process lacks.
+    pub fn cancel<'a>(&'a self, service: &'a Service, keep: bool) -> BoxFuture<'a, Result<Report, Error>> {
         Box::pin(async move {
             let worker = self.runtime.worker();
             let Ok(program) = worker.state.runnable_program_of(self.id()).await else {
-                return service.cancel(self.id()).await;
+                service.cancel(self.id(), keep).await?;
+                return service.report(self.id()).await;
             };
-            service.request_cancel(self.id()).await?;
+            service.request_cancel(self.id(), keep).await?;
             self.job.cancelled.cancel();
             worker.drive_own(&self.job, program, false);
-            Ok(())
+            self.wait(Until::AtGate).await
         })
     }
 
@@ -208,6 +209,12 @@ impl Runtime {
                 Entry::RunFailed { error } => return Some(error.kind),
                 // Mail that raced with the end is recorded after it.
                 Entry::SignalReceived { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. } => {}
+                // So is an upgrade.
+                Entry::RunUpgraded(_)
+                | Entry::ChildUpgraded { .. }
+                | Entry::EffectKept { .. }
+                | Entry::EffectDropped { .. }
+                | Entry::UndoRegistered(_) => {}
                 _ => return None,
             }
         }

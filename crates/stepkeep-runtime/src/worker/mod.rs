@@ -54,26 +54,32 @@ struct WorkerState {
     stop: CancellationToken,
     /// See [`DriveOptions::quarantine`](stepkeep_engine::DriveOptions::quarantine).
     quarantine: Arc<tokio::sync::Mutex<()>>,
-    work_queued: Notify,
-    /// A run has ended here, and so may have passed its topic on.
+    work_queued: Arc<Notify>,
+    /// A run has ended here, and so may have passed its turn on.
     run_ended: Notify,
 }
 
 impl Worker {
     pub(crate) fn new(engine: Engine, host: Arc<Host>, registry: Arc<Registry>, concurrency: Option<usize>) -> Self {
         let slots = concurrency.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
+        let (jobs, work_queued) = (Jobs::default(), Arc::new(Notify::new()));
+        let (woken_jobs, queue) = (jobs.clone(), work_queued.clone());
+        let engine = engine.with_on_wake(move |run| {
+            woken_jobs.get(run).drive_ended.notify_waiters();
+            queue.notify_one();
+        });
         let state = WorkerState {
             engine,
             host,
             registry,
             telemetry: OnceLock::new(),
-            jobs: Jobs::default(),
+            jobs,
             concurrency,
             queues: AtomicUsize::new(0),
             slots: Arc::new(Semaphore::new(slots)),
             stop: CancellationToken::new(),
             quarantine: Arc::default(),
-            work_queued: Notify::new(),
+            work_queued,
             run_ended: Notify::new(),
         };
         Self { state: Arc::new(state), tasks: Mutex::default(), tasks_alive: watch::Sender::new(()) }

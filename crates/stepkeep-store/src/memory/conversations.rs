@@ -36,7 +36,7 @@ impl Conversations for MemoryStore {
 
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {
         let mut tables = self.shared.tables.lock();
-        let is_free = !tables.queues.contains_key(&conversation.topic);
+        let is_free = !tables.queues.contains_key(&crate::conversations::topic_key(&conversation.topic));
         if is_free {
             tables.conversations.remove(conversation);
         }

@@ -2,6 +2,7 @@
 
 mod conversations;
 mod families;
+mod items;
 mod ledger;
 mod tables;
 
@@ -15,8 +16,8 @@ use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Lease, Ledger, Mail, Owner,
-    Posted, Request, Result, Store, StoreError, Summary, Taken,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Items, Lease, Ledger,
+    Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, queue_key,
 };
 
 #[derive(Default)]
@@ -61,10 +62,14 @@ impl Store for MemoryStore {
             None => None,
         };
         let mut status = Status::Queued;
-        if let Some(topic) = &header.topic {
-            let queue = tables.queues.entry(topic.clone()).or_default();
-            status = if queue.is_empty() { status } else { Status::Waiting };
-            queue.push_back(header.id.clone());
+        if let Some(queue) = &header.queue {
+            let line = tables.queues.entry(queue_key(queue)).or_default();
+            if line.behind.is_empty() && line.has_room(queue.width()) {
+                line.holders.push(header.id.clone());
+            } else {
+                line.behind.push_back(header.id.clone());
+                status = Status::Waiting;
+            }
         }
         let run = Stored {
             number: tables.next_number(),
@@ -139,20 +144,38 @@ impl Store for MemoryStore {
         Ok(Appended::Released)
     }
 
+    async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {
+        let mut tables = self.tables();
+        let (token, is_behind, run) = (tables.next_number(), tables.behind(id).is_some(), tables.run(id)?);
+        if run.owner_alive() || run.journal.len() as u64 != amendment.after {
+            return Ok(false);
+        }
+        if let Some((lease, _)) = &mut run.owner {
+            *lease = token;
+        }
+        run.journal.extend(amendment.records);
+        run.gates.retain(|gate| !amendment.gates_closed.contains(gate));
+        run.header.needs = amendment.needs;
+        if amendment.wakes && run.status == Status::Waiting && !is_behind {
+            (run.status, run.wake_at) = (Status::Queued, None);
+        }
+        Ok(true)
+    }
+
     async fn abandon(&self, lease: &Lease) -> Result<()> {
         self.tables().leased(lease).map(|run| (run.owner, run.status) = (None, Status::Queued))
     }
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
         let mut tables = self.tables();
-        if mail.request == Request::Cancel && tables.behind(id).is_some() {
+        if mail.request.cancels() && tables.behind(id).is_some() {
             tables.leave_queue(id);
         }
         let (number, is_behind, run) = (tables.next_number(), tables.behind(id).is_some(), tables.run(id)?);
         match &mail.request {
             _ if run.status.has_ended() => return Ok(Posted::RunEnded),
             Request::Decide { gate, .. } if !run.gates.remove(gate) => return Ok(Posted::GateClosed),
-            Request::Cancel => run.gates.clear(),
+            Request::Cancel { .. } => run.gates.clear(),
             _ => {}
         }
         run.inbox.insert(number, mail);
@@ -193,7 +216,8 @@ impl Store for MemoryStore {
 
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
         let tables = self.tables();
-        let queue = filter.queued_on.as_ref().map(|topic| tables.queues.get(topic).cloned().unwrap_or_default());
+        let queue =
+            filter.queued_on.as_ref().map(|queue| tables.queues.get(&queue_key(queue)).cloned().unwrap_or_default());
         let runs = tables.runs.values().filter(|run| !filter.with_open_gates || !run.gates.is_empty());
         let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).collect();
         runs.retain(|run| {
@@ -202,7 +226,7 @@ impl Store for MemoryStore {
                 && filter.forked_from.as_ref().is_none_or(|original| Some(original) == run.forked_from.as_ref())
                 && filter.ended_after.is_none_or(|number| run.end_number > Some(number))
                 && filter.wakes_by.is_none_or(|time| run.wake_at.is_some_and(|alarm| alarm <= time))
-                && queue.as_ref().is_none_or(|queue| queue.contains(&run.id))
+                && queue.as_ref().is_none_or(|queue| queue.holders.contains(&run.id) || queue.behind.contains(&run.id))
                 && filter
                     .after
                     .is_none_or(|after| if filter.newest_first { run.number < after } else { run.number > after })
@@ -219,7 +243,7 @@ impl Store for MemoryStore {
     async fn backlog(&self) -> Result<u64> {
         let tables = self.tables();
         let queued = tables.runs.values().filter(|run| run.status == Status::Queued).count();
-        let behind: usize = tables.queues.values().map(|queue| queue.len() - 1).sum();
+        let behind: usize = tables.queues.values().map(|queue| queue.behind.len()).sum();
         Ok((queued + behind) as u64)
     }
 
@@ -283,6 +307,10 @@ impl Store for MemoryStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn items(&self) -> &dyn Items {
         self
     }
 }

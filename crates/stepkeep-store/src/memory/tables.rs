@@ -1,17 +1,18 @@
-//! The runs, and the queues that they form at their topics.
+//! The runs, and the queues that they form.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
-use stepkeep_core::{GateId, Record, Status, Timestamp, Topic, Write};
+use stepkeep_core::{GateId, Record, Status, Timestamp, Write};
 
-use crate::{Cached, Claim, Conversation, Header, Lease, Line, Mail, Result, StoreError, Summary, Taken};
+use crate::{Cached, Claim, Conversation, Header, Lease, Line, Mail, Result, StoreError, Summary, Taken, queue_key};
 
 #[derive(Default)]
 pub(super) struct Tables {
     pub(super) runs: BTreeMap<String, Stored>,
-    /// The first of each holds its topic. None is empty.
-    pub(super) queues: BTreeMap<Topic, VecDeque<String>>,
+    /// None is empty.
+    pub(super) queues: BTreeMap<String, Queue>,
+    pub(super) items: BTreeMap<(String, String), String>,
     pub(super) conversations: BTreeMap<Conversation, (u64, Vec<Line>)>,
     /// Each with the number of the run that made it.
     pub(super) cache: BTreeMap<String, (u64, Cached)>,
@@ -20,6 +21,18 @@ pub(super) struct Tables {
     /// By the number of their run, and their position in it.
     pub(super) writes: BTreeMap<(u64, u64), Listed>,
     counter: u64,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Queue {
+    pub(super) holders: Vec<String>,
+    pub(super) behind: VecDeque<String>,
+}
+
+impl Queue {
+    pub(super) fn has_room(&self, width: u32) -> bool {
+        self.holders.len() < width as usize
+    }
 }
 
 pub(super) struct Listed {
@@ -74,6 +87,7 @@ impl Tables {
             number: run.number,
             id: run.header.id.clone(),
             flow: run.header.flow.clone(),
+            needs: run.header.needs.clone(),
             status: run.status,
             owner_alive: run.owner_alive(),
             created: run.journal.first().map(|record| record.time).unwrap_or_default(),
@@ -88,13 +102,19 @@ impl Tables {
         }
     }
 
-    pub(super) fn queue_of(&self, id: &str) -> Option<&VecDeque<String>> {
-        self.queues.get(self.runs.get(id)?.header.topic.as_ref()?)
+    fn queue_of(&self, id: &str) -> Option<(&Queue, u32)> {
+        let queue = self.runs.get(id)?.header.queue.as_ref()?;
+        Some((self.queues.get(&queue_key(queue))?, queue.width()))
     }
 
-    /// The holder of the topic that this run is waiting for.
+    fn first_holder(&self, queue: &Queue) -> Option<String> {
+        queue.holders.iter().min_by_key(|id| self.runs.get(*id).map(|run| run.number)).cloned()
+    }
+
+    /// The first holder of the queue that this run is waiting for.
     pub(super) fn behind(&self, id: &str) -> Option<String> {
-        self.queue_of(id).filter(|queue| queue.iter().skip(1).any(|waiting| waiting == id))?.front().cloned()
+        let (queue, _) = self.queue_of(id).filter(|(queue, _)| queue.behind.iter().any(|waiting| waiting == id))?;
+        self.first_holder(queue)
     }
 
     pub(super) fn claim(&mut self, id: &str, revive: bool, life: &Arc<()>) -> Result<Claim> {
@@ -102,8 +122,10 @@ impl Tables {
         if has_ended && !revive {
             return Ok(Claim::Ended);
         }
-        let holder =
-            if has_ended { self.queue_of(id).and_then(|queue| queue.front().cloned()) } else { self.behind(id) };
+        let holder = match self.queue_of(id) {
+            Some((queue, width)) if has_ended && !queue.has_room(width) => self.first_holder(queue),
+            _ => self.behind(id),
+        };
         if let Some(holder) = holder {
             return Ok(Claim::Behind(holder));
         }
@@ -114,29 +136,29 @@ impl Tables {
         let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
         (run.status, run.wake_at, run.end_number) = (Status::Running, None, None);
         let has_family = run.family.is_some();
-        let Header { flow, needs, topic, .. } = run.header.clone();
-        if has_ended && let Some(topic) = topic {
-            self.queues.insert(topic, [id.to_owned()].into());
+        let Header { flow, needs, queue, .. } = run.header.clone();
+        if has_ended && let Some(queue) = queue {
+            self.queues.entry(queue_key(&queue)).or_default().holders.push(id.into());
         }
         Ok(Claim::Taken(Taken { lease: Lease { run: id.into(), token }, recovered, flow, needs, has_family }))
     }
 
-    /// Passes the topic on, if this run held it.
+    /// Passes its place on, if this run had one.
     pub(super) fn leave_queue(&mut self, id: &str) {
-        let Some(topic) = self.runs.get(id).and_then(|run| run.header.topic.as_ref()) else { return };
-        let Some(queue) = self.queues.get_mut(topic) else { return };
-        let held = queue.front().is_some_and(|holder| holder == id);
-        queue.retain(|waiting| waiting != id);
-        match queue.front() {
-            None => {
-                self.queues.remove(topic);
-            }
-            Some(next) if held => {
-                if let Some(next) = self.runs.get_mut(next) {
-                    next.status = Status::Queued;
-                }
-            }
-            Some(_) => {}
+        let Some(key) = self.runs.get(id).and_then(|run| run.header.queue.as_ref()).map(queue_key) else { return };
+        let Some(queue) = self.queues.get_mut(&key) else { return };
+        let held = queue.holders.iter().any(|holder| holder == id);
+        queue.holders.retain(|holder| holder != id);
+        queue.behind.retain(|waiting| waiting != id);
+        while held
+            && let Some(next) = queue.behind.front().and_then(|next| self.runs.get_mut(next))
+            && next.header.queue.as_ref().is_some_and(|own| queue.has_room(own.width()))
+        {
+            next.status = Status::Queued;
+            queue.holders.extend(queue.behind.pop_front());
+        }
+        if queue.holders.is_empty() {
+            self.queues.remove(&key);
         }
     }
 }

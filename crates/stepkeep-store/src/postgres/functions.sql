@@ -30,15 +30,20 @@ BEGIN
     INSERT INTO blob_uses SELECT of_run, jsonb_object_keys(given) ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
-    blobs_of text[], users text[], originals text[], for_workers boolean)
+-- In the order in which they were started.
+CREATE OR REPLACE FUNCTION holders(of_queue text) RETURNS text[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT id FROM runs WHERE queue = of_queue AND place = 'holds' ORDER BY number + 0)
+$$;
+
+CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], queues text[], times bigint[], entries text[], hashes text[],
+    blobs_of text[], users text[], originals text[], for_workers boolean, widths bigint[])
 RETURNS SETOF boolean LANGUAGE plpgsql AS $$
 DECLARE
     made bigint;
     placed text;
     joined bigint;
 BEGIN
-    PERFORM take_lock(topic) FROM (SELECT DISTINCT topic COLLATE "C" FROM unnest(topics) topic WHERE topic IS NOT NULL ORDER BY 1) sorted;
+    PERFORM take_lock(queue) FROM (SELECT DISTINCT queue COLLATE "C" FROM unnest(queues) queue WHERE queue IS NOT NULL ORDER BY 1) sorted;
     FOR i IN 1..cardinality(ids) LOOP
         joined := NULL;
         IF originals[i] IS NOT NULL THEN
@@ -50,12 +55,13 @@ BEGIN
             END IF;
         END IF;
         placed := NULL;
-        IF topics[i] IS NOT NULL THEN
-            placed := CASE WHEN EXISTS (SELECT FROM runs WHERE queue = topics[i] AND place = 'holds') THEN 'behind' ELSE 'holds' END;
+        IF queues[i] IS NOT NULL THEN
+            placed := CASE WHEN cardinality(holders(queues[i])) >= widths[i]
+                OR EXISTS (SELECT FROM runs WHERE queue = queues[i] AND place = 'behind') THEN 'behind' ELSE 'holds' END;
         END IF;
-        INSERT INTO runs (id, flow, needs, status, created, updated, last, queue, place, "user", original, family)
-        VALUES (ids[i], flows[i], needs_of[i], CASE placed WHEN 'behind' THEN 'waiting' ELSE 'queued' END, times[i], times[i], 1, topics[i], placed,
-            users[i], originals[i], joined)
+        INSERT INTO runs (id, flow, needs, status, created, updated, last, queue, place, "user", original, family, width)
+        VALUES (ids[i], flows[i], needs_of[i], CASE placed WHEN 'behind' THEN 'waiting' ELSE 'queued' END, times[i], times[i], 1, queues[i], placed,
+            users[i], originals[i], joined, widths[i])
         ON CONFLICT (id) DO NOTHING RETURNING number INTO made;
         IF made IS NOT NULL THEN
             INSERT INTO journal VALUES ((made << 32) + 1, times[i], entries[i], hashes[i]);
@@ -68,8 +74,16 @@ BEGIN
     PERFORM announce('work') WHERE for_workers;
 END $$;
 
+-- For processes from before queues had a width.
+CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
+    blobs_of text[], users text[], originals text[], for_workers boolean)
+RETURNS SETOF boolean LANGUAGE sql AS $$
+    SELECT create_runs(ids, flows, needs_of, topics, times, entries, hashes, blobs_of, users, originals, for_workers,
+        array_fill(1::bigint, ARRAY[cardinality(ids)]))
+$$;
+
 -- `outcome` is 'taken', 'recovered', 'held', 'behind', 'ended' or 'missing'.
--- `detail` is the run's needs, or the holder of its topic.
+-- `detail` is the run's needs, or the first holder of its queue.
 CREATE OR REPLACE FUNCTION claim(me text, seconds float8, ids text[], revives boolean[])
 RETURNS TABLE (outcome text, token bigint, detail text) LANGUAGE plpgsql AS $$
 DECLARE
@@ -85,12 +99,12 @@ BEGIN
             outcome := 'ended';
         ELSIF run.place = 'behind' THEN
             outcome := 'behind';
-            detail := (SELECT id FROM runs WHERE queue = run.queue AND place = 'holds');
+            detail := (holders(run.queue))[1];
         ELSIF run.queue IS NOT NULL AND run.ended IS NOT NULL THEN
-            -- A run that is revived needs its topic again.
+            -- A run that is revived needs a place in its queue again.
             PERFORM take_lock(run.queue);
-            detail := (SELECT id FROM runs WHERE queue = run.queue AND place = 'holds');
-            outcome := CASE WHEN detail IS NULL THEN 'taken' ELSE 'behind' END;
+            detail := (holders(run.queue))[1];
+            outcome := CASE WHEN cardinality(holders(run.queue)) < run.width THEN 'taken' ELSE 'behind' END;
             run.place := 'holds';
         END IF;
         IF outcome IN ('taken', 'recovered') THEN
@@ -108,6 +122,7 @@ DECLARE
     line jsonb;
     kept bigint;
     was runs;
+    waiting runs;
 BEGIN
     IF more ? 'blobs' THEN
         PERFORM keep_blobs(of_run, more -> 'blobs');
@@ -143,8 +158,11 @@ BEGIN
         DELETE FROM checkpoints WHERE run = of_run;
         IF was.place = 'holds' THEN
             UPDATE runs SET place = NULL WHERE number = of_run;
-            UPDATE runs SET place = 'holds', status = 'queued'
-            WHERE number = (SELECT number FROM runs WHERE queue = was.queue AND place = 'behind' ORDER BY queue, place, number LIMIT 1 FOR UPDATE);
+            LOOP
+                SELECT * INTO waiting FROM runs WHERE queue = was.queue AND place = 'behind' ORDER BY queue, place, number LIMIT 1 FOR UPDATE;
+                EXIT WHEN NOT FOUND OR cardinality(holders(was.queue)) >= waiting.width;
+                UPDATE runs SET place = 'holds', status = 'queued' WHERE number = waiting.number;
+            END LOOP;
         END IF;
     ELSIF more ? 'checkpoint' THEN
         INSERT INTO checkpoints VALUES (of_run, more ->> 'checkpoint') ON CONFLICT (run) DO UPDATE SET fold = excluded.fold;
@@ -195,6 +213,33 @@ BEGIN
         END IF;
     END LOOP;
     RETURN results;
+END $$;
+
+-- Null if there is no such run.
+CREATE OR REPLACE FUNCTION amend(wanted text, after bigint, times bigint[], entries text[], hashes text[], its_blobs text,
+    closed bigint[], its_needs text, wakes boolean) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    was runs;
+BEGIN
+    SELECT * INTO was FROM runs WHERE id = wanted FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    ELSIF was.last <> after OR EXISTS (SELECT FROM live_owners WHERE name = was.owner COLLATE "default") THEN
+        RETURN false;
+    END IF;
+    INSERT INTO journal SELECT (was.number << 32) + after + i, time, entry, blobs
+    FROM unnest(times, entries, hashes) WITH ORDINALITY given (time, entry, blobs, i);
+    PERFORM keep_blobs(was.number, its_blobs::jsonb);
+    DELETE FROM gates WHERE run = was.number AND gate = ANY (closed);
+    IF wakes AND was.status = 'waiting' AND was.place IS DISTINCT FROM 'behind' THEN
+        was.status := 'queued';
+        was.wake_at := NULL;
+        PERFORM announce('work');
+    END IF;
+    UPDATE runs SET last = after + cardinality(entries), updated = coalesce(times[cardinality(times)], updated), needs = its_needs,
+        claims = claims + 1, status = was.status, wake_at = was.wake_at, gated = EXISTS (SELECT FROM gates WHERE run = was.number)
+    WHERE number = was.number;
+    RETURN true;
 END $$;
 
 -- Returns 'accepted', 'closed', 'ended' or 'missing'.

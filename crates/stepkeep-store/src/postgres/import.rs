@@ -58,11 +58,11 @@ impl PostgresStore {
         let mut client = self.db.writes.connect().await?.client;
         let transaction = client.transaction().await.map_err(failed)?;
         transaction
-            .batch_execute("LOCK runs, conversations, marks, tallies IN EXCLUSIVE MODE")
+            .batch_execute("LOCK runs, conversations, marks, tallies, items IN EXCLUSIVE MODE")
             .await
             .map_err(failed)?;
         if !transaction
-            .query("(SELECT FROM runs UNION ALL SELECT FROM conversations) LIMIT 1", &[])
+            .query("(SELECT FROM runs UNION ALL SELECT FROM conversations UNION ALL SELECT FROM items) LIMIT 1", &[])
             .await
             .map_err(failed)?
             .is_empty()

@@ -9,6 +9,7 @@ mod conversations;
 mod families;
 mod heartbeat;
 mod import;
+mod items;
 mod ledger;
 mod link;
 mod pooler;
@@ -37,8 +38,8 @@ use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Lease, Ledger, Mail, Owner,
-    Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Items, Lease, Ledger,
+    Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
 };
 
 /// How often a slow append is followed by an empty one, to prove that the lease still holds.
@@ -189,6 +190,10 @@ impl Store for PostgresStore {
         appended
     }
 
+    async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {
+        found(id, self.db.amend(id, &amendment).await?)
+    }
+
     async fn abandon(&self, lease: &Lease) -> Result<()> {
         let abandon = "UPDATE runs SET owner = NULL, status = 'queued' \
             WHERE number = $1::bigint >> 32 AND claims = $1 & 4294967295 AND status || '' = 'running' RETURNING announce('work')";
@@ -200,7 +205,7 @@ impl Store for PostgresStore {
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
         let decides = if let Request::Decide { gate, .. } = mail.request { Some(i64::from(gate.0)) } else { None };
-        let (letter, cancels) = (crate::codec::encode_mail(&mail), mail.request == Request::Cancel);
+        let (letter, cancels) = (crate::codec::encode_mail(&mail), mail.request.cancels());
         match first(
             &self
                 .db
@@ -302,6 +307,10 @@ impl Store for PostgresStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn items(&self) -> &dyn Items {
         self
     }
 }

@@ -6,13 +6,12 @@ use tokio_postgres::types::ToSql;
 
 use super::Db;
 use super::link::{get, text};
-use crate::conversations::topic_key;
-use crate::{Filter, Mail, Result, StoreError, Summary, codec};
+use crate::{Filter, Mail, Result, StoreError, Summary, codec, queue_key};
 
 const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
     created, updated, ended, wake_at, \
-    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE queue = runs.queue AND place = 'holds') END, last, \
-    end_number, original, family IS NOT NULL";
+    CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE queue = runs.queue AND place = 'holds' ORDER BY number + 0 LIMIT 1) END, last, \
+    end_number, original, family IS NOT NULL, needs";
 
 /// A row for each record, or one with no position for an empty page. Each begins with the number of its page.
 pub(super) const PAGES: &str = "SELECT i, position, time, entry, \
@@ -61,7 +60,7 @@ impl Db {
     }
 
     pub(super) async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
-        let (flow, topic) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(topic_key));
+        let (flow, queue) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(queue_key));
         let original = filter.forked_from.as_deref().map(text);
         let (ended, after) = (
             filter.ended_after.map(u64::cast_signed),
@@ -70,12 +69,12 @@ impl Db {
         let (status, wakes) = (filter.status.map(Status::name), filter.wakes_by.map(Timestamp::millis));
         let (beyond, order) = if filter.newest_first { ("number <", "DESC") } else { ("number >", "ASC") };
         // These have indexes of their own, which beat any that would save the sort.
-        let is_narrow = topic.is_some() || ended.is_some() || wakes.is_some();
+        let is_narrow = queue.is_some() || ended.is_some() || wakes.is_some();
         let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 7] = [
             (if is_narrow { "status || '' =" } else { "status =" }, status.as_ref().map(|value| value as _)),
             ("flow =", flow.as_ref().map(|value| value as _)),
             ("original =", original.as_ref().map(|value| value as _)),
-            ("place IS NOT NULL AND queue =", topic.as_ref().map(|value| value as _)),
+            ("place IS NOT NULL AND queue =", queue.as_ref().map(|value| value as _)),
             ("end_number >", ended.as_ref().map(|value| value as _)),
             ("wake_at <=", wakes.as_ref().map(|value| value as _)),
             (beyond, after.as_ref().map(|value| value as _)),
@@ -113,6 +112,7 @@ pub(super) fn summary(row: &Row) -> Result<Summary> {
         end_number: get::<Option<i64>>(row, 11)?.map(i64::unsigned_abs),
         forked_from: get(row, 12)?,
         has_family: get(row, 13)?,
+        needs: get(row, 14)?,
     })
 }
 

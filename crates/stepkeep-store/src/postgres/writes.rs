@@ -1,12 +1,11 @@
 //! The changes that many runs make at once, each kind as one call of a function in the schema.
 
 use serde_json::{Map, Value, json};
-use stepkeep_core::{Record, Timestamp};
+use stepkeep_core::{Queue, Record, Timestamp};
 
 use super::Db;
 use super::link::{first, get, text};
-use crate::conversations::topic_key;
-use crate::{Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec};
+use crate::{Amendment, Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec, queue_key};
 
 const CLAIM: &str = "SELECT outcome, token, detail, flow, has_family FROM claim($1, $2, $3, $4) WITH ORDINALITY \
     LEFT JOIN LATERAL (SELECT flow, family IS NOT NULL AS has_family FROM runs WHERE number = token >> 32) run ON true \
@@ -109,12 +108,12 @@ impl Append {
 impl Db {
     /// After a lost answer, a second try says that the run exists, which its caller takes as well.
     pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
-        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
         let params: super::link::Params<'_> = &[
             &column(runs, |run| text(&run.header.id)),
             &column(runs, |run| text(&run.header.flow)),
             &column(runs, |run| &run.header.needs),
-            &column(runs, |run| run.header.topic.as_ref().map(topic_key)),
+            &column(runs, |run| run.header.queue.as_ref().map(queue_key)),
             &column(runs, |run| run.first.time),
             &column(runs, |run| &run.first.entry),
             &column(runs, |run| &run.first.hashes),
@@ -122,6 +121,7 @@ impl Db {
             &column(runs, |run| text(&run.header.user)),
             &column(runs, |run| &run.header.original),
             &runs.iter().any(|run| run.header.for_workers),
+            &column(runs, |run| i64::from(run.header.queue.as_ref().map_or(1, Queue::width))),
         ];
         self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
     }
@@ -149,6 +149,24 @@ impl Db {
         let rows =
             self.writes.query_once("SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)", params).await?;
         Ok(first(&rows)?.unwrap_or_default())
+    }
+
+    /// `None` for a run that does not exist.
+    pub(super) async fn amend(&self, id: &str, amendment: &Amendment) -> Result<Option<bool>> {
+        let mut blobs = Map::new();
+        let records = amendment.records.iter().map(|record| encode(record, &mut blobs)).collect::<Result<Vec<_>>>()?;
+        let params: super::link::Params<'_> = &[
+            &text(id),
+            &amendment.after.cast_signed(),
+            &column(&records, |record| record.time),
+            &column(&records, |record| &record.entry),
+            &column(&records, |record| &record.hashes),
+            &Value::from(blobs).to_string(),
+            &column(&amendment.gates_closed, |gate| i64::from(gate.0)),
+            &amendment.needs,
+            &amendment.wakes,
+        ];
+        first(&self.writes.query_once("SELECT amend($1, $2, $3, $4, $5, $6, $7, $8, $9)", params).await?)
     }
 
     /// `None` for a run that does not exist.

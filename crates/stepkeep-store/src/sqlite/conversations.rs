@@ -57,7 +57,7 @@ impl Conversations for SqliteStore {
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {
         let conversation = conversation.clone();
         let delete = move |db: &Db| {
-            if db.holder(&topic_key(&conversation.topic))?.is_some() {
+            if !db.holders(&topic_key(&conversation.topic))?.is_empty() {
                 return Ok(false);
             }
             db.execute(&format!("DELETE FROM lines WHERE conversation = ({FIND_CONVERSATION})"), conversation.key())?;

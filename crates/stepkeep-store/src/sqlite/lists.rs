@@ -6,8 +6,7 @@ use stepkeep_core::{Status, Timestamp};
 
 use super::Fault;
 use super::queries::{Db, limit, status};
-use crate::conversations::topic_key;
-use crate::{DueQuery, Filter, Owner, StoreError, Summary};
+use crate::{DueQuery, Filter, Owner, StoreError, Summary, queue_key};
 
 type Result<T> = std::result::Result<T, Fault>;
 
@@ -17,19 +16,19 @@ impl Db {
     }
 
     pub(super) fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
-        let (status, topic) = (filter.status.map(Status::name), filter.queued_on.as_ref().map(topic_key));
+        let (status, queue) = (filter.status.map(Status::name), filter.queued_on.as_ref().map(queue_key));
         let (ended, wakes) = (filter.ended_after.map(u64::cast_signed), filter.wakes_by.map(Timestamp::millis));
         let after = filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX));
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
-        let narrow = if ended.is_some() || wakes.is_some() || topic.is_some() { "+" } else { "" };
+        let narrow = if ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
         let of_status = format!("{narrow}status = ?");
         let conditions: [(&str, Option<&dyn ToSql>); 7] = [
             ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (&of_status, status.as_ref().map(|value| value as _)),
             ("flow = ?", filter.flow.as_ref().map(|value| value as _)),
             ("original = ?", filter.forked_from.as_ref().map(|value| value as _)),
-            ("queue = ? AND place IS NOT NULL", topic.as_ref().map(|value| value as _)),
+            ("queue = ? AND place IS NOT NULL", queue.as_ref().map(|value| value as _)),
             ("end_number > ?", ended.as_ref().map(|value| value as _)),
             (beyond, after.as_ref().map(|value| value as _)),
         ];
@@ -46,8 +45,8 @@ impl Db {
     fn summaries(&self, clauses: &str, params: impl Params) -> Result<Vec<Summary>> {
         let select = format!(
             "SELECT number, id, flow, status, owner, created, wake_at, ended, updated, \
-               iif(place = 'behind', (SELECT id FROM runs AS other WHERE queue = runs.queue AND place = 'holds'), NULL), \
-               last, end_number, original, family IS NOT NULL \
+               iif(place = 'behind', (SELECT id FROM runs AS other WHERE queue = runs.queue AND place = 'holds' ORDER BY number), NULL), \
+               last, end_number, original, family IS NOT NULL, needs \
              FROM runs WHERE {clauses}"
         );
         self.all(&select, params, |row| {
@@ -67,6 +66,7 @@ impl Db {
                 end_number: row.get::<_, Option<i64>>(11)?.map(i64::unsigned_abs),
                 forked_from: row.get(12)?,
                 has_family: row.get(13)?,
+                needs: row.get(14)?,
             })
         })
     }

@@ -3,6 +3,7 @@
 mod conversations;
 mod families;
 mod files;
+mod items;
 mod ledger;
 mod lists;
 mod owner;
@@ -23,8 +24,8 @@ use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Lease, Ledger, Mail,
-    Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Items,
+    Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -142,6 +143,12 @@ impl Store for SqliteStore {
         self.writer.write(move |db| db.append(&lease, &records, &batch)).await
     }
 
+    async fn amend(&self, id: &str, mut amendment: Amendment) -> Result<bool> {
+        let records = std::mem::take(&mut amendment.records).iter().map(codec::encode).collect::<Result<Vec<_>>>()?;
+        let id = id.to_owned();
+        self.writer.write(move |db| db.amend(&id, &records, &amendment)).await
+    }
+
     async fn abandon(&self, lease: &Lease) -> Result<()> {
         let own = lease.clone();
         // Nothing else would free it while this process lives.
@@ -231,6 +238,10 @@ impl Store for SqliteStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn items(&self) -> &dyn Items {
         self
     }
 }

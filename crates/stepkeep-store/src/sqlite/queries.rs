@@ -4,14 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
-use stepkeep_core::{Record, Status, Timestamp};
+use stepkeep_core::{Queue, Record, Status, Timestamp};
 
 use super::Fault;
 use super::owner::Owners;
 use crate::codec::{self, Encoded};
-use crate::conversations::topic_key;
 use crate::{
-    Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, StoreError, Taken,
+    Amendment, Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, StoreError,
+    Taken, queue_key,
 };
 
 type Result<T> = std::result::Result<T, Fault>;
@@ -31,7 +31,8 @@ struct RunRow {
     claims: i64,
     flow: String,
     needs: String,
-    topic: Option<String>,
+    queue: Option<String>,
+    width: u32,
     place: Option<String>,
     family: Option<Number>,
     last_seq: u64,
@@ -98,7 +99,7 @@ impl Db {
 
     fn run(&self, id: &str) -> Result<RunRow> {
         let row = self.one(
-            "SELECT number, status, owner, claims, needs, queue, place, flow, family, last FROM runs WHERE id = ?",
+            "SELECT number, status, owner, claims, needs, queue, place, flow, family, last, width FROM runs WHERE id = ?",
             [id],
             |row| {
                 Ok(RunRow {
@@ -107,7 +108,7 @@ impl Db {
                     owner: row.get(2)?,
                     claims: row.get(3)?,
                     needs: row.get(4)?,
-                    topic: row.get(5)?,
+                    queue: row.get(5)?, width: row.get(10)?,
                     place: row.get(6)?,
                     flow: row.get(7)?,
                     family: row.get(8)?,
@@ -135,8 +136,15 @@ impl Db {
         }
     }
 
-    pub(super) fn holder(&self, topic: &str) -> Result<Option<String>> {
-        self.one("SELECT id FROM runs WHERE queue = ? AND place = 'holds'", [topic], |row| row.get(0))
+    /// In the order in which they were started.
+    pub(super) fn holders(&self, queue: &str) -> Result<Vec<String>> {
+        self.all("SELECT id FROM runs WHERE queue = ? AND place = 'holds' ORDER BY number", [queue], |row| row.get(0))
+    }
+
+    /// The number of the first run that waits for this queue, and the width that it was started with.
+    fn next_in(&self, queue: &str) -> Result<Option<(Number, u32)>> {
+        let select = "SELECT number, width FROM runs WHERE queue = ? AND place = 'behind' ORDER BY number LIMIT 1";
+        self.one(select, [queue], |row| row.try_into())
     }
 
     pub(super) fn create(&self, header: &Header, first: &Encoded, claim: bool) -> Result<Created> {
@@ -146,10 +154,12 @@ impl Db {
             Some(Err(Fault::Store(StoreError::NoSuchRun(_)))) => return Ok(Created::IdTaken),
             Some(original) => original?.family,
         };
-        let topic = header.topic.as_ref().map(topic_key);
-        let place = match &topic {
+        let (queue, width) = (header.queue.as_ref().map(queue_key), header.queue.as_ref().map_or(1, Queue::width));
+        let place = match &queue {
             None => None,
-            Some(topic) if self.holder(topic)?.is_none() => Some("holds"),
+            Some(queue) if self.holders(queue)?.len() < width as usize && self.next_in(queue)?.is_none() => {
+                Some("holds")
+            }
             Some(_) => Some("behind"),
         };
         let (status, owner) = match place {
@@ -158,10 +168,10 @@ impl Db {
             _ => ("queued", None),
         };
         let insert = "INSERT OR IGNORE INTO runs \
-                      (created, updated, last, id, flow, user, original, family, needs, status, queue, place, owner, claims) \
-                      VALUES (?1, ?1, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+                      (created, updated, last, id, flow, user, original, family, needs, status, queue, width, place, owner, claims) \
+                      VALUES (?1, ?1, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         let (now, claims) = (first.time.millis(), owner.is_some());
-        let row = params![now, id, flow, user, original, family, needs, status, topic, place, owner, claims];
+        let row = params![now, id, flow, user, original, family, needs, status, queue, width, place, owner, claims];
         if self.execute(insert, row)? == 0 {
             return Ok(Created::IdTaken);
         }
@@ -177,12 +187,15 @@ impl Db {
         if run.status.has_ended() && !revive {
             return Ok(Claim::Ended);
         }
-        // A run that is revived needs its topic again.
-        if let Some(topic) = &run.topic
+        // A run that is revived needs a place in its queue again.
+        if let Some(queue) = &run.queue
             && (run.is("behind") || run.status.has_ended())
         {
-            if let Some(holder) = self.holder(topic)? {
-                return Ok(Claim::Behind(holder));
+            let holders = self.holders(queue)?;
+            if let Some(first) = holders.first()
+                && (run.is("behind") || holders.len() >= run.width as usize)
+            {
+                return Ok(Claim::Behind(first.clone()));
             }
             self.execute("UPDATE runs SET place = 'holds' WHERE number = ?", [run.number])?;
         }
@@ -207,11 +220,7 @@ impl Db {
         if actual != batch.after {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual }.into());
         }
-        records.iter().try_for_each(|record| self.insert(run, record))?;
-        if let Some(last) = records.last() {
-            let update = "UPDATE runs SET last = ?, updated = ? WHERE number = ?";
-            self.execute(update, [last.seq.cast_signed(), last.time.millis(), run])?;
-        }
+        self.add_records(run, records)?;
         batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(conversation, line))?;
         for gate in &batch.gates_opened {
             self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run, gate.0])?;
@@ -232,6 +241,36 @@ impl Db {
         self.release(run, release).map(|()| Appended::Released)
     }
 
+    /// `records` stand for the amendment's own.
+    pub(super) fn amend(&self, id: &str, records: &[Encoded], amendment: &Amendment) -> Result<bool> {
+        let run = self.run(id)?;
+        if run.last_seq != amendment.after || run.owner.as_ref().is_some_and(|owner| self.owners.is_alive(owner)) {
+            return Ok(false);
+        }
+        self.add_records(run.number, records)?;
+        for gate in &amendment.gates_closed {
+            self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run.number, gate.0])?;
+        }
+        self.note_gates(run.number)?;
+        self.execute(
+            "UPDATE runs SET needs = ?, claims = claims + 1 WHERE number = ?",
+            params![amendment.needs, run.number],
+        )?;
+        if amendment.wakes && run.status == Status::Waiting && !run.is("behind") {
+            self.execute("UPDATE runs SET status = 'queued', wake_at = NULL WHERE number = ?", [run.number])?;
+        }
+        Ok(true)
+    }
+
+    fn add_records(&self, run: Number, records: &[Encoded]) -> Result<()> {
+        records.iter().try_for_each(|record| self.insert(run, record))?;
+        if let Some(last) = records.last() {
+            let update = "UPDATE runs SET last = ?, updated = ? WHERE number = ?";
+            self.execute(update, [last.seq.cast_signed(), last.time.millis(), run])?;
+        }
+        Ok(())
+    }
+
     fn note_gates(&self, run: Number) -> Result<()> {
         self.execute("UPDATE runs SET gated = EXISTS (SELECT 1 FROM gates WHERE run = ?1) WHERE number = ?1", [run])
             .map(drop)
@@ -246,10 +285,14 @@ impl Db {
             return self.execute(update, params![status.name(), wake_at.map(Timestamp::millis), run]).map(drop);
         }
         let held = "SELECT queue FROM runs WHERE number = ? AND place = 'holds'";
-        if let Some(topic) = self.one(held, [run], |row| row.get::<_, String>(0))? {
-            let pass_on = "UPDATE runs SET place = 'holds', status = 'queued' \
-                           WHERE number = (SELECT min(number) FROM runs WHERE queue = ? AND place = 'behind')";
-            self.execute(pass_on, [topic])?;
+        if let Some(queue) = self.one(held, [run], |row| row.get::<_, String>(0))? {
+            let mut holders = self.holders(&queue)?.len() - 1;
+            while let Some((next, width)) = self.next_in(&queue)?
+                && holders < width as usize
+            {
+                self.execute("UPDATE runs SET place = 'holds', status = 'queued' WHERE number = ?", [next])?;
+                holders += 1;
+            }
         }
         self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
         self.execute("UPDATE ends SET last_number = last_number + 1", [])?;
@@ -285,12 +328,12 @@ impl Db {
                     return Ok(Posted::GateClosed);
                 }
             }
-            Request::Cancel => {
+            Request::Cancel { .. } => {
                 self.execute("DELETE FROM gates WHERE run = ?", [run.number])?;
             }
-            Request::Signal(_) => {}
+            Request::Signal(_) | Request::Wake => {}
         }
-        let (cancels, mail) = (mail.request == Request::Cancel, codec::encode_mail(mail));
+        let (cancels, mail) = (mail.request.cancels(), codec::encode_mail(mail));
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
         self.note_gates(run.number)?;
         if run.status == Status::Waiting && (cancels || !run.is("behind")) {

@@ -28,6 +28,8 @@ enum Operation {
         batch: Batch,
         takes_mail: bool,
     },
+    /// `amendment.after` is how far the position is off.
+    Amend(&'static str, Amendment),
     Abandon(&'static str),
     Post(&'static str, Request),
     Remove(&'static str),
@@ -41,11 +43,11 @@ fn pick<T: Copy>(random: &mut fastrand::Rng, choices: &[T]) -> T {
 fn random_operation(random: &mut fastrand::Rng, now: i64) -> Operation {
     let id = pick(random, &RUNS);
     let gate = GateId(random.u32(1..=2));
-    match random.u32(..45) {
+    match random.u32(..51) {
         0..=5 => Operation::Create {
             id,
             flow: pick(random, &FLOWS),
-            topic: pick(random, &[None, Some("x"), Some("x"), Some("y")]),
+            topic: pick(random, &[None, Some("x"), Some("y"), Some("key"), Some("key")]),
         },
         6..=10 => Operation::Claim { id, revive: random.bool() },
         11..=14 => {
@@ -82,13 +84,19 @@ fn random_operation(random: &mut fastrand::Rng, now: i64) -> Operation {
         29 => Operation::Abandon(id),
         30..=32 => Operation::Post(id, Request::Decide { gate, decision: Decision::Reject { reason: None } }),
         33 | 34 => Operation::Post(id, Request::Signal(Signal::default())),
-        35 | 36 => Operation::Post(id, Request::Cancel),
+        35 | 36 => Operation::Post(id, Request::Cancel { keep: false }),
         37 | 38 => Operation::Remove(id),
         39 | 40 => Operation::Fork { id, original: pick(random, &RUNS) },
         41..=43 => {
             let (place, request) = (pick(random, &["x", "y"]), pick(random, &["1", "2"]));
             Operation::ClaimWrite(id, Write { seq: now.unsigned_abs(), ..write(place, request) })
         }
+        44..=47 => {
+            let (after, gates_closed) = (u64::from(random.u32(..10) == 0), vec![gate; random.usize(..2)]);
+            let needs = pick(random, &FLOWS).into();
+            Operation::Amend(id, Amendment { after, gates_closed, needs, wakes: random.bool(), records: Vec::new() })
+        }
+        48 | 49 => Operation::Post(id, Request::Wake),
         _ => Operation::Restart,
     }
 }
@@ -111,8 +119,11 @@ impl Subject {
         let at_now = |seq| Record { time: Timestamp::from_millis(now), ..record(seq, json!(now)) };
         Ok(match operation {
             Operation::Create { id, flow, topic } => {
-                let topic = topic.map(|name| Topic { user: "ann".into(), name: name.into() });
-                self.store.create(Header { topic, ..header(id, flow) }, at_now(1)).await?.to_string()
+                let queue = topic.map(|name| match name {
+                    "key" => two_at_a_time(),
+                    _ => Queue::Topic(Topic { user: "ann".into(), name: name.into() }),
+                });
+                self.store.create(Header { queue, ..header(id, flow) }, at_now(1)).await?.to_string()
             }
             Operation::Fork { id, original } => {
                 self.store.families().create(original).await?;
@@ -138,6 +149,11 @@ impl Subject {
                 let mail_taken = inbox.into_iter().map(|(number, _)| number).collect();
                 let batch = Batch { after, records: vec![at_now(after + 1)], mail_taken, ..batch.clone() };
                 format!("{:?}", self.store.append(lease, &batch).await?)
+            }
+            Operation::Amend(id, amendment) => {
+                let after = self.store.summary(id).await?.last_seq + amendment.after;
+                let amendment = Amendment { after, records: vec![at_now(after + 1)], ..amendment.clone() };
+                self.store.amend(id, amendment).await?.to_string()
             }
             Operation::Abandon(id) => match self.leases.get(*id) {
                 Some(lease) => self.store.abandon(lease).await.is_ok().to_string(),

@@ -1,10 +1,13 @@
 //! A flow that is ready to run.
 
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
+use stepkeep_agent::Rule;
 use stepkeep_core::Data;
+use stepkeep_manifest::Concurrency;
 use stepkeep_runtime::{CodeProgram, Program, amended, with_trigger};
 
 use crate::{Agent, Error, ErrorKind, Json, Trigger, data};
@@ -57,6 +60,15 @@ impl Flow<serde_json::Value> {
 }
 
 impl<I: Json> Flow<I> {
+    /// Lets `limit` unfinished runs of one key go on at a time, in the order started. 0 counts as 1.
+    pub fn concurrency(self, limit: u32, key: impl Fn(&I) -> String + Send + Sync + 'static) -> Self {
+        let key: Rule<String> = Arc::new(move |names| {
+            Ok(key(&data::accept("the input", &names.get("input")).map_err(Error::into_failure)?))
+        });
+        let limit = NonZeroU32::new(limit).unwrap_or(NonZeroU32::MIN);
+        Self::new(amended(self.program, |info| info.concurrency = Some(Concurrency { key: Some(key), limit })))
+    }
+
     pub(crate) fn input(&self, input: &I) -> Result<Data, Error> {
         let accepted = self.program.accept(data::write(input)?);
         accepted.map_err(|fault| Error::new(ErrorKind::Schema, format!("the input does not fit the flow: {fault}")))

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
+use stepkeep_agent::Reminder;
 use stepkeep_core::{self as core, Route, Target};
 use stepkeep_runtime::code::{CodeStep, StepContext, StepOutput};
 
 use super::next::Way;
 use crate::context::read_state;
-use crate::{Context, Error, ErrorKind, Json, Listen, Result, Returned, State, data};
+use crate::{Context, Error, ErrorKind, Json, Listen, Result, Returned, State, Tool, data};
 
 /// The name of a step that takes an `In`, and passes an `Out` to those that run after it.
 ///
@@ -107,6 +108,13 @@ impl<S, In> Node<S, In> {
     /// Fails an attempt that takes longer, waiting included.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.step.timeout = Some(timeout);
+        self
+    }
+
+    /// Calls `tool` if a gate of this step is still open after so long. Its parameters get the gate's fields of the same
+    /// names, such as `run` and `prompt`.
+    pub fn remind(mut self, after: Duration, tool: impl Into<Tool>) -> Self {
+        self.step.reminders.push(Reminder::by_name(after, tool.into().0));
         self
     }
 }

@@ -48,7 +48,7 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Reads `stepkeep.toml` and `.env` in this folder, as the command does: pools, prices, the default model, keys
+    /// Reads `stepkeep.toml` and `.env` in this folder, as the command does: pools, prices, the default model, retention, keys
     /// and the store for [`Builder::open_default`]. What other methods set comes first. Nothing is read unless you ask.
     pub fn settings(mut self, folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
@@ -84,7 +84,7 @@ impl Builder {
         self
     }
 
-    /// Implements the function tool of the same name in files that are loaded.
+    /// Implements the function tool of the same name in files that are loaded, and makes its [undo](Tool::undo) known.
     pub fn tool(mut self, tool: impl Into<Tool>) -> Self {
         self.functions.push(tool.into().0);
         self
@@ -170,6 +170,7 @@ impl Builder {
 
     fn on(mut self, store: Arc<dyn Store>, location: Option<&Location>) -> Runtime {
         let host = self.host(location);
+        self.options.retention = self.config.retention;
         let settings = &mut self.options.settings;
         settings.default_model = settings.default_model.take().or(self.config.default_model());
         let runtime = runtime::Runtime::new(store, Arc::new(host), self.options);
@@ -191,6 +192,7 @@ impl Builder {
         }
         host.models.providers.extend(self.providers.iter().cloned());
         host.functions.clone_from(&self.functions);
+        host.undos.get_mut().add(&self.functions);
         host
     }
 }

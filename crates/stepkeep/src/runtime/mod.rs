@@ -8,6 +8,7 @@ mod run;
 #[cfg(feature = "serve")]
 mod serve;
 mod topic;
+mod upgrade;
 mod watch;
 
 use std::path::Path;
@@ -21,11 +22,12 @@ use stepkeep_store::Filter;
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
 pub use self::list::{RunFilter, RunSummary};
-pub use self::report::{Decision, Gate, GateKind, InDoubt, Report, Status, Usage};
+pub use self::report::{Decision, Gate, GateKind, InDoubt, Report, Status, Undone, Usage};
 pub use self::run::{Fork, Run};
 #[cfg(feature = "serve")]
 pub use self::serve::ServeOptions;
 pub use self::topic::{Conversation, Said, Topic};
+pub use self::upgrade::{Upgrade, UpgradeReport};
 pub use self::watch::{Event, Watch};
 use crate::{Error, Flow, Json, Tools};
 
@@ -57,6 +59,8 @@ impl Runtime {
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Flow<Value>, Error> {
         let program =
             FileProgram::load(Definition::of_file(file.as_ref()), self.0.host()).map_err(Error::of_runtime)?;
+        // A step may run it as a child.
+        self.0.host().undos.lock().merge(&program.manifest.undos);
         Ok(Flow::new(program))
     }
 

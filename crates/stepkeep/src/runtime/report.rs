@@ -34,6 +34,8 @@ pub struct Report {
     pub usage: Usage,
     /// Writes whose outcome nobody has settled.
     pub in_doubt: Vec<InDoubt>,
+    /// The calls that have been undone, in that order.
+    pub undone: Vec<Undone>,
     /// What a person should know.
     pub warnings: Vec<String>,
     /// In words, all that an unfinished run needs in order to go on.
@@ -50,6 +52,8 @@ impl Report {
             tool,
             arguments: Arc::unwrap_or_clone(arguments),
         };
+        let undone =
+            |core::Undone { step, tool, arguments }| Undone { step, tool, arguments: Arc::unwrap_or_clone(arguments) };
         Self {
             id: report.id,
             flow: report.flow,
@@ -63,6 +67,7 @@ impl Report {
             gates: report.gates.into_iter().map(Gate::of).collect(),
             usage: Usage { model_calls, tool_calls, input_tokens, output_tokens, cost_usd },
             in_doubt: report.in_doubt.into_iter().map(in_doubt).collect(),
+            undone: report.undone.into_iter().map(undone).collect(),
             warnings: report.warnings,
             waiting_for: report.waiting_for.iter().map(ToString::to_string).collect(),
             output: report.output,
@@ -157,6 +162,18 @@ pub struct InDoubt {
     pub arguments: Value,
 }
 
+/// A write that has been taken back.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Undone {
+    /// The step that made it.
+    pub step: String,
+    /// Its tool.
+    pub tool: String,
+    /// What it was sent.
+    pub arguments: Value,
+}
+
 /// Where a run waits for someone.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -175,6 +192,8 @@ pub struct Gate {
     pub tool: Option<String>,
     /// That call's arguments.
     pub arguments: Option<Value>,
+    /// What the `verify` of a call in doubt has read.
+    pub found: Option<Value>,
     /// A JSON Schema for the answer, or for edited arguments.
     pub schema: Option<Value>,
     /// The steps that lead to the child run that it is in. Empty in the run itself.
@@ -197,11 +216,13 @@ impl Gate {
                 core::GateKind::Tool => GateKind::Tool,
                 core::GateKind::Budget => GateKind::Budget,
                 core::GateKind::Event => GateKind::Event,
+                core::GateKind::Undo => GateKind::Undo,
             },
             step: gate.step,
             prompt: gate.prompt,
             tool: gate.tool,
             arguments: gate.arguments.map(Arc::unwrap_or_clone),
+            found: gate.found.map(Arc::unwrap_or_clone),
             schema: gate.schema.map(Arc::unwrap_or_clone),
             path: gate.path,
             event: gate.event,
@@ -226,6 +247,8 @@ pub enum GateKind {
     Budget,
     /// A step waits for [`Run::signal`](crate::Run::signal).
     Event,
+    /// An undo needs a person. Approve to make it, answer if you have made it yourself, or reject to leave the call.
+    Undo,
 }
 
 /// What is said at a [`Gate`].

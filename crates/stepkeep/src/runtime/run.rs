@@ -57,10 +57,15 @@ impl Run {
         self.0.drive_if_able().await.map_err(Error::of_runtime)
     }
 
-    /// Ends it, with its children. A write under way gets ten seconds to answer.
+    /// Ends it, with its children, and undoes their calls that have an undo. A write under way gets ten seconds to answer.
+    /// It returns before the end if an undo needs a person, or code that this runtime lacks.
     pub async fn cancel(&self) -> Result<Report, Error> {
-        self.0.cancel(&self.service()).await.map_err(Error::of_runtime)?;
-        self.until(Until::Ended).await
+        self.0.cancel(&self.service(), false).await.map(Report::of).map_err(Error::of_runtime)
+    }
+
+    /// The same, but it undoes nothing.
+    pub async fn cancel_without_undo(&self) -> Result<Report, Error> {
+        self.0.cancel(&self.service(), true).await.map(Report::of).map_err(Error::of_runtime)
     }
 
     /// Drives it on, also after a failure: the calls that failed are made again, and the rest are kept.

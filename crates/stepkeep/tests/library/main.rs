@@ -14,3 +14,4 @@ mod retries;
 mod tasks;
 mod teams;
 mod working;
+mod writes;

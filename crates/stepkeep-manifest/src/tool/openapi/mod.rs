@@ -50,11 +50,17 @@ const OWN_SETTINGS: &[&str] = &[
     "headers",
     "idempotency_key",
     "idempotent",
+    "max_concurrency",
     "max_output",
+    "once",
     "paging",
     "parse",
+    "rate_limit",
+    "remind",
     "retry",
     "timeout",
+    "undo",
+    "verify",
 ];
 
 /// The operations that one declaration offers. A run keeps these in place of the document, which may be very large.

@@ -8,6 +8,7 @@ mod outside;
 mod people;
 mod process;
 mod promises;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,9 +20,10 @@ use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::{join_all, join4};
 use parking_lot::Mutex;
-use stepkeep_agent::with_policy;
-use stepkeep_core::{Record, Status};
-use stepkeep_engine::Engine;
+use stepkeep_agent::{Host, with_policy};
+use stepkeep_core::{Record, Run};
+use stepkeep_engine::{Engine, Undoer};
+use stepkeep_manifest::{Definition, Manifest};
 use stepkeep_store::{Filter, MemoryStore, Store, Summary};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -45,7 +47,64 @@ struct Simulation {
     witness: Mutex<Witness>,
 }
 
+/// A flow as it was first written, and as it was changed. An upgraded run has its version's number as its definition.
+struct Versions {
+    manifests: Vec<Manifest>,
+    host: Arc<Host>,
+}
+
+impl Versions {
+    fn load(definitions: impl IntoIterator<Item = Definition>, host: Host) -> Self {
+        let host = Arc::new(host);
+        let load =
+            |definition| Manifest::load(definition, &host).unwrap_or_else(|faults| panic!("{}", faults.render(false)));
+        Self { manifests: definitions.into_iter().map(load).collect(), host }
+    }
+
+    fn first(&self) -> &Manifest {
+        &self.manifests[0]
+    }
+
+    fn of(&self, run: &Run) -> &Manifest {
+        &self.manifests[run.start().definition.as_u64().unwrap_or(0) as usize]
+    }
+
+    fn undoer(&self, manifest: &Manifest) -> Arc<dyn Undoer> {
+        manifest.undos.clone().undoer(self.host.clone())
+    }
+}
+
+/// The journals of all runs, and how often each thing of note has happened.
+type Outcome = (Vec<Vec<Record>>, BTreeMap<&'static str, u64>);
+
 impl Simulation {
+    fn new(mut chance: Rng) -> Self {
+        Self {
+            store: MemoryStore::default(),
+            clock: Arc::new(TestClock(Instant::now())),
+            storm: Duration::from_millis(chance.u64(500..12_000)),
+            harshness: [5, 30, 100][chance.usize(..3)],
+            runs: (0..chance.usize(1..=3)).map(|run| format!("r{run}")).collect(),
+            forks: (0..[0, 0, 1, 2][chance.usize(..4)]).map(|fork| format!("f{fork}")).collect(),
+            chance: Mutex::new(chance),
+            witness: Mutex::default(),
+        }
+    }
+
+    /// Returns the journals, once all runs are over and whatever was still on the wire has arrived.
+    async fn play(&self, everyone: impl Future) -> Vec<Vec<Record>> {
+        let ended = timeout(PATIENCE, everyone).await;
+        let journals = || self.runs.iter().chain(&self.forks).map(|run| self.journal(run)).collect::<Vec<_>>();
+        let at_the_end = journals();
+        if std::env::var_os("SEED").is_some() && std::env::var_os("SEEDS").is_none() {
+            at_the_end.iter().flatten().for_each(|record| println!("{}", serde_json::json!(record)));
+        }
+        assert!(ended.is_ok(), "a run or its driver hangs: {:?}", self.summaries(Filter::default()));
+        sleep(Duration::from_secs(60)).await;
+        assert!(at_the_end == journals(), "a run that had ended has changed");
+        at_the_end
+    }
+
     fn draw<T>(&self, draw: impl FnOnce(&mut Rng) -> T) -> T {
         draw(&mut self.chance.lock())
     }
@@ -96,45 +155,28 @@ impl Simulation {
     }
 
     fn is_over(&self) -> bool {
-        let is_final = |run: &&Summary| matches!(run.status, Status::Completed | Status::Cancelled);
+        let is_final =
+            |run: &&Summary| run.status.has_ended() && !Run::of(&self.journal(&run.id)).unwrap().can_revive();
         self.summaries(Filter::default()).iter().filter(is_final).count() == self.runs.len() + self.forks.len()
     }
 }
 
-async fn simulate(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'static str, u64>) {
+async fn simulate(seed: u64, folder: &Path) -> Outcome {
     let mut chance = Rng::with_seed(seed);
     let (definition, branches) = flows::write(folder, &mut chance);
     let (workers, shares_topic) = (chance.usize(1..=3), chance.u8(..4) == 0);
-    let world = Arc::new(Simulation {
-        store: MemoryStore::default(),
-        clock: Arc::new(TestClock(Instant::now())),
-        storm: Duration::from_millis(chance.u64(500..12_000)),
-        harshness: [5, 30, 100][chance.usize(..3)],
-        runs: (0..chance.usize(1..=3)).map(|run| format!("r{run}")).collect(),
-        forks: (0..[0, 0, 1, 2][chance.usize(..4)]).map(|fork| format!("f{fork}")).collect(),
-        chance: Mutex::new(chance),
-        witness: Mutex::default(),
-    });
-    let manifest = outside::load(&world, definition);
+    let world = Arc::new(Simulation::new(chance));
+    let versions = outside::load(&world, definition);
     let everyone = join4(
-        process::make_forks(&world, &manifest),
-        join_all(world.runs.iter().map(|run| process::start(&world, &manifest, run, shares_topic))),
-        join_all((0..workers).map(|_| process::keep_a_worker(&world, &manifest))),
-        join_all((0..2).map(|_| people::attend(&world))),
+        process::make_forks(&world, &versions),
+        join_all(world.runs.iter().map(|run| process::start(&world, &versions, run, shares_topic))),
+        join_all((0..workers).map(|_| process::keep_a_worker(&world, &versions))),
+        join_all((0..2).map(|_| people::keep_doing(&world, async |engine| people::look(&world, engine).await))),
     );
-    let ended = timeout(PATIENCE, everyone).await;
-    let all_runs = || world.runs.iter().chain(&world.forks);
-    let journals: Vec<_> = all_runs().map(|run| world.journal(run)).collect();
-    if std::env::var_os("SEED").is_some() && std::env::var_os("SEEDS").is_none() {
-        journals.iter().flatten().for_each(|record| println!("{}", serde_json::json!(record)));
-    }
-    assert!(ended.is_ok(), "a run or its driver hangs: {:?}", world.summaries(Filter::default()));
-    // Whatever is still on the wire arrives.
-    sleep(Duration::from_secs(60)).await;
-    for (run, journal) in all_runs().zip(&journals) {
-        assert_eq!(*journal, world.journal(run), "a run that had ended has changed");
+    let journals = world.play(everyone).await;
+    for (run, journal) in world.runs.iter().chain(&world.forks).zip(&journals) {
         world.witness.lock().judge(run, journal, branches);
-        promises::judge_replay(journal, &manifest).await;
+        promises::judge_replay(journal, versions.first()).await;
     }
     world.witness.lock().judge_family(&journals);
     if shares_topic {
@@ -143,19 +185,18 @@ async fn simulate(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'sta
     (journals, std::mem::take(&mut world.witness.lock().counts))
 }
 
-fn run_seed(seed: u64, folder: &Path) -> (Vec<Vec<Record>>, BTreeMap<&'static str, u64>) {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(simulate(seed, folder))
+fn in_virtual_time(simulation: impl Future<Output = Outcome>) -> Outcome {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(simulation)
 }
 
-#[test]
-fn every_promise_holds_under_faults() {
+/// Fails if a seed breaks a promise, or if no seed meets one of `expected`.
+fn run_seeds(scenario: impl AsyncFn(u64, &Path) -> Outcome, expected: &[&str]) {
     let number = |name| std::env::var(name).ok().map(|number| number.parse::<u64>().unwrap());
     let first = number("SEED").unwrap_or(0);
     let seeds = first..first + number("SEEDS").or(number("SEED").map(|_| 1)).unwrap_or(300);
     let (folder, mut totals, mut broken) = (tempfile::tempdir().unwrap(), BTreeMap::<_, u64>::new(), Vec::new());
     for seed in seeds.clone() {
-        match catch_unwind(AssertUnwindSafe(|| run_seed(seed, folder.path()))) {
+        match catch_unwind(AssertUnwindSafe(|| in_virtual_time(scenario(seed, folder.path())))) {
             Ok((_, counts)) => counts.into_iter().for_each(|(what, count)| *totals.entry(what).or_default() += count),
             Err(_) => {
                 eprintln!("that was seed {seed}");
@@ -165,24 +206,27 @@ fn every_promise_holds_under_faults() {
     }
     println!("{totals:#?}");
     assert!(broken.is_empty(), "{} seeds broke a promise: {:?}", broken.len(), &broken[..broken.len().min(20)]);
-    for what in [
-        "crashes",
-        "unclear commits",
-        "fenced owners",
+    for what in ["crashes", "unclear commits", "fenced owners"].iter().chain(expected) {
+        assert!(totals.contains_key(what) || seeds.clone().count() < 100, "no seed met any {what}");
+    }
+}
+
+#[test]
+fn every_promise_holds_under_faults() {
+    let expected = [
         "decisions that lost a race",
         "calls in doubt",
         "idempotent writes in doubt",
         "writes that a relative had made",
-    ] {
-        assert!(totals.contains_key(what) || seeds.clone().count() < 100, "no seed met any {what}");
-    }
+    ];
+    run_seeds(simulate, &expected);
 }
 
 #[test]
 fn seeds_that_have_found_a_fault_pass() {
     let folder = tempfile::tempdir().unwrap();
     for seed in [301, 449] {
-        run_seed(seed, folder.path());
+        in_virtual_time(simulate(seed, folder.path()));
     }
 }
 
@@ -190,6 +234,7 @@ fn seeds_that_have_found_a_fault_pass() {
 fn a_seed_always_gives_the_same_journals() {
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..10 {
-        assert_eq!(run_seed(seed, folder.path()), run_seed(seed, folder.path()), "seed {seed}");
+        let run = || in_virtual_time(simulate(seed, folder.path()));
+        assert_eq!(run(), run(), "seed {seed}");
     }
 }

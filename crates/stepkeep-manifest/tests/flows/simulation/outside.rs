@@ -8,16 +8,16 @@ use stepkeep_agent::{Function, Host, Tool, ToolContext};
 use stepkeep_core::{Env, Failure, FailureKind, Impact, TryError};
 
 use stepkeep_llm::{Class, Completion, Message, Model, ModelError, OnText, Provider, Request};
-use stepkeep_manifest::{Definition, Manifest};
+use stepkeep_manifest::Definition;
 use tokio::time::sleep;
 
-use super::Simulation;
+use super::{Simulation, Versions};
 use crate::world::{calls, last_told, says};
 
 /// Every tool gives it away.
 pub(super) const CREDENTIAL: &str = "hunter2-hunter2";
 
-pub(super) fn load(world: &Arc<Simulation>, definition: Definition) -> Manifest {
+pub(super) fn load(world: &Arc<Simulation>, definition: Definition) -> Versions {
     let mut host = Host::new(Env::from_iter([("BANK_KEY", CREDENTIAL)]));
     let tools = [
         ("look", Impact::Read, true),
@@ -28,7 +28,7 @@ pub(super) fn load(world: &Arc<Simulation>, definition: Definition) -> Manifest 
     host.functions =
         tools.map(|(name, effect, idempotent)| tool(world, name).with_effect(effect, Some(idempotent))).into();
     host.models.providers.insert("local".into(), Arc::new(Clerk(world.clone())));
-    Manifest::load(definition, &Arc::new(host)).unwrap_or_else(|faults| panic!("{}", faults.render(false)))
+    Versions::load([definition], host)
 }
 
 fn tool(world: &Arc<Simulation>, name: &'static str) -> Tool {

@@ -12,15 +12,16 @@ use super::Simulation;
 use super::promises::Asked;
 use crate::world::APPROVE;
 
-pub(super) async fn attend(world: &Arc<Simulation>) {
+/// Does `errand` again and again, until all runs are over.
+pub(super) async fn keep_doing(world: &Arc<Simulation>, errand: impl AsyncFn(&Engine) -> Result<(), EngineError>) {
     while !world.is_over() {
         sleep(world.up_to(900)).await;
-        // Each look is a command of its own, which may die too.
+        // Each is a command of its own, which may die too.
         let (store, engine) = world.connect();
         tokio::select! {
             biased;
             () = store.died.notified() => {}
-            done = look(world, &engine) => assert!(
+            done = errand(&engine) => assert!(
                 matches!(done, Ok(()) | Err(EngineError::Refused(_) | EngineError::Store(StoreError::Failed(_) | StoreError::Unclear(_) | StoreError::Fenced(_)))),
                 "{done:?}"
             ),
@@ -29,7 +30,7 @@ pub(super) async fn attend(world: &Arc<Simulation>) {
     }
 }
 
-async fn look(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
+pub(super) async fn resume_and_cancel(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
     for run in world.summaries(Filter::default()) {
         if run.status == Status::Failed {
             match engine.revive(&run.id).await {
@@ -39,9 +40,14 @@ async fn look(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
             }
         } else if world.is_stormy() && world.draw(|chance| chance.u8(..60)) == 0 {
             world.witness.lock().cancelled.insert(run.id.clone());
-            engine.request_cancel(&run.id, "someone").await?;
+            engine.request_cancel(&run.id, "someone", false).await?;
         }
     }
+    Ok(())
+}
+
+pub(super) async fn look(world: &Simulation, engine: &Engine) -> Result<(), EngineError> {
+    resume_and_cancel(world, engine).await?;
     for run in world.summaries(Filter { with_open_gates: true, ..Filter::default() }) {
         for gate in engine.report(&run.id).await?.gates {
             sleep(world.up_to(200)).await;

@@ -8,18 +8,17 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::json;
 use stepkeep_core::Run;
-use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, NewRun};
-use stepkeep_manifest::Manifest;
+use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, Leased, NewRun};
 use stepkeep_store::{DueQuery, StoreError, Taken};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::Simulation;
+use super::{Simulation, Versions};
 use crate::faulty::Faulty;
 
 struct Process<'a> {
     world: &'a Arc<Simulation>,
-    manifest: &'a Manifest,
+    versions: &'a Versions,
     store: Arc<Faulty>,
     engine: Engine,
     /// As by SIGTERM. A `watch` channel would wake its runs in an order that no seed fixes.
@@ -27,21 +26,21 @@ struct Process<'a> {
 }
 
 /// Starts a run and drives it as far as it goes, as a command does. A start that may have failed is made again.
-pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &str, on_topic: bool) {
-    let mut is_started = false;
+pub(super) async fn start(world: &Arc<Simulation>, versions: &Versions, run: &str, on_topic: bool) {
+    let (manifest, mut is_started) = (versions.first(), false);
     while !is_started {
         sleep(world.up_to(200)).await;
-        let process = Process::new(world, manifest);
+        let process = Process::new(world, versions);
         let mut new =
             NewRun { nonce: run.into(), ..NewRun::new(Some(run.into()), Arc::new(json!({"family": run}))).unwrap() };
         new.settings.topic = on_topic.then(|| "shared".into());
+        new.concurrency = manifest.concurrency().map(|concurrency| concurrency.of_run("flow", &new).unwrap());
         let work = async {
             let started = process.engine.start_to_drive(&*manifest.flow(), new, &manifest.secrets()).await;
             is_started = started.is_ok();
             if let Ok((_, Some(leased))) = started {
                 let lease = leased.taken.lease.clone();
-                let driving = process.engine.drive_keeping_lease(leased, Some(manifest.flow()), process.options(run));
-                if !process.judge(driving.await) {
+                if !process.judge(process.drive(leased).await) {
                     process.engine.give_up(&lease, false).await;
                 }
             }
@@ -51,13 +50,14 @@ pub(super) async fn start(world: &Arc<Simulation>, manifest: &Manifest, run: &st
 }
 
 /// Each comes at any time in its original's life, and is left to the workers.
-pub(super) async fn make_forks(world: &Arc<Simulation>, manifest: &Manifest) {
+pub(super) async fn make_forks(world: &Arc<Simulation>, versions: &Versions) {
+    let manifest = versions.first();
     let originals = world.runs[..1].iter().chain(&world.forks);
     for (fork, original) in world.forks.iter().zip(originals) {
         let mut is_started = false;
         while !is_started {
             sleep(world.up_to(1500)).await;
-            let (process, flow) = (Process::new(world, manifest), manifest.flow());
+            let (process, flow) = (Process::new(world, versions), manifest.flow());
             let start = async {
                 let past = Some(process.engine.prepare_fork(original, &*flow, None).await?);
                 let input = Arc::new(json!({"family": world.runs[0]}));
@@ -69,18 +69,18 @@ pub(super) async fn make_forks(world: &Arc<Simulation>, manifest: &Manifest) {
     }
 }
 
-pub(super) async fn keep_a_worker(world: &Arc<Simulation>, manifest: &Manifest) {
+pub(super) async fn keep_a_worker(world: &Arc<Simulation>, versions: &Versions) {
     while !world.is_over() {
-        let process = Process::new(world, manifest);
+        let process = Process::new(world, versions);
         process.live(process.work()).await;
         sleep(world.up_to(300)).await;
     }
 }
 
 impl<'a> Process<'a> {
-    fn new(world: &'a Arc<Simulation>, manifest: &'a Manifest) -> Self {
+    fn new(world: &'a Arc<Simulation>, versions: &'a Versions) -> Self {
         let (store, engine) = world.connect();
-        Self { world, manifest, store, engine, stop: CancellationToken::new() }
+        Self { world, versions, store, engine, stop: CancellationToken::new() }
     }
 
     /// Does `work` until that or the process ends.
@@ -140,30 +140,30 @@ impl<'a> Process<'a> {
 
     async fn run_job(&self, taken: Taken) {
         let lease = taken.lease.clone();
-        let driven = async {
-            let leased = self.engine.read_leased(taken).await?;
-            self.engine.drive_keeping_lease(leased, Some(self.manifest.flow()), self.options(&lease.run)).await
-        };
+        let driven = async { self.drive(self.engine.read_leased(taken).await?).await };
         if !self.judge(driven.await) {
             while !matches!(self.engine.store().abandon(&lease).await, Ok(()) | Err(StoreError::Fenced(_))) {}
         }
     }
 
-    fn options(&self, run: &str) -> DriveOptions {
-        let (world, run) = (self.world.clone(), run.to_owned());
+    async fn drive(&self, leased: Leased) -> Result<Run, EngineError> {
+        let manifest = self.versions.of(&leased.run);
+        let (world, run) = (self.world.clone(), leased.run.start().id.clone());
         let observer = move |event: Event<'_>| {
             if let Event::Recorded(record) = event {
                 let stored = stepkeep_store::Store::read(&world.store, &run, record.seq - 1, 1).now_or_never();
                 world.witness.lock().on_shown(record, stored.unwrap().unwrap().first());
             }
         };
-        DriveOptions {
-            secrets: self.manifest.secrets(),
+        let options = DriveOptions {
+            secrets: manifest.secrets(),
+            undoer: Some(self.versions.undoer(manifest)),
             stay_for_timers: self.world.draw(|chance| chance.bool()),
             interrupt: Some(self.stop.clone().cancelled_owned().boxed()),
             observer: Some(Arc::new(observer)),
             ..DriveOptions::default()
-        }
+        };
+        self.engine.drive_keeping_lease(leased, Some(manifest.flow()), options).await
     }
 
     /// Returns whether the drive gave its lease up.

@@ -84,7 +84,7 @@ impl Earlier {
         for generation in 1.. {
             match self.unclaimed.get(&part) {
                 Some(recorded) if !recorded.follows_failure || recorded.is(effect, &inner_key, &identity) => {
-                    return self.claim_part(part, inner_key, &identity);
+                    return self.claim_part(cx, part, inner_key, &identity);
                 }
                 None if !self.claimed.contains(&part) => break,
                 _ => part = format!("{key}~{generation}"),
@@ -92,7 +92,7 @@ impl Earlier {
         }
         let same_writes = identity.as_ref().and_then(|identity| self.writes_after_failure.get(identity));
         if let Some(same) = same_writes.into_iter().flatten().find(|part| self.unclaimed.contains_key(*part)) {
-            return self.claim_part(same.clone(), inner_key, &identity);
+            return self.claim_part(cx, same.clone(), inner_key, &identity);
         }
         if self.reworded.contains(&inner_key) {
             return Err(effect.describe());
@@ -100,14 +100,23 @@ impl Earlier {
         Ok(Slot { part, inner_key, is_new: true, is_cancelled: false })
     }
 
-    fn claim_part(&mut self, part: String, mut inner_key: String, identity: &Option<String>) -> Result<Slot, String> {
+    fn claim_part(
+        &mut self,
+        cx: &Context,
+        part: String,
+        mut inner_key: String,
+        identity: &Option<String>,
+    ) -> Result<Slot, String> {
         let recorded = self.unclaimed.remove(&part).unwrap_or_default();
         self.expected.remove(&recorded.requested);
         self.expected_writes.remove(&part);
         self.claimed.insert(part.clone());
+        // An upgrade lets a request differ. The engine then keeps what has been acted on, and drops the rest.
+        let may_differ = cx.predates_upgrade(recorded.requested);
         match recorded.inner_key {
             Some(old)
                 if old == inner_key
+                    && !may_differ
                     && identity.is_some()
                     && recorded.identity.is_some()
                     && *identity != recorded.identity =>
@@ -119,6 +128,9 @@ impl Earlier {
                 // and a side branch may have been given another's work, as from a set that is now in another order.
                 let are_tasks = old.starts_with(TASK) && inner_key.starts_with(TASK);
                 if !are_tasks || part.contains('/') || self.tasks.contains(&inner_key) {
+                    if may_differ && cx.part(&part).drop_outdated() {
+                        return Ok(Slot { part, inner_key, is_new: true, is_cancelled: false });
+                    }
                     return Err(recorded.description);
                 }
                 self.reworded.insert(old.clone());

@@ -265,7 +265,7 @@ impl Session {
         let asked = asked.describe();
         let message = format!(
             "step `{}` now asks for {asked}, where its journal has {recorded}{}; \
-             restore the code and variables that the run began with, then resume it",
+             restore the code and variables that the run began with, or `upgrade` it, and then resume it",
             self.cx.engine.step(),
             if asked == recorded { " in another place" } else { "" },
         );

@@ -1,0 +1,67 @@
+//! Where a replay begins.
+
+use std::sync::Arc;
+
+use super::{Corrupt, Progress, Run};
+use crate::recording::{Reading, Unmatched};
+use crate::{Entry, Past, Record, Recording, VisitId};
+
+impl Run {
+    /// The run as its last upgrade left it, with all that came later as its past. What came before ran under other
+    /// definitions, and is taken as it is. `None` if it was never upgraded.
+    pub fn at_last_upgrade(records: &[Record]) -> Result<Option<Self>, Corrupt> {
+        let Some(at) = records.iter().rposition(|record| matches!(record.entry, Entry::RunUpgraded(_))) else {
+            return Ok(None);
+        };
+        let is_part_of_it = |record: &&Record| {
+            use Entry::{ChildUpgraded, EffectDropped, EffectKept, GateWithdrawn, UndoRegistered};
+            matches!(
+                record.entry,
+                ChildUpgraded { .. }
+                    | EffectKept { .. }
+                    | EffectDropped { .. }
+                    | GateWithdrawn { .. }
+                    | UndoRegistered(_)
+            )
+        };
+        let (before, after) = records.split_at(at + 1 + records[at + 1..].iter().take_while(is_part_of_it).count());
+        let mut run = Self::of(before)?;
+        let is_resumed = after.iter().any(|record| record.entry == Entry::RunResumed);
+        if is_resumed && (run.ended.is_some() || run.root().ending.is_some()) {
+            run.revive();
+        }
+        run.begin_replay(Reading::of(records)?);
+        Ok(Some(run))
+    }
+
+    /// Whatever is unfinished goes back to being only requested, so that the recording answers it.
+    fn begin_replay(&mut self, mut later: Reading) {
+        let mut recording = Recording::default();
+        for (id, visit) in self.visits.iter_mut().filter(|(id, _)| **id != VisitId::RUN) {
+            visit.recorded = later.visits.remove(id).map(|recorded| push(&mut recording.visits, recorded));
+            for effect in visit.effects.values_mut() {
+                effect.recorded = None;
+                if !matches!(effect.progress, Progress::Done(_)) {
+                    (effect.progress, effect.gate, effect.decision) = (Progress::Requested, None, None);
+                    effect.lost_answer = false;
+                    effect.recorded = later.effects.remove(&effect.seq).map(|it| push(&mut recording.effects, it));
+                }
+            }
+        }
+        let matched = (recording.visits.len(), recording.effects.len());
+        recording.visits.extend(later.visits.split_off(&self.next_visit()).into_values());
+        recording.effects.extend(later.effects.split_off(&self.seq).into_values());
+        self.unmatched = Unmatched::after(&recording, matched);
+        self.gates.clear();
+        self.unanswered.clear();
+        self.signals.clear();
+        let start = Arc::make_mut(&mut self.start);
+        start.past = Some(Past { run: start.id.clone(), from: None, recording });
+    }
+}
+
+/// Returns its position.
+fn push<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
+}

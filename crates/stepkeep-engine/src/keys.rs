@@ -1,0 +1,145 @@
+//! What the store knows of a business key, and of a result that another run may take.
+//!
+//! A key is claimed before its call's intent is recorded, and gets its result before the journal does. So a claim with
+//! no result says nothing by itself: its holder's journal tells whether the call was sent.
+//!
+//! Stores hold the types here that are serialized: add to them, and change nothing.
+
+use serde::{Deserialize, Serialize};
+use stepkeep_core::{Data, EffectId, Progress, Run};
+use stepkeep_store::StoreError;
+
+use crate::items::{Line, Seen};
+use crate::{Engine, EngineError};
+
+const KEYS: &str = "key";
+const RESULTS: &str = "result";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Key {
+    pub(crate) run: String,
+    /// Tells the run from a later one with its id.
+    pub(crate) run_mark: String,
+    pub(crate) user: String,
+    /// The [id](stepkeep_core::Start::call_id) of the call that holds it.
+    pub(crate) call: String,
+    pub(crate) effect: EffectId,
+    /// A hash of that call's arguments.
+    pub(crate) arguments: String,
+    /// Grows with each claim, so that nobody takes the key on the strength of an earlier look at its holder.
+    pub(crate) claims: u64,
+    pub(crate) state: KeyState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum KeyState {
+    Claimed,
+    /// The call may have happened, whatever its holder's journal says.
+    Sent,
+    /// The same, and it was another run that sent it.
+    Adopted,
+    Done {
+        output: Data,
+    },
+    /// It happened, and its result is not to be had.
+    Withheld,
+}
+
+impl Key {
+    pub(crate) fn is_done(&self) -> bool {
+        matches!(self.state, KeyState::Done { .. } | KeyState::Withheld)
+    }
+
+    /// How its call stands. `run` is the holder's run, if that is still stored.
+    pub(crate) fn holder(&self, run: Option<&Run>, has_ended: bool, is_driven: bool) -> Holder {
+        let Some(run) = run else { return Holder::LeftInDoubt };
+        let call = run.effect(&self.effect).filter(|effect| run.start().call_id(effect.seq) == self.call);
+        let is_unanswered = run.unanswered().any(|(id, _)| id == self.effect);
+        match call {
+            // Its result is about to be undone.
+            _ if self.is_done() && !has_ended => Holder::AtWork { is_live: is_driven && run.gates().next().is_none() },
+            Some(call) if matches!(call.progress, Progress::Done(Err(_))) && !call.wrote => Holder::Gone,
+            Some(call) if !has_ended && (is_unanswered || !run.is_stopped(&self.effect)) => {
+                Holder::AtWork { is_live: is_driven && call.gate.is_none() }
+            }
+            _ if is_unanswered || self.state != KeyState::Claimed => Holder::LeftInDoubt,
+            _ => Holder::Gone,
+        }
+    }
+}
+
+pub(crate) enum Holder {
+    /// Its call has not happened, and will not without a new claim.
+    Gone,
+    AtWork {
+        /// A process is making the call, and no person is needed.
+        is_live: bool,
+    },
+    LeftInDoubt,
+}
+
+/// Whichever comes first holds: a result is either taken by another run or undone, unless a person overrules that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fate {
+    Taken { by: String },
+    Undone,
+}
+
+impl Engine {
+    pub(crate) async fn read_key(&self, name: &str) -> Result<Seen<Key>, StoreError> {
+        self.read_item(KEYS, name).await
+    }
+
+    pub(crate) async fn holder_of(&self, key: &Key) -> Result<Holder, StoreError> {
+        let read = async { Ok((self.store.summary(&key.run).await?, self.fold(&key.run).await?.0)) };
+        match read.await {
+            Ok((summary, run)) => {
+                let is_same = key.run_mark == run.start().turn_prefix();
+                let has_ended = summary.status.has_ended() && summary.last_seq == run.seq();
+                Ok(key.holder(Some(&run).filter(|_| is_same), has_ended, summary.owner_alive))
+            }
+            Err(EngineError::Store(error))
+                if !matches!(error, StoreError::NoSuchRun(_) | StoreError::Damaged { .. }) =>
+            {
+                Err(error)
+            }
+            Err(_) => Ok(Holder::LeftInDoubt),
+        }
+    }
+
+    /// Frees the key if this call holds it.
+    pub(crate) async fn free_key(&self, name: &str, call: &str) -> Result<(), StoreError> {
+        loop {
+            let seen = self.read_key(name).await?;
+            if seen.value.as_ref().is_none_or(|key| key.call != call) {
+                return Ok(());
+            }
+            if self.replace_item(&seen, None, None).await? {
+                return Line::new(self, name).wake_all().await;
+            }
+        }
+    }
+
+    /// Gives the result of this call a fate, unless it has one. Returns the one that holds.
+    pub(crate) async fn propose_fate(&self, call: &str, fate: Fate) -> Result<Fate, StoreError> {
+        loop {
+            let seen = self.read_item(RESULTS, call).await?;
+            match seen.value {
+                Some(earlier) => return Ok(earlier),
+                None if self.replace_item(&seen, Some(&fate), None).await? => return Ok(fate),
+                None => {}
+            }
+        }
+    }
+
+    pub(crate) async fn fate_of(&self, call: &str) -> Result<Option<Fate>, StoreError> {
+        Ok(self.read_item(RESULTS, call).await?.value)
+    }
+
+    pub(crate) async fn set_fate(&self, call: &str, fate: Option<Fate>) -> Result<(), StoreError> {
+        while !self.replace_item(&self.read_item(RESULTS, call).await?, fate.as_ref(), None).await? {}
+        Ok(())
+    }
+}

@@ -1,0 +1,258 @@
+//! Moving a run to a new definition.
+//!
+//! A *trial* runs the open visits on a copy of the run, as far as the journal answers them. It shows which child runs and
+//! effects the new definition changes, whatever language that is written in. The upgrade and all that follows from it
+//! then go into the journal as one amendment, so a refused one changes nothing.
+
+mod changes;
+mod undos;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use stepkeep_core::{
+    Data, Edition, EffectId, EffectState, Entry, Failure, FailureKind, Progress, Record, Renames, Run, Secrets,
+    Upgrade, format_duration,
+};
+use stepkeep_store::Amendment;
+
+use crate::drive::Dry;
+use crate::engine::{UPGRADED, needs_of};
+use crate::{Engine, EngineError, Flow, Refusal, Undoer};
+
+/// A step in code may do anything between two effects.
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct NewDefinition {
+    pub flow: Arc<dyn Flow>,
+    pub definition: Data,
+    /// The run's own, with any new defaults.
+    pub input: Data,
+    pub undoer: Option<Arc<dyn Undoer>>,
+    /// What the run has now, if its definition holds all of that. Code does not.
+    pub old_flow: Option<Arc<dyn Flow>>,
+    pub renames: Renames,
+    pub secrets: Secrets,
+    pub by: String,
+}
+
+/// What an upgrade would do to one run.
+pub struct Plan {
+    /// In words.
+    pub changes: Vec<String>,
+    run: String,
+    /// `None` if the run has this definition already.
+    amendment: Option<Amendment>,
+}
+
+/// What a trial has seen.
+#[derive(Default)]
+pub(crate) struct Trial {
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) asked: HashSet<EffectId>,
+    pub(crate) fingerprints: HashMap<EffectId, String>,
+    pub(crate) failures: Vec<Failure>,
+    /// An open gate has reminders, whose alarm only a drive can set.
+    pub(crate) has_reminders: bool,
+}
+
+/// A run, with the records that it has been given so far.
+struct Draft<'a> {
+    engine: &'a Engine,
+    secrets: &'a Secrets,
+    run: Run,
+    records: Vec<Record>,
+}
+
+impl Draft<'_> {
+    fn record(&mut self, mut entry: Entry) -> Result<(), EngineError> {
+        entry.redact(self.secrets);
+        let record = Record { seq: self.run.seq() + 1, time: self.engine.now(), entry };
+        self.run.apply(&record)?;
+        self.records.push(record);
+        Ok(())
+    }
+}
+
+fn refuse<T>(why: impl ToString) -> Result<T, EngineError> {
+    Err(Refusal::NotUpgradable(why.to_string()).into())
+}
+
+impl Engine {
+    /// The run as its journal has it, without its mail.
+    pub async fn read_run(&self, id: &str) -> Result<Run, EngineError> {
+        Ok(self.fold(id).await?.0)
+    }
+
+    /// It changes nothing.
+    pub async fn plan_upgrade(&self, before: Run, new: &NewDefinition) -> Result<Plan, EngineError> {
+        if let Some(ending) = before.ended().filter(|_| !before.can_revive()) {
+            return refuse(format!("it is {}, and cannot be resumed; fork it to run it again", ending.status().name()));
+        }
+        let shape = before.root().shape(new.flow.graph(), new.flow.initial_state(), &new.renames);
+        if let Err(obstacle) = before.root().moved_to(&shape) {
+            return refuse(obstacle);
+        }
+        let (by, definition, child_renames) = (new.by.clone(), new.definition.clone(), new.renames.clone());
+        let input = (new.input != before.start().input).then(|| new.input.clone());
+        let upgrade = Upgrade { by, definition, input, edition: Edition::default(), shape, child_renames };
+        let mut draft = Draft { engine: self, secrets: &new.secrets, run: before.clone(), records: Vec::new() };
+        draft.record(Entry::RunUpgraded(Arc::new(upgrade)))?;
+
+        let old = match &new.old_flow {
+            Some(flow) => self.try_out(&before, flow, &new.secrets).await?.1,
+            None => Trial::default(),
+        };
+        let (tried, trial) = self.try_out(&draft.run, &new.flow, &new.secrets).await?;
+        let resumed = self.resumed(&draft.run)?;
+        check_failures(&trial)?;
+        check_repeats(&tried)?;
+        let outdated = outdated_effects(&resumed, &tried, &old, &trial)?;
+
+        let needs_drive = !outdated.is_empty()
+            || trial.has_reminders
+            || trial
+                .entries
+                .iter()
+                .any(|entry| matches!(entry, Entry::EffectRequested { .. } | Entry::EffectDropped { .. }));
+        for entry in trial.entries {
+            if matches!(entry, Entry::ChildUpgraded { .. } | Entry::EffectKept { .. } | Entry::EffectDropped { .. }) {
+                draft.record(entry)?;
+            }
+        }
+        for id in outdated {
+            draft.record(Entry::EffectDropped { id })?;
+        }
+        if let Some(undoer) = &new.undoer {
+            for call in self.calls_that_gain_an_undo(&draft.run, before.seq(), &**undoer).await? {
+                draft.record(Entry::UndoRegistered(Box::new(call)))?;
+            }
+        }
+        // A failed run's gates are withdrawn when it goes on.
+        if draft.run.ended().is_none() {
+            for gate in draft.run.stale_gates().collect::<Vec<_>>() {
+                draft.record(Entry::GateWithdrawn { gate })?;
+            }
+        }
+
+        let Draft { run, records, .. } = draft;
+        let changes = changes::describe(&before, &records, new.undoer.as_deref())?;
+        let is_current = new.old_flow.is_some() && records.len() == 1 && run.start() == before.start();
+        let open: BTreeSet<_> = run.gates().map(|gate| gate.id).collect();
+        let amendment = Amendment {
+            after: before.seq(),
+            gates_closed: before.gates().map(|gate| gate.id).filter(|gate| !open.contains(gate)).collect(),
+            needs: needs_of(run.start()) + UPGRADED,
+            wakes: needs_drive || run.ready().next().is_some(),
+            records,
+        };
+        Ok(Plan { changes, run: run.start().id.clone(), amendment: (!is_current).then_some(amendment) })
+    }
+
+    /// Returns `false`, and changes nothing, if a process is driving the run or has done so since the plan was made.
+    pub async fn apply_upgrade(&self, plan: Plan) -> Result<bool, EngineError> {
+        match plan.amendment {
+            Some(amendment) => Ok(self.store.amend(&plan.run, amendment).await?),
+            None => Ok(true),
+        }
+    }
+
+    async fn try_out(&self, run: &Run, flow: &Arc<dyn Flow>, secrets: &Secrets) -> Result<(Run, Trial), EngineError> {
+        let trial = self.drive_dry(self.resumed(run)?, flow.clone(), secrets.clone(), Dry::Trial);
+        tokio::time::timeout(TRIAL_TIMEOUT, trial).await.unwrap_or_else(|_| {
+            refuse(format!(
+                "one of its steps did not come back to where it waits within {}",
+                format_duration(TRIAL_TIMEOUT)
+            ))
+        })
+    }
+
+    /// As it will be once it goes on.
+    fn resumed(&self, run: &Run) -> Result<Run, EngineError> {
+        let mut run = run.clone();
+        if run.can_revive() {
+            run.apply(&Record { seq: run.seq() + 1, time: self.now(), entry: Entry::RunResumed })?;
+        }
+        Ok(run)
+    }
+}
+
+/// A failure that no call has caused lies in the definition.
+fn check_failures(trial: &Trial) -> Result<(), EngineError> {
+    let of_items = trial.entries.iter().filter_map(|entry| match entry {
+        Entry::VisitStopping { error, .. } => Some(error),
+        _ => None,
+    });
+    let mut failures = trial.failures.iter().chain(of_items);
+    match failures
+        .find(|failure| failure.kind == FailureKind::Changed || failure.causes.is_empty())
+        .map(Failure::without_traceback)
+    {
+        Some(Failure { kind: FailureKind::Changed, message, .. }) => refuse(message),
+        Some(Failure { step, message, .. }) => {
+            refuse(format!("step `{}` would fail: {message}", step.unwrap_or_default()))
+        }
+        None => Ok(()),
+    }
+}
+
+/// A write that has moved to another key would be made there again, and whatever took its place never.
+fn check_repeats(tried: &Run) -> Result<(), EngineError> {
+    for (id, effect) in effects_of(tried) {
+        if tried.visit(id.visit).is_some_and(|visit| visit.superseded.contains(&effect.purpose.hash)) {
+            let (step, tool) = (tried.place(id.visit), &effect.purpose.name);
+            return refuse(format!(
+                "step `{step}` has called `{tool}`, and would make that call again in another place"
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// The decisions that no longer hold though their requests are the same, or that the step no longer comes to.
+fn outdated_effects(run: &Run, tried: &Run, old: &Trial, new: &Trial) -> Result<Vec<EffectId>, EngineError> {
+    let has_moved = |id: &EffectId| old.fingerprints.get(id).is_some_and(|old| new.fingerprints.get(id) != Some(old));
+    let dropped: HashSet<_> = new
+        .entries
+        .iter()
+        .filter_map(|entry| match entry {
+            Entry::EffectDropped { id } => Some(id),
+            _ => None,
+        })
+        .collect();
+    let mut outdated = Vec::new();
+    for (id, effect) in effects_of(run) {
+        let is_gone = dropped.contains(&id) || run.parents(id.visit).any(|parent| dropped.contains(parent));
+        // A child run that the trial has seen to its end has been asked for all that it needs.
+        if is_gone || effect.follows_failure || run.is_stopped(&id) || tried.visit(id.visit).is_none() {
+            continue;
+        }
+        let item = effect.purpose.item.map(|item| EffectId::new(id.visit, format!("{item}/")));
+        let has_other_item = item.is_some_and(|item| has_moved(&item));
+        let (step, tool) = (run.place(id.visit), &effect.purpose.name);
+        if effect.wrote || effect.may_have_written() {
+            if has_other_item {
+                return refuse(format!(
+                    "step `{step}` has called `{tool}` for an item that its list no longer has there"
+                ));
+            }
+            if !new.asked.contains(&id) {
+                return refuse(format!(
+                    "step `{step}` has called `{tool}`, and the new definition does not call it there"
+                ));
+            }
+        } else if !matches!(effect.progress, Progress::Done(_))
+            && (effect.gate.is_some() || effect.decision.is_some())
+            && (has_moved(&id) || !new.asked.contains(&id))
+        {
+            outdated.push(id);
+        }
+    }
+    Ok(outdated)
+}
+
+fn effects_of(run: &Run) -> impl Iterator<Item = (EffectId, &EffectState)> {
+    let visits = run.scopes().flat_map(|(_, scope)| scope.visits()).filter_map(|id| Some((id, run.visit(id)?)));
+    visits.flat_map(|(id, visit)| visit.effects_in("").map(move |(key, effect)| (EffectId::new(id, key), effect)))
+}

@@ -1,0 +1,56 @@
+//! An undo that an upgrade adds to a tool also covers the calls that the run has made already.
+
+use std::collections::BTreeMap;
+
+use stepkeep_core::{Entry, Run, Undoable, VisitId};
+
+use crate::{Engine, EngineError, Undoer};
+
+impl Engine {
+    /// The journal up to `end` is read only if some tool has an undo.
+    pub(super) async fn calls_that_gain_an_undo(
+        &self,
+        run: &Run,
+        end: u64,
+        undoer: &dyn Undoer,
+    ) -> Result<Vec<Undoable>, EngineError> {
+        if undoer.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (mut past, mut calls) = (None::<Run>, BTreeMap::new());
+        self.read(&run.start().id, 0, |record| {
+            let past = match &mut past {
+                _ if record.seq > end => return Ok(()),
+                Some(past) => past,
+                None => return Run::begin(&record).map(|first| past = Some(first)).map_err(EngineError::from),
+            };
+            past.apply(&record)?;
+            match record.entry {
+                Entry::EffectFinished { id, output, reused: false, cached: false, .. } if id.visit != VisitId::RUN => {
+                    let (Some(effect), Some(visit)) = (past.effect(&id), past.visit(id.visit)) else { return Ok(()) };
+                    let is_write = !effect.purpose.effect.is_read();
+                    if is_write && let Some(declared_in) = undoer.declared_in(&effect.purpose.name, None) {
+                        let call = Undoable {
+                            requested: effect.seq,
+                            ended: record.seq,
+                            scope: visit.scope,
+                            step: past.place(id.visit).to_string(),
+                            tool: effect.purpose.name.clone(),
+                            declared_in,
+                            arguments: effect.request.clone(),
+                            output,
+                            business_key: None,
+                            id,
+                        };
+                        calls.insert(call.requested, call);
+                    }
+                }
+                Entry::UndoRegistered(call) => drop(calls.remove(&call.requested)),
+                _ => {}
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(calls.into_values().collect())
+    }
+}

@@ -1,0 +1,58 @@
+//! Reading a call of a tool: a step's, or one that the runtime makes when its time comes.
+
+use std::sync::Arc;
+
+use stepkeep_agent::{PlannedCall, Reminder, Tool, tool_for_step};
+use stepkeep_expr::Pattern;
+
+use crate::reader::Reader;
+use crate::yaml::Node;
+
+impl Reader<'_> {
+    /// `on_gate`.
+    pub(crate) fn notice(&mut self, node: &Node, tools: &[Tool]) -> Option<PlannedCall> {
+        self.planned_call(node, tools, &["gate", "input", "state", "steps", "visits", "run", "now"])
+    }
+
+    pub(crate) fn reminders(&mut self, node: Option<&Node>, tools: &[Tool], scope: &[&str]) -> Vec<Reminder> {
+        let reminders = self.list(node).iter().filter_map(|reminder| {
+            let after = self.required(reminder, "after").and_then(|after| self.duration(after));
+            Some(Reminder { call: Arc::new(self.planned_call(reminder, tools, scope)?), after: after? })
+        });
+        reminders.collect()
+    }
+
+    pub(super) fn planned_call(&mut self, node: &Node, tools: &[Tool], scope: &[&str]) -> Option<PlannedCall> {
+        let name = self.required(node, "tool")?;
+        let (tool, args) = self.tool_call(name, node.get("args"), tools, scope)?;
+        self.loader.called.insert(tool.name.clone());
+        Some(PlannedCall::new(tool, args))
+    }
+
+    /// The tool that `name` names, and arguments that are held against its schema as far as they can be.
+    pub(crate) fn tool_call(
+        &mut self,
+        name: &Node,
+        args: Option<&Node>,
+        tools: &[Tool],
+        scope: &[&str],
+    ) -> Option<(Tool, Option<Pattern>)> {
+        let (wanted, pattern) = (self.text(name)?, args.map(|args| self.pattern(args, scope)));
+        let Some(tool) = tool_for_step(tools, &wanted) else {
+            self.unknown(&name.span, "tool", &wanted, tools.iter().map(|tool| tool.name.as_str()));
+            return None;
+        };
+        if let Some(schema) =
+            tool.parameters.as_ref().map(|schema| schema.source()).filter(|_| args.is_none_or(Node::is_map))
+        {
+            for given in args.map_or(&[][..], Node::entries) {
+                self.check_key(&given.span, &wanted, Some(&given.name.to_string()), schema);
+            }
+            let required = schema["required"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
+            for missing in required.filter(|name| args.is_none_or(|args| args.entry(name).is_none())) {
+                self.error(&args.unwrap_or(name).span, format!("`{wanted}` needs the argument `{missing}`"));
+            }
+        }
+        Some((tool, pattern))
+    }
+}

@@ -1,0 +1,31 @@
+//! Pruning ended runs while a runtime works.
+
+use std::time::Duration;
+
+use tracing::{error, info};
+
+use crate::{Actor, Pruned, Runtime};
+
+/// Runs are pruned ten times in a retention period, within these bounds.
+const MIN_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// It never returns.
+pub(crate) async fn keep_pruning(runtime: &Runtime, retention: Option<Duration>) {
+    let Some(retention) = retention else { return std::future::pending().await };
+    let service = runtime.service(Actor::trusted("retention"));
+    loop {
+        let (mut removed, mut spared) = (0, 0);
+        let pruning = service.prune(retention, |_, pruned| match pruned {
+            Pruned::Removed => removed += 1,
+            Pruned::Spared(_) => spared += 1,
+        });
+        if let Err(error) = pruning.await {
+            error!(error = runtime.host().redacted(&error), "cannot prune runs");
+        }
+        if removed > 0 {
+            info!(removed, spared, "pruned runs that had ended");
+        }
+        tokio::time::sleep((retention / 10).clamp(MIN_INTERVAL, MAX_INTERVAL)).await;
+    }
+}

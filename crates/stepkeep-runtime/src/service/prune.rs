@@ -1,0 +1,68 @@
+//! Removing old runs. A fork holds its own copy of what it reuses, and business keys are kept apart, so neither is harmed.
+
+use std::time::Duration;
+
+use stepkeep_core::Timestamp;
+use stepkeep_store::{Filter, StoreError, Summary};
+
+use super::{Answer, Service};
+use crate::Error;
+
+/// How many runs are listed at a time.
+const BATCH: usize = 500;
+
+/// What has become of one run that is old enough.
+pub enum Pruned {
+    Removed,
+    /// With why.
+    Spared(String),
+}
+
+impl Service {
+    /// Removes the runs that ended at least so long ago, one to a transaction, so that no other work is held up.
+    pub fn prune<'a>(
+        &'a self,
+        older_than: Duration,
+        mut each: impl FnMut(String, Pruned) + Send + 'a,
+    ) -> Answer<'a, ()> {
+        Box::pin(async move {
+            let (cutoff, mut after) = (self.engine().now().minus(older_than), None);
+            loop {
+                let batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;
+                // Runs are listed as they were made, and none can have ended before that.
+                let is_last = batch.len() < BATCH || batch.iter().all(|run| run.created > cutoff);
+                after = batch.last().map(|run| run.number);
+                for run in batch.into_iter().filter(|run| is_old(run, cutoff)) {
+                    if let Some(pruned) = self.prune_run(&run.id).await? {
+                        each(run.id, pruned);
+                    }
+                }
+                if is_last {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    /// `None` if another process has removed it.
+    async fn prune_run(&self, id: &str) -> Result<Option<Pruned>, Error> {
+        let removed = match self.report(id).await {
+            Ok(report) if !report.in_doubt.is_empty() => {
+                return Ok(Some(Pruned::Spared("it has a call in doubt".into())));
+            }
+            Ok(_) => self.engine().store().remove(id).await,
+            Err(error) if matches!(error.store_error(), Some(StoreError::NoSuchRun(_))) => return Ok(None),
+            Err(error) => return Ok(Some(Pruned::Spared(error.to_string()))),
+        };
+        match removed {
+            Ok(true) => Ok(Some(Pruned::Removed)),
+            Ok(false) => Ok(Some(Pruned::Spared("it has just been resumed".into()))),
+            Err(StoreError::NoSuchRun(_)) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn is_old(run: &Summary, cutoff: Timestamp) -> bool {
+    run.status.has_ended() && run.updated <= cutoff
+}

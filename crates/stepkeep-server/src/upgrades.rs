@@ -1,0 +1,45 @@
+//! Moving runs to their flows as they are served now.
+
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use stepkeep_core::Renames;
+use stepkeep_runtime::{UpgradeReport, UpgradeRequest, UpgradeTarget};
+
+use crate::problem::{Problem, Result};
+use crate::request::JsonBody;
+use crate::route::Route;
+use crate::server::Api;
+
+pub(crate) fn routes() -> Vec<Route> {
+    let summary = "Move unfinished and failed runs to their flows as they now are";
+    vec![Route::post("/v1/upgrades", summary, upgrade).takes::<UpgradeRuns>().answers::<UpgradeReport>(200)]
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct UpgradeRuns {
+    /// Default: all runs of `flow` that are unfinished or can be resumed.
+    #[serde(default)]
+    runs: Vec<String>,
+    flow: Option<String>,
+    /// The new names of steps, by their old ones.
+    #[serde(default)]
+    rename: Renames,
+    /// Say what would change, and change nothing.
+    #[serde(default)]
+    dry_run: bool,
+    /// Who upgrades them, for the record. Default: `api`.
+    by: Option<String>,
+}
+
+async fn upgrade(State(server): Api, JsonBody(asked): JsonBody<UpgradeRuns>) -> Result<Json<UpgradeReport>> {
+    let UpgradeRuns { runs, flow, rename, dry_run, by } = asked;
+    // A caller's empty list must not stand for every run in the store.
+    if runs.is_empty() && flow.is_none() {
+        return Err(Problem::unfit("name the `runs` to upgrade, or their `flow`"));
+    }
+    let request = UpgradeRequest { ids: runs, flow, target: UpgradeTarget::Current, renames: rename, dry_run };
+    Ok(Json(server.service_for(by).upgrade(request).await?))
+}

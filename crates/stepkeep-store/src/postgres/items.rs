@@ -1,0 +1,41 @@
+use async_trait::async_trait;
+
+use super::PostgresStore;
+use super::link::{first, get, text};
+use crate::{Item, Items, Result};
+
+#[async_trait]
+impl Items for PostgresStore {
+    async fn get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
+        let select = "SELECT value FROM items WHERE namespace = $1 AND key = $2";
+        first(&self.db.reads.query(select, &[&namespace, &key]).await?)
+    }
+
+    async fn swap(&self, namespace: &str, key: &str, old: Option<&str>, new: Option<Item>) -> Result<bool> {
+        let writes = &self.db.writes;
+        let new = new.map(|item| (item.value, item.user.as_deref().map(text)));
+        let changed = match (old, new) {
+            (None, None) => return Ok(Items::get(self, namespace, key).await?.is_none()),
+            (None, Some((value, user))) => {
+                let insert = "INSERT INTO items VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1";
+                writes.query_once(insert, &[&namespace, &key, &value, &user]).await?
+            }
+            (Some(old), Some((value, user))) => {
+                let update = "UPDATE items SET value = $4, \"user\" = $5 \
+                              WHERE namespace = $1 AND key = $2 AND value = $3 RETURNING 1";
+                writes.query_once(update, &[&namespace, &key, &old, &value, &user]).await?
+            }
+            (Some(old), None) => {
+                let delete = "DELETE FROM items WHERE namespace = $1 AND key = $2 AND value = $3 RETURNING 1";
+                writes.query_once(delete, &[&namespace, &key, &old]).await?
+            }
+        };
+        Ok(!changed.is_empty())
+    }
+
+    async fn first(&self, namespace: &str) -> Result<Option<(String, String)>> {
+        let select = "SELECT key, value FROM items WHERE namespace = $1 ORDER BY key LIMIT 1";
+        let rows = self.db.reads.query(select, &[&namespace]).await?;
+        rows.first().map(|row| Ok((get(row, 0)?, get(row, 1)?))).transpose()
+    }
+}
