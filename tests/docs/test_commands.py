@@ -17,6 +17,7 @@ def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
     # Those of Python are in tests/python, and those of MCP in tests/mcp.
     tested = ["cli", "cluster", "durability", "mcp", "python-steps", "python", "replay", "server", "teams"]
+    tested += ["upgrades", "writes"]
     assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
 
@@ -43,6 +44,26 @@ def test_gates(project):
             line = line.replace(word, value)
         outputs.append(json.loads(typed(project, re.sub(r"[][]", "", line).replace("JSON", "7") + " --json"))["output"])
     assert outputs == [{"approved": True}, {"approved": False, "reason": "TEXT"}, 7, 7]
+
+
+def test_an_undo_and_an_upgrade(project, outside):
+    project.env["BANK_URL"], outside.api = outside.url, lambda _: {"id": "h1"}
+    (file := project.folder / "invoice.yaml").write_text(flow := blocks("docs/writes.md", "yaml")[0])
+
+    def follow(page, statuses):
+        session = re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console")[0])
+        for (line, shown), status in zip(session, statuses, strict=True):
+            assert shown in typed(project, line, status)
+
+    follow("docs/writes.md", [3, 0])
+    assert outside.hits("/holds/h1/release")
+    project.run("rm", "r1")
+    for run in "r1", "r2":
+        project.run("run", file.name, run, "--id", run, status=3)
+    file.write_text(flow.replace("check", "review").replace("tool: pay, args: {", "tool: pay, args: {currency: EUR, "))
+    follow("docs/upgrades.md", [1, 0])
+    project.run("approve", "r1", "g1")
+    assert outside.hits("/payments")[0].json == {"currency": "EUR", "invoice": "r1"}
 
 
 def test_a_backup(project):

@@ -26,9 +26,10 @@ def once(**call):
     return lambda messages: says(messages[-1]["content"]) if messages[-1]["role"] == "tool" else calls(**call)
 
 
-def test_every_whole_file_has_a_test_here():
+def test_every_whole_file_has_a_test():
+    # That of writes.md is with its commands.
     whole = [page for page in PAGES for block in blocks(page, "yaml") if block.startswith("apiVersion")]
-    assert whole == ["README.md", "docs/agents.md", "docs/flows.md", "docs/teams.md"]
+    assert whole == ["README.md", "docs/agents.md", "docs/flows.md", "docs/teams.md", "docs/writes.md"]
 
 
 def test_the_flow_of_the_readme(project):

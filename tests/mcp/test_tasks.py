@@ -77,7 +77,8 @@ def test_the_result_of_a_task_is_what_its_key_and_its_undo_get(project, outside,
     bank.answers["tasks/get"] = lambda _: task("completed", result=text("paid"))
     flow = """
     tools:
-      - {type: mcp, name: bank, endpoint: "${API}/mcp", once: "{{ run.user }}", undo: {tool: note, args: {was: "{{ output }}"}}}
+      - {type: mcp, name: bank, endpoint: "${API}/mcp", once: "{{ run.user }}",
+         undo: {tool: note, args: {was: "{{ output }}"}}}
       - {type: command, name: note, command: [tee, undone.json]}
     steps: {pay: {start: true, tool: pay}, again: {listen: pay, tool: pay}, ok: {listen: again, approve: "{{ last }}"}}
     """

@@ -250,7 +250,7 @@ def test_an_approval_rule_sees_typed_arguments_and_an_edit_is_what_runs(runtime)
 
 def test_a_models_destructive_call_waits_and_bad_arguments_are_explained():
     send, sent = mailbox()
-    script = Script(call(send, what=5), call(send, what="hi"), "Sent.")
+    script = Script(call(send, what=[5, 6]), call(send, what="hi"), "Sent.")
     with testing.Runtime(model=script) as runtime:
         run = runtime.start(Agent("a", "r", tools=[send]), "Go")
         assert run.wait().gates[0].arguments == {"what": "hi"} and sent == []

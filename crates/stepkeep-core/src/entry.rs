@@ -271,6 +271,11 @@ impl Edition {
         self >= Self::Second
     }
 
+    /// A retry or a resume does not go past a `fail`, even where a call of another branch has failed too.
+    pub fn never_passes_a_fail(self) -> bool {
+        self >= Self::Second
+    }
+
     /// Sends an HTTP tool's `body`, and `auth` of the types `basic` and `oauth2`.
     pub fn shapes_http_requests(self) -> bool {
         self >= Self::Second

@@ -142,7 +142,15 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
     // A run that was stopped from outside, by a budget or a crash, replays as far as it got.
     let as_far = now.is_none() && !matches!(original.ended(), Some(Ending::Halted(_)));
     // It may also have been stopped after its last step, with only its end left to record.
-    let only_the_end =
-        recorded.is_none() && unmatched.is_empty() && matches!(replayed.ended(), Some(Ending::Halted(_)));
+    let only_the_end = match replayed.ended() {
+        _ if recorded.is_some() => false,
+        Some(Ending::Halted(_)) => unmatched.is_empty(),
+        // Or a write that was under way at a cancel has failed after it.
+        Some(Ending::Failed(failure)) => {
+            let mut failures = original.root().visits().filter_map(|id| original.visit(id)?.failure.as_ref());
+            failures.any(|old| old.without_traceback().to_value() == failure.without_traceback().to_value())
+        }
+        _ => false,
+    };
     (recorded != now && !as_far && !only_the_end).then_some(Difference { place: None, recorded, replayed: now })
 }

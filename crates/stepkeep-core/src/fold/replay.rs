@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Corrupt, Progress, Run};
+use super::{Corrupt, EffectState, Progress, Run};
 use crate::recording::{Reading, Unmatched};
 use crate::{Entry, Past, Record, Recording, VisitId};
 
@@ -36,6 +36,7 @@ impl Run {
 
     /// Whatever is unfinished goes back to being only requested, so that the recording answers it.
     fn begin_replay(&mut self, mut later: Reading) {
+        self.forget_what_was_made_again(&later);
         let mut recording = Recording::default();
         for (id, visit) in self.visits.iter_mut().filter(|(id, _)| **id != VisitId::RUN) {
             visit.recorded = later.visits.remove(id).map(|recorded| push(&mut recording.visits, recorded));
@@ -53,10 +54,28 @@ impl Run {
         recording.effects.extend(later.effects.split_off(&self.seq).into_values());
         self.unmatched = Unmatched::after(&recording, matched);
         self.gates.clear();
-        self.unanswered.clear();
+        // A stop still waits for the calls that the recording is to answer.
+        for (id, calls) in &mut self.unanswered {
+            let visit = self.visits.get(id).filter(|_| *id != VisitId::RUN);
+            calls.retain(|key, _| visit.is_some_and(|visit| visit.effects.contains_key(key)));
+        }
+        self.unanswered.retain(|_, calls| !calls.is_empty());
         self.signals.clear();
         let start = Arc::make_mut(&mut self.start);
         start.past = Some(Past { run: start.id.clone(), from: None, recording });
+    }
+
+    /// A recording leaves out the failures that a resume has gone past, and has the later request in their place.
+    fn forget_what_was_made_again(&mut self, later: &Reading) {
+        let mut gone = Vec::new();
+        for (id, visit) in self.visits.iter().filter(|(id, _)| **id != VisitId::RUN) {
+            let is_gone =
+                |effect: &EffectState| effect.purpose.is_recorded() && !later.effects.contains_key(&effect.seq);
+            gone.extend(visit.effects.iter().filter(|(_, effect)| is_gone(effect)).map(|(key, _)| (*id, key.clone())));
+        }
+        for (visit, key) in gone {
+            self.forget_effect(visit, &key);
+        }
     }
 }
 

@@ -50,13 +50,24 @@ impl Run {
     pub fn has_failure_to_retry(&self) -> bool {
         let Some(Ending::Failed(failure)) = &self.ended else { return false };
         match self.root().ending {
-            Some(_) => self.is_revivable(ScopeId::ROOT),
+            Some(_) => self.is_revivable(ScopeId::ROOT) && !self.has_failed_by_rule(ScopeId::ROOT),
             None => failure.kind != FailureKind::Join,
         }
     }
 
+    /// By a `fail` of its flow. A step in code fails with the same kind, and its visit then has the failure.
+    fn has_failed_by_rule(&self, id: ScopeId) -> bool {
+        let Some(scope) = self.scopes.get(&id) else { return false };
+        let mut failures = scope.visits().filter_map(|id| self.visit(id)?.failure.as_ref());
+        matches!(&scope.ending, Some(Ending::Failed(failure)) if failure.kind == FailureKind::Fail)
+            && !failures.any(|failure| failure.kind == FailureKind::Fail)
+    }
+
     fn is_revivable(&self, id: ScopeId) -> bool {
         let Some(scope) = self.scopes.get(&id) else { return false };
+        if self.start.settings.edition.never_passes_a_fail() && self.has_failed_by_rule(id) {
+            return false;
+        }
         let failed_visit = || scope.visits().any(|id| self.visit(id).is_some_and(|visit| visit.failure.is_some()));
         matches!(&scope.ending, Some(Ending::Failed(failure)) if failure.kind != FailureKind::Fail || failed_visit())
     }

@@ -183,7 +183,11 @@ impl Driver {
         }
         let is_stopped = live.run.root().ending.is_some();
         for visit in std::mem::take(&mut live.unspawned) {
-            if !is_stopped || live.run.has_unanswered(visit, "") {
+            // One that has failed its child run would only record that again, for as long as the child is being undone.
+            let has_failed = live.run.visit(visit).is_some_and(|visit| {
+                visit.failure.is_some() && live.run.scope(visit.scope).is_some_and(|scope| scope.ending.is_some())
+            });
+            if !(is_stopped || has_failed) || live.run.has_unanswered(visit, "") {
                 self.spawn(live, visit);
             }
         }

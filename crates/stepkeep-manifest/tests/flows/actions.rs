@@ -350,3 +350,18 @@ async fn a_signal_reaches_a_wait_whose_gate_went_with_a_failure() {
     world.engine().signal("r", signal, "test").await.unwrap();
     assert_eq!(world.drive("r", &manifest).await.status, Status::Completed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn no_resume_or_retry_passes_a_fail_because_another_branch_failed_too() {
+    let steps = "steps:
+  pay: {start: true, tool: pay, args: {n: 1, millis: 500, fail: true}}
+  refuse: {start: true, wait: {for: 100ms}, route: {fail: Refused.}}";
+    for is_child in [false, true] {
+        let world = World::new(0);
+        world.write("child.yaml", steps);
+        let flow = world.load(if is_child { "steps: {a: {start: true, flow: child.yaml, retry: 3}}" } else { steps });
+        world.run(&flow).await;
+        let error = world.drive("r", &flow).await.error.unwrap();
+        assert!(error.to_string().contains("Refused."), "{error}");
+    }
+}

@@ -131,6 +131,14 @@ fn every_promise_about_writes_holds_under_faults() {
 }
 
 #[test]
+fn seeds_that_have_found_a_fault_pass() {
+    let folder = tempfile::tempdir().unwrap();
+    for seed in [11, 82, 172, 808, 868] {
+        in_virtual_time(simulate(seed, folder.path()));
+    }
+}
+
+#[test]
 fn a_seed_always_gives_the_same_journals() {
     let folder = tempfile::tempdir().unwrap();
     for seed in 0..10 {
