@@ -142,3 +142,26 @@ def test_the_keyboard_is_enough(page, project, outside, visit):
     tab_to(page.locator(".row.tool summary"))
     page.keyboard.press("Enter")
     expect(page.locator(".row.tool")).to_contain_text("Changed to")
+
+
+def test_what_a_verify_found_and_an_undo_that_fails(page, project, outside, visit):
+    flow = """
+    tools:
+      - {type: http, name: find, endpoint: "${API}/find"}
+      - {type: http, name: release, method: POST, endpoint: "${API}/release"}
+      - {type: http, name: reserve, method: POST, endpoint: "${API}/reserve",
+         verify: {tool: find, if: output.held}, undo: {tool: release}}
+    steps: {hold: {start: true, tool: reserve, args: {amount: 25}, route: {fail: Out of stock.}}}
+    """
+    answers = {"/reserve": (504, {}), "/find": {"held": False, "pending": 1}, "/release": (409, "It is locked.")}
+    outside.api = lambda request: answers[request.path]
+    project.write("order", "Flow", flow)
+    visit("runs/order", "order")
+    expect(card(page, "order")).to_contain_text('"pending": 1')
+    press(page, "It happened")
+    press(page, "Record that it happened")
+    expect(page.get_by_role("article", name="Undo in order")).to_contain_text("It is locked.")
+    answers["/release"] = "ok"
+    press(page, "Undo it")
+    expect(page.get_by_text("Undone: reserve in hold")).to_be_visible()
+    assert len(outside.hits("/release")) == 2

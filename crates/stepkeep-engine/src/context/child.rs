@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, pending};
 use stepkeep_core::{
     AccountId, Child, Conclusion, Data, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, MAX_CHILD_DEPTH,
     Progress, Run, ScopeId,
@@ -81,6 +81,8 @@ impl Context {
                     Err(failure) if self.with_run(|run| run.undoes_at_end(scope)) => {
                         self.shared.record(Entry::RunStopping { scope, ending: Ending::Failed(failure) });
                     }
+                    // Its step timed out first, and says so whichever task is polled next.
+                    Err(_) if self.is_late() && self.with_run(|run| run.is_stopped(&id)) => self.park(pending()).await,
                     result => self.end(&id, result.map_err(|failure| of_child(&*flow, failure)), None),
                 }
             }

@@ -107,8 +107,7 @@ impl Context {
     /// Whether a stop waits a little for the answer to a try. An idempotent write is aborted where it has run out of time
     /// itself, or where a resume would send it again.
     pub(super) fn gets_grace(&self, effect: &EffectState) -> bool {
-        let is_late = self.deadline.is_some_and(|deadline| self.now() >= deadline);
-        effect.purpose.once || (effect.purpose.idempotent_write && !is_late && !self.shared.lock().is_leaving())
+        effect.purpose.once || (effect.purpose.idempotent_write && !self.is_late() && !self.shared.lock().is_leaving())
     }
 
     /// For a call that has been stopped. It resolves only if that puts the call in doubt.

@@ -242,7 +242,11 @@ impl Context {
 
     /// A deadline that has passed counts, though its timeout may not be recorded yet.
     pub(super) fn is_stopped(&self, id: &EffectId) -> bool {
-        self.shared.lock().is_stopped(id) || self.deadline.is_some_and(|deadline| self.now() >= deadline)
+        self.shared.lock().is_stopped(id) || self.is_late()
+    }
+
+    pub(super) fn is_late(&self) -> bool {
+        self.deadline.is_some_and(|deadline| self.now() >= deadline)
     }
 
     /// An error breaks the drive off, and this then never resolves.
