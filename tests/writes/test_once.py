@@ -89,3 +89,47 @@ def test_a_command_stays_while_a_live_process_makes_the_first_call(project, outs
     until(lambda: "`once` key" in project.attempt("show", "second").stdout)
     held.set()
     assert second.wait(60) == 0 and len(outside.requests) == 1
+
+
+UNDOABLE = post("pay", f"{ONCE}, undo: {{tool: refund}}")
+
+
+def test_a_call_that_is_kept_after_its_undo_has_failed_keeps_its_key(project, outside):
+    outside.api = lambda request: (409, {}) if request.path == "/refund" else "paid"
+    project.run(
+        "run",
+        flow(project, [UNDOABLE, post("refund")], [PAY, "b: {listen: a, approve: Go}"]),
+        *BILL,
+        "--id",
+        "r",
+        status=3,
+    )
+    project.run("cancel", "r", status=3)
+    assert "was not undone" in project.run("cancel", "r", "--keep")["warnings"][0]
+    assert project.run("run", "flow.yaml", *BILL, status=3)["gates"][0]["kind"] == "approval"
+    assert len(outside.hits("/pay")) == 1
+
+
+@pytest.mark.parametrize("asks", [True, False])
+def test_a_childs_result_that_its_parent_has_taken_is_undone_only_with_it(project, outside, asks):
+    tools = [UNDOABLE, post("refund")]
+    flow(project, tools, [PAY, "b: {listen: a, approve: Go}"], "child")
+    steps = [
+        "c: {start: true, flow: child.yaml, input: '{{ input }}', on_error: continue}",
+        "go: {start: true, wait: {event: go}}",
+    ]
+    project.run(
+        "run", flow(project, tools, [*steps, PAY.replace("start: true", "listen: go")]), *BILL, "--id", "r", status=3
+    )
+    project.run("signal", "r", "go", status=3)
+    run = project.run("reject" if asks else "cancel", "r", status=None)
+    assert ([gate["kind"] for gate in run["gates"]], len(outside.hits("/refund"))) == (
+        (["undo"], 0) if asks else ([], 1)
+    )
+
+
+def test_an_undo_that_its_own_key_answers_is_a_warning(project):
+    tools = [post("pay", "undo: {tool: refund, args: '{{ args }}'}"), post("refund", ONCE)]
+    file = flow(project, tools, [PAY, "b: {listen: a, route: {fail: No}}"])
+    first, second = (project.run("run", file, *BILL, status=1)["warnings"] for _ in range(2))
+    assert not first and "`refund` was not sent" in second[0]

@@ -162,3 +162,88 @@ def test_a_live_server_upgrades_while_its_runs_are_decided(project, outside, any
     for run in runs:
         server.reaches(run, "completed")
     assert sorted(map(str, paid(outside))) == ["1"] * 20 + ["right"] * 20
+
+
+@pytest.mark.parametrize("new", [("b", "c"), ("b", "a")], ids=["along", "swapped"])
+def test_names_that_move_are_given_once_to_each_run(project, outside, new):
+    def steps(one, two):
+        return [
+            f"{one}: {{start: true, approve: One}}",
+            f"pay: {{listen: {one}, tool: pay}}",
+            f"{two}: {{listen: pay, approve: Two}}",
+        ]
+
+    waiting(project, "early", "paid", steps=steps("a", "b"))
+    project.run("approve", "paid", status=3)
+    waiting(project, "late", steps=steps(*new))
+    for _ in range(2):
+        project.run("upgrade", "--rename", f"a={new[0]}", "--rename", f"b={new[1]}")
+    for run in "early", "late":
+        project.run("approve", run, status=3)
+    for run in "early", "paid", "late":
+        project.run("approve", run)
+    assert len(outside.requests) == 3
+
+
+def test_a_finished_step_that_has_a_new_name_keeps_its_output(project, outside):
+    waiting(project, "r", steps=[FIRST, GATE, "last: {listen: ok, value: '{{ steps.first }}'}"])
+    edit(project, "flow.yaml", "first", "begin")
+    assert "--rename first=begin" in project.run("upgrade", "r", status=1)["refused"][0]["reason"]
+    edit(project, "flow.yaml", "tool: pay, args: {n: 1}", "value: 1")
+    assert "its output is lost" in str(project.run("upgrade", "r")["changes"])
+    project.run("upgrade", "r", "--rename", "first=begin")
+    assert project.run("approve", "r")["output"] == "ok"
+
+
+@pytest.mark.parametrize("options", [[], ["--rename", "last=final"]])
+def test_a_new_name_does_not_hide_a_write_from_a_fork(project, options):
+    waiting(project, "r")
+    project.run("fork", "r", "--id", "fork", status=3)
+    project.run("approve", "r")
+    edit(project, "flow.yaml", "last", "final")
+    assert "forks know" in project.run("upgrade", "fork", *options, status=1)["refused"][0]["reason"]
+
+
+WITH_UNDO = [post("pay", "once: '{{ args.n }}', undo: {tool: back}"), post("back")]
+
+
+def test_a_failed_run_that_gains_an_undo_can_still_be_resumed(project, outside):
+    outside.api = lambda request: (422, {}) if request.json.get("n") == "wrong" else "ok"
+    waiting(project, "r")
+    project.run("approve", "r", status=1)
+    flow(project, WITH_UNDO, [FIRST, GATE, LAST])
+    project.run("upgrade", "r")
+    assert len(project.run("resume", "r", status=1)["undone"]) == 1 and paid(outside) == [1, "wrong", "wrong"]
+
+
+@pytest.mark.parametrize("taker", [["run", "flow.yaml"], ["fork", "r"]])
+def test_a_gained_undo_asks_if_its_result_was_taken_and_frees_its_key(project, outside, taker):
+    waiting(project, "r", tool=post("pay", "once: '{{ args.n }}'"))
+    project.run(*taker, "--id", "taker", status=3)
+    flow(project, WITH_UNDO, [FIRST, GATE, LAST])
+    project.run("upgrade", "r")
+    assert "`taker`" in project.run("cancel", "r", status=3)["gates"][0]["prompt"]
+    project.run("approve", "r", status=1)
+    project.run("run", "flow.yaml", status=3)
+    assert [request.path for request in outside.requests] == ["/pay", "/back", "/pay"]
+
+
+def test_an_undo_is_mended_unless_it_is_in_doubt(project, outside):
+    outside.api = lambda request: (504, {}) if request.path == "/back" else "ok"
+    project.run("run", flow(project, WITH_UNDO, [FIRST, GATE]), "--id", "r", status=3)
+    project.run("cancel", "r", status=3)
+    flow(project, [WITH_UNDO[0], post("back", path="mended")], ["other: {start: true}"])
+    assert "no answer yet" in project.run("upgrade", "r", status=1)["refused"][0]["reason"]
+    project.run("reject", "r", status=3)
+    project.run("upgrade", "r")
+    assert len(project.run("approve", "r", status=1)["undone"]) == len(outside.hits("/mended")) == 1
+    assert project.run("replay", "r")["same"]
+
+
+def test_a_call_that_waits_gets_its_new_rate(project, outside):
+    project.run("run", flow(project, [post("pay", "rate_limit: 1/h")], [FIRST]))
+    project.run("run", "flow.yaml", "--id", "r", "--no-wait", status=3)
+    edit(project, "flow.yaml", "1/h", "100/s")
+    project.run("upgrade", "r")
+    assert project.run("show", "r")["status"] == "queued"
+    project.run("resume", "r", "--no-wait")

@@ -43,7 +43,13 @@ impl Start {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delay {
-    RateLimit { turn: Timestamp },
+    /// The turn holds only while the tool has this rate.
+    RateLimit {
+        turn: Timestamp,
+        rate: String,
+    },
     MaxConcurrency,
-    BusinessKey { holder: String },
+    BusinessKey {
+        holder: String,
+    },
 }

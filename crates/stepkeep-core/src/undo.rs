@@ -27,6 +27,9 @@ pub struct Undoable {
     /// The digest of its business key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub business_key: Option<String>,
+    /// A fork from before the call had an undo. It has not said whether it took the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub earlier_fork: Option<String>,
 }
 
 /// A call that has been undone.

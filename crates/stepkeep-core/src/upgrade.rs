@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Edition, Graph};
+use crate::{Data, Edition, Graph, Scope};
 
 /// The new names of steps, by their old ones.
 pub type Renames = BTreeMap<String, String>;
@@ -38,6 +38,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The one that it has.
+    pub fn of(scope: &Scope) -> Self {
+        Self { graph: scope.graph.clone(), state: Data::default(), renames: Renames::new() }
+    }
+
     pub fn name_of<'a>(&'a self, old: &'a str) -> &'a str {
         self.renames.get(old).map_or(old, String::as_str)
     }

@@ -6,7 +6,7 @@
 //! Stores hold the types here that are serialized: add to them, and change nothing.
 
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, EffectId, Progress, Run};
+use stepkeep_core::{Data, EffectId, Progress, Run, ScopeId, json};
 use stepkeep_store::StoreError;
 
 use crate::items::{Line, Seen};
@@ -24,6 +24,7 @@ pub(crate) struct Key {
     /// The [id](stepkeep_core::Start::call_id) of the call that holds it.
     pub(crate) call: String,
     pub(crate) effect: EffectId,
+    pub(crate) scope: ScopeId,
     /// A hash of that call's arguments.
     pub(crate) arguments: String,
     /// Grows with each claim, so that nobody takes the key on the strength of an earlier look at its holder.
@@ -46,6 +47,11 @@ pub(crate) enum KeyState {
     Withheld,
 }
 
+/// A business key's name in the store. The key itself is not stored.
+pub(crate) fn stored_name(tool: &str, key: &str) -> String {
+    json::digest(&serde_json::json!([tool, key]))
+}
+
 impl Key {
     pub(crate) fn is_done(&self) -> bool {
         matches!(self.state, KeyState::Done { .. } | KeyState::Withheld)
@@ -59,6 +65,9 @@ impl Key {
         match call {
             // Its result is about to be undone.
             _ if self.is_done() && !has_ended => Holder::AtWork { is_live: is_driven && run.gates().next().is_none() },
+            _ if self.is_done() && !run.calls_of_undo().any(|undo| undo.wrote || undo.may_have_written()) => {
+                Holder::Kept
+            }
             Some(call) if matches!(call.progress, Progress::Done(Err(_))) && !call.wrote => Holder::Gone,
             Some(call) if !has_ended && (is_unanswered || !run.is_stopped(&self.effect)) => {
                 Holder::AtWork { is_live: is_driven && call.gate.is_none() }
@@ -77,13 +86,19 @@ pub(crate) enum Holder {
         is_live: bool,
     },
     LeftInDoubt,
+    /// Its call was about to be undone, and has been left to stand.
+    Kept,
 }
 
 /// Whichever comes first holds: a result is either taken by another run or undone, unless a person overrules that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Fate {
-    Taken { by: String },
+    Taken {
+        by: String,
+    },
+    /// Another part of its own run has taken it, which may outlast the child run that made it.
+    Shared,
     Undone,
 }
 
@@ -127,15 +142,30 @@ impl Engine {
         loop {
             let seen = self.read_item(RESULTS, call).await?;
             match seen.value {
+                Some(Fate::Shared) if matches!(fate, Fate::Taken { .. }) => {}
                 Some(earlier) => return Ok(earlier),
-                None if self.replace_item(&seen, Some(&fate), None).await? => return Ok(fate),
                 None => {}
+            }
+            if self.replace_item(&seen, Some(&fate), None).await? {
+                return Ok(fate);
             }
         }
     }
 
     pub(crate) async fn fate_of(&self, call: &str) -> Result<Option<Fate>, StoreError> {
         Ok(self.read_item(RESULTS, call).await?.value)
+    }
+
+    /// For a result that is to be undone with all that shares it. Returns the fate that holds.
+    pub(crate) async fn undo_shared(&self, call: &str) -> Result<Fate, StoreError> {
+        loop {
+            let seen = self.read_item(RESULTS, call).await?;
+            match seen.value {
+                Some(taken @ Fate::Taken { .. }) => return Ok(taken),
+                _ if self.replace_item(&seen, Some(&Fate::Undone), None).await? => return Ok(Fate::Undone),
+                _ => {}
+            }
+        }
     }
 
     pub(crate) async fn set_fate(&self, call: &str, fate: Option<Fate>) -> Result<(), StoreError> {

@@ -9,6 +9,7 @@ use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::set_aside::is_set_aside;
+use crate::undo::not_undone;
 use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
 
 /// The entries by which an owner takes this mail. There are none if it no longer means anything.
@@ -33,6 +34,7 @@ fn cancel(run: &Run, by: String, keep: bool) -> Vec<Entry> {
         || run.unsettled().any(|id| run.effect(&id).is_some_and(|call| call.purpose.has_undo));
     let mut entries = Vec::new();
     if may_undo && keep {
+        entries.extend(run.undos_due().iter().map(|call| Entry::Warning { message: not_undone(call) }));
         entries.push(Entry::UndoWaived { by: by.clone() });
     } else if may_undo {
         // The store has closed all gates. Those that the undo needs are opened anew.

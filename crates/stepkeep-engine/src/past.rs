@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets, VisitId, Write,
-    did_you_mean,
+    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets, Shape, VisitId,
+    Write, did_you_mean,
 };
 use stepkeep_store::MemoryStore;
 
@@ -66,6 +66,7 @@ impl Engine {
             Some(mut run) => {
                 // The flow may have been edited since, as it may for any replay.
                 let shape = run.root().shape(flow.graph(), flow.initial_state(), &Renames::new());
+                let shape = if run.only_undoes() { Shape::of(run.root()) } else { shape };
                 if let Err(obstacle) = run.root().moved_to(&shape) {
                     return Ok(Some(Difference {
                         place: None,

@@ -1,10 +1,11 @@
 //! The task that undoes one call.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use stepkeep_core::{Decision, Entry, Failure, Undoable, Write};
+use stepkeep_core::{Decision, Entry, Failure, Start, Undoable, Write};
 
 use crate::drive::panicked;
 use crate::keys::Fate;
@@ -17,6 +18,9 @@ pub trait Undoer: Send + Sync {
 
     /// Where the tool of this name that has an undo was declared: at `hint`, or else the only place that has one.
     fn declared_in(&self, tool: &str, hint: Option<&str>) -> Option<String>;
+
+    /// What its tool's `once` makes of this call.
+    fn business_key(&self, run: &Arc<Start>, call: &Undoable) -> Option<String>;
 
     /// Makes the call that undoes this one. After a crash or a wait it is called again.
     async fn undo(&self, cx: &Context, call: &Undoable) -> Result<(), Failure>;
@@ -39,9 +43,8 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
     cx.shared().durable().await;
     let can_be_taken = call.business_key.is_some() || cx.has_family();
     let mut decision = Decision::Approve { args: None };
-    if can_be_taken && let Fate::Taken { by } = cx.ask_store(engine.propose_fate(&id, Fate::Undone)).await {
-        let prompt =
-            format!("Run `{by}` has taken the result of `{}`, and may rely on it. Undo it all the same?", call.tool);
+    if can_be_taken && let Some(who) = who_relies_on(cx, call, &id).await {
+        let prompt = format!("{who} the result of `{}`, and may rely on it. Undo it all the same?", call.tool);
         decision = cx.ask_about_undo("taken", prompt, call).await;
         if matches!(decision, Decision::Reject { .. }) {
             return leave(cx, call);
@@ -82,7 +85,28 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
     true
 }
 
+/// The start of a sentence. With none, nobody can take the result from now on.
+async fn who_relies_on(cx: &Context, call: &Undoable, id: &str) -> Option<String> {
+    let engine = &cx.shared().engine;
+    // A question that is on record stands.
+    let is_run_over = cx.shared().lock().run.only_undoes() && !cx.has("taken");
+    let fate = match (&call.earlier_fork, is_run_over) {
+        (Some(fork), _) => return Some(format!("Run `{fork}` is a fork that may have taken")),
+        (None, true) => cx.ask_store(engine.undo_shared(id)).await,
+        (None, false) => cx.ask_store(engine.propose_fate(id, Fate::Undone)).await,
+    };
+    match fate {
+        Fate::Taken { by } => Some(format!("Run `{by}` has taken")),
+        Fate::Shared => Some("Another step of this run has taken".into()),
+        Fate::Undone => None,
+    }
+}
+
 fn leave(cx: &Context, call: &Undoable) -> bool {
-    cx.warn(format!("`{}` in `{}` was not undone, and stands with {}", call.tool, call.step, call.arguments));
+    cx.warn(not_undone(call));
     false
+}
+
+pub(crate) fn not_undone(call: &Undoable) -> String {
+    format!("`{}` in `{}` was not undone, and stands with {}", call.tool, call.step, call.arguments)
 }

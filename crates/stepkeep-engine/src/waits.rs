@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Serialize, Serializer};
-use stepkeep_core::{Delay, EffectKind, EffectState, GateId, GateKind, Progress, Run, Status, Timestamp, VisitId};
+use stepkeep_core::{Delay, EffectKind, EffectState, GateId, GateKind, Progress, Run, Status, Timestamp};
 use stepkeep_store::Summary;
 
 use crate::GateReport;
@@ -75,7 +75,7 @@ impl fmt::Display for WaitingFor {
             Self::Owner => write!(f, "the process that is driving it"),
             Self::Topic { holder } => write!(f, "run `{holder}`, which holds its topic"),
             Self::Key { key, holder } => write!(f, "run `{holder}`, which holds the `concurrency` key `{key}`"),
-            Self::Turn { step, call, delay: Delay::RateLimit { turn } } => {
+            Self::Turn { step, call, delay: Delay::RateLimit { turn, .. } } => {
                 write!(f, "{step}: the `rate_limit` of `{call}`, until about {turn}")
             }
             Self::Turn { step, call, delay: Delay::MaxConcurrency } => {
@@ -124,8 +124,7 @@ pub(crate) fn waits(run: &Run, summary: &Summary, gates: &[GateReport]) -> Vec<W
     waits.extend(waits_in_steps(run));
     if let Some(call) = run.undos_due().last() {
         waits.push(WaitingFor::Undo { step: call.step.clone(), call: call.tool.clone() });
-        let effects = run.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in("undo."));
-        waits.extend(effects.filter_map(|(_, effect)| wait_of(effect, || call.step.clone())));
+        waits.extend(run.calls_of_undo().filter_map(|effect| wait_of(effect, || call.step.clone())));
     }
     if waits.is_empty() {
         waits.push(WaitingFor::Owner);

@@ -129,7 +129,7 @@ export class Journal {
   #request(entry, visit) {
     const role = visit ? undefined : /^(undo|verify|remind)\./.exec(entry.key)?.[1];
     const name = entry.name ?? entry.request?.prompt ?? "";
-    const row = this.#add(entry, entry.kind, role ? `${role}: ${name}` : name, visit);
+    const row = this.#add(entry, entry.kind, role ? [role, name].filter(Boolean).join(": ") : name, visit);
     this.#rows.set(`${entry.visit} ${entry.key}`, row);
     wake(row, entry.kind === "child" ? "running" : "waiting");
   }

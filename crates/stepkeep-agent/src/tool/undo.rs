@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use stepkeep_core::{Failure, FailureKind, Undoable};
+use stepkeep_core::{Failure, FailureKind, Start, Undoable};
 use stepkeep_engine::{self as engine, Approval, Context, Undoer};
+use stepkeep_expr::Names;
 
 use super::Tool;
 use crate::names::call_names;
@@ -99,6 +100,11 @@ impl Undoer for HostedUndos {
 
     fn declared_in(&self, tool: &str, hint: Option<&str>) -> Option<String> {
         Some(self.find(tool, hint)?.undo.as_ref()?.declared_in.clone())
+    }
+
+    fn business_key(&self, run: &Arc<Start>, call: &Undoable) -> Option<String> {
+        let rule = self.find(&call.tool, Some(&call.declared_in))?.once.clone()?;
+        rule(&Names::default().in_run(run).with("args", &call.arguments)).ok()
     }
 
     async fn undo(&self, cx: &Context, call: &Undoable) -> Result<(), Failure> {

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use console::style;
 use serde_json::Value;
-use stepkeep_core::{GateKind, Status, Undone, format_duration};
+use stepkeep_core::{Delay, GateKind, Status, Undone, format_duration};
 use stepkeep_engine::{GateReport, Report, WaitingFor};
 use stepkeep_manifest::Definition;
 use stepkeep_runtime::Service;
@@ -53,6 +53,11 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
             error(&format!("run {id} failed{}", failure(report)));
             if report.can_revive {
                 to_stderr(&format!("To try again from there: {}\n", project.command(&format!("resume {id}"))));
+            } else if !report.undone.is_empty() {
+                to_stderr(&format!(
+                    "It cannot be resumed. To run it again: {}\n",
+                    project.command(&format!("fork {id}"))
+                ));
             }
         }
         Status::Cancelled => to_stderr(&format!("Run {id} is cancelled.\n")),
@@ -179,6 +184,10 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
             WaitingFor::Topic { holder } | WaitingFor::Key { holder, .. } => {
                 lines.push(format!("To see what that needs: {}", project.command(&format!("show {holder}"))));
                 needs_process = false;
+            }
+            WaitingFor::Turn { delay: Delay::BusinessKey { holder }, .. } => {
+                let line = format!("To see what that needs: {}", project.command(&format!("show {holder}")));
+                lines.extend((!lines.contains(&line)).then_some(line));
             }
             _ => {}
         }

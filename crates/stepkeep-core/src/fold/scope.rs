@@ -85,6 +85,8 @@ pub struct Scope {
     pub(super) undoables: Vec<Undoable>,
     /// Its end has had calls undone, so it cannot go on from there.
     pub is_undone: bool,
+    /// The position of the record that gave it its graph.
+    pub(super) shaped_at: u64,
 }
 
 /// How a scope with nothing left to do ends.
@@ -118,6 +120,7 @@ impl Scope {
             last_output: Data::default(),
             undoables: Vec::new(),
             is_undone: false,
+            shaped_at: 0,
         }
     }
 

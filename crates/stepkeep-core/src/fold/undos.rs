@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{InvalidEntry, Progress, Run, Scope, unknown};
+use super::{EffectState, InvalidEntry, Progress, Run, Scope, unknown};
 use crate::{EffectId, Ending, ScopeId, Undoable, Undone, VisitId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,6 +60,17 @@ impl Run {
         self.unanswered().map(|(id, _)| id).filter(|id| id.visit != VisitId::RUN && self.effect(id).is_some())
     }
 
+    /// The calls that the undo under way has made.
+    pub fn calls_of_undo(&self) -> impl Iterator<Item = &EffectState> {
+        self.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in("undo.")).map(|(_, effect)| effect)
+    }
+
+    /// Whether it has been stopped, and no step of it will run again.
+    pub fn only_undoes(&self) -> bool {
+        let is_final = self.root().is_undone || matches!(self.root().ending, Some(Ending::Cancelled { .. }));
+        is_final && self.unsettled().next().is_none()
+    }
+
     /// The undo that has begun, or else the newest that is due, once no stopped call is in doubt.
     pub fn next_undo(&self) -> Option<&Undoable> {
         let newest = self.undos_due().last()?;
@@ -97,6 +108,10 @@ impl Run {
         let id = if self.scopes.contains_key(&call.scope) { call.scope } else { ScopeId::ROOT };
         if let Some(scope) = self.scopes.get_mut(&id) {
             scope.undoables.push(call.clone());
+        }
+        // A failed run that gains an undo by an upgrade is about to be resumed.
+        if self.ended.is_some() {
+            return;
         }
         // It may have got its answer after a stop.
         for scope in std::iter::successors(Some(id), |id| self.parent_of(*id)).collect::<Vec<_>>() {

@@ -37,9 +37,13 @@ impl Run {
     pub fn new_shape(&self, child: ScopeId, graph: Arc<Graph>, state: Data) -> Option<Shape> {
         let scope = self.scope(child).filter(|_| self.is_upgraded())?;
         let lacks_state = new_keys(&scope.view, &state).next().is_some();
-        let lost = self.child_renames.iter().filter(|(old, _)| graph.position(old).is_none());
-        let lost = lost.map(|(old, new)| (old.clone(), new.clone())).collect();
-        (lacks_state || scope.graph != graph).then(|| scope.shape(graph, state, &lost))
+        // A name that the child's flow still has may be meant for another flow, unless another step takes it.
+        let is_meant =
+            |old: &String| graph.position(old).is_none() || self.child_renames.values().any(|new| new == old);
+        let mut renames = self.child_renames.clone();
+        renames.retain(|old, _| self.predates_upgrade(scope.shaped_at) && is_meant(old));
+        let is_same = !lacks_state && scope.graph == graph;
+        Some(scope.shape(graph, state, &renames)).filter(|shape| !is_same || !shape.renames.is_empty())
     }
 
     /// The path of the scope whose steps this entry renames, before it is applied.
@@ -81,6 +85,7 @@ impl Run {
         let scope = self.scopes.get_mut(&id).ok_or_else(|| unknown(id))?;
         let old = scope.graph.clone();
         **scope = scope.moved_to(shape).map_err(|obstacle| InvalidEntry(obstacle.to_string()))?;
+        scope.shaped_at = self.seq;
         for id in scope.visits.keys() {
             let Some(visit) = self.visits.get_mut(id) else { continue };
             if old.position(&visit.step).is_some_and(|at| is_join(&old, at)) {
@@ -126,16 +131,43 @@ impl Run {
 }
 
 impl Scope {
-    /// With those of `renames` that fit both graphs. A flow of one step, such as an agent, needs none.
+    /// With those of `renames` that are meant for it. A flow of one step, such as an agent, needs none.
     pub fn shape(&self, graph: Arc<Graph>, state: Data, renames: &Renames) -> Shape {
-        let mut renames = renames.clone();
+        let mut renames = self.renames_to(&graph, renames);
         if let ([old], [new]) = (self.graph.steps(), graph.steps())
             && old.action == new.action
+            && old.name != new.name
         {
             renames.insert(old.name.clone(), new.name.clone());
         }
-        renames.retain(|old, new| old != new && self.graph.position(old).is_some() && graph.position(new).is_some());
         Shape { graph, state, renames }
+    }
+
+    /// Runs that are upgraded together may differ in whether they have the new names already. Where names move along or
+    /// change places, to rename those again would put them at another step.
+    fn renames_to(&self, graph: &Arc<Graph>, given: &Renames) -> Renames {
+        let (had, has) =
+            (|name: &str| self.graph.position(name).is_some(), |name: &str| graph.position(name).is_some());
+        let was_forgotten = |old: &str, new: &str| !had(old) && self.has_begun(old) && !self.has_begun(new);
+        let mut renames = given.clone();
+        renames.retain(|old, new| {
+            old != new && has(new) && ((had(old) && self.graph != *graph) || was_forgotten(old, new))
+        });
+        loop {
+            let before = renames.clone();
+            renames.retain(|old, new| {
+                let is_new_name = given.iter().any(|(earlier, name)| name == old && !before.contains_key(earlier));
+                let both_stay = has(old) && had(new) && !before.contains_key(new);
+                !is_new_name && !both_stay
+            });
+            if renames == before {
+                return renames;
+            }
+        }
+    }
+
+    pub fn has_begun(&self, step: &str) -> bool {
+        self.begun.contains_key(step)
     }
 
     pub fn moved_to(&self, shape: &Shape) -> Result<Self, Obstacle> {

@@ -255,6 +255,7 @@ impl Run {
         }
         let mut scope = Scope::new(child.graph.clone(), effect.request.clone(), &child.state, lineage);
         scope.path = path;
+        scope.shaped_at = self.seq;
         scope.parent = Some(child.parent.clone());
         scope.accounts = child.accounts.clone();
         self.last_scope = child.scope.0;

@@ -71,9 +71,11 @@ impl Context {
                     return true;
                 }
                 Ok((Finding { output, has_happened }, _)) => {
-                    let verdict =
-                        if has_happened { "has not the type of its result" } else { "does not show that it has" };
-                    question.prompt += &format!(". What its `verify` found {verdict}");
+                    question.prompt += if has_happened {
+                        ". What its `verify` found does not have the type of its result"
+                    } else {
+                        ". Its `verify` did not find it"
+                    };
                     question.found = Some(output);
                 }
                 Err(failure) => question.prompt += &format!(". Its `verify` failed: {failure}"),

@@ -45,10 +45,13 @@ impl Context {
     ) -> Option<Permit> {
         let tool = Limited { engine: self.shared.engine.clone(), item: json::digest(&name.into()), limits };
         let line = Line::new(&tool.engine, &tool.item);
-        let mut is_in_line = false;
+        let (rate, mut is_in_line) = (limits.rate.map(|rate| rate.to_string()).unwrap_or_default(), false);
         loop {
             let (wakes, effect) = (self.wakes(), self.effect_state(id).await);
-            let turn = if let Some((Delay::RateLimit { turn }, _)) = effect.delayed { Some(turn) } else { None };
+            let turn = match &effect.delayed {
+                Some((Delay::RateLimit { turn, rate: then }, _)) if *then == rate => Some(*turn),
+                _ => None,
+            };
             if let Some(turn) = turn.filter(|turn| *turn > self.now()) {
                 self.await_turn(turn).await;
             }
@@ -80,7 +83,7 @@ impl Context {
                     }
                 }
                 Admission::Turn(turn) => {
-                    self.note_delay(id, Delay::RateLimit { turn }).await;
+                    self.note_delay(id, Delay::RateLimit { turn, rate: rate.clone() }).await;
                     self.ask_store(tool.hand_slots_on()).await;
                 }
                 Admission::NotBefore(time) => self.await_turn(time).await,

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
 use stepkeep_core::{Data, Delay, EffectId, EffectState, Entry, Failure, FailureKind, Progress, json};
 
 use super::Context;
 use crate::Call;
 use crate::items::{Line, Seen};
-use crate::keys::{Fate, Holder, Key, KeyState};
+use crate::keys::{Fate, Holder, Key, KeyState, stored_name};
 
 /// What a look at a call's key has led to.
 pub(super) enum KeyCheck {
@@ -33,7 +32,7 @@ pub(super) enum Intent {
 }
 
 impl Context {
-    /// The key's name in the store, by the arguments that are sent. The key itself is not stored.
+    /// The key's name in the store, by the arguments that are sent.
     pub(super) fn key_name(&self, call: &Call, effect: &EffectState) -> Result<Option<String>, Failure> {
         let Some(rule) = &call.business_key else { return Ok(None) };
         let key = rule(&effect.request)?;
@@ -41,7 +40,7 @@ impl Context {
             let message = format!("the `once` key of `{}` is empty, so the call was not sent", call.name);
             return Err(Failure::new(FailureKind::Expression, message));
         }
-        Ok(Some(json::digest(&json!([call.name, key]))))
+        Ok(Some(stored_name(&call.name, &key)))
     }
 
     pub(super) async fn check_key(&self, id: &EffectId, call: &Call, intent: Intent) -> KeyCheck {
@@ -78,6 +77,10 @@ impl Context {
         };
         match holder {
             Holder::Gone => self.claim(&seen, own, intent).await,
+            Holder::Kept => {
+                self.ask_store(engine.set_fate(&key.call, None)).await;
+                KeyCheck::Again
+            }
             Holder::LeftInDoubt if intent == Intent::Look => KeyCheck::Free,
             Holder::LeftInDoubt => {
                 let adopted = Key { state: KeyState::Adopted, arguments: key.arguments.clone(), ..own };
@@ -116,15 +119,27 @@ impl Context {
     async fn take_result(&self, id: &EffectId, own: &Key, first: &Key) -> bool {
         let engine = &self.shared.engine;
         let result = result_for(own, first);
-        let fate = if result.is_ok() && first.run_mark != own.run_mark {
-            Some(self.ask_store(engine.propose_fate(&first.call, Fate::Taken { by: own.run.clone() })).await)
+        let taken = if first.run_mark != own.run_mark {
+            Some(Fate::Taken { by: own.run.clone() })
         } else {
-            self.ask_store(engine.fate_of(&first.call)).await
+            (first.scope != own.scope).then_some(Fate::Shared)
+        };
+        let fate = match taken.filter(|_| result.is_ok()) {
+            Some(taken) => Some(self.ask_store(engine.propose_fate(&first.call, taken)).await),
+            None => self.ask_store(engine.fate_of(&first.call)).await,
         };
         if fate == Some(Fate::Undone) {
             return false;
         }
         let tool = self.effect_state(id).await.purpose.name;
+        if self.is_in_undo() && result.is_ok() && first.call != own.call {
+            self.warn(format!(
+                "the undo `{tool}` was not sent for `{}`, since run `{}` has made a call with its `once` key; check that \
+                 this has undone it",
+                self.step(),
+                first.run
+            ));
+        }
         self.shared.record(match result {
             Ok(output) => {
                 let cached = first.call != own.call;
@@ -191,6 +206,7 @@ impl Context {
             user: run.settings.user().into(),
             call: run.call_id(effect.seq),
             effect: id.clone(),
+            scope: self.visit.scope,
             arguments: json::digest(&arguments),
             claims: 0,
             state: KeyState::Claimed,

@@ -52,6 +52,7 @@ impl Context {
                 tool: call.name.clone(),
                 declared_in,
                 business_key: self.key_name(call, &effect).ok().flatten(),
+                earlier_fork: None,
                 arguments: effect.request,
                 output,
             })));

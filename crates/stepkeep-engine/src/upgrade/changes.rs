@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use stepkeep_core::{Corrupt, EffectId, EffectKind, Entry, Progress, Record, Run, Scope, ScopeId, Shape};
 
-use crate::Undoer;
+use super::NewDefinition;
+use super::names::moved_scopes;
 
 /// `records` are the upgrade's own.
-pub(super) fn describe(before: &Run, records: &[Record], undoer: Option<&dyn Undoer>) -> Result<Vec<String>, Corrupt> {
+pub(super) fn describe(before: &Run, records: &[Record], new: &NewDefinition) -> Result<Vec<String>, Corrupt> {
     let (mut run, mut changes) = (before.clone(), Vec::new());
     for record in records {
         match &record.entry {
@@ -31,9 +32,14 @@ pub(super) fn describe(before: &Run, records: &[Record], undoer: Option<&dyn Und
         run.apply(record)?;
     }
     for call in run.undoables() {
-        if undoer.is_none_or(|undoer| undoer.declared_in(&call.tool, Some(&call.declared_in)).is_none()) {
+        if new.undoer.as_ref().is_none_or(|undoer| undoer.declared_in(&call.tool, Some(&call.declared_in)).is_none()) {
             changes
                 .push(format!("`{}` has no `undo` any more, so a person would be asked to undo its call", call.tool));
+        }
+    }
+    for (old, name) in &new.renames {
+        if !moved_scopes(before, records).any(|(_, shape)| shape.renames.contains_key(old)) {
+            changes.push(format!("`--rename {old}={name}` has no effect on it"));
         }
     }
     let mut said = BTreeSet::new();
@@ -52,7 +58,10 @@ fn of_scope(run: &Run, id: ScopeId, shape: &Shape) -> Vec<String> {
         changes.push(format!("step `{path}{}` is new{note}", step.name));
     }
     let gone = kept.iter().filter(|name| shape.graph.position(name).is_none());
-    changes.extend(gone.map(|name| format!("step `{path}{name}` is gone")));
+    for name in gone {
+        let note = if old.has_begun(name) { "; if it was renamed, say so, or its output is lost" } else { "" };
+        changes.push(format!("step `{path}{name}` is gone{note}"));
+    }
     changes.extend(new_state(old, &new).map(|key| format!("`state.{key}` is new, and gets its first value")));
     changes
 }

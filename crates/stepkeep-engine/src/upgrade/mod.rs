@@ -5,6 +5,7 @@
 //! then go into the journal as one amendment, so a refused one changes nothing.
 
 mod changes;
+mod names;
 mod undos;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_core::{
-    Data, Edition, EffectId, EffectState, Entry, Failure, FailureKind, Progress, Record, Renames, Run, Secrets,
+    Data, Edition, EffectId, EffectState, Entry, Failure, FailureKind, Progress, Record, Renames, Run, Secrets, Shape,
     Upgrade, format_duration,
 };
 use stepkeep_store::Amendment;
@@ -87,10 +88,15 @@ impl Engine {
 
     /// It changes nothing.
     pub async fn plan_upgrade(&self, before: Run, new: &NewDefinition) -> Result<Plan, EngineError> {
-        if let Some(ending) = before.ended().filter(|_| !before.can_revive()) {
-            return refuse(format!("it is {}, and cannot be resumed; fork it to run it again", ending.status().name()));
-        }
-        let shape = before.root().shape(new.flow.graph(), new.flow.initial_state(), &new.renames);
+        check_state(&before)?;
+        let shape = if before.only_undoes() {
+            // It needs only the new tools.
+            Shape::of(before.root())
+        } else {
+            names::check_swaps(&before, new)?;
+            before.root().shape(new.flow.graph(), new.flow.initial_state(), &new.renames)
+        };
+        let has_renames = !shape.renames.is_empty();
         if let Err(obstacle) = before.root().moved_to(&shape) {
             return refuse(obstacle);
         }
@@ -111,6 +117,8 @@ impl Engine {
         let outdated = outdated_effects(&resumed, &tried, &old, &trial)?;
 
         let needs_drive = !outdated.is_empty()
+            // Its limit may have changed.
+            || effects_of(&before).any(|(_, effect)| effect.delayed.is_some())
             || trial.has_reminders
             || trial
                 .entries
@@ -137,8 +145,12 @@ impl Engine {
         }
 
         let Draft { run, records, .. } = draft;
-        let changes = changes::describe(&before, &records, new.undoer.as_deref())?;
-        let is_current = new.old_flow.is_some() && records.len() == 1 && run.start() == before.start();
+        if names::changes_names(&before, &records) {
+            names::check(&before, &records, self.store.summary(&run.start().id).await?.has_family)?;
+        }
+        let mut changes = changes::describe(&before, &records, new)?;
+        let is_current = new.old_flow.is_some() && records.len() == 1 && !has_renames && run.start() == before.start();
+        changes.extend(is_current.then(|| "it has this definition already".into()));
         let open: BTreeSet<_> = run.gates().map(|gate| gate.id).collect();
         let amendment = Amendment {
             after: before.seq(),
@@ -175,6 +187,21 @@ impl Engine {
             run.apply(&Record { seq: run.seq() + 1, time: self.now(), entry: Entry::RunResumed })?;
         }
         Ok(run)
+    }
+}
+
+fn check_state(run: &Run) -> Result<(), EngineError> {
+    match run.ended() {
+        Some(_) if run.has_failure_to_retry() && !run.can_revive() => {
+            refuse("its calls have been undone, so it cannot be resumed; fork it to run it again")
+        }
+        Some(ending) if !run.can_revive() => {
+            refuse(format!("it is {}, and cannot be resumed; fork it to run it again", ending.status().name()))
+        }
+        _ if run.calls_of_undo().any(|call| call.progress == Progress::Started && call.may_have_written()) => {
+            refuse("one of its undos has been sent, and has no answer yet; settle that first")
+        }
+        _ => Ok(()),
     }
 }
 

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use stepkeep_core::{Entry, Run, Undoable, VisitId};
+use stepkeep_store::Filter;
 
+use crate::keys::stored_name;
 use crate::{Engine, EngineError, Undoer};
 
 impl Engine {
@@ -40,6 +42,7 @@ impl Engine {
                             arguments: effect.request.clone(),
                             output,
                             business_key: None,
+                            earlier_fork: None,
                             id,
                         };
                         calls.insert(call.requested, call);
@@ -51,6 +54,15 @@ impl Engine {
             Ok(())
         })
         .await?;
+        if calls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let forks = Filter { forked_from: Some(run.start().id.clone()), limit: Some(1), ..Filter::default() };
+        let fork = self.store.list(forks).await?.pop().map(|fork| fork.id);
+        for call in calls.values_mut() {
+            call.business_key = undoer.business_key(run.start(), call).map(|key| stored_name(&call.tool, &key));
+            call.earlier_fork.clone_from(&fork);
+        }
         Ok(calls.into_values().collect())
     }
 }

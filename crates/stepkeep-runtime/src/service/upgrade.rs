@@ -155,6 +155,10 @@ impl Upgrader<'_> {
             }
             let Move { old, new, mut changes } = self.move_of(run.start())?;
             let definition = self.definition(&run, old, &*new)?;
+            let limit = new.info().concurrency.as_ref().map(|concurrency| concurrency.limit.get());
+            if limit != run.start().concurrency.as_ref().map(|concurrency| concurrency.limit) {
+                changes.push("it keeps the `concurrency` that it was started with, or goes on without".into());
+            }
             let mut plan = engine.plan_upgrade(run, &definition).await?;
             changes.append(&mut plan.changes);
             if self.request.dry_run {
