@@ -141,9 +141,11 @@ class Exchange:
 
         self._response = await self._on_thread(exchange)
         if self._response.status >= 300:
-            status, detail = self._response.status, str((await self.read_json()).get("detail"))
-            kind = "schema" if detail.startswith("the input does not fit") else "refused" if status < 500 else "store"
-            raise error_of(kind, f"the server answered {status}: {detail}")
+            status, problem = self._response.status, await self.read_json()
+            error = problem.get("error")
+            is_input = isinstance(error, dict) and error.get("code") == "invalid_input"
+            kind = "schema" if is_input else "refused" if status < 500 else "store"
+            raise error_of(kind, f"the server answered {status}: {problem.get('detail')}")
 
     async def read_json(self) -> Json:
         text = await self._on_thread(self._response.read)

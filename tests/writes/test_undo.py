@@ -124,3 +124,18 @@ def test_a_cancel_over_http(project, outside):
         server.send("/v1/runs?wait=30", {"flow": "flow", "id": run})
         assert server.send(f"/v1/runs/{run}/cancel", {"keep": keep}).status == 200
         assert len(server.reaches(run, "cancelled")["undone"]) == len(freed(outside)) == undone
+
+
+def test_rm_says_how_to_end_a_run_whose_undo_waits(project, outside):
+    project.run(
+        "run",
+        flow(project, [post("hold", "undo: {tool: refuse}"), post("refuse")], [*HOLDS, GATE]),
+        "--id",
+        "r",
+        status=3,
+    )
+    project.run("cancel", "r", status=3)
+    assert "cancel r --keep" in project.attempt("rm", "r").stderr
+    project.run("cancel", "r", "--keep")
+    shown = project.attempt("show", "r").stdout
+    assert "stopped" in shown and " open" not in shown

@@ -4,6 +4,7 @@
 //! polled in another task first takes [`Shared::exclusive`], which the driver holds while it is polled.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::task::{Wake, Waker};
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     observer: Option<Observer>,
     live: Mutex<Live>,
     changed: Notify,
+    may_have_stopped: Notify,
 }
 
 /// Tells the driver that something can make progress, which `FuturesUnordered` does not.
@@ -78,6 +80,8 @@ pub(crate) struct Live {
     pub(crate) has_family: bool,
     /// Something that a visit may be waiting for has happened.
     pub(crate) changed: bool,
+    /// That may have stopped a call.
+    pub(crate) may_have_stopped: bool,
     pub(crate) fault: Option<EngineError>,
     /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
     pub(crate) inherited: HashMap<ScopeId, Arc<Inherited>>,
@@ -154,6 +158,7 @@ impl Shared {
             revived: false,
             has_family: false,
             changed: false,
+            may_have_stopped: false,
             fault: None,
             inherited: HashMap::new(),
             unspawned: Vec::new(),
@@ -179,6 +184,7 @@ impl Shared {
             observer,
             live,
             changed: Notify::new(),
+            may_have_stopped: Notify::new(),
         })
     }
 
@@ -216,18 +222,38 @@ impl Shared {
         self.wakeup.clone().wake();
     }
 
+    /// Has those that wait look again, if anything has changed.
     pub(crate) fn wake_visits(&self) {
-        self.changed.notify_waiters();
+        let mut live = self.lock();
+        let (changed, may_have_stopped) = (take(&mut live.changed), take(&mut live.may_have_stopped));
+        drop(live);
+        if changed {
+            self.changed.notify_waiters();
+        }
+        if may_have_stopped {
+            self.may_have_stopped.notify_waiters();
+        }
     }
 
     /// Resolves when `look` finds something. It looks now, and again after every change.
-    pub(crate) async fn until<T>(&self, mut look: impl FnMut(&Live) -> Option<T>) -> T {
+    pub(crate) async fn until<T>(&self, look: impl FnMut(&Live) -> Option<T>) -> T {
+        self.look_after_each(&self.changed, look).await
+    }
+
+    /// It sleeps through the progress of other calls, or each answer of a fan-out would wake all that are under way.
+    pub(crate) async fn until_call_is_stopped(&self, id: &EffectId) {
+        // An undo is stopped by what becomes of other calls.
+        let news = if id.visit == VisitId::RUN { &self.changed } else { &self.may_have_stopped };
+        self.look_after_each(news, |live| live.is_stopped(id).then_some(())).await;
+    }
+
+    async fn look_after_each<T>(&self, news: &Notify, mut look: impl FnMut(&Live) -> Option<T>) -> T {
         loop {
-            let changed = self.changed.notified();
+            let next = news.notified();
             if let Some(found) = look(&self.lock()) {
                 return found;
             }
-            changed.await;
+            next.await;
         }
     }
 
@@ -247,6 +273,7 @@ impl Live {
         if !matches!(record.entry, Entry::VisitStarted { .. }) {
             self.must_be_durable = record.seq;
         }
+        self.may_have_stopped |= self.run.may_stop_effects(&record.entry);
         match self.run.apply(&record) {
             Ok(()) => self.pending.push(record),
             Err(corrupt) => {

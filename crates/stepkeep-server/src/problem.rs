@@ -16,6 +16,8 @@ pub(crate) type Result<T, E = Problem> = std::result::Result<T, E>;
 pub(crate) struct Problem {
     status: StatusCode,
     pub(crate) detail: String,
+    /// For a cause that a program cannot tell by the status.
+    code: Option<&'static str>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -30,7 +32,7 @@ pub(crate) struct ProblemBody {
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string() }
+        Self { status, detail: detail.to_string(), code: None }
     }
 
     /// The request is well formed, and makes no sense.
@@ -43,7 +45,11 @@ impl Problem {
     }
 
     pub(crate) fn body(&self) -> String {
-        let (title, error) = (self.status.canonical_reason().unwrap_or_default(), json!({"message": self.detail}));
+        let title = self.status.canonical_reason().unwrap_or_default();
+        let mut error = json!({"message": self.detail});
+        if let Some(code) = self.code {
+            error["code"] = code.into();
+        }
         json!(ProblemBody { title, status: self.status.as_u16(), detail: self.detail.clone(), error }).to_string()
     }
 }
@@ -98,7 +104,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Engine(error) => return error.into(),
-            Error::Input(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::Input(_) => return Self { code: Some("invalid_input"), ..Self::unfit(error) },
             Error::UnknownFlow { .. } => StatusCode::NOT_FOUND,
             Error::Forbidden { .. } => StatusCode::FORBIDDEN,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,

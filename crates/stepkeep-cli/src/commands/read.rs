@@ -28,8 +28,12 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
         Ok::<_, Error>(())
     };
     engine.read(id, 0, each).await?;
-    let is_alive = engine.store().summary(id).await?.owner_alive;
-    let rows = timeline.rows(if report.status.has_ended() { report.updated_at } else { engine.now() }, is_alive, all);
+    let rows = if report.status.has_ended() {
+        timeline.rows(report.updated_at, "stopped", all)
+    } else {
+        let is_alive = engine.store().summary(id).await?.owner_alive;
+        timeline.rows(engine.now(), if is_alive { "under way" } else { "open" }, all)
+    };
     terminal::print(&terminal::describe(project, &report, rows))?;
     if report.can_revive
         && let Some(definition) = Definition::of_run(&*engine.start_of(id).await?)

@@ -16,7 +16,9 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
     for id in &ids {
         let status = engine.store().summary(id).await?.status;
         if !status.has_ended() {
-            let cancel = project.command(&format!("cancel {id}"));
+            // A run that is undoing its calls has been stopped already.
+            let keep = if engine.load(id).await.is_ok_and(|run| run.only_undoes()) { " --keep" } else { "" };
+            let cancel = project.command(&format!("cancel {id}{keep}"));
             return Err(Error::Input(format!(
                 "run `{id}` is {}, so nothing was removed; end it first: {cancel}",
                 status.name()

@@ -90,8 +90,8 @@ impl Timeline {
         }
     }
 
-    /// What is still open is drawn up to `now`.
-    pub(crate) fn rows(&self, now: Timestamp, is_alive: bool, all: bool) -> Vec<String> {
+    /// What has not ended is drawn up to `now`, with the note `unended`.
+    pub(crate) fn rows(&self, now: Timestamp, unended: &str, all: bool) -> Vec<String> {
         let began = self.began;
         let cell = |time: Timestamp| {
             (time.since(began).as_secs_f64() / now.since(began).as_secs_f64().max(1e-3) * BAR as f64) as usize
@@ -111,7 +111,7 @@ impl Timeline {
             } else {
                 bar.yellow()
             };
-            let open = ended.is_none().then(|| if is_alive { "under way" } else { "open" }.into());
+            let open = ended.is_none().then(|| unended.into());
             vec![
                 style(format!("+{}", format_duration(row.began.since(began)))).dim().to_string(),
                 format!("{}{}", "  ".repeat(key.len() - 1), row.label),

@@ -1,7 +1,7 @@
 //! What is stopped, and how a failure is taken back.
 
 use super::{Progress, Run, Visit};
-use crate::{Decision, EffectId, EffectKind, Ending, Failure, FailureKind, ScopeId, VisitId};
+use crate::{Decision, EffectId, EffectKind, Ending, Entry, Failure, FailureKind, ScopeId, VisitId};
 
 impl Run {
     /// The child effects that this visit runs under, innermost first.
@@ -18,6 +18,17 @@ impl Run {
             || visit.failure.is_some()
             || parts.any(|part| visit.stopped.contains(part))
             || (self.scope_is_stopped(visit.scope) && !(id.visit == VisitId::RUN && self.is_undoing()))
+    }
+
+    /// `false` for the plain progress of a call, by which no effect of a step [is stopped](Self::is_stopped).
+    pub fn may_stop_effects(&self, entry: &Entry) -> bool {
+        match entry {
+            Entry::EffectRequested { .. } | Entry::EffectStarted { .. } => false,
+            Entry::EffectFinished { id, .. } => !self
+                .effect(id)
+                .is_some_and(|effect| matches!(effect.purpose.kind, EffectKind::Tool | EffectKind::Model)),
+            _ => true,
+        }
     }
 
     /// Whether the run has been stopped, and has only its end left to record.

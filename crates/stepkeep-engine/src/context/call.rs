@@ -20,7 +20,7 @@ use super::effect::outcome;
 use super::limits::Permit;
 use super::once::{ADOPTED, Intent, KeyCheck};
 use crate::drive::panicked;
-use crate::live::{Activity, Live};
+use crate::live::Activity;
 use crate::{Approval, Call, GRACE, Reply, Try};
 
 type Sender<'a> = dyn Fn(Try) -> BoxFuture<'a, Result<Reply, TryError>> + Sync + 'a;
@@ -192,9 +192,12 @@ impl Context {
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
         let call = &Call { request: request.clone(), ..call.clone() };
-        let halted = |live: &Live| if in_doubt { live.is_leaving() } else { live.is_stopped(id) };
         let given_up = async {
-            self.shared.until(|live| halted(live).then_some(())).await;
+            if in_doubt {
+                self.shared.until(|live| live.is_leaving().then_some(())).await;
+            } else {
+                self.shared.until_call_is_stopped(id).await;
+            }
             if self.gets_grace(&effect) {
                 self.shared.engine.clock.sleep_until(self.now().plus(GRACE)).await;
             }

@@ -157,8 +157,7 @@ impl Driver {
         }
         if self.interrupt.take_if(|interrupt| interrupt.poll_unpin(cx).is_ready()).is_some() {
             let live = &mut *self.shared.lock();
-            live.interrupted = true;
-            live.changed = true;
+            (live.interrupted, live.changed, live.may_have_stopped) = (true, true, true);
         }
         Ok(())
     }
@@ -228,9 +227,7 @@ impl Driver {
 
     /// Returns whether anything has moved, so that there may be more to do at once.
     fn poll_tasks(&mut self) -> Result<bool, EngineError> {
-        if std::mem::take(&mut self.shared.lock().changed) {
-            self.shared.wake_visits();
-        }
+        self.shared.wake_visits();
         self.shared.wakeup.is_woken.store(false, Ordering::SeqCst);
         let waker = Waker::from(self.shared.wakeup.clone());
         while let Poll::Ready(Some(done)) = self.tasks.poll_next_unpin(&mut task::Context::from_waker(&waker)) {

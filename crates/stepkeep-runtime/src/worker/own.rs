@@ -32,6 +32,12 @@ struct OwnDrive {
     leased: Option<Box<Leased>>,
 }
 
+impl OwnDrive {
+    fn new(guard: DriveGuard, stop: CancellationToken, program: Arc<dyn Program>) -> Self {
+        Self { guard, stop, program, resume: false, slot: None, leased: None }
+    }
+}
+
 impl Worker {
     /// A task stores the run, so that a caller who stops waiting strands no lease.
     pub(super) async fn start_own(&self, program: Arc<dyn Program>, new: NewRun) -> Result<Started, Error> {
@@ -46,14 +52,7 @@ impl Worker {
                     return;
                 }
             };
-            let drive = OwnDrive {
-                guard: job.begin_drive(),
-                stop: job.stop(&state.stop),
-                program,
-                resume: false,
-                slot,
-                leased,
-            };
+            let drive = OwnDrive { slot, leased, ..OwnDrive::new(job.begin_drive(), job.stop(&state.stop), program) };
             let _ = reply.send(Ok(Started::New));
             state.run_job(job, drive).await;
         }));
@@ -61,14 +60,7 @@ impl Worker {
     }
 
     pub(super) fn drive_own(&self, job: &Arc<Job>, program: Arc<dyn Program>, resume: bool) {
-        let drive = OwnDrive {
-            guard: job.begin_drive(),
-            stop: job.stop(&self.state.stop),
-            program,
-            resume,
-            slot: None,
-            leased: None,
-        };
+        let drive = OwnDrive { resume, ..OwnDrive::new(job.begin_drive(), job.stop(&self.state.stop), program) };
         self.spawn(Box::pin(self.state.clone().run_job(job.clone(), drive)));
     }
 }
@@ -174,17 +166,7 @@ impl WorkerState {
     async fn drive_again(self: &Arc<Self>, job: &Arc<Job>, stop: &CancellationToken) -> bool {
         let guard = job.begin_drive();
         match self.runnable_program_of(&job.id).await {
-            Ok(program) => {
-                self.drive_once(OwnDrive {
-                    guard,
-                    stop: stop.clone(),
-                    program,
-                    resume: false,
-                    slot: None,
-                    leased: None,
-                })
-                .await
-            }
+            Ok(program) => self.drive_once(OwnDrive::new(guard, stop.clone(), program)).await,
             Err(error) => {
                 guard.end(Err(error));
                 false

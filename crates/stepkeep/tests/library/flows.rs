@@ -3,9 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Poll;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::StreamExt;
+use futures::future::{Either, try_join_all};
+use futures::stream::FuturesUnordered;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use stepkeep::testing::{Clock, replay};
@@ -261,4 +264,29 @@ async fn appends_of_parallel_steps_merge_and_a_deeper_list_is_refused() {
 
     let deeper = single(|cx: Context<Tally>, ()| async move { Ok(cx.append(|tally| &mut tally.inner.list, 1)?) });
     assert_eq!(output::<()>(&deeper).await.unwrap_err().kind(), ErrorKind::Patch);
+}
+
+#[tokio::test]
+async fn a_call_under_way_is_not_woken_by_the_answers_of_others() {
+    let flow = single(|cx: Context, ()| async move {
+        let polls = AtomicUsize::new(0);
+        let silent = cx.effect(Effect::read("silent"), |_| {
+            std::future::poll_fn(|_| {
+                polls.fetch_add(1, Ordering::SeqCst);
+                Poll::<Result<()>>::Pending
+            })
+        });
+        let others = async {
+            for _ in 0..100 {
+                cx.effect(Effect::read("quick"), |_| async { Ok(()) }).await?;
+            }
+            Ok(())
+        };
+        // Each is polled only when it has been woken.
+        FuturesUnordered::from_iter([Either::Left(silent), Either::Right(others)]).next().await.unwrap()?;
+        Ok(polls.load(Ordering::SeqCst))
+    });
+    let run = Runtime::builder().in_memory().start(&flow, ()).await.unwrap();
+    let polls = run.output::<usize>().await.unwrap();
+    assert!((1..10).contains(&polls), "{polls}");
 }

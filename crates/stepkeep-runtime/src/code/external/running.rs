@@ -48,7 +48,8 @@ impl Running {
             {
                 return Ended { key, result: Some(result) };
             }
-            stop(key, cx, work).await
+            // Few are stopped, and all would carry its size.
+            Box::pin(stop(key, cx, work)).await
         });
         self.effects.push(Box::pin(async move {
             let ended = effect.await;
