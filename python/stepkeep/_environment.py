@@ -56,7 +56,7 @@ class Environment:
 
     def cached(self, owner: object, make: Callable[[], T], variant: Hashable = None) -> T:
         """Makes the native form of a tool or a flow once, for as long as that lives."""
-        made: dict[Hashable, T] = self._made.setdefault(owner, {})
+        made: dict[Hashable, T] = self._made.get(owner) or self._made.setdefault(owner, {})
         if variant not in made:
             made[variant] = make()
         return made[variant]

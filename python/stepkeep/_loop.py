@@ -19,6 +19,7 @@ from ._threads import InBranch, Pool
 
 # These take coroutines from a set. `__init__` is that of `as_completed`, from Python 3.13 on.
 STARTERS_IN_ANY_ORDER = ("as_completed", "__init__", "wait")
+TASK_MAKERS = ("create_task", "ensure_future", "_ensure_future", "<setcomp>")
 
 
 class StepLoop(asyncio.SelectorEventLoop):
@@ -127,8 +128,8 @@ def _make_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> as
     parent = TASK_BRANCH.get()
     if parent is None or parent.attempt.is_closed:
         return asyncio.Task(coro, loop=loop, **options)
-    caller = sys._getframe(1)
-    starter = _starter_in_asyncio(caller)
+    caller = _starting_frame(sys._getframe(1))
+    starter = caller.f_code.co_name if _is_in_asyncio_tasks(caller) else None
     if starter in STARTERS_IN_ANY_ORDER:
         coro.close()
         raise Error("asyncio would start these in any order; give it tasks, from `asyncio.create_task`")
@@ -146,13 +147,15 @@ def _make_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> as
     return task
 
 
-def _starter_in_asyncio(frame: FrameType | None) -> str | None:
-    """The function of `asyncio.tasks` that is starting a task, if any."""
-    while frame is not None and frame.f_globals.get("__name__") in ("asyncio.base_events", "asyncio.tasks"):
-        if frame.f_code.co_name not in ("create_task", "ensure_future", "_ensure_future", "<setcomp>"):
-            return frame.f_code.co_name
+def _starting_frame(frame: FrameType) -> FrameType:
+    """The innermost one that does more than pass a coroutine on to the loop."""
+    while frame.f_code.co_name in TASK_MAKERS and _is_in_asyncio_tasks(frame) and frame.f_back is not None:
         frame = frame.f_back
-    return None
+    return frame
+
+
+def _is_in_asyncio_tasks(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__") in ("asyncio.base_events", "asyncio.tasks")
 
 
 @functools.cache

@@ -48,13 +48,8 @@ class Codec(Generic[T]):
     def __init__(self, annotation: Any) -> None:
         self.annotation = type(None) if annotation is None else annotation
         self.is_scalar = isinstance(self.annotation, type) and self.annotation in SCALARS
-        self._adapter: TypeAdapter[T] | None = None
-        if not self.is_plain:
-            self._adapter = _adapter_for(annotation)
-
-    @property
-    def is_plain(self) -> bool:
-        return self.is_scalar or self.annotation is Any
+        self.is_plain = self.is_scalar or self.annotation is Any
+        self._adapter: TypeAdapter[T] | None = None if self.is_plain else _adapter_for(annotation)
 
     @property
     def adapter(self) -> TypeAdapter[T]:
@@ -69,9 +64,9 @@ class Codec(Generic[T]):
 
     def load(self, text: str, what: str) -> T:
         if self.is_plain:
-            value = parse(text)
+            value: T = parse(text)
             if self.annotation is Any or type(value) is self.annotation:
-                return cast(T, value)
+                return value
         try:
             return self.adapter.validate_json(text)
         except ValueError as fault:
