@@ -53,7 +53,7 @@ def test_an_edited_approval_pays_the_edited_amount(example, project):
     edited = json.dumps(gate["arguments"] | {"amount": 120})
     run = project.run("approve", "demo", "--args", edited, "--by", "supervisor")
     assert paid(example, "A-1042") == [12000]
-    assert '"refunded":120' in run["output"]
+    assert '"refunded": 120' in run["output"]
     example.record()
 
 
@@ -76,7 +76,7 @@ def test_killed_in_the_middle_of_a_refund_it_pays_once(example, project):
     assert project.run("show", "demo")["status"] == "running"
 
     run = project.run("resume", "demo")
-    assert '"refunded":189' in run["output"]
+    assert '"refunded": 189' in run["output"]
     assert paid(example, "A-1042") == [18900]
 
 

@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 from harness import calls, says, until
 from writes import bodies, flow, kill_during, post
@@ -137,5 +139,5 @@ def test_rm_says_how_to_end_a_run_whose_undo_waits(project, outside):
     project.run("cancel", "r", status=3)
     assert "cancel r --keep" in project.attempt("rm", "r").stderr
     project.run("cancel", "r", "--keep")
-    shown = project.attempt("show", "r").stdout
+    shown = subprocess.check_output([project.binary, "show", "r"], cwd=project.folder, env=project.env, text=True)
     assert "stopped" in shown and " open" not in shown
