@@ -57,6 +57,7 @@ fn report(run: &Run) -> String {
         number: 1,
         id: String::new(),
         flow: String::new(),
+        needs: String::new(),
         status: Status::Waiting,
         owner_alive: false,
         created: Timestamp::default(),
