@@ -237,7 +237,10 @@ impl Reading {
                     recorded.rewritten = effect.rewritten.then(|| effect.request.clone());
                     recorded.decided = effect.decided;
                     recorded.wrote = effect.wrote;
-                    recorded.undoable = run.recorded(id).filter(|_| effect.is_taken).and_then(|it| it.undoable.clone());
+                    recorded.undoable = match run.recorded(id) {
+                        Some(original) if effect.is_taken => original.undoable.clone(),
+                        _ => None,
+                    };
                     match &effect.progress {
                         Progress::Done(result) => recorded.end = Some(RecordedEnd::new(record.seq, result.clone())),
                         _ => (recorded.sent, recorded.wrote) = (true, !effect.purpose.effect.is_read()),

@@ -113,7 +113,7 @@ impl Engine {
             Ok((summary, run)) => {
                 let is_same = key.run_mark == run.start().turn_prefix();
                 let has_ended = summary.status.has_ended() && summary.last_seq == run.seq();
-                Ok(key.holder(Some(&run).filter(|_| is_same), has_ended, summary.owner_alive))
+                Ok(key.holder(is_same.then_some(&run), has_ended, summary.owner_alive))
             }
             Err(EngineError::Store(error))
                 if !matches!(error, StoreError::NoSuchRun(_) | StoreError::Damaged { .. }) =>

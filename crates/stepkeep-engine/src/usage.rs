@@ -35,7 +35,10 @@ pub struct BadRate(String);
 
 impl Rate {
     pub fn new(calls: u32, per: Duration) -> Option<Self> {
-        Some(Self { calls: calls.try_into().ok()?, per }).filter(|_| per >= Duration::from_millis(1))
+        if per < Duration::from_millis(1) {
+            return None;
+        }
+        Some(Self { calls: calls.try_into().ok()?, per })
     }
 
     /// A little longer than `per`, since a receiver counts a call when it arrives, and some take longer to.

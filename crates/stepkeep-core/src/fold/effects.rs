@@ -269,8 +269,13 @@ impl Run {
             self.tool_calls += 1;
         }
         if let Some((tool, arguments)) = call {
-            let undo = self.next_undo().filter(|_| id.visit == VisitId::RUN && id.key.starts_with("undo."));
-            let step = undo.map_or_else(|| self.place(id.visit).to_string(), |undone| undone.step.clone());
+            let step = if id.is_in_undo()
+                && let Some(undone) = self.next_undo()
+            {
+                undone.step.clone()
+            } else {
+                self.place(id.visit).to_string()
+            };
             let call = InDoubt { step, tool, arguments };
             self.unanswered.entry(id.visit).or_default().insert(id.key.clone(), call);
         }

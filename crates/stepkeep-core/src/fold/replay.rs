@@ -56,8 +56,10 @@ impl Run {
         self.gates.clear();
         // A stop still waits for the calls that the recording is to answer.
         for (id, calls) in &mut self.unanswered {
-            let visit = self.visits.get(id).filter(|_| *id != VisitId::RUN);
-            calls.retain(|key, _| visit.is_some_and(|visit| visit.effects.contains_key(key)));
+            match self.visits.get(id) {
+                Some(visit) if *id != VisitId::RUN => calls.retain(|key, _| visit.effects.contains_key(key)),
+                _ => calls.clear(),
+            }
         }
         self.unanswered.retain(|_, calls| !calls.is_empty());
         self.signals.clear();

@@ -17,9 +17,18 @@ pub(super) struct Undos {
     pub(super) are_waived: bool,
 }
 
+/// How the parts of all undos begin.
+const UNDO_PREFIX: &str = "undo.";
+
 /// The part of [`VisitId::RUN`] for the undo of the call that was requested at this position.
 pub fn undo_part(requested: u64) -> String {
-    format!("undo.{requested}")
+    format!("{UNDO_PREFIX}{requested}")
+}
+
+impl EffectId {
+    pub fn is_in_undo(&self) -> bool {
+        self.visit == VisitId::RUN && self.key.starts_with(UNDO_PREFIX)
+    }
 }
 
 impl Run {
@@ -62,7 +71,7 @@ impl Run {
 
     /// The calls that the undo under way has made.
     pub fn calls_of_undo(&self) -> impl Iterator<Item = &EffectState> {
-        self.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in("undo.")).map(|(_, effect)| effect)
+        self.visit(VisitId::RUN).into_iter().flat_map(|run| run.effects_in(UNDO_PREFIX)).map(|(_, effect)| effect)
     }
 
     /// Whether it has been stopped, and no step of it will run again.
@@ -77,7 +86,7 @@ impl Run {
         if self.is_stopped(&EffectId::new(VisitId::RUN, "")) {
             return None;
         }
-        if let Some((key, _)) = self.visit(VisitId::RUN)?.effects_in("undo.").next() {
+        if let Some((key, _)) = self.visit(VisitId::RUN)?.effects_in(UNDO_PREFIX).next() {
             let part = key.split('/').next()?;
             return self.undos.due.iter().rfind(|call| undo_part(call.requested) == part);
         }
@@ -87,12 +96,15 @@ impl Run {
 
     /// Whether calls were undone because of this scope's end, or of the end of a child run that failed it.
     pub fn was_undone(&self, id: ScopeId) -> bool {
-        let Some(scope) = self.scope(id).filter(|_| self.undos.has_any) else { return false };
-        let failed_children = scope.visits().filter_map(|id| self.visit(id)).flat_map(|visit| {
+        if !self.undos.has_any {
+            return false;
+        }
+        let Some(scope) = self.scope(id) else { return false };
+        let mut failed_children = scope.visits().filter_map(|id| self.visit(id)).flat_map(|visit| {
             let causes = visit.failure.iter().flat_map(|failure| &failure.causes);
             causes.filter_map(|key| visit.effects.get(key)?.child)
         });
-        scope.is_undone || failed_children.into_iter().any(|child| self.was_undone(child))
+        scope.is_undone || failed_children.any(|child| self.was_undone(child))
     }
 
     pub(super) fn child_at(&self, id: &EffectId) -> Option<&Scope> {

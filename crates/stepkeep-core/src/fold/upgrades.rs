@@ -35,7 +35,10 @@ impl Run {
 
     /// What a child run of an upgraded run must move to, if its flow is not as it was.
     pub fn new_shape(&self, child: ScopeId, graph: Arc<Graph>, state: Data) -> Option<Shape> {
-        let scope = self.scope(child).filter(|_| self.is_upgraded())?;
+        if !self.is_upgraded() {
+            return None;
+        }
+        let scope = self.scope(child)?;
         let lacks_state = new_keys(&scope.view, &state).next().is_some();
         // A name that the child's flow still has may be meant for another flow, unless another step takes it.
         let is_meant =
@@ -307,7 +310,9 @@ fn moved_view(view: &View, shape: &Shape) -> View {
 
 /// What a join passes on is a map by label.
 fn rename_arrivals(last: &mut Data, failed: &mut BTreeSet<String>, shape: &Shape) {
-    if let Some(arrivals) = last.as_object().filter(|_| !shape.renames.is_empty()) {
+    if !shape.renames.is_empty()
+        && let Some(arrivals) = last.as_object()
+    {
         *last = Arc::new(arrivals.iter().map(|(label, output)| (shape.name_of(label), output.clone())).collect());
         *failed = failed.iter().map(|label| shape.name_of(label).into()).collect();
     }

@@ -11,7 +11,10 @@ use crate::{Cache, Call};
 impl Context {
     /// Asked before the hooks, since nothing may be awaited between their verdict and the call.
     pub(super) async fn cache_get(&self, id: &EffectId, call: &Call) -> Option<Data> {
-        let cache = call.cache.as_ref().filter(|_| !self.is_in_verify())?;
+        let cache = call.cache.as_ref()?;
+        if self.is_in_verify() {
+            return None;
+        }
         // Whoever tries again wants another answer than last time.
         let is_first_try = |live: &Live| {
             let is_first_attempt = live.run.visit(id.visit).is_some_and(|visit| {

@@ -143,7 +143,7 @@ impl Context {
             let is_outdated = lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || recorded.undone;
             replay || !(is_outdated || was_denied(recorded))
         });
-        if let Some(call) = usable.as_ref().and_then(|recorded| recorded.undoable.as_ref()).filter(|_| !replay) {
+        if !replay && let Some(call) = usable.as_ref().and_then(|recorded| recorded.undoable.as_ref()) {
             let taken = Fate::Taken { by: self.run().id.clone() };
             if self.ask_store(self.shared.engine.propose_fate(call, taken)).await == Fate::Undone {
                 usable = None;

@@ -153,7 +153,9 @@ impl Limited {
             let has_room = self.change(|usage, now| {
                 usage.slots.retain(|slot| slot.expires > now && Some(slot) != freed.as_ref());
                 let is_free = usage.has_free_slot(self.limits);
-                usage.slots.extend(kept.clone().filter(|_| is_free));
+                if is_free {
+                    usage.slots.extend(kept.clone());
+                }
                 (is_free, usage.has_free_slot(self.limits))
             });
             let (was_free, is_another_free) = has_room.await?;

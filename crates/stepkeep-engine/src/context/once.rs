@@ -124,9 +124,9 @@ impl Context {
         } else {
             (first.scope != own.scope).then_some(Fate::Shared)
         };
-        let fate = match taken.filter(|_| result.is_ok()) {
-            Some(taken) => Some(self.ask_store(engine.propose_fate(&first.call, taken)).await),
-            None => self.ask_store(engine.fate_of(&first.call)).await,
+        let fate = match taken {
+            Some(taken) if result.is_ok() => Some(self.ask_store(engine.propose_fate(&first.call, taken)).await),
+            _ => self.ask_store(engine.fate_of(&first.call)).await,
         };
         if fate == Some(Fate::Undone) {
             return false;

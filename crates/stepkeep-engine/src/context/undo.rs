@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use stepkeep_core::{
-    Data, Decision, EffectId, EffectKind, Entry, Failure, GateKind, Progress, Question, ToolCall, Undoable, VisitId,
+    Data, Decision, EffectId, EffectKind, Entry, Failure, GateKind, Progress, Question, ToolCall, Undoable,
 };
 
 use super::Context;
@@ -33,7 +33,10 @@ impl Context {
     /// It follows the call's result with no await between them, so that both are in one commit. `output` stands for the
     /// recorded one.
     pub(super) fn register_undo(&self, id: &EffectId, call: &Call, output: Option<&Data>) {
-        let Some(declared_in) = call.undo.clone().filter(|_| self.is_in_step()) else { return };
+        if !self.is_in_step() {
+            return;
+        }
+        let Some(declared_in) = call.undo.clone() else { return };
         let Some(effect) = self.with_run(|run| run.effect(id).cloned()) else { return };
         let is_own = if self.shared.replay {
             self.with_run(|run| run.recorded(id).is_some_and(|recorded| recorded.has_undo))
@@ -60,7 +63,7 @@ impl Context {
     }
 
     pub(super) fn is_in_undo(&self) -> bool {
-        self.visit.id == VisitId::RUN && self.part.starts_with("undo.")
+        self.id("").is_in_undo()
     }
 
     /// A question that is on record keeps its prompt. An answer says that a person has undone the call.

@@ -49,7 +49,10 @@ pub(super) fn check(run: &Run, records: &[Record], has_family: bool) -> Result<(
                 ));
             }
         }
-        for step in old.steps_ahead().into_iter().map(|at| &old.graph.steps()[at]).filter(|_| has_family) {
+        if !has_family {
+            continue;
+        }
+        for step in old.steps_ahead().into_iter().map(|at| &old.graph.steps()[at]) {
             let is_gone = shape.graph.position(shape.name_of(&step.name)).is_none();
             let is_renamed = shape.renames.contains_key(&step.name) || (is_gone && successor(step).is_some());
             if is_renamed && may_write(step) {
