@@ -8,6 +8,7 @@ use futures::future::join_all;
 use serde_json::json;
 use stepkeep_core::{Data, Edition, Failure, FailureKind, Mode, ModelFault, Settings, json};
 use stepkeep_engine::{Approval, Context, Limits, Retry};
+use stepkeep_expr::Names;
 use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 use stepkeep_schema::Schema;
 
@@ -15,7 +16,7 @@ use crate::answer::NonAnswer;
 use crate::conversation::{History, LineContent};
 use crate::tool::{edited_arguments, find};
 use crate::transcript::Transcript;
-use crate::{Caller, Daily, Host, PlannedCall, Tool, Window, answer};
+use crate::{Caller, Daily, Host, PlannedCall, Rule, Tool, Window, answer};
 
 /// How often a model is told to mend an answer that does not fit its schema.
 const MAX_OUTPUT_RETRIES: usize = 2;
@@ -26,6 +27,8 @@ pub struct Agent {
     /// What other roles are told of it.
     pub description: String,
     pub system: String,
+    /// Its text follows `system`. It sees `context` and `run`.
+    pub context_prompt: Option<Rule<String>>,
     /// Exchanges that come before every task.
     pub examples: Vec<Message>,
     /// As its author wrote it, and with its variables filled.
@@ -60,6 +63,7 @@ impl Agent {
         Self {
             name: name.into(),
             system: system.into(),
+            context_prompt: None,
             examples: Vec::new(),
             model: None,
             fallback_models: Vec::new(),
@@ -102,7 +106,7 @@ impl Agent {
         history: History,
         messages: Vec<Arc<Message>>,
         schema: Option<&Schema>,
-    ) -> Transcript {
+    ) -> Result<Transcript, Failure> {
         let is_offered = |tool: &&Tool| cx.run().settings.mode != Mode::ReadOnly || tool.effect.is_read();
         let tools = self.tools.iter().filter(is_offered).map(|tool| {
             // Providers take only an object, and some only one that lists its properties.
@@ -119,14 +123,20 @@ impl Agent {
         let format = schema
             .map(|schema| format!("\n\nGive your final answer as JSON alone, to fit this schema: {}", schema.source()));
         let first = Request {
-            system: format!("{}{}", self.system, format.unwrap_or_default()),
+            system: format!("{}{}", self.system_prompt(cx)?, format.unwrap_or_default()),
             messages: self.examples.iter().cloned().map(Arc::new).chain(messages).collect(),
             tools: tools.collect(),
             schema: schema.map(|schema| schema.source().clone()),
             sampling: self.sampling_for(&cx.run().settings),
             ..Request::default()
         };
-        Transcript::new(first, self.examples.len(), history)
+        Ok(Transcript::new(first, self.examples.len(), history))
+    }
+
+    fn system_prompt(&self, cx: &Context) -> Result<String, Failure> {
+        let Some(rule) = &self.context_prompt else { return Ok(self.system.clone()) };
+        let text = rule(&Names::default().in_run(cx.run()).with("context", &cx.run().settings.context()))?;
+        Ok(if text.trim().is_empty() { self.system.clone() } else { format!("{}\n\n{text}", self.system) })
     }
 
     pub(crate) async fn converse(

@@ -20,7 +20,8 @@ pub struct AgentFlow {
 impl AgentFlow {
     /// The agent's limits become the flow's.
     pub fn new(mut agent: Agent, host: Arc<Host>) -> Self {
-        let step = Step { name: agent.name.clone(), action: "agent".into(), start: true, ..Step::default() };
+        let step =
+            Step { name: agent.name.clone(), action: "agent".into(), start: true, stream: true, ..Step::default() };
         Self { limits: std::mem::take(&mut agent.limits), graph: Arc::new(vec![step].into()), agent, host }
     }
 }

@@ -1,12 +1,15 @@
-//! Budgets that span runs. They are counted in the store, by the agent's name and the day in UTC.
+//! Budgets that span runs. They are counted in the store, by the day in UTC and by an agent's name or a user's.
 
 use std::time::Duration;
 
-use stepkeep_core::{Failure, FailureKind, Spend, Timestamp, TryError};
+use stepkeep_core::{Failure, FailureKind, Spend, Timestamp, TryError, json};
 use stepkeep_engine::Context;
 use stepkeep_store::{StoreError, Tallied, Tally};
 
 const DAY: Duration = Duration::from_secs(86_400);
+
+/// No agent's account begins so.
+const USER: &str = "\nuser ";
 
 #[derive(Clone, Debug, Default)]
 pub struct Daily {
@@ -23,6 +26,15 @@ pub(crate) struct Reservation<'a> {
 }
 
 impl Daily {
+    /// The same limits, on an account that does not show whose it is.
+    pub(crate) fn of_user(&self, user: &str) -> Self {
+        Self { account: format!("{USER}{}", json::sha256(user.as_bytes())), ..self.clone() }
+    }
+
+    fn owner(&self) -> String {
+        if self.account.starts_with(USER) { "the run's user".into() } else { format!("`{}`", self.account) }
+    }
+
     pub(crate) async fn reserve(&self, cx: &Context, estimate: Spend) -> Result<Reservation<'_>, TryError> {
         let millis = cx.now().millis();
         let day = Timestamp::from_millis(millis - millis % DAY.as_millis() as i64);
@@ -46,8 +58,8 @@ impl Daily {
                         }
                     };
                     let message = format!(
-                        "`{}` has used {used} of its {limit} {unit} a day, and the next call may take {next}; {advice}",
-                        self.account
+                        "{} has used {used} of its {limit} {unit} a day, and the next call may take {next}; {advice}",
+                        self.owner()
                     );
                     Failure::new(FailureKind::Limit, message).into()
                 }

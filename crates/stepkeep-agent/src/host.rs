@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stepkeep_core::{Env, Secrets};
+use stepkeep_engine::Keyring;
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
 use stepkeep_tools::{Logins, McpServers, Tokens};
 
-use crate::{Action, Tool, Undos};
+use crate::{Action, Daily, Tool, Undos};
 
 const NEEDED_ON_WINDOWS: [&str; 9] =
     ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
@@ -27,6 +28,11 @@ pub struct Host {
     pub stand_ins: HashMap<String, Arc<dyn Action>>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
+    pub keyring: Keyring,
+    /// Where people reach the web UI, with no final slash.
+    pub public_url: Option<String>,
+    /// For each user that runs are started for.
+    pub user_budget: Daily,
     /// Those of the tools that steps in code may call.
     pub undos: Mutex<Undos>,
     /// Those of tools that were declared in code, by name.
@@ -40,6 +46,9 @@ impl Host {
             models: Models::new(env.clone(), client.clone()),
             mcp: McpServers::new(client.clone(), Logins::new(&env, client.clone())),
             tokens: Tokens::default(),
+            keyring: Keyring::of_env(&env),
+            public_url: None,
+            user_budget: Daily::default(),
             env,
             client,
             functions: Vec::new(),
@@ -62,6 +71,13 @@ impl Host {
             secrets.add(name, value);
         }
         secrets
+    }
+
+    /// How a link to a gate begins, or else what is missing and how to give it.
+    pub fn link_base(&self) -> Result<&str, String> {
+        self.keyring.current_id().map_err(|error| format!("a link to a gate must be signed: {error}"))?;
+        let missing = "a link to a gate needs the server's address; set `public_url` in stepkeep.toml, or STEPKEEP_PUBLIC_URL, to one such as https://flows.example.com";
+        self.public_url.as_deref().ok_or_else(|| missing.into())
     }
 
     /// The text with the known credentials replaced, for a log.

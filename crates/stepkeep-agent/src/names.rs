@@ -25,6 +25,11 @@ pub(crate) fn call_names(cx: &Context, arguments: &Data) -> Names {
     Names::default().in_run(cx.run()).with("args", arguments)
 }
 
+/// Only for a tool's address, headers and environment.
+pub(crate) fn with_secrets(names: Names, cx: &Context) -> Names {
+    names.with("secrets", &cx.run_secrets().to_data())
+}
+
 /// A template or a function.
 pub type Rule<T> = Arc<dyn Fn(&Names) -> Result<T, Failure> + Send + Sync>;
 

@@ -20,7 +20,7 @@ impl Hook for Permissions {
             Approval::ByMode => Ok(mode == Mode::Ask && call.chosen_by_model && call.effect == Impact::Destructive),
             Approval::Always => Ok(true),
             Approval::Never => Ok(false),
-            Approval::When(rule) => rule(&call.request),
+            Approval::When(rule) => rule(&call.request, cx.run()),
         };
         match asks {
             Ok(false) => Verdict::Continue,

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use serde_json::{Map, Value, json};
-use stepkeep_core::{Data, Failure};
-use stepkeep_engine::{self as engine, Context, GateReport};
+use stepkeep_core::{Data, Failure, FailureKind, json};
+use stepkeep_engine::{self as engine, Context, GateLink, GateReport};
 use stepkeep_expr::{Names, Pattern};
 use stepkeep_schema::fill_defaults;
 
@@ -18,11 +18,42 @@ pub struct PlannedCall {
     args: Rule<Data>,
     /// A parameter that it needs, and that nothing would fill.
     pub(crate) unfilled: Option<String>,
+    pub links: Option<Links>,
+}
+
+/// Has a notice or a reminder made once for each of some people, with `approver` and their own `link` in scope.
+#[derive(Clone)]
+pub struct Links {
+    /// One name, or a list of them.
+    pub names: Rule<Data>,
+    pub lifetime: Duration,
+}
+
+impl Links {
+    pub fn fixed(names: &[&str]) -> Self {
+        let names = Arc::new(json!(names));
+        Self { names: Arc::new(move |_| Ok(names.clone())), lifetime: GateLink::DEFAULT_LIFETIME }
+    }
+
+    fn people(&self, names: &Names) -> Result<Vec<String>, Failure> {
+        let given = (self.names)(names)?;
+        let mut people = Vec::new();
+        for name in given.as_array().map_or(std::slice::from_ref(&*given), Vec::as_slice) {
+            let Some(name) = name.as_str() else {
+                let message = format!("`link_for` must give names, and gave {}", json::kind(name));
+                return Err(Failure::new(FailureKind::Expression, message));
+            };
+            if !people.iter().any(|earlier| earlier == name) {
+                people.push(name.to_owned());
+            }
+        }
+        Ok(people)
+    }
 }
 
 impl PlannedCall {
     pub fn new(tool: Tool, args: Option<Pattern>) -> Self {
-        Self { tool, args: Arc::new(move |names| arguments(args.as_ref(), names)), unfilled: None }
+        Self { tool, args: Arc::new(move |names| arguments(args.as_ref(), names)), unfilled: None, links: None }
     }
 
     /// For code. Each parameter gets the argument of its name in the call of `original`, but one called `output` gets that
@@ -41,11 +72,34 @@ impl PlannedCall {
             }
             Ok(Arc::new(args.into()))
         };
-        Self { tool, args: Arc::new(args), unfilled }
+        Self { tool, args: Arc::new(args), unfilled, links: None }
     }
 
     pub(crate) async fn make(&self, cx: &Context, host: &Arc<Host>, key: &str, names: &Names) -> Result<Data, Failure> {
         self.tool.call(cx, host, key, (self.args)(names)?, Caller::Step).await
+    }
+
+    /// As a notice or a reminder. One person's call that fails does not keep the others from theirs.
+    async fn tell(
+        &self,
+        cx: &Context,
+        host: &Arc<Host>,
+        key: &str,
+        names: &Names,
+        gate: &GateReport,
+    ) -> Result<(), Failure> {
+        let names = names.clone().with("gate", &Arc::new(json!(gate)));
+        let Some(links) = &self.links else { return self.make(cx, host, key, &names).await.map(drop) };
+        let base = host.link_base().map_err(|why| Failure::new(FailureKind::Tool, why))?;
+        let mut told = Ok(());
+        for person in links.people(&names)? {
+            let Some((cx, token)) = cx.with_link(gate, &person, links.lifetime)? else { continue };
+            let key = format!("{key}.{:.12}", json::sha256(person.as_bytes()));
+            let link = Arc::new(format!("{base}/#link={token}").into());
+            let names = names.clone().with("link", &link).with("approver", &Arc::new(person.into()));
+            told = told.and(self.make(&cx, host, &key, &names).await.map(drop));
+        }
+        told
     }
 }
 
@@ -63,10 +117,10 @@ pub async fn send_notices(
     names: Names,
     gate: &GateReport,
 ) -> Result<(), Failure> {
-    let (names, mut told) = (names.with("gate", &Arc::new(json!(gate))), Ok(()));
+    let mut told = Ok(());
     for (key, notice) in ["agent", "flow"].into_iter().zip(notices) {
         if let Some(notice) = notice {
-            told = told.and(notice.make(cx, host, key, &names).await.map(drop));
+            told = told.and(notice.tell(cx, host, key, &names, gate).await);
         }
     }
     told
@@ -80,11 +134,17 @@ pub struct Reminder {
 }
 
 impl Reminder {
-    /// For code. The tool's parameters get the gate's fields of their names.
-    pub fn by_name(after: Duration, tool: Tool) -> Self {
+    /// For code. The tool's parameters get the gate's fields of their names, and with `links`, also `link` and `approver`.
+    pub fn by_name(after: Duration, tool: Tool, links: Option<Links>) -> Self {
         let schema = tool.schema();
-        let args = Arc::new(move |names: &Names| Ok(Arc::new(parameters_from(&schema, &names.get("gate")).into())));
-        Self { after, call: Arc::new(PlannedCall { tool, args, unfilled: None }) }
+        let args = Arc::new(move |names: &Names| {
+            let mut values = Value::clone(&names.get("gate"));
+            for name in ["link", "approver"] {
+                values[name] = Value::clone(&names.get(name));
+            }
+            Ok(Arc::new(parameters_from(&schema, &values).into()))
+        });
+        Self { after, call: Arc::new(PlannedCall { tool, args, unfilled: None, links }) }
     }
 
     /// As the engine takes them. Their arguments see `names` and `gate`.
@@ -95,7 +155,7 @@ impl Reminder {
                 let bound = bound.clone();
                 async move {
                     let (call, host, names) = &*bound;
-                    call.make(&cx, host, "call", &names.clone().with("gate", &Arc::new(json!(gate)))).await.map(drop)
+                    call.tell(&cx, host, "call", names, &gate).await
                 }
                 .boxed()
             };

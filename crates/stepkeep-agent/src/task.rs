@@ -87,7 +87,7 @@ impl<'a> Task<'a> {
                 None => History::default(),
             };
             let agent = with_listed_tools(cx, host, agent).await?;
-            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema));
+            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema)?);
             let answer = agent.converse(cx, host, transcript, schema).await?;
             transcript.history.add_line(cx, &LineContent::Answered { text: json::to_text(&answer) });
             Ok(answer)

@@ -107,11 +107,26 @@ impl Transcript {
             is_result: |turn| turn["cut"] != true,
             ..Call::new(EffectKind::Model, label, added.clone())
         };
-        let (this, key, models) = (&*self, key.as_str(), &models);
+        let user_budget =
+            cx.run().settings.user.as_ref().map(|user| host.user_budget.of_user(user)).unwrap_or_default();
+        let (this, key, models, user_budget) = (&*self, key.as_str(), &models, &user_budget);
         let output = cx.call(key, call, |attempt| async move {
             let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
             let request = Request { origin, ..this.with_history(this.with(&attempt.request)?) };
+            if user_budget.nano_usd.is_some() && cost_nano_usd.is_none() {
+                let message = format!(
+                    "`{label}` has no price, so `daily_cost_usd` cannot hold; add it to [prices] in stepkeep.toml"
+                );
+                return Err(Failure::new(FailureKind::Denied, message).into());
+            }
             let held = agent.daily.reserve(cx, estimate).await?;
+            let held_for_user = match user_budget.reserve(cx, estimate).await {
+                Ok(reservation) => reservation,
+                Err(error) => {
+                    held.settle(cx, Spend::default()).await;
+                    return Err(error);
+                }
+            };
             let stream = (!this.is_summary).then(|| cx.text_stream(key));
             let on_text = |text: &str| {
                 if let Some(stream) = &stream {
@@ -124,6 +139,7 @@ impl Transcript {
                 Err(error) => error.usage().map(Spend::from).unwrap_or_default(),
             };
             held.settle(cx, spent).await;
+            held_for_user.settle(cx, spent).await;
             let completion = completion?;
             for warning in completion.warnings {
                 cx.warn(warning);

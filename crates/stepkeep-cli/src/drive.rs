@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
 use stepkeep_core::{Decision, GateId, GateKind, Queue, Run};
-use stepkeep_engine::{GRACE, GateReport, Leased, Refusal, Report};
+use stepkeep_engine::{GRACE, GateDecision, GateReport, Leased, Refusal, Report};
 use stepkeep_runtime::watch::{Event, EventKind};
 use stepkeep_runtime::{self as runtime, Foreground, Intent, Program, Runtime, Service};
 use tokio::sync::Notify;
@@ -185,7 +185,8 @@ impl<'a> Driving<'a> {
 
     async fn gates_to_ask(&self, put_off: &HashSet<GateId>) -> Result<Vec<GateReport>, runtime::Error> {
         let mut gates = self.service.report(self.id).await?.gates;
-        gates.retain(|gate| gate.kind != GateKind::Event && !put_off.contains(&gate.id));
+        // One with approvers is left to `approve --by`, since the person at the keyboard has mostly started the run.
+        gates.retain(|gate| gate.kind != GateKind::Event && gate.approvers.is_none() && !put_off.contains(&gate.id));
         Ok(gates)
     }
 
@@ -196,7 +197,9 @@ impl<'a> Driving<'a> {
         decision: Decision,
         put_off: &mut HashSet<GateId>,
     ) -> Result<bool, runtime::Error> {
-        let Err(error) = self.service.decide(self.id, Some(gate), decision).await else { return Ok(true) };
+        let Err(error) = self.service.decide(self.id, GateDecision::new(Some(gate), decision)).await else {
+            return Ok(true);
+        };
         let Some(refusal) = error.refusal() else { return Err(error) };
         self.project.screen.say(terminal::error_line(&refusal.to_string()));
         let is_late = matches!(refusal, Refusal::TooLate { .. });

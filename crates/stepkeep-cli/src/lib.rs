@@ -22,7 +22,7 @@ use tokio::runtime::Builder;
 use crate::args::{Args, Command};
 use crate::commands::{
     backup, chat, conversations, decide, files, init, login, migrate, models, read, remove, replay, serve, start,
-    upgrade,
+    tokens, upgrade,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -71,13 +71,15 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Cancel { id, by, keep } => decide::cancel(&open(None)?, &id, by, keep).await,
         Command::Upgrade(args) => upgrade::upgrade(&open(None)?, args).await,
         Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
-        Command::Runs { status, forked_from } => read::runs(&open(None)?, status, forked_from).await,
+        Command::Runs { status, forked_from, user } => read::runs(&open(None)?, status, forked_from, user).await,
         Command::Gates => read::gates(&open(None)?).await,
         Command::Events { id, after, follow } => read::events(&open(None)?, &id, after, follow).await,
         Command::Export { id } => read::events(&open(None)?, &id, 0, false).await,
         Command::Replay { run, file } => replay::replay(&open(None)?, &run, file).await,
         Command::Rm { ids } => remove::rm(&open(None)?, ids).await,
         Command::Prune { older_than } => remove::prune(&open(None)?, older_than).await,
+        Command::Forget { user } => remove::forget(&open(None)?, &user).await,
+        Command::Tokens(args) => tokens::tokens(&open(None)?, args).await,
         Command::Check { files, tools } => files::check(&open(None)?, &files, tools),
         Command::Graph { file, run, format } => files::graph(&open(None)?, file, run, format).await,
         Command::Models { names } => models::models(&open(None)?, names).await,

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use stepkeep_agent::Host;
 use stepkeep_core::{Data, Env, Settings, json};
-use stepkeep_engine::Engine;
+use stepkeep_engine::{Engine, RunSecrets};
 use stepkeep_manifest::read_text;
 use stepkeep_runtime::code::CodeLoader;
-use stepkeep_runtime::{self as runtime, Actor, Config, Location, Options, Runtime, Service, read_env};
+use stepkeep_runtime::{self as runtime, Actor, Config, Location, Options, PeopleConfig, Runtime, Service, read_env};
 use stepkeep_store::{MemoryStore, Store};
 
 use crate::Python;
@@ -30,6 +30,7 @@ pub(crate) struct Project {
     pub(crate) retention: Option<Duration>,
     pub(crate) store: Location,
     pub(crate) code_loader: Option<Arc<dyn CodeLoader>>,
+    people: PeopleConfig,
     store_is_named: bool,
     /// As it was typed.
     program_name: String,
@@ -73,6 +74,7 @@ impl Project {
             retention: config.retention,
             store,
             code_loader: python.map(|python| python.code_loader),
+            people: config.people,
             store_is_named: global.store.is_some(),
             program_name,
         })
@@ -96,7 +98,11 @@ impl Project {
     }
 
     fn runtime_on(&self, store: Arc<dyn Store>, options: Options) -> Runtime {
-        Runtime::new(store, self.host.clone(), Options { code_loader: self.code_loader.clone(), ..options })
+        Runtime::new(
+            store,
+            self.host.clone(),
+            Options { code_loader: self.code_loader.clone(), people: self.people.clone(), ..options },
+        )
     }
 
     /// For the commands that read or tend the store itself.
@@ -117,6 +123,18 @@ impl Project {
             default_model: inherited.default_model.or(self.default_model.clone()),
             ..inherited
         }
+    }
+
+    /// What `--secret` has given. An error repeats none of it, since that may be a value without its name.
+    pub(crate) fn secrets(&self, given: &[String]) -> Result<RunSecrets, Error> {
+        let read = |given: &String| match (given.split_once('='), self.env().filled(given)) {
+            (Some((name, value)), _) => Ok((name.to_owned(), value.to_owned())),
+            (None, Some(value)) => Ok((given.clone(), value.to_owned())),
+            (None, None) => {
+                Err(Error::Input("a --secret is neither NAME=VALUE nor the name of a variable that is set".into()))
+            }
+        };
+        given.iter().map(read).collect()
     }
 
     fn login(&self, by: Option<String>) -> String {
@@ -157,6 +175,10 @@ pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
         stepkeep_manifest::parse_data(&text)
     };
     value.map(Arc::new).map_err(|error| Error::Input(format!("{source} is not valid JSON: {error}{hint}")))
+}
+
+pub(crate) fn context_argument(given: Option<String>) -> Result<Option<Data>, Error> {
+    given.map(|given| json_argument("--context", &given)).transpose()
 }
 
 /// For a shell.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccountId, Addition, Change, Concurrency, Data, Decision, Delay, EffectId, Failure, Gate, GateId, Graph, Recording,
-    ScopeId, Secrets, Shape, Spend, Timestamp, Undoable, Upgrade, Usage, VisitId,
+    AccountId, Addition, Change, Concurrency, Data, Decision, Delay, EffectId, Failure, Gate, GateId, Graph,
+    InheritedGate, Recording, ScopeId, Secrets, Settings, Shape, Spend, Timestamp, Undoable, Upgrade, Usage, VisitId,
+    Vote,
 };
 
 /// A run's first entry has this as its `version`, and a process leaves a run alone if any entry has a later one. So an
@@ -175,11 +176,20 @@ pub enum Entry {
     GateOpened {
         gate: Gate,
     },
+    /// It stays open, since it needs more people.
+    GateVoted {
+        gate: GateId,
+        #[serde(flatten)]
+        vote: Vote,
+    },
     GateDecided {
         gate: GateId,
         #[serde(flatten)]
         decision: Decision,
         by: String,
+        /// They had signed in under that name.
+        #[serde(default, skip_serializing_if = "Not::not")]
+        verified: bool,
         at: Timestamp,
     },
     GateWithdrawn {
@@ -219,77 +229,19 @@ pub struct Start {
     pub past: Option<Past>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<Concurrency>,
+    /// Who started it. A fork has those of its original first, and then its own, which is empty if that has no name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub started_by: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<SealedSecrets>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Settings {
-    pub mode: Mode,
-    /// Replaces every agent's model.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub model: Option<String>,
-    /// For agents that name none.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub default_model: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub user: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
-    #[serde(default = "Edition::first")]
-    pub edition: Edition,
-}
-
-/// The rules that a run began under. Where a later rule would change a run's requests, the run keeps its own, so that
-/// it still resumes and replays. So do its forks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Edition {
-    #[serde(rename = "1")]
-    First,
-    #[default]
-    #[serde(rename = "2")]
-    Second,
-}
-
-impl Edition {
-    /// That of whatever was stored without one.
-    pub fn first() -> Self {
-        Self::First
-    }
-
-    /// Asks again after an empty answer or a call written as text, and unwraps arguments that were encoded twice.
-    pub fn mends_model_output(self) -> bool {
-        self >= Self::Second
-    }
-
-    /// Gives arguments the types that their schema wants, and its defaults.
-    pub fn completes_arguments(self) -> bool {
-        self >= Self::Second
-    }
-
-    /// Reads an MCP server's structured results, and its schemas of older dialects.
-    pub fn follows_mcp_schemas(self) -> bool {
-        self >= Self::Second
-    }
-
-    /// A retry or a resume does not go past a `fail`, even where a call of another branch has failed too.
-    pub fn never_passes_a_fail(self) -> bool {
-        self >= Self::Second
-    }
-
-    /// Sends an HTTP tool's `body`, and `auth` of the types `basic` and `oauth2`.
-    pub fn shapes_http_requests(self) -> bool {
-        self >= Self::Second
-    }
-}
-
-/// From the strictest to the loosest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    ReadOnly,
-    #[default]
-    Ask,
-    Auto,
+/// What a journal says of a run's secrets. The store keeps their values apart, and encrypted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SealedSecrets {
+    pub names: Vec<String>,
+    /// Tells which key opens them.
+    pub key_id: String,
 }
 
 /// The earlier run that a fork or a replay takes results from.
@@ -300,6 +252,8 @@ pub struct Past {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     pub recording: Recording,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<InheritedGate>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -434,7 +388,9 @@ impl Entry {
             | Self::EffectDropped { .. }
             | Self::UndoRegistered(_)
             | Self::UndoEnded { .. }
-            | Self::UndoWaived { .. } => Some(3),
+            | Self::UndoWaived { .. }
+            | Self::GateVoted { .. } => Some(3),
+            Self::GateOpened { gate } if gate.question.approvers.is_some() => Some(3),
             _ => None,
         }
     }
@@ -479,7 +435,9 @@ impl Entry {
                     secrets.redact(found);
                 }
             }
-            Self::GateDecided { decision, .. } => decision.redact(secrets),
+            Self::GateDecided { decision, .. } | Self::GateVoted { vote: Vote { decision, .. }, .. } => {
+                decision.redact(secrets)
+            }
             Self::Warning { message } => secrets.redact_text(message),
             Self::RunRecovered
             | Self::RunStopping { ending: Ending::Cancelled { .. }, .. }
@@ -500,7 +458,9 @@ impl Entry {
 
 impl Start {
     pub fn redact(&mut self, secrets: &Secrets) {
-        for data in [&mut self.input, &mut self.state, &mut self.definition] {
+        for data in
+            [&mut self.input, &mut self.state, &mut self.definition].into_iter().chain(&mut self.settings.context)
+        {
             secrets.redact(data);
         }
         if let Some(concurrency) = &mut self.concurrency {

@@ -4,7 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, Data, EffectId, GateId, ScopeId, Timestamp};
+use crate::{AccountId, Approvers, Data, EffectId, GateId, ScopeId, Timestamp};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +54,12 @@ pub struct Question {
     /// What the `verify` of a call in doubt has read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub found: Option<Data>,
+    /// With none, whoever may decide gates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approvers: Option<Approvers>,
+    /// It stands for the gate at this position among those that the fork has [inherited](crate::Past::gates).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,6 +79,8 @@ impl Question {
             call: None,
             repeats: false,
             found: None,
+            approvers: None,
+            inherited: None,
         }
     }
 }
@@ -99,7 +107,7 @@ pub struct ReachedLimit {
     pub name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(tag = "decision", rename_all = "snake_case")]
 pub enum Decision {
     Approve {
@@ -118,6 +126,15 @@ pub enum Decision {
 }
 
 impl Decision {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Approve { .. } => "approve",
+            Self::Reject { .. } => "reject",
+            Self::Answer { .. } => "answer",
+            Self::Expire => "expire",
+        }
+    }
+
     pub fn past_tense(&self) -> &'static str {
         match self {
             Self::Approve { .. } => "approved",

@@ -67,6 +67,9 @@ pub struct Step {
     /// In a team, whom it can send messages to. Like `action`, this is only for drawings.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub talks_to: Vec<String>,
+    /// The run's user is shown what its models write.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stream: bool,
 }
 
 impl Step {

@@ -3,6 +3,7 @@
 //! Nothing here does I/O, reads a clock or draws a random number, so resume, `show`, replay and
 //! the tests all get the same [`Run`] from the same records.
 
+mod approvers;
 mod conversation;
 mod entry;
 mod env;
@@ -15,6 +16,7 @@ pub mod json;
 mod queue;
 mod recording;
 mod secrets;
+mod settings;
 mod spend;
 mod state;
 mod suggest;
@@ -23,16 +25,17 @@ mod undo;
 mod upgrade;
 mod write;
 
+pub use approvers::{Approvers, Decided, Decider, InheritedGate, Vote};
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
-    BadExport, Child, Edition, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Mode, Next, Outcome,
-    Past, Record, Settings, Start,
+    BadExport, Child, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Next, Outcome, Past, Record,
+    SealedSecrets, Start,
 };
 pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
-    Account, Conclusion, Corrupt, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Obstacle, Progress, Run, Scope,
-    Status, View, Visit, WORKING_TIMEOUT, timer_due, undo_part, verify_part,
+    Account, Conclusion, Corrupt, Counted, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Obstacle, Progress, Run,
+    Scope, Status, View, Visit, WORKING_TIMEOUT, timer_due, undo_part, verify_part,
 };
 pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit, ToolCall};
 pub use graph::{Graph, Listen, Route, Step, Target};
@@ -41,6 +44,7 @@ pub use json::Data;
 pub use queue::{Concurrency, Delay, Queue};
 pub use recording::{CANCEL, Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
+pub use settings::{Edition, Mode, Settings};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
 pub use suggest::{closest, did_you_mean};

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    Corrupt, Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Outcome, Progress, Record,
-    Run, Shape, Timestamp, VisitId, json,
+    Corrupt, Data, Decider, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Outcome, Progress,
+    Record, Run, Shape, Timestamp, VisitId, json,
 };
 
 /// The name of a timeout by which a step has cancelled one of its effects.
@@ -68,6 +68,8 @@ pub struct RecordedEffect {
     /// The result is someone's consent or refusal, and not the outcome of a call.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub decided: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub decided_by: Vec<Decider>,
     /// It changed the world, or may have.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub wrote: bool,
@@ -222,6 +224,7 @@ impl Reading {
                         rewritten: None,
                         end: None,
                         decided: false,
+                        decided_by: Vec::new(),
                         wrote: false,
                         sent: false,
                         undoable: None,
@@ -236,6 +239,7 @@ impl Reading {
                     let (Some(recorded), Some(effect)) = (recorded, run.effect(id)) else { continue };
                     recorded.rewritten = effect.rewritten.then(|| effect.request.clone());
                     recorded.decided = effect.decided;
+                    recorded.decided_by.clone_from(&effect.decided_by);
                     recorded.wrote = effect.wrote;
                     recorded.undoable = match run.recorded(id) {
                         Some(original) if effect.is_taken => original.undoable.clone(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Data, EffectKind, Failure, Impact, Spend, Usage};
+use stepkeep_core::{Approvers, Data, EffectKind, Failure, Impact, Spend, Start, Usage};
 use tokio::sync::Semaphore;
 
 use crate::{CallLimits, Context};
@@ -25,6 +25,8 @@ pub struct Call {
     pub chosen_by_model: bool,
     pub approval: Approval,
     pub approval_timeout: Option<Duration>,
+    /// They decide its approval, and settle it if it is in doubt.
+    pub approvers: Option<Approvers>,
     /// What edited arguments must fit.
     pub schema: Option<Data>,
     pub estimate: Spend,
@@ -96,6 +98,7 @@ impl Call {
             chosen_by_model: false,
             approval: Approval::ByMode,
             approval_timeout: None,
+            approvers: None,
             schema: None,
             estimate: Spend::default(),
             priced: false,
@@ -112,8 +115,8 @@ impl Call {
     }
 }
 
-/// Whether arguments need approval, or why that could not be worked out.
-type Rule = dyn Fn(&Data) -> Result<bool, String> + Send + Sync;
+/// Whether arguments need approval in this run, or why that could not be worked out.
+type Rule = dyn Fn(&Data, &Arc<Start>) -> Result<bool, String> + Send + Sync;
 
 /// When the author wants a person asked.
 #[derive(Clone)]

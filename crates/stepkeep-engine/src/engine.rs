@@ -7,24 +7,26 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{
-    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, Secrets, Settings, Start, Timestamp,
-    json,
+    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, SealedSecrets, Secrets, Settings,
+    Start, Timestamp, json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
-use crate::{Clock, EngineError, Flow, Hook, Leased, Refusal, SystemClock};
+use crate::secrets::MAX_SIZE;
+use crate::{Clock, EngineError, Flow, Hook, Keyring, Leased, Refusal, RunSecrets, SystemClock};
 
 /// How many records are read, and so held in memory, at a time.
 const PAGE: usize = 1024;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+7 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8 ");
 
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
+    pub(crate) keyring: Keyring,
     /// For each tool with limits, whose turn it is to change their item.
     pub(crate) item_locks: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
     pub(crate) on_wake: Option<Arc<OnWake>>,
@@ -43,6 +45,26 @@ pub struct NewRun {
     pub nonce: String,
     /// This process will not drive it.
     pub for_workers: bool,
+    pub started_by: Vec<String>,
+    pub secrets: RunSecrets,
+}
+
+/// For the name of a user, a topic or a group.
+pub fn check_name(what: &'static str, name: &str) -> Result<(), Refusal> {
+    if !(1..=200).contains(&name.chars().count()) || name.contains(char::is_control) {
+        return Err(Refusal::BadName { what, name: json::excerpt(&name.escape_debug().to_string(), 60) });
+    }
+    Ok(())
+}
+
+pub fn check_context(context: &Data) -> Result<(), Refusal> {
+    if !context.is_object() {
+        return Err(Refusal::BadContext(json::kind(context)));
+    }
+    if context.to_string().len() > MAX_SIZE {
+        return Err(Refusal::TooLarge("context"));
+    }
+    Ok(())
 }
 
 /// So many bytes, fit for a secret.
@@ -71,6 +93,8 @@ impl NewRun {
             concurrency: None,
             nonce,
             for_workers: false,
+            started_by: Vec::new(),
+            secrets: RunSecrets::default(),
         })
     }
 }
@@ -84,11 +108,22 @@ pub enum Started {
 
 impl Engine {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, clock: Arc::new(SystemClock), hooks: Vec::new(), item_locks: Arc::default(), on_wake: None }
+        Self {
+            store,
+            clock: Arc::new(SystemClock),
+            hooks: Vec::new(),
+            keyring: Keyring::default(),
+            item_locks: Arc::default(),
+            on_wake: None,
+        }
     }
 
     pub fn with_clock(self, clock: Arc<dyn Clock>) -> Self {
         Self { clock, ..self }
+    }
+
+    pub fn with_keyring(self, keyring: Keyring) -> Self {
+        Self { keyring, ..self }
     }
 
     pub fn with_hook(mut self, hook: impl Hook + 'static) -> Self {
@@ -143,17 +178,23 @@ impl Engine {
         &self,
         flow: &dyn Flow,
         new: NewRun,
-        secrets: &Secrets,
+        credentials: &Secrets,
     ) -> Result<(Header, Record, Arc<Start>), Refusal> {
-        let NewRun { id, input, settings, definition, past, concurrency, nonce, for_workers } = new;
+        let NewRun { id, input, settings, definition, past, concurrency, nonce, for_workers, started_by, secrets } =
+            new;
         for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
-            if let Some(name) = name
-                .as_ref()
-                .filter(|name| !(1..=200).contains(&name.chars().count()) || name.contains(char::is_control))
-            {
-                return Err(Refusal::BadName { what, name: json::excerpt(&name.escape_debug().to_string(), 60) });
+            if let Some(name) = name {
+                check_name(what, name)?;
             }
         }
+        if let Some(context) = &settings.context {
+            check_context(context)?;
+        }
+        let sealed = secrets.seal(&self.keyring, &nonce)?;
+        let about_secrets = match sealed {
+            Some(_) => Some(SealedSecrets { names: secrets.names(), key_id: self.keyring.current_id()?.into() }),
+            None => None,
+        };
         let mut start = Start {
             version: JOURNAL_VERSION,
             id: id.clone(),
@@ -166,8 +207,12 @@ impl Engine {
             definition,
             past,
             concurrency,
+            started_by,
+            secrets: about_secrets,
         };
-        start.redact(secrets);
+        let mut credentials = credentials.clone();
+        secrets.add_to(&mut credentials);
+        start.redact(&credentials);
         if start.concurrency.is_some() && start.turn_on().is_some() {
             return Err(Refusal::TwoQueues(start.flow));
         }
@@ -179,6 +224,7 @@ impl Engine {
             needs: needs_of(&start),
             queue: start.queue(),
             for_workers,
+            secrets: sealed,
         };
         let start = Arc::new(start);
         Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))
@@ -199,6 +245,7 @@ impl Engine {
             // Left out, these are what the run remembers.
             ("user or topic", asked.settings.topic().is_some_and(|topic| Some(topic) != found.settings.topic())),
             ("user", asked.settings.user.as_ref().is_some_and(|user| user != found.settings.user())),
+            ("context", asked.settings.context.is_some() && asked.settings.context != found.settings.context),
             ("origin", origin(asked).is_some_and(|run| Some(run) != origin(&found))),
         ];
         match differences.into_iter().find(|(_, differs)| *differs) {
@@ -287,6 +334,7 @@ pub(crate) fn needs_of(start: &Start) -> String {
     if *mode == Mode::ReadOnly {
         needs.push(json!(Mode::ReadOnly));
     }
+    needs.extend(start.secrets.as_ref().map(|secrets| json!(secrets.key_id)));
     json::digest(&needs.into())
 }
 

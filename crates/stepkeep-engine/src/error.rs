@@ -2,6 +2,9 @@ use stepkeep_core::{Corrupt, GateId, Status, Timestamp};
 use stepkeep_schema::SchemaError;
 use stepkeep_store::StoreError;
 
+use crate::KeyError;
+use crate::secrets::MAX_SIZE;
+
 #[derive(Debug, thiserror::Error)]
 pub enum EngineError {
     #[error(transparent)]
@@ -58,6 +61,20 @@ pub enum Refusal {
     GateClosed { gate: GateId, how: String },
     #[error("gate {gate} passed its deadline at {deadline}; resume the run to let it go on")]
     TooLate { gate: GateId, deadline: Timestamp },
+    #[error("gate {gate} {why}")]
+    NotAnApprover { gate: GateId, why: String },
+    #[error("{by} has been counted at gate {gate} already, and it waits for someone else")]
+    Voted { gate: GateId, by: String },
+    #[error("gate {0} is no longer as you saw it, since someone has edited its arguments; look at it again")]
+    Edited(GateId),
+    #[error("secrets cannot be kept: {0}")]
+    NoKey(#[from] KeyError),
+    #[error("`{0}` cannot be a secret's name; use letters, digits and `_`, and do not begin with a digit")]
+    BadSecretName(String),
+    #[error("a context must be a JSON object, and this one is {0}")]
+    BadContext(&'static str),
+    #[error("the limit of {} KiB for a run's {} is passed; keep large data in its input", MAX_SIZE >> 10, .0)]
+    TooLarge(&'static str),
     #[error("gate {gate} {rule}")]
     WrongDecision { gate: GateId, rule: String },
     #[error("that does not fit the schema of gate {gate}: {fault}")]

@@ -33,17 +33,21 @@ impl Engine {
         new: Option<&T>,
         user: Option<&str>,
     ) -> Result<bool> {
-        let new = new.map(|value| Item { value: json!(value).to_string(), user: user.map(String::from) });
+        let new =
+            new.map(|value| Item { value: json!(value).to_string(), user: user.map(String::from), expires: None });
         self.store.items().swap(seen.namespace, &seen.key, seen.text.as_deref(), new).await
     }
 
     /// Returns `false` if the run has ended.
     pub(crate) async fn wake(&self, run: &str) -> Result<bool> {
-        let posted =
-            match self.store.post(run, Mail { by: String::new(), at: self.now(), request: Request::Wake }).await {
-                Err(StoreError::NoSuchRun(_)) => return Ok(false),
-                posted => posted?,
-            };
+        let posted = match self
+            .store
+            .post(run, Mail { by: String::new(), verified: false, at: self.now(), request: Request::Wake })
+            .await
+        {
+            Err(StoreError::NoSuchRun(_)) => return Ok(false),
+            posted => posted?,
+        };
         if let Some(on_wake) = &self.on_wake {
             on_wake(run);
         }
@@ -70,7 +74,7 @@ impl<'a> Line<'a> {
 
     /// Returns whether it was not in the line yet.
     pub(crate) async fn join(&self, waiter: &Waiter) -> Result<bool> {
-        let item = Item { value: waiter.run.clone(), user: None };
+        let item = Item { value: waiter.run.clone(), ..Item::default() };
         self.engine.store.items().swap(&self.namespace, &waiter.key(), None, Some(item)).await
     }
 

@@ -173,3 +173,21 @@ impl Engine {
         Ok(())
     }
 }
+
+impl Engine {
+    /// Takes a user's name and results out of the business keys that their runs have used. The keys stay used.
+    pub async fn forget_results_of(&self, user: &str) -> Result<(), StoreError> {
+        for item in self.store.items().of_user(user).await?.iter().filter(|item| item.namespace == KEYS) {
+            loop {
+                let seen = self.read_key(&item.key).await?;
+                let Some(key) = seen.value.clone().filter(|key| key.user == user) else { break };
+                let state = if key.is_done() { KeyState::Withheld } else { key.state.clone() };
+                let forgotten = Key { run: String::new(), user: String::new(), state, ..key };
+                if self.replace_item(&seen, Some(&forgotten), None).await? {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+}

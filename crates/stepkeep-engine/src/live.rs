@@ -21,11 +21,13 @@ use crate::context::Inherited;
 use crate::drive::{DriveOptions, Dry, Event, Observer};
 use crate::mail::entries_for;
 use crate::upgrade::Trial;
-use crate::{Clock, Engine, EngineError, Undoer};
+use crate::{Clock, Engine, EngineError, RunSecrets, Undoer};
 
 pub(crate) struct Shared {
     pub(crate) engine: Engine,
+    /// All that is kept out of the journal.
     pub(crate) secrets: Secrets,
+    pub(crate) run_secrets: RunSecrets,
     pub(crate) undoer: Option<Arc<dyn Undoer>>,
     /// The token of the lease.
     pub(crate) lease: u64,
@@ -139,7 +141,14 @@ impl Drop for ActivityGuard<'_> {
 }
 
 impl Shared {
-    pub(crate) fn new(engine: Engine, run: Run, lease: u64, options: DriveOptions, dry: Option<Dry>) -> Arc<Self> {
+    pub(crate) fn new(
+        engine: Engine,
+        run: Run,
+        lease: u64,
+        options: DriveOptions,
+        run_secrets: RunSecrets,
+        dry: Option<Dry>,
+    ) -> Arc<Self> {
         let secrets = options.secrets;
         let live = Mutex::new(Live {
             durable: run.seq(),
@@ -175,6 +184,7 @@ impl Shared {
         Arc::new(Self {
             engine,
             secrets,
+            run_secrets,
             undoer,
             lease,
             replay: dry == Some(Dry::Replay),
@@ -281,6 +291,10 @@ impl Live {
             }
         }
         self.changed = true;
+    }
+
+    pub(crate) fn keep_out_of_journal(&mut self, name: &str, credential: &str) {
+        self.secrets.add(name, credential);
     }
 
     pub(crate) fn take_mail(&mut self, inbox: Vec<(u64, Mail)>) {

@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use stepkeep_core::{
-    Corrupt, Decision, EffectKind, Ending, Entry, Gate, GateId, GateKind, Record, Run, ScopeId, Status,
-};
-use stepkeep_schema::Schema;
+use stepkeep_core::{Corrupt, Counted, Decision, Ending, Entry, GateId, Record, Run, ScopeId, Status, Vote};
 use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::set_aside::is_set_aside;
@@ -14,19 +11,36 @@ use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
 
 /// The entries by which an owner takes this mail. There are none if it no longer means anything.
 pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
-    let Mail { by, at, request } = mail;
+    let Mail { by, verified, at, request } = mail;
     vec![match request {
         Request::Decide { gate, decision: Decision::Expire }
             if run.gate(gate).is_some_and(|gate| !gate.question.expires) =>
         {
             Entry::GateWithdrawn { gate }
         }
-        Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, at },
+        // The last vote has come just before it.
+        Request::Decide { gate, decision: Decision::Expire } if run.gate(gate).is_none() => return Vec::new(),
+        Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, verified, at },
+        Request::Vote { gate, decision, digest } => {
+            return Vec::from_iter(count(run, gate, Vote { decision, by, verified, at }, &digest));
+        }
         Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return Vec::new(),
         Request::Signal(Signal { event, value, delivery }) => Entry::SignalReceived { event, value, by, at, delivery },
         Request::Cancel { keep } if run.ended().is_none() => return cancel(run, by, keep),
         Request::Cancel { .. } | Request::Wake => return Vec::new(),
     }]
+}
+
+/// A vote counts only for what its sender was shown.
+fn count(run: &Run, gate: GateId, vote: Vote, digest: &str) -> Option<Entry> {
+    let open = run.decidable_gate(gate).filter(|open| run.digest_of(open) == digest)?;
+    match run.count_vote(open, vote) {
+        Counted::Repeated => None,
+        Counted::MoreNeeded(vote) => Some(Entry::GateVoted { gate, vote }),
+        Counted::Decides(Vote { decision, by, verified, at }) => {
+            Some(Entry::GateDecided { gate, decision, by, verified, at })
+        }
+    }
 }
 
 fn cancel(run: &Run, by: String, keep: bool) -> Vec<Entry> {
@@ -62,42 +76,6 @@ impl Engine {
         let (mut run, _) = self.fold(id).await?;
         apply_mail(&mut run, inbox)?;
         Ok(run)
-    }
-
-    /// Decides a gate, or the only one that is open. It takes effect when the run is next driven.
-    pub async fn decide(
-        &self,
-        id: &str,
-        gate: Option<GateId>,
-        decision: Decision,
-        by: &str,
-    ) -> Result<GateId, EngineError> {
-        let run = self.load(id).await?;
-        let mut open: Vec<_> = run.gates().filter(|open| gate.is_none_or(|named| named == open.id)).collect();
-        // No decision can be meant for a gate that only a signal closes.
-        if open.iter().any(|gate| gate.question.kind != GateKind::Event) {
-            open.retain(|gate| gate.question.kind != GateKind::Event);
-        }
-        let gate = match (open.as_slice(), gate) {
-            ([gate], _) => *gate,
-            ([], Some(named)) if named < run.next_gate() => return Err(self.why_closed(id, named).await?.into()),
-            ([], Some(gate)) => return Err(Refusal::UnknownGate { run: id.into(), gate }.into()),
-            ([], None) => return Err(self.ended(id).await?.unwrap_or(Refusal::NoGate(id.into())).into()),
-            (several, _) => {
-                let open = several.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(", ");
-                return Err(Refusal::SeveralGates { run: id.into(), open }.into());
-            }
-        };
-        check(&run, gate, &decision)?;
-        let at = self.now();
-        if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
-            return Err(Refusal::TooLate { gate: gate.id, deadline }.into());
-        }
-        let request = Request::Decide { gate: gate.id, decision };
-        match self.store.post(id, Mail { by: by.into(), at, request }).await? {
-            Posted::Accepted => Ok(gate.id),
-            Posted::GateClosed | Posted::RunEnded => Err(self.why_closed(id, gate.id).await?.into()),
-        }
     }
 
     pub async fn signal(&self, id: &str, signal: Signal, by: &str) -> Result<(), EngineError> {
@@ -162,70 +140,14 @@ impl Engine {
     }
 
     async fn post(&self, id: &str, request: Request, by: &str) -> Result<(), EngineError> {
-        match self.store.post(id, Mail { by: by.into(), at: self.now(), request }).await? {
+        match self.store.post(id, Mail { by: by.into(), verified: false, at: self.now(), request }).await? {
             Posted::Accepted => Ok(()),
             _ => Err(self.ended(id).await?.unwrap_or(Refusal::Held(id.into())).into()),
         }
     }
 
-    async fn ended(&self, id: &str) -> Result<Option<Refusal>, EngineError> {
+    pub(crate) async fn ended(&self, id: &str) -> Result<Option<Refusal>, EngineError> {
         let status = self.store.summary(id).await?.status;
         Ok(status.has_ended().then(|| Refusal::Ended { run: id.into(), status }))
     }
-
-    async fn why_closed(&self, id: &str, gate: GateId) -> Result<Refusal, EngineError> {
-        let mut how = None;
-        let mut note = |decided: GateId, decision: &Decision, by: &str, at| match decision {
-            _ if decided != gate => {}
-            Decision::Expire => how = Some(format!("it timed out at {at}")),
-            _ => how = Some(format!("{by} {} it at {at}", decision.past_tense())),
-        };
-        for (_, mail) in self.store.inbox(id).await? {
-            if let Request::Decide { gate, decision } = &mail.request {
-                note(*gate, decision, &mail.by, mail.at);
-            }
-        }
-        self.read(id, 0, |record| {
-            if let Entry::GateDecided { gate, decision, by, at } = &record.entry {
-                note(*gate, decision, by, *at);
-            }
-            Ok::<_, EngineError>(())
-        })
-        .await?;
-        Ok(match (how, self.ended(id).await?) {
-            (None, Some(ended)) => ended,
-            (how, _) => Refusal::GateClosed { gate, how: how.unwrap_or("the run no longer waits for it".into()) },
-        })
-    }
-}
-
-/// Whether this kind of gate takes this decision.
-fn check(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
-    use {Decision as D, GateKind as G};
-    let refuse = |rule: &str| Err(Refusal::WrongDecision { gate: gate.id, rule: rule.into() });
-    let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
-    let is_for_a_call =
-        gate.question.call.is_some() || effect.is_some_and(|effect| effect.purpose.kind != EffectKind::Question);
-    let value = match (gate.question.kind, decision) {
-        (G::Event, _) => return refuse("waits for an event, and only `signal` decides it"),
-        (_, D::Expire) => return refuse("times out only at its deadline"),
-        (G::Approval | G::Budget, D::Answer { .. }) => return refuse("takes `approve` or `reject`, not a value"),
-        (G::Tool, D::Approve { .. }) => return refuse("needs the tool's result: use `answer`, or `reject`"),
-        (G::Question, D::Approve { .. }) if gate.question.schema.is_some() => {
-            return refuse("needs a value that fits its schema: use `answer`, or `reject`");
-        }
-        (G::Approval, D::Approve { args: Some(_) }) if !is_for_a_call => return refuse("has no arguments to edit"),
-        (G::Approval, D::Approve { args: Some(args) }) if !args.is_object() => {
-            return refuse("takes its arguments as a JSON object");
-        }
-        (G::Approval, D::Approve { args: Some(value) }) | (_, D::Answer { value }) => value,
-        (G::InDoubt | G::Undo, D::Approve { args: Some(_) }) => {
-            return refuse("repeats the very same call, so its arguments cannot be edited");
-        }
-        (_, D::Approve { args: Some(_) }) => return refuse("has no arguments to edit"),
-        (_, D::Approve { .. } | D::Reject { .. }) => return Ok(()),
-    };
-    let Some(schema) = &gate.question.schema else { return Ok(()) };
-    let fits = Schema::new(schema.clone()).and_then(|schema| schema.check(value));
-    fits.map_err(|fault| Refusal::OffSchema { gate: gate.id, fault })
 }

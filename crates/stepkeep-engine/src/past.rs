@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, Ending, Entry, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets, Shape, VisitId,
-    Write, did_you_mean,
+    Data, EffectId, Ending, Entry, InheritedGate, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets,
+    Shape, VisitId, Write, did_you_mean,
 };
 use stepkeep_store::MemoryStore;
 
 use crate::drive::Dry;
-use crate::{Engine, EngineError, Flow, NewRun, Refusal};
+use crate::{Engine, EngineError, Flow, NewRun, Refusal, RunSecrets};
 
 /// Where a replay first left its recording.
 #[derive(Debug)]
@@ -49,7 +49,7 @@ impl Engine {
             // The call that failed the run is one to make again, not a result to take.
             records.push(Record { seq: original.seq() + 1, time: Default::default(), entry: Entry::RunResumed });
         }
-        Ok(Past { run: id.into(), from, recording: Recording::of(&records)? })
+        Ok(Past { run: id.into(), from, recording: Recording::of(&records)?, gates: InheritedGate::all_in(&records)? })
     }
 
     /// Runs `flow` with every effect answered from `records`. It calls and stores nothing. An upgraded run is replayed
@@ -84,10 +84,17 @@ impl Engine {
                     input: start.input.clone(),
                     settings: start.settings.clone(),
                     definition: Data::default(),
-                    past: Some(Past { run: start.id.clone(), from: None, recording: Recording::of(records)? }),
+                    past: Some(Past {
+                        run: start.id.clone(),
+                        from: None,
+                        recording: Recording::of(records)?,
+                        gates: Vec::new(),
+                    }),
                     concurrency: None,
                     nonce: start.nonce.clone(),
                     for_workers: false,
+                    started_by: start.started_by.clone(),
+                    secrets: RunSecrets::default(),
                 };
                 Run::begin(&engine.first_record(&*flow, new, &secrets)?.1)?
             }

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use stepkeep_core::{
-    AccountId, Data, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp, Undone,
+    AccountId, Approvers, Data, Decided, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp,
+    Undone, Vote,
 };
 use stepkeep_store::{StoreError, Summary};
 
@@ -23,11 +24,16 @@ pub struct Report {
     pub topic: Option<String>,
     /// The run that this one is a fork of.
     pub forked_from: Option<String>,
+    /// Who started it, or forked it. The server's own token and triggers have no name.
+    pub started_by: Option<String>,
+    pub context: Data,
     pub status: Status,
     pub output: Data,
     pub state: Value,
     pub error: Option<Value>,
     pub gates: Vec<GateReport>,
+    /// Who has decided what, in order.
+    pub decisions: Vec<Decided>,
     pub usage: UsageReport,
     pub in_doubt: Vec<InDoubt>,
     /// In the order in which they were undone.
@@ -61,6 +67,15 @@ pub struct GateReport {
     pub event: Option<String>,
     pub schema: Option<Data>,
     pub deadline: Option<Timestamp>,
+    /// With none, whoever may decide gates.
+    pub approvers: Option<Approvers>,
+    /// Those that count so far, if it needs several people.
+    pub votes: Vec<Vote>,
+    /// It changes when the arguments are edited. A decision that names it is refused after that.
+    pub digest: String,
+    /// A fork has it from its original.
+    #[serde(skip)]
+    pub is_inherited: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -149,6 +164,9 @@ impl Report {
             user: run.start().settings.user().into(),
             topic: run.start().settings.topic.clone(),
             forked_from: run.start().forked_from().map(String::from),
+            started_by: run.start().started_by.last().filter(|name| !name.is_empty()).cloned(),
+            context: run.start().settings.context(),
+            decisions: run.decisions().to_vec(),
             status,
             output,
             state: run.root().view.state.to_value(),
@@ -175,11 +193,30 @@ impl Report {
 }
 
 impl GateReport {
+    /// The names of its fields in JSON.
+    pub const FIELDS: &[&str] = &[
+        "id",
+        "run",
+        "flow",
+        "kind",
+        "step",
+        "path",
+        "prompt",
+        "tool",
+        "arguments",
+        "found",
+        "event",
+        "schema",
+        "deadline",
+        "approvers",
+        "votes",
+        "digest",
+    ];
+
     pub fn new(run: &Run, gate: &Gate) -> Self {
         let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
         let of_kind = |kind| effect.filter(|effect| effect.purpose.kind == kind);
-        let own_call = of_kind(EffectKind::Tool).map(|effect| (&effect.purpose.name, &effect.request));
-        let call = own_call.or(gate.question.call.as_ref().map(|call| (&call.tool, &call.arguments)));
+        let call = run.call_at(gate);
         Self {
             id: gate.id,
             run: run.start().id.clone(),
@@ -188,12 +225,16 @@ impl GateReport {
             step: gate.step.clone(),
             path: run.scope(gate.scope).map(|scope| scope.path.clone()).unwrap_or_default(),
             prompt: gate.question.prompt.clone(),
-            tool: call.map(|(tool, _)| tool.clone()),
+            tool: call.map(|(tool, _)| tool.into()),
             arguments: call.map(|(_, arguments)| arguments.clone()),
             found: gate.question.found.clone(),
             event: of_kind(EffectKind::Event).map(|effect| effect.purpose.name.clone()),
             schema: gate.question.schema.clone(),
             deadline: gate.question.deadline,
+            approvers: gate.question.approvers.clone(),
+            votes: run.votes_at(gate.id).to_vec(),
+            digest: run.digest_of(gate),
+            is_inherited: gate.question.inherited.is_some(),
         }
     }
 }

@@ -41,6 +41,14 @@ impl Rate {
         Some(Self { calls: calls.try_into().ok()?, per })
     }
 
+    pub fn calls(self) -> u32 {
+        self.calls.get()
+    }
+
+    pub fn per(self) -> Duration {
+        self.per
+    }
+
     /// A little longer than `per`, since a receiver counts a call when it arrives, and some take longer to.
     fn span(self) -> Duration {
         self.per.saturating_add((self.per / 50).min(Duration::from_secs(1)))

@@ -17,6 +17,8 @@ pub enum WaitingFor {
     },
     /// A live process has it, and is between effects.
     Owner,
+    /// All that a user is told, of whatever is not theirs to decide.
+    Undisclosed,
     Topic {
         holder: String,
     },
@@ -73,6 +75,7 @@ impl fmt::Display for WaitingFor {
             Self::Process { last_died: false } => write!(f, "a process to drive it"),
             Self::Process { last_died: true } => write!(f, "a process to drive it: the last one died"),
             Self::Owner => write!(f, "the process that is driving it"),
+            Self::Undisclosed => write!(f, "something that needs nothing of you"),
             Self::Topic { holder } => write!(f, "run `{holder}`, which holds its topic"),
             Self::Key { key, holder } => write!(f, "run `{holder}`, which holds the `concurrency` key `{key}`"),
             Self::Turn { step, call, delay: Delay::RateLimit { turn, .. } } => {

@@ -30,7 +30,7 @@ impl Names {
         Self { scope: Some(Arc::new(Scope { view: view.clone(), graph: graph.clone(), now })), ..Self::default() }
     }
 
-    /// Adds `run`.
+    /// Adds `run` and `context`.
     pub fn in_run(self, run: &Arc<Start>) -> Self {
         Self { run: Some(run.clone()), ..self }
     }
@@ -63,6 +63,7 @@ impl Object for Names {
             "visits" => table(Kind::Visits),
             "input" => Some(from_data(&self.scope.as_ref()?.view.input)),
             "now" => Some(self.scope.as_ref()?.now.to_string().into()),
+            "context" => Some(from_data(&self.run.as_ref()?.settings.context())),
             "run" => {
                 let Start { id, settings, .. } = &**self.run.as_ref()?;
                 Some(from_data(&Arc::new(json!({"id": id, "user": settings.user(), "topic": settings.topic}))))

@@ -9,8 +9,21 @@ use syn::spanned::Spanned;
 use syn::{Error, FnArg, Ident, ImplItemFn, Meta, Result, ReturnType, Token, Type, Visibility, parse_quote};
 
 const ATTRIBUTES: [&str; 4] = ["start", "listen", "router", "step"];
-const OPTIONS: [&str; 11] =
-    ["any", "all", "settled", "first", "state", "goto", "retry", "backoff", "timeout", "on_error", "remind"];
+const OPTIONS: [&str; 13] = [
+    "any",
+    "all",
+    "settled",
+    "first",
+    "state",
+    "goto",
+    "retry",
+    "backoff",
+    "timeout",
+    "on_error",
+    "remind",
+    "remind_with_links",
+    "stream",
+];
 
 pub(crate) struct Step {
     name: Ident,
@@ -95,7 +108,9 @@ impl Step {
             }
             ("goto", _) => self.links.extend(names.into_iter().map(|step| (Ident::new("goes_to", step.span()), step))),
             ("on_error", _) => self.links.push((name, option.value()?.parse()?)),
-            ("retry" | "backoff" | "timeout" | "remind", _) => self.settings.push((name, crate::arguments(option)?)),
+            ("retry" | "backoff" | "timeout" | "remind" | "remind_with_links" | "stream", _) => {
+                self.settings.push((name, crate::arguments(option)?))
+            }
             ("state", _) => self.settings.push((Ident::new("when", name.span()), crate::arguments(option)?)),
             _ => return Err(crate::unknown("option", &name, &OPTIONS.map(String::from))),
         }

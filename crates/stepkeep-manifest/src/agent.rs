@@ -9,7 +9,7 @@ use crate::yaml::{Entry, Kind, Node};
 use stepkeep_agent::{Agent, Daily, SEND_MESSAGE, Window};
 use stepkeep_core::Edition;
 use stepkeep_engine::{Limits, Retry};
-use stepkeep_expr::expand;
+use stepkeep_expr::{Names, expand};
 use stepkeep_llm::{Message, Sampling};
 
 /// Each is a limit on model calls that fails the run.
@@ -65,7 +65,10 @@ impl Reader<'_> {
             (None, Some(llm)) => (self.model(llm), self.sampling(llm)),
             (None, None) => Default::default(),
         };
+        let context_prompt = spec.get("context_prompt").and_then(|text| self.template(text, &["context", "run"]));
+        let context_prompt = context_prompt.map(|text| Arc::new(move |names: &Names| Ok(text.text(names)?)) as _);
         let agent = Arc::new(Agent {
+            context_prompt,
             examples: self.examples(spec),
             model,
             model_since: if in_model.is_some() { Edition::Second } else { Edition::First },

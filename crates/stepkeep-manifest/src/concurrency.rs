@@ -11,7 +11,7 @@ use stepkeep_expr::Names;
 
 #[derive(Clone)]
 pub struct Concurrency {
-    /// It sees `input` and `run`. With none, all runs of the flow have one key.
+    /// It sees `input`, `run` and `context`. With none, all runs of the flow have one key.
     pub key: Option<Rule<String>>,
     pub limit: NonZeroU32,
 }
@@ -20,6 +20,7 @@ impl Concurrency {
     pub fn of_run(&self, flow: &str, run: &NewRun) -> Result<core::Concurrency, Refusal> {
         let about = json!({"id": run.id, "user": run.settings.user(), "topic": run.settings.topic});
         let names = Names::default().with("input", &run.input).with("run", &Arc::new(about));
+        let names = names.with("context", &run.settings.context());
         let fault = match self.key.as_ref().map_or(Ok(flow.into()), |rule| rule(&names)) {
             Ok(key) if key.trim().is_empty() => "is empty".into(),
             Ok(key) => return Ok(core::Concurrency { key, limit: self.limit.get() }),

@@ -64,15 +64,27 @@ const LIMITS: Shape = Object(table! {
     "on_exceed": Choice(&["ask", "fail"]), "Open a budget gate, which is the default, or fail the run.";
 });
 
+const APPROVERS: Shape = Either(&[
+    Choice(&["user"]),
+    Object(table! {
+        "group": Text, "Only its members decide. Default: any named person who may decide gates.";
+        "count": Number, "How many of them must agree. Default: 1.";
+    }),
+]);
+
 const ON_GATE: Shape = Object(table! {
     "tool": Text, "A tool of `tools`.";
     "args": Any, "Its arguments, with `gate` in scope.";
+    "link_for": Names, "The call is made for each of these people, with `approver` and their signed `link` in scope.";
+    "link_expires": Duration, "How long such a link works. Default: 3d.";
 });
 
 const REMIND: Shape = ListOf(&Object(table! {
     "after": Duration, "How long the gate has been open.";
     "tool": Text, "A tool of `tools`.";
     "args": Any, "Its arguments, with `gate` in scope.";
+    "link_for": Names, "The call is made for each of these people, with `approver` and their signed `link` in scope.";
+    "link_expires": Duration, "How long such a link works. Default: 3d.";
 }));
 
 const TRIGGERS: Shape = ListOf(&Object(table! {
@@ -117,6 +129,7 @@ pub(crate) const COMMON_TOOL: Table = table! {
     "retry": RETRY, "Tries of one call. Default: 3 for an idempotent HTTP call, else 1.";
     "approval": Either(&[Choice(&["always", "never"]), Text]), "always, never, or a condition over `args`.";
     "approval_timeout": Duration, "An approval still open after this long is rejected.";
+    "approvers": APPROVERS, "Who approves its calls, and settles those in doubt.";
     "parse": Flag, "With false, output stays text even if it is JSON.";
     "max_output": Number, "Bytes of output that are kept. Default: 100,000 for a model, 16 MiB for a step.";
     "toolNames": Names, "The same as `include`.";
@@ -195,6 +208,7 @@ const LLM: Shape = Object(sampling! {
 macro_rules! agent {
     ($($more:tt)*) => { table! {
         "role": Text, "The start of the system prompt.";
+        "context_prompt": Text, "The end of the system prompt, as a template over `context` and `run`.";
         "prompts": Object(table! {
             "system": Either(&[Text, Object(table! { "template": Text, "The text."; "version": Note, ""; })]), "Follows `role` in the system prompt.";
             "few_shot_examples": ListOf(&Object(table! {
@@ -328,6 +342,8 @@ pub(crate) const STEP: Table = table! {
     "approve": Text, "Goes on only if a person approves. A rejection fails the step.";
     "ask": Text, "Asks a person. Their answer, a rejection too, is the output.";
     "remind": REMIND, "Calls to make while one of its gates stays open.";
+    "approvers": APPROVERS, "Who decides its gate. A tool or a command then needs their approval.";
+    "stream": Flag, "The run's user is shown what its agent writes.";
     "wait": Object(WAIT), "Waits for a time or an event.";
     "flow": Text, "Runs this file as a child run.";
     "input": Any, "The child run's input.";

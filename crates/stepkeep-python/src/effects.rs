@@ -64,13 +64,17 @@ impl Effect {
     }
 
     #[staticmethod]
-    fn approve(prompt: String) -> Self {
-        Self::new(external::Effect::Approve { prompt })
+    fn approve(prompt: String, approvers: &str) -> PyResult<Self> {
+        Ok(Self::new(external::Effect::Approve { prompt, approvers: json::options(approvers)? }))
     }
 
     #[staticmethod]
-    fn ask(prompt: String, schema: &str) -> PyResult<Self> {
-        Ok(Self::new(external::Effect::Ask { prompt, schema: json::data(schema)? }))
+    fn ask(prompt: String, schema: &str, approvers: &str) -> PyResult<Self> {
+        Ok(Self::new(external::Effect::Ask {
+            prompt,
+            schema: json::data(schema)?,
+            approvers: json::options(approvers)?,
+        }))
     }
 
     #[staticmethod]

@@ -34,7 +34,7 @@ mod _native {
         error::NativeError,
         host::Host,
         programs::{Program, draw},
-        rules::check_key,
+        rules::check_template,
         run::{Run, Watch},
         runtime::Runtime,
         step::Attempt,

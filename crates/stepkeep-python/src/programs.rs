@@ -67,16 +67,17 @@ impl Program {
             json::options(options)?;
         let steps = shapes.into_iter().zip(steps).map(|(options, (target, remind))| {
             let target = bridge.target(target);
-            CodeStep {
+            Ok(CodeStep {
                 shape: options.shape,
                 action: Box::new(move |cx, heard| step::attempt(target.clone(), cx, heard)),
                 retry: options.retry.into(),
                 timeout: options.timeout.map(|timeout| timeout.0),
-                reminders: reminders(&remind),
+                reminders: reminders(&remind)?,
                 wakes_when: None,
-            }
+            })
         });
-        let flow = CodeFlow { name: name.clone(), initial_state: state, limits: limits.into(), steps: steps.collect() };
+        let steps = steps.collect::<PyResult<_>>()?;
+        let flow = CodeFlow { name: name.clone(), initial_state: state, limits: limits.into(), steps };
         let program = flow.into_program().map_err(|fault| Error::refused(format!("flow `{name}`: {fault}")))?;
         let accept = Rule::new(accept);
         let program = program.accepting(move |input| match accept.apply::<(bool, String)>(&input) {

@@ -35,16 +35,21 @@ pub(crate) fn with_python<T>(work: impl FnOnce(Python<'_>) -> PyResult<T>) -> Re
     result.unwrap_or_else(|| Err("Python is exiting".into()))
 }
 
+/// It may read `name`, `run` and `context`.
+pub(crate) fn compile(template: &str, name: &str) -> PyResult<Template> {
+    let template = Template::new(template, &Env::default()).map_err(Error::refused)?;
+    match template.paths().iter().find(|path| ![name, "run", "context"].contains(&path.root.as_str())) {
+        Some(path) => {
+            Err(Error::refused(format!("there is no name `{}` here, only `{name}` and `run`", path.root)).into())
+        }
+        None => Ok(template),
+    }
+}
+
 /// A template, or else a function of what `name` holds.
 pub(crate) fn key(rule: &Bound<'_, PyAny>, name: &'static str) -> PyResult<agent::Rule<String>> {
     if let Ok(template) = rule.extract::<&str>() {
-        let template = Template::new(template, &Env::default()).map_err(Error::refused)?;
-        if let Some(path) = template.paths().iter().find(|path| ![name, "run"].contains(&path.root.as_str())) {
-            return Err(
-                Error::refused(format!("there is no name `{}` here, only `{name}` and `run`", path.root)).into()
-            );
-        }
-        return Ok(agent::key_rule(template));
+        return Ok(agent::key_rule(compile(template, name)?));
     }
     let rule = Rule::new(rule.clone().unbind());
     Ok(Arc::new(move |names| rule.apply(&names.get(name)).map_err(|why| Failure::new(FailureKind::Expression, why))))
@@ -52,6 +57,6 @@ pub(crate) fn key(rule: &Bound<'_, PyAny>, name: &'static str) -> PyResult<agent
 
 /// Refuses a template that [`key`] would.
 #[pyfunction]
-pub(crate) fn check_key(template: &Bound<'_, PyAny>, of_flow: bool) -> PyResult<()> {
-    key(template, if of_flow { "input" } else { "args" }).map(drop)
+pub(crate) fn check_template(template: &str, name: &str) -> PyResult<()> {
+    compile(template, name).map(drop)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use serde_json::json;
 use stepkeep_core::{Decision, GateId};
-use stepkeep_engine::Signal;
+use stepkeep_engine::{GateDecision, Signal};
 use stepkeep_runtime::{DrivenBy, RunHandle, RunRequest, Service, Until, watch};
 
 use crate::bridge::{Bridge, Operation};
@@ -45,12 +45,19 @@ impl Run {
         self.spawn(None, done, async |run, _| Ok(run.output_of_drive().await?.map(|output| output.to_string())))
     }
 
-    fn decide(&self, gate: Option<&str>, decision: &str, by: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {
+    fn decide(
+        &self,
+        gate: Option<&str>,
+        decision: &str,
+        digest: Option<String>,
+        by: Option<String>,
+        done: Py<PyAny>,
+    ) -> PyResult<Operation> {
         let gate = gate.map(str::parse::<GateId>).transpose().map_err(Error::refused)?;
         let decision: Decision =
             serde_json::from_value(Arc::unwrap_or_clone(json::data(decision)?)).map_err(Error::refused)?;
         self.spawn(by, done, async move |run, service| {
-            service.decide(run.id(), gate, decision).await?;
+            service.decide(run.id(), GateDecision { gate, decision, digest }).await?;
             Ok(run.drive_if_able().await?)
         })
     }
@@ -81,12 +88,20 @@ impl Run {
         })
     }
 
-    fn fork(&self, id: Option<String>, from: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {
-        let bridge = self.bridge.clone();
-        self.spawn(None, done, async move |run, service| {
+    fn fork(
+        &self,
+        id: Option<String>,
+        from: Option<String>,
+        secrets: &str,
+        by: Option<String>,
+        done: Py<PyAny>,
+    ) -> PyResult<Operation> {
+        let (bridge, secrets) = (self.bridge.clone(), json::options(secrets)?);
+        self.spawn(by, done, async move |run, service| {
             let original = service.start_of(run.id()).await?;
             let program = run.runtime().registry().program_of(&original)?;
-            let request = RunRequest::fork(&original, from, program, id, service.settings_for_fork(&original))?;
+            let request = RunRequest::fork(&original, from, program, id, service.settings_for_fork(&original))?
+                .with_secrets(secrets);
             Ok(Self { bridge, handle: service.start(request, DrivenBy::ThisRuntime).await?.handle })
         })
     }

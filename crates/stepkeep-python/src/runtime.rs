@@ -10,11 +10,11 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
 use stepkeep_agent::Action;
-use stepkeep_core::{Env, Mode, Renames, Settings, Status};
-use stepkeep_engine::{ManualClock, SummaryReport};
+use stepkeep_core::{Data, Env, Mode, Renames, Settings, Status};
+use stepkeep_engine::{ManualClock, RunSecrets, SummaryReport};
 use stepkeep_runtime::{
-    self as runtime, Actor, ClaimFilter, Config, DrivenBy, Location, Options, RunHandle, RunRequest, Service,
-    UpgradeRequest, UpgradeTarget,
+    self as runtime, Actor, ClaimFilter, Config, DrivenBy, Location, Options, Person, Role, RunHandle, RunRequest,
+    Service, UpgradeRequest, UpgradeTarget,
 };
 use stepkeep_store::{ConversationFilter, Filter, MemoryStore, Store};
 use tokio::net::TcpListener;
@@ -70,12 +70,26 @@ struct StartOptions {
     id: Option<String>,
     user: Option<String>,
     topic: Option<String>,
+    context: Option<Data>,
+    #[serde(default)]
+    secrets: RunSecrets,
+    by: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct TokenOptions {
+    user: String,
+    flows: Vec<String>,
+    context: Option<Data>,
+    #[serde(default)]
+    secrets: RunSecrets,
 }
 
 #[derive(Deserialize)]
 struct ListOptions {
     status: Option<Status>,
     flow: Option<String>,
+    user: Option<String>,
     limit: usize,
 }
 
@@ -122,10 +136,10 @@ impl Runtime {
     }
 
     fn start(&self, program: &Program, input: &str, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
-        let StartOptions { id, user, topic } = json::options(options)?;
-        let settings = Settings { user, topic, ..self.runtime.settings().clone() };
+        let StartOptions { id, user, topic, context, secrets, by } = json::options(options)?;
+        let settings = Settings { user, topic, context, ..self.runtime.settings().clone() };
         let request = RunRequest::new(program.0.clone(), id, json::data(input)?, settings).map_err(Error::from)?;
-        let (service, run) = (self.service(), self.run_maker());
+        let (request, service, run) = (request.with_secrets(secrets), service(&self.runtime, by), self.run_maker());
         self.bridge.get().spawn(done, async move {
             let started = service.start(request, DrivenBy::ThisRuntime).await?;
             Ok((run(started.handle), started.is_new))
@@ -149,9 +163,9 @@ impl Runtime {
     }
 
     fn runs(&self, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
-        let (ListOptions { status, flow, limit }, service) = (json::options(options)?, self.service());
+        let (ListOptions { status, flow, user, limit }, service) = (json::options(options)?, self.service());
         self.bridge.get().spawn(done, async move {
-            let filter = Filter { status, flow, limit: Some(limit), newest_first: true, ..Filter::default() };
+            let filter = Filter { status, flow, user, limit: Some(limit), newest_first: true, ..Filter::default() };
             let runs: Vec<_> = service.list(filter).await?.into_iter().map(SummaryReport::from).collect();
             Ok(json!(runs).to_string())
         })
@@ -180,6 +194,19 @@ impl Runtime {
             let found = service.conversations(ConversationFilter { user, topic, ..Default::default() }).await?;
             Ok(json!(found.into_iter().map(|(_, conversation)| conversation).collect::<Vec<_>>()).to_string())
         })
+    }
+
+    fn mint_token(&self, options: &str, seconds: f64, done: Py<PyAny>) -> PyResult<Operation> {
+        let (TokenOptions { user, flows, context, secrets }, service) = (json::options(options)?, self.service());
+        let person = Person { flows: Some(flows), context, secrets, ..Person::new(user, Role::User) };
+        self.bridge
+            .get()
+            .spawn(done, async move { Ok(service.mint_token(person, Some(Seconds::new(seconds).0)).await?.0) })
+    }
+
+    fn forget(&self, user: String, done: Py<PyAny>) -> PyResult<Operation> {
+        let service = self.service();
+        self.bridge.get().spawn(done, async move { Ok(service.forget(&user).await.map(drop)?) })
     }
 
     fn work(&self, done: Py<PyAny>) -> PyResult<Operation> {
@@ -260,6 +287,7 @@ impl Runtime {
             clock: options.manual_clock.then(|| Arc::new(clock.clone()) as _),
             concurrency: options.concurrency,
             retention: config.retention,
+            people: config.people.clone(),
             code_loader: Some(Arc::new(Finder(callbacks.finder))),
         };
         let runtime = runtime::Runtime::new(store, Arc::new(host), options);

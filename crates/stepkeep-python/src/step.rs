@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use serde_json::Value;
-use stepkeep_core::{Change, Failure, Next, View};
+use stepkeep_core::{Change, Data, Failure, Next, View};
 use stepkeep_runtime::code::external::{self, Answer, End, Turn};
 use stepkeep_runtime::code::{StepContext, StepOutput};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -29,6 +29,7 @@ pub(crate) struct Attempt {
     user: String,
     #[pyo3(get)]
     is_resumed: bool,
+    context: Data,
     view: View,
     turn: Mutex<Turn>,
     turns: UnboundedSender<Turn>,
@@ -39,6 +40,10 @@ impl Attempt {
     /// The flow's input.
     fn input(&self) -> String {
         self.view.input.to_string()
+    }
+
+    fn context(&self) -> String {
+        self.context.to_string()
     }
 
     fn state(&self) -> String {
@@ -128,6 +133,7 @@ pub(crate) fn attempt(step: Target, cx: StepContext, heard: Value) -> BoxFuture<
             run_id: cx.run_id().into(),
             user: cx.user().into(),
             is_resumed: cx.is_resumed(),
+            context: cx.context(),
             view: cx.view().clone(),
             turn: Mutex::default(),
             turns: sender,

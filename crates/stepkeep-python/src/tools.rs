@@ -6,9 +6,10 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stepkeep_agent::{self as agent, Function, PlannedCall, Reminder, Undo, Verify, Window, tool_for_step};
-use stepkeep_core::{Data, Impact, did_you_mean};
+use stepkeep_agent::{self as agent, Function, Links, PlannedCall, Reminder, Undo, Verify, Window, tool_for_step};
+use stepkeep_core::{Approvers, Data, Impact, did_you_mean};
 use stepkeep_engine::{Approval, Rate};
+use stepkeep_expr::Pattern;
 use stepkeep_llm::Sampling;
 use stepkeep_runtime::code::child_tool;
 
@@ -31,6 +32,7 @@ struct ToolOptions {
     /// With none, the mode decides, or the rule if there is one.
     approval: Option<bool>,
     approval_timeout: Option<Seconds>,
+    approvers: Option<Approvers>,
     retry: RetryOptions,
     timeout: Seconds,
     cache: Option<Seconds>,
@@ -50,11 +52,22 @@ struct WriteOptions<'py> {
     remind: Reminders<'py>,
 }
 
-/// Each with its seconds.
-pub(crate) type Reminders<'py> = Vec<(f64, PyRef<'py, Tool>)>;
+/// Each with its seconds. One that carries links has the templates of its people's names, and the links' seconds.
+pub(crate) type Reminders<'py> = Vec<(f64, PyRef<'py, Tool>, Option<(Vec<String>, f64)>)>;
 
-pub(crate) fn reminders(given: &Reminders<'_>) -> Vec<Reminder> {
-    given.iter().map(|(after, tool)| Reminder::by_name(Seconds::new(*after).0, agent::Tool::clone(&tool.0))).collect()
+pub(crate) fn reminders(given: &Reminders<'_>) -> PyResult<Vec<Reminder>> {
+    let mut reminders = Vec::new();
+    for (after, tool, links) in given {
+        let links = links.as_ref().map(|(people, lifetime)| links_for(people, *lifetime)).transpose()?;
+        reminders.push(Reminder::by_name(Seconds::new(*after).0, agent::Tool::clone(&tool.0), links));
+    }
+    Ok(reminders)
+}
+
+fn links_for(people: &[String], lifetime: f64) -> PyResult<Links> {
+    let people = people.iter().map(|name| rules::compile(name, "gate").map(Pattern::Template));
+    let people = Pattern::List(people.collect::<PyResult<_>>()?);
+    Ok(Links { names: Arc::new(move |names| Ok(people.value(names)?)), lifetime: Seconds::new(lifetime).0 })
 }
 
 fn rate(text: &str) -> PyResult<Rate> {
@@ -79,7 +92,7 @@ impl Tool {
     ) -> PyResult<Self> {
         let options: ToolOptions = json::options(options)?;
         let approval = match (approval_rule.map(Rule::new), options.approval) {
-            (Some(rule), _) => Approval::When(Arc::new(move |arguments| rule.apply(arguments))),
+            (Some(rule), _) => Approval::When(Arc::new(move |arguments, _| rule.apply(arguments))),
             (None, Some(true)) => Approval::Always,
             (None, Some(false)) => Approval::Never,
             (None, None) => Approval::ByMode,
@@ -91,6 +104,7 @@ impl Tool {
             description: options.description,
             parameters: json::schema(Some(options.parameters))?,
             approval,
+            approvers: options.approvers,
             fits,
             approval_timeout: options.approval_timeout.map(|timeout| timeout.0),
             retry: options.retry.into(),
@@ -99,7 +113,7 @@ impl Tool {
             once: writes.once.map(|rule| rules::key(&rule, "args")).transpose()?,
             rate_limit: options.rate_limit.as_deref().map(rate).transpose()?,
             max_concurrency: options.max_concurrency,
-            reminders: reminders(&writes.remind),
+            reminders: reminders(&writes.remind)?,
             ..tool.with_effect(options.effect, options.idempotent)
         };
         if let Some((undo, file)) = writes.undo {
@@ -138,6 +152,8 @@ pub(crate) fn function(callback: Target) -> Function {
             "run": cx.run_id(),
             "user": cx.user(),
             "mode": cx.mode(),
+            "context": cx.context(),
+            "secrets": cx.secrets().to_data(),
         });
         let callback = callback.clone();
         Box::pin(async move { callback.ask(&request, &|_| {}).await.map(Arc::unwrap_or_clone) })
@@ -169,10 +185,11 @@ struct AgentOptions {
 #[pymethods]
 impl Agent {
     #[new]
-    fn new(options: &str, tools: Vec<PyRef<'_, Tool>>) -> PyResult<Self> {
+    fn new(options: &str, tools: Vec<PyRef<'_, Tool>>, context_prompt: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
         let options: AgentOptions = json::options(options)?;
         Ok(Self(Arc::new(agent::Agent {
             description: options.description,
+            context_prompt: context_prompt.map(|rule| rules::key(&rule, "context")).transpose()?,
             model: options.model,
             fallback_models: options.fallback_models,
             sampling: options.sampling,

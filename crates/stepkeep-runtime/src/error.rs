@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use stepkeep_core::{Mode, json};
 use stepkeep_engine::{EngineError, Refusal};
 use stepkeep_manifest::Diagnostics;
@@ -21,6 +23,21 @@ pub enum Error {
     UnknownFlow { name: String, hint: String },
     #[error("the server's mode is {}, so a request cannot set a run going in {}", serde_json::json!(allowed), serde_json::json!(asked))]
     Forbidden { allowed: Mode, asked: Mode },
+    #[error("{0}")]
+    NotPermitted(String),
+    /// The request is well formed, and makes no sense.
+    #[error("{0}")]
+    Unfit(String),
+    #[error("the id `{0}` is taken; choose another")]
+    IdTaken(String),
+    #[error("run `{0}` has not ended; let it end, or cancel it, and then try again")]
+    Unfinished(String),
+    #[error("{0} has a token already; revoke that first")]
+    TokenExists(String),
+    #[error("{0} has no token; any links that were sent to that name have been ended")]
+    NoToken(String),
+    #[error("you have reached your limit of requests; try again in {} s", .0.as_secs() + 1)]
+    TooManyRequests(Duration),
     #[error("the queue is at its limit of {0} runs; try again later")]
     QueueFull(u64),
     #[error("the runtime has been shut down")]

@@ -10,6 +10,7 @@ pub mod code;
 mod config;
 mod error;
 mod location;
+mod people;
 mod program;
 mod registry;
 mod retention;
@@ -23,16 +24,18 @@ mod worker;
 
 pub use catalog::{Catalog, CatalogError, definitions_in};
 pub use cluster::Node;
-pub use config::{Config, ConfigError, read_env};
+pub use config::{Config, ConfigError, OidcConfig, PeopleConfig, read_env};
 pub use error::Error;
 pub use location::Location;
+pub use people::{BadToken, Permission, Person, Role, TokenReport};
 pub use program::{
     CodeProgram, FileProgram, Info, Program, TriggerMismatch, amended, check_requirements, stored_as, with_trigger,
 };
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};
 pub use service::{
-    Actor, Deletion, DrivenBy, Pruned, RunRequest, Service, StartedRun, UpgradeReport, UpgradeRequest, UpgradeTarget,
+    Actor, Deletion, DrivenBy, Forgotten, Pruned, RunRequest, Service, StartedRun, UpgradeReport, UpgradeRequest,
+    UpgradeTarget, Who,
 };
 pub use stepkeep_manifest::Kind;
 pub use worker::{ClaimFilter, Foreground, Intent, RunHandle, Until};

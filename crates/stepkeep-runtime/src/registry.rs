@@ -74,11 +74,7 @@ impl Registry {
     }
 
     pub fn get(&self, name: &str) -> Result<Arc<dyn Program>, Error> {
-        let served = self.served();
-        served.iter().find(|program| program.info().name == name).cloned().ok_or_else(|| {
-            let hint = did_you_mean(name, served.iter().map(|program| program.info().name.as_str()));
-            Error::UnknownFlow { name: name.into(), hint }
-        })
+        find(&self.served(), name)
     }
 
     pub fn webhook(&self, name: &str) -> Option<(Arc<dyn Program>, Arc<Webhook>)> {
@@ -149,6 +145,9 @@ impl Registry {
     pub fn runnable_program_of(&self, run: &Start) -> Result<Arc<dyn Program>, Error> {
         let program = self.program_of(run)?;
         check_requirements(&*program, &run.settings)?;
+        if let Some(Err(error)) = run.secrets.as_ref().map(|secrets| self.host.keyring.check_has(&secrets.key_id)) {
+            return Err(Error::MissingRequirements(vec![format!("the run has secrets, and {error}")]));
+        }
         Ok(program)
     }
 
@@ -159,4 +158,11 @@ impl Registry {
             Err(_) => self.host.secrets(),
         }
     }
+}
+
+pub(crate) fn find(programs: &[Arc<dyn Program>], name: &str) -> Result<Arc<dyn Program>, Error> {
+    programs.iter().find(|program| program.info().name == name).cloned().ok_or_else(|| {
+        let hint = did_you_mean(name, programs.iter().map(|program| program.info().name.as_str()));
+        Error::UnknownFlow { name: name.into(), hint }
+    })
 }

@@ -13,7 +13,7 @@ const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 /// It never returns.
 pub(crate) async fn keep_pruning(runtime: &Runtime, retention: Option<Duration>) {
     let Some(retention) = retention else { return std::future::pending().await };
-    let service = runtime.service(Actor::trusted("retention"));
+    let service = runtime.service(Actor::runtime("retention"));
     loop {
         let (mut removed, mut spared) = (0, 0);
         let pruning = service.prune(retention, |_, pruned| match pruned {

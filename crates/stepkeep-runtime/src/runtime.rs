@@ -12,9 +12,10 @@ use stepkeep_store::Store;
 use tracing::warn;
 
 use crate::code::CodeLoader;
+use crate::people::{RequestCounts, Tokens};
 use crate::service::Backlog;
 use crate::worker::Worker;
-use crate::{Actor, ClaimFilter, Error, Registry, Service, retention, triggers};
+use crate::{Actor, BadToken, ClaimFilter, Error, PeopleConfig, Person, Registry, Service, retention, triggers};
 
 #[derive(Default)]
 pub struct Options {
@@ -28,6 +29,7 @@ pub struct Options {
     /// While it works, it removes the runs that ended this long ago.
     pub retention: Option<Duration>,
     pub code_loader: Option<Arc<dyn CodeLoader>>,
+    pub people: PeopleConfig,
 }
 
 /// A clone is the same runtime. Dropping the last one stops its runs as a crash would.
@@ -41,13 +43,15 @@ struct Parts {
     registry: Arc<Registry>,
     worker: Worker,
     backlog: Backlog,
+    people: PeopleConfig,
+    request_counts: RequestCounts,
     retention: Option<Duration>,
 }
 
 impl Runtime {
     /// It drives only the runs that it is asked to, until [`Runtime::work`].
     pub fn new(store: Arc<dyn Store>, host: Arc<Host>, options: Options) -> Self {
-        let mut engine = Engine::new(store).with_hooks(options.hooks);
+        let mut engine = Engine::new(store).with_hooks(options.hooks).with_keyring(host.keyring.clone());
         if let Some(clock) = options.clock {
             engine = engine.with_clock(clock);
         }
@@ -61,12 +65,23 @@ impl Runtime {
             registry,
             worker,
             backlog: Backlog::default(),
+            people: options.people,
+            request_counts: RequestCounts::default(),
             retention: options.retention,
         }))
     }
 
     pub fn service(&self, actor: Actor) -> Service {
         Service::new(self.clone(), actor)
+    }
+
+    /// Whom a named token, a temporary one or a gate's link stands for.
+    pub fn authenticate<'a>(&'a self, token: &'a str) -> BoxFuture<'a, Result<Person, BadToken>> {
+        Box::pin(async move { self.tokens().authenticate(token).await })
+    }
+
+    pub fn people(&self) -> &PeopleConfig {
+        &self.0.people
     }
 
     pub fn registry(&self) -> &Registry {
@@ -92,6 +107,14 @@ impl Runtime {
 
     pub(crate) fn worker(&self) -> &Worker {
         &self.0.worker
+    }
+
+    pub(crate) fn tokens(&self) -> Tokens<'_> {
+        Tokens { engine: &self.0.engine, keyring: &self.0.host.keyring }
+    }
+
+    pub(crate) fn request_counts(&self) -> &RequestCounts {
+        &self.0.request_counts
     }
 
     pub(crate) fn backlog(&self) -> &Backlog {

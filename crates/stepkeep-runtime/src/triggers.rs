@@ -165,7 +165,7 @@ impl Firing<'_> {
         let start = async {
             let request =
                 RunRequest::new(self.program.clone(), Some(id.clone()), input, self.runtime.settings().clone())?;
-            self.runtime.service(Actor::trusted("trigger")).start(request, DrivenBy::AnyWorker).await
+            self.runtime.service(Actor::runtime("trigger")).start(request, DrivenBy::AnyWorker).await
         };
         match start.await {
             Ok(_) | Err(Error::Engine(EngineError::Refused(Refusal::OtherRun { .. }))) => {}

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 use stepkeep_agent::Host;
 use stepkeep_core::{Data, Decision, Env, Failure, Settings};
+use stepkeep_engine::GateDecision;
 use stepkeep_engine::{Limits, Report};
 use stepkeep_runtime::code::{CodeFlow, CodeStep, StepContext, StepOutput};
 use stepkeep_runtime::{Actor, DrivenBy, Options, RunHandle, RunRequest, Runtime, Until};
@@ -34,7 +35,7 @@ where
 
 async fn approve_and_finish(run: &RunHandle) -> Report {
     let service = run.runtime().service(Actor::trusted("test"));
-    service.decide(run.id(), None, Decision::Approve { args: None }).await.unwrap();
+    service.decide(run.id(), GateDecision::new(None, Decision::Approve { args: None })).await.unwrap();
     run.wait(Until::Ended).await.unwrap()
 }
 
@@ -52,7 +53,7 @@ async fn named_keys_give_each_effect_its_own_result_in_whatever_order_they_resum
                 numbers[key] = Value::clone(&*tokio::spawn(cx.random(key)).await.unwrap()?);
             }
             drawn.lock().push(numbers.clone());
-            cx.ask("go", "Go on?".into(), None).await?;
+            cx.ask("go", "Go on?".into(), None, None).await?;
             Ok(numbers)
         }
     })

@@ -1,27 +1,32 @@
 //! Conversations.
 
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepkeep_agent::ConversationReport;
-use stepkeep_runtime::Deletion;
+use stepkeep_runtime::{Deletion, Permission};
 use stepkeep_store::ConversationFilter;
 
 use crate::problem::{Problem, Result};
 use crate::request::{Limit, cut_page, page_size, position};
 use crate::route::Route;
-use crate::server::Api;
+use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/conversations", "List conversations, with their messages", list)
+        Route::get("/v1/conversations", Permission::ReadOwn, "List conversations, with their messages", list)
             .query::<ConversationQuery>()
             .answers::<ConversationPage>(200),
-        Route::delete("/v1/conversations", "Delete the conversations on a user's topic", delete)
-            .query::<TopicQuery>()
-            .answers::<Deleted>(200),
+        Route::delete(
+            "/v1/conversations",
+            Permission::Administer,
+            "Delete the conversations on a user's topic",
+            delete,
+        )
+        .query::<TopicQuery>()
+        .answers::<Deleted>(200),
     ]
 }
 
@@ -54,11 +59,11 @@ struct Deleted {
     deleted: usize,
 }
 
-async fn list(State(server): Api, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {
+async fn list(caller: Caller, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {
     let ConversationQuery { user, topic, owner, remote, cursor, limit } = query;
     let (size, after) = (page_size(limit)?, position(cursor.as_deref())?.unwrap_or(0));
     let filter = ConversationFilter { user, topic, owner, remote, after, limit: Some(size + 1) };
-    let mut found = server.service().conversations(filter).await?;
+    let mut found = caller.service.conversations(filter).await?;
     let next = cut_page(&mut found, size, |(number, _)| *number);
     Ok(Json(ConversationPage {
         conversations: found.into_iter().map(|(_, conversation)| conversation).collect(),
@@ -66,9 +71,9 @@ async fn list(State(server): Api, Query(query): Query<ConversationQuery>) -> Res
     }))
 }
 
-async fn delete(State(server): Api, Query(TopicQuery { user, topic }): Query<TopicQuery>) -> Result<Json<Deleted>> {
+async fn delete(caller: Caller, Query(TopicQuery { user, topic }): Query<TopicQuery>) -> Result<Json<Deleted>> {
     let filter = ConversationFilter { user: Some(user), topic: Some(topic), ..ConversationFilter::default() };
-    match server.service().delete_conversations(filter).await? {
+    match caller.service.delete_conversations(filter).await? {
         Deletion::Done { deleted, kept } if kept.is_empty() => Ok(Json(Deleted { deleted })),
         _ => Err(Problem::new(StatusCode::CONFLICT, "a run holds this topic; let it end, or cancel it")),
     }

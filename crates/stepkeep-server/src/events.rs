@@ -1,62 +1,43 @@
 //! Readings of one journal: its events, its state at any point, and its graph.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::{HeaderMap, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use stepkeep_draw::Picture;
+use stepkeep_runtime::Permission;
 use stepkeep_runtime::watch::{Text, Update};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::problem::{Problem, Result};
 use crate::route::Route;
-use crate::server::Api;
-
-const MAX_STREAMS: usize = 512;
+use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/runs/{id}/events", "Follow a run's journal until the run ends", events)
+        Route::get("/v1/runs/{id}/events", Permission::ReadOwn, "Follow a run's journal until the run ends", events)
             .query::<EventQuery>()
             .header("Last-Event-ID", "The same as `after`, which it overrules.")
             .answers_in("text/event-stream"),
-        Route::get("/v1/runs/{id}/watch", "Follow a run's steps, calls and text, from its beginning", watch)
-            .answers_in("text/event-stream"),
-        Route::get("/v1/runs/{id}/state", "Read the state as it was after one entry", state)
+        Route::get(
+            "/v1/runs/{id}/watch",
+            Permission::ReadOwn,
+            "Follow a run's steps, calls and text, from its beginning",
+            watch,
+        )
+        .answers_in("text/event-stream"),
+        Route::get("/v1/runs/{id}/state", Permission::ReadAll, "Read the state as it was after one entry", state)
             .query::<StateQuery>()
             .answers::<StateAt>(200),
-        Route::get("/v1/runs/{id}/graph", "Draw the run's flow", graph).answers_in("image/svg+xml"),
+        Route::get("/v1/runs/{id}/graph", Permission::ReadAll, "Draw the run's flow", graph)
+            .answers_in("image/svg+xml"),
     ]
-}
-
-/// Bounds the answers that stay open.
-#[derive(Clone)]
-pub(crate) struct Streams(Arc<Semaphore>);
-
-impl Default for Streams {
-    fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_STREAMS)))
-    }
-}
-
-impl Streams {
-    pub(crate) fn open(self) -> Result<OwnedSemaphorePermit> {
-        let full = |_| {
-            Problem::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                format!("the limit of {MAX_STREAMS} streams is reached; close one"),
-            )
-        };
-        self.0.try_acquire_owned().map_err(full)
-    }
 }
 
 /// Asks `next` for events until it has none. It is asked only as fast as the reader reads.
@@ -93,10 +74,9 @@ struct StateAt {
 }
 
 async fn events(
-    State(server): Api,
+    caller: Caller,
     Path(id): Path<String>,
     Query(query): Query<EventQuery>,
-    Extension(streams): Extension<Streams>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let last = headers
@@ -106,13 +86,13 @@ async fn events(
     let last =
         last.map(|last| last.ok_or_else(|| Problem::unfit("Last-Event-ID must be an entry's `seq`"))).transpose()?;
     let after = last.or(query.after).unwrap_or(0).into();
-    let mut follower = server.service().follow(&id, after);
+    let mut follower = caller.service.follow(&id, after);
     if query.follow == Some(false) {
         follower = follower.without_waiting();
     }
     // Once the stream has begun, it has no way to say that the journal cannot be read.
     let first = follower.updates().await?;
-    let reader = (server, follower, first, streams.open()?);
+    let reader = (caller.server.clone(), follower, first, caller.open_stream()?);
     Ok(sse(reader, |(server, mut follower, mut first, place)| async move {
         let updates = match first.take() {
             Some(updates) => updates,
@@ -126,23 +106,26 @@ async fn events(
     }))
 }
 
-async fn watch(State(server): Api, Path(id): Path<String>, Extension(streams): Extension<Streams>) -> Result<Response> {
-    let mut watch = server.service().watch(&id);
+async fn watch(caller: Caller, Path(id): Path<String>) -> Result<Response> {
+    let mut watch = caller.service.watch(&id);
     let first = watch.next().await?;
-    Ok(sse((server, watch, first, streams.open()?), |(server, mut watch, mut first, place)| async move {
-        let events = match first.take() {
-            Some(events) => events,
-            None => watch.next().await.ok()??,
-        };
-        if events.is_empty() && server.runtime.is_stopped() {
-            return None;
-        }
-        let events = events
-            .iter()
-            .filter_map(|event| event.to_json())
-            .map(|data| Event::default().event(data["type"].as_str().unwrap_or_default()).data(data.to_string()));
-        Some((events.collect(), (server, watch, None, place)))
-    }))
+    Ok(sse(
+        (caller.server.clone(), watch, first, caller.open_stream()?),
+        |(server, mut watch, mut first, place)| async move {
+            let events = match first.take() {
+                Some(events) => events,
+                None => watch.next().await.ok()??,
+            };
+            if events.is_empty() && server.runtime.is_stopped() {
+                return None;
+            }
+            let events = events
+                .iter()
+                .filter_map(|event| event.to_json())
+                .map(|data| Event::default().event(data["type"].as_str().unwrap_or_default()).data(data.to_string()));
+            Some((events.collect(), (server, watch, None, place)))
+        },
+    ))
 }
 
 fn to_event(update: Update) -> Event {
@@ -162,14 +145,14 @@ fn to_event(update: Update) -> Event {
     }
 }
 
-async fn state(State(server): Api, Path(id): Path<String>, Query(query): Query<StateQuery>) -> Result<Json<StateAt>> {
-    let run = server.service().run_at(&id, query.seq.map_or(u64::MAX, u64::from)).await?;
+async fn state(caller: Caller, Path(id): Path<String>, Query(query): Query<StateQuery>) -> Result<Json<StateAt>> {
+    let run = caller.service.run_at(&id, query.seq.map_or(u64::MAX, u64::from)).await?;
     let view = &run.root().view;
     let steps = view.steps.iter().map(|(step, (_, output))| (step.clone(), Value::clone(output))).collect();
     Ok(Json(StateAt { seq: run.seq(), state: view.state.to_value(), steps }))
 }
 
-async fn graph(State(server): Api, Path(id): Path<String>) -> Result<Response> {
-    let picture = Picture::new(&server.service().start_of(&id).await?.graph);
+async fn graph(caller: Caller, Path(id): Path<String>) -> Result<Response> {
+    let picture = Picture::new(&caller.service.start_of(&id).await?.graph);
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], picture.svg()).into_response())
 }

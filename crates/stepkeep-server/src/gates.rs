@@ -1,31 +1,41 @@
 //! Gates, and what decides them.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use stepkeep_core::{Data, Decision};
-use stepkeep_engine::{GateReport, Report, Signal};
+use stepkeep_engine::{GateDecision, GateReport, Report, Signal};
+use stepkeep_runtime::Permission;
 use stepkeep_store::Filter;
 
 use crate::problem::{Problem, Result};
 use crate::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, position};
 use crate::route::Route;
 use crate::runs::Sender;
-use crate::server::Api;
+use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/gates", "List the open gates of all runs, oldest run first", list)
+        Route::get("/v1/gates", Permission::ReadOwn, "List the open gates of all runs, oldest run first", list)
             .query::<GateQuery>()
             .answers::<GatePage>(200),
-        Route::post("/v1/runs/{id}/gates/{gate}", "Decide a gate", decide).takes::<Decide>().answers::<Report>(200),
-        Route::post("/v1/runs/{id}/signals/{event}", "Send an event, whose value is the body", signal)
-            .query::<Sender>()
-            .header("Idempotency-Key", "The run takes one signal for each key.")
-            .takes::<serde_json::Value>()
+        Route::get("/v1/runs/{id}/gates/{gate}", Permission::SignedIn, "Read an open gate", show)
+            .answers::<GateReport>(200),
+        Route::post("/v1/runs/{id}/gates/{gate}", Permission::Decide, "Decide a gate", decide)
+            .takes::<Decide>()
             .answers::<Report>(200),
+        Route::post(
+            "/v1/runs/{id}/signals/{event}",
+            Permission::Operate,
+            "Send an event, whose value is the body",
+            signal,
+        )
+        .query::<Sender>()
+        .header("Idempotency-Key", "The run takes one signal for each key.")
+        .takes::<serde_json::Value>()
+        .answers::<Report>(200),
     ]
 }
 
@@ -55,7 +65,9 @@ struct Decide {
     /// With `answer`.
     #[serde(default, deserialize_with = "given")]
     value: Option<Data>,
-    /// Who decides, for the record. Default: `api`.
+    /// The gate's `digest` as you saw it. The decision is refused if the arguments have been edited since.
+    digest: Option<String>,
+    /// Who decides, for the record. Only the server's own token can say.
     by: Option<String>,
 }
 
@@ -68,16 +80,20 @@ enum Verb {
     Answer,
 }
 
-async fn list(State(server): Api, Query(query): Query<GateQuery>) -> Result<Json<GatePage>> {
+async fn list(caller: Caller, Query(query): Query<GateQuery>) -> Result<Json<GatePage>> {
     let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
     let filter = Filter { with_open_gates: true, flow: query.flow, after, limit: Some(size + 1), ..Filter::default() };
-    let mut runs = server.service().list(filter).await?;
+    let mut runs = caller.service.list(filter).await?;
     let next = cut_page(&mut runs, size, |run| run.number);
-    Ok(Json(GatePage { gates: server.reports(&runs).await.into_iter().flat_map(|run| run.gates).collect(), next }))
+    Ok(Json(GatePage { gates: caller.reports(&runs).await.into_iter().flat_map(|run| run.gates).collect(), next }))
+}
+
+async fn show(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateReport>> {
+    Ok(Json(caller.service.gate(&id, gate.parse().map_err(Problem::missing)?).await?))
 }
 
 async fn decide(
-    State(server): Api,
+    caller: Caller,
     Path((id, gate)): Path<(String, String)>,
     JsonBody(asked): JsonBody<Decide>,
 ) -> Result<Json<Report>> {
@@ -93,18 +109,18 @@ async fn decide(
             ));
         }
     };
-    server.service_for(asked.by).decide(&id, Some(gate), decision).await?;
-    server.report(&id).await
+    caller.service_as(asked.by).decide(&id, GateDecision { gate: Some(gate), decision, digest: asked.digest }).await?;
+    caller.report(&id).await
 }
 
 async fn signal(
-    State(server): Api,
+    caller: Caller,
     Path((id, event)): Path<(String, String)>,
     Query(Sender { by }): Query<Sender>,
     headers: HeaderMap,
     body: RawBody,
 ) -> Result<Json<Report>> {
     let signal = Signal { delivery: delivery(&headers, &event), event, value: body.json()?.unwrap_or_default().into() };
-    server.service_for(by).signal(&id, signal).await?;
-    server.report(&id).await
+    caller.service_as(by).signal(&id, signal).await?;
+    caller.report(&id).await
 }

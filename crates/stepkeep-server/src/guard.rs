@@ -1,24 +1,26 @@
-//! What every request passes through: the token, the bound on load, and the form of its answer.
+//! What every request passes through: the token, the permission, the bound on load, and the form of its answer.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Instant;
 
+use axum::body::Body;
 use axum::extract::{MatchedPath, Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use futures::FutureExt;
-use stepkeep_core::json::sha256;
+use futures::{FutureExt, StreamExt};
+use stepkeep_runtime::Permission;
 use tokio::sync::Semaphore;
 
-use crate::problem::{PROBLEM_JSON, Problem};
+use crate::auth::bearer;
+use crate::problem::{PROBLEM_JSON, Problem, Result};
 use crate::route::Route;
-use crate::server::Server;
+use crate::server::{Caller, Server};
 use crate::waits::after_wait;
 
-/// Requests that are being answered at once. Of the open routes only webhooks take long, and they have a
-/// bound of their own, so a stranger cannot crowd these out.
+/// Requests that are being answered at once. Of the open routes only webhooks and sign-ins take long, and they have
+/// bounds of their own, so a stranger cannot crowd these out.
 const MAX_REQUESTS: usize = 256;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -26,53 +28,86 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub(crate) struct Guard {
     server: Arc<Server>,
-    open: Vec<&'static str>,
-    long: Vec<&'static str>,
+    rules: Vec<Rule>,
     requests: Semaphore,
+}
+
+/// What the guard needs of a [`Route`].
+struct Rule {
+    method: Method,
+    path: &'static str,
+    permission: Option<Permission>,
+    is_long: bool,
 }
 
 impl Guard {
     pub(crate) fn new(server: Arc<Server>, routes: &[Route]) -> Self {
-        let paths = |is: fn(&Route) -> bool| routes.iter().filter(|route| is(route)).map(|route| route.path).collect();
-        Self {
-            server,
-            open: paths(|route| route.is_open),
-            long: paths(|route| route.is_long),
-            requests: Semaphore::new(MAX_REQUESTS),
-        }
+        let rule = |route: &Route| Rule {
+            method: route.method.clone(),
+            path: route.path,
+            permission: route.permission,
+            is_long: route.is_long,
+        };
+        Self { server, rules: routes.iter().map(rule).collect(), requests: Semaphore::new(MAX_REQUESTS) }
     }
 
-    async fn answer(&self, route: &str, request: Request, next: Next) -> Response {
-        let is_open = self.open.contains(&route);
-        if !is_open && !bears(request.headers(), &self.server.options.token) {
-            return Problem::new(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`")
-                .into_response();
-        }
-        let Ok(turn) = self.requests.try_acquire_many(u32::from(!is_open && !self.long.contains(&route))) else {
+    async fn answer(&self, path: &str, mut request: Request, next: Next) -> Result<Response> {
+        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+        let rule = self.rules.iter().find(|rule| rule.path == path && rule.method == method);
+        let permission = match rule {
+            Some(rule) => rule.permission,
+            // The router refuses these. A stranger learns that only of a path that is open.
+            None if self.rules.iter().any(|rule| rule.path == path && rule.permission.is_none()) => None,
+            None => Some(Permission::SignedIn),
+        };
+        let is_long = rule.is_some_and(|rule| rule.is_long);
+        let Some(permission) = permission else { return Ok(as_problem(run(request, next, false).await?).await) };
+
+        let token = bearer(request.headers()).map(String::from);
+        let who = self.server.authenticate(token.as_deref()).await.map_err(|error| error.refuse(&self.server, path))?;
+        let caller = Caller { server: self.server.clone(), service: self.server.service(who) };
+        caller.service.count_request()?;
+        caller.service.who().require(permission)?;
+        request.extensions_mut().insert(caller.clone());
+
+        let Ok(turn) = self.requests.try_acquire_many(u32::from(!is_long)) else {
             let detail = format!("the server is answering its limit of {MAX_REQUESTS} requests; try again shortly");
-            return Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail).into_response();
+            return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
         };
-        let response = if self.long.contains(&route) {
-            // It only waits, and must stop doing so when its caller hangs up.
-            AssertUnwindSafe(next.run(request)).catch_unwind().await.map_err(drop)
-        } else {
-            // A caller that hangs up must not leave a claim half done.
-            tokio::spawn(next.run(request)).await.map_err(drop)
-        };
+        let response = run(request, next, is_long).await?;
         drop(turn);
-        match response {
-            Ok(response) => as_problem(after_wait(&self.server, response).await).await,
-            Err(()) => {
-                Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request's handler panicked").into_response()
-            }
+        let response = as_problem(after_wait(&caller, response).await).await;
+        let status = response.status();
+        if status.is_server_error() && !caller.service.who().may(Permission::ReadAll) {
+            // The store's own words name its files.
+            return Err(Problem::new(status, "the server cannot answer this now; try again shortly"));
         }
+        let is_stream = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream");
+        Ok(match token {
+            Some(token) if is_stream && caller.service.who().person().is_some() => {
+                let lapse = self.server.clone().await_lapse(token);
+                response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapse)))
+            }
+            _ => response,
+        })
     }
+}
+
+async fn run(request: Request, next: Next, is_long: bool) -> Result<Response> {
+    let response = if is_long {
+        // It only waits, and must stop doing so when its caller hangs up.
+        AssertUnwindSafe(next.run(request)).catch_unwind().await.ok()
+    } else {
+        // A caller that hangs up must not leave a claim half done.
+        tokio::spawn(next.run(request)).await.ok()
+    };
+    response.ok_or_else(|| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "the request's handler panicked"))
 }
 
 pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let began = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
-    let mut response = guard.answer(&route, request, next).await;
+    let mut response = guard.answer(&route, request, next).await.into_response();
     let status = response.status();
     guard.server.runtime.note_request(&route, status.as_str(), began.elapsed().as_secs_f64());
     if status == StatusCode::INTERNAL_SERVER_ERROR {
@@ -86,15 +121,6 @@ pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
     ];
     response.headers_mut().extend(fixed.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
-}
-
-/// It compares digests, so the time that it takes tells nothing of the secret.
-pub(crate) fn bears(headers: &HeaderMap, secret: &str) -> bool {
-    let given =
-        headers.get(header::AUTHORIZATION).and_then(|value| str::from_utf8(value.as_bytes()).ok()?.split_once(' '));
-    given.is_some_and(|(scheme, given)| {
-        scheme.eq_ignore_ascii_case("bearer") && sha256(given.trim().as_bytes()) == sha256(secret.trim().as_bytes())
-    })
 }
 
 /// The router's own refusals are plain text, or nothing.

@@ -3,12 +3,15 @@
 //!
 //! A handler reads a request, asks the runtime's service, and writes the answer. It holds no rule of its own about runs.
 
+mod auth;
 mod connections;
 mod conversations;
 mod events;
 mod gates;
 mod guard;
+mod oidc;
 mod openai;
+mod people;
 mod problem;
 mod request;
 mod retries;
@@ -16,7 +19,9 @@ mod route;
 mod router;
 mod runs;
 mod server;
+mod sign_in;
 mod status;
+mod streams;
 mod ui;
 mod upgrades;
 mod waits;
@@ -40,7 +45,7 @@ pub fn serve(runtime: Runtime, listener: TcpListener, options: Options) -> BoxFu
     Box::pin(async move {
         runtime.start_telemetry();
         let filter = ClaimFilter::of_server(runtime.settings().mode);
-        let router = router::router(Arc::new(Server { runtime: runtime.clone(), options }));
+        let router = router::router(Arc::new(Server::new(runtime.clone(), options)));
         // In a set, so that the task ends with this future.
         let mut requests = tokio::task::JoinSet::new();
         requests.spawn(connections::serve(listener, router, runtime.clone()));

@@ -2,32 +2,34 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, State};
+use axum::Json;
+use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectId, Settings, Status, VisitId, json, percent_encoded};
 use stepkeep_engine::Report;
 use stepkeep_runtime::watch::{EventKind, Watch};
-use stepkeep_runtime::{DrivenBy, Info, Kind, Program, RunRequest};
+use stepkeep_runtime::{DrivenBy, Info, Kind, Permission, Program, RunRequest};
 
-use crate::events::{Streams, sse};
+use crate::events::sse;
 use crate::problem::{Problem, Result};
 use crate::request::JsonBody;
 use crate::retries::run_id;
 use crate::route::Route;
-use crate::server::{Api, Server};
+use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/v1/models", "List the agents and teams", models).answers::<Value>(200),
-        Route::get("/v1/models/{model}", "Look an agent or a team up", model).answers::<Value>(200),
+        Route::get("/v1/models", Permission::ReadOwn, "List the agents and teams", models).answers::<Value>(200),
+        Route::get("/v1/models/{model}", Permission::ReadOwn, "Look an agent or a team up", model)
+            .answers::<Value>(200),
         Route::post(
             "/v1/chat/completions",
+            Permission::Start,
             "Send an agent or a team a message, and wait for the answer or a gate",
             complete,
         )
@@ -59,21 +61,21 @@ struct ChatMessage {
     content: Value,
 }
 
-async fn models(State(server): Api) -> Json<Value> {
-    let talkers = server.runtime.registry().served().into_iter().filter(|program| program.info().kind != Kind::Flow);
-    Json(json!({"object": "list", "data": talkers.map(|program| as_model(program.info())).collect::<Value>()}))
+async fn models(caller: Caller) -> Result<Json<Value>> {
+    let talkers = caller.service.programs()?.into_iter().filter(|program| program.info().kind != Kind::Flow);
+    Ok(Json(json!({"object": "list", "data": talkers.map(|program| as_model(program.info())).collect::<Value>()})))
 }
 
-async fn model(State(server): Api, Path(model): Path<String>) -> Result<Json<Value>> {
-    Ok(Json(as_model(find_model(&server, &model)?.info())))
+async fn model(caller: Caller, Path(model): Path<String>) -> Result<Json<Value>> {
+    Ok(Json(as_model(find_model(&caller, &model)?.info())))
 }
 
 fn as_model(info: &Info) -> Value {
     json!({"id": info.name, "object": "model", "created": 0, "owned_by": "stepkeep"})
 }
 
-fn find_model(server: &Server, name: &str) -> Result<Arc<dyn Program>> {
-    let program = server.runtime.registry().get(name)?;
+fn find_model(caller: &Caller, name: &str) -> Result<Arc<dyn Program>> {
+    let program = caller.service.program(name)?;
     if program.info().kind == Kind::Flow {
         return Err(Problem::missing(format!("`{name}` is a flow, and only agents and teams are models")));
     }
@@ -117,34 +119,29 @@ impl ChatMessage {
     }
 }
 
-async fn complete(
-    State(server): Api,
-    Extension(streams): Extension<Streams>,
-    headers: HeaderMap,
-    JsonBody(asked): JsonBody<ChatRequest>,
-) -> Result<Response> {
-    let program = find_model(&server, &asked.model)?;
+async fn complete(caller: Caller, headers: HeaderMap, JsonBody(asked): JsonBody<ChatRequest>) -> Result<Response> {
+    let program = find_model(&caller, &asked.model)?;
     let info = program.info();
     // A team's first visit is its inbox.
     let speaker = if info.kind == Kind::Team { Some(VisitId(2)) } else { info.answers_in_text.then_some(VisitId(1)) };
     let input = asked.input()?;
     let user = asked.user.filter(|user| !user.is_empty());
-    let settings = Settings { user, topic: asked.topic, ..server.runtime.settings().clone() };
-    let id = run_id(&server, &headers, info, &input, &settings).await?;
+    let settings = Settings { user, topic: asked.topic, ..caller.server.runtime.settings().clone() };
+    let id = run_id(&caller, &headers, info, &input, &settings).await?;
     let request = RunRequest::new(program.clone(), Some(id), input, settings)?;
-    let (place, id) = (streams.open()?, request.id().to_owned());
+    let (place, id) = (caller.open_stream()?, request.id().to_owned());
     let mut chat = Chat {
-        watch: server.service().watch(&id),
-        server: server.clone(),
+        watch: caller.service.watch(&id),
+        caller: caller.clone(),
         link: format!("{}/#/runs/{}", origin(&headers), percent_encoded(&id)),
-        head: json!({"id": id, "created": server.runtime.now().millis() / 1000, "model": info.name}),
+        head: json!({"id": id, "created": caller.server.runtime.now().millis() / 1000, "model": info.name}),
         id,
         speaker,
         shown: None,
         is_blank: true,
         has_begun: false,
     };
-    server.service().start(request, DrivenBy::AnyWorker).await?;
+    caller.service.start(request, DrivenBy::AnyWorker).await?;
 
     if asked.stream != Some(true) {
         // The run has its result, which another try would not change.
@@ -174,7 +171,7 @@ fn origin(headers: &HeaderMap) -> String {
 }
 
 struct Chat {
-    server: Arc<Server>,
+    caller: Caller,
     watch: Watch,
     id: String,
     link: String,
@@ -273,26 +270,32 @@ impl Chat {
 
     /// `None` for as long as the run is at work, or soon will be.
     async fn answer(&self) -> Result<Option<(String, Report)>> {
-        let (service, link) = (self.server.service(), &self.link);
+        let (service, link) = (&self.caller.service, &self.link);
         let run = service.summary(&self.id).await?;
         let is_stuck = match (&run.behind, run.status) {
             (Some(holder), _) => service.summary(holder).await.is_ok_and(|holder| holder.status == Status::Waiting),
-            (_, Status::Queued) => self.server.runtime.now().since(run.updated).as_secs() > 60,
+            (_, Status::Queued) => self.caller.server.runtime.now().since(run.updated).as_secs() > 60,
             _ => false,
-        } || self.server.runtime.is_stopped();
+        } || self.caller.server.runtime.is_stopped();
         if matches!(run.status, Status::Queued | Status::Running) && !is_stuck {
             return Ok(None);
         }
         let report = service.report(&self.id).await?;
+        let is_user = service.who().user().is_some();
         let text = match report.status {
             Status::Completed => json::to_text(&report.output),
             Status::Failed | Status::Cancelled => {
                 let why =
                     report.error.as_ref().map_or("it was cancelled".into(), |error| json::to_text(&error["message"]));
+                let see = if is_user { String::new() } else { format!("; see {link}") };
                 return Err(Problem::new(
                     StatusCode::FAILED_DEPENDENCY,
-                    format!("run {} has no answer: {why}; see {link}", self.id),
+                    format!("run {} has no answer: {why}{see}", self.id),
                 ));
+            }
+            // They have no use for the UI, and are not shown the staff's gates.
+            _ if is_user && (is_stuck || service.is_at_gate(&self.id).await?) => {
+                format!("This has to wait. The answer will be the output of run {}.", self.id)
             }
             _ if !report.gates.is_empty() => {
                 let gates: String = report.gates.iter().map(|gate| format!("\n- {}", gate.prompt)).collect();

@@ -18,6 +18,8 @@ pub(crate) struct Problem {
     pub(crate) detail: String,
     /// For a cause that a program cannot tell by the status.
     code: Option<&'static str>,
+    /// In seconds, for the statuses that ask for another try.
+    retry_after: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -32,7 +34,7 @@ pub(crate) struct ProblemBody {
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string(), code: None }
+        Self { status, detail: detail.to_string(), code: None, retry_after: 1 }
     }
 
     /// The request is well formed, and makes no sense.
@@ -60,7 +62,7 @@ impl IntoResponse for Problem {
         response.headers_mut().extend(match self.status {
             StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                Some((header::RETRY_AFTER, HeaderValue::from(1)))
+                Some((header::RETRY_AFTER, HeaderValue::from(self.retry_after)))
             }
             _ => None,
         });
@@ -79,11 +81,16 @@ impl From<EngineError> for Problem {
                 R::BadId(_)
                 | R::BadKey { .. }
                 | R::TwoQueues(_)
+                | R::NoKey(_)
+                | R::BadSecretName(_)
+                | R::BadContext(_)
+                | R::TooLarge(_)
                 | R::BadName { .. }
                 | R::WrongDecision { .. }
                 | R::OffSchema { .. }
                 | R::UnknownStep { .. },
             ) => StatusCode::UNPROCESSABLE_ENTITY,
+            EngineError::Refused(R::NotAnApprover { .. }) => StatusCode::FORBIDDEN,
             EngineError::Refused(_) => StatusCode::CONFLICT,
             EngineError::Corrupt(_) | EngineError::Store(StoreError::Damaged { .. }) => {
                 StatusCode::INTERNAL_SERVER_ERROR
@@ -105,10 +112,19 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Engine(error) => return error.into(),
             Error::Input(_) => return Self { code: Some("invalid_input"), ..Self::unfit(error) },
-            Error::UnknownFlow { .. } => StatusCode::NOT_FOUND,
-            Error::Forbidden { .. } => StatusCode::FORBIDDEN,
+            Error::TooManyRequests(wait) => {
+                return Self { retry_after: wait.as_secs() + 1, ..Self::new(StatusCode::TOO_MANY_REQUESTS, error) };
+            }
+            Error::Unfit(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::UnknownFlow { .. } | Error::NoToken(_) => StatusCode::NOT_FOUND,
+            Error::Forbidden { .. } | Error::NotPermitted(_) => StatusCode::FORBIDDEN,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::File(_) | Error::MissingRequirements(_) | Error::NoCode { .. } => StatusCode::CONFLICT,
+            Error::File(_)
+            | Error::MissingRequirements(_)
+            | Error::NoCode { .. }
+            | Error::IdTaken(_)
+            | Error::Unfinished(_)
+            | Error::TokenExists(_) => StatusCode::CONFLICT,
             Error::ShutDown => StatusCode::SERVICE_UNAVAILABLE,
             Error::Panicked(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };

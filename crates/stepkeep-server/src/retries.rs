@@ -14,7 +14,7 @@ use stepkeep_store::Filter;
 
 use crate::problem::Result;
 use crate::request::delivery;
-use crate::server::Server;
+use crate::server::Caller;
 
 /// The clients' own default.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -23,19 +23,23 @@ const MAX_PAUSE: Duration = Duration::from_secs(60);
 const PAGE: usize = 500;
 
 pub(crate) async fn run_id(
-    server: &Server,
+    caller: &Caller,
     headers: &HeaderMap,
     program: &Info,
     input: &Data,
     settings: &Settings,
 ) -> Result<String> {
-    if let Some(key) = delivery(headers, "chat") {
-        return Ok(program.run_id_for(&key));
+    let user = caller.service.who().user().map(|user| &user.name);
+    match (delivery(headers, "chat"), user) {
+        // Two users may send the same key.
+        (Some(key), Some(user)) => return Ok(format!("r{:.24}", json::digest(&json!([program.name, user, key])))),
+        (Some(key), None) => return Ok(program.run_id_for(&key)),
+        (None, _) => {}
     }
-    let request = json::digest_list(&[&json!([program.name, settings.user, settings.topic]), input]);
+    let request = json::digest_list(&[&json!([program.name, user.or(settings.user.as_ref()), settings.topic]), input]);
     let prefix = format!("r{request:.12}-");
     if let Some(age) = max_age_of_first_try(headers)
-        && let Some(id) = newest_run(server, &program.name, &prefix, age).await?
+        && let Some(id) = newest_run(caller, &program.name, &prefix, age).await?
     {
         return Ok(id);
     }
@@ -51,11 +55,11 @@ fn max_age_of_first_try(headers: &HeaderMap) -> Option<Duration> {
     Some(timeout.saturating_add(MAX_PAUSE).saturating_mul(retries))
 }
 
-async fn newest_run(server: &Server, flow: &str, prefix: &str, max_age: Duration) -> Result<Option<String>> {
-    let now = server.runtime.now();
+async fn newest_run(caller: &Caller, flow: &str, prefix: &str, max_age: Duration) -> Result<Option<String>> {
+    let now = caller.server.runtime.now();
     let mut filter = Filter { flow: Some(flow.into()), newest_first: true, limit: Some(PAGE), ..Filter::default() };
     loop {
-        let page = server.service().list(filter.clone()).await?;
+        let page = caller.service.list(filter.clone()).await?;
         let Some(last) = page.last() else { return Ok(None) };
         filter.after = Some(last.number);
         for run in page {

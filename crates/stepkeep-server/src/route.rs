@@ -8,9 +8,13 @@ use axum::routing::{self, MethodRouter};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Map, Value, json};
+use stepkeep_runtime::{Permission, Role};
 
 use crate::problem::{PROBLEM_JSON, ProblemBody};
 use crate::server::Server;
+
+/// In place of a route's permission.
+pub(crate) const OPEN: Option<Permission> = None;
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
@@ -18,8 +22,8 @@ pub(crate) struct Route {
     pub(crate) method: Method,
     pub(crate) path: &'static str,
     pub(crate) handler: MethodRouter<Arc<Server>>,
-    /// It needs no token.
-    pub(crate) is_open: bool,
+    /// With none, it needs no token.
+    pub(crate) permission: Option<Permission>,
     /// It is bounded as a stream is, and so not as a request.
     pub(crate) is_long: bool,
     summary: &'static str,
@@ -32,8 +36,13 @@ pub(crate) struct Route {
 
 macro_rules! methods {
     ($($name:ident $method:ident)*) => {$(
-        pub(crate) fn $name<T: 'static>(path: &'static str, summary: &'static str, handler: impl Handler<T, Arc<Server>>) -> Self {
-            Self::new(Method::$method, path, summary, routing::$name(handler))
+        pub(crate) fn $name<T: 'static>(
+            path: &'static str,
+            permission: impl Into<Option<Permission>>,
+            summary: &'static str,
+            handler: impl Handler<T, Arc<Server>>,
+        ) -> Self {
+            Self::new(Method::$method, path, permission.into(), summary, routing::$name(handler))
         }
     )*};
 }
@@ -41,12 +50,18 @@ macro_rules! methods {
 impl Route {
     methods!(get GET post POST delete DELETE);
 
-    fn new(method: Method, path: &'static str, summary: &'static str, handler: MethodRouter<Arc<Server>>) -> Self {
+    fn new(
+        method: Method,
+        path: &'static str,
+        permission: Option<Permission>,
+        summary: &'static str,
+        handler: MethodRouter<Arc<Server>>,
+    ) -> Self {
         Self {
             method,
             path,
             handler,
-            is_open: false,
+            permission,
             is_long: false,
             summary,
             query: None,
@@ -54,10 +69,6 @@ impl Route {
             body: None,
             answers: Vec::new(),
         }
-    }
-
-    pub(crate) fn open(self) -> Self {
-        Self { is_open: true, ..self }
     }
 
     pub(crate) fn long(self) -> Self {
@@ -120,8 +131,12 @@ impl Route {
             operation["requestBody"] =
                 json!({"required": schema != true, "content": {"application/json": {"schema": schema}}});
         }
-        if self.is_open {
-            operation["security"] = json!([]);
+        match self.permission {
+            Some(permission) => {
+                operation["x-roles"] =
+                    Role::ALL.into_iter().filter(|role| role.grants(permission)).map(Role::name).collect();
+            }
+            None => operation["security"] = json!([]),
         }
         operation
     }

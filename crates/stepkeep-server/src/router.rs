@@ -1,31 +1,37 @@
 //! One list of routes, from which the router, the guard and the OpenAPI document are all made.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, header};
 use axum::{Extension, Json, Router, middleware};
 use serde_json::Value;
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 use crate::guard::{self, Guard};
-use crate::route::{self, Route};
+use crate::route::{self, OPEN, Route};
 use crate::server::Server;
-use crate::{conversations, events, gates, openai, request, runs, status, ui, upgrades, webhooks};
+use crate::{conversations, events, gates, openai, people, request, runs, sign_in, status, ui, upgrades, webhooks};
 
 fn routes() -> Vec<Route> {
-    let own =
-        Route::get("/openapi.json", "This document", async |Extension(document): Extension<Arc<Value>>| Json(document));
+    let own = Route::get("/openapi.json", OPEN, "This document", async |Extension(document): Extension<Arc<Value>>| {
+        Json(document)
+    });
     let parts = [
         runs::routes(),
         upgrades::routes(),
         events::routes(),
         gates::routes(),
         conversations::routes(),
+        people::routes(),
+        sign_in::routes(),
         webhooks::routes(),
         openai::routes(),
         status::routes(),
         ui::routes(),
     ];
-    parts.into_iter().flatten().chain([own.open().answers::<Value>(200)]).collect()
+    parts.into_iter().flatten().chain([own.answers::<Value>(200)]).collect()
 }
 
 pub(crate) fn router(server: Arc<Server>) -> Router {
@@ -36,11 +42,22 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
     for route in routes {
         router = router.route(route.path, route.handler);
     }
-    router
+    let router = router
         .layer(DefaultBodyLimit::max(request::MAX_BODY))
         .layer(Extension(document))
         .layer(Extension(webhooks::Senders::default()))
-        .layer(Extension(events::Streams::default()))
-        .layer(middleware::from_fn_with_state(guard, guard::guard))
-        .with_state(server)
+        .layer(Extension(sign_in::UnderWay::default()))
+        .layer(middleware::from_fn_with_state(guard, guard::guard));
+    let origins = server.runtime.people().allowed_origins.clone();
+    if origins.is_empty() { router } else { router.layer(cors(&origins)) }.with_state(server)
+}
+
+/// It allows no cookies. A page has only what its token gives it.
+fn cors(origins: &[String]) -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())))
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([header::RETRY_AFTER])
+        .max_age(Duration::from_secs(600))
 }

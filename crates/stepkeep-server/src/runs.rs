@@ -2,43 +2,55 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Query, State};
+use axum::Json;
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
-use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stepkeep_core::{Data, Mode, Queue, Settings, Status};
-use stepkeep_engine::{Report, SummaryReport};
-use stepkeep_runtime::{DrivenBy, RunRequest};
+use stepkeep_engine::{Report, RunSecrets, SummaryReport};
+use stepkeep_runtime::{DrivenBy, Permission, RunRequest};
 use stepkeep_store::{Filter, Summary};
 
-use crate::events::Streams;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::request::{JsonBody, Limit, cut_page, given, page_size, position};
 use crate::route::Route;
-use crate::server::{Api, Server};
+use crate::server::Caller;
 use crate::waits::WaitQuery;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::post("/v1/runs", "Queue a run, or find the one with this id", start)
+        Route::post("/v1/runs", Permission::Start, "Queue a run, or find the one with this id", start)
             .query::<WaitQuery>()
             .takes::<StartRun>()
             .answers::<Report>(201)
             .answers::<Report>(200),
-        Route::get("/v1/runs", "List runs, newest first", list).query::<RunQuery>().answers::<Runs<Report>>(200),
-        Route::get("/v1/summaries", "List runs without reading their journals", summaries)
+        Route::get("/v1/runs", Permission::ReadOwn, "List runs, newest first", list)
+            .query::<RunQuery>()
+            .answers::<Runs<Report>>(200),
+        Route::get("/v1/summaries", Permission::ReadOwn, "List runs without reading their journals", summaries)
             .query::<RunQuery>()
             .answers::<Runs<SummaryReport>>(200),
-        Route::get("/v1/runs/{id}", "Read a run", show).query::<WaitQuery>().answers::<Report>(200),
-        Route::post("/v1/runs/{id}/cancel", "End a run and its children, and undo their calls", cancel)
-            .takes::<CancelRun>()
+        Route::get("/v1/runs/{id}", Permission::ReadOwn, "Read a run", show)
+            .query::<WaitQuery>()
             .answers::<Report>(200),
-        Route::post("/v1/runs/{id}/resume", "Queue a failed run again", resume).answers::<Report>(200),
+        Route::delete("/v1/runs/{id}", Permission::Administer, "Remove a run that has ended", remove)
+            .answers::<Removed>(200),
+        Route::post(
+            "/v1/runs/{id}/cancel",
+            Permission::Start,
+            "End a run and its children, and undo their calls",
+            cancel,
+        )
+        .takes::<CancelRun>()
+        .answers::<Report>(200),
+        Route::post("/v1/runs/{id}/resume", Permission::Operate, "Queue a failed run again", resume)
+            .answers::<Report>(200),
         Route::post(
             "/v1/runs/{id}/fork",
+            Permission::Operate,
             "Queue a run of the flow as it is served now, which reuses this one's results",
             fork,
         )
@@ -61,6 +73,11 @@ struct StartRun {
     topic: Option<String>,
     /// No looser than the server's own.
     mode: Option<Mode>,
+    /// An object, for templates and tools to read. A user's comes from their token.
+    context: Option<Data>,
+    /// For tools alone. They are stored encrypted, until the run is completed or cancelled.
+    #[serde(default)]
+    secrets: RunSecrets,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,12 +86,15 @@ struct ForkRun {
     id: Option<String>,
     /// This step, and all after it, run live.
     from: Option<String>,
+    /// It does not get the original's.
+    #[serde(default)]
+    secrets: RunSecrets,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CancelRun {
-    /// Who cancels it, for the record. Default: `api`.
+    /// Who cancels it, for the record. Only the server's own token can say.
     by: Option<String>,
     /// Undo nothing.
     #[serde(default)]
@@ -84,7 +104,7 @@ struct CancelRun {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sender {
-    /// Who this comes from, for the record. Default: `api`.
+    /// Who this comes from, for the record. Only the server's own token can say.
     pub(crate) by: Option<String>,
 }
 
@@ -97,6 +117,7 @@ struct RunQuery {
     forked_from: Option<String>,
     /// Only the unfinished runs on this topic of `user`.
     queued_on: Option<String>,
+    /// Only this user's runs.
     user: Option<String>,
     cursor: Option<String>,
     limit: Option<Limit>,
@@ -109,14 +130,19 @@ struct Runs<T> {
     next: Option<String>,
 }
 
-impl Server {
+#[derive(Serialize, JsonSchema)]
+struct Removed {
+    removed: String,
+}
+
+impl Caller {
     pub(crate) async fn report(&self, id: &str) -> Result<Json<Report>> {
-        Ok(Json(self.service().report(id).await?))
+        Ok(Json(self.service.report(id).await?))
     }
 
     /// One run that cannot be read does not hide the others.
     pub(crate) async fn reports(&self, runs: &[Summary]) -> Vec<Report> {
-        let (reports, unreadable) = self.service().reports(runs).await;
+        let (reports, unreadable) = self.service.reports(runs).await;
         for (run, error) in unreadable {
             tracing::error!(run, %error, "left a run out of a list");
         }
@@ -124,21 +150,20 @@ impl Server {
     }
 
     async fn queue(&self, request: RunRequest) -> Result<(StatusCode, Json<Report>)> {
-        let started = self.service().start(request, DrivenBy::AnyWorker).await?;
+        let started = self.service.start(request, DrivenBy::AnyWorker).await?;
         let status = if started.is_new { StatusCode::CREATED } else { StatusCode::OK };
         Ok((status, self.report(started.handle.id()).await?))
     }
 
     async fn page(&self, query: RunQuery) -> Result<Runs<Summary>> {
-        if query.user.is_some() && query.queued_on.is_none() {
-            return Err(Problem::unfit("`user` says whose topic `queued_on` names, and needs that"));
-        }
+        let user = query.user.or(self.service.who().user().map(|user| user.name.clone()));
         let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
         let queued_on =
-            Settings { user: query.user, topic: query.queued_on, ..Settings::default() }.topic().map(Queue::Topic);
+            Settings { user: user.clone(), topic: query.queued_on, ..Settings::default() }.topic().map(Queue::Topic);
         let filter = Filter {
             status: query.status,
             flow: query.flow,
+            user,
             forked_from: query.forked_from,
             queued_on,
             newest_first: true,
@@ -146,69 +171,69 @@ impl Server {
             limit: Some(size + 1),
             ..Filter::default()
         };
-        let mut runs = self.service().list(filter).await?;
+        let mut runs = self.service.list(filter).await?;
         Ok(Runs { next: cut_page(&mut runs, size, |run| run.number), runs })
     }
 }
 
 async fn start(
-    State(server): Api,
+    caller: Caller,
     Query(query): Query<WaitQuery>,
-    Extension(streams): Extension<Streams>,
     JsonBody(asked): JsonBody<StartRun>,
 ) -> Result<impl IntoResponse> {
-    let program = server.runtime.registry().get(&asked.flow)?;
-    let own = server.runtime.settings().clone();
-    let settings = Settings { user: asked.user, topic: asked.topic, mode: asked.mode.unwrap_or(own.mode), ..own };
-    let input = asked.input.unwrap_or_else(|| Arc::new(json!({})));
-    let request = RunRequest::new(program, asked.id, input, settings)?;
-    let wait = query.check(request.id(), streams)?;
-    let (status, report) = server.queue(request).await?;
+    let StartRun { flow, input, id, user, topic, mode, context, secrets } = asked;
+    let program = caller.service.program(&flow)?;
+    let own = caller.server.runtime.settings().clone();
+    let settings = Settings { user, topic, context, mode: mode.unwrap_or(own.mode), ..own };
+    let input = input.unwrap_or_else(|| Arc::new(json!({})));
+    let request = RunRequest::new(program, id, input, settings)?.with_secrets(secrets);
+    let wait = query.check(request.id(), &caller)?;
+    let (status, report) = caller.queue(request).await?;
     Ok((status, wait, report))
 }
 
 async fn fork(
-    State(server): Api,
+    caller: Caller,
     Path(id): Path<String>,
     JsonBody(asked): JsonBody<ForkRun>,
 ) -> Result<(StatusCode, Json<Report>)> {
-    let service = server.service();
-    let original = service.start_of(&id).await?;
-    let program = server.runtime.registry().get(&original.flow)?;
-    let settings = service.settings_for_fork(&original);
-    server.queue(RunRequest::fork(&original, asked.from, program, asked.id, settings)?).await
+    let original = caller.service.start_of(&id).await?;
+    let program = caller.service.program(&original.flow)?;
+    let settings = caller.service.settings_for_fork(&original);
+    caller
+        .queue(RunRequest::fork(&original, asked.from, program, asked.id, settings)?.with_secrets(asked.secrets))
+        .await
 }
 
-async fn list(State(server): Api, Query(query): Query<RunQuery>) -> Result<Json<Runs<Report>>> {
-    let Runs { runs, next } = server.page(query).await?;
-    Ok(Json(Runs { runs: server.reports(&runs).await, next }))
+async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Result<Json<Runs<Report>>> {
+    let Runs { runs, next } = caller.page(query).await?;
+    Ok(Json(Runs { runs: caller.reports(&runs).await, next }))
 }
 
-async fn summaries(State(server): Api, Query(query): Query<RunQuery>) -> Result<Json<Runs<SummaryReport>>> {
-    let Runs { runs, next } = server.page(query).await?;
+async fn summaries(caller: Caller, Query(query): Query<RunQuery>) -> Result<Json<Runs<SummaryReport>>> {
+    let Runs { runs, next } = caller.page(query).await?;
     Ok(Json(Runs { runs: runs.into_iter().map(SummaryReport::from).collect(), next }))
 }
 
-async fn show(
-    State(server): Api,
-    Path(id): Path<String>,
-    Query(query): Query<WaitQuery>,
-    Extension(streams): Extension<Streams>,
-) -> Result<impl IntoResponse> {
-    Ok((query.check(&id, streams)?, server.report(&id).await?))
+async fn show(caller: Caller, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<impl IntoResponse> {
+    Ok((query.check(&id, &caller)?, caller.report(&id).await?))
+}
+
+async fn remove(caller: Caller, Path(id): Path<String>) -> Result<Json<Removed>> {
+    caller.service.remove(&id).await?;
+    Ok(Json(Removed { removed: id }))
 }
 
 async fn cancel(
-    State(server): Api,
+    caller: Caller,
     Path(id): Path<String>,
     JsonBody(CancelRun { by, keep }): JsonBody<CancelRun>,
 ) -> Result<Json<Report>> {
-    server.service_for(by).cancel(&id, keep).await?;
-    server.report(&id).await
+    caller.service_as(by).cancel(&id, keep).await?;
+    caller.report(&id).await
 }
 
-async fn resume(State(server): Api, Path(id): Path<String>) -> Result<Json<Report>> {
-    server.service().resume(&id).await?;
-
-    server.report(&id).await
+async fn resume(caller: Caller, Path(id): Path<String>) -> Result<Json<Report>> {
+    caller.service.resume(&id).await?;
+    caller.report(&id).await
 }

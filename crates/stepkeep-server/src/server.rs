@@ -2,8 +2,15 @@
 
 use std::sync::Arc;
 
+use axum::extract::FromRequestParts;
+use axum::http::StatusCode;
+use axum::http::request::Parts;
 use stepkeep_core::json;
-use stepkeep_runtime::{Actor, Runtime, Service};
+use stepkeep_runtime::{Actor, Runtime, Service, Who};
+
+use crate::oidc::Issuer;
+use crate::problem::{Problem, Result};
+use crate::streams::{Place, Streams};
 
 pub const DEFAULT_MAX_QUEUED: u64 = 100_000;
 
@@ -16,19 +23,50 @@ pub struct Options {
 pub(crate) struct Server {
     pub(crate) runtime: Runtime,
     pub(crate) options: Options,
+    pub(crate) issuer: Option<Arc<Issuer>>,
+    streams: Streams,
 }
 
 pub(crate) type Api = axum::extract::State<Arc<Server>>;
 
 impl Server {
-    pub(crate) fn service(&self) -> Service {
-        self.service_for(None)
+    pub(crate) fn new(runtime: Runtime, options: Options) -> Self {
+        let issuer = runtime.people().oidc.clone().map(|config| Arc::new(Issuer::new(config, runtime.host())));
+        Self { runtime, options, issuer, streams: Streams::default() }
     }
 
-    /// `by` is who the request says that it comes from.
-    pub(crate) fn service_for(&self, by: Option<String>) -> Service {
-        let name = by.map(|by| json::excerpt(&by, 200)).filter(|by| !by.is_empty()).unwrap_or("api".into());
+    pub(crate) fn service(&self, who: Who) -> Service {
         let loosest_mode = self.runtime.settings().mode;
-        self.runtime.service(Actor { name, loosest_mode, max_queued: Some(self.options.max_queued) })
+        self.runtime.service(Actor { who, loosest_mode, max_queued: Some(self.options.max_queued) })
+    }
+}
+
+/// Whom the guard has let in. It is a handler's only way to the runs.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) server: Arc<Server>,
+    pub(crate) service: Service,
+}
+
+impl Caller {
+    /// `by` is who the request says that it comes from. It counts only for the server's own token, which has no name.
+    pub(crate) fn service_as(&self, by: Option<String>) -> Service {
+        match (self.service.who(), by) {
+            (Who::Shared(_), Some(by)) if !by.is_empty() => self.server.service(Who::Shared(json::excerpt(&by, 200))),
+            _ => self.service.clone(),
+        }
+    }
+
+    pub(crate) fn open_stream(&self) -> Result<Place> {
+        self.server.streams.open(self.service.who().user().map(|user| user.name.as_str()))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self> {
+        let caller = request.extensions.get().cloned();
+        caller.ok_or_else(|| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, "an open route has asked for its caller"))
     }
 }

@@ -5,7 +5,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 
 use crate::problem::{Problem, Result};
-use crate::route::Route;
+use crate::route::{OPEN, Route};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../ui/", $name)))),*] };
@@ -26,6 +26,7 @@ const FILES: &[(&str, &str)] = files![
     "inbox.js",
     "journal.js",
     "json.js",
+    "link.js",
     "live.js",
     "messages.js",
     "pager.js",
@@ -42,8 +43,8 @@ const FILES: &[(&str, &str)] = files![
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
-        Route::get("/", "The web UI", async || Html(include_str!("../ui/index.html"))).open().answers_in("text/html"),
-        Route::get("/ui/{file}", "The web UI's files", file).open().answers_in("*/*"),
+        Route::get("/", OPEN, "The web UI", async || Html(include_str!("../ui/index.html"))).answers_in("text/html"),
+        Route::get("/ui/{file}", OPEN, "The web UI's files", file).answers_in("*/*"),
     ]
 }
 

@@ -1,20 +1,23 @@
 //! Moving runs to their flows as they are served now.
 
 use axum::Json;
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use stepkeep_core::Renames;
-use stepkeep_runtime::{UpgradeReport, UpgradeRequest, UpgradeTarget};
+use stepkeep_runtime::{Permission, UpgradeReport, UpgradeRequest, UpgradeTarget};
 
 use crate::problem::{Problem, Result};
 use crate::request::JsonBody;
 use crate::route::Route;
-use crate::server::Api;
+use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
     let summary = "Move unfinished and failed runs to their flows as they now are";
-    vec![Route::post("/v1/upgrades", summary, upgrade).takes::<UpgradeRuns>().answers::<UpgradeReport>(200)]
+    vec![
+        Route::post("/v1/upgrades", Permission::Operate, summary, upgrade)
+            .takes::<UpgradeRuns>()
+            .answers::<UpgradeReport>(200),
+    ]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,16 +33,16 @@ struct UpgradeRuns {
     /// Say what would change, and change nothing.
     #[serde(default)]
     dry_run: bool,
-    /// Who upgrades them, for the record. Default: `api`.
+    /// Who upgrades them, for the record. Only the server's own token can say.
     by: Option<String>,
 }
 
-async fn upgrade(State(server): Api, JsonBody(asked): JsonBody<UpgradeRuns>) -> Result<Json<UpgradeReport>> {
+async fn upgrade(caller: Caller, JsonBody(asked): JsonBody<UpgradeRuns>) -> Result<Json<UpgradeReport>> {
     let UpgradeRuns { runs, flow, rename, dry_run, by } = asked;
     // A caller's empty list must not stand for every run in the store.
     if runs.is_empty() && flow.is_none() {
         return Err(Problem::unfit("name the `runs` to upgrade, or their `flow`"));
     }
     let request = UpgradeRequest { ids: runs, flow, target: UpgradeTarget::Current, renames: rename, dry_run };
-    Ok(Json(server.service_for(by).upgrade(request).await?))
+    Ok(Json(caller.service_as(by).upgrade(request).await?))
 }

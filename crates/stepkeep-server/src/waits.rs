@@ -7,11 +7,10 @@ use axum::Extension;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::sync::OwnedSemaphorePermit;
 
-use crate::events::Streams;
 use crate::problem::{Problem, Result};
-use crate::server::Server;
+use crate::server::Caller;
+use crate::streams::Place;
 
 const MAX_WAIT_SECONDS: u32 = 300;
 
@@ -27,31 +26,30 @@ pub(crate) struct WaitQuery {
 pub(crate) struct Wait {
     run: String,
     limit: Duration,
-    _place: Arc<OwnedSemaphorePermit>,
+    _place: Arc<Place>,
 }
 
 impl WaitQuery {
-    pub(crate) fn check(self, run: &str, streams: Streams) -> Result<Option<Extension<Wait>>> {
+    pub(crate) fn check(self, run: &str, caller: &Caller) -> Result<Option<Extension<Wait>>> {
         let seconds = match self.wait {
             None | Some(0) => return Ok(None),
             Some(seconds @ ..=MAX_WAIT_SECONDS) => seconds,
             Some(_) => return Err(Problem::unfit(format!("`wait` is at most {MAX_WAIT_SECONDS} seconds"))),
         };
-        let (limit, place) = (Duration::from_secs(seconds.into()), Arc::new(streams.open()?));
+        let (limit, place) = (Duration::from_secs(seconds.into()), Arc::new(caller.open_stream()?));
         Ok(Some(Extension(Wait { run: run.into(), limit, _place: place })))
     }
 }
 
 /// The same answer with the run as it is after the wait, if it asks for one.
-pub(crate) async fn after_wait(server: &Server, mut response: Response) -> Response {
+pub(crate) async fn after_wait(caller: &Caller, mut response: Response) -> Response {
     let Some(wait) = response.extensions_mut().remove::<Wait>() else { return response };
-    let service = server.service();
     tokio::select! {
-        _ = service.await_end_or_gate(&wait.run) => {}
+        _ = caller.service.await_end_or_gate(&wait.run) => {}
         () = tokio::time::sleep(wait.limit) => {}
-        () = server.runtime.stopped() => {}
+        () = caller.server.runtime.stopped() => {}
     }
-    match server.report(&wait.run).await {
+    match caller.report(&wait.run).await {
         Ok(report) => (response.status(), report).into_response(),
         // The run has been stored, and its caller must learn its id.
         Err(_) => response,

@@ -1,16 +1,18 @@
 // Requests to the server, and the shapes of its answers.
 
 import { parse } from "./json.js";
-import { session, signOut } from "./session.js";
+import { forget, session } from "./session.js";
 
 /**
  * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string,
  *   kind: "approval" | "question" | "in_doubt" | "tool" | "budget" | "event" | "undo", found: unknown,
- *   tool: string | null, arguments: unknown, event: string | null, schema: any, deadline: string | null}} Gate
+ *   tool: string | null, arguments: unknown, event: string | null, schema: any, deadline: string | null,
+ *   approvers: "user" | {group: string | null, count: number} | null, votes: Vote[], digest: string}} Gate
+ * @typedef {{decision: string, by: string, verified: boolean, at: string, args?: unknown}} Vote
  * @typedef {{id: string, flow: string, status: string, created_at: string, updated_at: string}} Summary
  * @typedef {{step: string, tool: string, arguments: unknown}} Call
  * @typedef {{kind: string, message: string, step?: string}} Failure
- * @typedef {Summary & {user: string, topic: string | null, output: unknown, state: unknown, error: Failure | null,
+ * @typedef {Summary & {user: string, started_by: string | null, topic: string | null, output: unknown, state: unknown, error: Failure | null,
  *   gates: Gate[], in_doubt: Call[], undone: Call[], warnings: string[],
  *   waiting_for: string[], usage: {model_calls: number, tool_calls: number, input_tokens: number,
  *   output_tokens: number, cost_usd: unknown}}} Run
@@ -20,6 +22,8 @@ import { session, signOut } from "./session.js";
  * @typedef {{type: string, seq: number, time: string} & Record<string, any>} Entry
  * @typedef {Record<string, string | number | null | undefined>} Query
  */
+
+export const ENDED = "Your sign-in has ended. Please sign in again.";
 
 /** The server answered, and said no. */
 export class Refusal extends Error {
@@ -40,7 +44,8 @@ export async function request(path, query = {}, init = {}, token = session.token
     throw new Error("The server cannot be reached.");
   });
   if (answer.ok) return answer;
-  if (answer.status === 401 && token === session.token) signOut();
+  const isOurs = token !== "" && token === session.token && !session.link;
+  if (answer.status === 401 && isOurs) forget(ENDED);
   const problem = await answer.json().catch(() => ({}));
   throw new Refusal(answer.status, problem.detail ?? `The server answered with status ${answer.status}.`);
 }
@@ -48,7 +53,7 @@ export async function request(path, query = {}, init = {}, token = session.token
 /** @type {(path: string, query?: Query) => Promise<any>} */
 export const get = async (path, query) => parse(await (await request(path, query)).text());
 
-/** @type {(path: string, body: unknown, query?: Query) => Promise<Run>} */
+/** @type {(path: string, body: unknown, query?: Query) => Promise<any>} */
 export const post = async (path, body, query) =>
   parse(await (await request(path, query, { method: "POST", body: JSON.stringify(body) })).text());
 

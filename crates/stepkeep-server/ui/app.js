@@ -1,16 +1,17 @@
 // Chooses the page that the address names.
 
-import { get } from "./api.js";
+import { ENDED, get, Refusal } from "./api.js";
 import { chatPage } from "./chat.js";
 import { fill, find, h } from "./dom.js";
 import { inboxPage, markInbox } from "./inbox.js";
 import { isExact } from "./json.js";
+import { linkPage } from "./link.js";
 import { poll } from "./live.js";
 import { button, reason } from "./parts.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
-import { session, signOut } from "./session.js";
-import { signInPage, takeLinkedToken } from "./signin.js";
+import { forget, mayOperate, session } from "./session.js";
+import { identify, signInPage, signOut, takeCredential } from "./signin.js";
 import { startPage } from "./start.js";
 import { workersPage } from "./workers.js";
 
@@ -29,13 +30,20 @@ const PAGES = new Map([
 ]);
 
 const main = find("main");
-const isSignedIn = () => Boolean(session.token && session.name);
 let leaving = new AbortController();
 
-/** @param {AbortSignal} signal */
-async function open(signal) {
+/** @param {AbortSignal} signal @param {string} news For the sign-in page. */
+async function open(signal, news) {
   if (!isExact) throw new Error("This browser is too old to keep long numbers exact. Please update it.");
-  if (!isSignedIn()) return signInPage();
+  if (history.state?.link) return linkPage(history.state.link, signal);
+  try {
+    if (!(await identify())) return signInPage(news);
+  } catch (error) {
+    if (!(error instanceof Refusal) || ![401, 403].includes(error.status)) throw error;
+    // This routes again.
+    forget(error.status === 401 ? ENDED : error.message);
+    throw error;
+  }
   const [, section = "", name = "", query] = /^#\/([^/?]*)\/?([^?]*)(.*)/.exec(location.hash) ?? [];
   for (const link of find("nav").querySelectorAll("a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
   const page = PAGES.get(section);
@@ -50,19 +58,22 @@ async function open(signal) {
 
 /** @param {unknown} error */
 function failure(error) {
-  const again = h("div", "buttons", button("Try again", route));
+  const again = h(
+    "div",
+    "buttons",
+    button("Try again", () => route()),
+  );
   return h("div", "narrow stack", h("h1", {}, "This cannot be shown"), h("p", "notice failed", reason(error)), again);
 }
 
-async function route() {
+async function route(news = "") {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
-  takeLinkedToken();
-  find("header").hidden = !isSignedIn();
-  find("#name").textContent = session.name;
+  takeCredential();
   main.ariaBusy = "true";
-  const page = await open(signal).catch(failure);
+  const page = await open(signal, news).catch(failure);
   if (signal.aborted) return;
+  drawHeader();
   // A filter keeps its focus through the change that it makes.
   const focused = main.contains(document.activeElement) && document.activeElement?.id;
   fill(find("#trouble"));
@@ -74,7 +85,14 @@ async function route() {
   (wanted ?? main).focus({ preventScroll: true });
 }
 
+function drawHeader() {
+  find("header").hidden = !session.name || Boolean(history.state?.link);
+  find("#name").textContent = session.name;
+  find("#name").title = [session.role, ...session.groups].join(", ");
+  for (const link of find("nav").querySelectorAll("a")) link.hidden = link.matches(".operates") && !mayOperate();
+}
+
 find("#sign-out").addEventListener("click", signOut);
-addEventListener("hashchange", route);
-addEventListener("session", route);
+addEventListener("hashchange", () => route());
+addEventListener("session", (event) => route(event instanceof CustomEvent ? event.detail : ""));
 route();

@@ -6,9 +6,9 @@ import { editor } from "./editor.js";
 import { date, timeLeft } from "./format.js";
 import { hides, same } from "./json.js";
 import { attempts, button, captioned, exact, form, revealed, runLink, submit, toast } from "./parts.js";
-import { session } from "./session.js";
+import { mayDecide, mayOperate, session } from "./session.js";
 
-/** @import { Gate } from "./api.js" */
+/** @import { Gate, Vote } from "./api.js" */
 /** @import { Editor } from "./editor.js" */
 
 /**
@@ -35,7 +35,8 @@ const KINDS = {
 /** @type {(gate: Gate) => Choice[]} */
 function choices(gate) {
   /** @param {object} body */
-  const decide = (body) => post(runPath(gate.run, "gates", gate.id), { ...body, by: session.name });
+  const decide = (body) =>
+    post(runPath(gate.run, "gates", gate.id), { ...body, by: session.name, digest: gate.digest });
   /** @type {(label: string) => Choice} */
   const approve = (label) => ({ label, done: "Approved", send: () => decide({ decision: "approve" }) });
   /** @type {(label: string, confirm?: string) => Choice} */
@@ -95,7 +96,10 @@ export function gateCard(gate, onDone) {
   const [[name, help], all] = [KINDS[gate.kind], choices(gate)];
   const { problem, attempt } = attempts();
   const [controls, deadline, closed] = [h("fieldset"), h("span", "deadline"), h("div", "notice waiting")];
-  const where = h("span", {}, runLink(gate.run, `${gate.flow} · ${gate.run}`), ` · ${gate.path}${gate.step}`);
+  const origin = `${gate.flow} · ${gate.run}`;
+  const where = h("span", {}, session.link ? origin : [runLink(gate.run, origin), ` · ${gate.path}${gate.step}`]);
+  const hasVoted = gate.votes.some((vote) => vote.by === session.name);
+  controls.hidden = hasVoted || !(gate.kind === "event" ? mayOperate() : mayDecide());
   const element = h(
     "article",
     { class: "card gate stack", tabindex: "-1", "aria-label": `${name} in ${gate.run}` },
@@ -105,6 +109,7 @@ export function gateCard(gate, onDone) {
     gate.arguments !== null && captioned(`Arguments of ${gate.tool}`, exact(gate.arguments)),
     gate.found !== null && captioned("What was found", exact(gate.found)),
     hides(JSON.stringify(gate.arguments)) && h("p", "muted", "The marked escapes stand for invisible characters."),
+    gate.approvers && h("div", "notice", h("p", {}, `Needs ${describe(gate.approvers)}.`), gate.votes.map(voteLine)),
     controls,
     problem,
     closed,
@@ -152,6 +157,11 @@ export function gateCard(gate, onDone) {
   controls.addEventListener("input", () => (isTouched = true));
   return {
     element,
+    /** @param {Gate} latest Says what has changed, if this card is out of date. */
+    change(latest) {
+      if (latest.digest !== gate.digest) return "The arguments have been edited. Read them again.";
+      return latest.votes.length === gate.votes.length ? undefined : "";
+    },
     tick() {
       deadline.textContent = gate.deadline && `Due ${date(gate.deadline)} (${timeLeft(gate.deadline)})`;
     },
@@ -164,6 +174,19 @@ export function gateCard(gate, onDone) {
       return isTouched;
     },
   };
+}
+
+/** @param {NonNullable<Gate["approvers"]>} approvers */
+function describe(approvers) {
+  if (approvers === "user") return "the person whom the run is for";
+  const people = approvers.count === 1 ? "one named person" : `${approvers.count} named people`;
+  return approvers.group ? `${people} from ${approvers.group}` : people;
+}
+
+/** @param {Vote} vote */
+function voteLine({ by, decision, args, verified, at }) {
+  const did = decision === "answer" ? "answered" : args ? "edited and approved" : "approved";
+  return h("p", {}, `${by}${verified ? "" : " (not signed in)"} ${did} on ${date(at)}.`);
 }
 
 /** @type {(piece: string, at: number) => (string | HTMLElement)[]} */

@@ -10,8 +10,8 @@ export function gateList(onDecided) {
   const element = h("div", "gates stack");
   /** @type {Map<string, ReturnType<typeof gateCard>>} */
   const cards = new Map();
-  // An answer that was on its way during a decision still lists that gate.
-  const done = new Set();
+  /** @type {Map<string, string>} An answer that was on its way during a decision still lists the gate as it was. */
+  const done = new Map();
   let settling = 0;
 
   /** @param {string} key */
@@ -31,16 +31,20 @@ export function gateList(onDecided) {
   function show(gates) {
     const open = new Map(gates.map((gate) => [`${gate.run}/${gate.id}`, gate]));
     for (const [key, card] of cards) if (!open.has(key) && !card.close()) remove(key);
-    for (const key of done) if (!open.has(key)) done.delete(key);
+    for (const key of done.keys()) if (!open.has(key)) done.delete(key);
     for (const [key, gate] of open) {
-      if (cards.has(key) || done.has(key)) continue;
+      const [old, version] = [cards.get(key), `${gate.digest} ${gate.votes.length}`];
+      const change = old?.change(gate);
+      if ((old && change === undefined) || done.get(key) === version) continue;
       const card = gateCard(gate, () => {
-        done.add(key);
+        done.set(key, version);
         remove(key);
         onDecided();
       });
       cards.set(key, card);
-      element.append(card.element);
+      if (change) card.element.prepend(h("p", { class: "notice waiting", role: "alert" }, change));
+      if (old) old.element.replaceWith(card.element);
+      else element.append(card.element);
     }
     for (const card of cards.values()) card.tick();
   }

@@ -81,6 +81,7 @@ export class Journal {
       case "gate_opened":
         this.#gates.set(entry.gate.id, entry.gate);
         return wake(this.#effect(entry.gate.effect), "waiting");
+      case "gate_voted":
       case "gate_decided":
         return this.#decide(entry);
       case "signal_received":

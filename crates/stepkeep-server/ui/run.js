@@ -9,7 +9,7 @@ import { history, stepsOf } from "./history.js";
 import { Journal } from "./journal.js";
 import { follow, poll, throttled } from "./live.js";
 import { ask, attempts, badge, button, captioned, data, exact, labelled, named, runAddress, select } from "./parts.js";
-import { session } from "./session.js";
+import { mayOperate, session } from "./session.js";
 
 /** @import { Run } from "./api.js" */
 /** @import { Child } from "./dom.js" */
@@ -72,7 +72,7 @@ export async function runPage({ name: id, signal }) {
   return h(
     "div",
     "stack",
-    h("div", "heading", h("div", "name", title, status, h("span", "id", id)), actions),
+    h("div", "heading", h("div", "name", title, status, h("span", "id", id)), mayOperate() && actions),
     problem,
     facts,
     outcome,
@@ -87,6 +87,7 @@ function figures({ usage, ...run }) {
   const all = {
     Started: date(run.created_at),
     Took: hasEnded(run.status) && duration(Date.parse(run.updated_at) - Date.parse(run.created_at)),
+    "Started by": run.started_by,
     Conversation: run.topic && `${run.user} on ${run.topic}`,
     "Model calls": usage.model_calls.toLocaleString("en"),
     "Tool calls": usage.tool_calls.toLocaleString("en"),

@@ -1,21 +1,44 @@
 // Who is signed in. The token lasts as long as the tab, unless the person asks for more.
 
-export const session = {
-  token: sessionStorage.getItem("token") ?? localStorage.getItem("token") ?? "",
-  name: localStorage.getItem("name") ?? "",
-};
+/**
+ * @typedef {{name: string | null, role: string, groups: string[], link: {run: string, gate: string} | null}} Me
+ */
 
-/** @type {(token: string, name: string, stay?: boolean) => void} */
+const NOBODY = { token: "", name: "", role: "", groups: [], link: null };
+
+/** @type {Omit<Me, "name"> & {token: string, name: string}} */
+export const session = { ...NOBODY };
+
+const otherTabs = new BroadcastChannel("sign-out");
+otherTabs.addEventListener("message", () => forget("You have signed out in another tab."));
+
+/** @param {"token" | "name"} key */
+export const stored = (key) => sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? "";
+
+/** @type {(token: string, name: string, stay?: boolean) => void} The name is for a token that has none of its own. */
 export function remember(token, name, stay) {
-  Object.assign(session, { token, name });
-  sessionStorage.setItem("token", token);
-  localStorage.setItem("name", name);
-  if (stay) localStorage.setItem("token", token);
+  for (const storage of stay ? [sessionStorage, localStorage] : [sessionStorage]) {
+    storage.setItem("token", token);
+    storage.setItem("name", name);
+  }
+  Object.assign(session, NOBODY);
 }
 
-export function signOut() {
-  session.token = "";
-  sessionStorage.removeItem("token");
-  localStorage.removeItem("token");
-  dispatchEvent(new Event("session"));
+/** @param {string} why The sign-in page says this. */
+export function forget(why) {
+  for (const storage of [sessionStorage, localStorage]) {
+    storage.removeItem("token");
+    storage.removeItem("name");
+  }
+  Object.assign(session, NOBODY);
+  dispatchEvent(new CustomEvent("session", { detail: why }));
 }
+
+export function forgetEverywhere() {
+  otherTabs.postMessage(null);
+  forget("");
+}
+
+// The server refuses what a role may not do. These only keep its buttons off the page.
+export const mayOperate = () => ["admin", "operator"].includes(session.role);
+export const mayDecide = () => session.role !== "viewer";

@@ -1,41 +1,104 @@
-// Signing in, by the form or by the link that the server logs.
+// Signing in: by a token, by the link that the server logs, or through the issuer.
 
-import { Refusal, request } from "./api.js";
+import { get, post, Refusal, request } from "./api.js";
 import { h } from "./dom.js";
-import { form, labelled, submit } from "./parts.js";
-import { remember, session } from "./session.js";
+import { attempts, button, form, labelled, submit } from "./parts.js";
+import { forgetEverywhere, remember, session, stored } from "./session.js";
 
-/** Takes the token out of the address, so that no bookmark or copied link has it. */
-export function takeLinkedToken() {
-  const token = /^#token=(.*)/.exec(location.hash)?.[1];
-  if (token === undefined) return;
+/** @import { Me } from "./session.js" */
+
+const FOR_STAFF = "These pages are for the staff, and you have signed in as a user.";
+
+/** @type {(token: string) => Promise<Me>} */
+export const whoIs = async (token) => (await request("me", {}, {}, token)).json();
+
+/** Takes a credential out of the address, so that no bookmark or copied link has it. */
+export function takeCredential() {
+  const [, kind, written] = /^#(token|link)=(.*)/.exec(location.hash) ?? [];
+  // A gate's link signs nobody in. It stays with its entry in the tab's history, so that a reload keeps it.
+  if (kind === "link") history.replaceState({ link: written }, "", "#/link");
+  if (kind !== "token") return;
   history.replaceState(null, "", "#/");
-  try {
-    remember(decodeURIComponent(token), session.name);
-  } catch {
-    remember(token, session.name);
-  }
+  const token = new URLSearchParams(`token=${written.replaceAll("+", "%2B")}`).get("token") ?? "";
+  if (token !== stored("token")) remember(token, "");
 }
 
-export function signInPage() {
-  const name = h("input", { required: true, maxlength: 200, autocomplete: "username", value: session.name });
+/** Returns whether anybody is signed in. */
+export async function identify() {
+  if (sessionStorage.getItem("sign-in")) await finishAtIssuer();
+  const token = stored("token");
+  if (!token) return false;
+  if (token !== session.token) {
+    const me = await whoIs(token);
+    if (me.role === "user") throw new Refusal(403, FOR_STAFF);
+    Object.assign(session, me, { token, name: me.name ?? stored("name") });
+  }
+  return session.name !== "";
+}
+
+export async function signOut() {
+  // A server that cannot be reached must not keep anybody signed in here.
+  const ended = request("session", {}, { method: "DELETE" }).catch(() => {});
+  forgetEverywhere();
+  await ended;
+}
+
+async function beginAtIssuer() {
+  const { url, ...begun } = await post("sign-in", { redirect_uri: location.origin + location.pathname });
+  sessionStorage.setItem("sign-in", JSON.stringify({ ...begun, place: location.hash }));
+  location.assign(url);
+}
+
+async function finishAtIssuer() {
+  const { state, challenge, place } = JSON.parse(sessionStorage.getItem("sign-in") ?? "{}");
+  const answer = new URLSearchParams(location.search);
+  sessionStorage.removeItem("sign-in");
+  // They have come back without finishing.
+  if (!answer.has("state")) return;
+  history.replaceState(null, "", location.pathname + place);
+  if (answer.get("state") !== state) throw new Refusal(403, "That sign-in was not begun in this tab.");
+  const fault = answer.get("error_description") ?? answer.get("error");
+  if (fault) throw new Refusal(403, `You were not signed in: ${fault}`);
+  const { token } = await post("session", { code: answer.get("code"), iss: answer.get("iss"), challenge });
+  remember(token, "");
+}
+
+/** @param {string} news Why they are here again. */
+export async function signInPage(news) {
+  const { oidc } = await get("sign-in");
+  const { problem, attempt } = attempts();
+  return h(
+    "div",
+    "card sign-in stack",
+    h("div", "name", h("img", { src: "ui/icon.svg", alt: "", width: 32, height: 32 }), h("h1", {}, "Sign in")),
+    news && h("p", { class: "notice waiting", role: "alert" }, news),
+    oidc && button("Sign in with your organisation", () => attempt(beginAtIssuer), "primary"),
+    problem,
+    oidc
+      ? h("details", { class: "options", open: stored("token") !== "" }, h("summary", {}, "Use a token"), tokenForm())
+      : tokenForm(),
+  );
+}
+
+function tokenForm() {
   const token = h("input", { required: true, type: "password", autocomplete: "current-password" });
+  const name = h("input", { maxlength: 200, autocomplete: "username" });
   const stay = h("input", { type: "checkbox" });
-  token.value = session.token;
-  (session.name ? token : name).classList.add("first");
+  token.value = stored("token");
+  (token.value ? name : token).classList.add("first");
   async function send() {
-    if (!name.value.trim()) throw new Error("Give your name.");
-    await request("workers", {}, {}, token.value.trim()).catch((error) => {
-      throw error instanceof Refusal && error.status === 401 ? new Error("That is not this server's token.") : error;
+    const me = await whoIs(token.value.trim()).catch((error) => {
+      throw error instanceof Refusal && error.status === 401 ? new Error("That token is not valid here.") : error;
     });
-    remember(token.value.trim(), name.value.trim(), stay.checked);
+    if (me.role === "user") throw new Error(FOR_STAFF);
+    if (me.name === null && !name.value.trim()) throw new Error("This token is the server's own, so give your name.");
+    remember(token.value.trim(), me.name ?? name.value.trim(), stay.checked);
     dispatchEvent(new Event("session"));
   }
   const fields = [
-    h("div", "name", h("img", { src: "ui/icon.svg", alt: "", width: 32, height: 32 }), h("h1", {}, "Sign in")),
-    labelled("Your name", name, "It goes on record with each of your decisions."),
-    labelled("Token", token, "The server's STEPKEEP_TOKEN, or the one in its log."),
+    labelled("Token", token, "Your own, or the server's STEPKEEP_TOKEN."),
+    labelled("Your name", name, "Needed only with the server's own. It goes on record with your decisions."),
     h("label", "check", stay, "Stay signed in on this device"),
   ];
-  return h("div", "card sign-in", form(send, fields, submit("Sign in")));
+  return form(send, fields, submit("Sign in"));
 }

@@ -35,6 +35,8 @@ pub enum StoreError {
     BackupExists(PathBuf),
     #[error("cannot write the copy {}: {reason}; name a file in a folder that you can write to", path.display())]
     BackupFailed { path: PathBuf, reason: String },
+    #[error("it is removed, but traces may stay in the store's files until the next `rm`, `prune` or `forget`: {0}")]
+    NotErased(Box<StoreError>),
     #[error("the store's URL cannot be used: {0}")]
     BadUrl(String),
     #[error("cannot connect to PostgreSQL at {address}: {reason}; check the store's URL, and that the server is up")]

@@ -1,14 +1,27 @@
 //! Small values that outlast runs, such as business keys. Any process may change one, if it is still as that last read it.
 
 use async_trait::async_trait;
+use stepkeep_core::Timestamp;
 
 use crate::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// The namespace of runs' secrets, by the runs' ids.
+pub const SECRETS: &str = "secrets";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Item {
     pub value: String,
     /// Whose data it is.
     pub user: Option<String>,
+    /// When [`Items::remove_expired`] may remove it. Until then it is read like any other.
+    pub expires: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ListedItem {
+    pub namespace: String,
+    pub key: String,
+    pub value: String,
 }
 
 #[async_trait]
@@ -20,4 +33,12 @@ pub trait Items: Send + Sync {
 
     /// The key and the value of the item with the lowest key.
     async fn first(&self, namespace: &str) -> Result<Option<(String, String)>>;
+
+    /// In the order of their keys.
+    async fn list(&self, namespace: &str) -> Result<Vec<ListedItem>>;
+
+    /// In the order of their namespaces, and then of their keys.
+    async fn of_user(&self, user: &str) -> Result<Vec<ListedItem>>;
+
+    async fn remove_expired(&self, now: Timestamp) -> Result<()>;
 }

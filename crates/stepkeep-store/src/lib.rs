@@ -21,7 +21,7 @@ use stepkeep_core::{Data, Decision, GateId, Queue, Record, Status, Timestamp};
 pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
 pub use crate::families::Families;
-pub use crate::items::{Item, Items};
+pub use crate::items::{Item, Items, ListedItem, SECRETS};
 pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
 pub use crate::postgres::{Called, PostgresStore, Transient, without_password};
@@ -43,6 +43,8 @@ pub struct Header {
     pub queue: Option<Queue>,
     /// Its maker will not claim it, so workers should hear of it.
     pub for_workers: bool,
+    /// Encrypted. They are the run's item in [`SECRETS`] until it is completed, cancelled or removed.
+    pub secrets: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -180,6 +182,9 @@ pub enum Appended {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Mail {
     pub by: String,
+    /// They had signed in under that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verified: bool,
     pub at: Timestamp,
     #[serde(flatten)]
     pub request: Request,
@@ -192,6 +197,14 @@ pub enum Request {
         gate: GateId,
         #[serde(flatten)]
         decision: Decision,
+    },
+    /// For a gate that needs several people. It closes nothing: the votes are counted in the order of the inbox.
+    Vote {
+        gate: GateId,
+        #[serde(flatten)]
+        decision: Decision,
+        /// Of the gate as its sender saw it.
+        digest: String,
     },
     Signal(Signal),
     Cancel {
@@ -233,6 +246,7 @@ pub struct Summary {
     pub number: u64,
     pub id: String,
     pub flow: String,
+    pub user: String,
     pub needs: String,
     /// `Running` for as long as the run is leased, even to an owner that has died.
     pub status: Status,
@@ -277,6 +291,7 @@ pub struct Cached {
 pub struct Filter {
     pub status: Option<Status>,
     pub flow: Option<String>,
+    pub user: Option<String>,
     pub with_open_gates: bool,
     /// Only those that hold this queue or wait for it.
     pub queued_on: Option<Queue>,
@@ -362,7 +377,8 @@ pub trait Store: Send + Sync {
     /// Removes a run with all that only it refers to, or returns `false` if it has not ended.
     async fn remove(&self, id: &str) -> Result<bool>;
 
-    /// Gives the space of removed runs back, and drops any mail that is left of them.
+    /// Gives the space of removed runs back, and drops any mail that is left of them. In SQLite, what has been removed is
+    /// then in no file.
     async fn compact(&self) -> Result<()>;
 
     fn conversations(&self) -> &dyn Conversations;

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod comparison;
+mod people;
 #[cfg(unix)]
 mod postgres;
 
@@ -14,6 +15,8 @@ use stepkeep_core::{
     Concurrency, Decision, Entry, GateId, Parties, Queue, Record, Reused, Status, Timestamp, Topic, Write,
 };
 use stepkeep_store::*;
+
+use self::people::*;
 
 /// Each call stands for a new process on the same runs. Dropping a store is that process's death.
 type Connect<'a> = &'a dyn Fn() -> Box<dyn Store>;
@@ -47,7 +50,7 @@ fn release(after: u64, status: Status) -> Batch {
 }
 
 fn mail(request: Request) -> Mail {
-    Mail { by: "tester".into(), at: Timestamp::from_millis(5), request }
+    Mail { by: "tester".into(), verified: true, at: Timestamp::from_millis(5), request }
 }
 
 fn approve(gate: u32) -> Mail {
@@ -535,7 +538,7 @@ async fn an_amendment_needs_an_idle_run_and_ends_a_dead_owners_lease(connect: Co
 
 async fn of_racers_for_an_item_one_changes_it(connect: Connect<'_>) {
     let racers: Vec<_> = (0..6).map(|_| connect()).collect();
-    let (items, item) = (racers[0].items(), |value: &str| Item { value: value.into(), user: None });
+    let (items, item) = (racers[0].items(), |value: &str| Item { value: value.into(), ..Item::default() });
     for (old, new) in [(None, Some("one")), (Some("one"), Some("two")), (Some("two"), None)] {
         let swapped = join_all(racers.iter().map(|racer| racer.items().swap("n", "k", old, new.map(item)))).await;
         assert_eq!(swapped.into_iter().filter(|swapped| *swapped.as_ref().unwrap()).count(), 1);
@@ -576,6 +579,10 @@ macro_rules! conformance {
             of_runs_created_at_once_as_many_go_on_as_their_queue_is_wide,
             an_amendment_needs_an_idle_run_and_ends_a_dead_owners_lease,
             of_racers_for_an_item_one_changes_it,
+            items_are_listed_by_namespace_and_by_user_until_they_expire,
+            runs_are_listed_by_user,
+            secrets_come_with_their_run_and_outlast_only_a_failure,
+            a_vote_wakes_its_run_and_closes_no_gate,
             removing_a_run_harms_no_other
         );
     };

@@ -22,6 +22,12 @@ impl Agent {
         self
     }
 
+    /// Adds to its system prompt whatever this makes of the run's [context](crate::RunOptions::context).
+    pub fn context_prompt(mut self, text: impl Fn(&serde_json::Value) -> String + Send + Sync + 'static) -> Self {
+        self.edit().context_prompt = Some(Arc::new(move |names| Ok(text(&names.get("context")))));
+        self
+    }
+
     /// Adds a model for when those before it cannot be reached.
     pub fn fallback_model(mut self, model: impl Into<String>) -> Self {
         self.edit().fallback_models.push(model.into());

@@ -121,9 +121,18 @@ impl Error {
             E::Engine(EngineError::Refused(_) | EngineError::Store(StoreError::NoSuchRun(_))) => ErrorKind::Refused,
             E::Engine(_) => ErrorKind::Store,
             E::Input(_) => ErrorKind::Schema,
-            E::File(_) | E::MissingRequirements(_) | E::UnknownFlow { .. } | E::Forbidden { .. } | E::QueueFull(_) => {
-                ErrorKind::Refused
-            }
+            E::File(_)
+            | E::MissingRequirements(_)
+            | E::UnknownFlow { .. }
+            | E::Forbidden { .. }
+            | E::QueueFull(_)
+            | E::NotPermitted(_)
+            | E::Unfit(_)
+            | E::IdTaken(_)
+            | E::Unfinished(_)
+            | E::TokenExists(_)
+            | E::NoToken(_)
+            | E::TooManyRequests(_) => ErrorKind::Refused,
             E::ShutDown => ErrorKind::Unfinished,
             E::Panicked(_) => ErrorKind::Crash,
         };

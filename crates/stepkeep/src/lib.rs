@@ -3,6 +3,7 @@
 #![warn(missing_docs)]
 
 mod agent;
+mod approvers;
 mod context;
 mod data;
 mod error;
@@ -16,6 +17,7 @@ mod tool;
 mod trigger;
 
 pub use agent::{Agent, Limits};
+pub use approvers::{Approval, Approvers};
 pub use context::{Context, Effect};
 pub use data::{Json, State};
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -24,8 +26,9 @@ pub use hook::{Call, Hook, Verdict, Visit};
 #[cfg(feature = "serve")]
 pub use runtime::ServeOptions;
 pub use runtime::{
-    Builder, Conversation, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Mode, Report, Run, RunFilter,
-    RunSummary, Runtime, Said, Status, Topic, Undone, Upgrade, UpgradeReport, Usage, Watch,
+    Builder, Conversation, Decided, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Mode, Report, Run,
+    RunFilter, RunOptions, RunSummary, Runtime, Said, Status, Topic, Undone, Upgrade, UpgradeReport, Usage, UserToken,
+    Watch,
 };
 pub use stepkeep_macros::{flow, tool};
 pub use team::Team;

@@ -3,11 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use stepkeep_agent::{Function, PlannedCall, Reminder, Undo, Verify};
+use stepkeep_agent::{Function, Links, PlannedCall, Reminder, Undo, Verify};
 use stepkeep_core::Impact;
-use stepkeep_engine::{Approval, Rate, Retry};
+use stepkeep_engine::{Approval, Rate, Retry, RunSecrets};
 
-use crate::{Error, ErrorKind, Flow, Json, Result, data};
+use crate::{Approvers, Error, ErrorKind, Flow, Json, Result, data};
 
 /// A function that a model or a step can call. [`#[tool]`](macro@crate::tool) makes one from an `async fn`.
 ///
@@ -26,6 +26,16 @@ pub struct Try {
     pub run: String,
     /// The user that the run is for.
     pub user: String,
+    /// The run's [context](crate::RunOptions::context), which is an object.
+    pub context: serde_json::Value,
+    pub(crate) secrets: RunSecrets,
+}
+
+impl Try {
+    /// One of the run's [secrets](crate::RunOptions::secret).
+    pub fn secret(&self, name: &str) -> Option<&str> {
+        self.secrets.get(name)
+    }
 }
 
 impl Tool {
@@ -37,8 +47,13 @@ impl Tool {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let action = Function::new(move |cx| {
-            let attempt =
-                Try { idempotency_key: cx.idempotency_key.clone(), run: cx.run_id().into(), user: cx.user().into() };
+            let attempt = Try {
+                idempotency_key: cx.idempotency_key.clone(),
+                run: cx.run_id().into(),
+                user: cx.user().into(),
+                context: Arc::unwrap_or_clone(cx.context()),
+                secrets: cx.secrets().clone(),
+            };
             let called = data::accept("the arguments", &cx.arguments).map(|arguments| function(arguments, attempt));
             Box::pin(async move { crate::context::written(called.map_err(Error::into_failure)?.await) })
         });
@@ -81,7 +96,13 @@ impl Tool {
 
     /// A call needs approval, in every mode, exactly when this holds for its arguments.
     pub fn approval(mut self, rule: impl Fn(&serde_json::Value) -> bool + Send + Sync + 'static) -> Self {
-        self.0.approval = Approval::When(Arc::new(move |arguments| Ok(rule(arguments))));
+        self.0.approval = Approval::When(Arc::new(move |arguments, _| Ok(rule(arguments))));
+        self
+    }
+
+    /// They approve each call, or those that [`Tool::approval`] picks, and settle one that is in doubt.
+    pub fn approvers(mut self, approvers: Approvers) -> Self {
+        self.0.approvers = Some(approvers.0);
         self
     }
 
@@ -141,7 +162,14 @@ impl Tool {
     /// Calls `tool` if a gate of this one is still open after so long. Its parameters get the gate's fields of the same
     /// names, such as `run` and `prompt`.
     pub fn remind(mut self, after: Duration, tool: impl Into<Self>) -> Self {
-        self.0.reminders.push(Reminder::by_name(after, tool.into().0));
+        self.0.reminders.push(Reminder::by_name(after, tool.into().0, None));
+        self
+    }
+
+    /// The same, once for each of these people. Parameters called `approver` and `link` get their name, and a signed link
+    /// by which they can decide the gate.
+    pub fn remind_with_links(mut self, after: Duration, tool: impl Into<Self>, people: &[&str]) -> Self {
+        self.0.reminders.push(Reminder::by_name(after, tool.into().0, Some(Links::fixed(people))));
         self
     }
 }

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use stepkeep_core::{Data, Failure, FailureKind, TryError, json};
 use stepkeep_engine::{Approval, Call, Context, Reply, Try};
 use stepkeep_schema::fill_defaults;
-use stepkeep_tools::{McpReply, McpResult, McpServer, Output};
+use stepkeep_tools::{McpReply, McpResult, Output};
 
-use super::known;
+use super::{DeclaredServer, server_for};
 use crate::tool::shortened;
 use crate::{Action, Caller, Destination, Invocation};
 
@@ -24,7 +24,7 @@ const NEEDS_INPUT: &str = "$input_required";
 pub(super) const TASK: &str = "$task";
 
 pub(super) struct McpTool {
-    pub(super) server: Option<Arc<McpServer>>,
+    pub(super) server: Option<Arc<DeclaredServer>>,
     /// What its server calls it.
     pub(super) name: String,
 }
@@ -41,7 +41,7 @@ impl Action for McpTool {
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         let mut call = invocation.to_call(|| {
-            let place = format!("{} {}", self.name, self.server.as_ref()?.identity());
+            let place = format!("{} {}", self.name, server_for(self.server.as_deref(), invocation.cx).ok()?.identity());
             Some(Destination { place, details: Vec::new() })
         });
         call.is_result = is_result;
@@ -105,8 +105,8 @@ impl Exchange<'_> {
     pub(super) async fn send(&self, key: &str, attempt: Try, mut params: Value) -> Result<Reply, TryError> {
         (params["name"], params["arguments"]) = (self.tool.name.as_str().into(), Value::clone(&attempt.request));
         let (questions, mut asked) = tokio::sync::mpsc::unbounded_channel();
-        let call =
-            self.invocation.host.mcp.call(known(&self.tool.server)?, params, questions, self.invocation.bounds());
+        let server = server_for(self.tool.server.as_deref(), self.cx)?;
+        let call = self.invocation.host.mcp.call(&server, params, questions, self.invocation.bounds());
         let answering = async {
             for number in 0.. {
                 let Some((question, answer)) = asked.recv().await else { break };
@@ -168,7 +168,7 @@ impl Exchange<'_> {
             return Ok(json!({"action": "decline"}));
         };
         let prompt = format!("`{}` asks: {message}", self.invocation.tool.name);
-        match self.cx.ask_for_value(key, prompt, Arc::new(schema.clone())).await {
+        match self.cx.ask_for_value(key, prompt, Arc::new(schema.clone()), None).await {
             Ok(mut content) => {
                 if self.cx.run().settings.edition.follows_mcp_schemas() {
                     fill_defaults(schema, Arc::make_mut(&mut content));

@@ -1,6 +1,7 @@
 //! The tools of MCP servers. Their lists are recorded, so a resume or a replay offers the same ones.
 
 mod exchange;
+mod server;
 mod task;
 
 use std::collections::HashSet;
@@ -12,9 +13,11 @@ use serde_json::{Value, json};
 use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, did_you_mean};
 use stepkeep_engine::{Approval, Call, Context, Reply};
 use stepkeep_schema::{Schema, modernize};
-use stepkeep_tools::{Bounds, McpServer};
+use stepkeep_tools::Bounds;
 
 use self::exchange::McpTool;
+pub use self::server::DeclaredServer;
+use self::server::server_for;
 use crate::tool::{find, shortened};
 use crate::{Action, Host, Invocation, Tool, portable};
 
@@ -22,7 +25,7 @@ use crate::{Action, Host, Invocation, Tool, portable};
 #[derive(Clone, Default)]
 pub struct Mcp {
     /// `None` if this process does not know where it is, which a replay does not need to.
-    pub server: Option<Arc<McpServer>>,
+    pub server: Option<Arc<DeclaredServer>>,
     /// With none, all of its tools.
     pub include: Vec<String>,
     pub blocked: Vec<String>,
@@ -62,7 +65,11 @@ impl Action for FindAndCall {
         let Invocation { tool, cx, host, key, arguments, caller } = invocation;
         let cx = cx.part(key);
         let tools = expand(&cx, host, &self.0).await?;
-        find(&tools, &tool.name)?.call(&cx, host, "call", arguments, caller).await
+        let mut found = find(&tools, &tool.name)?.clone();
+        if let Some(of_step) = &tool.approvers {
+            found = found.with_step_approvers(of_step.clone())?;
+        }
+        found.call(&cx, host, "call", arguments, caller).await
     }
 }
 
@@ -122,13 +129,10 @@ async fn list(cx: &Context, host: &Arc<Host>, position: usize, declared: &Tool, 
         Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("tools of {}", declared.name), json!({})) };
     let bounds = Bounds { timeout: declared.timeout, max_output: 0 };
     let send = |_| async {
-        host.mcp.list(known(&mcp.server)?, bounds).await.map(Reply::from).map_err(|error| shortened(cx, error))
+        let server = server_for(mcp.server.as_deref(), cx)?;
+        host.mcp.list(&server, bounds).await.map(Reply::from).map_err(|error| shortened(cx, error))
     };
     cx.call(&format!("mcp.{position}"), call, send).await
-}
-
-fn known(server: &Option<Arc<McpServer>>) -> Result<&McpServer, Failure> {
-    server.as_deref().ok_or_else(|| Failure::new(FailureKind::Tool, "its MCP server is not in .mcp.json"))
 }
 
 /// A schema that cannot be compiled is still shown to the model, and the server checks the arguments.

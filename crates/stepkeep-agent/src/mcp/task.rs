@@ -8,7 +8,7 @@ use stepkeep_core::{Data, EffectKind, Failure, FailureKind, json};
 use stepkeep_engine::{Approval, Call, Retry, Wait};
 
 use super::exchange::{Answers, Exchange, TASK};
-use super::known;
+use super::server_for;
 
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(300);
@@ -59,7 +59,8 @@ impl Exchange<'_> {
         let call = Call::new(EffectKind::Tool, name, json!({"task": id, "answers": responses}));
         let send = |_| async {
             let (servers, bounds) = (&self.invocation.host.mcp, self.invocation.bounds());
-            self.to_record(servers.poll(known(&self.tool.server)?, id, responses.clone(), bounds).await)
+            let server = server_for(self.tool.server.as_deref(), self.cx)?;
+            self.to_record(servers.poll(&server, id, responses.clone(), bounds).await)
         };
         self.cx.call(key, Call { retry: POLL_RETRY, approval: Approval::Never, ..call }, send).await
     }

@@ -78,6 +78,7 @@ impl Team {
             name: role.name.clone(),
             action: "agent".into(),
             talks_to: role.talks_to.clone(),
+            stream: true,
             ..Step::default()
         });
         let graph = Arc::new([inbox].into_iter().chain(roles).collect::<Vec<_>>().into());

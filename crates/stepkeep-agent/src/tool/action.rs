@@ -81,7 +81,8 @@ impl Invocation<'_> {
             retry: tool.retry,
             fits: tool.fits.clone(),
             chosen_by_model: self.caller != Caller::Step,
-            approval: tool.approval.clone(),
+            approval: self.approval(),
+            approvers: tool.approvers.clone(),
             approval_timeout: tool.approval_timeout,
             schema: tool.parameters.as_ref().map(|schema| schema.source().clone()),
             ..Call::new(EffectKind::Tool, &tool.name, self.arguments.clone())
@@ -95,6 +96,14 @@ impl Invocation<'_> {
             }
         }
         call
+    }
+
+    fn approval(&self) -> Approval {
+        match (&self.tool.approval, &self.tool.approvers) {
+            // An undo, a `verify` and a notice need none.
+            (Approval::ByMode | Approval::Never, Some(_)) if self.cx.is_in_step() => Approval::Always,
+            (approval, _) => approval.clone(),
+        }
     }
 
     /// By its business key, a step may get the result of a model's call.
@@ -125,9 +134,9 @@ impl Invocation<'_> {
     /// The part for the calls inside this tool and the arguments to use, once its own approval rule is satisfied.
     pub async fn approved(&self) -> Result<(Context, Data), Failure> {
         let cx = self.cx.part(self.key);
-        let needs_approval = match &self.tool.approval {
+        let needs_approval = match self.approval() {
             Approval::Always => true,
-            Approval::When(rule) => rule(&self.arguments).unwrap_or(true),
+            Approval::When(rule) => rule(&self.arguments, cx.run()).unwrap_or(true),
             Approval::ByMode | Approval::Never => false,
         };
         let arguments = if needs_approval {

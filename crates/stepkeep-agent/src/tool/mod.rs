@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::{Data, Failure, FailureKind, Impact, did_you_mean, json};
+use stepkeep_core::{Approvers, Data, Failure, FailureKind, Impact, did_you_mean, json};
 use stepkeep_engine::{Approval, Context, Fits, Rate, Retry};
 use stepkeep_schema::{Schema, fill_defaults, mend};
 
@@ -45,6 +45,8 @@ pub struct Tool {
     pub retry: Retry,
     pub approval: Approval,
     pub approval_timeout: Option<Duration>,
+    /// With these, each call needs approval, unless `approval` is a condition.
+    pub approvers: Option<Approvers>,
     pub parse: bool,
     /// In bytes. The default depends on the [`Caller`].
     pub max_output: Option<usize>,
@@ -105,6 +107,7 @@ impl Tool {
             retry: Retry::ONCE,
             approval: Approval::ByMode,
             approval_timeout: None,
+            approvers: None,
             parse: true,
             max_output: None,
             cache: None,
@@ -124,6 +127,17 @@ impl Tool {
         let idempotent = idempotent.unwrap_or(effect.is_read());
         let retry = if idempotent && self.action.retries_by_default() { Retry::times(3) } else { Retry::ONCE };
         Self { effect, idempotent, retry, ..self }
+    }
+
+    /// For a step that has `approvers`. They are always asked, and cannot stand in for stricter ones of the tool's own.
+    pub fn with_step_approvers(self, approvers: Approvers) -> Result<Self, Failure> {
+        match &self.approvers {
+            Some(own) if !approvers.covers(own) => {
+                let message = format!("`{}` needs {own}, and a step cannot put {approvers} in their place", self.name);
+                Err(Failure::new(FailureKind::Denied, message))
+            }
+            _ => Ok(Self { approvers: Some(approvers), approval: Approval::Always, ..self }),
+        }
     }
 
     /// Its action, if that is of this type.

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
 use stepkeep_core::{Data, Edition, Failure, Impact, Mode, Start, TryError};
-use stepkeep_engine::{Context, Reply, Try};
+use stepkeep_engine::{Context, Reply, RunSecrets, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
 
 use super::{Action, Caller, Invocation};
 use crate::Host;
-use crate::names::call_names;
+use crate::names::{call_names, with_secrets};
 
 /// How many characters of a tool's own words a failure keeps.
 const MAX_ERROR: usize = 2000;
@@ -73,7 +73,7 @@ impl<'a> ToolContext<'a> {
     fn new(invocation: &'a Invocation<'a>, attempt: Try) -> Result<Self, Failure> {
         // A hook may have rewritten the arguments since they were first checked.
         invocation.tool.check(&attempt.request)?;
-        let names = call_names(invocation.cx, &attempt.request);
+        let names = with_secrets(call_names(invocation.cx, &attempt.request), invocation.cx);
         let idempotency_key = match &invocation.tool.idempotency_key {
             Some(rule) => rule(&names)?,
             None => attempt.idempotency_key,
@@ -98,6 +98,14 @@ impl<'a> ToolContext<'a> {
 
     pub fn user(&self) -> &str {
         self.run.settings.user()
+    }
+
+    pub fn context(&self) -> Data {
+        self.run.settings.context()
+    }
+
+    pub fn secrets(&self) -> &RunSecrets {
+        self.invocation.cx.run_secrets()
     }
 
     pub fn mode(&self) -> Mode {
@@ -133,12 +141,12 @@ impl<'a> ToolContext<'a> {
         self.invocation.cx.warn(message);
     }
 
-    /// `args` and `run`.
+    /// `args`, `run`, `context` and `secrets`.
     pub fn names(&self) -> &Names {
         &self.names
     }
 
-    /// Fills a template over `args` and `run`.
+    /// Fills a template over [those](Self::names).
     pub fn fill(&self, template: &Template) -> Result<String, Failure> {
         Ok(template.text(&self.names)?)
     }
@@ -175,7 +183,7 @@ impl<A: SimpleAction> Action for A {
 fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFuture<'a, Result<Data, Failure>> {
     Box::pin(async move {
         let (invocation, cx) = (&invocation, invocation.cx);
-        let call = invocation.to_call(|| action.destination(&call_names(cx, &invocation.arguments)));
+        let call = invocation.to_call(|| action.destination(&with_secrets(call_names(cx, &invocation.arguments), cx)));
         let send = |attempt| async move {
             let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
             sent.await.map(Reply::from).map_err(|error| shortened(cx, error))

@@ -14,7 +14,7 @@ use stepkeep_store::ConversationFilter;
 use crate::args::Chat;
 use crate::drive::Driving;
 use crate::error::{Error, Exit};
-use crate::project::Project;
+use crate::project::{Project, context_argument};
 use crate::stops::Stops;
 use crate::terminal;
 
@@ -34,7 +34,9 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     let user = Settings { user: args.user, ..Settings::default() }.user().into();
     let topic = Topic { user, name: args.topic.unwrap_or(name.into()) };
     let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
-    let settings = project.settings(&args.options, on_topic);
+    let settings =
+        Settings { context: context_argument(args.given.context)?, ..project.settings(&args.options, on_topic) };
+    let secrets = project.secrets(&args.given.secrets)?;
     check_requirements(&*program, &settings)?;
     let runtime = project.runtime_with_store(Options::default())?;
     let service = project.service(&runtime, None);
@@ -78,7 +80,8 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             }
             Some(message) => {
                 let input = Arc::new(json!({"message": message}));
-                let request = RunRequest::new(program.clone(), None, input, settings.clone())?;
+                let request =
+                    RunRequest::new(program.clone(), None, input, settings.clone())?.with_secrets(secrets.clone());
                 match take_turn(project, &runtime, program.clone(), request, &terminations).await? {
                     Exit::Unfinished => return Ok(Exit::Unfinished),
                     Exit::Failed if !std::io::stdin().is_terminal() => exit = Exit::Failed,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_core::Decision;
-use stepkeep_engine::Signal;
+use stepkeep_engine::{GateDecision, Signal};
 use stepkeep_runtime::{Intent, Runtime};
 
 use crate::args::{Gate, Sender};
@@ -62,7 +62,7 @@ pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>, keep
 
 async fn decide(project: &Project, Gate { id, gate, sender }: Gate, decision: Decision) -> Result<Exit, Error> {
     let runtime = project.runtime()?;
-    project.service(&runtime, sender.by).decide(&id, gate, decision).await?;
+    project.service(&runtime, sender.by).decide(&id, GateDecision::new(gate, decision)).await?;
     go_on(project, &runtime, &id, sender.detach).await
 }
 

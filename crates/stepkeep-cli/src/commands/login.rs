@@ -80,7 +80,7 @@ fn url_of(project: &Project, server: &str) -> Result<String, Error> {
         return Ok(server.into());
     }
     let tools = declare_tools(&json!([{"type": "mcp", "server": server}]), &project.host)?;
-    match tools.first().and_then(|tool| tool.action::<Mcp>()?.server.as_ref()).map(|server| &server.transport) {
+    match tools.first().and_then(|tool| tool.action::<Mcp>()?.server.as_ref()).map(|server| &server.fixed.transport) {
         Some(Transport::Http { url, .. }) => Ok(url.clone()),
         _ => Err(Error::Input(format!("`{server}` is a program on this machine, and needs no login"))),
     }

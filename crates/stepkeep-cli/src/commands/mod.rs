@@ -12,4 +12,5 @@ pub(crate) mod remove;
 pub(crate) mod replay;
 pub(crate) mod serve;
 pub(crate) mod start;
+pub(crate) mod tokens;
 pub(crate) mod upgrade;

@@ -47,10 +47,11 @@ pub(crate) async fn runs(
     project: &Project,
     status: Option<Status>,
     forked_from: Option<String>,
+    user: Option<String>,
 ) -> Result<Exit, Error> {
     let runtime = project.runtime()?;
     let service = project.service(&runtime, None);
-    let filter = Filter { status, forked_from, ..Filter::default() };
+    let filter = Filter { status, forked_from, user, ..Filter::default() };
     if project.json {
         return terminal::print_json(&reports(&service, filter).await?);
     }

@@ -1,10 +1,10 @@
-//! `rm` and `prune`.
+//! `rm`, `prune` and `forget`.
 
 use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_engine::Engine;
-use stepkeep_runtime::Pruned;
+use stepkeep_runtime::{Forgotten, Pruned};
 use stepkeep_store::StoreError;
 
 use crate::error::{Error, Exit};
@@ -49,6 +49,17 @@ pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exi
     };
     project.service(&runtime, None).prune(older_than, each).await?;
     conclude(project, runtime.engine(), removed, spared).await
+}
+
+pub(crate) async fn forget(project: &Project, user: &str) -> Result<Exit, Error> {
+    let forgotten = project.service(&project.runtime()?, None).forget(user).await?;
+    if project.json {
+        return terminal::print_json(&forgotten);
+    }
+    let Forgotten { runs, conversations, tokens } = forgotten;
+    let [runs, conversations, tokens] = [(runs, "run"), (conversations, "conversation"), (tokens, "token")]
+        .map(|(count, what)| terminal::counted(count as u64, what));
+    terminal::print(&format!("Removed {runs}, {conversations} and {tokens}."))
 }
 
 async fn conclude(

@@ -6,10 +6,10 @@ use serde_json::json;
 use stepkeep_core::{Settings, Status};
 use stepkeep_runtime::{DrivenBy, Intent, Options, Program, RunRequest, Runtime};
 
-use crate::args::{Fork, Run};
+use crate::args::{Fork, Run, StartOptions};
 use crate::drive::Driving;
 use crate::error::{Error, Exit};
-use crate::project::{Project, json_argument};
+use crate::project::{Project, context_argument, json_argument};
 use crate::terminal::{self, conclude, conclude_detached};
 
 pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
@@ -20,10 +20,15 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
     };
     let program = project.program(&args.file, args.options.run.tools.as_deref())?;
     terminal::diagnose(&program.info().warnings);
-    let asked = Settings { user: args.user, topic: args.topic, ..Settings::default() };
+    let asked = Settings {
+        user: args.user,
+        topic: args.topic,
+        context: context_argument(args.given.context)?,
+        ..Settings::default()
+    };
     let settings = project.settings(&args.options.run, asked);
-    let request = RunRequest::new(program.clone(), args.options.id, input, settings)?;
-    start(project, program, request, args.options.detach).await
+    let request = RunRequest::new(program.clone(), args.options.id.clone(), input, settings)?;
+    start(project, program, request.with_secrets(project.secrets(&args.given.secrets)?), args.options).await
 }
 
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
@@ -31,8 +36,8 @@ pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
     let program = project.program_of(&original, args.file.as_deref(), args.options.run.tools.as_deref())?;
     terminal::diagnose(&program.info().warnings);
     let settings = project.settings(&args.options.run, original.settings.clone());
-    let request = RunRequest::fork(&original, args.from, program.clone(), args.options.id, settings)?;
-    start(project, program, request, args.options.detach).await
+    let request = RunRequest::fork(&original, args.from, program.clone(), args.options.id.clone(), settings)?;
+    start(project, program, request.with_secrets(project.secrets(&args.secrets)?), args.options).await
 }
 
 pub(crate) async fn resume(project: &Project, id: &str) -> Result<Exit, Error> {
@@ -51,14 +56,20 @@ async fn resume_on(project: &Project, runtime: &Runtime, id: &str) -> Result<Exi
     Driving::of_stored_run(project, runtime, id).await?.finish(Intent::Resume, None).await
 }
 
-async fn start(project: &Project, program: Arc<dyn Program>, request: RunRequest, detach: bool) -> Result<Exit, Error> {
+async fn start(
+    project: &Project,
+    program: Arc<dyn Program>,
+    request: RunRequest,
+    options: StartOptions,
+) -> Result<Exit, Error> {
+    let StartOptions { by, detach, .. } = options;
     if !detach && project.store.is_absent() {
         // A run that is refused leaves no store behind.
         request.check_requirements()?;
     }
     let names_no_model = request.settings().model.is_none() && request.settings().default_model.is_none();
     let runtime = project.runtime_with_store(Options::default())?;
-    let service = project.service(&runtime, None);
+    let service = project.service(&runtime, by);
     let started = service.start(request, if detach { DrivenBy::AnyWorker } else { DrivenBy::Caller }).await?;
     let id = started.handle.id();
 

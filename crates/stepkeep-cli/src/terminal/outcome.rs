@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use console::style;
 use serde_json::Value;
-use stepkeep_core::{Delay, GateKind, Status, Undone, format_duration};
+use stepkeep_core::{Decision, Delay, GateKind, Status, Undone, format_duration};
 use stepkeep_engine::{GateReport, Report, WaitingFor};
 use stepkeep_manifest::Definition;
 use stepkeep_runtime::Service;
@@ -131,6 +131,13 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
     text.extend(
         gate.schema.as_ref().filter(|_| gate.kind == GateKind::Question).map(|schema| format!("\nschema: {schema}")),
     );
+    text.extend(gate.approvers.as_ref().map(|approvers| format!("\napprovers: {approvers}")));
+    for vote in &gate.votes {
+        text += &format!("\n{} by {}", vote.decision.past_tense(), vote.by);
+        if let Decision::Answer { value } = &vote.decision {
+            text += &format!(" with {}", shown(value));
+        }
+    }
     text.extend(gate.deadline.map(|deadline| format!("\ndeadline: {deadline}")));
     super::reveal(&clean(&text))
         .lines()
@@ -142,8 +149,9 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
 fn way_on(project: &Project, report: &Report) -> Vec<String> {
     let (id, mut lines) = (&report.id, Vec::new());
     for gate in report.gates.iter().take(MAX_GATES) {
+        let by = if gate.approvers.is_some() { " --by NAME" } else { "" };
         let command = |verb: &str, rest: &str| {
-            format!("  {}", project.command(format!("{verb} {id} {} {rest}", gate.id).trim_end()))
+            format!("  {}", project.command(format!("{verb} {id} {}{by} {rest}", gate.id).trim_end()))
         };
         let (approve, reject, answer) =
             (command("approve", ""), command("reject", "--reason TEXT"), command("answer", "--value JSON"));

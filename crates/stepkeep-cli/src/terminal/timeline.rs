@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use console::style;
-use stepkeep_core::{Delay, EffectKind, Ending, GateId, Timestamp, format_duration};
+use stepkeep_core::{Decision, Delay, EffectKind, Ending, GateId, Timestamp, format_duration};
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Visit, VisitEnd};
 
 use super::progress::{call_label, source_label};
@@ -82,8 +82,13 @@ impl Timeline {
                 self.gates.insert(gate.id, key.clone());
                 self.open(key, time, format!("gate {} ({})", gate.id, gate.question.kind.name().replace('_', " ")));
             }
-            EventKind::GateDecided { gate, decision, by, at } => {
-                self.close_gate(*gate, *at, format!("{} by {by}", decision.past_tense()))
+            EventKind::GateVoted { gate, vote } => {
+                if let Some(key) = self.gates.get(gate).cloned() {
+                    self.note(&key, brief(&decided(&vote.decision, &vote.by, vote.verified), 70));
+                }
+            }
+            EventKind::GateDecided { gate, decision, by, verified, at } => {
+                self.close_gate(*gate, *at, decided(decision, by, *verified))
             }
             EventKind::GateWithdrawn { gate } => self.close_gate(*gate, time, "withdrawn".into()),
             _ => {}
@@ -155,6 +160,10 @@ impl Timeline {
             self.close(&key, time, Some(note), false);
         }
     }
+}
+
+fn decided(decision: &Decision, by: &str, verified: bool) -> String {
+    format!("{} by {by}{}", decision.past_tense(), if verified { " (signed in)" } else { "" })
 }
 
 fn key_of_visit(visit: &Visit) -> Key {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidEntry, Run};
 use crate::{
-    AccountId, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind, Reused, ScopeId,
-    Spend, Timestamp, Usage, VisitId, Write,
+    AccountId, Approvers, Data, Decider, Decision, Delay, EffectId, EffectInfo, EffectKind, Failure, GateId, GateKind,
+    Reused, ScopeId, Spend, Timestamp, Usage, VisitId, Write,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +51,12 @@ pub struct EffectState {
     pub decision: Option<Decision>,
     /// When that decision was made, or that signal sent.
     pub decided_at: Timestamp,
-    pub decided_by: String,
+    /// At all of its gates, in order.
+    pub decided_by: Vec<Decider>,
+    /// Those that its own step or tool has asked for.
+    pub approvers: Option<Box<Approvers>>,
+    /// Those who have approved its request as that now is.
+    pub(super) approved_by: Vec<Approvers>,
     pub child: Option<ScopeId>,
     /// See [`RecordedEffect::decided`](crate::RecordedEffect::decided).
     pub decided: bool,
@@ -212,7 +217,9 @@ impl Run {
             gate: None,
             decision: None,
             decided_at: now,
-            decided_by: String::new(),
+            decided_by: Vec::new(),
+            approvers: None,
+            approved_by: Vec::new(),
             child: None,
             decided: false,
             wrote: false,
@@ -307,6 +314,9 @@ impl Run {
             for digest in [place, request] {
                 *self.reused_writes.entry(digest).or_default() += 1;
             }
+        }
+        if reused {
+            self.note_reuse(id);
         }
         let position = self.seq;
         let effect = self.effect_mut(id)?;

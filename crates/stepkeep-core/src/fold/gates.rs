@@ -9,6 +9,11 @@ impl Run {
         self.gates.values().filter(|gate| self.ended.is_none() && !self.is_stale(gate))
     }
 
+    /// One of [`Run::gates`].
+    pub fn decidable_gate(&self, id: GateId) -> Option<&Gate> {
+        self.gate(id).filter(|gate| self.ended.is_none() && !self.is_stale(gate))
+    }
+
     pub fn gate(&self, id: GateId) -> Option<&Gate> {
         self.gates.get(&id)
     }
@@ -41,7 +46,11 @@ impl Run {
 
     pub(super) fn open_gate(&mut self, gate: &Gate, now: Timestamp) -> Result<(), InvalidEntry> {
         if let Some(id) = &gate.effect {
-            self.effect_mut(id)?.gate = Some(gate.id);
+            let effect = self.effect_mut(id)?;
+            effect.gate = Some(gate.id);
+            if let (Some(approvers), None) = (&gate.question.approvers, gate.question.inherited) {
+                effect.approvers = Some(Box::new(approvers.clone()));
+            }
         }
         if let Some(crate::ReachedLimit { account, .. }) = &gate.limit {
             self.accounts.entry(account.clone()).or_default().gate = Some(gate.id);
@@ -74,6 +83,7 @@ impl Run {
     pub(super) fn close_gate(&mut self, id: GateId) -> Option<Gate> {
         let gate = self.gates.remove(&id)?;
         self.gates_opened.remove(&id);
+        self.votes.remove(&id);
         match (&gate.effect, &gate.limit) {
             (Some(effect), _) => self.effect_mut(effect).ok()?.gate.take_if(|open| *open == id),
             (_, Some(crate::ReachedLimit { account, .. })) => {
@@ -89,7 +99,6 @@ impl Run {
         let Some(gate) = self.close_gate(id) else { return };
         if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
             effect.decide(gate.question.kind, decision, at);
-            effect.decided_by = by.into();
             effect.may_repeat |= gate.question.repeats && matches!(decision, Decision::Approve { .. });
         }
         let Some(crate::ReachedLimit { account, name: limit }) = gate.limit else { return };

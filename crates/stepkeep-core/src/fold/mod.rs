@@ -3,6 +3,7 @@
 //! It keeps only what the future depends on. A finished visit and its effects are forgotten, so a
 //! run's memory follows its state and its open work, not its length.
 
+mod approvals;
 mod effects;
 mod gates;
 mod joins;
@@ -19,6 +20,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::approvals::Counted;
+use self::approvals::Inheritance;
 pub use self::effects::{Account, EffectState, InDoubt, Progress, timer_due, verify_part};
 pub use self::scope::{Conclusion, Lineage, Scope, View};
 use self::undos::Undos;
@@ -28,8 +31,8 @@ pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
-    AccountId, Addition, Data, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record, RecordedEffect,
-    Renames, ScopeId, Start, Timestamp, Usage, VisitId,
+    AccountId, Addition, Data, Decided, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record,
+    RecordedEffect, Renames, ScopeId, Start, Timestamp, Usage, VisitId, Vote,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -97,6 +100,11 @@ pub struct Run {
     visits: BTreeMap<VisitId, Box<Visit>>,
     gates: BTreeMap<GateId, Gate>,
     gates_opened: BTreeMap<GateId, Timestamp>,
+    /// All that have been cast at each open gate.
+    votes: BTreeMap<GateId, Vec<Vote>>,
+    decisions: Vec<Decided>,
+    /// By the positions of the gates that it has inherited.
+    inheritances: BTreeMap<usize, Inheritance>,
     /// Calls that can be in doubt, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
@@ -142,6 +150,9 @@ impl Run {
             ready: [ScopeId::ROOT].into(),
             gates: BTreeMap::new(),
             gates_opened: BTreeMap::new(),
+            votes: BTreeMap::new(),
+            decisions: Vec::new(),
+            inheritances: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             signals: BTreeMap::new(),
             deliveries: BTreeSet::new(),
@@ -229,7 +240,14 @@ impl Run {
             Entry::UndoEnded { call, undone } => self.end_undo(*call, *undone)?,
             Entry::UndoWaived { .. } => self.undos.are_waived = true,
             Entry::GateOpened { gate } => self.open_gate(gate, time)?,
-            Entry::GateDecided { gate, decision, by, at } => self.decide_gate(*gate, decision, by, *at),
+            Entry::GateVoted { gate, vote } => self.add_vote(*gate, vote),
+            Entry::GateDecided { gate, decision, by, verified, at } => {
+                self.note_closing(
+                    *gate,
+                    &Vote { decision: decision.clone(), by: by.clone(), verified: *verified, at: *at },
+                );
+                self.decide_gate(*gate, decision, by, *at);
+            }
             Entry::GateWithdrawn { gate } => {
                 self.close_gate(*gate);
             }

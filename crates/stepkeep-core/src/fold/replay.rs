@@ -54,6 +54,7 @@ impl Run {
         recording.effects.extend(later.effects.split_off(&self.seq).into_values());
         self.unmatched = Unmatched::after(&recording, matched);
         self.gates.clear();
+        self.votes.clear();
         // A stop still waits for the calls that the recording is to answer.
         for (id, calls) in &mut self.unanswered {
             match self.visits.get(id) {
@@ -64,7 +65,7 @@ impl Run {
         self.unanswered.retain(|_, calls| !calls.is_empty());
         self.signals.clear();
         let start = Arc::make_mut(&mut self.start);
-        start.past = Some(Past { run: start.id.clone(), from: None, recording });
+        start.past = Some(Past { run: start.id.clone(), from: None, recording, gates: Vec::new() });
     }
 
     /// A recording leaves out the failures that a resume has gone past, and has the later request in their place.

@@ -59,6 +59,12 @@ impl Context {
         let hash = self.with_run(|run| {
             run.effect(id).filter(|effect| !effect.rewritten).map(|effect| effect.purpose.hash.clone())
         })?;
-        Some(json::digest(&json!([hash, cache.scope, self.run().settings.user])))
+        let (settings, secrets) = (&self.run().settings, self.run_secrets());
+        let mut equal = vec![json!(hash), cache.scope.clone(), json!(settings.user)];
+        // A function may read these, and nothing tells whether it does.
+        if settings.context.is_some() || !secrets.is_empty() {
+            equal.push(json!([settings.context, secrets.to_data()]));
+        }
+        Some(json::digest(&equal.into()))
     }
 }

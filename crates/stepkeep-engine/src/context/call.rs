@@ -202,7 +202,9 @@ impl Context {
                 self.shared.engine.clock.sleep_until(self.now().plus(GRACE)).await;
             }
         };
-        let sent = async { send(Try { request, idempotency_key: idempotency_key.clone() }).await };
+        let sent = async {
+            send(Try { request: self.with_link_filled_in(request), idempotency_key: idempotency_key.clone() }).await
+        };
         // A write that panics may have been made.
         let sent = AssertUnwindSafe(sent).catch_unwind().map(|sent| match sent {
             Ok(answer) => answer,
@@ -296,7 +298,8 @@ impl Context {
             let message = format!("`{}` has `once`, and so needs an implementation; bind it with --tools", call.name);
             return Err(Failure::new(FailureKind::Tool, message));
         }
-        let call = Call { approval: Approval::Never, ..call };
+        // Whoever gives the result has made the call, and needs no approval unless it must be someone else's.
+        let call = if call.approvers.is_some() { call } else { Call { approval: Approval::Never, ..call } };
         let id = self.request(key, &call).await?;
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
         loop {

@@ -2,7 +2,7 @@
 
 use futures::future::pending;
 use stepkeep_core::{
-    Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run, verify_part,
+    Approvers, Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run, verify_part,
 };
 
 use super::Context;
@@ -45,7 +45,9 @@ impl Context {
         if call.business_key.is_some() && effect.gate.is_none() && self.take_settled_key(id, effect, call).await {
             return false;
         }
-        let mut question = Question::new(GateKind::InDoubt, prompt);
+        // A user cannot look into the other system.
+        let approvers = call.approvers.clone().filter(|approvers| *approvers != Approvers::User);
+        let mut question = Question { approvers, ..Question::new(GateKind::InDoubt, prompt) };
         match (&effect.decision, &call.verify) {
             (Some(Decision::Approve { .. }), _) => return true,
             (Some(Decision::Answer { value }), _) if call.fits.as_ref().is_some_and(|fits| !fits(value)) => {

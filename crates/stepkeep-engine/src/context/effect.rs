@@ -44,7 +44,7 @@ impl Context {
             item: self.item,
         };
         if self.shared.is_trial {
-            self.shared.lock().trial.asked.insert(id.clone());
+            self.note_in_trial(&id, call);
         }
         match self
             .with_run(|run| run.effect(&id).map(|effect| (effect.purpose.clone(), run.predates_upgrade(effect.seq))))
@@ -269,11 +269,6 @@ impl Context {
             Either::Left((result, _)) => Some(result),
             Either::Right(_) => None,
         }
-    }
-
-    /// `false` for a notice, a reminder, a `verify` and an undo.
-    pub(super) fn is_in_step(&self) -> bool {
-        self.visit.id != stepkeep_core::VisitId::RUN
     }
 
     /// Whether it may open a gate.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, Either, select};
 use serde_json::json;
 use stepkeep_core::{
-    Data, Decision, EffectId, EffectKind, Entry, Failure, FailureKind, Gate, GateId, GateKind, Progress, Question,
-    Timestamp, ToolCall,
+    Approvers, Data, Decider, Decision, EffectId, EffectKind, Entry, Failure, FailureKind, Gate, GateId, GateKind,
+    Progress, Question, Timestamp, ToolCall,
 };
 use stepkeep_store::{Mail, Request};
 
@@ -18,22 +18,34 @@ use crate::live::Activity;
 
 impl Context {
     /// Asks a person. The result is their value, or `{"approved": …}` if they approve or reject.
-    pub async fn ask(&self, key: &str, prompt: String, schema: Option<Data>) -> Result<Data, Failure> {
-        let call = question_call(&prompt, schema.as_ref());
+    pub async fn ask(
+        &self,
+        key: &str,
+        prompt: String,
+        schema: Option<Data>,
+        approvers: Option<Approvers>,
+    ) -> Result<Data, Failure> {
+        let call = Call { approvers, ..question_call(&prompt, schema.as_ref()) };
         self.await_decision(key, call, Question { schema, ..Question::new(GateKind::Question, prompt) }, as_answer)
             .await
     }
 
     /// The same, but a rejection is a failure, and so cannot be taken for a value.
-    pub async fn ask_for_value(&self, key: &str, prompt: String, schema: Data) -> Result<Data, Failure> {
-        let call = question_call(&prompt, Some(&schema));
+    pub async fn ask_for_value(
+        &self,
+        key: &str,
+        prompt: String,
+        schema: Data,
+        approvers: Option<Approvers>,
+    ) -> Result<Data, Failure> {
+        let call = Call { approvers, ..question_call(&prompt, Some(&schema)) };
         let question = Question { schema: Some(schema), ..Question::new(GateKind::Question, prompt) };
         self.await_decision(key, call, question, as_value).await
     }
 
-    /// Goes on only if a person approves. The result is `{"by": [NAME]}`.
-    pub async fn approve(&self, key: &str, prompt: String) -> Result<Data, Failure> {
-        let call = Call::new(EffectKind::Question, "", json!({"approve": prompt}));
+    /// Goes on only if a person approves. The result is `{"by": [NAME, …]}`.
+    pub async fn approve(&self, key: &str, prompt: String, approvers: Option<Approvers>) -> Result<Data, Failure> {
+        let call = Call { approvers, ..Call::new(EffectKind::Question, "", json!({"approve": prompt})) };
         self.await_decision(key, call, Question::new(GateKind::Approval, prompt), as_approval).await
     }
 
@@ -42,6 +54,7 @@ impl Context {
     pub async fn approve_call(&self, key: &str, call: &Call) -> Result<Data, Failure> {
         // Journals match this request by its wording, so that must stay.
         let request = question_call(&format!("Run `{}` with {}?", call.name, call.request), None);
+        let request = Call { approvers: call.approvers.clone(), ..request };
         let question = Question {
             call: Some(ToolCall { tool: call.name.clone(), arguments: call.request.clone() }),
             ..self.approval_question(format!("Run `{}`?", call.name), call)
@@ -73,10 +86,11 @@ impl Context {
         key: &'a str,
         call: Call,
         question: Question,
-        read: fn(Decision, &str) -> Result<Data, Failure>,
+        read: fn(Decision, &[Decider]) -> Result<Data, Failure>,
     ) -> BoxFuture<'a, Result<Data, Failure>> {
         Box::pin(async move {
             let id = self.request(key, &call).await?;
+            let question = Question { approvers: call.approvers, ..question };
             loop {
                 let effect = self.effect_state(&id).await;
                 match (effect.progress, effect.decision) {
@@ -93,7 +107,12 @@ impl Context {
 
     pub(super) fn approval_question(&self, prompt: String, call: &Call) -> Question {
         let deadline = call.approval_timeout.map(|timeout| self.now().plus(timeout));
-        Question { schema: call.schema.clone(), deadline, ..Question::new(GateKind::Approval, prompt) }
+        Question {
+            schema: call.schema.clone(),
+            deadline,
+            approvers: call.approvers.clone(),
+            ..Question::new(GateKind::Approval, prompt)
+        }
     }
 
     /// Opens the effect's gate, unless it has one, and resolves when that closes.
@@ -148,7 +167,12 @@ impl Context {
         self.shared.durable().await;
         drop(in_call);
         let (store, run) = (&self.shared.engine.store, &self.run().id);
-        let mail = Mail { by: "deadline".into(), at, request: Request::Decide { gate, decision: Decision::Expire } };
+        let mail = Mail {
+            by: "deadline".into(),
+            verified: false,
+            at,
+            request: Request::Decide { gate, decision: Decision::Expire },
+        };
         let inbox = self.ask_store(async { store.post(run, mail).await.and(store.inbox(run).await) }).await;
         self.shared.lock().take_mail(inbox);
     }
@@ -158,7 +182,7 @@ fn question_call(prompt: &str, schema: Option<&Data>) -> Call {
     Call::new(EffectKind::Question, "", json!({"prompt": prompt, "schema": schema}))
 }
 
-fn as_answer(decision: Decision, _by: &str) -> Result<Data, Failure> {
+fn as_answer(decision: Decision, _: &[Decider]) -> Result<Data, Failure> {
     match decision {
         Decision::Answer { value } => Ok(value),
         Decision::Approve { .. } => Ok(Arc::new(json!({"approved": true}))),
@@ -167,17 +191,18 @@ fn as_answer(decision: Decision, _by: &str) -> Result<Data, Failure> {
     }
 }
 
-fn as_value(decision: Decision, by: &str) -> Result<Data, Failure> {
+fn as_value(decision: Decision, by: &[Decider]) -> Result<Data, Failure> {
     match decision {
         Decision::Reject { .. } => Err(refusal("the question was rejected", &decision)),
         _ => as_answer(decision, by),
     }
 }
 
-fn as_approval(decision: Decision, by: &str) -> Result<Data, Failure> {
+fn as_approval(decision: Decision, deciders: &[Decider]) -> Result<Data, Failure> {
+    let by: Vec<_> = deciders.iter().map(|decider| decider.by.as_str()).collect();
     match decision {
-        Decision::Approve { .. } => Ok(Arc::new(json!({"by": [by]}))),
-        _ => Err(refusal(&format!("{by} rejected it"), &decision)),
+        Decision::Approve { .. } => Ok(Arc::new(json!({"by": by}))),
+        _ => Err(refusal(&format!("{} rejected it", by.last().unwrap_or(&"deadline")), &decision)),
     }
 }
 

@@ -44,7 +44,7 @@ impl Context {
         // A question on record stands, whatever the hooks say now.
         let asked = self.with_run(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
         let Some(prompt) = asked.or(prompt) else { return Ok(()) };
-        match self.ask(KEY, prompt, None).await?["approved"].as_bool() {
+        match self.ask(KEY, prompt, None, None).await?["approved"].as_bool() {
             Some(true) => Ok(()),
             _ => Err(Failure::new(FailureKind::Rejected, "a person rejected this step").caused_by(KEY)),
         }
@@ -59,6 +59,24 @@ impl Context {
 
     /// Takes one move towards sending a call, and returns whether it may be sent now.
     pub(super) async fn authorize_call(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
+        if !self.pass_hooks(id, effect, call).await {
+            return false;
+        }
+        let Some(question) = self.inherited_question(id, call) else { return true };
+        Box::pin(self.await_approval(id, call, question)).await;
+        false
+    }
+
+    /// Nobody is asked to approve a call that its business key answers.
+    async fn await_approval(&self, id: &EffectId, call: &Call, question: Question) {
+        if call.business_key.is_none()
+            || matches!(Box::pin(self.check_key(id, call, Intent::Look)).await, KeyCheck::Free)
+        {
+            self.await_gate(id, question).await;
+        }
+    }
+
+    async fn pass_hooks(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
         match (effect.gate, &effect.decision) {
             (Some(gate), _) => self.await_closing(gate).await,
             (_, Some(decision @ (Decision::Reject { .. } | Decision::Expire))) => {
@@ -77,12 +95,7 @@ impl Context {
                             (None, Verdict::Ask(prompt)) if approved.is_none() => self.approval_question(prompt, call),
                             (None, _) => return true,
                         };
-                        // Nobody is asked to approve a call that its business key answers.
-                        if call.business_key.is_none()
-                            || matches!(Box::pin(self.check_key(id, call, Intent::Look)).await, KeyCheck::Free)
-                        {
-                            self.await_gate(id, question).await;
-                        }
+                        Box::pin(self.await_approval(id, call, question)).await;
                     }
                 }
             }

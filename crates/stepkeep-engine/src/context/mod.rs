@@ -5,6 +5,7 @@
 //! and the visit is dropped as soon as its calls that must not be repeated are settled.
 
 mod access;
+mod approvers;
 mod attempts;
 mod branch;
 mod cache;
@@ -18,6 +19,7 @@ mod family;
 mod gate;
 mod hooks;
 mod limits;
+mod link;
 mod once;
 mod reminders;
 mod text;
@@ -37,11 +39,12 @@ use stepkeep_core::{
 
 pub use self::access::{Access, AccessGuard};
 pub use self::branch::{Branch, Hold};
+use self::link::LinkToSend;
 pub use self::reminders::Reminder;
 pub use self::text::TextStream;
 pub use self::wait::Wait;
 use crate::live::{Activity, BranchId, Live, Shared};
-use crate::{Budget, Event, Flow, Limits};
+use crate::{Budget, Event, Flow, Limits, RunSecrets};
 
 /// What a scope's visits inherit from the visit that started it.
 pub(crate) struct Inherited {
@@ -100,6 +103,7 @@ pub struct Context {
     budgets: Vec<Budget>,
     /// Earliest first.
     reminders: Vec<Reminder>,
+    link: Option<Arc<LinkToSend>>,
 }
 
 impl Context {
@@ -149,6 +153,7 @@ impl Context {
             item: None,
             deadline,
             budgets,
+            link: None,
         }
     }
 
@@ -188,8 +193,14 @@ impl Context {
         self.visit.time
     }
 
+    /// All that is kept out of the journal.
     pub fn secrets(&self) -> &Secrets {
-        &self.shared.secrets
+        self.link.as_ref().map_or(&self.shared.secrets, |link| &link.secrets)
+    }
+
+    /// For tools alone.
+    pub fn run_secrets(&self) -> &RunSecrets {
+        &self.shared.run_secrets
     }
 
     /// A context whose keys cannot clash with those of another part.
@@ -334,6 +345,11 @@ impl Context {
             ScopeId::ROOT => std::future::pending().await,
             _ => self.shared.until(|live| (!is_current(live)).then_some(())).await,
         }
+    }
+
+    /// `false` for a notice, a reminder, a `verify` and an undo.
+    pub fn is_in_step(&self) -> bool {
+        self.visit.id != VisitId::RUN
     }
 
     pub(crate) fn visit_id(&self) -> VisitId {

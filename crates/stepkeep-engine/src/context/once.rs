@@ -83,7 +83,8 @@ impl Context {
             }
             Holder::LeftInDoubt if intent == Intent::Look => KeyCheck::Free,
             Holder::LeftInDoubt => {
-                let adopted = Key { state: KeyState::Adopted, arguments: key.arguments.clone(), ..own };
+                let adopted =
+                    Key { state: KeyState::Adopted, arguments: key.arguments.clone(), user: key.user.clone(), ..own };
                 self.claim(&seen, adopted, Intent::Claim).await;
                 KeyCheck::Again
             }

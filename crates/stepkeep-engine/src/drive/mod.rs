@@ -16,7 +16,7 @@ use self::driver::Driver;
 pub(crate) use self::visit::panicked;
 use crate::live::Shared;
 use crate::upgrade::Trial;
-use crate::{Engine, EngineError, Flow, Refusal, Undoer};
+use crate::{Engine, EngineError, Flow, Refusal, RunSecrets, Undoer};
 
 /// How long a stop waits for the answer to a call that must not be repeated.
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -155,7 +155,8 @@ impl Engine {
         Box::pin(async move {
             let lease = Lease { run: run.start().id.clone(), token: 0 };
             let options = DriveOptions { secrets, ..DriveOptions::default() };
-            let shared = Shared::new(self.clone(), run, lease.token, options, Some(dry));
+            let run_secrets = RunSecrets::stand_ins(run.start());
+            let shared = Shared::new(self.clone(), run, lease.token, options, run_secrets, Some(dry));
             Driver::new(shared.clone(), lease, Some(flow), 0, false, None).await?;
             let trial = std::mem::take(&mut shared.lock().trial);
             Ok((Shared::into_run(shared), trial))
@@ -174,7 +175,9 @@ impl Engine {
             _ => None,
         };
         let (resume, stay_for_timers, interrupt) = (options.resume, options.stay_for_timers, options.interrupt.take());
-        let shared = Shared::new(self.clone(), run, lease.token, options, None);
+        let run_secrets = if flow.is_some() { self.secrets_of(run.start()).await? } else { RunSecrets::default() };
+        run_secrets.add_to(&mut options.secrets);
+        let shared = Shared::new(self.clone(), run, lease.token, options, run_secrets, None);
         let driver = Driver::new(shared.clone(), lease, flow, checkpointed, stay_for_timers, interrupt);
         {
             let live = &mut *shared.lock();

@@ -4,6 +4,7 @@
 //! effects the new definition changes, whatever language that is written in. The upgrade and all that follows from it
 //! then go into the journal as one amendment, so a refused one changes nothing.
 
+mod approvers;
 mod changes;
 mod names;
 mod undos;
@@ -13,8 +14,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_core::{
-    Data, Edition, EffectId, EffectState, Entry, Failure, FailureKind, Progress, Record, Renames, Run, Secrets, Shape,
-    Upgrade, format_duration,
+    Approvers, Data, Edition, EffectId, EffectState, Entry, Failure, FailureKind, Progress, Record, Renames, Run,
+    Secrets, Shape, Upgrade, format_duration,
 };
 use stepkeep_store::Amendment;
 
@@ -53,6 +54,9 @@ pub(crate) struct Trial {
     pub(crate) entries: Vec<Entry>,
     pub(crate) asked: HashSet<EffectId>,
     pub(crate) fingerprints: HashMap<EffectId, String>,
+    pub(crate) approvers: HashMap<EffectId, Approvers>,
+    /// The calls that have approvers, and that their tool's condition lets through without.
+    pub(crate) exempt: HashSet<EffectId>,
     pub(crate) failures: Vec<Failure>,
     /// An open gate has reminders, whose alarm only a drive can set.
     pub(crate) has_reminders: bool,
@@ -114,6 +118,7 @@ impl Engine {
         let resumed = self.resumed(&draft.run)?;
         check_failures(&trial)?;
         check_repeats(&tried)?;
+        approvers::check_kept(&before, &resumed, &trial)?;
         let outdated = outdated_effects(&resumed, &tried, &old, &trial)?;
 
         let needs_drive = !outdated.is_empty()
@@ -271,7 +276,7 @@ fn outdated_effects(run: &Run, tried: &Run, old: &Trial, new: &Trial) -> Result<
             }
         } else if !matches!(effect.progress, Progress::Done(_))
             && (effect.gate.is_some() || effect.decision.is_some())
-            && (has_moved(&id) || !new.asked.contains(&id))
+            && (has_moved(&id) || !new.asked.contains(&id) || approvers::differ(run, &id, effect, new))
         {
             outdated.push(id);
         }

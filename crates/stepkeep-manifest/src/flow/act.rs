@@ -92,15 +92,15 @@ impl FileFlow {
             if !body.reminders.is_empty() {
                 cx = cx.with_reminders(Reminder::bind(&body.reminders, &self.host, names));
             }
-            self.perform(&cx, &body.action, names).await
+            self.perform(&cx, body, names).await
         };
         cx.attempts(body.retry.unwrap_or(Retry::ONCE), body.timeout, act)
             .await
             .or_else(|failure| carry_on(cx, body, failure))
     }
 
-    async fn perform(&self, cx: &Context, action: &Action, names: &Names) -> Result<Data, Failure> {
-        match action {
+    async fn perform(&self, cx: &Context, body: &StepBody, names: &Names) -> Result<Data, Failure> {
+        match &body.action {
             Action::Pass => Ok(cx.last().clone()),
             Action::Value(value) => Ok(value.value(names)?),
             Action::Agent(task) => Box::pin(self.give_task(cx, task, names)).await,
@@ -114,9 +114,10 @@ impl FileFlow {
                 Box::pin(tool.call(cx, &self.host, "tool", Arc::new(json!({"argv": argv, "args": args})), Caller::Step))
                     .await
             }
-            Action::Approve(prompt) => cx.approve("approve", prompt.text(names)?).await,
+            Action::Approve(prompt) => cx.approve("approve", prompt.text(names)?, body.approvers.clone()).await,
             Action::Ask(prompt, schema) => {
-                cx.ask("ask", prompt.text(names)?, schema.as_ref().map(|schema| schema.source().clone())).await
+                let schema = schema.as_ref().map(|schema| schema.source().clone());
+                cx.ask("ask", prompt.text(names)?, schema, body.approvers.clone()).await
             }
             Action::WaitFor(duration) => {
                 let duration = parse_duration(&duration.text(names)?).map_err(schema_error)?;

@@ -2,25 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use stepkeep_engine::GateReport;
+
 use super::{FileFlow, exclusive, unread};
 use crate::reader::{Mention, Reader};
 use crate::yaml::Span;
-
-const GATE_KEYS: &[&str] = &[
-    "id",
-    "run",
-    "flow",
-    "kind",
-    "step",
-    "path",
-    "prompt",
-    "tool",
-    "arguments",
-    "found",
-    "event",
-    "schema",
-    "deadline",
-];
 
 /// Where a flow's steps and the names in them are written.
 #[derive(Default)]
@@ -73,7 +59,7 @@ impl Reader<'_> {
         let initial = flow.state.as_object().into_iter().flatten().map(|(key, _)| key);
         let state =
             initial.chain(flow.graph.steps().iter().flat_map(|step| &step.writes)).map(String::as_str).collect();
-        let (run, gate) = (BTreeSet::from(["id", "user", "topic"]), GATE_KEYS.iter().copied().collect());
+        let (run, gate) = (BTreeSet::from(["id", "user", "topic"]), GateReport::FIELDS.iter().copied().collect());
         for Mention { path, span } in std::mem::take(&mut self.mentions) {
             let (what, known) = match (path.root.as_str(), &flow.input) {
                 ("steps" | "visits", _) => ("step", steps),

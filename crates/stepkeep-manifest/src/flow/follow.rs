@@ -1,5 +1,8 @@
 //! What follows a step's action: its patch, the listeners that this wakes, and its route.
 
+use std::sync::Arc;
+
+use serde_json::json;
 use stepkeep_core::{Change, Data, Failure, Next, Outcome, View};
 use stepkeep_engine::Context;
 
@@ -11,12 +14,14 @@ impl FileFlow {
         if body.patch.is_empty() && body.rules.is_empty() {
             return Ok(Outcome { output, ..Outcome::default() });
         }
-        let before = self.names(cx, now).with("output", &output);
+        let decisions = if body.reads_decisions { Arc::new(json!(cx.deciders())) } else { Data::default() };
+        let names = |view: &View| self.names(cx, view).with("output", &output).with("decisions", &decisions);
+        let before = names(now);
         let mut patch = Vec::new();
         for (op, key, value) in &body.patch {
             patch.push(Change { op: *op, key: key.clone(), value: value.value(&before)?, literal: value.is_literal() });
         }
-        let after = self.names(cx, &now.after(cx.step(), &output, &patch)?).with("output", &output);
+        let after = names(&now.after(cx.step(), &output, &patch)?);
 
         let mut wakes = Vec::new();
         for listener in self.graph.woken_by(position) {

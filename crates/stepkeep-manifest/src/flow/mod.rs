@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use stepkeep_agent::{Host, PlannedCall, Reminder, names, send_notices};
-use stepkeep_core::{Data, Failure, FailureKind, Graph, Op, Outcome, View};
+use stepkeep_core::{Approvers, Data, Failure, FailureKind, Graph, Op, Outcome, View};
 use stepkeep_engine::{Context, Flow, GateReport, Limits, Retry};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
 use stepkeep_schema::Schema;
@@ -45,6 +45,8 @@ struct StepBody {
     retry: Option<Retry>,
     timeout: Option<Duration>,
     reminders: Vec<Reminder>,
+    approvers: Option<Approvers>,
+    reads_decisions: bool,
     /// A failure becomes its output.
     continues: bool,
     patch: Vec<(Op, String, Pattern)>,

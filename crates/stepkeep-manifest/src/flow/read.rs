@@ -46,7 +46,7 @@ impl Reader<'_> {
             notice: spec.get("on_gate").and_then(|notice| self.notice(notice, &declared.tools)),
             output: spec
                 .get("output")
-                .map(|output| self.pattern(output, &["input", "state", "steps", "visits", "last", "run"])),
+                .map(|output| self.pattern(output, &["input", "state", "steps", "visits", "last", "run", "context"])),
         };
         if let Some(steps) = spec.entry("steps") {
             self.check(&flow, &places, &steps.span);
@@ -79,7 +79,7 @@ impl Reader<'_> {
         }
         let limit = node.get("limit").map_or(Some(NonZeroU32::MIN), |limit| self.limit(limit));
         let key = match node.get("key") {
-            Some(key) => Some(key_rule(self.template(key, &["input", "run"])?)),
+            Some(key) => Some(key_rule(self.template(key, &["input", "run", "context"])?)),
             None => None,
         };
         Some(Concurrency { key, limit: limit? })

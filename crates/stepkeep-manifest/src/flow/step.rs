@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::Agent;
+use stepkeep_agent::{Agent, Tool};
 use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_duration};
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
@@ -16,8 +16,8 @@ use crate::yaml::{Entry, Kind, Node, Span};
 
 const DEFAULT_CONCURRENCY: usize = 16;
 
-const VISIT: &[&str] = &["input", "state", "steps", "visits", "last", "run", "now"];
-const AFTER: &[&str] = &["input", "state", "steps", "visits", "last", "run", "now", "output"];
+const VISIT: &[&str] = &["input", "state", "steps", "visits", "last", "run", "context", "now"];
+const AFTER: &[&str] = &["input", "state", "steps", "visits", "last", "run", "context", "now", "output", "decisions"];
 
 const ACTIONS: &[&str] = &["agent", "tool", "command", "approve", "ask", "wait", "flow", "value"];
 
@@ -35,6 +35,8 @@ const COMPANIONS: &[(&str, &[&str])] = &[
     ("exit_codes", &["command"]),
     ("input", &["flow"]),
     ("concurrency", &["for_each"]),
+    ("approvers", &["approve", "ask", "tool", "command"]),
+    ("stream", &["agent"]),
     ("remind", &["agent", "tool", "command", "approve", "ask", "wait", "flow"]),
 ];
 
@@ -54,7 +56,9 @@ impl Reader<'_> {
         }
         let mut step = Step { name: entry.name.to_string(), ..Step::default() };
         step.start = node.get("start").and_then(|flag| self.flag(flag)) == Some(true);
+        step.stream = node.get("stream").and_then(|flag| self.flag(flag)) == Some(true);
         let mut body = StepBody {
+            approvers: node.get("approvers").and_then(|approvers| self.approvers(approvers)),
             retry: node.get("retry").map(|retry| self.retry(retry)),
             timeout: node.get("timeout").and_then(|timeout| self.duration(timeout)),
             ..StepBody::default()
@@ -88,6 +92,7 @@ impl Reader<'_> {
         self.routes(node.get("route"), &mut step, &mut body, places);
         self.check_output_keys(mentioned, &body);
         let mentions = |root| self.mentions[first_mention..].iter().any(|mention| mention.path.root == root);
+        body.reads_decisions = mentions("decisions");
         places.reads.push(Reads { output: mentions("output"), last: mentions("last") });
         (step, body)
     }
@@ -124,7 +129,7 @@ impl Reader<'_> {
             }
             "tool" => {
                 let (tool, args) = self.tool_call(value, node.get("args"), &declared.tools, scope)?;
-                Action::Tool(Box::new(tool), args)
+                Action::Tool(Box::new(self.with_step_approvers(tool, node, body)?), args)
             }
             "command" => {
                 let mut tool = self.step_command(&step.name, node);
@@ -132,6 +137,7 @@ impl Reader<'_> {
                 // The step's own timeout is the one that its author means.
                 tool.timeout = body.timeout.map_or(tool.timeout, |timeout| timeout.saturating_add(2 * GRACE));
                 let args = node.get("args").map(|args| self.pattern(args, scope));
+                let tool = self.with_step_approvers(tool, node, body)?;
                 Action::Command(Box::new(tool), self.argv(Some(value), node, &[scope, &["args"]].concat())?, args)
             }
             "approve" => Action::Approve(self.template(value, scope)?),
@@ -143,6 +149,11 @@ impl Reader<'_> {
             }
             _ => Action::Value(self.pattern(value, scope)),
         })
+    }
+
+    fn with_step_approvers(&mut self, tool: Tool, step: &Node, body: &StepBody) -> Option<Tool> {
+        let (Some(approvers), Some(node)) = (body.approvers.clone(), step.get("approvers")) else { return Some(tool) };
+        tool.with_step_approvers(approvers).map_err(|fault| self.error(&node.span, fault.message)).ok()
     }
 
     fn named_agent(&mut self, name: &Node, declared: &Declared) -> Option<Arc<Agent>> {
@@ -183,8 +194,11 @@ impl Reader<'_> {
             None => ("any", node),
         };
         if kind == "state" {
-            let when = body.wakes_when.insert(self.condition(value, &["input", "state", "steps", "visits", "run"])?);
-            let changing = when.0.paths().iter().filter(|path| !["input", "run"].contains(&path.root.as_str()));
+            let when = body
+                .wakes_when
+                .insert(self.condition(value, &["input", "state", "steps", "visits", "run", "context"])?);
+            let changing =
+                when.0.paths().iter().filter(|path| !["input", "run", "context"].contains(&path.root.as_str()));
             let reads = changing.map(|path| path.keys.first().filter(|_| path.root == "state").cloned()).collect();
             return Some(Listen::State { when: when.0.written().into(), reads });
         }

@@ -41,8 +41,9 @@ impl Reader<'_> {
         }
     }
 
-    /// Headers, or variables for a command.
+    /// Headers, or variables for a command. They can also read `secrets`.
     pub(crate) fn templates(&mut self, node: Option<&Node>, scope: &[&str]) -> Vec<(String, Template)> {
+        let scope = &[scope, &["secrets"]].concat();
         let entries = self.map(node).iter().filter_map(|entry| {
             self.note_credentials(&entry.name, entry.value.text().unwrap_or_default());
             Some((entry.name.to_string(), self.template(&entry.value, scope)?))
@@ -70,6 +71,9 @@ impl Reader<'_> {
                 let hint = match path.root.as_str() {
                     "item" | "index" => "it is in scope only for the action of a step with `for_each`".into(),
                     "output" => "it is in scope only in patches, `route` and `escalate`".into(),
+                    "decisions" => "it is in scope only in patches and `route`".into(),
+                    "secrets" => "only a tool's `endpoint`, `headers` and `env` can read it".into(),
+                    "link" | "approver" => "it is in scope only in `on_gate` and `remind`, beside `link_for`".into(),
                     root => did_you_mean(root, scope.iter().copied()),
                 };
                 self.error(&span, format!("there is no name `{}` here", path.root)).help(hint);

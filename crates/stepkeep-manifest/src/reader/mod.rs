@@ -239,6 +239,6 @@ pub(crate) fn as_flag(text: &str) -> Option<bool> {
 
 /// Whether it is a template of ours, and not another program's.
 pub(crate) fn reads_run_data(text: &str) -> bool {
-    let is_ours = |path: &Path| ["run", "args", "input", "state"].contains(&path.root.as_str());
+    let is_ours = |path: &Path| ["run", "context", "secrets", "args", "input", "state"].contains(&path.root.as_str());
     Template::new(text, &Env::default()).is_ok_and(|template| template.paths().iter().any(is_ours))
 }

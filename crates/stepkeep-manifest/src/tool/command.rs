@@ -88,7 +88,7 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
 
 impl Reader<'_> {
     pub(crate) fn step_command(&mut self, name: &str, step: &Node) -> Tool {
-        self.command_tool(Declaration(step), &["run"], |setup| Tool::new(name, StepCommand(setup)))
+        self.command_tool(Declaration(step), &["run", "context"], |setup| Tool::new(name, StepCommand(setup)))
     }
 
     fn command_tool(&mut self, fields: Declaration<'_>, scope: &[&str], make: impl FnOnce(Setup) -> Tool) -> Tool {

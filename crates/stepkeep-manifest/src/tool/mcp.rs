@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
-use stepkeep_agent::{Mcp, Tool, Unbound};
-use stepkeep_core::{Secrets, json};
-use stepkeep_expr::expand;
+use stepkeep_agent::{DeclaredServer, Mcp, Tool, Unbound};
+use stepkeep_core::{Env, Secrets, json};
+use stepkeep_expr::{Template, expand};
 use stepkeep_tools::{ClientCredentials, McpServer, Transport};
 
 use super::mcp_json::Entry;
@@ -30,10 +30,14 @@ const FIELDS: Table = table! {
 const FILE: &str = ".mcp.json";
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
-    // One server is shared by all runs.
-    for field in ["endpoint", "headers", "command", "env"] {
-        if let Some(node) = fields.get(field) {
-            reader.refuse_template(field, node);
+    if let Some(node) = fields.get("command") {
+        reader.refuse_template("command", node);
+    }
+    for field in ["endpoint", "headers", "env"] {
+        let node = fields.get(field);
+        let values = node.into_iter().chain(node.into_iter().flat_map(Node::entries).map(|entry| &entry.value));
+        for value in values.filter(|value| value.text().is_some_and(|text| !is_per_run(text))) {
+            reader.refuse_template(field, value);
         }
     }
     vec![reader.mcp(fields)]
@@ -56,8 +60,7 @@ impl Reader<'_> {
         };
         let disabled = entry.iter().filter_map(|(entry, _)| entry["disabledTools"].as_array()).flatten();
         let blocked = disabled.map(json::to_text).collect();
-        let transport = entry.and_then(|(entry, folder)| self.transport(&entry, &folder, oauth));
-        let server = transport.map(|transport| Arc::new(McpServer { name: name.clone(), transport })).map_err(|why| {
+        let server = entry.and_then(|(entry, folder)| self.server(&name, entry, &folder, oauth)).map_err(|why| {
             let lack = format!("the MCP server `{name}` cannot be used: {why}");
             self.warn(span, &lack);
             self.loader.needs.missing.insert(lack);
@@ -66,7 +69,7 @@ impl Reader<'_> {
         let include =
             fields.get("include").or(fields.get("toolNames")).map(|names| self.names(names)).unwrap_or_default();
         let mcp = Mcp {
-            server: server.ok(),
+            server: server.ok().map(Arc::new),
             include: include.into_iter().map(|(name, _)| name).collect(),
             blocked,
             effect: fields.get("effect").map(|_| tool.effect),
@@ -106,16 +109,16 @@ impl Reader<'_> {
                     format!("these fields of `{name}` in {FILE} have no effect here: {}", ignored.join(", ")),
                 );
             }
-            if let Some(template) = find_template(&entry) {
+            if let Some(template) = find_unfilled(&entry) {
                 return Err(format!(
-                    "all runs share it, so `{template}` in {} would not be filled; write the value out, or use a ${{VARIABLE}}",
+                    "`{template}` in {} would not be filled; only `url`, `headers` and `env` can read `run`, `context` and `secrets`",
                     path.display()
                 ));
             }
             let settings = ["env", "headers"].into_iter().filter_map(|field| entry[field].as_object()).flatten();
-            let literal = settings
-                .filter_map(|(name, value)| Some((name, value.as_str()?)))
-                .filter(|(name, value)| Secrets::is_named_like_one(name) && !value.contains("${"));
+            let literal = settings.filter_map(|(name, value)| Some((name, value.as_str()?))).filter(|(name, value)| {
+                Secrets::is_named_like_one(name) && !value.contains("${") && !is_per_run(value)
+            });
             self.loader
                 .needs
                 .literal_credentials
@@ -125,6 +128,31 @@ impl Reader<'_> {
         Err(format!(
             "give it a `command` or an `endpoint`, or list it in a {FILE} beside this file or in the working folder"
         ))
+    }
+
+    /// The values that differ from run to run are taken out of the entry, to be filled for each.
+    fn server(
+        &mut self,
+        name: &str,
+        mut entry: Value,
+        folder: &Path,
+        oauth: Option<ClientCredentials>,
+    ) -> Result<DeclaredServer, String> {
+        let env = self.loader.host.env.clone();
+        let url = entry["url"].as_str().filter(|url| is_per_run(url)).map(|url| Template::url(url, &env)).transpose();
+        let field = if entry["command"].is_null() { "headers" } else { "env" };
+        let mut settings = Vec::new();
+        if let Some(written) = entry.get_mut(field).and_then(Value::as_object_mut) {
+            for (name, value) in written.clone() {
+                let Some(text) = value.as_str().filter(|text| is_per_run(text)) else { continue };
+                self.need_variables(text);
+                self.note_credentials(&name, text);
+                written.shift_remove(&name);
+                settings.push((name, Template::new(text, &env).map_err(|fault| fault.to_string())?));
+            }
+        }
+        let fixed = McpServer { name: name.into(), transport: self.transport(&entry, folder, oauth)?, is_shared: true };
+        Ok(DeclaredServer { fixed, url: url.map_err(|fault| fault.to_string())?, settings })
     }
 
     fn transport(
@@ -169,6 +197,22 @@ impl Reader<'_> {
 
         expand(&text, &self.loader.host.env).unwrap_or(text)
     }
+}
+
+/// Whether it is a template that reads only what a server can be given for each run.
+fn is_per_run(text: &str) -> bool {
+    Template::new(text, &Env::default()).is_ok_and(|template| {
+        let paths = template.paths();
+        !paths.is_empty() && paths.iter().all(|path| ["run", "context", "secrets"].contains(&path.root.as_str()))
+    })
+}
+
+fn find_unfilled(entry: &Value) -> Option<&str> {
+    entry.as_object()?.iter().find_map(|(field, value)| {
+        let may_be_filled = ["url", "headers", "env"].contains(&field.as_str());
+        let values = value.as_object().map_or_else(|| vec![value], |settings| settings.values().collect());
+        values.into_iter().filter_map(find_template).find(|text| !(may_be_filled && is_per_run(text)))
+    })
 }
 
 fn find_template(entry: &Value) -> Option<&str> {

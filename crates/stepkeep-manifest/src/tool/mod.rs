@@ -1,5 +1,6 @@
 //! Reading `tools`: what all tools have in common. Each type has a file of its own.
 
+mod approvers;
 mod chain;
 mod child;
 mod command;
@@ -15,7 +16,7 @@ mod writes;
 use std::sync::Arc;
 
 use stepkeep_agent::{Chain, Mcp, Tool, Unbound};
-use stepkeep_core::{Data, Impact, closest};
+use stepkeep_core::{Impact, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::Names;
 use stepkeep_schema::Schema;
@@ -31,7 +32,7 @@ use crate::reader::{Reader, as_flag};
 use crate::yaml::Node;
 
 /// What a tool's templates can read.
-const CALL: &[&str] = &["args", "run"];
+const CALL: &[&str] = &["args", "run", "context"];
 
 /// The most that `max_output` may be. A journal entry holds the whole of it.
 const MAX_OUTPUT: u64 = 64 << 20;
@@ -222,6 +223,7 @@ impl Reader<'_> {
                 fields.get("approval").and_then(|rule| self.approval(rule)).unwrap_or(Approval::ByMode),
                 tool.approval,
             ),
+            approvers: self.tool_approvers(fields, tool.approvers.clone()),
             approval_timeout: fields
                 .get("approval_timeout")
                 .and_then(|timeout| self.duration(timeout))
@@ -238,9 +240,9 @@ impl Reader<'_> {
             ("always", _) | (_, Some(true)) => Approval::Always,
             ("never", _) | (_, Some(false)) => Approval::Never,
             _ => {
-                let rule = self.condition(node, &["args"])?;
-                Approval::When(Arc::new(move |args| {
-                    rule.holds(&Names::default().with("args", args)).map_err(|fault| fault.to_string())
+                let rule = self.condition(node, CALL)?;
+                Approval::When(Arc::new(move |args, run| {
+                    rule.holds(&Names::default().in_run(run).with("args", args)).map_err(|fault| fault.to_string())
                 }))
             }
         })
@@ -251,7 +253,7 @@ impl Reader<'_> {
 fn stricter(one: Approval, other: Approval) -> Approval {
     match (one, other) {
         (Approval::When(one), Approval::When(other)) => {
-            Approval::When(Arc::new(move |args: &Data| Ok(one(args)? || other(args)?)))
+            Approval::When(Arc::new(move |args, run| Ok(one(args, run)? || other(args, run)?)))
         }
         (Approval::ByMode, only) | (only, Approval::ByMode) => only,
         (Approval::Never, only) | (only, Approval::Never) => only,

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use stepkeep_agent::{PlannedCall, Reminder, Tool, tool_for_step};
+use stepkeep_agent::{Links, PlannedCall, Reminder, Tool, tool_for_step};
+use stepkeep_core::format_duration;
+use stepkeep_engine::GateLink;
 use stepkeep_expr::Pattern;
 
 use crate::reader::Reader;
@@ -11,15 +13,37 @@ use crate::yaml::Node;
 impl Reader<'_> {
     /// `on_gate`.
     pub(crate) fn notice(&mut self, node: &Node, tools: &[Tool]) -> Option<PlannedCall> {
-        self.planned_call(node, tools, &["gate", "input", "state", "steps", "visits", "run", "now"])
+        self.message(node, tools, &["gate", "input", "state", "steps", "visits", "run", "context", "now"])
     }
 
     pub(crate) fn reminders(&mut self, node: Option<&Node>, tools: &[Tool], scope: &[&str]) -> Vec<Reminder> {
         let reminders = self.list(node).iter().filter_map(|reminder| {
             let after = self.required(reminder, "after").and_then(|after| self.duration(after));
-            Some(Reminder { call: Arc::new(self.planned_call(reminder, tools, scope)?), after: after? })
+            Some(Reminder { call: Arc::new(self.message(reminder, tools, scope)?), after: after? })
         });
         reminders.collect()
+    }
+
+    /// A notice or a reminder, which may carry links.
+    fn message(&mut self, node: &Node, tools: &[Tool], scope: &[&str]) -> Option<PlannedCall> {
+        let Some(people) = node.get("link_for") else {
+            if let Some(stray) = node.entry("link_expires") {
+                self.error(&stray.span, "`link_expires` has no effect without `link_for`");
+            }
+            return self.planned_call(node, tools, scope);
+        };
+        self.loader.needs.missing.extend(self.loader.host.link_base().err());
+        let lifetime = match node.get("link_expires") {
+            Some(node) => match self.duration(node)? {
+                lifetime if lifetime <= GateLink::MAX_LIFETIME => lifetime,
+                _ => return self.expected(node, &format!("at most {}", format_duration(GateLink::MAX_LIFETIME))),
+            },
+            None => GateLink::DEFAULT_LIFETIME,
+        };
+        let people = self.pattern(people, scope);
+        let mut call = self.planned_call(node, tools, &[scope, &["link", "approver"]].concat())?;
+        call.links = Some(Links { names: Arc::new(move |names| Ok(people.value(names)?)), lifetime });
+        Some(call)
     }
 
     pub(super) fn planned_call(&mut self, node: &Node, tools: &[Tool], scope: &[&str]) -> Option<PlannedCall> {

@@ -14,10 +14,10 @@ use crate::yaml::Node;
 const FOR_WRITES: [&str; 3] = ["once", "undo", "verify"];
 const LIMITS: [&str; 2] = ["rate_limit", "max_concurrency"];
 
-const UNDO: &[&str] = &["args", "output", "run"];
-const VERIFY: &[&str] = &["args", "idempotency_key", "run"];
-const VERIFIED: &[&str] = &["args", "idempotency_key", "output", "run"];
-const REMIND: &[&str] = &["args", "gate", "run"];
+const UNDO: &[&str] = &["args", "output", "run", "context"];
+const VERIFY: &[&str] = &["args", "idempotency_key", "run", "context"];
+const VERIFIED: &[&str] = &["args", "idempotency_key", "output", "run", "context"];
+const REMIND: &[&str] = &["args", "gate", "run", "context"];
 
 /// The settings of one tool that can be read only when all the tools beside it are known.
 pub(super) struct Unlinked {

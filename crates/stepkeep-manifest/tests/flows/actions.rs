@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_core::{Decision, GateKind, Mode, Status};
-use stepkeep_engine::Report;
+use stepkeep_engine::{GateDecision, Identity, Report};
 use stepkeep_llm::{Class, Message, ModelError};
 
 use crate::faulty::Fault;
@@ -23,7 +23,13 @@ async fn a_deadline_takes_effect_at_the_next_drive_and_refuses_a_late_decision()
     let gate = world.run(&manifest).await.gates[0].id;
     tokio::time::advance(Duration::from_secs(4 * 86_400)).await;
     assert!(
-        world.engine().decide("r", Some(gate), APPROVE, "test").await.unwrap_err().to_string().contains("deadline")
+        world
+            .engine()
+            .decide("r", GateDecision::new(Some(gate), APPROVE), &Identity::trusted("test"))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("deadline")
     );
     assert_eq!(*world.drive("r", &manifest).await.output, "timeout");
 }
@@ -310,7 +316,7 @@ async fn a_decision_needs_no_gate_where_the_others_only_wait_for_events() {
     let world = World::new(0);
     let manifest = world.load("steps: {a: {start: true, wait: {event: go}}, b: {start: true, ask: Go?}}");
     assert_eq!(kinds(&world.run(&manifest).await).len(), 2);
-    world.engine().decide("r", None, APPROVE, "test").await.unwrap();
+    world.engine().decide("r", GateDecision::new(None, APPROVE), &Identity::trusted("test")).await.unwrap();
     assert_eq!(kinds(&world.drive("r", &manifest).await), [GateKind::Event]);
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_core::{Decision, GateKind};
+use stepkeep_engine::{GateDecision, Identity};
 
 use crate::world::{APPROVE, REJECT, World};
 
@@ -20,7 +21,7 @@ async fn a_rejection_fails_the_step_and_an_approval_says_who_gave_it() {
     let gate = world.run(&flow).await.gates.remove(0);
     assert_eq!((gate.kind, gate.prompt.as_str(), gate.arguments), (GateKind::Approval, "Pay?", None));
     for unfit in [edit(json!(1)), Decision::Answer { value: Arc::new(json!(true)) }] {
-        world.engine().decide("r", None, unfit, "test").await.unwrap_err();
+        world.engine().decide("r", GateDecision::new(None, unfit), &Identity::trusted("test")).await.unwrap_err();
     }
     let error = world.go_on("r", &flow, Decision::Reject { reason: Some("too much".into()) }).await.error;
     assert_eq!(error, Some(json!({"step": "ok", "kind": "rejected", "message": "test rejected it: too much"})));
@@ -65,7 +66,11 @@ steps: {{a: {{start: true, tool: both, args: {{n: 1}}, retry: 3}}}}"
         let gate = world.run(&flow).await.gates.remove(0);
         assert_eq!((gate.kind, gate.tool.as_deref()), (GateKind::Approval, Some("both")));
         assert_eq!(gate.arguments.as_deref(), Some(&json!({"n": 1})));
-        world.engine().decide("r", None, edit(json!("many")), "test").await.unwrap_err();
+        world
+            .engine()
+            .decide("r", GateDecision::new(None, edit(json!("many"))), &Identity::trusted("test"))
+            .await
+            .unwrap_err();
 
         world.go_on("r", &flow, REJECT).await;
         tokio::time::sleep(Duration::from_secs(7200)).await;

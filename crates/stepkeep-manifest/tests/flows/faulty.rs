@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stepkeep_core::{Record, Reused, Status, Write};
+use stepkeep_core::{Record, Reused, Status, Timestamp, Write};
 use stepkeep_store::{
     Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Item, Items,
-    Lease, Ledger, Mail, MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
+    Lease, Ledger, ListedItem, Mail, MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -225,5 +225,16 @@ impl Items for Faulty {
     async fn first(&self, namespace: &str) -> Result<Option<(String, String)>> {
         let namespace = namespace.to_owned();
         self.reach(Contact::Read, |store| async move { store.items().first(&namespace).await }).await
+    }
+    async fn list(&self, namespace: &str) -> Result<Vec<ListedItem>> {
+        let namespace = namespace.to_owned();
+        self.reach(Contact::Read, |store| async move { store.items().list(&namespace).await }).await
+    }
+    async fn of_user(&self, user: &str) -> Result<Vec<ListedItem>> {
+        let user = user.to_owned();
+        self.reach(Contact::Read, |store| async move { store.items().of_user(&user).await }).await
+    }
+    async fn remove_expired(&self, now: Timestamp) -> Result<()> {
+        self.reach(Contact::OtherWrite, |store| async move { store.items().remove_expired(now).await }).await
     }
 }

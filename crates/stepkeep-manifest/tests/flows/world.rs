@@ -11,7 +11,7 @@ use stepkeep_agent::{Function, Host, Tool, with_policy};
 use stepkeep_core::{
     Decision, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
-use stepkeep_engine::{Clock, DriveOptions, Engine, NewRun, Report};
+use stepkeep_engine::{Clock, DriveOptions, Engine, GateDecision, Identity, NewRun, Report};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::MemoryStore;
@@ -189,7 +189,7 @@ impl World {
 
     /// Decides the run's only gate, and drives it on.
     pub(crate) async fn go_on(&self, id: &str, manifest: &Manifest, decision: Decision) -> Report {
-        self.engine().decide(id, None, decision, "test").await.unwrap();
+        self.engine().decide(id, GateDecision::new(None, decision), &Identity::trusted("test")).await.unwrap();
         self.drive(id, manifest).await
     }
 
@@ -241,7 +241,7 @@ impl World {
     }
 
     pub(crate) async fn decide(&self, id: &str, gate: stepkeep_core::GateId, decision: Decision) {
-        self.engine().decide(id, Some(gate), decision, "test").await.unwrap();
+        self.engine().decide(id, GateDecision::new(Some(gate), decision), &Identity::trusted("test")).await.unwrap();
     }
 
     pub(crate) async fn assert_replays(&self, manifest: &Manifest) {

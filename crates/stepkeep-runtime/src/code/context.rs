@@ -6,8 +6,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_agent::Host;
-use stepkeep_core::{Change, Failure, FailureKind, Outcome, View};
-use stepkeep_engine::{Access, AccessGuard, Context};
+use stepkeep_core::{Change, Data, Failure, FailureKind, Outcome, View};
+use stepkeep_engine::{Access, AccessGuard, Context, RunSecrets};
 
 use super::StepOutput;
 
@@ -43,6 +43,15 @@ impl StepContext {
 
     pub fn user(&self) -> &str {
         self.engine.run().settings.user()
+    }
+
+    pub fn context(&self) -> Data {
+        self.engine.run().settings.context()
+    }
+
+    /// For the code of an effect, which is its tool.
+    pub fn secrets(&self) -> &RunSecrets {
+        self.engine.run_secrets()
     }
 
     /// The run's input, and its state as it was when this visit began. A clone shares them.

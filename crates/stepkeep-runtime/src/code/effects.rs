@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use serde_json::json;
 use stepkeep_agent::{Agent, Caller, Escalation, Host, Task, Tool};
-use stepkeep_core::{Data, Failure, FailureKind, TryError};
+use stepkeep_core::{Approvers, Data, Failure, FailureKind, TryError};
 use stepkeep_engine::{Call, Context, Reply, Try, Wait};
 use stepkeep_schema::Schema;
 
@@ -69,18 +70,23 @@ impl StepContext {
     }
 
     /// Asks a person. With a schema the result is their value, and a rejection fails. With none it is `{"approved": …}`.
-    pub fn ask(&self, key: &str, prompt: String, schema: Option<Data>) -> EffectFuture {
+    pub fn ask(&self, key: &str, prompt: String, schema: Option<Data>, approvers: Option<Approvers>) -> EffectFuture {
         Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move {
             match schema {
-                Some(schema) => cx.ask_for_value(&key, prompt, schema).await,
-                None => cx.ask(&key, prompt, None).await,
+                Some(schema) => cx.ask_for_value(&key, prompt, schema, approvers).await,
+                None => cx.ask(&key, prompt, None, approvers).await,
             }
         }))
     }
 
-    /// Fails unless a person approves. The result is `{"by": [NAME]}`.
-    pub fn approve(&self, key: &str, prompt: String) -> EffectFuture {
-        Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move { cx.approve(&key, prompt).await }))
+    /// Fails unless a person approves. The result is `{"by": [NAME, …], "verified": BOOL}`.
+    pub fn approve(&self, key: &str, prompt: String, approvers: Option<Approvers>) -> EffectFuture {
+        Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move {
+            let approval = cx.approve(&key, prompt, approvers).await?;
+            let deciders = cx.deciders_at(&key);
+            let verified = !deciders.is_empty() && deciders.iter().all(|decider| decider.verified);
+            Ok(Arc::new(json!({"by": approval["by"], "verified": verified})))
+        }))
     }
 
     /// Waits for a signal, or takes one that came early.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use stepkeep_agent::{Host, Reminder};
 use stepkeep_core::{Data, Failure, FailureKind, Graph, Listen, Next, Outcome, Step, View};
 use stepkeep_engine::{Context, Flow, Limits, Retry};
+use stepkeep_expr::Names;
 
 use super::StepContext;
 use crate::{CodeProgram, Info, Kind};
@@ -109,7 +110,7 @@ struct HostedFlow {
 impl HostedFlow {
     async fn attempt(&self, step: &CodeStep, mut cx: Context) -> Result<Data, Failure> {
         if !step.reminders.is_empty() {
-            cx = cx.with_reminders(Reminder::bind(&step.reminders, &self.host, &Default::default()));
+            cx = cx.with_reminders(Reminder::bind(&step.reminders, &self.host, &Names::default().in_run(cx.run())));
         }
         let (step_cx, _access) = StepContext::open(cx.clone(), self.host.clone());
         let result = (step.action)(step_cx.clone(), input(&cx, step)).await;

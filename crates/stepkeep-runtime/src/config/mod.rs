@@ -1,6 +1,7 @@
 //! The settings of a process. They are a value, which is read from `stepkeep.toml` and `.env` or built by a host.
 
 mod env;
+mod people;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -9,13 +10,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
-use stepkeep_agent::Host;
+use stepkeep_agent::{Daily, Host};
 use stepkeep_core::{Env, parse_duration};
 use stepkeep_llm::{ModelName, PoolSpec, Price, PriceList, ProviderSpec};
 use stepkeep_manifest::{Diagnostic, ReadError, read_text};
 use toml::Spanned;
 
 pub use self::env::read_env;
+pub use self::people::{OidcConfig, PeopleConfig};
+use self::people::{UsersTable, public_url};
 
 const MAX_PRICE_LIST: usize = 64 << 20;
 
@@ -32,6 +35,9 @@ pub struct Config {
     pub providers: BTreeMap<String, ProviderSpec>,
     pub prices: HashMap<ModelName, Price>,
     pub price_list: PriceList,
+    pub public_url: Option<String>,
+    pub user_budget: Daily,
+    pub people: PeopleConfig,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +60,9 @@ struct ConfigFile {
     providers: BTreeMap<Spanned<String>, ProviderSpec>,
     prices: BTreeMap<Spanned<String>, Price>,
     price_list: Option<Spanned<String>>,
+    public_url: Option<Spanned<String>>,
+    users: UsersTable,
+    oidc: Option<OidcConfig>,
 }
 
 impl Config {
@@ -78,6 +87,12 @@ impl Config {
             toml::from_str(&text).map_err(|error| invalid(error.span().unwrap_or_default(), &error.message()))?;
 
         let mut config = Self { env, store: file.store, model: file.model, ..Self::default() };
+        if let Some(url) = file.public_url {
+            config.public_url = Some(public_url(url.get_ref()).map_err(|why| invalid(url.span(), &why))?);
+        }
+        config.user_budget = file.users.budget();
+        let UsersTable { allowed_origins, rate_limit, .. } = file.users;
+        config.people = PeopleConfig { allowed_origins, user_rate_limit: rate_limit, oidc: file.oidc };
         for (model, price) in file.prices {
             config.prices.insert(model.get_ref().parse().map_err(|error| invalid(model.span(), &error))?, price);
         }
@@ -127,6 +142,11 @@ impl Config {
         host.models.provider_specs.clone_from(&self.providers);
         host.models.prices.clone_from(&self.prices);
         host.models.price_list.clone_from(&self.price_list);
+        host.user_budget.clone_from(&self.user_budget);
+        host.public_url = match self.env.filled("STEPKEEP_PUBLIC_URL") {
+            Some(url) => public_url(url).ok(),
+            None => self.public_url.clone(),
+        };
         if let Some(timeout) = self.stall_timeout {
             host.models.stall_timeout = timeout;
         }

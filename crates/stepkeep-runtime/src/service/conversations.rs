@@ -5,6 +5,7 @@ use stepkeep_core::Topic;
 use stepkeep_store::ConversationFilter;
 
 use super::{Answer, Service};
+use crate::{Error, Permission, Person};
 
 pub enum Deletion {
     /// `kept` are the topics that a run took while the others were being deleted.
@@ -16,11 +17,42 @@ pub enum Deletion {
 impl Service {
     /// Each comes with its number in the store.
     pub fn conversations(&self, filter: ConversationFilter) -> Answer<'_, Vec<(u64, ConversationReport)>> {
-        Box::pin(async move { Ok(ConversationReport::list(self.engine().store(), filter).await?) })
+        Box::pin(async move {
+            self.who().require(Permission::ReadOwn)?;
+            match self.who().user() {
+                Some(user) => self.own_conversations(user, filter).await,
+                None => Ok(ConversationReport::list(self.engine().store(), filter).await?),
+            }
+        })
+    }
+
+    /// Those that they are a party to. What the roles of a team say to each other is not theirs to read.
+    async fn own_conversations(
+        &self,
+        user: &Person,
+        asked: ConversationFilter,
+    ) -> Result<Vec<(u64, ConversationReport)>, Error> {
+        if [&asked.user, &asked.remote].into_iter().flatten().any(|name| *name != user.name) {
+            return Ok(Vec::new());
+        }
+        // An agent keeps its own, and a team's are kept by its roles, as `team.role`.
+        let is_of_their_flows =
+            |owner: &str| user.has_flow(owner) || owner.rsplit_once('.').is_some_and(|(team, _)| user.has_flow(team));
+        let (name, limit, mut found) = (Some(user.name.clone()), asked.limit.unwrap_or(usize::MAX), Vec::new());
+        let mut filter = ConversationFilter { user: name.clone(), remote: name, ..asked };
+        while found.len() < limit {
+            let page = ConversationReport::list(self.engine().store(), filter.clone()).await?;
+            let Some((last, _)) = page.last() else { break };
+            filter.after = *last;
+            found.extend(page.into_iter().filter(|(_, conversation)| is_of_their_flows(&conversation.owner)));
+        }
+        found.truncate(limit);
+        Ok(found)
     }
 
     pub fn delete_conversations(&self, filter: ConversationFilter) -> Answer<'_, Deletion> {
         Box::pin(async move {
+            self.who().require(Permission::Administer)?;
             let conversations = self.engine().store().conversations();
             let found = conversations.list(filter).await?;
             for (_, conversation) in &found {

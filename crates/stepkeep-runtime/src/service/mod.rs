@@ -1,43 +1,31 @@
 //! Everything that can be asked of a runtime. Each request is authorised and redacted here, and nowhere else.
 
+mod actor;
 mod backlog;
 mod conversations;
+mod erase;
+mod gates;
 mod prune;
 mod read;
 mod start;
+mod tokens;
 mod upgrade;
 
 use futures::future::BoxFuture;
-use stepkeep_core::{Decision, GateId, Mode, Secrets};
+use stepkeep_core::Secrets;
 use stepkeep_engine::{Engine, Signal};
 
+pub use self::actor::{Actor, Who};
 pub(crate) use self::backlog::Backlog;
 pub use self::conversations::Deletion;
+pub use self::erase::Forgotten;
 pub use self::prune::Pruned;
 pub use self::start::{DrivenBy, RunRequest, StartedRun};
 pub use self::upgrade::{UpgradeReport, UpgradeRequest, UpgradeTarget};
-use crate::{ClaimFilter, Error, Runtime};
+use crate::{ClaimFilter, Error, Permission, Runtime};
 
 /// Boxed, so that the engine is not compiled again in every crate that awaits one.
 type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
-
-/// Who is asking, and what they may do.
-#[derive(Clone)]
-pub struct Actor {
-    /// For the record.
-    pub name: String,
-    /// They cannot set a run going in a looser mode.
-    pub loosest_mode: Mode,
-    /// With this many runs queued, they can start no more.
-    pub max_queued: Option<u64>,
-}
-
-impl Actor {
-    /// One who has the store itself, and so could do anything anyway.
-    pub fn trusted(name: impl Into<String>) -> Self {
-        Self { name: name.into(), loosest_mode: Mode::Auto, max_queued: None }
-    }
-}
 
 /// A runtime, as one actor may use it.
 #[derive(Clone)]
@@ -51,20 +39,11 @@ impl Service {
         Self { runtime, actor }
     }
 
-    /// Decides a gate, or the only one that is open. It takes effect when the run is next driven.
-    pub fn decide<'a>(&'a self, id: &'a str, gate: Option<GateId>, mut decision: Decision) -> Answer<'a, ()> {
-        Box::pin(async move {
-            decision.redact(&self.authorize_mail(id).await?);
-            self.engine().decide(id, gate, decision, &self.actor.name).await?;
-            self.runtime.worker().wake();
-            Ok(())
-        })
-    }
-
     pub fn signal<'a>(&'a self, id: &'a str, mut signal: Signal) -> Answer<'a, ()> {
         Box::pin(async move {
+            self.authorize(Permission::Operate, id).await?;
             self.authorize_mail(id).await?.redact(&mut signal.value);
-            self.engine().signal(id, signal, &self.actor.name).await?;
+            self.engine().signal(id, signal, self.who().name()).await?;
             self.runtime.worker().wake();
             Ok(())
         })
@@ -74,7 +53,8 @@ impl Service {
     /// to undo is only queued. With `keep`, nothing is undone.
     pub fn cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
         Box::pin(async move {
-            self.engine().cancel(id, &self.actor.name, keep).await?;
+            self.authorize_cancel(id, keep).await?;
+            self.engine().cancel(id, self.who().name(), keep).await?;
             self.runtime.worker().wake();
             Ok(())
         })
@@ -82,12 +62,16 @@ impl Service {
 
     /// Only records the cancel. It takes effect when the run is next driven.
     pub fn request_cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
-        Box::pin(async move { Ok(self.engine().request_cancel(id, &self.actor.name, keep).await?) })
+        Box::pin(async move {
+            self.authorize_cancel(id, keep).await?;
+            Ok(self.engine().request_cancel(id, self.who().name(), keep).await?)
+        })
     }
 
     /// Takes a run's failure back, and queues it.
     pub fn resume<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
         Box::pin(async move {
+            self.authorize(Permission::Operate, id).await?;
             self.authorize_mode(self.engine().start_of(id).await?.settings.mode)?;
             self.engine().revive(id).await?;
             self.runtime.worker().wake();
@@ -95,17 +79,23 @@ impl Service {
         })
     }
 
-    /// Checks that the actor may send the run a decision or a signal. Returns the credentials to replace in it,
+    async fn authorize_cancel(&self, id: &str, keep: bool) -> Result<(), Error> {
+        self.authorize(Permission::Start, id).await?;
+        // A user must not keep what a run has reserved for them, and leave the rest undone.
+        if keep { self.who().require(Permission::Operate) } else { Ok(()) }
+    }
+
+    /// Checks that the run's mode lets the actor send it a decision or a signal. Returns the credentials to replace in it,
     /// since the inbox is stored too.
     async fn authorize_mail(&self, id: &str) -> Result<Secrets, Error> {
         let run = self.engine().start_of(id).await?;
         ClaimFilter::of_server(self.actor.loosest_mode).check(&run)?;
-        Ok(self.runtime.registry().secrets_of(&run))
-    }
-
-    fn authorize_mode(&self, asked: Mode) -> Result<(), Error> {
-        let allowed = self.actor.loosest_mode;
-        if asked > allowed { Err(Error::Forbidden { allowed, asked }) } else { Ok(()) }
+        let mut secrets = self.runtime.registry().secrets_of(&run);
+        // A process without the key can still take a decision, and the run's owner then replaces these.
+        if let Ok(own) = self.engine().secrets_of(&run).await {
+            own.add_to(&mut secrets);
+        }
+        Ok(secrets)
     }
 
     fn engine(&self) -> &Engine {

@@ -6,7 +6,7 @@ use stepkeep_core::Timestamp;
 use stepkeep_store::{Filter, StoreError, Summary};
 
 use super::{Answer, Service};
-use crate::Error;
+use crate::{Error, Permission};
 
 /// How many runs are listed at a time.
 const BATCH: usize = 500;
@@ -26,6 +26,7 @@ impl Service {
         mut each: impl FnMut(String, Pruned) + Send + 'a,
     ) -> Answer<'a, ()> {
         Box::pin(async move {
+            self.who().require(Permission::Administer)?;
             let (cutoff, mut after) = (self.engine().now().minus(older_than), None);
             loop {
                 let batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;

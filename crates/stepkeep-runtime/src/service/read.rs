@@ -7,27 +7,73 @@ use stepkeep_engine::{EngineError, Report};
 use stepkeep_store::{Filter, Owner, Summary};
 
 use super::{Answer, Service};
-use crate::Error;
+use crate::people::{report_for_link, report_for_user};
 use crate::watch::{Follower, Watch};
 use crate::worker::POLL;
+use crate::{Error, Permission, Program, registry};
 
 impl Service {
-    pub async fn report(&self, id: &str) -> Result<Report, Error> {
-        Ok(self.engine().report(id).await?)
+    /// All that the actor can start, or could if they had the role for it.
+    pub fn programs(&self) -> Result<Vec<Arc<dyn Program>>, Error> {
+        self.who().require(Permission::ReadOwn)?;
+        let mut programs = self.runtime.registry().served();
+        if let Some(person) = self.who().person() {
+            programs.retain(|program| person.has_flow(&program.info().name));
+        }
+        Ok(programs)
     }
 
-    /// Also returns those that cannot be read, so that one of them hides no other.
+    pub fn program(&self, name: &str) -> Result<Arc<dyn Program>, Error> {
+        registry::find(&self.programs()?, name)
+    }
+
+    pub async fn report(&self, id: &str) -> Result<Report, Error> {
+        self.authorize(Permission::SignedIn, id).await?;
+        let report = self.engine().report(id).await?;
+        Ok(match self.who().person().and_then(|person| person.link.as_ref()) {
+            Some(link) => report_for_link(report, self.gate(id, link.gate).await.ok()),
+            None => self.view_of(report),
+        })
+    }
+
+    /// For runs that [`Service::list`] has given. Also returns those that cannot be read, so that one of them hides no other.
     pub async fn reports(&self, runs: &[Summary]) -> (Vec<Report>, Vec<(String, EngineError)>) {
-        self.engine().reports(runs).await
+        let (mut reports, unreadable) = self.engine().reports(runs).await;
+        if let Some(user) = self.who().user() {
+            // Its id may have passed to another's run since it was listed.
+            reports.retain(|report| report.user == user.name);
+        }
+        (reports.into_iter().map(|report| self.view_of(report)).collect(), unreadable)
+    }
+
+    fn view_of(&self, report: Report) -> Report {
+        if self.who().user().is_some() { report_for_user(report) } else { report }
     }
 
     pub async fn summary(&self, id: &str) -> Result<Summary, Error> {
+        self.authorize(Permission::ReadOwn, id).await?;
         Ok(self.engine().store().summary(id).await?)
     }
 
     /// It reads no journal.
-    pub async fn list(&self, filter: Filter) -> Result<Vec<Summary>, Error> {
-        Ok(self.engine().store().list(filter).await?)
+    pub async fn list(&self, mut filter: Filter) -> Result<Vec<Summary>, Error> {
+        self.who().require(Permission::ReadOwn)?;
+        let store = self.engine().store();
+        let Some(user) = self.who().user() else { return Ok(store.list(filter).await?) };
+        if filter.user.get_or_insert(user.name.clone()) != &user.name {
+            return Ok(Vec::new());
+        }
+        let (limit, mut runs) = (filter.limit.unwrap_or(usize::MAX), Vec::new());
+        loop {
+            let page = store.list(filter.clone()).await?;
+            let is_last = page.len() < limit;
+            filter.after = page.last().map(|run| run.number);
+            runs.extend(page.into_iter().filter(|run| user.can_see(run)));
+            if is_last || runs.len() >= limit {
+                runs.truncate(limit);
+                return Ok(runs);
+            }
+        }
     }
 
     /// The run whose turn it is on a topic.
@@ -37,27 +83,45 @@ impl Service {
     }
 
     pub fn start_of<'a>(&'a self, id: &'a str) -> Answer<'a, Arc<Start>> {
-        Box::pin(async move { Ok(self.engine().start_of(id).await?) })
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            Ok(self.engine().start_of(id).await?)
+        })
     }
 
     /// The run as it was after the entry at `seq`.
     pub fn run_at<'a>(&'a self, id: &'a str, seq: u64) -> Answer<'a, Run> {
-        Box::pin(async move { Ok(self.engine().run_at(id, seq).await?) })
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            Ok(self.engine().run_at(id, seq).await?)
+        })
     }
 
     /// The whole journal.
     pub fn records<'a>(&'a self, id: &'a str) -> Answer<'a, Vec<Record>> {
-        Box::pin(async move { Ok(self.engine().records(id).await?) })
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            Ok(self.engine().records(id).await?)
+        })
     }
 
     /// The journal from the entry that follows position `after`, as it grows.
     pub fn follow(&self, id: &str, after: u64) -> Follower {
-        Follower::new(self.engine().clone(), self.runtime.worker().job(id), after)
+        let follower = Follower::new(self.engine().clone(), self.runtime.worker().job(id), after);
+        match self.who().person() {
+            Some(person) if !person.may(Permission::ReadAll) => follower.for_user(person.clone()),
+            _ => follower,
+        }
     }
 
     /// The run's events, from its beginning.
     pub fn watch(&self, id: &str) -> Watch {
         Watch::new(self.follow(id, 0))
+    }
+
+    /// With nothing running. For a user, it may be a gate that they are not shown.
+    pub async fn is_at_gate(&self, id: &str) -> Result<bool, Error> {
+        Ok(self.summary(id).await?.status == Status::Waiting && !self.engine().report(id).await?.gates.is_empty())
     }
 
     /// Resolves once the run has ended, or is at a gate with nothing running. It drives nothing itself.
@@ -66,8 +130,7 @@ impl Service {
             let job = self.runtime.worker().job(id);
             loop {
                 let drive_ended = job.drive_ended.notified();
-                let status = self.summary(id).await?.status;
-                if status.has_ended() || (status == Status::Waiting && !self.report(id).await?.gates.is_empty()) {
+                if self.summary(id).await?.status.has_ended() || self.is_at_gate(id).await? {
                     return Ok(());
                 }
                 let _ = tokio::time::timeout(POLL, drive_ended).await;
@@ -77,6 +140,7 @@ impl Service {
 
     /// The processes that are alive.
     pub async fn workers(&self) -> Result<Vec<Owner>, Error> {
+        self.who().require(Permission::ReadAll)?;
         Ok(self.engine().store().owners().await?)
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use stepkeep_core::{Data, Settings, Start};
-use stepkeep_engine::{Leased, NewRun, Started};
+use stepkeep_engine::{Leased, NewRun, Refusal, RunSecrets, Started};
 
-use super::{Answer, Service};
-use crate::{Error, Program, RunHandle, check_requirements};
+use super::{Answer, Service, Who};
+use crate::{Error, Permission, Person, Program, RunHandle, check_requirements};
 
 /// A run to start, whose id and input have been checked.
 pub struct RunRequest {
@@ -24,10 +24,7 @@ impl RunRequest {
     /// With no id, one is drawn.
     pub fn new(program: Arc<dyn Program>, id: Option<String>, input: Data, settings: Settings) -> Result<Self, Error> {
         let input = program.accept(input).map_err(Error::Input)?;
-        let mut new = NewRun { settings, definition: program.definition(), ..NewRun::new(id, input)? };
-        if let Some(concurrency) = &program.info().concurrency {
-            new.concurrency = Some(concurrency.of_run(&program.info().name, &new)?);
-        }
+        let new = NewRun { settings, definition: program.definition(), ..NewRun::new(id, input)? };
         Ok(Self { program, new, fork: None })
     }
 
@@ -40,8 +37,17 @@ impl RunRequest {
         settings: Settings,
     ) -> Result<Self, Error> {
         let fork = Some(Fork { original: original.id.clone(), from });
-        let settings = Settings { edition: original.settings.edition, ..settings };
-        Ok(Self { fork, ..Self::new(program, id, original.input.clone(), settings)? })
+        let settings =
+            Settings { edition: original.settings.edition, context: original.settings.context.clone(), ..settings };
+        let mut request = Self { fork, ..Self::new(program, id, original.input.clone(), settings)? };
+        request.new.started_by.clone_from(&original.started_by);
+        Ok(request)
+    }
+
+    /// A fork does not get its original's.
+    pub fn with_secrets(mut self, secrets: RunSecrets) -> Self {
+        self.new.secrets = secrets;
+        self
     }
 
     pub fn id(&self) -> &str {
@@ -79,9 +85,12 @@ pub struct StartedRun {
 
 impl Service {
     /// The run is durable when this returns.
-    pub fn start(&self, request: RunRequest, driven_by: DrivenBy) -> Answer<'_, StartedRun> {
+    pub fn start(&self, mut request: RunRequest, driven_by: DrivenBy) -> Answer<'_, StartedRun> {
         Box::pin(async move {
-            self.authorize_mode(request.new.settings.mode)?;
+            self.authorize_start(&mut request)?;
+            if let Some(concurrency) = &request.program.info().concurrency {
+                request.new.concurrency = Some(concurrency.of_run(&request.program.info().name, &request.new)?);
+            }
             // A run that exists already needs no room in the queue, and may need nothing of this process.
             if let Err(refusal) = self.check_can_take(&request, driven_by).await
                 && self.engine().store().summary(request.id()).await.is_err()
@@ -98,7 +107,16 @@ impl Service {
                 self.runtime.registry().note_code(&program);
             }
             let handle = self.runtime.handle(&new.id);
-            let (started, leased) = self.runtime.worker().create(program, new, driven_by).await?;
+            let (started, leased) = match self.runtime.worker().create(program, new, driven_by).await {
+                // How it differs would tell a user something of another's run.
+                Err(error)
+                    if matches!(error.refusal(), Some(Refusal::OtherRun { .. }))
+                        && self.summary(handle.id()).await.is_err() =>
+                {
+                    return Err(Error::IdTaken(handle.id().into()));
+                }
+                created => created?,
+            };
             let is_new = started == Started::New;
             if is_new {
                 self.runtime.backlog().add_run();
@@ -116,6 +134,22 @@ impl Service {
         Settings { mode: mode.min(own.mode), user, topic, ..own }
     }
 
+    /// Also notes who starts it, and gives a user's run what their token holds.
+    fn authorize_start(&self, request: &mut RunRequest) -> Result<(), Error> {
+        let is_fork = request.fork.is_some();
+        self.who().require(if is_fork { Permission::Operate } else { Permission::Start })?;
+        self.authorize_mode(request.new.settings.mode)?;
+        match self.who() {
+            Who::Shared(_) if is_fork => request.new.started_by.push(String::new()),
+            Who::Shared(_) => {}
+            named => request.new.started_by.push(named.name().into()),
+        }
+        match self.who().user() {
+            Some(user) => confine(request, user),
+            None => Ok(()),
+        }
+    }
+
     async fn check_can_take(&self, request: &RunRequest, driven_by: DrivenBy) -> Result<(), Error> {
         if driven_by != DrivenBy::AnyWorker {
             request.check_requirements()?;
@@ -127,4 +161,25 @@ impl Service {
             _ => Ok(()),
         }
     }
+}
+
+fn confine(request: &mut RunRequest, user: &Person) -> Result<(), Error> {
+    let RunRequest { program, new, .. } = request;
+    let refuse = |why: &str| Err(Error::NotPermitted(why.into()));
+    if !user.has_flow(&program.info().name) {
+        return refuse("this token is not for that flow");
+    }
+    if new.settings.user.get_or_insert(user.name.clone()) != &user.name {
+        return refuse("a user starts runs only for themselves; leave `user` out");
+    }
+    if new.settings.context.is_some() {
+        return refuse("a user's context comes from their token; leave `context` out");
+    }
+    // Such an id could take the place of the run that a trigger is about to start.
+    if new.id.contains('@') {
+        return refuse("a user cannot choose an id with `@` in it");
+    }
+    new.settings.context.clone_from(&user.context);
+    new.secrets.extend(user.secrets.clone());
+    Ok(())
 }

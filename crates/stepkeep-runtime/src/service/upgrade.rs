@@ -15,7 +15,7 @@ use stepkeep_manifest::Definition;
 use stepkeep_store::{Filter, StoreError};
 
 use super::{Answer, Service};
-use crate::{Error, FileProgram, Program};
+use crate::{Error, FileProgram, Permission, Program};
 
 /// How many runs are upgraded at a time. Their commits then share the waits for the disk.
 const AT_ONCE: usize = 32;
@@ -66,6 +66,7 @@ impl Service {
     /// It drives no run. One that is refused is left as it was, and keeps no other from moving.
     pub fn upgrade(&self, request: UpgradeRequest) -> Answer<'_, UpgradeReport> {
         Box::pin(async move {
+            self.who().require(Permission::Operate)?;
             let ids = self.runs_to_upgrade(&request).await?;
             let upgrader = Upgrader { service: self, request: &request, moves: Mutex::default() };
             let upgrader = &upgrader;
@@ -203,7 +204,7 @@ impl Upgrader<'_> {
             old_flow: old.map(|old| old.flow(host)),
             renames: self.request.renames.clone(),
             secrets: new.secrets(host),
-            by: self.service.actor.name.clone(),
+            by: self.service.who().name().into(),
         })
     }
 

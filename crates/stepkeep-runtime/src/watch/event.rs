@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stepkeep_core::{
     Change, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Timestamp, Usage,
-    VisitId,
+    VisitId, Vote,
 };
 
 #[derive(Clone, Debug)]
@@ -83,10 +83,16 @@ pub enum EventKind {
         gate: Box<Gate>,
         effect: Option<Arc<Effect>>,
     },
+    /// It stays open, since it needs more people.
+    GateVoted {
+        gate: GateId,
+        vote: Vote,
+    },
     GateDecided {
         gate: GateId,
         decision: Decision,
         by: String,
+        verified: bool,
         at: Timestamp,
     },
     GateWithdrawn {

@@ -7,11 +7,13 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use stepkeep_core::{EffectId, Record};
 use stepkeep_engine::Engine;
+use stepkeep_store::StoreError;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 
-use crate::Error;
+use crate::people::JournalView;
 use crate::worker::{Job, Notification};
+use crate::{Error, Permission, Person};
 
 /// How often the store is asked for what other processes have done.
 const POLL: Duration = Duration::from_millis(250);
@@ -20,7 +22,7 @@ const PAGE: usize = 256;
 const MAX_TEXTS: usize = 2048;
 
 pub enum Update {
-    Record(Record),
+    Record(Box<Record>),
     Text(Text),
 }
 
@@ -43,6 +45,27 @@ pub struct Follower {
     /// Each waits for the record that it came after.
     texts: VecDeque<(u64, Text)>,
     store_may_have_more: bool,
+    user: Option<UserReader>,
+}
+
+/// A user's view is made from the journal's start, wherever they begin to read.
+struct UserReader {
+    person: Arc<Person>,
+    view: JournalView,
+    after: u64,
+}
+
+impl UserReader {
+    fn show(&mut self, update: Update) -> Option<Update> {
+        match update {
+            Update::Record(record) => self
+                .view
+                .show(*record)
+                .filter(|record| record.seq > self.after)
+                .map(|record| Update::Record(record.into())),
+            Update::Text(text) => self.view.shows_text_of(&text.effect).then_some(Update::Text(text)),
+        }
+    }
 }
 
 impl Follower {
@@ -54,7 +77,14 @@ impl Follower {
             after,
             texts: VecDeque::new(),
             store_may_have_more: true,
+            user: None,
         }
+    }
+
+    /// It finds only this user's own run, and gives only their view of it.
+    pub(crate) fn for_user(self, person: Arc<Person>) -> Self {
+        let user = Some(UserReader { person, view: JournalView::default(), after: self.after });
+        Self { after: 0, user, ..self }
     }
 
     /// Ends it at the last record that there is now.
@@ -69,7 +99,9 @@ impl Follower {
             if !self.store_may_have_more {
                 self.await_notification().await;
             }
-            if self.store_may_have_more { self.read_store().await } else { Ok(Some(self.due_texts())) }
+            let updates = if self.store_may_have_more { self.read_store().await? } else { Some(self.due_texts()) };
+            let Some(user) = &mut self.user else { return Ok(updates) };
+            Ok(updates.map(|updates| updates.into_iter().filter_map(|update| user.show(update)).collect()))
         })
     }
 
@@ -87,6 +119,9 @@ impl Follower {
         let is_driven_here = self.job.is_driving();
         let (store, id) = (self.engine.store(), &self.job.id);
         let run = store.summary(id).await?;
+        if self.user.as_ref().is_some_and(|user| !user.person.may(Permission::ReadOwn) || !user.person.can_see(&run)) {
+            return Err(StoreError::NoSuchRun(id.clone()).into());
+        }
         let records = if run.last_seq > self.after { store.read(id, self.after, PAGE).await? } else { Vec::new() };
         let has_ended = run.status.has_ended() && !is_driven_here;
         if records.is_empty() && (has_ended || self.notifications.is_none()) {
@@ -99,7 +134,7 @@ impl Follower {
         let mut updates = self.due_texts();
         for record in records {
             self.after = record.seq;
-            updates.push(Update::Record(record));
+            updates.push(Update::Record(record.into()));
             updates.extend(self.due_texts());
         }
         Ok(Some(updates))

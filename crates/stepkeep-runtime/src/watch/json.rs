@@ -35,7 +35,12 @@ impl Event {
             EventKind::GateOpened { gate, .. } => {
                 json!({"type": "gate_opened", "gate": gate.id, "text": gate.question.prompt})
             }
-            EventKind::GateDecided { gate, by, .. } => json!({"type": "gate_closed", "gate": gate, "by": by}),
+            EventKind::GateVoted { gate, vote } => {
+                json!({"type": "gate_voted", "gate": gate, "by": vote.by, "verified": vote.verified})
+            }
+            EventKind::GateDecided { gate, by, verified, .. } => {
+                json!({"type": "gate_closed", "gate": gate, "by": by, "verified": verified})
+            }
             EventKind::GateWithdrawn { gate } => json!({"type": "gate_closed", "gate": gate}),
             EventKind::Wait { effect, until } => json!({"type": "waiting", "step": step_of(effect), "until": until}),
             EventKind::Ended { ending, .. } => json!({"type": "ended", "status": ending.status()}),

@@ -180,9 +180,14 @@ impl Tracker {
                 });
                 EventKind::GateOpened { gate: Box::new(gate.clone()), effect }
             }
-            Entry::GateDecided { gate, decision, by, at } => {
-                EventKind::GateDecided { gate: *gate, decision: decision.clone(), by: by.clone(), at: *at }
-            }
+            Entry::GateVoted { gate, vote } => EventKind::GateVoted { gate: *gate, vote: vote.clone() },
+            Entry::GateDecided { gate, decision, by, verified, at } => EventKind::GateDecided {
+                gate: *gate,
+                decision: decision.clone(),
+                by: by.clone(),
+                verified: *verified,
+                at: *at,
+            },
             Entry::GateWithdrawn { gate } => EventKind::GateWithdrawn { gate: *gate },
             Entry::SignalReceived { event, by, .. } => EventKind::Signal { event: event.clone(), by: by.clone() },
             Entry::Warning { message } => EventKind::Warning(message.clone()),

@@ -208,7 +208,10 @@ impl Runtime {
             match self.engine().store().read(&run.id, after, 1).await.ok()?.pop()?.entry {
                 Entry::RunFailed { error } => return Some(error.kind),
                 // Mail that raced with the end is recorded after it.
-                Entry::SignalReceived { .. } | Entry::GateDecided { .. } | Entry::GateWithdrawn { .. } => {}
+                Entry::SignalReceived { .. }
+                | Entry::GateVoted { .. }
+                | Entry::GateDecided { .. }
+                | Entry::GateWithdrawn { .. } => {}
                 // So is an upgrade.
                 Entry::RunUpgraded(_)
                 | Entry::ChildUpgraded { .. }

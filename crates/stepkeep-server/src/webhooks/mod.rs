@@ -15,15 +15,15 @@ use stepkeep_core::{Data, format_duration};
 use stepkeep_engine::Signal;
 use stepkeep_expr::{Names, Template};
 use stepkeep_manifest::Webhook;
-use stepkeep_runtime::{DrivenBy, Program, RunRequest};
+use stepkeep_runtime::{DrivenBy, Program, RunRequest, Who};
 use stepkeep_store::StoreError;
 use tokio::sync::Semaphore;
 
 use self::sender::{Kind, Sender, SignatureError, TOLERANCE};
-use crate::guard::bears;
+use crate::auth::bears;
 use crate::problem::{Problem, Result};
 use crate::request::{RawBody, delivery, delivery_of};
-use crate::route::Route;
+use crate::route::{OPEN, Route};
 use crate::server::{Api, Server};
 
 /// Bounds the bodies that are held before anyone knows who sent them.
@@ -37,8 +37,7 @@ impl Default for Senders {
 }
 
 pub(crate) fn routes() -> Vec<Route> {
-    let route = Route::post("/hooks/{name}", "Fire a webhook, with its own secret", fire)
-        .open()
+    let route = Route::post("/hooks/{name}", OPEN, "Fire a webhook, with its own secret", fire)
         .header("X-Hub-Signature-256", "`sha256=` and the body's HMAC. Or sign as Stripe, Slack or Standard Webhooks do, or send the secret as a bearer token or in X-Gitlab-Token.")
         .header("X-GitHub-Delivery", "It fires once for each value.")
         .header("Idempotency-Key", "The same.");
@@ -178,7 +177,7 @@ async fn take(
     let fill = |template: &Option<Template>| {
         template.as_ref().map(|template| template.text(&names)).transpose().map_err(unfit)
     };
-    let service = server.service_for(Some(format!("webhook {}", hook.name)));
+    let service = server.service(Who::Shared(format!("webhook {}", hook.name)));
     let flow = &program.info().name;
     let (status, outcome, id) = match (fill(&hook.id)?, fill(&hook.signal)?) {
         (Some(id), Some(event)) => {

@@ -16,8 +16,8 @@ use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Items, Lease, Ledger,
-    Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, queue_key,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Item, Items, Lease,
+    Ledger, Mail, Owner, Posted, Request, Result, SECRETS, Store, StoreError, Summary, Taken, queue_key,
 };
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl MemoryStore {
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn create(&self, header: Header, first: Record) -> Result<bool> {
+    async fn create(&self, mut header: Header, first: Record) -> Result<bool> {
         let mut tables = self.tables();
         if tables.runs.contains_key(&header.id) {
             return Ok(false);
@@ -70,6 +70,10 @@ impl Store for MemoryStore {
                 line.behind.push_back(header.id.clone());
                 status = Status::Waiting;
             }
+        }
+        if let Some(value) = header.secrets.take() {
+            let item = Item { value, user: Some(header.user.clone()), expires: None };
+            tables.items.insert((SECRETS.into(), header.id.clone()), item);
         }
         let run = Stored {
             number: tables.next_number(),
@@ -140,6 +144,9 @@ impl Store for MemoryStore {
         if release.status.has_ended() {
             run.end_number = Some(end_number);
             tables.leave_queue(&lease.run);
+        }
+        if matches!(release.status, Status::Completed | Status::Cancelled) {
+            tables.items.remove(&(SECRETS.into(), lease.run.clone()));
         }
         Ok(Appended::Released)
     }
@@ -223,6 +230,7 @@ impl Store for MemoryStore {
         runs.retain(|run| {
             filter.status.is_none_or(|status| status == run.status)
                 && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
+                && filter.user.as_ref().is_none_or(|user| *user == run.user)
                 && filter.forked_from.as_ref().is_none_or(|original| Some(original) == run.forked_from.as_ref())
                 && filter.ended_after.is_none_or(|number| run.end_number > Some(number))
                 && filter.wakes_by.is_none_or(|time| run.wake_at.is_some_and(|alarm| alarm <= time))
@@ -272,6 +280,7 @@ impl Store for MemoryStore {
         if !tables.run(id)?.status.has_ended() {
             return Ok(false);
         }
+        tables.items.remove(&(SECRETS.into(), id.into()));
         if let Some(family) = tables.runs.remove(id).and_then(|run| run.family)
             && tables.runs.values().all(|run| run.family != Some(family))
         {

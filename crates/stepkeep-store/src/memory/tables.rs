@@ -5,14 +5,16 @@ use std::sync::{Arc, Weak};
 
 use stepkeep_core::{GateId, Record, Status, Timestamp, Write};
 
-use crate::{Cached, Claim, Conversation, Header, Lease, Line, Mail, Result, StoreError, Summary, Taken, queue_key};
+use crate::{
+    Cached, Claim, Conversation, Header, Item, Lease, Line, Mail, Result, StoreError, Summary, Taken, queue_key,
+};
 
 #[derive(Default)]
 pub(super) struct Tables {
     pub(super) runs: BTreeMap<String, Stored>,
     /// None is empty.
     pub(super) queues: BTreeMap<String, Queue>,
-    pub(super) items: BTreeMap<(String, String), String>,
+    pub(super) items: BTreeMap<(String, String), Item>,
     pub(super) conversations: BTreeMap<Conversation, (u64, Vec<Line>)>,
     /// Each with the number of the run that made it.
     pub(super) cache: BTreeMap<String, (u64, Cached)>,
@@ -87,6 +89,7 @@ impl Tables {
             number: run.number,
             id: run.header.id.clone(),
             flow: run.header.flow.clone(),
+            user: run.header.user.clone(),
             needs: run.header.needs.clone(),
             status: run.status,
             owner_alive: run.owner_alive(),

@@ -36,7 +36,7 @@ CREATE OR REPLACE FUNCTION holders(of_queue text) RETURNS text[] LANGUAGE sql AS
 $$;
 
 CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], queues text[], times bigint[], entries text[], hashes text[],
-    blobs_of text[], users text[], originals text[], for_workers boolean, widths bigint[])
+    blobs_of text[], users text[], originals text[], for_workers boolean, widths bigint[], secrets text[])
 RETURNS SETOF boolean LANGUAGE plpgsql AS $$
 DECLARE
     made bigint;
@@ -68,18 +68,22 @@ BEGIN
             IF hashes[i] IS NOT NULL THEN
                 PERFORM keep_blobs(made, blobs_of[i]::jsonb);
             END IF;
+            IF secrets[i] IS NOT NULL THEN
+                INSERT INTO items VALUES ('secrets', ids[i], secrets[i], users[i])
+                ON CONFLICT (namespace, key) DO UPDATE SET value = excluded.value, "user" = excluded."user";
+            END IF;
         END IF;
         RETURN NEXT made IS NOT NULL;
     END LOOP;
     PERFORM announce('work') WHERE for_workers;
 END $$;
 
--- For processes from before queues had a width.
+-- For processes from before queues had a width, and runs had secrets.
 CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
     blobs_of text[], users text[], originals text[], for_workers boolean)
 RETURNS SETOF boolean LANGUAGE sql AS $$
     SELECT create_runs(ids, flows, needs_of, topics, times, entries, hashes, blobs_of, users, originals, for_workers,
-        array_fill(1::bigint, ARRAY[cardinality(ids)]))
+        array_fill(1::bigint, ARRAY[cardinality(ids)]), NULL)
 $$;
 
 -- `outcome` is 'taken', 'recovered', 'held', 'behind', 'ended' or 'missing'.
@@ -156,6 +160,9 @@ BEGIN
         RETURN false;
     ELSIF was.ended IS NOT NULL THEN
         DELETE FROM checkpoints WHERE run = of_run;
+        IF was.status <> 'failed' THEN
+            DELETE FROM items WHERE namespace = 'secrets' AND key = was.id COLLATE "C";
+        END IF;
         IF was.place = 'holds' THEN
             UPDATE runs SET place = NULL WHERE number = of_run;
             LOOP
@@ -285,6 +292,7 @@ BEGIN
     DELETE FROM inbox WHERE run = was.number;
     DELETE FROM summaries WHERE run = was.number;
     DELETE FROM labels WHERE run = was.number;
+    DELETE FROM items WHERE namespace = 'secrets' AND key = was.id COLLATE "C";
     DELETE FROM runs WHERE number = was.number;
     IF was.family IS NOT NULL THEN
         PERFORM take_lock('family ' || was.family);

@@ -1,8 +1,10 @@
 use async_trait::async_trait;
+use stepkeep_core::Timestamp;
+use tokio_postgres::Row;
 
 use super::PostgresStore;
 use super::link::{first, get, text};
-use crate::{Item, Items, Result};
+use crate::{Item, Items, ListedItem, Result};
 
 #[async_trait]
 impl Items for PostgresStore {
@@ -13,17 +15,17 @@ impl Items for PostgresStore {
 
     async fn swap(&self, namespace: &str, key: &str, old: Option<&str>, new: Option<Item>) -> Result<bool> {
         let writes = &self.db.writes;
-        let new = new.map(|item| (item.value, item.user.as_deref().map(text)));
+        let new = new.map(|item| (item.value, item.user.as_deref().map(text), item.expires.map(Timestamp::millis)));
         let changed = match (old, new) {
             (None, None) => return Ok(Items::get(self, namespace, key).await?.is_none()),
-            (None, Some((value, user))) => {
-                let insert = "INSERT INTO items VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1";
-                writes.query_once(insert, &[&namespace, &key, &value, &user]).await?
+            (None, Some((value, user, expires))) => {
+                let insert = "INSERT INTO items VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING RETURNING 1";
+                writes.query_once(insert, &[&namespace, &key, &value, &user, &expires]).await?
             }
-            (Some(old), Some((value, user))) => {
-                let update = "UPDATE items SET value = $4, \"user\" = $5 \
+            (Some(old), Some((value, user, expires))) => {
+                let update = "UPDATE items SET value = $4, \"user\" = $5, expires = $6 \
                               WHERE namespace = $1 AND key = $2 AND value = $3 RETURNING 1";
-                writes.query_once(update, &[&namespace, &key, &old, &value, &user]).await?
+                writes.query_once(update, &[&namespace, &key, &old, &value, &user, &expires]).await?
             }
             (Some(old), None) => {
                 let delete = "DELETE FROM items WHERE namespace = $1 AND key = $2 AND value = $3 RETURNING 1";
@@ -38,4 +40,22 @@ impl Items for PostgresStore {
         let rows = self.db.reads.query(select, &[&namespace]).await?;
         rows.first().map(|row| Ok((get(row, 0)?, get(row, 1)?))).transpose()
     }
+
+    async fn list(&self, namespace: &str) -> Result<Vec<ListedItem>> {
+        let select = "SELECT namespace, key, value FROM items WHERE namespace = $1 ORDER BY key";
+        self.db.reads.query(select, &[&namespace]).await?.iter().map(listed).collect()
+    }
+
+    async fn of_user(&self, user: &str) -> Result<Vec<ListedItem>> {
+        let select = "SELECT namespace, key, value FROM items WHERE \"user\" = $1 ORDER BY namespace, key";
+        self.db.reads.query(select, &[&text(user)]).await?.iter().map(listed).collect()
+    }
+
+    async fn remove_expired(&self, now: Timestamp) -> Result<()> {
+        self.db.writes.query("DELETE FROM items WHERE expires <= $1", &[&now.millis()]).await.map(drop)
+    }
+}
+
+fn listed(row: &Row) -> Result<ListedItem> {
+    Ok(ListedItem { namespace: get(row, 0)?, key: get(row, 1)?, value: get(row, 2)? })
 }

@@ -11,7 +11,7 @@ use crate::{Filter, Mail, Result, StoreError, Summary, codec, queue_key};
 const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
     created, updated, ended, wake_at, \
     CASE place WHEN 'behind' THEN (SELECT id FROM runs other WHERE queue = runs.queue AND place = 'holds' ORDER BY number + 0 LIMIT 1) END, last, \
-    end_number, original, family IS NOT NULL, needs";
+    end_number, original, family IS NOT NULL, needs, \"user\"";
 
 /// A row for each record, or one with no position for an empty page. Each begins with the number of its page.
 pub(super) const PAGES: &str = "SELECT i, position, time, entry, \
@@ -61,7 +61,7 @@ impl Db {
 
     pub(super) async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
         let (flow, queue) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(queue_key));
-        let original = filter.forked_from.as_deref().map(text);
+        let (original, user) = (filter.forked_from.as_deref().map(text), filter.user.as_deref().map(text));
         let (ended, after) = (
             filter.ended_after.map(u64::cast_signed),
             filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX)),
@@ -70,9 +70,10 @@ impl Db {
         let (beyond, order) = if filter.newest_first { ("number <", "DESC") } else { ("number >", "ASC") };
         // These have indexes of their own, which beat any that would save the sort.
         let is_narrow = queue.is_some() || ended.is_some() || wakes.is_some();
-        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 7] = [
+        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 8] = [
             (if is_narrow { "status || '' =" } else { "status =" }, status.as_ref().map(|value| value as _)),
             ("flow =", flow.as_ref().map(|value| value as _)),
+            ("\"user\" =", user.as_ref().map(|value| value as _)),
             ("original =", original.as_ref().map(|value| value as _)),
             ("place IS NOT NULL AND queue =", queue.as_ref().map(|value| value as _)),
             ("end_number >", ended.as_ref().map(|value| value as _)),
@@ -113,6 +114,7 @@ pub(super) fn summary(row: &Row) -> Result<Summary> {
         forked_from: get(row, 12)?,
         has_family: get(row, 13)?,
         needs: get(row, 14)?,
+        user: get(row, 15)?,
     })
 }
 

@@ -108,7 +108,7 @@ impl Append {
 impl Db {
     /// After a lost answer, a second try says that the run exists, which its caller takes as well.
     pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
-        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+        let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
         let params: super::link::Params<'_> = &[
             &column(runs, |run| text(&run.header.id)),
             &column(runs, |run| text(&run.header.flow)),
@@ -122,6 +122,7 @@ impl Db {
             &column(runs, |run| &run.header.original),
             &runs.iter().any(|run| run.header.for_workers),
             &column(runs, |run| i64::from(run.header.queue.as_ref().map_or(1, Queue::width))),
+            &column(runs, |run| &run.header.secrets),
         ];
         self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
     }

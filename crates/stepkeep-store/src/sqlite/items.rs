@@ -1,9 +1,10 @@
 use async_trait::async_trait;
-use rusqlite::params;
+use rusqlite::{Row, params};
+use stepkeep_core::Timestamp;
 
 use super::SqliteStore;
 use super::queries::Db;
-use crate::{Item, Items, Result};
+use crate::{Item, Items, ListedItem, Result};
 
 const GET: &str = "SELECT value FROM items WHERE namespace = ? AND key = ?";
 
@@ -21,8 +22,9 @@ impl Items for SqliteStore {
                 return Ok(false);
             }
             match &new {
-                Some(Item { value, user }) => {
-                    db.execute("REPLACE INTO items VALUES (?, ?, ?, ?, NULL)", params![namespace, key, value, user])?
+                Some(Item { value, user, expires }) => {
+                    let row = params![namespace, key, value, user, expires.map(Timestamp::millis)];
+                    db.execute("REPLACE INTO items VALUES (?, ?, ?, ?, ?)", row)?
                 }
                 None => db.execute("DELETE FROM items WHERE namespace = ? AND key = ?", [&namespace, &key])?,
             };
@@ -36,4 +38,24 @@ impl Items for SqliteStore {
         let select = "SELECT key, value FROM items WHERE namespace = ? ORDER BY key LIMIT 1";
         self.readers.read(move |db| db.one(select, [&namespace], |row| row.try_into())).await
     }
+
+    async fn list(&self, namespace: &str) -> Result<Vec<ListedItem>> {
+        let namespace = namespace.to_owned();
+        let select = "SELECT namespace, key, value FROM items WHERE namespace = ? ORDER BY key";
+        self.readers.read(move |db| db.all(select, [&namespace], listed)).await
+    }
+
+    async fn of_user(&self, user: &str) -> Result<Vec<ListedItem>> {
+        let user = user.to_owned();
+        let select = "SELECT namespace, key, value FROM items WHERE user = ? ORDER BY namespace, key";
+        self.readers.read(move |db| db.all(select, [&user], listed)).await
+    }
+
+    async fn remove_expired(&self, now: Timestamp) -> Result<()> {
+        self.writer.write(move |db| db.execute("DELETE FROM items WHERE expires <= ?", [now.millis()]).map(drop)).await
+    }
+}
+
+fn listed(row: &Row<'_>) -> rusqlite::Result<ListedItem> {
+    Ok(ListedItem { namespace: row.get(0)?, key: row.get(1)?, value: row.get(2)? })
 }

@@ -22,11 +22,15 @@ impl Db {
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
         let narrow = if ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
-        let of_status = format!("{narrow}status = ?");
-        let conditions: [(&str, Option<&dyn ToSql>); 7] = [
+        // One user has few runs, and a status or a flow may have most of the store's.
+        let of_user = if filter.user.is_some() { "+" } else { narrow };
+        let (of_status, of_flow) =
+            (format!("{of_user}status = ?"), if filter.user.is_some() { "+flow = ?" } else { "flow = ?" });
+        let conditions: [(&str, Option<&dyn ToSql>); 8] = [
             ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (&of_status, status.as_ref().map(|value| value as _)),
-            ("flow = ?", filter.flow.as_ref().map(|value| value as _)),
+            ("user = ?", filter.user.as_ref().map(|value| value as _)),
+            (of_flow, filter.flow.as_ref().map(|value| value as _)),
             ("original = ?", filter.forked_from.as_ref().map(|value| value as _)),
             ("queue = ? AND place IS NOT NULL", queue.as_ref().map(|value| value as _)),
             ("end_number > ?", ended.as_ref().map(|value| value as _)),
@@ -46,7 +50,7 @@ impl Db {
         let select = format!(
             "SELECT number, id, flow, status, owner, created, wake_at, ended, updated, \
                iif(place = 'behind', (SELECT id FROM runs AS other WHERE queue = runs.queue AND place = 'holds' ORDER BY number), NULL), \
-               last, end_number, original, family IS NOT NULL, needs \
+               last, end_number, original, family IS NOT NULL, needs, user \
              FROM runs WHERE {clauses}"
         );
         self.all(&select, params, |row| {
@@ -67,6 +71,7 @@ impl Db {
                 forked_from: row.get(12)?,
                 has_family: row.get(13)?,
                 needs: row.get(14)?,
+                user: row.get(15)?,
             })
         })
     }

@@ -1,5 +1,6 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
+mod compact;
 mod conversations;
 mod families;
 mod files;
@@ -221,12 +222,8 @@ impl Store for SqliteStore {
     }
 
     async fn compact(&self) -> Result<()> {
-        let compact = |db: &Db| {
-            db.execute("DELETE FROM inbox WHERE run NOT IN (SELECT number FROM runs)", [])?;
-            pragma(&db.connection, "PRAGMA incremental_vacuum")?;
-            Ok(pragma(&db.connection, "PRAGMA wal_checkpoint(TRUNCATE)")?)
-        };
-        self.writer.outside_transaction(compact).await
+        let compacted = self.writer.outside_transaction(Db::compact).await;
+        compacted.map_err(|error| StoreError::NotErased(Box::new(error)))
     }
 
     fn conversations(&self) -> &dyn Conversations {

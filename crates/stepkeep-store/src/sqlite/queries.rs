@@ -10,8 +10,8 @@ use super::Fault;
 use super::owner::Owners;
 use crate::codec::{self, Encoded};
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, StoreError,
-    Taken, queue_key,
+    Amendment, Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, SECRETS,
+    StoreError, Taken, queue_key,
 };
 
 type Result<T> = std::result::Result<T, Fault>;
@@ -177,6 +177,9 @@ impl Db {
         }
         let run = self.connection.last_insert_rowid();
         self.insert(run, first)?;
+        if let Some(secrets) = &header.secrets {
+            self.execute("REPLACE INTO items VALUES (?, ?, ?, ?, NULL)", [SECRETS, id, secrets, user])?;
+        }
         let (flow, needs, has_family) = (flow.clone(), needs.clone(), family.is_some());
         let taken = Taken { lease: lease(id, run, 1), recovered: false, flow, needs, has_family };
         Ok(Created::New(owner.is_some().then_some(taken)))
@@ -295,10 +298,18 @@ impl Db {
             }
         }
         self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
+        if *status != Status::Failed {
+            self.remove_secrets(run)?;
+        }
         self.execute("UPDATE ends SET last_number = last_number + 1", [])?;
         let end = "UPDATE runs SET owner = NULL, status = ?, place = NULL, end_number = (SELECT last_number FROM ends), \
                    ended = CAST(unixepoch('subsec') * 1000 AS INTEGER) WHERE number = ?";
         self.execute(end, params![status.name(), run]).map(drop)
+    }
+
+    fn remove_secrets(&self, run: Number) -> Result<()> {
+        let delete = "DELETE FROM items WHERE namespace = ? AND key = (SELECT id FROM runs WHERE number = ?)";
+        self.execute(delete, params![SECRETS, run]).map(drop)
     }
 
     fn insert(&self, run: Number, record: &Encoded) -> Result<()> {
@@ -331,7 +342,7 @@ impl Db {
             Request::Cancel { .. } => {
                 self.execute("DELETE FROM gates WHERE run = ?", [run.number])?;
             }
-            Request::Signal(_) | Request::Wake => {}
+            Request::Vote { .. } | Request::Signal(_) | Request::Wake => {}
         }
         let (cancels, mail) = (mail.request.cancels(), codec::encode_mail(mail));
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
@@ -401,6 +412,7 @@ impl Db {
         if !run.status.has_ended() {
             return Ok(false);
         }
+        self.remove_secrets(run.number)?;
         let range = [0, u64::MAX].map(|seq| position(run.number, seq));
         self.execute("DELETE FROM journal WHERE position BETWEEN ? AND ?", range)?;
         let deletions = [

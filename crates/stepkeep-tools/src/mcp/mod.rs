@@ -8,7 +8,9 @@ mod result;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -25,10 +27,15 @@ pub use self::login::{LoginError, LoginOptions, Logins, PendingLogin};
 pub use self::result::McpResult;
 use crate::{Bounds, ClientCredentials, Tokens, failure};
 
+/// A server that is not shared is stopped after one to two of these without a request.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct McpServer {
     pub name: String,
     pub transport: Transport,
+    /// Otherwise it has values of one run or one user, and there may be any number like it.
+    pub is_shared: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -79,20 +86,23 @@ struct Slot {
     connection: tokio::sync::Mutex<Option<Arc<Connection>>>,
     /// The one that the server has named.
     token_url: tokio::sync::OnceCell<String>,
+    was_used: AtomicBool,
 }
+
+type Slots = Mutex<HashMap<McpServer, Arc<Slot>>>;
 
 /// Dropping it ends the servers that it started.
 pub struct McpServers {
     client: Arc<Client>,
     tokens: Tokens,
     logins: Logins,
-    slots: Mutex<HashMap<McpServer, Arc<Slot>>>,
+    slots: Arc<Slots>,
 }
 
 // The public methods return boxed futures. An `async fn` would compile `rmcp` again in every crate that awaits it.
 impl McpServers {
     pub fn new(client: Arc<Client>, logins: Logins) -> Self {
-        Self { client, tokens: Tokens::default(), logins, slots: Mutex::default() }
+        Self { client, tokens: Tokens::default(), logins, slots: Arc::default() }
     }
 
     /// Its tools, as the protocol describes them.
@@ -142,8 +152,20 @@ impl McpServers {
         })
     }
 
+    fn slot(&self, server: &McpServer) -> Arc<Slot> {
+        let mut slots = self.slots.lock();
+        let slot = slots.entry(server.clone()).or_insert_with(|| {
+            if !server.is_shared {
+                tokio::spawn(stop_when_idle(Arc::downgrade(&self.slots), server.clone()));
+            }
+            Arc::default()
+        });
+        slot.was_used.store(true, Ordering::Relaxed);
+        slot.clone()
+    }
+
     async fn request(&self, server: &McpServer, request: Request, bounds: Bounds) -> Result<Value, TryError> {
-        let slot = self.slots.lock().entry(server.clone()).or_default().clone();
+        let slot = self.slot(server);
         let mut token = self.token(server, &slot, None, bounds).await?;
         let mut result = send(server, &slot, token.as_deref(), &request, bounds).await?;
         let mut secrets = Secrets::default();
@@ -194,6 +216,20 @@ impl McpServers {
             oauth.fields.push(("resource".into(), url.clone()));
         }
         self.tokens.get(&oauth, refused, &self.client, bounds.timeout).await.map(Some)
+    }
+}
+
+async fn stop_when_idle(slots: Weak<Slots>, server: McpServer) {
+    loop {
+        tokio::time::sleep(IDLE_TIMEOUT).await;
+        let Some(slots) = slots.upgrade() else { return };
+        let mut slots = slots.lock();
+        // A request under way holds its slot.
+        let is_in_use = |slot: &Arc<Slot>| slot.was_used.swap(false, Ordering::Relaxed) || Arc::strong_count(slot) > 1;
+        if !slots.get(&server).is_some_and(is_in_use) {
+            slots.remove(&server);
+            return;
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use stepkeep_core::{EffectKind, Timestamp, TryError};
 use stepkeep_engine::{Call, Reply, Retry, Wait};
 
 use super::Context;
-use crate::{Agent, Error, ErrorKind, Flow, Json, Question, Result, Tool, data};
+use crate::{Agent, Approval, Approvers, Error, ErrorKind, Flow, Json, Question, Result, Tool, data};
 
 /// What [`Context::effect`] is about to do.
 pub struct Effect(Result<Call, Error>);
@@ -71,7 +71,8 @@ impl<S> Context<S> {
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
                 let (run, user) = (self.run_id().into(), self.step.user().into());
-                let each = crate::Try { idempotency_key: attempt.idempotency_key, run, user };
+                let (context, secrets) = (self.run_context(), self.step.secrets().clone());
+                let each = crate::Try { idempotency_key: attempt.idempotency_key, run, user, context, secrets };
                 let working = (attempt.request == asked).then(|| work(each));
                 async {
                     let uneditable = || {
@@ -122,8 +123,18 @@ impl<S> Context<S> {
 
     /// Goes on only if a person approves, and returns who did. A rejection is an [`ErrorKind::Rejected`].
     pub fn approve(&self, prompt: impl Into<String>) -> impl Future<Output = Result<Vec<String>, Error>> {
-        let approval = self.step.approve(&self.next_key(), prompt.into());
+        let approval = self.step.approve(&self.next_key(), prompt.into(), None);
         async move { self.noted(data::read("the approvers", &approval.await.map_err(Error::of)?["by"]), None) }
+    }
+
+    /// The same, where only these people can approve.
+    pub fn approve_by(
+        &self,
+        approvers: Approvers,
+        prompt: impl Into<String>,
+    ) -> impl Future<Output = Result<Approval, Error>> {
+        let approval = self.step.approve(&self.next_key(), prompt.into(), Some(approvers.0));
+        async move { self.noted(data::read("the approval", &*approval.await.map_err(Error::of)?), None) }
     }
 
     pub(crate) fn ask_for<A, T>(
@@ -135,7 +146,11 @@ impl<S> Context<S> {
         async move {
             let schema = question.schema.transpose()?;
             let is_confirmation = schema.is_none();
-            let answer = self.step.ask(&key, question.prompt, schema).await.map_err(Error::of)?;
+            let answer = self
+                .step
+                .ask(&key, question.prompt, schema, question.approvers.map(|approvers| approvers.0))
+                .await
+                .map_err(Error::of)?;
             let answer = if is_confirmation { answer.get("approved").unwrap_or(&answer) } else { &answer };
             self.noted(read(answer), Some(&key))
         }

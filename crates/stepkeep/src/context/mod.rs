@@ -43,6 +43,11 @@ impl<S> Context<S> {
         self.step.run_id()
     }
 
+    /// The [context](crate::RunOptions::context) that the run was started with, which is an object.
+    pub fn run_context(&self) -> serde_json::Value {
+        Arc::unwrap_or_clone(self.step.context())
+    }
+
     /// A context that counts its effects apart from this one's, for work that runs beside it.
     pub fn branch(&self) -> Self {
         Self::new(self.next_part())

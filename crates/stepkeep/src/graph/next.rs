@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use schemars::JsonSchema;
 use stepkeep_core::{self as core, Data};
 
-use crate::{Error, Json, Result, Step, data};
+use crate::{Approvers, Error, Json, Result, Step, data};
 
 /// A step's choice of what follows it. `Out` is what it passes to the steps that run after it.
 pub struct Next<Out = ()>(Result<Way, Error>, PhantomData<fn() -> Out>);
@@ -43,7 +43,12 @@ impl<Out> Next<Out> {
     pub fn interrupt<A: Json, T>(question: Question<A>, step: Step<A, T>) -> Self {
         Self(
             Ok(Way::Interrupt(
-                Question { prompt: question.prompt, schema: question.schema, answer: PhantomData },
+                Question {
+                    prompt: question.prompt,
+                    schema: question.schema,
+                    approvers: question.approvers,
+                    answer: PhantomData,
+                },
                 |answer| data::write(&data::accept::<A>("the answer", answer)?),
                 step.name,
             )),
@@ -57,7 +62,15 @@ pub struct Question<A> {
     pub(crate) prompt: String,
     /// With none, it is approved or rejected.
     pub(crate) schema: Option<Result<Data, Error>>,
+    pub(crate) approvers: Option<Approvers>,
     answer: PhantomData<fn() -> A>,
+}
+
+impl<A> Question<A> {
+    /// Only these can answer. If they are several, they must give the same answer.
+    pub fn approvers(self, approvers: Approvers) -> Self {
+        Self { approvers: Some(approvers), ..self }
+    }
 }
 
 impl<A: JsonSchema> Question<A> {
@@ -66,6 +79,7 @@ impl<A: JsonSchema> Question<A> {
         Self {
             prompt: prompt.into(),
             schema: Some(data::schema::<A>().map(|schema| schema.source().clone())),
+            approvers: None,
             answer: PhantomData,
         }
     }
@@ -74,7 +88,7 @@ impl<A: JsonSchema> Question<A> {
 impl Question<bool> {
     /// The answer is whether it was approved.
     pub fn confirm(prompt: impl Into<String>) -> Self {
-        Self { prompt: prompt.into(), schema: None, answer: PhantomData }
+        Self { prompt: prompt.into(), schema: None, approvers: None, answer: PhantomData }
     }
 }
 

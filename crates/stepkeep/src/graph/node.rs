@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_agent::Reminder;
+use stepkeep_agent::{Links, Reminder};
 use stepkeep_core::{self as core, Route, Target};
 use stepkeep_runtime::code::{CodeStep, StepContext, StepOutput};
 
@@ -114,7 +114,19 @@ impl<S, In> Node<S, In> {
     /// Calls `tool` if a gate of this step is still open after so long. Its parameters get the gate's fields of the same
     /// names, such as `run` and `prompt`.
     pub fn remind(mut self, after: Duration, tool: impl Into<Tool>) -> Self {
-        self.step.reminders.push(Reminder::by_name(after, tool.into().0));
+        self.step.reminders.push(Reminder::by_name(after, tool.into().0, None));
+        self
+    }
+
+    /// As [`Tool::remind_with_links`].
+    pub fn remind_with_links(mut self, after: Duration, tool: impl Into<Tool>, people: &[&str]) -> Self {
+        self.step.reminders.push(Reminder::by_name(after, tool.into().0, Some(Links::fixed(people))));
+        self
+    }
+
+    /// Whether the run's user is shown what this step's agents write. By default they see only the flow's output.
+    pub fn stream(mut self, is_shown: bool) -> Self {
+        self.step.shape.stream = is_shown;
         self
     }
 }

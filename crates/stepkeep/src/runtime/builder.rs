@@ -48,8 +48,8 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Reads `stepkeep.toml` and `.env` in this folder, as the command does: pools, prices, the default model, retention, keys
-    /// and the store for [`Builder::open_default`]. What other methods set comes first. Nothing is read unless you ask.
+    /// Reads `stepkeep.toml` and `.env` in this folder, as the command does: pools, prices, the default model, retention, keys,
+    /// the settings for users and OIDC, and the store for [`Builder::open_default`]. What other methods set comes first. Nothing is read unless you ask.
     pub fn settings(mut self, folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = folder.as_ref();
         let mut config = Config::of_folder(folder).map_err(|error| Error::new(ErrorKind::Refused, error))?;
@@ -171,6 +171,7 @@ impl Builder {
     fn on(mut self, store: Arc<dyn Store>, location: Option<&Location>) -> Runtime {
         let host = self.host(location);
         self.options.retention = self.config.retention;
+        self.options.people = self.config.people.clone();
         let settings = &mut self.options.settings;
         settings.default_model = settings.default_model.take().or(self.config.default_model());
         let runtime = runtime::Runtime::new(store, Arc::new(host), self.options);

@@ -29,6 +29,11 @@ impl RunFilter {
         Self(Filter { flow: Some(name.into()), ..self.0 })
     }
 
+    /// Only those of this user.
+    pub fn user(self, name: impl Into<String>) -> Self {
+        Self(Filter { user: Some(name.into()), ..self.0 })
+    }
+
     /// Only the forks of the run with this id.
     pub fn forked_from(self, id: impl Into<String>) -> Self {
         Self(Filter { forked_from: Some(id.into()), ..self.0 })

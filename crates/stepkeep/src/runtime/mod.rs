@@ -3,6 +3,7 @@
 mod builder;
 mod events;
 mod list;
+mod people;
 mod report;
 mod run;
 #[cfg(feature = "serve")]
@@ -22,7 +23,8 @@ use stepkeep_store::Filter;
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
 pub use self::list::{RunFilter, RunSummary};
-pub use self::report::{Decision, Gate, GateKind, InDoubt, Report, Status, Undone, Usage};
+pub use self::people::{RunOptions, UserToken};
+pub use self::report::{Decided, Decision, Gate, GateKind, InDoubt, Report, Status, Undone, Usage};
 pub use self::run::{Fork, Run};
 #[cfg(feature = "serve")]
 pub use self::serve::ServeOptions;
@@ -140,7 +142,7 @@ impl Runtime {
         input: I,
     ) -> Result<Run, Error> {
         let request = RunRequest::new(flow.program.clone(), id, flow.input(&input)?, settings.clone());
-        start(&self.0, request.map_err(Error::of_runtime)?).await
+        start(&self.service(), request.map_err(Error::of_runtime)?).await
     }
 
     fn service(&self) -> Service {
@@ -148,7 +150,7 @@ impl Runtime {
     }
 }
 
-async fn start(runtime: &runtime::Runtime, request: RunRequest) -> Result<Run, Error> {
-    let started = service(runtime, None).start(request, DrivenBy::ThisRuntime).await.map_err(Error::of_runtime)?;
+async fn start(service: &Service, request: RunRequest) -> Result<Run, Error> {
+    let started = service.start(request, DrivenBy::ThisRuntime).await.map_err(Error::of_runtime)?;
     Ok(Run(started.handle))
 }

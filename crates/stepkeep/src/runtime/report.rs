@@ -8,7 +8,7 @@ use serde_json::Value;
 use stepkeep_core::{self as core, Data, Timestamp};
 use stepkeep_engine::{GateReport, UsageReport};
 
-use crate::{Error, ErrorKind, Json, State, data};
+use crate::{Approvers, Error, ErrorKind, Json, State, data};
 
 /// A run as it stood at one moment.
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct Report {
     pub error: Option<Error>,
     /// Its open gates, those of its children included.
     pub gates: Vec<Gate>,
+    /// Who has decided what, in order.
+    pub decisions: Vec<Decided>,
     /// What it has used, with its children.
     pub usage: Usage,
     /// Writes whose outcome nobody has settled.
@@ -65,6 +67,7 @@ impl Report {
                 .error
                 .map(|error| Error::deserialize(&error).unwrap_or_else(|_| Error::new(ErrorKind::Fail, error))),
             gates: report.gates.into_iter().map(Gate::of).collect(),
+            decisions: report.decisions.into_iter().map(Decided::of).collect(),
             usage: Usage { model_calls, tool_calls, input_tokens, output_tokens, cost_usd },
             in_doubt: report.in_doubt.into_iter().map(in_doubt).collect(),
             undone: report.undone.into_iter().map(undone).collect(),
@@ -202,6 +205,11 @@ pub struct Gate {
     pub event: Option<String>,
     /// When it times out.
     pub deadline: Option<SystemTime>,
+    /// With none, whoever may decide gates.
+    pub approvers: Option<Approvers>,
+    /// Those whose votes count so far, if it needs several people.
+    pub voted_by: Vec<String>,
+    digest: String,
 }
 
 impl Gate {
@@ -227,7 +235,34 @@ impl Gate {
             path: gate.path,
             event: gate.event,
             deadline: gate.deadline.map(system_time),
+            approvers: gate.approvers.map(Approvers),
+            voted_by: gate.votes.into_iter().map(|vote| vote.by).collect(),
+            digest: gate.digest,
         }
+    }
+}
+
+/// One person's decision at a [`Gate`], or their vote there.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Decided {
+    /// The gate's id.
+    pub gate: String,
+    /// The step that waited, after the path to it.
+    pub step: String,
+    /// `approve`, `reject` or `answer`.
+    pub decision: String,
+    /// Their name.
+    pub by: String,
+    /// They had signed in under it.
+    pub verified: bool,
+    /// When.
+    pub at: SystemTime,
+}
+
+impl Decided {
+    fn of(core::Decided { gate, step, decision, by, verified, at }: core::Decided) -> Self {
+        Self { gate: gate.to_string(), step, decision, by, verified, at: system_time(at) }
     }
 }
 
@@ -255,32 +290,42 @@ pub enum GateKind {
 pub struct Decision {
     pub(super) said: Result<core::Decision, Error>,
     pub(super) by: Option<String>,
+    pub(super) digest: Option<String>,
 }
 
 impl Decision {
     /// Lets it through.
     pub fn approve() -> Self {
-        Self { said: Ok(core::Decision::Approve { args: None }), by: None }
+        Self::new(Ok(core::Decision::Approve { args: None }))
     }
 
     /// Lets a tool call through, with other arguments.
     pub fn approve_with(arguments: impl Json) -> Self {
-        Self { said: data::write(&arguments).map(|args| core::Decision::Approve { args: Some(args) }), by: None }
+        Self::new(data::write(&arguments).map(|args| core::Decision::Approve { args: Some(args) }))
     }
 
     /// Turns it down.
     pub fn reject(reason: impl Into<String>) -> Self {
-        Self { said: Ok(core::Decision::Reject { reason: Some(reason.into()) }), by: None }
+        Self::new(Ok(core::Decision::Reject { reason: Some(reason.into()) }))
     }
 
     /// Gives it its value.
     pub fn answer(value: impl Json) -> Self {
-        Self { said: data::write(&value).map(|value| core::Decision::Answer { value }), by: None }
+        Self::new(data::write(&value).map(|value| core::Decision::Answer { value }))
     }
 
     /// Who decided, for the record. The default is `host`.
     pub fn by(self, who: impl Into<String>) -> Self {
         Self { by: Some(who.into()), ..self }
+    }
+
+    /// Has it refused if another approver has edited the arguments since this was read.
+    pub fn as_shown(self, gate: &Gate) -> Self {
+        Self { digest: Some(gate.digest.clone()), ..self }
+    }
+
+    fn new(said: Result<core::Decision, Error>) -> Self {
+        Self { said, by: None, digest: None }
     }
 }
 

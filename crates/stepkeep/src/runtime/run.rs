@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
-use stepkeep_engine::Signal;
+use stepkeep_engine::{GateDecision, RunSecrets, Signal};
 use stepkeep_runtime::{Program, RunHandle, RunRequest, Service, Until};
 
 use super::{Decision, Events, Report, Watch, service, start};
@@ -42,11 +42,12 @@ impl Run {
     }
 
     /// Decides a gate, by its [`id`](crate::Gate::id), and drives the run on if its code is here. A gate is
-    /// decided once; a second decision is refused.
+    /// decided once, unless its [`Approvers`](crate::Approvers) are several; a further decision is refused.
     pub async fn decide(&self, gate: &str, decision: Decision) -> Result<(), Error> {
         let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
         let service = service(self.0.runtime(), decision.by);
-        service.decide(self.id(), Some(gate), decision.said?).await.map_err(Error::of_runtime)?;
+        let asked = GateDecision { gate: Some(gate), decision: decision.said?, digest: decision.digest };
+        service.decide(self.id(), asked).await.map_err(Error::of_runtime)?;
         self.0.drive_if_able().await.map_err(Error::of_runtime)
     }
 
@@ -93,7 +94,7 @@ impl Run {
             None => runtime.registry().program_of(&original).map_err(Error::of_runtime)?,
         };
         let request = RunRequest::fork(&original, fork.from, program, fork.id, service.settings_for_fork(&original));
-        start(runtime, request.map_err(Error::of_runtime)?).await
+        start(&service, request.map_err(Error::of_runtime)?.with_secrets(fork.secrets)).await
     }
 
     /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
@@ -117,6 +118,7 @@ pub struct Fork {
     id: Option<String>,
     from: Option<String>,
     program: Option<Arc<dyn Program>>,
+    secrets: RunSecrets,
 }
 
 impl Fork {
@@ -128,6 +130,12 @@ impl Fork {
     /// This step, and all after it, run live.
     pub fn from_step(self, step: impl Into<String>) -> Self {
         Self { from: Some(step.into()), ..self }
+    }
+
+    /// A fork does not get the original's [secrets](crate::RunOptions::secret).
+    pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.secrets.insert(name.into(), value.into());
+        self
     }
 
     /// Runs this flow, in place of the original's own. As with any start, it then drives all runs of its name.

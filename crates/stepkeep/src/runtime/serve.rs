@@ -16,7 +16,7 @@ pub struct ServeOptions {
 }
 
 impl ServeOptions {
-    /// Every request needs this token, and whoever has it can do everything.
+    /// Whoever has this token may do what an admin may, under no name. Named tokens and OIDC work beside it.
     pub fn new(token: impl Into<String>) -> Self {
         Self { server: Options { token: token.into(), max_queued: DEFAULT_MAX_QUEUED }, files: Vec::new() }
     }

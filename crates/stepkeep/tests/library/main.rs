@@ -10,6 +10,7 @@ mod flows;
 mod hosting;
 mod kills;
 mod macro_errors;
+mod people;
 mod retries;
 mod tasks;
 mod teams;

@@ -59,7 +59,7 @@ impl Reader<'_> {
         if !["http://", "https://", "${", "{{"].iter().any(|start| written.to_lowercase().starts_with(start)) {
             self.error_if_strict(&node.span, "an endpoint must begin with http:// or https://");
         }
-        self.compile(node, CALL, Template::url)
+        self.compile(node, &[CALL, &["secrets"]].concat(), Template::url)
     }
 
     pub(super) fn http_settings(&mut self, fields: Declaration<'_>) -> Settings {

@@ -29,7 +29,7 @@ pub(super) const SHAPE: Shape = Either(&[
     }),
 ]);
 
-const PAGE: &[&str] = &["body", "headers", "args", "run"];
+const PAGE: &[&str] = &["body", "headers", "args", "run", "context"];
 const DEFAULT_MAX_PAGES: u64 = 100;
 
 /// A page is parsed whole, whoever has called the tool.

@@ -40,6 +40,7 @@ const FIELDS: Table = table! {
 const OWN_SETTINGS: &[&str] = &[
     "approval",
     "approval_timeout",
+    "approvers",
     "auth",
     "cache",
     "description",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_core::{Decision, GateKind, Status};
-use stepkeep_engine::{Engine, EngineError, GateReport, Signal};
+use stepkeep_engine::{Engine, EngineError, GateDecision, GateReport, Identity, Signal};
 use stepkeep_store::{Filter, StoreError};
 use tokio::time::sleep;
 
@@ -82,7 +82,10 @@ async fn decide(world: &Simulation, engine: &Engine, gate: GateReport) -> Result
         asked.push(Asked { gate: gate.clone(), n, decision: decision.clone(), accepted: None });
         asked.len() - 1
     };
-    let accepted = match engine.decide(&gate.run, Some(gate.id), decision, &at.to_string()).await {
+    let accepted = match engine
+        .decide(&gate.run, GateDecision::new(Some(gate.id), decision), &Identity::trusted(at.to_string()))
+        .await
+    {
         Ok(_) => true,
         Err(EngineError::Refused(_)) => false,
         Err(unclear) => return Err(unclear),

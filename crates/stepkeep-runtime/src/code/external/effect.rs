@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use stepkeep_agent::Tool;
-use stepkeep_core::{Data, EffectKind, EffectState, json};
+use stepkeep_core::{Approvers, Data, EffectKind, EffectState, json};
 use stepkeep_engine::{Call, Context, Wait};
 
 use crate::Program;
@@ -19,8 +19,8 @@ pub enum Effect {
     Call { tool: Arc<Tool>, arguments: Data },
     Task(CodeTask),
     Child { program: Arc<dyn Program>, input: Data },
-    Approve { prompt: String },
-    Ask { prompt: String, schema: Data },
+    Approve { prompt: String, approvers: Option<Approvers> },
+    Ask { prompt: String, schema: Data, approvers: Option<Approvers> },
     Event { name: String },
     Sleep(Wait),
     Deadline(Duration),
@@ -79,7 +79,7 @@ impl Effect {
             Self::Call { tool, arguments } => describe_call(&tool.name, arguments),
             Self::Child { program, input } => describe_call(&program.info().name, input),
             Self::Task(task) => format!("the task {:?} of `{}`", json::excerpt(&task.prompt, 200), task.agent.name),
-            Self::Approve { prompt } => format!("the approval {:?}", json::excerpt(prompt, 200)),
+            Self::Approve { prompt, .. } => format!("the approval {:?}", json::excerpt(prompt, 200)),
             Self::Ask { prompt, .. } => format!("the question {:?}", json::excerpt(prompt, 200)),
             Self::Event { name } => format!("the event `{name}`"),
             Self::Sleep(_) | Self::Deadline(_) => "a timer".into(),
@@ -93,8 +93,8 @@ impl Effect {
             Self::Call { tool, arguments } => cx.call(key, Arc::unwrap_or_clone(tool), arguments),
             Self::Task(task) => cx.task_with_escalation(key, task),
             Self::Child { program, input } => cx.child(key, &*program, input),
-            Self::Approve { prompt } => cx.approve(key, prompt),
-            Self::Ask { prompt, schema } => cx.ask(key, prompt, Some(schema)),
+            Self::Approve { prompt, approvers } => cx.approve(key, prompt, approvers),
+            Self::Ask { prompt, schema, approvers } => cx.ask(key, prompt, Some(schema), approvers),
             Self::Event { name } => cx.event(key, name),
             Self::Sleep(wait) => cx.wait(key, wait),
             Self::Deadline(after) => cx.deadline(key, after),

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use futures::future::{join_all, join4};
 use serde_json::json;
 use stepkeep_core::{Decision, Entry, GateKind, Record, Run};
-use stepkeep_engine::{Engine, EngineError, NewDefinition};
+use stepkeep_engine::{Engine, EngineError, GateDecision, Identity, NewDefinition};
 use stepkeep_store::Filter;
 use tokio::time::sleep;
 
@@ -69,7 +69,7 @@ async fn attend(world: &Simulation, bank: &Bank, engine: &Engine) -> Result<(), 
                 (GateKind::Approval, ..) if is_contrary => REJECT,
                 _ => APPROVE,
             };
-            engine.decide(&run.id, Some(gate.id), decision, "someone").await?;
+            engine.decide(&run.id, GateDecision::new(Some(gate.id), decision), &Identity::trusted("someone")).await?;
         }
     }
     Ok(())

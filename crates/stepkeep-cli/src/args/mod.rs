@@ -1,5 +1,7 @@
 //! The command line. Its names are a promise: add to them, and change nothing.
 
+mod people;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -7,6 +9,8 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
+
+pub(crate) use self::people::{Given, NewToken, Tokens};
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
@@ -125,6 +129,9 @@ pub(crate) enum Command {
         /// Only the forks of this run
         #[arg(long, value_name = "ID")]
         forked_from: Option<String>,
+        /// Only this user's
+        #[arg(long, value_name = "NAME")]
+        user: Option<String>,
     },
     /// List the open gates of all runs
     #[command(after_help = example("gates --json"))]
@@ -176,6 +183,15 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         older_than: Duration,
     },
+    /// Remove a user's runs, conversations and tokens
+    #[command(after_help = example("forget --user ann"))]
+    Forget {
+        #[arg(long, value_name = "NAME")]
+        user: String,
+    },
+    /// Create, list or revoke the tokens of named people
+    #[command(subcommand, after_help = example("tokens create ann --role approver --group finance --expires 90d"))]
+    Tokens(Tokens),
     /// Write a file to begin from
     #[command(after_help = example("init flow invoices.yaml"))]
     Init {
@@ -267,6 +283,8 @@ pub(crate) struct Run {
     #[arg(long, value_name = "NAME")]
     pub(crate) topic: Option<String>,
     #[command(flatten)]
+    pub(crate) given: Given,
+    #[command(flatten)]
     pub(crate) options: StartOptions,
 }
 
@@ -280,6 +298,8 @@ pub(crate) struct Chat {
     /// The conversation to go on with [default: the agent's or the team's name]
     #[arg(long, value_name = "NAME")]
     pub(crate) topic: Option<String>,
+    #[command(flatten)]
+    pub(crate) given: Given,
     #[command(flatten)]
     pub(crate) options: RunOptions,
 }
@@ -377,6 +397,9 @@ pub(crate) struct Fork {
     /// Run this step, and all after it, live
     #[arg(long, value_name = "STEP")]
     pub(crate) from: Option<String>,
+    /// As for `run`. A fork does not get the original's
+    #[arg(long = "secret", value_name = "NAME[=VALUE]")]
+    pub(crate) secrets: Vec<String>,
     #[command(flatten)]
     pub(crate) options: StartOptions,
 }
@@ -410,6 +433,9 @@ pub(crate) struct StartOptions {
     pub(crate) id: Option<String>,
     #[command(flatten)]
     pub(crate) run: RunOptions,
+    /// Who starts it, and so cannot be one of its `approvers` [default: the login name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) by: Option<String>,
     /// Only queue the run
     #[arg(long)]
     pub(crate) detach: bool,

@@ -1,0 +1,50 @@
+//! Who has decided, and the approvers whom a fork or an upgrade must not pass by.
+
+use stepkeep_core::{Decider, EffectId, GateKind, Question};
+
+use super::Context;
+use crate::{Approval, Call};
+
+impl Context {
+    /// Those whose decisions the effects in this part have gone by, in the order of the effects.
+    pub fn deciders(&self) -> Vec<Decider> {
+        let mut by_effect = Vec::new();
+        self.read_effects(|_, effect| by_effect.push((effect.seq, effect.decided_by.clone())));
+        by_effect.sort_by_key(|(requested, _)| *requested);
+        by_effect.into_iter().flat_map(|(_, deciders)| deciders).collect()
+    }
+
+    /// The same, for one effect.
+    pub fn deciders_at(&self, key: &str) -> Vec<Decider> {
+        self.with_run(|run| run.effect(&self.id(key)).map(|effect| effect.decided_by.clone())).unwrap_or_default()
+    }
+
+    /// What a fork must ask before this call, if its original has come to a gate with approvers.
+    pub(super) fn inherited_question(&self, id: &EffectId, call: &Call) -> Option<Question> {
+        if call.effect.is_read() || !self.is_in_step() {
+            return None;
+        }
+        let (position, gate) = self.with_run(|run| run.owed_before(id).map(|(at, gate)| (at, gate.clone())))?;
+        let prompt = format!("This run is a fork, so this is asked again before it writes: {}", gate.prompt);
+        Some(Question {
+            approvers: Some(gate.approvers),
+            inherited: Some(position),
+            ..Question::new(GateKind::Approval, prompt)
+        })
+    }
+
+    pub(super) fn note_in_trial(&self, id: &EffectId, call: &Call) {
+        let is_exempt = match (&call.approvers, &call.approval) {
+            (Some(_), Approval::When(rule)) => rule(&call.request, self.run()) == Ok(false),
+            _ => false,
+        };
+        let trial = &mut self.shared.lock().trial;
+        trial.asked.insert(id.clone());
+        if let Some(approvers) = &call.approvers {
+            trial.approvers.insert(id.clone(), approvers.clone());
+        }
+        if is_exempt {
+            trial.exempt.insert(id.clone());
+        }
+    }
+}

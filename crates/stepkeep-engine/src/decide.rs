@@ -1,0 +1,217 @@
+//! Deciding a gate: which one, whether this person may, and whether it takes that decision.
+
+use stepkeep_core::{Approvers, Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Record, Run, Vote};
+use stepkeep_schema::Schema;
+use stepkeep_store::{Mail, Posted, Request};
+
+use crate::mail::entries_for;
+use crate::{Engine, EngineError, GateReport, Refusal};
+
+pub struct GateDecision {
+    /// With none, the only one that is open.
+    pub gate: Option<GateId>,
+    pub decision: Decision,
+    /// The [digest](crate::GateReport::digest) of the gate as the person saw it.
+    pub digest: Option<String>,
+}
+
+impl GateDecision {
+    pub fn new(gate: Option<GateId>, decision: Decision) -> Self {
+        Self { gate, decision, digest: None }
+    }
+}
+
+/// A name, and how far it can be believed.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub name: String,
+    pub proof: Proof,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// They have the store itself, so the name is taken on trust, and for a member of any group.
+    Trusted,
+    /// They have the server's own token, which is nobody's name.
+    Shared,
+    /// They have signed in as one of the staff.
+    Staff { groups: Vec<String> },
+    /// They have signed in as someone whom runs are for.
+    User,
+}
+
+impl Identity {
+    pub fn trusted(name: impl Into<String>) -> Self {
+        Self { name: name.into(), proof: Proof::Trusted }
+    }
+
+    pub fn is_verified(&self) -> bool {
+        matches!(self.proof, Proof::Staff { .. } | Proof::User)
+    }
+
+    /// Whether this gate is theirs to decide.
+    fn check(&self, run: &Run, gate: &Gate) -> Result<(), Refusal> {
+        let (name, start) = (&self.name, run.start());
+        let is_its_user = start.settings.user.as_ref() == Some(name);
+        let why = match (&gate.question.approvers, &self.proof) {
+            (None | Some(Approvers::Staff { .. }), Proof::User) => "is for the staff to decide".into(),
+            (None, _) => return Ok(()),
+            (Some(approvers), Proof::Shared) => {
+                format!("needs {approvers}, and STEPKEEP_TOKEN is nobody's name; sign in, or use a named token")
+            }
+            (Some(Approvers::User), _) if start.settings.user() == name => return Ok(()),
+            (Some(Approvers::User), _) => format!("is for the run's user, who is not {name}"),
+            _ if is_its_user => format!("needs someone other than {name}, whom the run is for"),
+            _ if start.started_by.contains(name) => {
+                format!("needs someone other than {name}, who has started or forked the run")
+            }
+            (Some(Approvers::Staff { group: Some(group), .. }), Proof::Staff { groups }) if !groups.contains(group) => {
+                format!("is for the group `{group}`, which {name} is not in")
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::NotAnApprover { gate: gate.id, why })
+    }
+}
+
+impl Engine {
+    /// It takes effect when the run is next driven. A gate that needs more people stays open.
+    pub async fn decide(&self, id: &str, asked: GateDecision, by: &Identity) -> Result<GateId, EngineError> {
+        let GateDecision { gate, decision, digest } = asked;
+        let run = self.load(id).await?;
+        let gate = self.find_gate(&run, gate).await?;
+        by.check(&run, gate)?;
+        check_fit(&run, gate, &decision)?;
+        let (at, verified, current) = (self.now(), by.is_verified(), run.digest_of(gate));
+        if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
+            return Err(Refusal::TooLate { gate: gate.id, deadline }.into());
+        }
+        if digest.is_some_and(|digest| digest != current) {
+            return Err(Refusal::Edited(gate.id).into());
+        }
+
+        let by = by.name.clone();
+        if gate.question.approvers.as_ref().is_some_and(|approvers| approvers.count() > 1) {
+            let vote = Vote { decision, by, verified, at };
+            if let Counted::Repeated = run.count_vote(gate, vote.clone()) {
+                return Err(Refusal::Voted { gate: gate.id, by: vote.by }.into());
+            }
+            return self.vote(id, gate.id, vote, current).await.map(|()| gate.id);
+        }
+        let request = Request::Decide { gate: gate.id, decision };
+        match self.store.post(id, Mail { by, verified, at, request }).await? {
+            Posted::Accepted => Ok(gate.id),
+            Posted::GateClosed | Posted::RunEnded => Err(self.why_closed(id, gate.id).await?.into()),
+        }
+    }
+
+    /// The gate, if it is open. With `by`, only if it is theirs to decide.
+    pub async fn gate(&self, id: &str, gate: GateId, by: Option<&Identity>) -> Result<GateReport, EngineError> {
+        let run = self.load(id).await?;
+        let gate = self.find_gate(&run, Some(gate)).await?;
+        if let Some(by) = by {
+            by.check(&run, gate)?;
+        }
+        Ok(GateReport::new(&run, gate))
+    }
+
+    async fn find_gate<'a>(&self, run: &'a Run, named: Option<GateId>) -> Result<&'a Gate, EngineError> {
+        let id = &run.start().id;
+        let mut open: Vec<_> = run.gates().filter(|open| named.is_none_or(|named| named == open.id)).collect();
+        // No decision can be meant for a gate that only a signal closes.
+        if open.iter().any(|gate| gate.question.kind != GateKind::Event) {
+            open.retain(|gate| gate.question.kind != GateKind::Event);
+        }
+        let refusal = match (open.as_slice(), named) {
+            ([gate], _) => return Ok(gate),
+            ([], Some(named)) if named < run.next_gate() => self.why_closed(id, named).await?,
+            ([], Some(gate)) => Refusal::UnknownGate { run: id.into(), gate },
+            ([], None) => self.ended(id).await?.unwrap_or(Refusal::NoGate(id.into())),
+            (several, _) => {
+                let open = several.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(", ");
+                Refusal::SeveralGates { run: id.into(), open }
+            }
+        };
+        Err(refusal.into())
+    }
+
+    /// The store takes any vote, and the order of the inbox says which ones count. So this looks at what has become of it.
+    async fn vote(&self, id: &str, gate: GateId, vote: Vote, digest: String) -> Result<(), EngineError> {
+        let Vote { decision, by, verified, at } = vote;
+        let mail =
+            Mail { by: by.clone(), verified, at, request: Request::Vote { gate, decision, digest: digest.clone() } };
+        if self.store.post(id, mail).await? != Posted::Accepted {
+            return Err(self.why_closed(id, gate).await?.into());
+        }
+        let run = self.load(id).await?;
+        if run.decisions().iter().rev().any(|decided| (decided.gate, &decided.by, decided.at) == (gate, &by, at)) {
+            return Ok(());
+        }
+        let refusal = match run.decidable_gate(gate) {
+            None => self.why_closed(id, gate).await?,
+            Some(open) if run.digest_of(open) != digest => Refusal::Edited(gate),
+            Some(_) => Refusal::Voted { gate, by },
+        };
+        Err(refusal.into())
+    }
+
+    async fn why_closed(&self, id: &str, gate: GateId) -> Result<Refusal, EngineError> {
+        let (inbox, records) = (self.store.inbox(id).await?, self.records(id).await?);
+        let mut how = records.iter().find_map(|record| how_decided(&record.entry, gate));
+        let mut run = Run::of(&records)?;
+        for (_, mail) in inbox {
+            let time = mail.at;
+            for entry in entries_for(&run, mail) {
+                how = how.or(how_decided(&entry, gate));
+                run.apply(&Record { seq: run.seq() + 1, time, entry })?;
+            }
+        }
+        Ok(match (how, self.ended(id).await?) {
+            (None, Some(ended)) => ended,
+            (how, _) => Refusal::GateClosed { gate, how: how.unwrap_or("the run no longer waits for it".into()) },
+        })
+    }
+}
+
+fn how_decided(entry: &Entry, id: GateId) -> Option<String> {
+    match entry {
+        Entry::GateDecided { gate, .. } if *gate != id => None,
+        Entry::GateDecided { decision: Decision::Expire, at, .. } => Some(format!("it timed out at {at}")),
+        Entry::GateDecided { decision, by, at, .. } => Some(format!("{by} {} it at {at}", decision.past_tense())),
+        _ => None,
+    }
+}
+
+/// Whether this kind of gate takes this decision.
+fn check_fit(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
+    use {Decision as D, GateKind as G};
+    let refuse = |rule: &str| Err(Refusal::WrongDecision { gate: gate.id, rule: rule.into() });
+    let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
+    let is_for_a_call =
+        gate.question.call.is_some() || effect.is_some_and(|effect| effect.purpose.kind != EffectKind::Question);
+    let value = match (gate.question.kind, decision) {
+        (G::Event, _) => return refuse("waits for an event, and only `signal` decides it"),
+        (_, D::Expire) => return refuse("times out only at its deadline"),
+        (G::Approval | G::Budget, D::Answer { .. }) => return refuse("takes `approve` or `reject`, not a value"),
+        (G::Tool, D::Approve { .. }) => return refuse("needs the tool's result: use `answer`, or `reject`"),
+        (G::Question, D::Approve { .. }) if gate.question.schema.is_some() => {
+            return refuse("needs a value that fits its schema: use `answer`, or `reject`");
+        }
+        (G::Approval, D::Approve { args: Some(_) }) if !is_for_a_call => return refuse("has no arguments to edit"),
+        (_, D::Approve { args: Some(_) }) if gate.question.inherited.is_some() => {
+            return refuse("is asked again in a fork, and its arguments cannot be edited");
+        }
+        (G::Approval, D::Approve { args: Some(args) }) if !args.is_object() => {
+            return refuse("takes its arguments as a JSON object");
+        }
+        (G::Approval, D::Approve { args: Some(value) }) | (_, D::Answer { value }) => value,
+        (G::InDoubt | G::Undo, D::Approve { args: Some(_) }) => {
+            return refuse("repeats the very same call, so its arguments cannot be edited");
+        }
+        (_, D::Approve { args: Some(_) }) => return refuse("has no arguments to edit"),
+        (_, D::Approve { .. } | D::Reject { .. }) => return Ok(()),
+    };
+    let Some(schema) = &gate.question.schema else { return Ok(()) };
+    let fits = Schema::new(schema.clone()).and_then(|schema| schema.check(value));
+    fits.map_err(|fault| Refusal::OffSchema { gate: gate.id, fault })
+}

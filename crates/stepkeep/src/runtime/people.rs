@@ -1,0 +1,108 @@
+//! Runs for named users, their tokens, and forgetting them.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use stepkeep_core::Settings;
+use stepkeep_engine::RunSecrets;
+use stepkeep_runtime::{Person, Role, RunRequest};
+
+use super::{Run, Runtime, service, start};
+use crate::{Error, Flow, Json};
+
+/// The options of [`Runtime::start_with`].
+#[derive(Clone, Debug, Default)]
+pub struct RunOptions {
+    id: Option<String>,
+    user: Option<String>,
+    topic: Option<String>,
+    context: Option<Value>,
+    secrets: RunSecrets,
+    by: Option<String>,
+}
+
+impl RunOptions {
+    /// As for [`Runtime::start_as`].
+    pub fn id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Who the run is for.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// It takes a turn on this [topic](crate::Topic) of the user's.
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    /// An object for steps and tools to read. No model is sent it, except by [`Agent::context_prompt`](crate::Agent::context_prompt).
+    pub fn context(self, context: Value) -> Self {
+        Self { context: Some(context), ..self }
+    }
+
+    /// A value for [tools alone](crate::Try::secret). It is stored encrypted under `STEPKEEP_SECRET_KEY`.
+    pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.secrets.insert(name.into(), value.into());
+        self
+    }
+
+    /// Who starts it, and so cannot be one of its [`Approvers`](crate::Approvers). The default is `host`.
+    pub fn by(self, who: impl Into<String>) -> Self {
+        Self { by: Some(who.into()), ..self }
+    }
+}
+
+/// What [`Runtime::mint_token`] makes a token of.
+#[derive(Clone, Debug)]
+pub struct UserToken {
+    person: Person,
+    lifetime: Option<Duration>,
+}
+
+impl UserToken {
+    /// The user can start and see only the flows of these names.
+    pub fn new(user: impl Into<String>, flows: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let flows = Some(flows.into_iter().map(Into::into).collect());
+        Self { person: Person { flows, ..Person::new(user, Role::User) }, lifetime: None }
+    }
+
+    /// The [context](RunOptions::context) of each of their runs.
+    pub fn context(mut self, context: Value) -> Self {
+        self.person.context = Some(context.into());
+        self
+    }
+
+    /// A [secret](RunOptions::secret) of each of their runs. The token does not show it.
+    pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.person.secrets.insert(name.into(), value.into());
+        self
+    }
+
+    /// The default is an hour, and the most is a day.
+    pub fn expires_in(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+}
+
+impl Runtime {
+    /// As [`Runtime::start`], with a user, a context or secrets.
+    pub async fn start_with<I: Json>(&self, options: RunOptions, flow: &Flow<I>, input: I) -> Result<Run, Error> {
+        let RunOptions { id, user, topic, context, secrets, by } = options;
+        let settings = Settings { user, topic, context: context.map(Into::into), ..self.0.settings().clone() };
+        let request = RunRequest::new(flow.program.clone(), id, flow.input(&input)?, settings);
+        start(&service(&self.0, by), request.map_err(Error::of_runtime)?.with_secrets(secrets)).await
+    }
+
+    /// A short-lived token for a user's browser. Every server on this store takes it.
+    pub async fn mint_token(&self, token: UserToken) -> Result<String, Error> {
+        let (token, _) = self.service().mint_token(token.person, token.lifetime).await.map_err(Error::of_runtime)?;
+        Ok(token)
+    }
+
+    /// Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished.
+    pub async fn forget(&self, user: &str) -> Result<(), Error> {
+        self.service().forget(user).await.map(drop).map_err(Error::of_runtime)
+    }
+}
