@@ -16,6 +16,7 @@ from ._function_flow import FunctionFlow, flow
 from ._manifest import Manifest, load
 from ._native import VERSION as __version__
 from ._options import Limits, Retry, Trigger
+from ._people import Approval, Approvers
 from ._run import Run
 from ._runtime import Runtime
 from ._steps import and_, listen, or_, router, start
@@ -23,12 +24,24 @@ from ._task import Task
 from ._team import Team
 from ._tool import Tool, tool
 from ._tools import Tools
-from ._writes import Concurrency
+from ._writes import Concurrency, Reminder
 
 if TYPE_CHECKING:
     from . import hooks, model
     from ._client import Client
-    from ._reports import Conversation, Event, Failure, Gate, RunInfo, RunReport, RunSummary, UpgradeReport, Usage
+    from ._reports import (
+        Conversation,
+        Decided,
+        Event,
+        Failure,
+        Gate,
+        RunInfo,
+        RunReport,
+        RunSummary,
+        UpgradeReport,
+        Usage,
+        Vote,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -45,9 +58,12 @@ else:
 
 __all__ = [
     "Agent",
+    "Approval",
+    "Approvers",
     "Client",
     "Concurrency",
     "Conversation",
+    "Decided",
     "DefinitionError",
     "Error",
     "Event",
@@ -59,6 +75,7 @@ __all__ = [
     "Limits",
     "Manifest",
     "Rejected",
+    "Reminder",
     "Retry",
     "Run",
     "RunInfo",
@@ -73,6 +90,7 @@ __all__ = [
     "Trigger",
     "UpgradeReport",
     "Usage",
+    "Vote",
     "Waiting",
     "__version__",
     "and_",

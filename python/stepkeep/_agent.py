@@ -12,13 +12,17 @@ from ._errors import DefinitionError
 from ._models import is_model
 from ._options import NO_LIMITS, Limits, check_count
 from ._runnable import Runnable, run_async, run_blocking
-from ._source import calling_frame, calling_place
+from ._source import calling_frame, calling_place, is_async_function
 from ._tool import Tool
 from ._tools import Tools
 from ._values import Codec, codec_for
+from ._writes import check_natively
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from ._class_flow import Flow
+    from ._people import RunOptions
     from .model import Model
 
     AnyTool = Tool[..., Any] | Tools | Runnable[Any] | type[Flow[Any]] | Flow[Any] | Callable[..., Any]
@@ -39,6 +43,7 @@ class Agent(Runnable[str]):
         model: str | Model | None = None,
         tools: Iterable[AnyTool] = (),
         description: str = "",
+        context_prompt: str | Callable[[dict[str, Any]], str] | None = None,
         fallback_models: Sequence[str] = (),
         temperature: float | None = None,
         max_tokens: int | None = None,
@@ -54,6 +59,7 @@ class Agent(Runnable[str]):
             model: As in `anthropic:claude-haiku-4-5`, or your own `Model`. By default, the runtime's.
             tools: Functions, `Tools`, and agents, teams or flows to run as children.
             description: What other agents, and the HTTP API, are told of it.
+            context_prompt: Added to its prompt: a template over `context` and `run`, or a function of the context.
             fallback_models: For when those before cannot be reached.
             limits: Budgets for one task.
             max_messages: The most messages of a conversation that its model is sent. Older turns are left out.
@@ -68,7 +74,7 @@ class Agent(Runnable[str]):
         check_count(max_tokens, "max_tokens")
         check_count(max_messages, "max_messages")
         self.name, self.role, self.description, self.model = name, role, description, model
-        self._tools = read_tools(tools)
+        self._tools, self._context_prompt = read_tools(tools), _prompt_rule(context_prompt)
         self._module = calling_frame().f_globals
         self._options = {
             "fallback_models": [*fallback_models],
@@ -79,17 +85,11 @@ class Agent(Runnable[str]):
         }
 
     @overload
-    def run(
-        self, prompt: str, *, id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> Coroutine[Any, Any, str]: ...
+    def run(self, prompt: str, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, str]: ...
     @overload
-    def run(
-        self, prompt: str, *, output: type[T], id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> Coroutine[Any, Any, T]: ...
+    def run(self, prompt: str, *, output: type[T], **options: Unpack[RunOptions]) -> Coroutine[Any, Any, T]: ...
     @overload
-    def run(
-        self, prompt: str, *, output: Any, id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> Coroutine[Any, Any, Any]: ...
+    def run(self, prompt: str, *, output: Any, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, Any]: ...
     def run(self, prompt: str, *, output: Any = str, **options: Any) -> Coroutine[Any, Any, Any]:
         """Returns its answer, as a value of the type `output`.
 
@@ -100,17 +100,11 @@ class Agent(Runnable[str]):
         return run_async(typed, prompt, typed.request(prompt), **options)
 
     @overload
-    def kickoff(
-        self, prompt: str, *, id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> str: ...
+    def kickoff(self, prompt: str, **options: Unpack[RunOptions]) -> str: ...
     @overload
-    def kickoff(
-        self, prompt: str, *, output: type[T], id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> T: ...
+    def kickoff(self, prompt: str, *, output: type[T], **options: Unpack[RunOptions]) -> T: ...
     @overload
-    def kickoff(
-        self, prompt: str, *, output: Any, id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> Any: ...
+    def kickoff(self, prompt: str, *, output: Any, **options: Unpack[RunOptions]) -> Any: ...
     def kickoff(self, prompt: str, *, output: Any = str, **options: Any) -> Any:
         """The same as `run`, for blocking code."""
         typed = TypedAgent(self, codec_for(output))
@@ -126,7 +120,7 @@ class Agent(Runnable[str]):
             "output_schema": schema,
         }
         tools = [made for tool in (*self._tools, *more_tools) for made in _native_tools(tool, environment)]
-        return _native.Agent(json.dumps(options), tools)
+        return _native.Agent(json.dumps(options), tools, self._context_prompt)
 
     def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
         return _native.Program.agent(self._to_native(environment, schema=kept))
@@ -160,6 +154,16 @@ class TypedAgent(Runnable[T]):
 
     def _found_again_as(self) -> Runnable[Any]:
         return self._agent
+
+
+def _prompt_rule(prompt: str | Callable[[dict[str, Any]], str] | None) -> str | Callable[[str], str] | None:
+    if isinstance(prompt, str):
+        check_natively(lambda: _native.check_template(prompt, "context"), "context_prompt")
+    if prompt is None or isinstance(prompt, str):
+        return prompt
+    if not callable(prompt) or is_async_function(prompt):
+        raise DefinitionError("`context_prompt` must be a template, or a plain function", calling_place())
+    return lambda context: prompt(json.loads(context))
 
 
 def answer_schema(codec: Codec[Any]) -> dict[str, Any] | None:

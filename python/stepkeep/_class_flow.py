@@ -24,7 +24,9 @@ from ._steps import ATTRIBUTE, Step
 from ._writes import Concurrency
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeVar
+    from typing_extensions import TypeVar, Unpack
+
+    from ._people import RunOptions
 
     State = TypeVar("State", default=dict[str, Any])
 else:
@@ -73,30 +75,16 @@ class Flow(Generic[State]):
     def state(self, value: State) -> None:
         _state_of(self).set(value)
 
-    def run(
-        self,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Coroutine[Any, Any, Any]:
+    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, Any]:
         """Returns its output. In a step it is a child run, and outside one a run of its own.
 
         With the `id` of a stored run, that run goes on.
         """
-        return run_async(runnable(self), inputs, id=id, user=user, topic=topic, on_state=self._keep_state)
+        return run_async(runnable(self), inputs, on_state=self._keep_state, **options)
 
-    def kickoff(
-        self,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Any:
+    def kickoff(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Any:
         """The same as `run`, for blocking code."""
-        return run_blocking(runnable(self), inputs, id=id, user=user, topic=topic, on_state=self._keep_state)
+        return run_blocking(runnable(self), inputs, on_state=self._keep_state, **options)
 
     def _keep_state(self, state: dict[str, Any]) -> None:
         vars(self)[STATE] = VisitState(self._stepkeep.state, lambda: json.dumps(state))

@@ -40,13 +40,17 @@ class Client(Service):
     """
 
     def __init__(self, url: str = "http://127.0.0.1:7420", *, token: str | None = None) -> None:
-        """The token is by default `STEPKEEP_TOKEN`."""
+        """The token may be a named one or a user's, and is by default `STEPKEEP_TOKEN`."""
         self._url = urlsplit(url)
         if self._url.scheme not in ("http", "https") or not self._url.hostname:
             raise ValueError(f"{url!r} is no server's address; write it as in http://127.0.0.1:7420")
         self._token = (token or os.environ.get("STEPKEEP_TOKEN", "")).strip()
         if not self._token or not self._token.isprintable():
             raise ValueError("the client needs the server's token; give `token=`, or set STEPKEEP_TOKEN")
+
+    async def forget(self, user: str) -> None:
+        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+        await self._request("DELETE", f"/v1/users/{quote(user, safe='')}")
 
     async def close(self) -> None:
         """It holds no connection between requests."""
@@ -63,6 +67,8 @@ class Client(Service):
             name, text = flow, dump_for_reader(fields_of(inputs), f"the input of `{flow}`")
         else:
             name, text = flow.name, flow._input(inputs)
+        # A server knows who starts a run by the token.
+        options = {option: value for option, value in options.items() if option != "by"}
         run = await self._request("POST", "/v1/runs", body={"flow": name, "input": json.loads(text), **options})
         return RemoteRun(self, run["id"])
 
@@ -75,8 +81,12 @@ class Client(Service):
         await run.report()
         return Run(run)
 
-    async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]:
-        return await self._list("/v1/summaries", "runs", {"status": status, "flow": flow}, limit)
+    async def _runs(self, query: Json, limit: int) -> list[Json]:
+        return await self._list("/v1/summaries", "runs", query, limit)
+
+    async def _mint_token(self, fields: Json, lifetime: float) -> str:
+        minted = await self._request("POST", "/v1/tokens", body={**fields, "expires_in": f"{round(lifetime * 1000)}ms"})
+        return str(minted["token"])
 
     async def _gates(self) -> list[Json]:
         return await self._list("/v1/gates", "gates", {})
@@ -183,7 +193,7 @@ class RemoteRun:
     async def output_at_hand(self) -> None:
         return None
 
-    async def decide(self, gate: str | None, decision: Json, by: str | None) -> None:
+    async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None:
         if gate is None:
             report = await self.report()
             gates = [gate["id"] for gate in report["gates"]]
@@ -195,7 +205,8 @@ class RemoteRun:
                 )
                 raise error_of("refused", f"run `{self.id}` {why}")
             gate = str(gates[0])
-        await self._client._request("POST", f"{self._path}/gates/{quote(gate, safe='')}", body={**decision, "by": by})
+        body = {**decision, "by": by} | ({"digest": digest} if digest else {})
+        await self._client._request("POST", f"{self._path}/gates/{quote(gate, safe='')}", body=body)
 
     async def signal(self, event: str, value: str, by: str | None) -> None:
         path = f"{self._path}/signals/{quote(event, safe='')}"
@@ -209,8 +220,8 @@ class RemoteRun:
     async def resume(self) -> None:
         await self._client._request("POST", f"{self._path}/resume", body={})
 
-    async def fork(self, id: str | None, from_step: str | None) -> RemoteRun:
-        fork = await self._client._request("POST", f"{self._path}/fork", body={"id": id, "from": from_step})
+    async def fork(self, id: str | None, from_step: str | None, given: Json, by: str | None) -> RemoteRun:
+        fork = await self._client._request("POST", f"{self._path}/fork", body={"id": id, "from": from_step, **given})
         return RemoteRun(self._client, fork["id"])
 
     async def export(self) -> str:

@@ -13,12 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ._effects import TOOL_CALLER
 from ._errors import Error, Waiting
+from ._people import RunOptions, run_options_json
 from ._process import block, process
 from ._run import Run
 from ._runnable import Runnable
 from ._runtime import LocalRun, Runtime
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from ._reports import RunReport
 
 T = TypeVar("T")
@@ -64,13 +67,11 @@ async def run_to_end(
     inputs: Any,
     runtime: Runtime | None = None,
     *,
-    id: str | None = None,
-    user: str | None = None,
-    topic: str | None = None,
     on_state: Callable[[dict[str, Any]], None] | None = None,
+    **options: Unpack[RunOptions],
 ) -> T:
     runtime = runtime or DEFAULT.runtime()
-    starting = asyncio.ensure_future(runtime._start(flow, inputs, {"id": id, "user": user, "topic": topic}))
+    starting = asyncio.ensure_future(runtime._start(flow, inputs, run_options_json(options)))
     try:
         return await _result_of(await asyncio.shield(starting), flow, on_state)
     except asyncio.CancelledError:

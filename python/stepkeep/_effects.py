@@ -16,6 +16,7 @@ from ._attempt import Answer
 from ._branches import Branch, current_branch
 from ._errors import Error, error_of
 from ._options import Duration, seconds
+from ._people import Approval, ApproversOption, approvers_json
 from ._source import calling_place
 from ._values import Codec, codec_for, time_of
 
@@ -31,6 +32,8 @@ class ToolCaller(NamedTuple):
     user: str
     mode: str
     environment: Environment
+    context: dict[str, Any]
+    secrets: dict[str, str]
 
 
 TOOL_CALLER: contextvars.ContextVar[ToolCaller | None] = contextvars.ContextVar("stepkeep_caller", default=None)
@@ -157,19 +160,20 @@ def _text(value: object, name: str) -> str:
     return value
 
 
-def approve_request(prompt: str) -> Request[list[str]]:
-    _text(prompt, "the prompt")
-    return Request("approve", lambda _: _native.Effect.approve(prompt), lambda text: json.loads(text)["by"])
+def approve_request(prompt: str, approvers: ApproversOption) -> Request[Approval]:
+    shown, rule = _text(prompt, "the prompt"), json.dumps(approvers_json(approvers))
+    return Request("approve", lambda _: _native.Effect.approve(shown, rule), lambda text: Approval(**json.loads(text)))
 
 
-def ask_request(prompt: str, answer: Any, complaint: str = "") -> Request[Any]:
+def ask_request(prompt: str, answer: Any, approvers: ApproversOption, complaint: str = "") -> Request[Any]:
     codec, shown = codec_for(answer), _text(prompt, "the prompt") + complaint
+    rule = json.dumps(approvers_json(approvers))
     return Request(
         "ask",
-        lambda _: _native.Effect.ask(shown, json.dumps(codec.schema())),
+        lambda _: _native.Effect.ask(shown, json.dumps(codec.schema()), rule),
         lambda text: codec.load(text, "The last answer"),
         # A schema cannot say all that a type can, and a person's slip must not fail the run.
-        again=lambda fault: ask_request(prompt, answer, f"\n\n{fault}"),
+        again=lambda fault: ask_request(prompt, answer, approvers, f"\n\n{fault}"),
     )
 
 
@@ -198,20 +202,20 @@ def random_request() -> Request[float]:
     return Request("random", lambda _: _native.Effect.random(), lambda text: (int(text) >> 11) / 2**53)
 
 
-def approve(prompt: str) -> Coroutine[Any, Any, list[str]]:
-    """Waits until a person approves, and returns who did. Raises `Rejected` if they do not."""
-    return awaited(approve_request(prompt), "stepkeep.sync.approve")
+def approve(prompt: str, *, approvers: ApproversOption = None) -> Coroutine[Any, Any, Approval]:
+    """Waits until a person approves, or all of `approvers`, and returns who did. Raises `Rejected` if one does not."""
+    return awaited(approve_request(prompt, approvers), "stepkeep.sync.approve")
 
 
 @overload
-def ask(prompt: str) -> Coroutine[Any, Any, str]: ...
+def ask(prompt: str, *, approvers: ApproversOption = None) -> Coroutine[Any, Any, str]: ...
 @overload
-def ask(prompt: str, answer: type[T]) -> Coroutine[Any, Any, T]: ...
+def ask(prompt: str, answer: type[T], *, approvers: ApproversOption = None) -> Coroutine[Any, Any, T]: ...
 @overload
-def ask(prompt: str, answer: Any) -> Coroutine[Any, Any, Any]: ...
-def ask(prompt: str, answer: Any = str) -> Coroutine[Any, Any, Any]:
+def ask(prompt: str, answer: Any, *, approvers: ApproversOption = None) -> Coroutine[Any, Any, Any]: ...
+def ask(prompt: str, answer: Any = str, *, approvers: ApproversOption = None) -> Coroutine[Any, Any, Any]:
     """Waits for a person's answer, which must fit the type `answer`. Raises `Rejected` if they decline."""
-    return awaited(ask_request(prompt, answer), "stepkeep.sync.ask")
+    return awaited(ask_request(prompt, answer, approvers), "stepkeep.sync.ask")
 
 
 @overload
@@ -243,7 +247,8 @@ def current_run() -> RunInfo:
     from ._reports import RunInfo
 
     if (branch := current_branch()) is not None:
-        return RunInfo(branch.attempt.native.run_id, branch.attempt.native.user)
+        attempt = branch.attempt.native
+        return RunInfo(attempt.run_id, attempt.user, json.loads(attempt.context()))
     if (caller := TOOL_CALLER.get()) is not None:
-        return RunInfo(caller.run_id, caller.user)
+        return RunInfo(caller.run_id, caller.user, caller.context, caller.secrets)
     raise Error("`current_run` works only in a step, or in a tool that a run has called")

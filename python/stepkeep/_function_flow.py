@@ -16,12 +16,12 @@ from ._runnable import run_async, run_blocking
 from ._signature import Signature
 from ._source import calling_frame
 from ._steps import Step
-from ._writes import Concurrency, read_reminders
+from ._writes import Concurrency, Remind, read_reminders
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from ._tool import Tool
+    from ._people import RunOptions
 
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
@@ -36,7 +36,8 @@ class FunctionFlowOptions(TypedDict, total=False):
     triggers: Sequence[Trigger]
     retry: int | Retry
     timeout: Duration
-    remind: Mapping[Duration, Tool[..., Any]]
+    remind: Remind
+    stream: bool
     concurrency: Concurrency
 
 
@@ -61,7 +62,14 @@ class FunctionFlow(CodeFlow[T], Generic[P, R, T]):
         )
         retry, timeout = retry_options(options.get("retry", 1)), optional_seconds(options.get("timeout"), "timeout")
         reminders = read_reminders(options.get("remind"))
-        self._step = Step(signature=signature, is_start=True, retry=retry, timeout=timeout, reminders=reminders)
+        self._step = Step(
+            signature=signature,
+            is_start=True,
+            retry=retry,
+            timeout=timeout,
+            reminders=reminders,
+            stream=options.get("stream", False),
+        )
         if signature.has_known_types():
             signature.check()
 
@@ -71,27 +79,13 @@ class FunctionFlow(CodeFlow[T], Generic[P, R, T]):
             return cast(R, _effects.in_form_of(branch, self._child_request(inputs)))
         return cast(R, run_async(self, inputs) if self._signature.is_async else run_blocking(self, inputs))
 
-    def run(
-        self,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Coroutine[Any, Any, T]:
+    def run(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, T]:
         """The same as a call, with the run's options. With the `id` of a stored run, that run goes on."""
-        return run_async(self, inputs, id=id, user=user, topic=topic)
+        return run_async(self, inputs, **options)
 
-    def kickoff(
-        self,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> T:
+    def kickoff(self, inputs: Mapping[str, Any] | None = None, **options: Unpack[RunOptions]) -> T:
         """The same as `run`, for blocking code."""
-        return run_blocking(self, inputs, id=id, user=user, topic=topic)
+        return run_blocking(self, inputs, **options)
 
     @functools.cached_property
     def _graph(self) -> Graph:
@@ -134,6 +128,7 @@ def flow(function: Callable[..., Any] | None = None, /, **options: Unpack[Functi
         retry: Attempts in all. After a write has succeeded, a new attempt goes on from the failure and repeats none.
         timeout: Fails an attempt that takes longer, waiting included.
         remind: Tools to call if one of its gates stays open so long. Their parameters get the gate's fields by name.
+        stream: The run's user is shown what its agents write. By default they see only its output.
         concurrency: Makes the runs of one key take turns.
     """
     if function is None:

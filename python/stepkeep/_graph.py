@@ -44,7 +44,7 @@ class Graph:
         """The steps as the runtime takes them."""
         shapes = []
         for name, step in self.steps.items():
-            shape: dict[str, Any] = {"name": name, "start": step.is_start}
+            shape: dict[str, Any] = {"name": name, "start": step.is_start, "stream": bool(step.stream)}
             if step.condition is not None:
                 shape["listen"] = {step.condition.kind: step.condition.names}
             if step.is_router:

@@ -6,7 +6,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._environment import Environment
@@ -15,6 +15,11 @@ from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame
 from ._tool import Tool
 from ._writes import MANIFESTS
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._people import RunOptions
 
 
 class Manifest(Runnable[Any]):
@@ -32,26 +37,14 @@ class Manifest(Runnable[Any]):
             warnings.warn(warning.removeprefix("warning: "), stacklevel=3)
 
     def run(
-        self,
-        inputs: Mapping[str, Any] | str | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
+        self, inputs: Mapping[str, Any] | str | None = None, **options: Unpack[RunOptions]
     ) -> Coroutine[Any, Any, Any]:
         """Returns its output. Text is a message. In a step it is a child run, and outside one a run of its own."""
-        return run_async(self, inputs, id=id, user=user, topic=topic)
+        return run_async(self, inputs, **options)
 
-    def kickoff(
-        self,
-        inputs: Mapping[str, Any] | str | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Any:
+    def kickoff(self, inputs: Mapping[str, Any] | str | None = None, **options: Unpack[RunOptions]) -> Any:
         """The same as `run`, for blocking code."""
-        return run_blocking(self, inputs, id=id, user=user, topic=topic)
+        return run_blocking(self, inputs, **options)
 
     def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
         text = json.dumps(kept)

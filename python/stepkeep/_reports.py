@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
+from ._people import Approvers, ApproversOption
 from ._values import time_of
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ class RunInfo:
 
     id: str
     user: str
+    context: Mapping[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    secrets: Mapping[str, str] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    """Only a tool has them. In a step they are empty."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +37,31 @@ class Failure:
 
     def __str__(self) -> str:
         return self.message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Vote:
+    """One person's decision at a gate that needs several."""
+
+    decision: Literal["approve", "reject", "answer"]
+    by: str
+    verified: bool
+    """They had signed in under that name."""
+    at: datetime
+    value: Any = None
+    """Their answer, which the others must give too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decided:
+    """One line of a run's record of who decided what."""
+
+    gate: str
+    step: str
+    decision: Literal["approve", "reject", "answer"]
+    by: str
+    verified: bool
+    at: datetime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +82,11 @@ class Gate:
     schema: dict[str, Any] | None
     """The JSON Schema of an answer, or of edited arguments."""
     deadline: datetime | None
+    approvers: ApproversOption = None
+    votes: Sequence[Vote] = ()
+    """Those that count so far, if it needs several people."""
+    digest: str = ""
+    """It changes when the arguments are edited."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,10 +119,13 @@ class RunReport(RunSummary):
     user: str
     topic: str | None
     forked_from: str | None
+    started_by: str | None = None
+    context: dict[str, Any] = dataclasses.field(default_factory=dict)
     output: Any
     state: dict[str, Any]
     error: Failure | None
     gates: list[Gate]
+    decisions: list[Decided] = dataclasses.field(default_factory=list)
     usage: Usage
     in_doubt: list[dict[str, Any]]
     """The calls that may or may not have happened, and that no gate asks about any more."""
@@ -122,6 +159,7 @@ class Event:
         "message",
         "call_ended",
         "gate_opened",
+        "gate_voted",
         "gate_closed",
         "waiting",
         "ended",
@@ -140,6 +178,7 @@ class Event:
     """Those of the state that have changed."""
     gate: str = ""
     by: str | None = None
+    verified: bool = False
     until: datetime | None = None
     status: Status | None = None
 
@@ -166,12 +205,18 @@ def _field(name: str, value: Any) -> Any:
     if value is None:
         return None
     match name:
-        case "created_at" | "updated_at" | "deadline" | "time" | "until":
+        case "created_at" | "updated_at" | "deadline" | "time" | "until" | "at":
             return time_of(value)
         case "error":
             return from_json(Failure, value)
         case "gates":
             return [from_json(Gate, gate) for gate in value]
+        case "votes":
+            return [from_json(Vote, vote) for vote in value]
+        case "decisions":
+            return [from_json(Decided, decided) for decided in value]
+        case "approvers" if value != "user":
+            return from_json(Approvers, value)
         case "usage":
             return from_json(Usage, value)
         case "messages":

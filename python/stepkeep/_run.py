@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from ._errors import Error, error_of
+from ._people import given_json
 from ._values import dump_for_reader
 
 if TYPE_CHECKING:
@@ -27,11 +28,11 @@ class RunAccess(Protocol):
     async def output_at_hand(self) -> str | None:
         """The output, if it can be had without a report."""
 
-    async def decide(self, gate: str | None, decision: Json, by: str | None) -> None: ...
+    async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None: ...
     async def signal(self, event: str, value: str, by: str | None) -> None: ...
     async def cancel(self, by: str | None, keep: bool) -> Json: ...
     async def resume(self) -> None: ...
-    async def fork(self, id: str | None, from_step: str | None) -> RunAccess: ...
+    async def fork(self, id: str | None, from_step: str | None, given: Json, by: str | None) -> RunAccess: ...
     async def export(self) -> str: ...
     def watch(self) -> AsyncIterator[Json]: ...
 
@@ -64,7 +65,10 @@ class Run(Generic[T]):
     async def approve(
         self, gate: Gate | str | None = None, *, args: Mapping[str, Any] | None = None, by: str | None = None
     ) -> None:
-        """Lets a gate through, with other arguments if `args` is given. A lone open gate need not be named."""
+        """Lets a gate through, with other arguments if `args` is given. A lone open gate need not be named.
+
+        Given a `Gate`, it is refused if another approver has edited the arguments since that was read.
+        """
         await self._decide(gate, {"decision": "approve", "args": None if args is None else dict(args)}, by)
 
     async def reject(self, gate: Gate | str | None = None, *, reason: str | None = None, by: str | None = None) -> None:
@@ -90,9 +94,19 @@ class Run(Generic[T]):
         """Drives it on after a failure: the calls that failed are made again, and the rest are kept."""
         await self._access.resume()
 
-    async def fork(self, *, from_step: str | None = None, id: str | None = None) -> Run[T]:
-        """Starts a run on the same input that reuses this one's results, except from `from_step` on."""
-        return Run(await self._access.fork(id, from_step), self._read_output)
+    async def fork(
+        self,
+        *,
+        from_step: str | None = None,
+        id: str | None = None,
+        secrets: Mapping[str, str] | None = None,
+        by: str | None = None,
+    ) -> Run[T]:
+        """Starts a run on the same input that reuses this one's results, except from `from_step` on.
+
+        It has this run's context, and only the `secrets` that it is given.
+        """
+        return Run(await self._access.fork(id, from_step, given_json(None, secrets), by), self._read_output)
 
     async def export(self) -> str:
         """Its whole journal as JSON Lines, for `stepkeep.testing.replay`."""
@@ -117,7 +131,8 @@ class Run(Generic[T]):
         # A run that has just been started may not have come to its gate.
         if gate is None and not (await self._access.report())["gates"]:
             await self._access.wait("idle")
-        await self._access.decide(gate.id if isinstance(gate, Gate) else gate, plain, by)
+        id, digest = (gate.id, gate.digest or None) if isinstance(gate, Gate) else (gate, None)
+        await self._access.decide(id, plain, digest, by)
 
     def _output_in(self, report: RunReport) -> T:
         if report.error is not None:

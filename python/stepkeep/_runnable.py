@@ -12,6 +12,7 @@ from . import _effects, _native
 from ._branches import current_branch
 from ._environment import Environment
 from ._errors import Error, native_errors
+from ._people import RunOptions
 from ._tools import declare_all
 from ._values import dump_for_reader
 from ._writes import declare_undos
@@ -116,6 +117,6 @@ def run_blocking(runnable: Runnable[Output], inputs: Any, request: Any = None, *
 
 
 def _refuse_options(options: Mapping[str, Any]) -> None:
-    for name in "id", "user", "topic":
+    for name in RunOptions.__annotations__:
         if options.get(name) is not None:
             raise Error(f"in a step this is a part of the step's own run, and so takes no `{name}`")

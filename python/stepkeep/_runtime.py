@@ -114,6 +114,10 @@ class Runtime(Service):
             raise ValueError("the token is empty; give a long random one")
         await self._operate(partial(self._open().serve, host, port, token))
 
+    async def forget(self, user: str) -> None:
+        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+        await self._operate(partial(self._open().forget, user))
+
     async def close(self) -> None:
         """Stops every run that it drives, and leaves it to be recovered. A write under way gets ten seconds."""
         native, self._native = self._native, None
@@ -186,9 +190,12 @@ class Runtime(Service):
         flow = self._finder.by_name.get(name)
         return Run(LocalRun(self, run), json.loads if flow is None else flow._read_output)
 
-    async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]:
-        options = json.dumps({"status": status, "flow": flow, "limit": limit})
+    async def _runs(self, query: Json, limit: int) -> list[Json]:
+        options = json.dumps({**query, "limit": limit})
         return cast(list[Json], json.loads(await self._operate(partial(self._open().runs, options))))
+
+    async def _mint_token(self, fields: Json, lifetime: float) -> str:
+        return cast(str, await self._operate(partial(self._open().mint_token, json.dumps(fields), lifetime)))
 
     async def _gates(self) -> list[Json]:
         return cast(list[Json], json.loads(await self._operate(self._open().gates)))
@@ -237,8 +244,8 @@ class LocalRun:
     async def output_at_hand(self) -> str | None:
         return cast(str | None, await self._operate(self._native.output_of_drive, only_waits=True))
 
-    async def decide(self, gate: str | None, decision: Json, by: str | None) -> None:
-        await self._operate(partial(self._native.decide, gate, json.dumps(decision), by))
+    async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None:
+        await self._operate(partial(self._native.decide, gate, json.dumps(decision), digest, by))
 
     async def signal(self, event: str, value: str, by: str | None) -> None:
         await self._operate(partial(self._native.signal, event, value, by))
@@ -252,8 +259,9 @@ class LocalRun:
     async def resume(self) -> None:
         await self._operate(self._native.resume)
 
-    async def fork(self, id: str | None, from_step: str | None) -> LocalRun:
-        return LocalRun(self._runtime, await self._operate(partial(self._native.fork, id, from_step)))
+    async def fork(self, id: str | None, from_step: str | None, given: Json, by: str | None) -> LocalRun:
+        secrets = json.dumps(given.get("secrets", {}))
+        return LocalRun(self._runtime, await self._operate(partial(self._native.fork, id, from_step, secrets, by)))
 
     async def export(self) -> str:
         return cast(str, await self._operate(self._native.export))

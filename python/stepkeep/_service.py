@@ -8,13 +8,15 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from ._class_flow import Flow, Startable, runnable
-from ._options import check_choice, check_count
+from ._options import Duration, check_choice, check_count, seconds
+from ._people import given_json, run_options_json
 from ._run import Json, Run, RunAccess
 from ._runnable import Runnable
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
+    from ._people import RunOptions
     from ._reports import Conversation, Gate, RunSummary, Status, UpgradeReport
 
 T = TypeVar("T")
@@ -25,34 +27,12 @@ Inputs = Mapping[str, Any] | str | None
 
 class Service(ABC):
     @overload
-    async def start(
-        self,
-        flow: Runnable[T],
-        inputs: Inputs = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Run[T]: ...
+    async def start(self, flow: Runnable[T], inputs: Inputs = None, **options: Unpack[RunOptions]) -> Run[T]: ...
     @overload
     async def start(
-        self,
-        flow: Flow[Any] | type[Flow[Any]] | str,
-        inputs: Inputs = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
+        self, flow: Flow[Any] | type[Flow[Any]] | str, inputs: Inputs = None, **options: Unpack[RunOptions]
     ) -> Run[Any]: ...
-    async def start(
-        self,
-        flow: Startable | str,
-        inputs: Inputs = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
-    ) -> Run[Any]:
+    async def start(self, flow: Startable | str, inputs: Inputs = None, **options: Unpack[RunOptions]) -> Run[Any]:
         """Starts a run in the background, and returns once it is stored.
 
         Args:
@@ -61,9 +41,12 @@ class Service(ABC):
             id: If this run exists with the same flow and input, it is the one returned.
             user: Who the run is for.
             topic: The runs on a user's topic take turns, and an agent goes on with its conversation there.
+            context: For steps and tools to read. No model is sent it, except by an agent's `context_prompt`.
+            secrets: For tools alone. They are stored encrypted under `STEPKEEP_SECRET_KEY`.
+            by: Who starts it, and so cannot be one of its approvers. A server goes by the token instead.
         """
         named = self._named(flow) if isinstance(flow, str) else runnable(flow)
-        access = await self._start(named, inputs, {"id": id, "user": user, "topic": topic})
+        access = await self._start(named, inputs, run_options_json(options))
         return Run(access, json.loads if isinstance(named, str) else named._read_output)
 
     async def get_run(self, id: str) -> Run[Any]:
@@ -71,7 +54,7 @@ class Service(ABC):
         return await self._run(id)
 
     async def runs(
-        self, *, status: Status | None = None, flow: str | None = None, limit: int = 100
+        self, *, status: Status | None = None, flow: str | None = None, user: str | None = None, limit: int = 100
     ) -> list[RunSummary]:
         """Lists runs, newest first."""
         from ._reports import RunSummary, Status, from_json
@@ -79,7 +62,10 @@ class Service(ABC):
         check_count(limit, "limit")
         if status is not None:
             check_choice(status, "status", get_args(Status))
-        return [from_json(RunSummary, run) for run in await self._runs(status, flow, limit)]
+        return [
+            from_json(RunSummary, run)
+            for run in await self._runs({"status": status, "flow": flow, "user": user}, limit)
+        ]
 
     async def gates(self) -> list[Gate]:
         """The open gates of all runs."""
@@ -120,6 +106,32 @@ class Service(ABC):
         done = await self._upgrade(named, {"runs": ids, "rename": dict(rename or {}), "dry_run": dry_run, "by": by})
         return UpgradeReport(upgraded=done["changes"], refused={run["id"]: run["reason"] for run in done["refused"]})
 
+    async def mint_token(
+        self,
+        user: str,
+        *,
+        flows: Iterable[Startable | str],
+        context: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        expires_in: Duration = 3600,
+    ) -> str:
+        """A short-lived token for a user's browser, which every server on the store takes.
+
+        Args:
+            flows: The only ones that they can start and see.
+            context: Each of their runs gets it.
+            secrets: Likewise. The token does not show them.
+            expires_in: At most a day.
+        """
+        listed = [flows] if isinstance(flows, str) else flows
+        names = [flow if isinstance(flow, str) else runnable(flow).name for flow in listed]
+        fields = {"user": user, "flows": names, **given_json(context, secrets)}
+        return await self._mint_token(fields, seconds(expires_in, "expires_in"))
+
+    @abstractmethod
+    async def forget(self, user: str) -> None:
+        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+
     @abstractmethod
     async def close(self) -> None: ...
 
@@ -145,7 +157,10 @@ class Service(ABC):
     async def _run(self, id: str) -> Run[Any]: ...
 
     @abstractmethod
-    async def _runs(self, status: str | None, flow: str | None, limit: int) -> list[Json]: ...
+    async def _runs(self, query: Json, limit: int) -> list[Json]: ...
+
+    @abstractmethod
+    async def _mint_token(self, fields: Json, lifetime: float) -> str: ...
 
     @abstractmethod
     async def _gates(self) -> list[Json]: ...

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from ._errors import DefinitionError
 from ._options import Duration, Retry, optional_seconds, retry_options
 from ._signature import Signature
 from ._source import calling_place, name_of
-from ._writes import Reminders, read_reminders
-
-if TYPE_CHECKING:
-    from ._tool import Tool
-
-    Remind = Mapping[Duration, Tool[..., Any]] | None
+from ._writes import Remind, Reminders, read_reminders
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -40,10 +35,17 @@ class Step(NamedTuple):
     is_router: bool = False
     condition: Condition | None = None
     reminders: Reminders = ()
+    stream: bool = False
 
 
 def start(
-    again: Heard | None = None, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
+    again: Heard | None = None,
+    /,
+    *,
+    retry: int | Retry = 1,
+    timeout: Duration | None = None,
+    remind: Remind | None = None,
+    stream: bool = False,
 ) -> Callable[[Method], Method]:
     """Marks a method that runs when the flow starts. Its parameters are the fields of the flow's input.
 
@@ -52,27 +54,42 @@ def start(
         retry: Attempts in all. After a write has succeeded, a new attempt goes on from the failure and repeats none.
         timeout: Fails an attempt that takes longer, waiting included.
         remind: Tools to call if a gate of the step stays open so long. Their parameters get the gate's fields by name.
+        stream: The run's user is shown what its agents write. By default they see only the flow's output.
     """
     if callable(again) and not hasattr(again, ATTRIBUTE):
         raise DefinitionError("write `@start()`, with its parentheses", calling_place())
-    return _decorator(retry, timeout, remind, is_start=True, condition=None if again is None else _condition(again))
+    return _decorator(
+        retry, timeout, remind, stream=stream, is_start=True, condition=None if again is None else _condition(again)
+    )
 
 
 def listen(
-    heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
+    heard: Heard,
+    /,
+    *,
+    retry: int | Retry = 1,
+    timeout: Duration | None = None,
+    remind: Remind | None = None,
+    stream: bool = False,
 ) -> Callable[[Method], Method]:
     """Marks a method that runs each time that a step ends, or a router returns a label.
 
     It takes no argument, or the output of what it heard. After `and_` it takes one for each step.
     """
-    return _decorator(retry, timeout, remind, condition=_condition(heard))
+    return _decorator(retry, timeout, remind, stream=stream, condition=_condition(heard))
 
 
 def router(
-    heard: Heard, /, *, retry: int | Retry = 1, timeout: Duration | None = None, remind: Remind = None
+    heard: Heard,
+    /,
+    *,
+    retry: int | Retry = 1,
+    timeout: Duration | None = None,
+    remind: Remind | None = None,
+    stream: bool = False,
 ) -> Callable[[Method], Method]:
     """Marks a listener that returns a label, a list of labels, or `None`. Their listeners get the router's argument."""
-    return _decorator(retry, timeout, remind, is_router=True, condition=_condition(heard))
+    return _decorator(retry, timeout, remind, stream=stream, is_router=True, condition=_condition(heard))
 
 
 def or_(*heard: Heard) -> Condition:
@@ -86,7 +103,7 @@ def and_(*heard: Heard) -> Condition:
 
 
 def _decorator(
-    retry: int | Retry, timeout: Duration | None, remind: Remind, **fields: Any
+    retry: int | Retry, timeout: Duration | None, remind: Remind | None, **fields: Any
 ) -> Callable[[Method], Method]:
     fields |= {
         "retry": retry_options(retry),

@@ -15,7 +15,10 @@ from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame, calling_place
 
 if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
     from ._environment import Environment
+    from ._people import RunOptions
 
 
 class Team(Runnable[str]):
@@ -52,15 +55,13 @@ class Team(Runnable[str]):
         for role in self._talks_to.keys() - {role.name for role in self._roles}:
             raise DefinitionError(f"team `{name}` has no role `{role}`, which `talks_to` names", self._place)
 
-    def run(
-        self, message: str, *, id: str | None = None, user: str | None = None, topic: str | None = None
-    ) -> Coroutine[Any, Any, str]:
+    def run(self, message: str, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, str]:
         """Returns the reply. In a step it is a child run, and outside one a run of its own."""
-        return run_async(self, message, id=id, user=user, topic=topic)
+        return run_async(self, message, **options)
 
-    def kickoff(self, message: str, *, id: str | None = None, user: str | None = None, topic: str | None = None) -> str:
+    def kickoff(self, message: str, **options: Unpack[RunOptions]) -> str:
         """The same as `run`, for blocking code."""
-        return run_blocking(self, message, id=id, user=user, topic=topic)
+        return run_blocking(self, message, **options)
 
     def _program(self, environment: Environment, kept: Any = None) -> _native.Program:
         roles = [(role._to_native(environment), self._talks_to.get(role.name, [])) for role in self._roles]

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, cast, overload
 
 from . import _effects, _native
@@ -16,6 +16,7 @@ from ._branches import current_branch
 from ._callbacks import Callback, lost_connection
 from ._errors import Error, InDoubt, ToolError, summary, with_traceback
 from ._options import Duration, Retry, check_choice, check_count, optional_seconds, retry_options, seconds
+from ._people import ApproversOption, approvers_json
 from ._process import process
 from ._signature import Signature
 from ._source import is_async_function
@@ -23,6 +24,7 @@ from ._values import dump_for_reader, parse
 from ._writes import (
     TOOLS_WITH_UNDO,
     Key,
+    Remind,
     check_key,
     check_natively,
     key_rule,
@@ -52,6 +54,7 @@ class ToolOptions(TypedDict, total=False):
     idempotent: bool
     approval: Literal["always", "never"] | bool | Callable[[dict[str, Any]], bool]
     approval_timeout: Duration
+    approvers: ApproversOption
     retry: int | Retry
     timeout: Duration
     cache: Duration
@@ -61,7 +64,7 @@ class ToolOptions(TypedDict, total=False):
     resend: bool
     rate_limit: str
     max_concurrency: int
-    remind: Mapping[Duration, Tool[..., Any]]
+    remind: Remind
 
 
 class Tool(Generic[P, R]):
@@ -144,6 +147,7 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         idempotent: It is safe to repeat, so a call that was cut off is sent again. A `read` is, by default.
         approval: `always`, `never`, or a function of the arguments. It holds in every mode, and for steps too.
         approval_timeout: An approval that is still open after this long is rejected.
+        approvers: They approve each call, or those that an `approval` function picks, and settle one in doubt.
         retry: The tries of one call in all. The default is one.
         timeout: For one try. The default is a minute.
         cache: How long the result of a `read` serves equal calls, also in later runs.
@@ -192,6 +196,7 @@ def _read_options(name: str, signature: Signature, options: ToolOptions) -> dict
         "idempotent": options.get("idempotent"),
         "approval": None if approval is None or callable(approval) else approval in (True, "always"),
         "approval_timeout": optional_seconds(options.get("approval_timeout"), "approval_timeout"),
+        "approvers": approvers_json(options.get("approvers")),
         "retry": retry_options(options.get("retry", 1)),
         "timeout": seconds(options.get("timeout", 60), "timeout"),
         "cache": optional_seconds(options.get("cache"), "cache"),
@@ -263,7 +268,9 @@ class ToolCallback(Callback):
             raise ToolError(str(fault)) from None
         if IDEMPOTENCY_KEY in self._signature.python.parameters:
             arguments[IDEMPOTENCY_KEY] = request[IDEMPOTENCY_KEY]
-        caller = _effects.ToolCaller(request["run"], request["user"], request["mode"], self._environment)
+        caller = _effects.ToolCaller(
+            request["run"], request["user"], request["mode"], self._environment, request["context"], request["secrets"]
+        )
         _effects.TOOL_CALLER.set(caller)
         return self._function(**arguments)
 

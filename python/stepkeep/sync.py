@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 from . import _effects, _run, _runtime, _service
 from ._class_flow import Flow, Startable
 from ._options import Duration
+from ._people import Approval, ApproversOption
 from ._process import block
 from ._runnable import Runnable
 from ._tools import Tools
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
+    from ._people import RunOptions
     from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status, UpgradeReport
     from .hooks import Hook
     from .model import Model
@@ -26,20 +28,20 @@ T = TypeVar("T")
 Output = TypeVar("Output", covariant=True)
 
 
-def approve(prompt: str) -> list[str]:
-    """Waits until a person approves, and returns who did. Raises `Rejected` if they do not."""
-    return _effects.blocking(_effects.approve_request(prompt), "stepkeep.approve")
+def approve(prompt: str, *, approvers: ApproversOption = None) -> Approval:
+    """Waits until a person approves, or all of `approvers`, and returns who did. Raises `Rejected` if one does not."""
+    return _effects.blocking(_effects.approve_request(prompt, approvers), "stepkeep.approve")
 
 
 @overload
-def ask(prompt: str) -> str: ...
+def ask(prompt: str, *, approvers: ApproversOption = None) -> str: ...
 @overload
-def ask(prompt: str, answer: type[T]) -> T: ...
+def ask(prompt: str, answer: type[T], *, approvers: ApproversOption = None) -> T: ...
 @overload
-def ask(prompt: str, answer: Any) -> Any: ...
-def ask(prompt: str, answer: Any = str) -> Any:
+def ask(prompt: str, answer: Any, *, approvers: ApproversOption = None) -> Any: ...
+def ask(prompt: str, answer: Any = str, *, approvers: ApproversOption = None) -> Any:
     """Waits for a person's answer, which must fit the type `answer`. Raises `Rejected` if they decline."""
-    return _effects.blocking(_effects.ask_request(prompt, answer), "stepkeep.ask")
+    return _effects.blocking(_effects.ask_request(prompt, answer, approvers), "stepkeep.ask")
 
 
 @overload
@@ -120,9 +122,16 @@ class Run(Generic[Output]):
         """Drives it on after a failure."""
         block(self._run.resume())
 
-    def fork(self, *, from_step: str | None = None, id: str | None = None) -> Run[Output]:
+    def fork(
+        self,
+        *,
+        from_step: str | None = None,
+        id: str | None = None,
+        secrets: Mapping[str, str] | None = None,
+        by: str | None = None,
+    ) -> Run[Output]:
         """Starts a run on the same input that reuses this one's results, except from `from_step` on."""
-        return Run(block(self._run.fork(from_step=from_step, id=id)))
+        return Run(block(self._run.fork(from_step=from_step, id=id, secrets=secrets, by=by)))
 
     def export(self) -> str:
         """Its whole journal as JSON Lines."""
@@ -147,23 +156,14 @@ class _Service:
 
     @overload
     def start(
-        self,
-        flow: Runnable[T],
-        inputs: Mapping[str, Any] | str | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
+        self, flow: Runnable[T], inputs: Mapping[str, Any] | str | None = None, **options: Unpack[RunOptions]
     ) -> Run[T]: ...
     @overload
     def start(
         self,
         flow: Flow[Any] | type[Flow[Any]] | str,
         inputs: Mapping[str, Any] | str | None = None,
-        *,
-        id: str | None = None,
-        user: str | None = None,
-        topic: str | None = None,
+        **options: Unpack[RunOptions],
     ) -> Run[Any]: ...
     def start(self, flow: Startable | str, inputs: Mapping[str, Any] | str | None = None, **options: Any) -> Run[Any]:
         """Starts a run in the background, and returns once it is stored."""
@@ -173,9 +173,11 @@ class _Service:
         """A stored run."""
         return Run(block(self._service.get_run(id)))
 
-    def runs(self, *, status: Status | None = None, flow: str | None = None, limit: int = 100) -> list[RunSummary]:
+    def runs(
+        self, *, status: Status | None = None, flow: str | None = None, user: str | None = None, limit: int = 100
+    ) -> list[RunSummary]:
         """Lists runs, newest first."""
-        return block(self._service.runs(status=status, flow=flow, limit=limit))
+        return block(self._service.runs(status=status, flow=flow, user=user, limit=limit))
 
     def gates(self) -> list[Gate]:
         """The open gates of all runs."""
@@ -196,6 +198,24 @@ class _Service:
     ) -> UpgradeReport:
         """Moves runs to a flow as it now is: by default, all of its runs that are unfinished or can be resumed."""
         return block(self._service.upgrade(flow, runs=runs, rename=rename, dry_run=dry_run, by=by))
+
+    def mint_token(
+        self,
+        user: str,
+        *,
+        flows: Iterable[Startable | str],
+        context: Mapping[str, Any] | None = None,
+        secrets: Mapping[str, str] | None = None,
+        expires_in: Duration = 3600,
+    ) -> str:
+        """A short-lived token for a user's browser, with which they can start and see only these flows."""
+        return block(
+            self._service.mint_token(user, flows=flows, context=context, secrets=secrets, expires_in=expires_in)
+        )
+
+    def forget(self, user: str) -> None:
+        """Removes a user's runs, conversations and tokens."""
+        block(self._service.forget(user))
 
     def close(self) -> None:
         """A runtime stops every run that it drives, and leaves it to be recovered."""
