@@ -22,6 +22,8 @@ TOKEN = "token-for-the-benchmark"
 CLIENTS = 8
 ROUNDS = 50
 RESTARTS = 9
+# The runs in a page of a list, and of each user.
+PAGE = 50
 
 
 @dataclass
@@ -35,9 +37,9 @@ class Server:
         return int(status["VmRSS"].split()[0]) / 1024, int(status["VmHWM"].split()[0]) / 1024
 
 
-def send(connection: HTTPConnection, path: str, body: object = None, status: int = 200) -> Any:
+def send(connection: HTTPConnection, path: str, body: object = None, status: int = 200, token: str = TOKEN) -> Any:
     method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
-    connection.request(method, path, data, {"authorization": f"Bearer {TOKEN}"})
+    connection.request(method, path, data, {"authorization": f"Bearer {token}"})
     answer = connection.getresponse()
     text = answer.read()
     expect(answer.status, status)
@@ -65,7 +67,8 @@ def fill(server: Server, size: int) -> None:
     def queue(first: int) -> None:
         with closing(HTTPConnection(server.connection.host, server.connection.port)) as connection:
             for order in range(first, size, CLIENTS):
-                send(connection, "/v1/runs", {"flow": "waiting", "id": f"r{order}", "input": {"order": order}}, 201)
+                run = {"flow": "waiting", "id": f"r{order}", "user": f"u{order // PAGE}", "input": {"order": order}}
+                send(connection, "/v1/runs", run, 201)
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(queue, range(CLIENTS)))
@@ -74,7 +77,7 @@ def fill(server: Server, size: int) -> None:
 
 
 def first_page(server: Server, what: str) -> None:
-    expect(len(send(server.connection, f"/v1/{what}")[what]), 50)
+    expect(len(send(server.connection, f"/v1/{what}")[what]), PAGE)
 
 
 def decide(server: Server, order: int) -> None:

@@ -25,3 +25,9 @@ def db(project):
         project.env["STEPKEEP_STORE"] = server.url
         yield server
         project.close()
+
+
+@pytest.fixture(params=["SQLite", "PostgreSQL"])
+def any_store(request):
+    if request.param == "PostgreSQL":
+        request.getfixturevalue("db")

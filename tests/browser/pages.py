@@ -27,3 +27,9 @@ def press(within, name):
 
 def shows_status(page, status):
     expect(page.locator(".heading .badge")).to_have_text(status)
+
+
+def sign_in(page, token, name=""):
+    page.get_by_label("Token").fill(token)
+    page.get_by_label("Your name").fill(name)
+    press(page, "Sign in")

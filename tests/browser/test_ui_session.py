@@ -14,7 +14,7 @@ def test_a_person_signs_in_edits_a_call_and_sees_the_run_finish(page, project, o
     page.get_by_label("Your name").fill("Ann")
     page.get_by_label("Token").fill("wröng ☃")
     press(page, "Sign in")
-    expect(page.get_by_text("That is not this server's token.")).to_be_visible()
+    expect(page.get_by_text("That token is not valid here.")).to_be_visible()
     page.get_by_label("Token").fill(TOKEN)
     press(page, "Sign in")
 

@@ -16,7 +16,7 @@ def in_background(project, line, *more):
 def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
     # Those of Python are in tests/python, and those of MCP in tests/mcp.
-    tested = ["cli", "cluster", "durability", "mcp", "python-steps", "python", "replay", "server", "teams"]
+    tested = ["cli", "cluster", "durability", "mcp", "people", "python-steps", "python", "replay", "server", "teams"]
     tested += ["upgrades", "writes"]
     assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
@@ -64,6 +64,17 @@ def test_an_undo_and_an_upgrade(project, outside):
     follow("docs/upgrades.md", [1, 0])
     project.run("approve", "r1", "g1")
     assert outside.hits("/payments")[0].json == {"currency": "EUR", "invoice": "r1"}
+
+
+def test_two_approvers(project, outside):
+    project.env["BANK_URL"] = outside.url
+    (project.folder / "pay.yaml").write_text(blocks("docs/people.md", "yaml")[0])
+    for line, status in zip(commands("docs/people.md"), [0, 3, 3, 0], strict=True):
+        typed(project, line, status)
+    assert [request.json for request in outside.requests] == [{"invoice": "INV-7"}]
+    for settings in blocks("docs/people.md", "toml"):
+        (project.folder / "stepkeep.toml").write_text(settings)
+        project.run("runs")
 
 
 def test_a_backup(project):

@@ -27,9 +27,16 @@ def once(**call):
 
 
 def test_every_whole_file_has_a_test():
-    # That of writes.md is with its commands.
+    # Those of people.md and writes.md are with their commands.
     whole = [page for page in PAGES for block in blocks(page, "yaml") if block.startswith("apiVersion")]
-    assert whole == ["README.md", "docs/agents.md", "docs/flows.md", "docs/teams.md", "docs/writes.md"]
+    assert whole == [
+        "README.md",
+        "docs/agents.md",
+        "docs/flows.md",
+        "docs/people.md",
+        "docs/teams.md",
+        "docs/writes.md",
+    ]
 
 
 def test_the_flow_of_the_readme(project):

@@ -70,10 +70,19 @@ def test_a_backup_that_cannot_be_made_changes_nothing(project):
 
 
 def test_the_text_of_removed_runs_is_in_no_file(project):
-    server, chance = serve(project, echo=ECHO), random.Random(1)
+    """Runs that grow side by side make SQLite move rows between pages, which leaves copies behind."""
+    server, chance = (
+        serve(project, echo="steps: {a: {start: true, wait: {event: go}}, b: {listen: a}}"),
+        random.Random(1),
+    )
+
+    def text(number):
+        return f"{'ZEBRA' if number % 2 else 'horse'}{number} " * chance.choice([1, 10, 30, 3000])
+
     for number in range(300):
-        text = f"{'ZEBRA' if number % 2 else 'horse'}{number} " * chance.choice([1, 10, 100, 3000])
-        start(server, "echo", id=f"r{number}", input={"text": text})
+        start(server, "echo", id=f"r{number}", input={"text": text(number)})
+    for number in chance.sample(range(300), 300):
+        assert server.send(f"/v1/runs/r{number}/signals/go", text(number)).status == 200
     until(lambda: len(runs(server, "status=completed")) == 300)
     project.run("rm", *(f"r{number}" for number in range(1, 300, 2)))
     files = subprocess.run(

@@ -62,10 +62,7 @@ def test_the_key_of_a_pool_is_hidden_whatever_its_name(project, outside):
 @pytest.mark.parametrize(
     "tool",
     [
-        "type: mcp, endpoint: '${API}/mcp', headers: {x-user: '@'}",
-        "type: mcp, endpoint: '${API}/@'",
         "type: mcp, command: [server, '--user=@']",
-        "type: mcp, command: [server], env: {WHO: '@'}",
         "type: http, endpoint: '${API}', auth: {tokenPath: 'tokens/@'}",
     ],
 )
@@ -88,7 +85,7 @@ def test_an_approval_at_the_terminal_hides_no_character(project, outside):
 
 
 def test_a_template_in_mcp_json_is_refused(project, outside):
-    server = {"type": "http", "url": "${API}/mcp", "headers": {"x-user": "{{ run.user }}"}}
+    server = {"command": "server", "args": ["--user={{ run.user }}"]}
     (project.folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"crm": server}}))
     agent = project.write("agent", "Agent", "role: clerk\ntools: [{type: mcp, server: crm}]")
     assert "would not be filled" in project.run("check", agent)[0]["needs"][0]

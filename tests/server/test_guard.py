@@ -25,6 +25,7 @@ from served import (
 )
 
 OPEN = {"GET /", "GET /ui/{file}", "GET /healthz", "GET /openapi.json", "POST /hooks/{name}"}
+OPEN |= {"GET /v1/sign-in", "POST /v1/sign-in", "POST /v1/session"}
 
 
 def test_every_route_is_closed_unless_listed(project):
@@ -38,7 +39,7 @@ def test_every_route_is_closed_unless_listed(project):
                 {"authorization": TOKEN, "cookie": f"token={TOKEN}"},
             ):
                 answer = server.send(re.sub(r"{\w+}", "x", path), headers=headers, method=method.upper())
-                if answer.status == 401 and "server's token" in answer.text:
+                if answer.status == 401 and "token" in answer.text and "hook" not in answer.text:
                     assert problem(answer) and answer.headers["www-authenticate"] == "Bearer"
                 else:
                     unguarded.add(route)

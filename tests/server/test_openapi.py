@@ -4,7 +4,9 @@ import os
 import subprocess
 import sys
 
+import pytest
 from harness import TOKEN
+from people import token
 from served import ASK, CALL, ECHO, EVENT, TALKER, logged, serve, start
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -22,7 +24,8 @@ def before_call(context, case, kwargs):
     if number % 5 == 0:
         return
     flow = ["ask", "event", "echo", "broken", "talker"][number // 5 % 5]
-    run = f"{'ask' if '/gates/' in path else flow}{number // 25 % 4}" + ("-spare" if path.endswith("/cancel") else "")
+    is_ended = path.endswith("/cancel") or case.method == "DELETE"
+    run = f"{'ask' if '/gates/' in path else flow}{number // 25 % 4}" + ("-spare" if is_ended else "")
     for name, value in {"id": run, "gate": "g1", "name": "push"}.items():
         if name in (case.path_parameters or {}):
             case.path_parameters[name] = value
@@ -34,7 +37,8 @@ def before_call(context, case, kwargs):
 """
 
 
-def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(project, outside):
+@pytest.mark.parametrize("role", [None, "admin", "operator", "approver", "viewer", "user"])
+def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(project, outside, role):
     outside.api = lambda request: (400, "no")
     project.env["HOOK_SECRET"] = TOKEN
     hooked = "triggers: [{webhook: push, secret: '${HOOK_SECRET}'}]\n" + ECHO
@@ -42,12 +46,13 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(project, outsid
     server = serve(project, **flows)
     for flow in flows:
         for run in [f"{flow}{number}{kind}" for number in range(4) for kind in ("", "-spare")]:
-            start(server, flow, id=run, input={"message": "hi"})
+            start(server, flow, id=run, user="fuzzer", input={"message": "hi"})
     (project.folder / "hooks.py").write_text(HOOKS)
     options = {
-        "header": f"Authorization: Bearer {TOKEN}",
+        "header": f"Authorization: Bearer {token(project, 'fuzzer', role) if role else TOKEN}",
         "checks": CHECKS,
-        "phases": "coverage,fuzzing",
+        # The systematic cases take most of the time, and are the same for every role.
+        "phases": "coverage,fuzzing" if role is None else "fuzzing",
         "max-examples": os.environ.get("FUZZ_EXAMPLES", "10"),
         "seed": os.environ.get("FUZZ_SEED", "1"),
         "request-timeout": "60",
@@ -61,5 +66,6 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(project, outsid
     print(done.stdout, done.stderr)
     assert done.returncode == 0 and not logged(server.process, "a request failed")
     reached = server.send("/metrics").text
-    for route in "/v1/runs/{id}/gates/{gate}", "/v1/runs/{id}/events", "/v1/runs/{id}/cancel", "/v1/chat/completions":
+    writes = ["/v1/runs/{id}/gates/{gate}", "/v1/runs/{id}/cancel", "/v1/chat/completions"] if role is None else []
+    for route in "/v1/runs/{id}/events", *writes:
         assert f'route="{route}",status="200"' in reached

@@ -3,12 +3,6 @@ import threading
 import pytest
 
 
-@pytest.fixture(params=["SQLite", "PostgreSQL"])
-def any_store(request):
-    if request.param == "PostgreSQL":
-        request.getfixturevalue("db")
-
-
 @pytest.fixture
 def held(outside):
     """Calls of /slow get no answer until this is set. Others get their path."""
