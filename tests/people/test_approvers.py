@@ -139,6 +139,18 @@ def test_a_fork_asks_again_before_it_writes_whatever_its_file_says(project, outs
     assert paid(outside) == [{"amount": 90}, {"amount": 9000}]
 
 
+def test_a_fork_cannot_pass_its_approvers_by_calling_the_write_a_read(project, outside):
+    waiting(project)
+    project.write("pay", "Flow", PAYMENT.replace(RULE, "").replace("method: POST", "method: POST, effect: read"))
+    assert project.run("fork", "r", "--file", "pay.yaml", status=3)["gates"][0]["approvers"] and not paid(outside)
+
+
+@pytest.mark.parametrize("use", ["on_gate: {tool: pay}\ntools: [@]", "tools: [@, {name: hold, undo: {tool: pay}}]"])
+def test_check_refuses_a_call_that_would_pass_its_approvers_by(project, use):
+    spec = use.replace("@", PAY.replace("name: pay", f"name: pay{RULE}")) + "\nsteps: {a: {start: true, approve: Go}}"
+    assert "nobody is asked" in project.attempt("check", project.write("pay", "Flow", spec)).stdout
+
+
 @pytest.mark.parametrize("rule", ["", ", approvers: {group: finance}", ", approvers: {count: 2}", ", approvers: user"])
 def test_an_upgrade_cannot_ask_less_of_an_open_gate(project, rule):
     before = waiting(project, GUARDED)

@@ -72,6 +72,17 @@ def test_a_reminder_sends_links_that_expire(project, outside):
     assert "expired" in refusals(server)[0]
 
 
+def test_a_revoked_person_gets_no_working_link_until_they_have_a_token_again(project, outside):
+    server = serve(project, pay=NOTIFYING)
+    finance(project, server, "ann")
+    project.run("tokens", "revoke", "ann")
+    start(server, "pay")
+    ann = links(server, outside)["ann"]
+    assert problem(ann.send("/v1/me")) == 401
+    finance(project, server, "ann")
+    assert ann.send("/v1/me").status == 200
+
+
 def test_a_link_gives_no_group(project, outside):
     server = serve(project, pay=NOTIFYING)
     run = start(server, "pay")

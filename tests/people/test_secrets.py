@@ -2,7 +2,7 @@
 
 import pytest
 from harness import calls, says
-from people import KEY, stored
+from people import KEY, PAYMENT, stored
 
 SECRET = "sk-customers-own-key"
 OPTIONS = ["--context", '{"tenant": "acme/eu", "plan": "gold"}', "--secret", f"key={SECRET}"]
@@ -70,6 +70,12 @@ def test_an_undo_still_has_them(project, outside):
         "run", project.write("f", "Flow", f"tools: [{CALL}, {undone}]\n{steps}"), "--id", "r", *OPTIONS, status=3
     )
     assert project.run("cancel", "r", status=None)["undone"] and keys(outside) == [SECRET, SECRET]
+
+
+def test_a_secret_cannot_rewrite_the_flow(project, outside):
+    flow = project.write("pay", "Flow", PAYMENT.replace("90", "n"))
+    project.run("run", flow, "--id", "r", "--detach", "--secret", "x=n}, approvers: {group: finance, count: 2")
+    assert project.run("resume", "r", status=3)["gates"][0]["approvers"]["count"] == 2 and not outside.requests
 
 
 def test_they_are_refused_without_a_key(project):

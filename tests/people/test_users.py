@@ -66,7 +66,13 @@ def test_a_cached_answer_is_not_shared_between_contexts(project, outside):
 
 @pytest.mark.parametrize(
     ("fields", "status"),
-    [({"user": "dee"}, 403), ({"context": {}}, 403), ({"flow": "other"}, 404), ({"flow": "none"}, 404)],
+    [
+        ({"user": "dee"}, 403),
+        ({"context": {}}, 403),
+        ({"secrets": {"a": "b"}}, 403),
+        ({"flow": "other"}, 404),
+        ({"flow": "none"}, 404),
+    ],
 )
 def test_a_user_starts_only_their_flows_as_themselves(project, fields, status):
     server = serve(project, echo=ECHO, other=ECHO)
@@ -96,6 +102,16 @@ def test_a_user_decides_only_what_is_asked_of_them(project):
     until(lambda: [gate["id"] for gate in server.send(f"/v1/runs/{run}").json["gates"]] == ["g2"])
     assert cy.send("/v1/gates").json["gates"] == [] and "HIDDEN" not in cy.send(f"/v1/runs/{run}").text
     assert problem(cy.send(f"/v1/runs/{run}/gates/g2", {"decision": "approve"})) == 403
+
+
+def test_a_user_cannot_edit_the_call_that_they_confirm(project, outside):
+    server = serve(
+        project, buy=f"tools: [{PAY}]\nsteps: {{pay: {{start: true, tool: pay, args: {{n: 9}}, approvers: user}}}}"
+    )
+    cy = customer(server, "cy", "buy")
+    cy.reaches(run := start(cy, "buy"), "waiting")
+    assert problem(decide(cy, run, args={"n": 0})) == 403 and decide(cy, run).status == 200
+    assert until(lambda: outside.hits("/pay"))[0].json == {"n": 9}
 
 
 def test_only_an_allowed_origin_is_answered(project):

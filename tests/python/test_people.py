@@ -103,4 +103,4 @@ def test_a_reminder_sends_a_link(app, outside):
 
 
 def test_a_reminder_can_take_each_field_of_a_gate():
-    assert {field.name for field in dataclasses.fields(Gate)} == set(GATE_FIELDS)
+    assert {field.name for field in dataclasses.fields(Gate)} | {"path"} == set(GATE_FIELDS)

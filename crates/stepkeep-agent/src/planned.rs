@@ -76,7 +76,18 @@ impl PlannedCall {
     }
 
     pub(crate) async fn make(&self, cx: &Context, host: &Arc<Host>, key: &str, names: &Names) -> Result<Data, Failure> {
+        self.check().map_err(|why| Failure::new(FailureKind::Denied, why))?;
         self.tool.call(cx, host, key, (self.args)(names)?, Caller::Step).await
+    }
+
+    /// Such a call opens no gate, and so would pass its tool's approvers by.
+    pub fn check(&self) -> Result<(), String> {
+        match self.tool.approvers {
+            Some(_) => {
+                Err(format!("`{}` has `approvers`, and nobody is asked about a call that is made here", self.tool.name))
+            }
+            None => Ok(()),
+        }
     }
 
     /// As a notice or a reminder. One person's call that fails does not keep the others from theirs.

@@ -458,9 +458,14 @@ impl Entry {
 
 impl Start {
     pub fn redact(&mut self, secrets: &Secrets) {
-        for data in
-            [&mut self.input, &mut self.state, &mut self.definition].into_iter().chain(&mut self.settings.context)
-        {
+        secrets.redact(&mut self.state);
+        secrets.redact(&mut self.definition);
+        self.redact_given(secrets);
+    }
+
+    /// Only in what has come from whoever started it.
+    pub fn redact_given(&mut self, secrets: &Secrets) {
+        for data in [&mut self.input].into_iter().chain(&mut self.settings.context) {
             secrets.redact(data);
         }
         if let Some(concurrency) = &mut self.concurrency {

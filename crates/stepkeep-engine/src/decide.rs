@@ -60,7 +60,9 @@ impl Identity {
                 format!("needs {approvers}, and STEPKEEP_TOKEN is nobody's name; sign in, or use a named token")
             }
             (Some(Approvers::User), _) if start.settings.user() == name => return Ok(()),
-            (Some(Approvers::User), _) => format!("is for the run's user, who is not {name}"),
+            (Some(Approvers::User), _) => {
+                format!("is for the run's user, `{}`, and not for {name}", start.settings.user())
+            }
             _ if is_its_user => format!("needs someone other than {name}, whom the run is for"),
             _ if start.started_by.contains(name) => {
                 format!("needs someone other than {name}, who has started or forked the run")
@@ -82,6 +84,10 @@ impl Engine {
         let gate = self.find_gate(&run, gate).await?;
         by.check(&run, gate)?;
         check_fit(&run, gate, &decision)?;
+        if by.proof == Proof::User && matches!(decision, Decision::Approve { args: Some(_) }) {
+            let why = "is for you to approve or reject, and only the staff can edit a call".into();
+            return Err(Refusal::NotAnApprover { gate: gate.id, why }.into());
+        }
         let (at, verified, current) = (self.now(), by.is_verified(), run.digest_of(gate));
         if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
             return Err(Refusal::TooLate { gate: gate.id, deadline }.into());

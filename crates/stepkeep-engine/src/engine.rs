@@ -210,9 +210,11 @@ impl Engine {
             started_by,
             secrets: about_secrets,
         };
-        let mut credentials = credentials.clone();
-        secrets.add_to(&mut credentials);
-        start.redact(&credentials);
+        start.redact(credentials);
+        // Not in its flow, which whoever starts a run could otherwise rewrite by their choice of a secret.
+        let mut own = Secrets::default();
+        secrets.add_to(&mut own);
+        start.redact_given(&own);
         if start.concurrency.is_some() && start.turn_on().is_some() {
             return Err(Refusal::TwoQueues(start.flow));
         }

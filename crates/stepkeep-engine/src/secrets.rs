@@ -44,11 +44,6 @@ impl RunSecrets {
         self.0.insert(name, value);
     }
 
-    /// Of two values for one name, that of `others` holds.
-    pub fn extend(&mut self, others: Self) {
-        self.0.extend(others.0);
-    }
-
     pub fn to_data(&self) -> Data {
         Arc::new(json!(self.0))
     }

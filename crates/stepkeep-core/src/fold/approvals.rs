@@ -87,16 +87,16 @@ impl Run {
     }
 
     /// The first inherited gate whose approvers must still be asked before this write is sent, with its position.
-    pub fn owed_before(&self, write: &EffectId) -> Option<(usize, &InheritedGate)> {
-        let (gates, effect) = (&self.start.past.as_ref()?.gates, self.effect(write)?);
-        let ended_in_original = self.recorded(write).and_then(|recorded| Some(recorded.end.as_ref()?.seq));
+    pub fn owed_before(&self, call: &EffectId) -> Option<(usize, &InheritedGate)> {
+        let (gates, effect) = (&self.start.past.as_ref()?.gates, self.effect(call)?);
+        let ended_in_original = self.recorded(call).and_then(|recorded| Some(recorded.end.as_ref()?.seq));
         gates.iter().enumerate().find(|(at, gate)| {
             let came_before = ended_in_original.is_some_and(|ended| ended < gate.opened);
             let is_approved = effect.approved_by.iter().any(|approvers| approvers.covers(&gate.approvers));
-            // The fork's file may no longer give this tool its approvers, so each of its calls is asked about.
+            // The fork's file may no longer give this tool its approvers, or may call it a read, so each of its calls is asked about.
             let is_its_tool = gate.tool.as_ref() == Some(&effect.purpose.name);
             let is_settled = self.inheritances.get(at).is_some_and(|inheritance| inheritance.is_settled());
-            !came_before && !is_approved && (is_its_tool || !is_settled)
+            !came_before && !is_approved && (is_its_tool || (!is_settled && !effect.purpose.effect.is_read()))
         })
     }
 

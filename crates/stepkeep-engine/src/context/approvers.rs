@@ -21,7 +21,7 @@ impl Context {
 
     /// What a fork must ask before this call, if its original has come to a gate with approvers.
     pub(super) fn inherited_question(&self, id: &EffectId, call: &Call) -> Option<Question> {
-        if call.effect.is_read() || !self.is_in_step() {
+        if !self.is_in_step() {
             return None;
         }
         let (position, gate) = self.with_run(|run| run.owed_before(id).map(|(at, gate)| (at, gate.clone())))?;

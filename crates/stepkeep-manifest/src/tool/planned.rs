@@ -50,7 +50,11 @@ impl Reader<'_> {
         let name = self.required(node, "tool")?;
         let (tool, args) = self.tool_call(name, node.get("args"), tools, scope)?;
         self.loader.called.insert(tool.name.clone());
-        Some(PlannedCall::new(tool, args))
+        let call = PlannedCall::new(tool, args);
+        if let Err(why) = call.check() {
+            self.error(&name.span, why).help("declare the tool again under another name, without `approvers`");
+        }
+        Some(call)
     }
 
     /// The tool that `name` names, and arguments that are held against its schema as far as they can be.

@@ -38,7 +38,7 @@ pub enum BadToken {
     Expired { name: String, at: Timestamp },
     #[error("the link is not signed with a key in STEPKEEP_SECRET_KEY")]
     Forged,
-    #[error("the link was sent before {0} was revoked")]
+    #[error("the link is for {0}, who has been revoked")]
     Revoked(String),
     #[error("the link's run has been removed")]
     RunRemoved,
@@ -79,6 +79,9 @@ pub(crate) struct Tokens<'a> {
 
 impl Tokens<'_> {
     pub(crate) async fn create_named(&self, person: &Person) -> Result<String, Error> {
+        if person.role == Role::User && !person.groups.is_empty() {
+            return Err(Error::Unfit("a user is never among the approvers of a group; leave `--group` out".into()));
+        }
         // The random part has a fixed length, so the name needs nothing to end it.
         let token =
             format!("{NAMED_PREFIX}{}{}", random_hex(RANDOM_BYTES)?, BASE64_URL_SAFE_NO_PAD.encode(&person.name));
@@ -109,10 +112,10 @@ impl Tokens<'_> {
         Ok(named + self.remove_those_of_user(name).await?)
     }
 
-    /// Ends the links that have been sent to this person so far.
+    /// Ends the links that have been sent to this person, and any that are sent before they have a token again.
     pub(crate) async fn revoke_links(&self, name: &str) -> Result<(), StoreError> {
         let (key, now) = (sha256(name.as_bytes()), self.engine.now());
-        let item = Item { value: now.to_string(), user: None, expires: Some(now.plus(GateLink::MAX_LIFETIME)) };
+        let item = Item { value: now.to_string(), user: None, expires: None };
         loop {
             let old = self.items().get(REVOKED, &key).await?;
             if self.items().swap(REVOKED, &key, old.as_deref(), Some(item.clone())).await? {
@@ -162,7 +165,7 @@ impl Tokens<'_> {
         let link = GateLink::of_token(token, self.keyring).ok_or(BadToken::Forged)?;
         self.check_time(&link.name, Some(link.expires))?;
         let revoked = self.items().get(REVOKED, &sha256(link.name.as_bytes())).await?;
-        if revoked.and_then(|at| at.parse::<Timestamp>().ok()).is_some_and(|at| link.issued <= at) {
+        if revoked.as_ref().and_then(|at| at.parse::<Timestamp>().ok()).is_some_and(|at| link.issued <= at) {
             return Err(BadToken::Revoked(link.name));
         }
         let run = match self.engine.start_of(&link.run).await {
@@ -176,6 +179,8 @@ impl Tokens<'_> {
         } else if let Some(StoredToken { report, .. }) = self.get(NAMED, &link.name).await? {
             self.check_time(&link.name, report.expires_at)?;
             (person.role, person.groups) = (report.role, report.groups);
+        } else if revoked.is_some() {
+            return Err(BadToken::Revoked(link.name));
         }
         Ok(Person { link: Some(link), ..person })
     }

@@ -175,11 +175,15 @@ fn confine(request: &mut RunRequest, user: &Person) -> Result<(), Error> {
     if new.settings.context.is_some() {
         return refuse("a user's context comes from their token; leave `context` out");
     }
+    // A secret's value is replaced wherever it occurs, so a user could blank out what a tool or an approver is told.
+    if !new.secrets.is_empty() {
+        return refuse("a user's secrets come from their token; leave `secrets` out");
+    }
     // Such an id could take the place of the run that a trigger is about to start.
     if new.id.contains('@') {
         return refuse("a user cannot choose an id with `@` in it");
     }
     new.settings.context.clone_from(&user.context);
-    new.secrets.extend(user.secrets.clone());
+    new.secrets.clone_from(&user.secrets);
     Ok(())
 }

@@ -1,12 +1,12 @@
 //! Approvers, context and secrets, as Rust code has them.
 
 use serde_json::{Value, json};
-use stepkeep::{Approvers, Context, Decision, Flow, Graph, RunFilter, RunOptions, Runtime, Status, Step, Tool, Try};
+use stepkeep::{Approvers, Context, Decision, Flow, Graph, RunFilter, RunOptions, Runtime, Step, Tool, Try};
 
 fn calling(tool: Tool) -> Flow<u32> {
     let call = move |cx: Context<()>, amount: u32| {
         let tool = tool.clone();
-        async move { cx.call::<Value>(tool, json!({"amount": amount})).await }
+        async move { stepkeep::Result::Ok(cx.call::<Value>(tool, json!({"amount": amount})).await?) }
     };
     Graph::new("pay").start(Step::<u32, Value>::new("pay").runs(call)).build().unwrap()
 }
@@ -50,9 +50,8 @@ async fn a_tool_gets_the_secrets_of_a_user_who_can_then_be_forgotten() {
         Ok(json!([call.context["account"], call.secret("bank").map(str::len), call.secret("bank")]))
     });
     let options = RunOptions::default().user("cy").context(json!({"account": 7})).secret("bank", "a-key-of-cys");
-    let report = runtime.start_with(options, &calling(pay), 1).await.unwrap().wait().await.unwrap();
-    assert_eq!((report.status, &report.output[0], &report.output[1]), (Status::Completed, &json!(7), &json!(12)));
-    assert_ne!(report.output[2], "a-key-of-cys");
+    let output: Value = runtime.start_with(options, &calling(pay), 1).await.unwrap().output().await.unwrap();
+    assert_eq!(output, json!([7, 12, "${secrets.bank}"]));
 
     assert_eq!(runtime.runs(RunFilter::default().user("cy")).await.unwrap().len(), 1);
     runtime.forget("cy").await.unwrap();
