@@ -50,6 +50,7 @@ class RunOptions(TypedDict, total=False):
     topic: str | None
     context: Mapping[str, Any] | None
     secrets: Mapping[str, str] | None
+    labels: Mapping[str, str] | None
     by: str | None
 
 
@@ -78,4 +79,8 @@ def run_options_json(options: RunOptions) -> dict[str, Any]:
     for name in options.keys() - RunOptions.__annotations__:
         raise TypeError(f"a run has no option `{name}`; it has {', '.join(RunOptions.__annotations__)}")
     fields = {name: options.get(name) for name in ("id", "user", "topic", "by")}
+    if labels := options.get("labels"):
+        if not all(isinstance(text, str) for pair in labels.items() for text in pair):
+            raise TypeError("`labels` must map names to text")
+        fields["labels"] = dict(labels)
     return fields | given_json(options.get("context"), options.get("secrets"))

@@ -120,6 +120,7 @@ class RunReport(RunSummary):
     topic: str | None
     forked_from: str | None
     started_by: str | None = None
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)
     context: dict[str, Any] = dataclasses.field(default_factory=dict)
     output: Any
     state: dict[str, Any]

@@ -43,6 +43,7 @@ class Service(ABC):
             topic: The runs on a user's topic take turns, and an agent goes on with its conversation there.
             context: For steps and tools to read. No model is sent it, except by an agent's `context_prompt`.
             secrets: For tools alone. They are stored encrypted under `STEPKEEP_SECRET_KEY`.
+            labels: Names and values to find it by.
             by: Who starts it, and so cannot be one of its approvers. A server goes by the token instead.
         """
         named = self._named(flow) if isinstance(flow, str) else runnable(flow)
@@ -54,18 +55,28 @@ class Service(ABC):
         return await self._run(id)
 
     async def runs(
-        self, *, status: Status | None = None, flow: str | None = None, user: str | None = None, limit: int = 100
+        self,
+        *,
+        status: Status | None = None,
+        flow: str | None = None,
+        user: str | None = None,
+        search: str | None = None,
+        label: tuple[str, str] | None = None,
+        limit: int = 100,
     ) -> list[RunSummary]:
-        """Lists runs, newest first."""
+        """Lists runs, newest first.
+
+        Args:
+            search: Words that begin those of a run's id, flow, user, topic, labels or input.
+            label: A name and its value.
+        """
         from ._reports import RunSummary, Status, from_json
 
         check_count(limit, "limit")
         if status is not None:
             check_choice(status, "status", get_args(Status))
-        return [
-            from_json(RunSummary, run)
-            for run in await self._runs({"status": status, "flow": flow, "user": user}, limit)
-        ]
+        query = {"status": status, "flow": flow, "user": user, "search": search, "label": label and "=".join(label)}
+        return [from_json(RunSummary, run) for run in await self._runs(query, limit)]
 
     async def gates(self) -> list[Gate]:
         """The open gates of all runs."""

@@ -174,10 +174,17 @@ class _Service:
         return Run(block(self._service.get_run(id)))
 
     def runs(
-        self, *, status: Status | None = None, flow: str | None = None, user: str | None = None, limit: int = 100
+        self,
+        *,
+        status: Status | None = None,
+        flow: str | None = None,
+        user: str | None = None,
+        search: str | None = None,
+        label: tuple[str, str] | None = None,
+        limit: int = 100,
     ) -> list[RunSummary]:
         """Lists runs, newest first."""
-        return block(self._service.runs(status=status, flow=flow, user=user, limit=limit))
+        return block(self._service.runs(status=status, flow=flow, user=user, search=search, label=label, limit=limit))
 
     def gates(self) -> list[Gate]:
         """The open gates of all runs."""

@@ -1,5 +1,7 @@
 """What several browser tests set up, press and look for."""
 
+import re
+
 from harness import calls, says
 from playwright.sync_api import expect
 
@@ -8,6 +10,7 @@ SHOP = """
     tools:
       - type: http
         name: refund
+        description: Pays money back to a customer.
         method: POST
         endpoint: "${API}/refund"
         approval_timeout: 4h
@@ -33,3 +36,33 @@ def sign_in(page, token, name=""):
     page.get_by_label("Token").fill(token)
     page.get_by_label("Your name").fill(name)
     press(page, "Sign in")
+
+
+def card(page, run):
+    return page.get_by_role("article", name=re.compile(f" in {run}$"))
+
+
+def lose_next_answer(page, pattern):
+    """The next such POST reaches the server, and its answer does not come back."""
+    lost = []
+
+    def handle(route):
+        if lost or route.request.method != "POST":
+            return route.fallback()
+        lost.append(route.fetch())
+        route.abort()
+
+    page.route(re.compile(pattern), handle)
+
+
+def freeze(page, pattern):
+    """Leaves the page behind the server, as it is between two refreshes, until the result is called."""
+    held, pattern = [], re.compile(pattern)
+    page.route(pattern, lambda route: held.append(route))
+
+    def thaw():
+        for route in held:
+            route.fallback()
+        page.unroute(pattern)
+
+    return thaw

@@ -3,8 +3,9 @@
 import threading
 
 from harness import calls, says
-from pages import press, shop
+from pages import lose_next_answer, press, shop
 from playwright.sync_api import expect
+from served import runs, streams
 
 
 def say(page, text):
@@ -22,10 +23,10 @@ def test_a_turn_has_its_gate_in_place_and_outlasts_the_page(page, project, outsi
     expect(page.locator(".bubble .prose")).to_have_text(["Refund me", "Refunded."])
 
     say(page, "Again")
-    expect(page.get_by_role("article")).to_be_visible()
+    expect(page.get_by_role("article")).to_have_count(2)
     press(page, "Stop")
     press(page, "Cancel it")
-    expect(page.locator(".badge")).to_have_text(["cancelled"])
+    expect(page.get_by_role("log").locator(".badge")).to_have_text(["cancelled"])
     assert "Refund me" in outside.hits("/v1/chat")[-1].text
 
 
@@ -67,3 +68,62 @@ def test_a_team_keeps_its_own_talk_out_of_the_chat(page, project, outside, visit
     page.locator(".bubble a").last.click()
     expect(page.locator(".row.visit .title")).to_have_text(["inbox", "desk", "support.billing"])
     expect(page.locator("g.step.completed")).to_have_count(3)
+
+
+def test_a_turn_keeps_its_text_its_calls_and_its_decisions(page, project, outside, visit):
+    shop(project, outside)
+    asking = calls(refund={"order": 7})
+    asking["choices"][0]["message"]["content"] = "Let me see."
+    outside.model = lambda messages: says("It is **paid**.") if messages[-1]["role"] == "tool" else asking
+    visit("chat")
+    say(page, "Refund me")
+    press(page, "Approve")
+    expect(page.locator(".bubble strong")).to_have_text("paid")
+    page.reload()
+    told = page.get_by_role("log").locator(".bubble .prose, summary, p.event")
+    expect(told).to_have_text(["Refund me", "Let me see.", "refund · completed", "Ann approved refund", "It is paid."])
+
+
+def test_a_reload_keeps_half_an_answer_and_a_failed_turn(page, project, outside, visit):
+    finish = threading.Event()
+    outside.model = lambda messages: (
+        (400, {}) if messages[-1]["content"] == "Break" else streams("Once upon ", finish, "a time")
+    )
+    project.write("teller", "Agent", "role: You tell.")
+    visit("chat")
+    say(page, "Tell")
+    expect(page.locator(".provisional")).to_contain_text("Once upon")
+    page.reload()
+    expect(page.locator(".bubble .prose")).to_have_text(["Tell"])
+    expect(page.locator(".provisional .prose")).to_have_text("Once upon")
+    finish.set()
+    expect(page.get_by_role("button", name="Stop")).to_have_count(0)
+    say(page, "Break")
+    expect(page.get_by_role("log").locator(".badge")).to_have_text("failed")
+    page.reload()
+    expect(page.locator(".bubble .prose")).to_have_text(["Tell", "Once upon a time", "Break"])
+    expect(page.get_by_role("log")).to_contain_text("400")
+
+
+def test_a_stateless_agent_answers_once_and_its_conversations_are_listed(page, project, visit):
+    project.write("oracle", "Agent", "role: You answer.\nstate: {mode: stateless}")
+    server = visit("chat")
+    lose_next_answer(page, r"/v1/runs\?")
+    say(page, "First")
+    expect(page.locator(".bubble .prose")).to_have_text(["First", "re: First"])
+    expect(page.get_by_label("Message")).to_have_value("")
+    press(page, "New conversation")
+    expect(page.get_by_text("Nothing has been said yet.")).to_be_visible()
+    page.get_by_text("Earlier conversations (1)").click()
+    page.get_by_role("link", name="First").click()
+    expect(page.locator(".bubble .prose")).to_have_text(["First", "re: First"])
+    assert len(runs(server)) == 1
+
+
+def test_a_conversation_outlasts_its_runs(page, project, visit):
+    project.write("talker", "Agent", "role: You talk.")
+    project.run("run", "talker.yaml", "Hello", "--user", "Ann", "--topic", "talker")
+    project.run("prune", "--older-than", "0s")
+    visit("chat")
+    say(page, "Again")
+    expect(page.locator(".bubble .prose")).to_have_text(["Hello", "re: Hello", "Again", "re: Again"])

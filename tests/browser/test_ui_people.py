@@ -53,7 +53,7 @@ def test_two_people_sign_in_through_the_provider_and_approve_one_payment(page, s
     expect(page.locator(".gate")).to_contain_text("Needs 2 named people from finance")
     assert page.url == f"{server.url}/#/runs/r"
     press(page, "Approve")
-    expect(page.locator(".gate")).to_contain_text("ann approved")
+    expect(page.locator(".gate")).to_contain_text("You approved this")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     session = {"authorization": f"Bearer {page.evaluate('sessionStorage.token')}"}
     press(page, "Sign out")
@@ -98,7 +98,7 @@ def test_a_named_token_has_its_own_name_and_an_edit_is_shown_before_it_is_approv
     expect(page.locator("#name")).to_have_text("ann")
     expect(page.locator(".gate")).to_contain_text("90")
     decide(*finance(project, server, "bob"), "r", args={"amount": 9000})
-    expect(page.locator(".gate")).to_contain_text("The arguments have been edited")
+    press(page, "Show the new ones")
     expect(page.locator(".gate")).to_contain_text("9000")
     press(page, "Approve")
     assert [each["by"] for each in server.reaches("r", "completed")["decisions"]] == ["bob", "ann"]
@@ -124,5 +124,6 @@ def test_a_link_opens_its_card_and_signs_nobody_in(page, project, outside):
     assert server.send("/v1/runs/r").json["status"] == "waiting"
     press(page, "Approve")
     assert server.reaches("r", "completed")["output"] == {"by": ["ann"]}
+    expect(page.locator(".gate")).to_contain_text("The run has completed.")
     page.goto(f"{server.url}/#/runs")
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

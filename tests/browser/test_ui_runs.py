@@ -1,11 +1,15 @@
 """Starting, finding and reading runs."""
 
 import re
+from datetime import date, timedelta
 
-from pages import press, shop, shows_status
+from harness import says, until
+from pages import lose_next_answer, press, shop, shows_status
 from playwright.sync_api import expect
+from served import ASK, ECHO, runs, start
 
 MARKUP = '<img src=x onerror="window.ran=1"><script>window.ran=1</script><a href="javascript:ran=1">x</a>'
+MARKDOWN = "[a](javascript:ran=1) [b](//127.0.0.1/b) ![c](ui/icon.svg?c) <ui/icon.svg?d> [docs](https://docs.example)"
 
 
 def test_markup_is_inert_and_every_page_fits_a_phone(page, project, outside, visit):
@@ -36,7 +40,13 @@ def test_markup_is_inert_and_every_page_fits_a_phone(page, project, outside, vis
     for tab in ["Messages", "State"]:
         press(page, tab)
         is_harmless(MARKUP)
-    for address, shown in [("runs", "completed"), ("start", "Start a run"), ("workers", "idle"), ("x", "no such page")]:
+    for address, shown in [
+        ("runs", "completed"),
+        ("start", "Start a run"),
+        ("usage", "Tokens"),
+        ("workers", "idle"),
+        ("x", "no such page"),
+    ]:
         page.goto(f"{server.url}/#/{address}")
         is_harmless(shown)
 
@@ -72,7 +82,7 @@ def test_start_resume_fork_and_cancel(page, project, outside, visit):
     press(page, "Fork")
     page.get_by_label("Run live from").select_option("confirm")
     press(page, "Start the fork")
-    expect(page.get_by_text("Forked from ann:1")).to_be_visible()
+    expect(page.get_by_text("A fork of ann:1")).to_be_visible()
     expect(page.locator(".row.tool")).to_contain_text("reused")
     press(page, "Cancel run")
     press(page, "Cancel it")
@@ -110,3 +120,161 @@ def test_a_run_of_ten_thousand_visits_keeps_the_page_small(page, project, visit)
     press(page, "Show the state after this step")
     expect(page.locator(".row").first).to_contain_text(re.compile(r'"n": \d{2,3}\s'))
     expect(page.locator(".row")).to_have_count(100)
+
+
+def test_markdown_from_a_model_loads_nothing_and_links_only_to_the_web(page, project, outside, visit):
+    outside.model, asked = lambda messages: says(MARKDOWN), []
+    project.write("talker", "Agent", "role: You talk.")
+    page.on("request", lambda request: asked.append(request.url))
+    visit("runs/talker", "talker")
+    expect(page.locator(".output")).to_contain_text("[Image, not loaded] c (ui/icon.svg?c)")
+    expect(page.locator(".output")).to_contain_text("docs (https://docs.example)")
+    assert [link.get_attribute("href") for link in page.locator(".output a").all()] == ["https://docs.example"]
+    assert not [url for url in asked if "icon.svg?" in url]
+
+
+def test_runs_are_searched_and_told_apart(page, project, visit):
+    (project.folder / "stepkeep.toml").write_text('[prices."openai:m"]\ninput = 100\noutput = 200\n')
+    project.write("talker", "Agent", "role: You talk.")
+    server, rows = visit("runs"), page.locator(".runs a")
+    start(server, "talker", id="first", user="cy", input={"message": "Where is order A-1042?"}, labels={"team": "eu"})
+    start(server, "talker", id="second", user="dee", input={"message": "Cancel it"})
+    expect(rows.last).to_contain_text(
+        re.compile(r"first.*team=eu.*Where is order A-1042\?cy.*\d m?s · \$0.0020completed")
+    )
+    today = date.fromisoformat(page.evaluate("new Date().toLocaleDateString('sv')"))
+    for label, text, found in [
+        ("Search", "a-1042", ["first"]),
+        ("Search", "sec", ["second"]),
+        ("User", "dee", ["second"]),
+        ("Label", "team=eu", ["first"]),
+        ("From", str(today + timedelta(days=1)), []),
+        ("To", str(today), ["second", "first"]),
+    ]:
+        page.goto(f"{server.url}/#/workers")
+        page.get_by_role("link", name="Runs").click()
+        page.get_by_label(label, exact=True).fill(text)
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(re.compile(label.lower()))
+        expect(rows.locator(".id")).to_have_text(found)
+
+
+def test_usage_is_totalled_and_charted(page, project, visit):
+    (project.folder / "stepkeep.toml").write_text('[prices."openai:m"]\ninput = 100\noutput = 200\n')
+    project.write("talker", "Agent", "role: You talk.")
+    server = visit("usage")
+    expect(page.get_by_text("Nothing has run")).to_be_visible()
+    for user in "cy", "cy", "dee":
+        server.reaches(start(server, "talker", user=user, input={"message": "Hi"}), "completed")
+    page.reload()
+    expect(page.locator(".totals")).to_contain_text("Runs3Failures0Tokens45Cost$0.0060")
+    expect(page.get_by_role("img", name="Cost by day, at most $0.00")).to_be_visible()
+    expect(page.get_by_label("By model").locator("tbody tr")).to_have_text("openai:m345$0.0060")
+    page.get_by_label("By user").get_by_role("link", name="cy").click()
+    expect(page.locator(".runs a")).to_have_count(2)
+
+
+def test_a_failure_leads_to_its_item(page, project, outside, visit):
+    outside.api = lambda request: (404, "No such city.") if "city=3" in request.path.split("?") else "ok"
+    spec = """
+        tools: [{type: http, name: look, endpoint: "${API}/look"}]
+        steps: {look: {start: true, for_each: "{{ range(150) | list }}", tool: look, args: {city: "{{ item }}"}}}
+    """
+    project.write("tour", "Flow", spec)
+    visit("runs/tour", "tour")
+    expect(page.locator(".input")).to_contain_text("Hello")
+    expect(page.locator(".failure")).to_contain_text("Item 3 was sent asCity3")
+    press(page, "Show where it failed")
+    expect(page.locator(".row details[open]")).to_contain_text(re.compile("item 3.*No such city", re.DOTALL))
+    page.get_by_label("Only failed").check()
+    expect(page.locator(".row .title")).to_have_text(["look", "tool look"])
+
+
+def test_a_childs_step_has_the_childs_state_and_graph(page, project, visit):
+    project.write("inner", "Flow", "state: {whose: child}\nsteps: {deep: {start: true, value: 1}}")
+    project.write("outer", "Flow", "state: {whose: parent}\nsteps: {call: {start: true, flow: inner.yaml}}")
+    visit("runs/outer", "outer")
+    page.locator(".row.child summary").click()
+    expect(page.locator(".row.child g.step.completed")).to_contain_text("deep")
+    page.locator(".row.visit summary").last.click()
+    press(page, "Show the state after this step")
+    expect(page.locator(".row.visit").last).to_contain_text('"whose": "child"')
+
+
+def test_a_run_says_why_it_is_queued(page, project, visit):
+    project.write(
+        "needy", "Flow", "tools: [{type: http, name: a, endpoint: '${ABSENT}'}]\nsteps: {a: {start: true, tool: a}}"
+    )
+    visit("runs/needy", "needy")
+    expect(page.get_by_text(re.compile("It is queued, since .*ABSENT"))).to_be_visible()
+
+
+def test_resume_and_upgrade_are_offered_only_where_they_can_work(page, project, visit):
+    project.write("strict", "Flow", "steps: {a: {start: true, route: [{fail: Never.}]}}")
+    project.write("ask", "Flow", ASK)
+    server = visit("runs/strict", "strict", "ask")
+    expect(page.get_by_text("A resume would only fail again.")).to_be_visible()
+    expect(page.get_by_role("button", name="Resume")).to_have_count(0)
+    page.goto(f"{server.url}/#/runs/ask")
+    expect(page.get_by_role("article")).to_be_visible()
+    expect(page.get_by_role("button", name="Upgrade")).to_have_count(0)
+    project.write("ask", "Flow", ASK.replace("}}", "}, then: {listen: ask, value: fixed}}"))
+    page.reload()
+    press(page, "Upgrade")
+    expect(page.get_by_role("dialog")).to_contain_text("step `then` is new")
+    press(page, "Upgrade it")
+    expect(page.locator("g.step")).to_have_count(2)
+    press(page, "Approve")
+    expect(page.locator(".output")).to_contain_text("fixed")
+
+
+def test_a_fork_refuses_a_broken_file_and_is_compared_with_its_original(page, project, visit):
+    spec = "agents: {a: {role: a}}\nsteps: {one: {start: true, agent: a, prompt: same}, two: {listen: one, agent: a, prompt: old}}"
+    project.write("draft", "Flow", spec)
+    server = visit("runs/draft", "draft")
+    shows_status(page, "completed")
+    project.write("draft", "Flow", spec.replace("listen", "lisen"))
+    press(page, "Fork")
+    press(page, "Start the fork")
+    expect(page.get_by_role("dialog")).to_contain_text("there is no field `lisen`")
+    project.write("draft", "Flow", spec.replace("old", "new"))
+    lose_next_answer(page, "/fork")
+    press(page, "Start the fork")
+    expect(page.get_by_role("dialog")).to_contain_text("it will not be done twice")
+    press(page, "Start the fork")
+    expect(page.locator(".output")).to_contain_text("re: new")
+    assert len(runs(server)) == 2
+
+    page.get_by_role("link", name="Compare with it").click()
+    expect(page.locator("section", has_text="The result").locator("del, ins")).to_have_text(["-re: old", "+re: new"])
+    expect(page.get_by_text("2 steps and calls the same, 2 different. 1 result reused.")).to_be_visible()
+    page.get_by_role("link", name="draft").click()
+    expect(page.get_by_text("Its forks:")).to_be_visible()
+
+
+def test_a_second_press_of_start_starts_nothing(page, project, visit):
+    project.write("echo", "Flow", "input: {type: object, properties: {city: {type: string}}}\n" + ECHO)
+    server = visit("start/echo")
+    page.get_by_label("City").fill("Oslo")
+    page.get_by_role("link", name="Workers").click()
+    expect(page.get_by_role("heading", name="Workers")).to_be_visible()
+    page.go_back()
+    lose_next_answer(page, r"/v1/runs\?")
+    press(page, "Start")
+    expect(page.get_by_text("It may have arrived.")).to_be_visible()
+    press(page, "Start")
+    shows_status(page, "completed")
+    assert [run["output"] for run in runs(server)] == [{"city": "Oslo"}]
+
+
+def test_a_second_press_of_send_the_event_sends_nothing(page, project, visit):
+    project.write("twice", "Flow", "steps: {a: {start: true, wait: {event: go}}, b: {listen: a, wait: {event: go}}}")
+    server = visit("runs/twice", "twice")
+    page.route(re.compile("/outcome"), lambda route: route.abort())
+    lose_next_answer(page, "/signals/")
+    first = page.get_by_role("article").first
+    press(first, "Send the event")
+    expect(first).to_contain_text("No answer came")
+    with page.expect_response(re.compile("/signals/")):
+        press(first, "Send the event")
+    assert until(lambda: server.send("/v1/runs/twice").json["gates"])[0]["step"] == "b"

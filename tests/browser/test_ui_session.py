@@ -1,7 +1,9 @@
 """Signing in and out, and a server that goes away."""
 
+import signal
+
 from harness import TOKEN
-from pages import press, shop, shows_status
+from pages import press, shop, shows_status, sign_in
 from playwright.sync_api import expect
 
 
@@ -23,7 +25,7 @@ def test_a_person_signs_in_edits_a_call_and_sees_the_run_finish(page, project, o
     press(page, "Edit")
     page.get_by_label("amount").fill("forty")
     press(page, "Approve as edited")
-    expect(page.get_by_text("amount: give a number")).to_be_visible()
+    expect(page.get_by_text("Give a number")).to_be_visible()
     page.get_by_label("amount").fill("40.5")
     press(page, "Approve as edited")
 
@@ -76,4 +78,30 @@ def test_a_run_page_outlasts_a_restart_and_a_new_token_signs_out(page, project, 
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     project.env["STEPKEEP_TOKEN"] = "another-token-for-tests"
     restart(second)
-    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    expect(page.get_by_text("Your sign-in has ended.")).to_be_visible()
+
+
+def test_signing_out_ends_every_tab_and_leaves_no_name(page, project, outside):
+    shop(project, outside)
+    server, other = project.serve(), page.context.new_page()
+    for tab in page, other:
+        tab.goto(server.url)
+        sign_in(tab, TOKEN, "Ann")
+        expect(tab.locator("#name")).to_have_text("Ann")
+    press(other, "Sign out")
+    expect(page.get_by_text("You have signed out in another tab.")).to_be_visible()
+    page.goto(f"{server.url}/#token={TOKEN}")
+    expect(page.get_by_label("Token")).to_have_value(TOKEN)
+    expect(page.get_by_label("Your name")).to_have_value("")
+    press(page, "Sign in")
+    expect(page.get_by_text("so give your name")).to_be_visible()
+
+
+def test_a_silent_server_is_said(page, project, outside, visit):
+    shop(project, outside)
+    server = visit("")
+    expect(page.get_by_text("Nothing waits for you")).to_be_visible()
+    server.process.send_signal(signal.SIGSTOP)
+    expect(page.locator("#trouble")).to_contain_text("The server does not answer.", timeout=60_000)
+    server.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#trouble")).to_be_empty(timeout=60_000)

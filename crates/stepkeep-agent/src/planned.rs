@@ -99,7 +99,11 @@ impl PlannedCall {
         names: &Names,
         gate: &GateReport,
     ) -> Result<(), Failure> {
-        let names = names.clone().with("gate", &Arc::new(json!(gate)));
+        let mut fields = json!(gate);
+        if let (Some(fields), false) = (fields.as_object_mut(), cx.run().settings.edition.tells_of_approvers()) {
+            fields.retain(|name, _| !["found", "approvers", "votes", "digest"].contains(&name.as_str()));
+        }
+        let names = names.clone().with("gate", &Arc::new(fields));
         let Some(links) = &self.links else { return self.make(cx, host, key, &names).await.map(drop) };
         let base = host.link_base().map_err(|why| Failure::new(FailureKind::Tool, why))?;
         let mut told = Ok(());

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AccountId, Addition, Change, Concurrency, Data, Decision, Delay, EffectId, Failure, Gate, GateId, Graph,
-    InheritedGate, Recording, ScopeId, Secrets, Settings, Shape, Spend, Timestamp, Undoable, Upgrade, Usage, VisitId,
-    Vote,
+    InheritedGate, Question, Recording, ScopeId, Secrets, Settings, Shape, Spend, Timestamp, Undoable, Upgrade, Usage,
+    VisitId, Vote,
 };
 
 /// A run's first entry has this as its `version`, and a process leaves a run alone if any entry has a later one. So an
@@ -427,7 +427,10 @@ impl Entry {
             | Self::EffectFailed { error, .. } => secrets.redact_text(&mut error.message),
             Self::VisitFinished { outcome, .. } => outcome.redact(secrets),
             Self::GateOpened { gate } => {
-                secrets.redact_text(&mut gate.question.prompt);
+                let Question { prompt, description, idempotency_key, .. } = &mut gate.question;
+                for text in [prompt].into_iter().chain(description).chain(idempotency_key) {
+                    secrets.redact_text(text);
+                }
                 if let Some(call) = &mut gate.question.call {
                     secrets.redact(&mut call.arguments);
                 }
@@ -467,6 +470,9 @@ impl Start {
     pub fn redact_given(&mut self, secrets: &Secrets) {
         for data in [&mut self.input].into_iter().chain(&mut self.settings.context) {
             secrets.redact(data);
+        }
+        for value in self.settings.labels.values_mut() {
+            secrets.redact_text(value);
         }
         if let Some(concurrency) = &mut self.concurrency {
             secrets.redact_text(&mut concurrency.key);

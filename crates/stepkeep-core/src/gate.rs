@@ -60,6 +60,15 @@ pub struct Question {
     /// It stands for the gate at this position among those that the fork has [inherited](crate::Past::gates).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inherited: Option<usize>,
+    /// Its flow reads only whether it was approved, and has no use for an answer in words.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub yes_or_no: bool,
+    /// What its tool does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The one that a call in doubt was sent with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,6 +90,9 @@ impl Question {
             found: None,
             approvers: None,
             inherited: None,
+            yes_or_no: false,
+            description: None,
+            idempotency_key: None,
         }
     }
 }

@@ -44,7 +44,7 @@ pub use json::Data;
 pub use queue::{Concurrency, Delay, Queue};
 pub use recording::{CANCEL, Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
-pub use settings::{Edition, Mode, Settings};
+pub use settings::{Edition, Labels, Mode, Settings, parse_label};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
 pub use suggest::{closest, did_you_mean};

@@ -2,6 +2,7 @@
 //!
 //! Journals hold the types here that are serialized: add to them, and change nothing.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,19 @@ pub struct Settings {
     /// An object, for templates and tools to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub context: Option<Data>,
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+}
+
+/// Names and values to find a run by. Its flow does not see them.
+pub type Labels = BTreeMap<String, String>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("a label is written as NAME=VALUE")]
+pub struct BadLabel;
+
+pub fn parse_label(text: &str) -> Result<(String, String), BadLabel> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or(BadLabel)
 }
 
 impl Settings {
@@ -69,6 +83,11 @@ impl Edition {
 
     /// A retry or a resume does not go past a `fail`, even where a call of another branch has failed too.
     pub fn never_passes_a_fail(self) -> bool {
+        self >= Self::Second
+    }
+
+    /// The `gate` that a notice sees has `found`, `approvers`, `votes` and `digest`.
+    pub fn tells_of_approvers(self) -> bool {
         self >= Self::Second
     }
 

@@ -26,6 +26,20 @@ impl Timestamp {
         self.0
     }
 
+    /// The start of a day, counted from 1970 in UTC.
+    pub fn of_day(day: i64) -> Self {
+        Self::from_millis(day.saturating_mul(DAY_MILLIS))
+    }
+
+    pub fn day(self) -> i64 {
+        self.0 / DAY_MILLIS
+    }
+
+    /// A time, or a date as its start in UTC.
+    pub fn parse_time_or_date(text: &str) -> Result<Self, BadTime> {
+        text.parse().or_else(|error| format!("{}T00:00:00Z", text.trim()).parse().or(Err(error)))
+    }
+
     pub fn plus(self, duration: Duration) -> Self {
         Self::from_millis(self.0.saturating_add(millis(duration)))
     }
@@ -39,6 +53,8 @@ impl Timestamp {
         Duration::from_millis((self.0 - earlier.0).max(0).unsigned_abs())
     }
 }
+
+const DAY_MILLIS: i64 = 86_400_000;
 
 fn millis(duration: Duration) -> i64 {
     duration.as_millis().try_into().unwrap_or(i64::MAX)

@@ -14,6 +14,8 @@ use crate::{CallLimits, Context};
 pub struct Call {
     pub kind: EffectKind,
     pub name: String,
+    /// What its tool does, for whoever is asked about it.
+    pub description: Option<String>,
     /// A tool's arguments, or what is new in a model's request.
     pub request: Data,
     /// Whatever else decides the result, such as a digest of the earlier messages.
@@ -43,11 +45,13 @@ pub struct Call {
     /// Where its tool was declared, if that has an undo.
     pub undo: Option<String>,
     pub business_key: Option<Arc<KeyRule>>,
+    /// The idempotency key that its tool sends in place of the engine's.
+    pub own_key: Option<Arc<KeyRule>>,
     pub verify: Option<Verify>,
     pub limits: Option<CallLimits>,
 }
 
-/// The business key of a call with these arguments.
+/// The key of a call with these arguments.
 pub type KeyRule = dyn Fn(&Data) -> Result<String, Failure> + Send + Sync;
 
 /// A read that tells whether a call in doubt has happened.
@@ -90,6 +94,7 @@ impl Call {
         Self {
             kind,
             name: name.into(),
+            description: None,
             request: request.into(),
             context: Value::Null,
             effect: Impact::Read,
@@ -109,6 +114,7 @@ impl Call {
             is_result: |_| true,
             undo: None,
             business_key: None,
+            own_key: None,
             verify: None,
             limits: None,
         }

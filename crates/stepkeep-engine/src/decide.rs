@@ -1,11 +1,12 @@
 //! Deciding a gate: which one, whether this person may, and whether it takes that decision.
 
+use serde::{Deserialize, Serialize};
 use stepkeep_core::{Approvers, Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Record, Run, Vote};
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request};
 
 use crate::mail::entries_for;
-use crate::{Engine, EngineError, GateReport, Refusal};
+use crate::{Engine, EngineError, GateDetails, Refusal};
 
 pub struct GateDecision {
     /// With none, the only one that is open.
@@ -50,29 +51,56 @@ impl Identity {
     }
 
     /// Whether this gate is theirs to decide.
-    fn check(&self, run: &Run, gate: &Gate) -> Result<(), Refusal> {
-        let (name, start) = (&self.name, run.start());
-        let is_its_user = start.settings.user.as_ref() == Some(name);
-        let why = match (&gate.question.approvers, &self.proof) {
+    pub(crate) fn check(&self, run: &Run, gate: &Gate) -> Result<(), Refusal> {
+        match Eligibility::of(run, gate).excludes(self) {
+            Some(why) => Err(Refusal::NotAnApprover { gate: gate.id, why }),
+            None => Ok(()),
+        }
+    }
+}
+
+/// All that says who may decide a gate. The index stores this.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Eligibility {
+    approvers: Option<Approvers>,
+    user: String,
+    started_by: Vec<String>,
+    voted: Vec<String>,
+}
+
+impl Eligibility {
+    pub(crate) fn of(run: &Run, gate: &Gate) -> Self {
+        Self {
+            approvers: gate.question.approvers.clone(),
+            user: run.start().settings.user().into(),
+            started_by: run.start().started_by.clone(),
+            voted: run.votes_at(gate.id).iter().map(|vote| vote.by.clone()).collect(),
+        }
+    }
+
+    pub(crate) fn waits_for(&self, who: &Identity) -> bool {
+        self.excludes(who).is_none() && !self.voted.contains(&who.name)
+    }
+
+    /// Says why, in words that follow the gate's name.
+    pub(crate) fn excludes(&self, Identity { name, proof }: &Identity) -> Option<String> {
+        Some(match (&self.approvers, proof) {
             (None | Some(Approvers::Staff { .. }), Proof::User) => "is for the staff to decide".into(),
-            (None, _) => return Ok(()),
+            (None, _) => return None,
             (Some(approvers), Proof::Shared) => {
                 format!("needs {approvers}, and STEPKEEP_TOKEN is nobody's name; sign in, or use a named token")
             }
-            (Some(Approvers::User), _) if start.settings.user() == name => return Ok(()),
-            (Some(Approvers::User), _) => {
-                format!("is for the run's user, `{}`, and not for {name}", start.settings.user())
-            }
-            _ if is_its_user => format!("needs someone other than {name}, whom the run is for"),
-            _ if start.started_by.contains(name) => {
+            (Some(Approvers::User), _) if self.user == *name => return None,
+            (Some(Approvers::User), _) => format!("is for the run's user, `{}`, and not for {name}", self.user),
+            _ if self.user == *name => format!("needs someone other than {name}, whom the run is for"),
+            _ if self.started_by.contains(name) => {
                 format!("needs someone other than {name}, who has started or forked the run")
             }
             (Some(Approvers::Staff { group: Some(group), .. }), Proof::Staff { groups }) if !groups.contains(group) => {
                 format!("is for the group `{group}`, which {name} is not in")
             }
-            _ => return Ok(()),
-        };
-        Err(Refusal::NotAnApprover { gate: gate.id, why })
+            _ => return None,
+        })
     }
 }
 
@@ -111,14 +139,20 @@ impl Engine {
         }
     }
 
-    /// The gate, if it is open. With `by`, only if it is theirs to decide.
-    pub async fn gate(&self, id: &str, gate: GateId, by: Option<&Identity>) -> Result<GateReport, EngineError> {
+    /// The gate as this person finds it, if it is open.
+    pub async fn gate(
+        &self,
+        id: &str,
+        gate: GateId,
+        who: &Identity,
+        must_be_theirs: bool,
+    ) -> Result<GateDetails, EngineError> {
         let run = self.load(id).await?;
         let gate = self.find_gate(&run, Some(gate)).await?;
-        if let Some(by) = by {
-            by.check(&run, gate)?;
+        if must_be_theirs {
+            who.check(&run, gate)?;
         }
-        Ok(GateReport::new(&run, gate))
+        Ok(GateDetails::new(&run, gate, who))
     }
 
     async fn find_gate<'a>(&self, run: &'a Run, named: Option<GateId>) -> Result<&'a Gate, EngineError> {
@@ -189,7 +223,7 @@ fn how_decided(entry: &Entry, id: GateId) -> Option<String> {
 }
 
 /// Whether this kind of gate takes this decision.
-fn check_fit(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
+pub(crate) fn check_fit(run: &Run, gate: &Gate, decision: &Decision) -> Result<(), Refusal> {
     use {Decision as D, GateKind as G};
     let refuse = |rule: &str| Err(Refusal::WrongDecision { gate: gate.id, rule: rule.into() });
     let effect = gate.effect.as_ref().and_then(|id| run.effect(id));

@@ -7,8 +7,8 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{
-    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Mode, Past, Record, Run, SealedSecrets, Secrets, Settings,
-    Start, Timestamp, json,
+    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Labels, Mode, Past, Record, Run, SealedSecrets, Secrets,
+    Settings, Start, Timestamp, json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
@@ -17,6 +17,8 @@ use crate::{Clock, EngineError, Flow, Hook, Keyring, Leased, Refusal, RunSecrets
 
 /// How many records are read, and so held in memory, at a time.
 const PAGE: usize = 1024;
+
+pub(crate) const MAX_LABELS: usize = 32;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
 const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8 ");
@@ -29,6 +31,7 @@ pub struct Engine {
     pub(crate) keyring: Keyring,
     /// For each tool with limits, whose turn it is to change their item.
     pub(crate) item_locks: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
+    pub(crate) indexing: Arc<tokio::sync::Mutex<()>>,
     pub(crate) on_wake: Option<Arc<OnWake>>,
 }
 
@@ -63,6 +66,20 @@ pub fn check_context(context: &Data) -> Result<(), Refusal> {
     }
     if context.to_string().len() > MAX_SIZE {
         return Err(Refusal::TooLarge("context"));
+    }
+    Ok(())
+}
+
+fn check_labels(labels: &Labels) -> Result<(), Refusal> {
+    if labels.len() > MAX_LABELS {
+        return Err(Refusal::BadLabels);
+    }
+    for (name, value) in labels {
+        check_name("label's name", name)?;
+        check_name("label's value", value)?;
+        if name.contains('=') {
+            return Err(Refusal::BadLabels);
+        }
     }
     Ok(())
 }
@@ -114,6 +131,7 @@ impl Engine {
             hooks: Vec::new(),
             keyring: Keyring::default(),
             item_locks: Arc::default(),
+            indexing: Arc::default(),
             on_wake: None,
         }
     }
@@ -190,6 +208,7 @@ impl Engine {
         if let Some(context) = &settings.context {
             check_context(context)?;
         }
+        check_labels(&settings.labels)?;
         let sealed = secrets.seal(&self.keyring, &nonce)?;
         let about_secrets = match sealed {
             Some(_) => Some(SealedSecrets { names: secrets.names(), key_id: self.keyring.current_id()?.into() }),

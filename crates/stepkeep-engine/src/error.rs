@@ -71,6 +71,8 @@ pub enum Refusal {
     NoKey(#[from] KeyError),
     #[error("`{0}` cannot be a secret's name; use letters, digits and `_`, and do not begin with a digit")]
     BadSecretName(String),
+    #[error("a run can have {} labels, and a label's name can have no `=`", crate::engine::MAX_LABELS)]
+    BadLabels,
     #[error("a context must be a JSON object, and this one is {0}")]
     BadContext(&'static str),
     #[error("the limit of {} KiB for a run's {} is passed; keep large data in its input", MAX_SIZE >> 10, .0)]

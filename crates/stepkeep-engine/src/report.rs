@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 use stepkeep_core::{
-    AccountId, Approvers, Data, Decided, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Run, Status, Timestamp,
-    Undone, Vote,
+    AccountId, Approvers, Data, Decided, EffectKind, Ending, Gate, GateId, GateKind, InDoubt, Labels, Run, Status,
+    Timestamp, Undone, Vote,
 };
 use stepkeep_store::{StoreError, Summary};
 
@@ -27,6 +27,7 @@ pub struct Report {
     /// Who started it, or forked it. The server's own token and triggers have no name.
     pub started_by: Option<String>,
     pub context: Data,
+    pub labels: Labels,
     pub status: Status,
     pub output: Data,
     pub state: Value,
@@ -45,7 +46,8 @@ pub struct Report {
 
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    #[serde(skip)]
+    /// It has failed, and a resume would do more than fail again.
+    #[serde(rename = "can_resume")]
     pub can_revive: bool,
 }
 
@@ -76,6 +78,8 @@ pub struct GateReport {
     /// A fork has it from its original.
     #[serde(skip)]
     pub is_inherited: bool,
+    #[serde(skip)]
+    pub is_yes_or_no: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
@@ -88,23 +92,6 @@ pub struct UsageReport {
     pub cached_tokens: u64,
     pub reasoning_tokens: u64,
     pub cost_usd: Option<f64>,
-}
-
-/// A run in a list, made without reading its journal.
-#[derive(Serialize, JsonSchema)]
-#[schemars(rename = "RunSummary")]
-pub struct SummaryReport {
-    id: String,
-    flow: String,
-    status: Status,
-    created_at: Timestamp,
-    updated_at: Timestamp,
-}
-
-impl From<Summary> for SummaryReport {
-    fn from(run: Summary) -> Self {
-        Self { id: run.id, flow: run.flow, status: run.status, created_at: run.created, updated_at: run.updated }
-    }
 }
 
 impl Engine {
@@ -150,9 +137,7 @@ impl Report {
             None if summary.status.has_ended() => (Status::Running, Data::default(), None),
             None => (summary.status, Data::default(), None),
         };
-        // Calls of one turn can reach their gates in any order; they are shown in call order.
-        let mut gates = if set_aside { Vec::new() } else { run.gates().collect() };
-        gates.sort_by_key(|gate| gate.effect.as_ref().map(|id| (id.visit, run.effect(id).map(|effect| effect.seq))));
+        let gates = if set_aside { Vec::new() } else { gates_in_order(run) };
         let gates: Vec<_> = gates.into_iter().map(|gate| GateReport::new(run, gate)).collect();
         let usage = run.usage();
         let lost = run.unanswered().filter(|(id, _)| status.has_ended() || run.effect(id).is_none());
@@ -166,6 +151,7 @@ impl Report {
             forked_from: run.start().forked_from().map(String::from),
             started_by: run.start().started_by.last().filter(|name| !name.is_empty()).cloned(),
             context: run.start().settings.context(),
+            labels: run.start().settings.labels.clone(),
             decisions: run.decisions().to_vec(),
             status,
             output,
@@ -190,6 +176,13 @@ impl Report {
             updated_at: summary.updated,
         }
     }
+}
+
+/// Calls of one turn can reach their gates in any order; they are shown in call order.
+pub(crate) fn gates_in_order(run: &Run) -> Vec<&Gate> {
+    let mut gates: Vec<_> = run.gates().collect();
+    gates.sort_by_key(|gate| gate.effect.as_ref().map(|id| (id.visit, run.effect(id).map(|effect| effect.seq))));
+    gates
 }
 
 impl GateReport {
@@ -234,6 +227,7 @@ impl GateReport {
             approvers: gate.question.approvers.clone(),
             votes: run.votes_at(gate.id).to_vec(),
             digest: run.digest_of(gate),
+            is_yes_or_no: gate.question.yes_or_no,
             is_inherited: gate.question.inherited.is_some(),
         }
     }

@@ -82,9 +82,9 @@ impl Program {
         let accept = Rule::new(accept);
         let program = program.accepting(move |input| match accept.apply::<(bool, String)>(&input) {
             Ok((true, accepted)) => {
-                stepkeep_core::json::parse(&accepted).map(Arc::new).map_err(|fault| SchemaError(fault.to_string()))
+                stepkeep_core::json::parse(&accepted).map(Arc::new).map_err(|fault| SchemaError::new(fault.to_string()))
             }
-            Ok((false, fault)) | Err(fault) => Err(SchemaError(fault)),
+            Ok((false, fault)) | Err(fault) => Err(SchemaError::new(fault)),
         });
         Ok(Self(amended(Arc::new(program), |info| {
             info.description = description;

@@ -10,8 +10,8 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use serde_json::json;
 use stepkeep_agent::Action;
-use stepkeep_core::{Data, Env, Mode, Renames, Settings, Status};
-use stepkeep_engine::{ManualClock, RunSecrets, SummaryReport};
+use stepkeep_core::{Data, Env, Labels, Mode, Renames, Settings, Status, parse_label};
+use stepkeep_engine::{ManualClock, RunSecrets, Search, SummaryReport};
 use stepkeep_runtime::{
     self as runtime, Actor, ClaimFilter, Config, DrivenBy, Location, Options, Person, Role, RunHandle, RunRequest,
     Service, UpgradeRequest, UpgradeTarget,
@@ -73,6 +73,8 @@ struct StartOptions {
     context: Option<Data>,
     #[serde(default)]
     secrets: RunSecrets,
+    #[serde(default)]
+    labels: Labels,
     by: Option<String>,
 }
 
@@ -90,6 +92,9 @@ struct ListOptions {
     status: Option<Status>,
     flow: Option<String>,
     user: Option<String>,
+    search: Option<String>,
+    /// `NAME=VALUE`, as a server takes it.
+    label: Option<String>,
     limit: usize,
 }
 
@@ -136,8 +141,8 @@ impl Runtime {
     }
 
     fn start(&self, program: &Program, input: &str, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
-        let StartOptions { id, user, topic, context, secrets, by } = json::options(options)?;
-        let settings = Settings { user, topic, context, ..self.runtime.settings().clone() };
+        let StartOptions { id, user, topic, context, secrets, labels, by } = json::options(options)?;
+        let settings = Settings { user, topic, context, labels, ..self.runtime.settings().clone() };
         let request = RunRequest::new(program.0.clone(), id, json::data(input)?, settings).map_err(Error::from)?;
         let (request, service, run) = (request.with_secrets(secrets), service(&self.runtime, by), self.run_maker());
         self.bridge.get().spawn(done, async move {
@@ -163,9 +168,13 @@ impl Runtime {
     }
 
     fn runs(&self, options: &str, done: Py<PyAny>) -> PyResult<Operation> {
-        let (ListOptions { status, flow, user, limit }, service) = (json::options(options)?, self.service());
+        let (ListOptions { status, flow, user, search, label, limit }, service) =
+            (json::options(options)?, self.service());
         self.bridge.get().spawn(done, async move {
-            let filter = Filter { status, flow, user, limit: Some(limit), newest_first: true, ..Filter::default() };
+            let labels = label.and_then(|label| parse_label(&label).ok()).into_iter().collect();
+            let terms = Search { text: search, labels, topic: None }.terms();
+            let filter =
+                Filter { status, flow, user, terms, limit: Some(limit), newest_first: true, ..Filter::default() };
             let runs: Vec<_> = service.list(filter).await?.into_iter().map(SummaryReport::from).collect();
             Ok(json!(runs).to_string())
         })

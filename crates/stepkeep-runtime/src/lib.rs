@@ -9,6 +9,7 @@ mod cluster;
 pub mod code;
 mod config;
 mod error;
+mod indexing;
 mod location;
 mod people;
 mod program;

@@ -77,6 +77,15 @@ impl Registry {
         find(&self.served(), name)
     }
 
+    /// One of the catalog's, as the disk now has it.
+    pub(crate) fn reloaded(&self, served: Arc<dyn Program>) -> Result<Arc<dyn Program>, Error> {
+        let is_of_catalog = !self.programs.lock().served.contains_key(&served.info().name);
+        match Definition::of_stored(&served.definition()) {
+            Some(definition) if is_of_catalog => Ok(FileProgram::load(definition.afresh(), &self.host)?),
+            _ => Ok(served),
+        }
+    }
+
     pub fn webhook(&self, name: &str) -> Option<(Arc<dyn Program>, Arc<Webhook>)> {
         self.served().into_iter().find_map(|program| {
             let webhook = program.info().webhooks().find(|webhook| webhook.name == name)?.clone();

@@ -4,6 +4,7 @@
 
 mod defaults;
 mod dialects;
+mod error;
 mod flatten;
 mod mend;
 mod walk;
@@ -11,22 +12,21 @@ mod walk;
 use std::sync::Arc;
 
 use serde_json::Value;
-use stepkeep_core::{Data, json};
+use stepkeep_core::Data;
 
 pub use self::defaults::fill_defaults;
 pub use self::dialects::{modernize, subschemas};
+pub use self::error::{FieldFault, SchemaError};
 pub use self::flatten::flatten;
 pub use self::mend::mend;
+
+const MAX_FAULTS: usize = 50;
 
 #[derive(Clone, Debug)]
 pub struct Schema {
     source: Data,
     validator: Option<Arc<jsonschema::Validator>>,
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SchemaError(pub String);
 
 impl Schema {
     pub fn new(source: impl Into<Data>) -> Result<Self, SchemaError> {
@@ -35,7 +35,7 @@ impl Schema {
 
     /// Kept apart from the generic `new`, or every calling crate would compile `jsonschema`'s builder again.
     fn compile(source: Data) -> Result<Self, SchemaError> {
-        let validator = jsonschema::options().offline().build(&source).map_err(|e| SchemaError(describe(&e)))?;
+        let validator = jsonschema::options().offline().build(&source).map_err(|e| SchemaError::of(&[e]))?;
         Ok(Self { source, validator: Some(Arc::new(validator)) })
     }
 
@@ -51,16 +51,7 @@ impl Schema {
     /// Names the first few faults, each with its path.
     pub fn check(&self, value: &Value) -> Result<(), SchemaError> {
         let Some(validator) = &self.validator else { return Ok(()) };
-        let faults: Vec<_> = validator.iter_errors(value).take(5).map(|error| describe(&error)).collect();
-        if faults.is_empty() { Ok(()) } else { Err(SchemaError(faults.join("; "))) }
-    }
-}
-
-fn describe(error: &jsonschema::ValidationError<'_>) -> String {
-    let shown = json::excerpt(&error.instance().to_string(), 80);
-    let message = json::excerpt(&error.masked_with(shown).to_string(), 300);
-    match error.instance_path().as_str() {
-        "" => message,
-        path => format!("at {path}: {message}"),
+        let faults: Vec<_> = validator.iter_errors(value).take(MAX_FAULTS).collect();
+        if faults.is_empty() { Ok(()) } else { Err(SchemaError::of(&faults)) }
     }
 }

@@ -11,6 +11,7 @@ use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use stepkeep_core::ScopeId;
 use stepkeep_draw::Picture;
 use stepkeep_runtime::Permission;
 use stepkeep_runtime::watch::{Text, Update};
@@ -36,6 +37,7 @@ pub(crate) fn routes() -> Vec<Route> {
             .query::<StateQuery>()
             .answers::<StateAt>(200),
         Route::get("/v1/runs/{id}/graph", Permission::ReadAll, "Draw the run's flow", graph)
+            .query::<GraphQuery>()
             .answers_in("image/svg+xml"),
     ]
 }
@@ -63,6 +65,15 @@ struct EventQuery {
 struct StateQuery {
     /// Default: the last.
     seq: Option<u32>,
+    /// That of this child run.
+    scope: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct GraphQuery {
+    /// That of this child run.
+    scope: Option<u32>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -147,12 +158,18 @@ fn to_event(update: Update) -> Event {
 
 async fn state(caller: Caller, Path(id): Path<String>, Query(query): Query<StateQuery>) -> Result<Json<StateAt>> {
     let run = caller.service.run_at(&id, query.seq.map_or(u64::MAX, u64::from)).await?;
-    let view = &run.root().view;
+    let view =
+        &run.scope(scope(query.scope)).ok_or_else(|| Problem::missing("the run had no such child at that entry"))?.view;
     let steps = view.steps.iter().map(|(step, (_, output))| (step.clone(), Value::clone(output))).collect();
     Ok(Json(StateAt { seq: run.seq(), state: view.state.to_value(), steps }))
 }
 
-async fn graph(caller: Caller, Path(id): Path<String>) -> Result<Response> {
-    let picture = Picture::new(&caller.service.start_of(&id).await?.graph);
+async fn graph(caller: Caller, Path(id): Path<String>, Query(query): Query<GraphQuery>) -> Result<Response> {
+    let graph = caller.service.graph(&id, scope(query.scope)).await?;
+    let picture = Picture::new(&*graph.ok_or_else(|| Problem::missing("the run has no such child"))?);
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], picture.svg()).into_response())
+}
+
+fn scope(given: Option<u32>) -> ScopeId {
+    given.map_or(ScopeId::ROOT, |scope| ScopeId(scope.into()))
 }

@@ -5,8 +5,8 @@ use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, Decision};
-use stepkeep_engine::{GateDecision, GateReport, Report, Signal};
+use stepkeep_core::{Data, Decision, GateKind};
+use stepkeep_engine::{GateDecision, GateDetails, GateOutcome, GateReport, Inbox, InboxQuery, Report, Signal};
 use stepkeep_runtime::Permission;
 use stepkeep_store::Filter;
 
@@ -21,8 +21,21 @@ pub(crate) fn routes() -> Vec<Route> {
         Route::get("/v1/gates", Permission::ReadOwn, "List the open gates of all runs, oldest run first", list)
             .query::<GateQuery>()
             .answers::<GatePage>(200),
+        Route::get("/v1/inbox", Permission::ReadAll, "Search the open gates, most urgent first", inbox)
+            .query::<InboxSearch>()
+            .answers::<Inbox>(200),
+        Route::get("/v1/runs/{id}/gates", Permission::ReadAll, "Read a run's open gates", inbox_of)
+            .query::<FirstGates>()
+            .answers::<Inbox>(200),
         Route::get("/v1/runs/{id}/gates/{gate}", Permission::SignedIn, "Read an open gate", show)
-            .answers::<GateReport>(200),
+            .answers::<GateDetails>(200),
+        Route::get(
+            "/v1/runs/{id}/gates/{gate}/outcome",
+            Permission::SignedIn,
+            "Read what has become of a gate",
+            outcome,
+        )
+        .answers::<GateOutcome>(200),
         Route::post("/v1/runs/{id}/gates/{gate}", Permission::Decide, "Decide a gate", decide)
             .takes::<Decide>()
             .answers::<Report>(200),
@@ -45,6 +58,25 @@ struct GateQuery {
     flow: Option<String>,
     cursor: Option<String>,
     /// Of runs, each with all its gates.
+    limit: Option<Limit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct InboxSearch {
+    /// Words that begin those of its prompt, its arguments or its run.
+    search: Option<String>,
+    flow: Option<String>,
+    kind: Option<GateKind>,
+    /// Only those that wait for the caller.
+    #[serde(default)]
+    mine: bool,
+    limit: Option<Limit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct FirstGates {
     limit: Option<Limit>,
 }
 
@@ -88,8 +120,21 @@ async fn list(caller: Caller, Query(query): Query<GateQuery>) -> Result<Json<Gat
     Ok(Json(GatePage { gates: caller.reports(&runs).await.into_iter().flat_map(|run| run.gates).collect(), next }))
 }
 
-async fn show(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateReport>> {
+async fn show(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateDetails>> {
     Ok(Json(caller.service.gate(&id, gate.parse().map_err(Problem::missing)?).await?))
+}
+
+async fn inbox(caller: Caller, Query(asked): Query<InboxSearch>) -> Result<Json<Inbox>> {
+    let InboxSearch { search: text, flow, kind, mine, limit } = asked;
+    Ok(Json(caller.service.inbox(InboxQuery { text, flow, kind, mine, limit: page_size(limit)? }).await?))
+}
+
+async fn inbox_of(caller: Caller, Path(id): Path<String>, Query(asked): Query<FirstGates>) -> Result<Json<Inbox>> {
+    Ok(Json(caller.service.inbox_of(&id, page_size(asked.limit)?).await?))
+}
+
+async fn outcome(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateOutcome>> {
+    Ok(Json(caller.service.gate_outcome(&id, gate.parse().map_err(Problem::missing)?).await?))
 }
 
 async fn decide(

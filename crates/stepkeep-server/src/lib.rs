@@ -6,9 +6,11 @@
 mod auth;
 mod connections;
 mod conversations;
+mod diffs;
 mod events;
 mod gates;
 mod guard;
+mod markdown;
 mod oidc;
 mod openai;
 mod people;
@@ -22,8 +24,10 @@ mod server;
 mod sign_in;
 mod status;
 mod streams;
+mod text;
 mod ui;
 mod upgrades;
+mod usage;
 mod waits;
 mod webhooks;
 
@@ -49,7 +53,10 @@ pub fn serve(runtime: Runtime, listener: TcpListener, options: Options) -> BoxFu
         // In a set, so that the task ends with this future.
         let mut requests = tokio::task::JoinSet::new();
         requests.spawn(connections::serve(listener, router, runtime.clone()));
-        runtime.work(filter).await;
+        tokio::select! {
+            () = runtime.work(filter) => {}
+            () = runtime.clone().keep_indexing() => {}
+        }
         let _ = tokio::time::timeout(SHUTDOWN_GRACE, requests.join_next()).await;
     })
 }

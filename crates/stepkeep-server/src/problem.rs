@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 use stepkeep_engine::{EngineError, Refusal};
 use stepkeep_runtime::Error;
+use stepkeep_schema::SchemaError;
 use stepkeep_store::StoreError;
 
 pub(crate) const PROBLEM_JSON: &str = "application/problem+json";
@@ -20,6 +21,7 @@ pub(crate) struct Problem {
     code: Option<&'static str>,
     /// In seconds, for the statuses that ask for another try.
     retry_after: u64,
+    fields: Vec<FieldProblem>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -30,11 +32,22 @@ pub(crate) struct ProblemBody {
     detail: String,
     /// The same, where OpenAI's clients look for it.
     error: serde_json::Value,
+    /// Where a value does not fit its schema.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    errors: Vec<FieldProblem>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+struct FieldProblem {
+    /// A JSON Pointer into the input, the arguments or the answer.
+    pointer: String,
+    detail: String,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string(), code: None, retry_after: 1 }
+        Self { status, detail: detail.to_string(), code: None, retry_after: 1, fields: Vec::new() }
     }
 
     /// The request is well formed, and makes no sense.
@@ -46,13 +59,26 @@ impl Problem {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
+    fn at_fields(self, fault: &SchemaError) -> Self {
+        let fields =
+            fault.faults.iter().map(|at| FieldProblem { pointer: at.pointer.clone(), detail: at.message.clone() });
+        Self { fields: fields.collect(), ..self }
+    }
+
     pub(crate) fn body(&self) -> String {
         let title = self.status.canonical_reason().unwrap_or_default();
         let mut error = json!({"message": self.detail});
         if let Some(code) = self.code {
             error["code"] = code.into();
         }
-        json!(ProblemBody { title, status: self.status.as_u16(), detail: self.detail.clone(), error }).to_string()
+        json!(ProblemBody {
+            title,
+            status: self.status.as_u16(),
+            detail: self.detail.clone(),
+            error,
+            errors: self.fields.clone()
+        })
+        .to_string()
     }
 }
 
@@ -74,6 +100,7 @@ impl From<EngineError> for Problem {
     fn from(error: EngineError) -> Self {
         use Refusal as R;
         let status = match &error {
+            EngineError::Refused(R::OffSchema { fault, .. }) => return Self::unfit(&error).at_fields(fault),
             EngineError::Store(StoreError::NoSuchRun(_)) | EngineError::Refused(R::UnknownGate { .. }) => {
                 StatusCode::NOT_FOUND
             }
@@ -87,7 +114,7 @@ impl From<EngineError> for Problem {
                 | R::TooLarge(_)
                 | R::BadName { .. }
                 | R::WrongDecision { .. }
-                | R::OffSchema { .. }
+                | R::BadLabels
                 | R::UnknownStep { .. },
             ) => StatusCode::UNPROCESSABLE_ENTITY,
             EngineError::Refused(R::NotAnApprover { .. }) => StatusCode::FORBIDDEN,
@@ -111,7 +138,9 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::Engine(error) => return error.into(),
-            Error::Input(_) => return Self { code: Some("invalid_input"), ..Self::unfit(error) },
+            Error::Input(ref fault) => {
+                return Self { code: Some("invalid_input"), ..Self::unfit(&error).at_fields(fault) };
+            }
             Error::TooManyRequests(wait) => {
                 return Self { retry_after: wait.as_secs() + 1, ..Self::new(StatusCode::TOO_MANY_REQUESTS, error) };
             }

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
-use stepkeep_core::{Data, json};
+use stepkeep_core::{Data, Timestamp, json};
 
 use crate::problem::{Problem, Result};
 
@@ -79,6 +79,11 @@ pub(crate) fn page_size(limit: Option<Limit>) -> Result<usize> {
         Some(Limit(limit @ 1..=500)) => Ok(limit),
         Some(_) => Err(Problem::unfit("`limit` must be from 1 to 500")),
     }
+}
+
+/// A time, or a date in UTC.
+pub(crate) fn time(given: Option<&str>) -> Result<Option<Timestamp>> {
+    given.map(Timestamp::parse_time_or_date).transpose().map_err(Problem::unfit)
 }
 
 /// Where the page before ended.

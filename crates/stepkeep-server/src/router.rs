@@ -12,7 +12,9 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use crate::guard::{self, Guard};
 use crate::route::{self, OPEN, Route};
 use crate::server::Server;
-use crate::{conversations, events, gates, openai, people, request, runs, sign_in, status, ui, upgrades, webhooks};
+use crate::{
+    conversations, events, gates, openai, people, request, runs, sign_in, status, text, ui, upgrades, usage, webhooks,
+};
 
 fn routes() -> Vec<Route> {
     let own = Route::get("/openapi.json", OPEN, "This document", async |Extension(document): Extension<Arc<Value>>| {
@@ -28,6 +30,8 @@ fn routes() -> Vec<Route> {
         sign_in::routes(),
         webhooks::routes(),
         openai::routes(),
+        usage::routes(),
+        text::routes(),
         status::routes(),
         ui::routes(),
     ];

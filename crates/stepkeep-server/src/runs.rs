@@ -9,13 +9,13 @@ use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stepkeep_core::{Data, Mode, Queue, Settings, Status};
-use stepkeep_engine::{Report, RunSecrets, SummaryReport};
+use stepkeep_core::{Data, Labels, Mode, Queue, Settings, Status, parse_label};
+use stepkeep_engine::{Report, RunSecrets, Search, SummaryReport};
 use stepkeep_runtime::{DrivenBy, Permission, RunRequest};
 use stepkeep_store::{Filter, Summary};
 
-use crate::problem::Result;
-use crate::request::{JsonBody, Limit, cut_page, given, page_size, position};
+use crate::problem::{Problem, Result};
+use crate::request::{JsonBody, Limit, cut_page, given, page_size, position, time};
 use crate::route::Route;
 use crate::server::Caller;
 use crate::waits::WaitQuery;
@@ -30,7 +30,7 @@ pub(crate) fn routes() -> Vec<Route> {
         Route::get("/v1/runs", Permission::ReadOwn, "List runs, newest first", list)
             .query::<RunQuery>()
             .answers::<Runs<Report>>(200),
-        Route::get("/v1/summaries", Permission::ReadOwn, "List runs without reading their journals", summaries)
+        Route::get("/v1/summaries", Permission::ReadOwn, "List runs in brief, from the index", summaries)
             .query::<RunQuery>()
             .answers::<Runs<SummaryReport>>(200),
         Route::get("/v1/runs/{id}", Permission::ReadOwn, "Read a run", show)
@@ -75,6 +75,9 @@ struct StartRun {
     mode: Option<Mode>,
     /// An object, for templates and tools to read. A user's comes from their token.
     context: Option<Data>,
+    /// Names and values to find it by.
+    #[serde(default)]
+    labels: Labels,
     /// For tools alone. They are stored encrypted, until the run is completed or cancelled.
     #[serde(default)]
     secrets: RunSecrets,
@@ -119,6 +122,14 @@ struct RunQuery {
     queued_on: Option<String>,
     /// Only this user's runs.
     user: Option<String>,
+    topic: Option<String>,
+    /// Words that begin those of its id, flow, user, topic, labels or input.
+    search: Option<String>,
+    /// `NAME=VALUE`.
+    label: Option<String>,
+    /// Only those started at this time or later, and before that one. A date stands for its start in UTC.
+    since: Option<String>,
+    until: Option<String>,
     cursor: Option<String>,
     limit: Option<Limit>,
 }
@@ -160,7 +171,12 @@ impl Caller {
         let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
         let queued_on =
             Settings { user: user.clone(), topic: query.queued_on, ..Settings::default() }.topic().map(Queue::Topic);
+        let label = query.label.as_deref().map(parse_label).transpose().map_err(Problem::unfit)?;
+        let search = Search { text: query.search, labels: label.into_iter().collect(), topic: query.topic };
         let filter = Filter {
+            terms: search.terms(),
+            since: time(query.since.as_deref())?,
+            until: time(query.until.as_deref())?,
             status: query.status,
             flow: query.flow,
             user,
@@ -181,10 +197,10 @@ async fn start(
     Query(query): Query<WaitQuery>,
     JsonBody(asked): JsonBody<StartRun>,
 ) -> Result<impl IntoResponse> {
-    let StartRun { flow, input, id, user, topic, mode, context, secrets } = asked;
+    let StartRun { flow, input, id, user, topic, mode, context, labels, secrets } = asked;
     let program = caller.service.program(&flow)?;
     let own = caller.server.runtime.settings().clone();
-    let settings = Settings { user, topic, context, mode: mode.unwrap_or(own.mode), ..own };
+    let settings = Settings { user, topic, context, labels, mode: mode.unwrap_or(own.mode), ..own };
     let input = input.unwrap_or_else(|| Arc::new(json!({})));
     let request = RunRequest::new(program, id, input, settings)?.with_secrets(secrets);
     let wait = query.check(request.id(), &caller)?;
@@ -198,7 +214,7 @@ async fn fork(
     JsonBody(asked): JsonBody<ForkRun>,
 ) -> Result<(StatusCode, Json<Report>)> {
     let original = caller.service.start_of(&id).await?;
-    let program = caller.service.program(&original.flow)?;
+    let program = caller.service.program_for_fork(&original.flow)?;
     let settings = caller.service.settings_for_fork(&original);
     caller
         .queue(RunRequest::fork(&original, asked.from, program, asked.id, settings)?.with_secrets(asked.secrets))
@@ -212,7 +228,7 @@ async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Result<Json<Runs
 
 async fn summaries(caller: Caller, Query(query): Query<RunQuery>) -> Result<Json<Runs<SummaryReport>>> {
     let Runs { runs, next } = caller.page(query).await?;
-    Ok(Json(Runs { runs: runs.into_iter().map(SummaryReport::from).collect(), next }))
+    Ok(Json(Runs { runs: caller.service.summaries(runs).await?, next }))
 }
 
 async fn show(caller: Caller, Path(id): Path<String>, Query(query): Query<WaitQuery>) -> Result<impl IntoResponse> {

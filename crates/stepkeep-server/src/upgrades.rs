@@ -1,10 +1,11 @@
 //! Moving runs to their flows as they are served now.
 
 use axum::Json;
+use axum::extract::Path;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use stepkeep_core::Renames;
-use stepkeep_runtime::{Permission, UpgradeReport, UpgradeRequest, UpgradeTarget};
+use stepkeep_runtime::{Error, Permission, UpgradeReport, UpgradeRequest, UpgradeTarget};
 
 use crate::problem::{Problem, Result};
 use crate::request::JsonBody;
@@ -17,6 +18,8 @@ pub(crate) fn routes() -> Vec<Route> {
         Route::post("/v1/upgrades", Permission::Operate, summary, upgrade)
             .takes::<UpgradeRuns>()
             .answers::<UpgradeReport>(200),
+        Route::get("/v1/runs/{id}/flow", Permission::ReadAll, "Say whether the run's flow has changed since", flow)
+            .answers::<FlowStatus>(200),
     ]
 }
 
@@ -35,6 +38,22 @@ struct UpgradeRuns {
     dry_run: bool,
     /// Who upgrades them, for the record. Only the server's own token can say.
     by: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct FlowStatus {
+    changed: bool,
+    /// Why its file does not load now.
+    fault: Option<String>,
+}
+
+async fn flow(caller: Caller, Path(id): Path<String>) -> Result<Json<FlowStatus>> {
+    Ok(Json(match caller.service.is_outdated(&id).await {
+        Err(error @ Error::File(_)) => {
+            FlowStatus { changed: true, fault: Some(caller.server.runtime.host().redacted(&error)) }
+        }
+        changed => FlowStatus { changed: changed?, fault: None },
+    }))
 }
 
 async fn upgrade(caller: Caller, JsonBody(asked): JsonBody<UpgradeRuns>) -> Result<Json<UpgradeReport>> {

@@ -4,16 +4,24 @@ import { parse } from "./json.js";
 import { forget, session } from "./session.js";
 
 /**
- * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string,
- *   kind: "approval" | "question" | "in_doubt" | "tool" | "budget" | "event" | "undo", found: unknown,
- *   tool: string | null, arguments: unknown, event: string | null, schema: any, deadline: string | null,
- *   approvers: "user" | {group: string | null, count: number} | null, votes: Vote[], digest: string}} Gate
- * @typedef {{decision: string, by: string, verified: boolean, at: string, args?: unknown}} Vote
- * @typedef {{id: string, flow: string, status: string, created_at: string, updated_at: string}} Summary
+ * @typedef {"approval" | "question" | "in_doubt" | "tool" | "budget" | "event" | "undo"} GateKind
+ * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string, kind: GateKind,
+ *   found: unknown, tool: string | null, arguments: any, event: string | null, schema: any, deadline: string | null,
+ *   approvers: "user" | {group: string | null, count: number} | null, votes: Vote[], digest: string,
+ *   opened_at: string, input: unknown, reason: string | null, description: string | null, sent_at: string | null,
+ *   idempotency_key: string | null, choices: string[], not_yours: string | null}} Gate
+ * @typedef {{gates: Gate[], count: number}} Inbox
+ * @typedef {{decision: string, by: string, verified: boolean, at: string, args?: unknown, reason?: string,
+ *   value?: unknown}} Vote
+ * @typedef {{status: "open" | "decided" | "expired" | "withdrawn", decisions: Vote[], run_status: string,
+ *   run_error: string | null, calls: {tool: string, status: string, output: unknown, error: string | null}[]}} Outcome
+ * @typedef {{id: string, flow: string, status: string, created_at: string, updated_at: string, user: string,
+ *   topic: string | null, forked_from: string | null, labels: Record<string, string>}} Basics
+ * @typedef {Basics & {about: string, failure: string | null, cost_usd: unknown}} Summary
  * @typedef {{step: string, tool: string, arguments: unknown}} Call
  * @typedef {{kind: string, message: string, step?: string}} Failure
- * @typedef {Summary & {user: string, started_by: string | null, topic: string | null, output: unknown, state: unknown, error: Failure | null,
- *   gates: Gate[], in_doubt: Call[], undone: Call[], warnings: string[],
+ * @typedef {Basics & {started_by: string | null, output: unknown, state: unknown, error: Failure | null,
+ *   gates: unknown[], in_doubt: Call[], undone: Call[], warnings: string[], can_resume: boolean,
  *   waiting_for: string[], usage: {model_calls: number, tool_calls: number, input_tokens: number,
  *   output_tokens: number, cost_usd: unknown}}} Run
  * @typedef {{name: string, kind: string, description: string, input_schema: any, triggers: string[],
@@ -25,13 +33,25 @@ import { forget, session } from "./session.js";
 
 export const ENDED = "Your sign-in has ended. Please sign in again.";
 
+/** In milliseconds. A cancel may take 15 seconds. */
+const PATIENCE = 20_000;
+
 /** The server answered, and said no. */
 export class Refusal extends Error {
-  /** @param {number} status @param {string} detail */
-  constructor(status, detail) {
+  /** @param {number} status @param {string} detail @param {{pointer: string, detail: string}[]} errors */
+  constructor(status, detail, errors = []) {
     super(detail);
     this.status = status;
+    this.errors = errors;
   }
+}
+
+/** Whether the request has certainly changed nothing. @param {unknown} error */
+export const wasRefused = (error) => error instanceof Refusal && error.status < 500;
+
+/** @param {Error} error @returns {never} */
+function unanswered(error) {
+  throw new Error(error.name === "TimeoutError" ? "The server does not answer." : "The server cannot be reached.");
 }
 
 /** @type {(path: string, query?: Query, init?: RequestInit, token?: string) => Promise<Response>} */
@@ -39,23 +59,25 @@ export async function request(path, query = {}, init = {}, token = session.token
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   // A header holds bytes, and the server reads them as UTF-8.
   const authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
-  const headers = { authorization, "content-type": "application/json" };
-  const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, { ...init, headers }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
+  const headers = { authorization, "content-type": "application/json", ...init.headers };
+  const options = { signal: AbortSignal.timeout(PATIENCE), ...init, headers };
+  const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, options).catch(unanswered);
   if (answer.ok) return answer;
   const isOurs = token !== "" && token === session.token && !session.link;
   if (answer.status === 401 && isOurs) forget(ENDED);
-  const problem = await answer.json().catch(() => ({}));
-  throw new Refusal(answer.status, problem.detail ?? `The server answered with status ${answer.status}.`);
+  const { detail, errors } = await answer.json().catch(() => ({}));
+  throw new Refusal(answer.status, detail ?? `The server answered with status ${answer.status}.`, errors);
 }
 
-/** @type {(path: string, query?: Query) => Promise<any>} */
-export const get = async (path, query) => parse(await (await request(path, query)).text());
+/** @param {Response} answer */
+const read = async (answer) => parse(await answer.text().catch(unanswered));
 
-/** @type {(path: string, body: unknown, query?: Query) => Promise<any>} */
-export const post = async (path, body, query) =>
-  parse(await (await request(path, query, { method: "POST", body: JSON.stringify(body) })).text());
+/** @type {(path: string, query?: Query) => Promise<any>} */
+export const get = async (path, query) => read(await request(path, query));
+
+/** @type {(path: string, body: unknown, query?: Query, headers?: Record<string, string>) => Promise<any>} */
+export const post = async (path, body, query, headers) =>
+  read(await request(path, query, { method: "POST", body: JSON.stringify(body), headers }));
 
 /** @type {(id: string, ...rest: string[]) => string} */
 export const runPath = (...parts) => ["runs", ...parts].map(encodeURIComponent).join("/");

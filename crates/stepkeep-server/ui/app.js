@@ -2,6 +2,7 @@
 
 import { ENDED, get, Refusal } from "./api.js";
 import { chatPage } from "./chat.js";
+import { comparePage } from "./compare.js";
 import { fill, find, h } from "./dom.js";
 import { inboxPage, markInbox } from "./inbox.js";
 import { isExact } from "./json.js";
@@ -13,6 +14,7 @@ import { runsPage } from "./runs.js";
 import { forget, mayOperate, session } from "./session.js";
 import { identify, signInPage, signOut, takeCredential } from "./signin.js";
 import { startPage } from "./start.js";
+import { usagePage } from "./usage.js";
 import { workersPage } from "./workers.js";
 
 /**
@@ -24,6 +26,8 @@ import { workersPage } from "./workers.js";
 const PAGES = new Map([
   ["", inboxPage],
   ["runs", (place) => (place.name ? runPage(place) : runsPage(place))],
+  ["compare", comparePage],
+  ["usage", usagePage],
   ["start", startPage],
   ["chat", chatPage],
   ["workers", workersPage],
@@ -83,6 +87,7 @@ async function route(news = "") {
   scrollTo(0, 0);
   const wanted = /** @type {HTMLElement | null} */ (page.querySelector(focused ? `#${focused}` : ".first"));
   (wanted ?? main).focus({ preventScroll: true });
+  if (wanted instanceof HTMLInputElement && wanted.selectionStart !== null) wanted.selectionStart = wanted.value.length;
 }
 
 function drawHeader() {

@@ -1,19 +1,25 @@
 // A conversation with an agent or a team. Each message is a run, so a turn outlasts the page.
 
 import { get, hasEnded, post, runPath } from "./api.js";
-import { h, redraw } from "./dom.js";
+import { arrange, h } from "./dom.js";
+import { draft, dropDraft } from "./drafts.js";
 import { date } from "./format.js";
 import { gateList } from "./gates.js";
-import { Journal } from "./journal.js";
-import { follow, poll, throttled } from "./live.js";
-import { pager } from "./pager.js";
-import { badge, button, data, empty, form, labelled, named, provisional, runLink, select, submit } from "./parts.js";
-import { askToCancel } from "./run.js";
+import { poll } from "./live.js";
+import { once, settle, unanswered } from "./once.js";
+import { button, empty, form, labelled, named, revealed, select, submit } from "./parts.js";
 import { session } from "./session.js";
 import { lacks } from "./start.js";
+import { bubble, turnOf } from "./turn.js";
 
-/** @import { Catalog, Run } from "./api.js" */
+/** @import { Catalog, Summary } from "./api.js" */
 /** @typedef {{from: string, text: string, run: string, time: string}} Message */
+/** @typedef {{owner: string, topic: string, messages: Message[]}} Conversation */
+
+const TURNS = 20;
+
+/** @param {Record<string, string>} query */
+const address = (query) => `#/chat?${new URLSearchParams(query)}`;
 
 /** @type {import("./app.js").Page} */
 export async function chatPage({ query, signal }) {
@@ -24,118 +30,149 @@ export async function chatPage({ query, signal }) {
   const title = h("h1", {}, "Chat");
   if (!partner) return h("div", "narrow stack", title, empty("Nobody to talk to", "This server has no agent or team."));
 
-  const who = select(named(partners.map(({ name }) => name)), partner.name, "with");
-  const topic = h("input", { id: "topic", value: query.get("topic") || partner.name, autocapitalize: "off" });
-  /** @param {Record<string, string>} query */
-  const go = (query) => (location.hash = `#/chat?${new URLSearchParams(query)}`);
-  who.addEventListener("change", () => go({ with: who.value }));
-  topic.addEventListener("change", () => go({ with: who.value, topic: topic.value.trim() }));
-  const heading = h("div", "heading", title, h("div", "filters", labelled("With", who), labelled("Topic", topic)));
-  return h("div", "narrow chat stack", heading, lacks(partner), await conversation(partner.name, topic.value, signal));
+  const [flow, topic] = [partner.name, query.get("topic") || partner.name];
+  const who = select(named(partners.map(({ name }) => name)), flow, "with");
+  who.addEventListener("change", () => (location.hash = address({ with: who.value })));
+  const fresh = button(
+    "New conversation",
+    () => (location.hash = address({ with: flow, topic: `${flow} ${new Date().toISOString()}` })),
+  );
+  const heading = h("div", "heading", title, h("div", "buttons", labelled("With", who), fresh));
+  const stored = await conversations(flow);
+  const said = stored.filter((each) => each.topic === topic).flatMap(({ messages }) => messages);
+  const parts = await Promise.all([earlier(flow, topic, stored), conversation(flow, topic, said, signal)]);
+  return h("div", "narrow chat stack", heading, lacks(partner), ...parts);
 }
 
-/** @type {(flow: string, topic: string, signal: AbortSignal) => Promise<HTMLElement[]>} */
-async function conversation(flow, topic, signal) {
-  const user = session.name;
-  const [log, gates] = [pager(bubble, "Nothing has been said on this topic."), gateList(() => nudge())];
-  const [live, progress] = [h("div", "stack"), h("div", { class: "meta", role: "status" })];
-  log.element.role = "log";
-  /** @type {Message[]} */
-  let messages = [];
-  /** @type {Run | undefined} The run that holds the topic, or the last that did. */
-  let turn;
-  let nudge = () => {};
+/** @type {(flow: string) => Promise<Conversation[]>} Each role of a team keeps its own with the user. */
+async function conversations(flow) {
+  /** @type {{conversations: Conversation[]}} */
+  const { conversations } = await get("conversations", { user: session.name, remote: session.name, limit: 500 });
+  return conversations.filter(({ owner }) => owner === flow || owner.startsWith(`${flow}.`));
+}
 
-  /** @param {Run} run */
-  function watch(run) {
-    if (run.id !== turn?.id) {
-      const journal = new Journal();
-      const draw = throttled(() => {
-        const texts = journal.all().flatMap((row) => (row.text && row.depth === 1 ? [row.text] : []));
-        keepingToEnd(() => redraw(live, texts, () => texts.map(provisional)));
-      });
-      follow(run.id, journal, signal, (entries) => {
-        draw();
-        if (entries.some(({ seq }) => seq)) nudge();
-      });
-    }
-    turn = run;
-  }
+/**
+ * A stateless agent has only runs, and a conversation may have outlasted its runs.
+ * @type {(flow: string, current: string, stored: Conversation[]) => Promise<HTMLElement | false>}
+ */
+async function earlier(flow, current, stored) {
+  /** @type {{runs: Summary[]}} */
+  const { runs } = await get("summaries", { flow, user: session.name, limit: 500 });
+  const starts = [
+    ...runs.map(({ topic, about, created_at }) => ({ topic, text: about, time: created_at })),
+    ...stored.flatMap(({ topic, messages: [first] }) => (first ? [{ topic, text: first.text, time: first.time }] : [])),
+  ].toSorted((a, b) => b.time.localeCompare(a.time));
+  // The last of each topic is its first message.
+  const topics = new Map(
+    starts.flatMap((start) => (start.topic && start.topic !== current ? [[start.topic, start]] : [])),
+  );
+  const links = [...topics].map(([topic, { text, time }]) =>
+    h(
+      "li",
+      {},
+      h("a", { href: address({ with: flow, topic }) }, revealed(text.slice(0, 80) || topic)),
+      " ",
+      h("time", {}, date(time)),
+    ),
+  );
+  return (
+    links.length > 0 &&
+    h("details", "options", h("summary", {}, `Earlier conversations (${links.length})`), h("ul", "topics", links))
+  );
+}
+
+/** @type {(flow: string, topic: string, said: Message[], signal: AbortSignal) => Promise<HTMLElement[]>} */
+async function conversation(flow, topic, said, signal) {
+  const [user, key] = [session.name, `chat ${flow} ${topic}`];
+  let [limit, nudge] = [TURNS, () => {}];
+  const [log, gates] = [h("div", { class: "stack", role: "log" }), gateList(signal, () => nudge())];
+  const more = button("Show earlier messages", () => ((limit = Math.min(limit + TURNS, 500)), nudge()), "quiet");
+  const nothing = h("p", "empty", "Nothing has been said yet.");
+  const messages = said.map((message) => ({
+    ...message,
+    element: bubble(message.from === user, message.from, message.run, message.time, message.text),
+  }));
+  /** @type {Map<string, ReturnType<typeof turnOf>>} */
+  const turns = new Map();
+  const { element: composer, box } = draft(key, () => composerFor(flow, topic, key));
+  composer.addEventListener("sent", () => (scrollToEnd(), nudge()), { signal });
 
   async function refresh() {
-    const known = turn;
-    const isOpen = known && !hasEnded(known.status);
-    const queue = { user, queued_on: topic, limit: 500 };
-    /** @type {Run | undefined} */
-    const run = isOpen ? await get(runPath(known.id)) : (await get("runs", queue)).runs.at(-1);
-    if (run && turn === known) watch(run);
-    const stored = await storedMessages(flow, user, topic);
-    const shown = new Map(messages.map((message) => [JSON.stringify(message), message]));
-    messages = stored.map((message) => shown.get(JSON.stringify(message)) ?? message);
-    keepingToEnd(() => {
-      log.show(messages);
-      gates.show(turn?.gates ?? []);
-      redraw(progress, [turn?.id, turn?.status], () => turn && standing(turn, () => nudge()));
+    /** @type {{runs: Summary[], next: string | null}} */
+    const { runs, next } = await get("summaries", { flow, user, topic, limit });
+    const arrived = runs.find(({ id }) => id === unanswered(key));
+    if (arrived) box.dispatchEvent(new Event("arrived"));
+    const shown = runs.map((run) => {
+      const turn = turns.get(run.id) ?? turnOf(run, signal, () => nudge());
+      turns.set(run.id, turn);
+      return { element: turn.element, time: run.created_at, updated: turn.update(run) };
     });
+    await Promise.all(shown.map(({ updated }) => updated));
+    // Only the words are left of a turn whose run has been removed.
+    const left = messages.filter(
+      ({ run, time }) => !turns.has(run) && (!next || time > (runs.at(-1)?.created_at ?? "")),
+    );
+    const all = [...left, ...shown.toReversed()].toSorted((a, b) => a.time.localeCompare(b.time));
+    arrange(
+      log,
+      all.map(({ element }) => element),
+    );
+    [more.hidden, nothing.hidden] = [!next, all.length > 0];
+    const open = runs.findLast(({ status }) => !hasEnded(status));
+    await gates.show(open ? (await get(runPath(open.id, "gates"))).gates : []);
   }
+  nudge = await poll(signal, refresh);
+  keepToEnd([log, gates.element], signal);
+  return [more, log, nothing, gates.element, composer];
+}
 
+/** @param {string} flow @param {string} topic @param {string} key */
+function composerFor(flow, topic, key) {
   const box = h("textarea", { rows: 1, required: true, "aria-label": "Message", placeholder: `Write to ${flow}` });
-  async function send() {
-    const message = box.value;
-    // The answer can be on the page a moment before the turn's end is.
-    if (turn && !hasEnded((await get(runPath(turn.id))).status)) {
-      throw new Error("The last turn is not over. Wait for it, or stop it.");
-    }
-    watch(await post("runs", { flow, user, topic, input: { message } }));
+  let message = "";
+  function clear() {
     // What was typed meanwhile begins the next message.
     if (box.value.startsWith(message)) box.value = box.value.slice(message.length);
-    scrollToEnd();
-    nudge();
+    if (box.value === "") dropDraft(key);
+    message = "";
   }
-  const composer = form(send, h("div", "composer", box, submit("Send")));
+  async function send() {
+    const user = session.name;
+    /** @type {{runs: Summary[]}} */
+    const { runs } = await get("summaries", { user, queued_on: topic });
+    if (runs.some(({ id }) => id !== unanswered(key)))
+      throw new Error("The last turn is not over. Wait for it, or stop it.");
+    if (box.value === "") return;
+    message = box.value;
+    await once(key, (id) => post("runs", { id, flow, user, topic, input: { message } }));
+    clear();
+    element.dispatchEvent(new Event("sent"));
+  }
+  const element = form(send, h("div", "composer", box, submit("Send")));
+  // The answer to a message was lost, and its turn is now on the page.
+  box.addEventListener("arrived", () => {
+    settle(key);
+    clear();
+    element.querySelector("[role=alert]")?.replaceChildren();
+  });
   box.addEventListener("keydown", (event) => {
     // A touch keyboard has no Shift+Enter for a new line.
     if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
     event.preventDefault();
-    composer.requestSubmit();
+    element.requestSubmit();
   });
-  nudge = await poll(signal, refresh);
-  requestAnimationFrame(scrollToEnd);
-
-  /** @param {() => void} change */
-  function keepingToEnd(change) {
-    const wasAtEnd = composer.isConnected && scrollY + innerHeight >= document.documentElement.scrollHeight - 40;
-    change();
-    if (wasAtEnd) scrollToEnd();
-  }
-  return [log.element, live, gates.element, progress, composer];
+  return { element, box };
 }
 
 const scrollToEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
-/**
- * Each role of a team keeps its own conversation with the user.
- * @type {(flow: string, user: string, topic: string) => Promise<Message[]>}
- */
-async function storedMessages(flow, user, topic) {
-  /** @type {{conversations: {owner: string, messages: Message[]}[]}} */
-  const { conversations } = await get("conversations", { user, topic, remote: user, limit: 500 });
-  const own = conversations.filter(({ owner }) => owner === flow || owner.startsWith(`${flow}.`));
-  return own.flatMap(({ messages }) => messages).sort((a, b) => Date.parse(a.time) - Date.parse(b.time));
-}
-
-/** @param {Message} message */
-function bubble({ from, text, run, time }) {
-  const caption = h("div", "caption", `${from} · `, runLink(run, date(time)));
-  return {
-    element: h("div", `bubble ${from === session.name ? "user" : "assistant"}`, caption, data(text)),
-    draw() {},
-  };
-}
-
-/** @type {(turn: Run, onStopped: () => void) => import("./dom.js").Child[]} */
-function standing({ id, status, error }, onStopped) {
-  if (status === "completed") return [];
-  const stop = !hasEnded(status) && button("Stop", () => askToCancel(id, onStopped), "quiet");
-  return [badge(status), error?.message, runLink(id, "See the run"), stop];
+/** @type {(growing: Element[], signal: AbortSignal) => void} Unless the person has scrolled up to read. */
+function keepToEnd(growing, signal) {
+  let height = 0;
+  const observer = new ResizeObserver(() => {
+    if (scrollY + innerHeight >= height - 40) scrollToEnd();
+    height = document.documentElement.scrollHeight;
+  });
+  for (const element of growing) observer.observe(element);
+  signal.addEventListener("abort", () => observer.disconnect());
 }

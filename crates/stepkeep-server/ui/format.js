@@ -7,8 +7,19 @@ export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${
 export const tokens = (usage) =>
   `${usage.input_tokens.toLocaleString("en")} in, ${usage.output_tokens.toLocaleString("en")} out`;
 
-/** @param {number} usd */
-export const dollars = (usd) => (usd > 0 && usd < 0.0001 ? "<$0.0001" : `$${usd.toFixed(usd < 1 ? 4 : 2)}`);
+/** @param {unknown} value A number from the server may be raw JSON. */
+export const number = (value) => Number(JSON.stringify(value));
+
+/** @param {unknown} amount */
+export function dollars(amount) {
+  const usd = number(amount);
+  if (usd > 0 && usd < 0.0001) return "<$0.0001";
+  const digits = usd > 0 && usd < 1 ? 4 : 2;
+  return `$${usd.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
+/** @param {{created_at: string, updated_at: string}} run */
+export const took = (run) => duration(Date.parse(run.updated_at) - Date.parse(run.created_at));
 
 /** @param {number} ms */
 export function duration(ms) {

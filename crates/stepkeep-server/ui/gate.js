@@ -1,193 +1,209 @@
-// One open gate: what it asks, and the ways to decide it.
+// One gate's card, from when it is first seen until it is dismissed. It tells its list of both by events.
 
-import { post, runPath } from "./api.js";
-import { fill, h } from "./dom.js";
-import { editor } from "./editor.js";
+import { get, Refusal, runPath, wasRefused } from "./api.js";
+import { choices, KINDS } from "./choices.js";
+import { controls } from "./controls.js";
+import { fill, h, redraw } from "./dom.js";
+import { dropDraft } from "./drafts.js";
 import { date, timeLeft } from "./format.js";
-import { hides, same } from "./json.js";
-import { attempts, button, captioned, exact, form, revealed, runLink, submit, toast } from "./parts.js";
+import { account, isSettled, voteLine } from "./outcome.js";
+import { button, reason, revealed, runLink } from "./parts.js";
+import { question } from "./question.js";
 import { mayDecide, mayOperate, session } from "./session.js";
+import { inBrief } from "./values.js";
 
-/** @import { Gate, Vote } from "./api.js" */
-/** @import { Editor } from "./editor.js" */
+/** @import { Gate, Outcome } from "./api.js" */
+/** @import { Choice } from "./choices.js" */
 
-/**
- * A choice with an editor opens it, and `confirm` then sends it.
- * @typedef {{label: string, done: string, send: (value: unknown) => Promise<unknown>, edit?: () => Editor,
- *   confirm?: string}} Choice
- */
+/** @param {Gate} gate */
+export const keyOf = (gate) => `gate ${gate.run}/${gate.id}`;
 
-/** @type {Record<Gate["kind"], [name: string, help?: string]>} */
-const KINDS = {
-  approval: ["Approval"],
-  question: ["Question"],
-  in_doubt: [
-    "In doubt",
-    "This call was sent and no answer came back, so nobody knows whether it took effect. Look in the other system " +
-      "before you choose: if it did, sending it again may do it twice.",
-  ],
-  tool: ["Result needed", "This tool has no implementation here. Do what it stands for, and give the result."],
-  budget: ["Budget"],
-  undo: ["Undo", "This call took effect, and its run has failed or been cancelled. It stands until it is undone."],
-  event: ["Event", "The run goes on when this event comes. You can send it yourself; it ends the oldest wait for it."],
-};
+export class GateCard {
+  /** For deciding several at once. */
+  box = h("input", { type: "checkbox", hidden: true });
+  /** @type {Outcome | undefined} Once it has closed. */
+  #outcome;
+  /** @type {"" | "unsure" | "taken" | "refused"} What became of this person's decision. */
+  #sent = "";
+  #isDrawn = false;
+  #isGone = false;
+  #deadline = h("span", "deadline");
+  #body = h("div", "stack");
+  #votes = h("div", "notice");
+  #news = h("div", { class: "notice waiting", role: "alert" });
+  #account = h("div", { class: "outcome stack", role: "status" });
+  #controls = h("fieldset");
 
-/** @type {(gate: Gate) => Choice[]} */
-function choices(gate) {
-  /** @param {object} body */
-  const decide = (body) =>
-    post(runPath(gate.run, "gates", gate.id), { ...body, by: session.name, digest: gate.digest });
-  /** @type {(label: string) => Choice} */
-  const approve = (label) => ({ label, done: "Approved", send: () => decide({ decision: "approve" }) });
-  /** @type {(label: string, confirm?: string) => Choice} */
-  const reject = (label, confirm) => ({
-    label,
-    confirm,
-    done: "Rejected",
-    edit: () => editor("Reason", { type: "string" }, undefined, false),
-    send: (reason) => decide({ decision: "reject", reason }),
-  });
-  /** @type {(label: string, what: string, confirm?: string, isRequired?: boolean) => Choice} */
-  const answer = (label, what, confirm, isRequired) => ({
-    label,
-    confirm,
-    done: "Answered",
-    edit: () =>
-      editor(what, gate.schema ?? (gate.kind === "question" ? { type: "string" } : {}), undefined, isRequired),
-    send: (value = null) => decide({ decision: "answer", value }),
-  });
-  /** @type {Choice} */
-  const edit = {
-    label: "Edit",
-    confirm: "Approve as edited",
-    done: "Approved",
-    edit: () => editor("Arguments", gate.schema, gate.arguments),
-    send: (args) => decide({ decision: "approve", args: same(args, gate.arguments) ? undefined : args }),
-  };
-  /** @type {Choice} */
-  const signal = {
-    label: "Send the event",
-    done: "Sent",
-    edit: () => editor("Value", gate.schema, undefined, false),
-    send: (value = null) => post(runPath(gate.run, "signals", gate.event ?? ""), value, { by: session.name }),
-  };
-  const reply = answer("Answer", "Answer");
-  return {
-    approval: [approve("Approve"), ...(gate.arguments === null ? [] : [edit]), reject("Reject")],
-    question: gate.schema ? [reply, reject("Reject")] : [approve("Approve"), reply, reject("Reject")],
-    in_doubt: [
-      answer("It happened", "Its result", "Record that it happened", false),
-      reject("It did not happen", "Record that it did not"),
-      approve("Send it again"),
-    ],
-    tool: [answer("Give the result", "Result"), reject("Fail the call")],
-    budget: [approve("Grant as much again"), reject("Fail the run")],
-    event: [signal],
-    undo: [
-      approve("Undo it"),
-      { label: "I have undone it", done: "Recorded", send: () => decide({ decision: "answer", value: true }) },
-      reject("Leave the call", "Leave it as it is"),
-    ],
-  }[gate.kind];
-}
-
-/** @param {Gate} gate @param {() => void} onDone It was decided here, or dismissed. */
-export function gateCard(gate, onDone) {
-  const [[name, help], all] = [KINDS[gate.kind], choices(gate)];
-  const { problem, attempt } = attempts();
-  const [controls, deadline, closed] = [h("fieldset"), h("span", "deadline"), h("div", "notice waiting")];
-  const origin = `${gate.flow} · ${gate.run}`;
-  const where = h("span", {}, session.link ? origin : [runLink(gate.run, origin), ` · ${gate.path}${gate.step}`]);
-  const hasVoted = gate.votes.some((vote) => vote.by === session.name);
-  controls.hidden = hasVoted || !(gate.kind === "event" ? mayOperate() : mayDecide());
-  const element = h(
-    "article",
-    { class: "card gate stack", tabindex: "-1", "aria-label": `${name} in ${gate.run}` },
-    h("div", "meta", h("span", `badge ${gate.kind === "in_doubt" ? "failed" : "waiting"}`, name), where, deadline),
-    h("h2", "prose", gate.prompt.split(/`([^`\n]+)`/).flatMap(wording)),
-    help && h("p", "muted", help),
-    gate.arguments !== null && captioned(`Arguments of ${gate.tool}`, exact(gate.arguments)),
-    gate.found !== null && captioned("What was found", exact(gate.found)),
-    hides(JSON.stringify(gate.arguments)) && h("p", "muted", "The marked escapes stand for invisible characters."),
-    gate.approvers && h("div", "notice", h("p", {}, `Needs ${describe(gate.approvers)}.`), gate.votes.map(voteLine)),
-    controls,
-    problem,
-    closed,
-  );
-
-  /** @type {(choice: Choice, value?: unknown) => Promise<void>} */
-  async function send(choice, value) {
-    await choice.send(value);
-    toast(`${choice.done}: ${gate.step} in ${gate.run}`);
-    onDone();
+  /** @param {Gate} gate It stays as the person has seen it, and each decision names that. */
+  constructor(gate) {
+    this.gate = gate;
+    const [name] = KINDS[gate.kind];
+    const origin = `${gate.flow} · ${gate.run}`;
+    this.box.ariaLabel = `Select ${name} in ${gate.run}`;
+    const meta = [
+      h("span", `badge ${gate.kind === "in_doubt" ? "failed" : "waiting"}`, name),
+      h("span", {}, session.link ? origin : [runLink(gate.run, origin), ` · ${gate.path}${gate.step}`]),
+      h("span", {}, `Opened ${date(gate.opened_at)}`),
+    ];
+    const attributes = { class: "card gate stack", tabindex: "-1", "aria-label": `${name} in ${gate.run}` };
+    this.element = h(
+      "article",
+      attributes,
+      h("div", "meta", this.box, meta, this.#deadline),
+      this.#body,
+      this.#votes,
+      this.#controls,
+      this.#news,
+      this.#account,
+    );
+    const line = [gate.prompt.split("\n", 1)[0].slice(0, 200), gate.arguments && inBrief(gate.arguments)];
+    const brief = [
+      h("strong", {}, revealed(line[0].replace(/^Run `(.*)`\?$/, "Run $1?"))),
+      " ",
+      revealed(line[1] ?? ""),
+    ];
+    fill(
+      this.#body,
+      h(
+        "button",
+        { class: "brief", "aria-expanded": "false", click: () => this.expand().then(() => this.element.focus()) },
+        ...brief,
+      ),
+    );
+    this.#show();
   }
 
-  // Forms are kept, so that a look at another choice loses nothing.
-  /** @type {Map<Choice, HTMLElement>} */
-  const forms = new Map();
-  // Where a value is what is wanted, its form is open from the start.
-  const standing = all[0].edit && gate.kind !== "in_doubt" ? all[0] : undefined;
-
-  /** @type {(choice: Choice) => HTMLElement} */
-  function offer(choice) {
-    const take = () => (choice.edit ? show(choice, true) : attempt(() => send(choice)));
-    // Nothing nudges a person who must first find out what happened.
-    return button(choice.label, take, choice === all[0] && gate.kind !== "in_doubt" ? "primary" : "");
+  get isClosed() {
+    return this.#outcome !== undefined || this.#isGone;
   }
 
-  /** @type {(choice: Choice | undefined, takeFocus: boolean) => void} */
-  function show(choice, takeFocus) {
-    if (choice?.edit && !forms.has(choice)) {
-      const { element, read } = choice.edit();
-      const others = choice === standing ? all.slice(1).map(offer) : button("Back", () => show(standing, true));
-      const buttons = h("div", "buttons", submit(choice.confirm ?? choice.label), others);
-      forms.set(
-        choice,
-        form(() => send(choice, read()), element, buttons),
-      );
+  /** Whether it is open, and this person can decide it. */
+  get isTheirs() {
+    const { kind, votes, not_yours } = this.gate;
+    const may = kind === "event" ? mayOperate() : mayDecide() && !not_yours;
+    return may && !this.isClosed && !votes.some(({ by }) => by === session.name);
+  }
+
+  async expand(gate = this.gate) {
+    const asked = await question(gate);
+    [this.gate, this.#isDrawn] = [gate, true];
+    fill(this.#body, asked);
+    const made = controls(choices(gate), gate.kind === "in_doubt", (choice, value) => this.send(choice, value));
+    this.#controls.replaceWith(made);
+    this.#controls = made;
+    this.#show();
+  }
+
+  /** @param {Choice} choice @param {unknown} [value] */
+  async send(choice, value) {
+    this.#holdHeight();
+    fill(this.#news);
+    try {
+      await choice.send(value);
+      this.#sent = "taken";
+    } catch (error) {
+      if (error instanceof Refusal && error.errors.length > 0) throw error;
+      this.#sent = wasRefused(error) ? "refused" : "unsure";
+      const unsure = "No answer came, so your decision may or may not have arrived. This card will say which.";
+      fill(this.#news, wasRefused(error) ? `Your decision was not taken: ${reason(error)}` : unsure);
     }
-    fill(controls, choice ? forms.get(choice) : h("div", "buttons", all.map(offer)));
-    // Not on a button, where a second Enter would approve.
-    const field = /** @type {HTMLElement | null} */ (controls.querySelector("input, textarea, select"));
-    if (takeFocus) (field ?? element).focus();
+    // The list asks again if this fails.
+    await this.check().catch(() => {});
+    this.element.dispatchEvent(new Event("decided", { bubbles: true }));
   }
-  show(standing, false);
 
-  let isTouched = false;
-  controls.addEventListener("input", () => (isTouched = true));
-  return {
-    element,
-    /** @param {Gate} latest Says what has changed, if this card is out of date. */
-    change(latest) {
-      if (latest.digest !== gate.digest) return "The arguments have been edited. Read them again.";
-      return latest.votes.length === gate.votes.length ? undefined : "";
-    },
-    tick() {
-      deadline.textContent = gate.deadline && `Due ${date(gate.deadline)} (${timeLeft(gate.deadline)})`;
-    },
-    /** It is no longer open. Returns whether the card stays, as it does if somebody has typed in it. */
-    close() {
-      if (isTouched && !controls.disabled) {
-        controls.disabled = true;
-        fill(closed, "This was decided elsewhere, or is no longer needed. ", button("Dismiss", onDone, "quiet"));
-      }
-      return isTouched;
-    },
-  };
+  /** @param {Gate} latest Its list has it as open. */
+  async update(latest) {
+    if (this.isClosed || this.#sent === "unsure") return this.check();
+    if (latest.digest === this.gate.digest) this.gate = latest;
+    else if (latest.votes.some(({ by }) => by === session.name)) await this.expand(latest);
+    else return this.#outdate(latest);
+    this.#show();
+  }
+
+  /** Finds out what has become of it. */
+  async check() {
+    if (this.#isGone || (this.#outcome && isSettled(this.#outcome))) return;
+    const [path, wasUnsure] = [runPath(this.gate.run, "gates", this.gate.id), this.#sent === "unsure"];
+    /** @type {Outcome | undefined} */
+    const outcome = await get(`${path}/outcome`).catch((error) => {
+      if (error.status !== 404) throw error;
+    });
+    if (wasUnsure && outcome) {
+      const hasArrived = outcome.decisions.some(({ by }) => by === session.name);
+      this.#sent = hasArrived ? "taken" : "refused";
+      fill(this.#news, hasArrived ? "Your decision did arrive." : "Your decision did not arrive.");
+    }
+    if (outcome?.status !== "open") return this.#close(outcome);
+    // It may close between the two requests, and the next look finds that.
+    const latest = await get(path).catch((error) => {
+      if (error.status !== 409) throw error;
+    });
+    if (latest) await this.update(latest);
+  }
+
+  /** @param {Gate} latest The new arguments are not put under a pointer that was about to approve the old. */
+  #outdate(latest) {
+    this.#holdHeight();
+    this.#controls.disabled = this.box.disabled = true;
+    this.box.checked = false;
+    const read = async () => {
+      await this.expand(latest);
+      fill(this.#news);
+      this.box.disabled = false;
+      this.element.focus();
+    };
+    const words = `${latest.votes[0]?.by ?? "Someone"} has edited the arguments, so those above are out of date. `;
+    redraw(this.#news, [latest.digest, this.#sent], () => [words, button("Show the new ones", read, "quiet")]);
+  }
+
+  /** @param {Outcome | undefined} outcome With none, its run has been removed. */
+  #close(outcome) {
+    if (!this.isClosed) {
+      this.#holdHeight();
+      if (this.#controls.contains(document.activeElement)) this.element.focus({ preventScroll: true });
+      this.#controls.disabled = this.box.disabled = true;
+      this.box.checked = false;
+      this.element.classList.add("closed");
+      if (this.#sent === "refused") fill(this.#news, "Your decision was not taken.");
+      if (this.#sent === "") fill(this.#news);
+      dropDraft(keyOf(this.gate));
+    }
+    [this.#outcome, this.#isGone] = [outcome, !outcome];
+    const dismiss = () => this.element.dispatchEvent(new Event("dismissed", { bubbles: true }));
+    redraw(this.#account, outcome ?? null, () => [
+      ...(outcome ? account(this.gate, outcome) : [h("p", {}, "Its run has been removed.")]),
+      !session.link && button("Dismiss", dismiss, "quiet"),
+    ]);
+    this.#show();
+  }
+
+  /** A card that shrank would pull the next one up, to where the pointer is. */
+  #holdHeight() {
+    this.element.style.minHeight = `${this.element.offsetHeight}px`;
+  }
+
+  #show() {
+    const { gate, isClosed } = this;
+    this.#deadline.textContent =
+      gate.deadline && !isClosed ? `Due ${date(gate.deadline)} (${timeLeft(gate.deadline)})` : "";
+    // What they had typed stays to be read, unless it is what was decided.
+    const typed = [...this.#controls.querySelectorAll("textarea, input")].some((each) => "value" in each && each.value);
+    this.#controls.hidden = !this.isTheirs && !(isClosed && typed && this.#sent !== "taken");
+    const isShown = gate.approvers && !isClosed && (this.#isDrawn || gate.votes.length > 0);
+    redraw(this.#votes, [isShown, gate.votes], () => isShown && standing(gate));
+  }
 }
 
-/** @param {NonNullable<Gate["approvers"]>} approvers */
-function describe(approvers) {
-  if (approvers === "user") return "the person whom the run is for";
-  const people = approvers.count === 1 ? "one named person" : `${approvers.count} named people`;
-  return approvers.group ? `${people} from ${approvers.group}` : people;
+/** @param {Gate} gate */
+function standing(gate) {
+  const { approvers, votes, not_yours } = gate;
+  const rule = approvers === "user" ? null : approvers;
+  const people = rule?.count === 1 ? "one named person" : `${rule?.count} named people`;
+  const needs = !rule ? "the person whom the run is for" : rule.group ? `${people} from ${rule.group}` : people;
+  return [
+    h("p", {}, `Needs ${needs}.`),
+    ...votes.map((vote) => voteLine(gate, vote)),
+    not_yours && h("p", {}, `You cannot decide it: ${not_yours}.`),
+  ];
 }
-
-/** @param {Vote} vote */
-function voteLine({ by, decision, args, verified, at }) {
-  const did = decision === "answer" ? "answered" : args ? "edited and approved" : "approved";
-  return h("p", {}, `${by}${verified ? "" : " (not signed in)"} ${did} on ${date(at)}.`);
-}
-
-/** @type {(piece: string, at: number) => (string | HTMLElement)[]} */
-const wording = (piece, at) => (at % 2 ? [h("code", {}, revealed(piece))] : revealed(piece));

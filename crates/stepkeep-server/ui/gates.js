@@ -1,52 +1,72 @@
-// A list of open gates, which can be refreshed under a person's hands.
+// A list of gates, which can be refreshed under a person's hands. No card leaves it until it is dismissed.
 
 import { find, h } from "./dom.js";
-import { gateCard } from "./gate.js";
+import { draft } from "./drafts.js";
+import { GateCard, keyOf } from "./gate.js";
 
 /** @import { Gate } from "./api.js" */
 
-/** @param {() => void} onDecided */
-export function gateList(onDecided) {
-  const element = h("div", "gates stack");
-  /** @type {Map<string, ReturnType<typeof gateCard>>} */
+/** With more gates than this, each is one line until it is opened. */
+const FEW = 5;
+/** How long a card that has moved takes no click, in milliseconds. */
+const SETTLING = 700;
+
+/** @param {AbortSignal} signal @param {() => void} onChange */
+export function gateList(signal, onChange) {
+  const element = h("div", { class: "gates stack", decided: onChange, dismissed: dismiss });
+  /** @type {Map<string, GateCard>} */
   const cards = new Map();
-  /** @type {Map<string, string>} An answer that was on its way during a decision still lists the gate as it was. */
-  const done = new Map();
-  let settling = 0;
+  // An answer that was on its way during a decision still lists that gate.
+  const dismissed = new Set();
 
-  /** @param {string} key */
-  function remove(key) {
-    const card = cards.get(key)?.element;
-    const next = /** @type {HTMLElement | null | undefined} */ (card?.nextElementSibling);
-    if (card?.contains(document.activeElement)) (next ?? find("main")).focus({ preventScroll: true });
-    card?.remove();
-    cards.delete(key);
-    // The next card moves up, and must not take a click that was meant for this one.
-    element.classList.add("settling");
-    clearTimeout(settling);
-    settling = setTimeout(() => element.classList.remove("settling"), 600);
-  }
-
-  /** @param {Gate[]} gates New ones go last, for the same reason. */
-  function show(gates) {
-    const open = new Map(gates.map((gate) => [`${gate.run}/${gate.id}`, gate]));
-    for (const [key, card] of cards) if (!open.has(key) && !card.close()) remove(key);
-    for (const key of done.keys()) if (!open.has(key)) done.delete(key);
-    for (const [key, gate] of open) {
-      const [old, version] = [cards.get(key), `${gate.digest} ${gate.votes.length}`];
-      const change = old?.change(gate);
-      if ((old && change === undefined) || done.get(key) === version) continue;
-      const card = gateCard(gate, () => {
-        done.set(key, version);
-        remove(key);
-        onDecided();
-      });
-      cards.set(key, card);
-      if (change) card.element.prepend(h("p", { class: "notice waiting", role: "alert" }, change));
-      if (old) old.element.replaceWith(card.element);
-      else element.append(card.element);
+  /** @param {Event} event */
+  function dismiss({ target }) {
+    for (const [key, card] of cards) {
+      if (card.element !== target) continue;
+      /** @type {HTMLElement} */ (card.element.nextElementSibling ?? find("main")).focus({ preventScroll: true });
+      card.element.remove();
+      cards.delete(key);
+      dismissed.add(key);
     }
-    for (const card of cards.values()) card.tick();
+    holdMoved();
+    onChange();
   }
-  return { element, show };
+
+  /** @type {WeakMap<Element, number>} */
+  const places = new WeakMap();
+  /** Whatever has moved a card, it must not take a click that was meant for another. */
+  function holdMoved() {
+    for (const { element } of cards.values()) {
+      const [before, now] = [places.get(element), element.offsetTop];
+      if (!element.isConnected) continue;
+      places.set(element, now);
+      if (before === undefined || before === now) continue;
+      element.classList.add("settling");
+      setTimeout(() => places.get(element) === now && element.classList.remove("settling"), SETTLING);
+    }
+  }
+  const observer = new ResizeObserver(holdMoved);
+  for (const watched of [find("main"), element]) observer.observe(watched);
+  signal.addEventListener("abort", () => observer.disconnect());
+
+  /** @param {Gate[]} gates New ones go last, so that no other moves. */
+  async function show(gates) {
+    const listed = new Map(gates.map((gate) => [keyOf(gate), gate]));
+    const news = [...cards].map(([key, card]) => {
+      const gate = listed.get(key);
+      return gate ? card.update(gate) : card.check();
+    });
+    const added = [...listed].filter(([key]) => !cards.has(key) && !dismissed.has(key));
+    const made = added.map(async ([key, gate]) => {
+      let isNew = false;
+      const card = draft(key, () => ((isNew = true), new GateCard(gate)));
+      cards.set(key, card);
+      if (!isNew) await card.update(gate);
+      else if (gates.length <= FEW) await card.expand();
+      return card.element;
+    });
+    element.append(...(await Promise.all(made)));
+    await Promise.all(news);
+  }
+  return { element, show, cards };
 }

@@ -25,12 +25,14 @@ export function history(id, journal, state) {
   const step = select([["", "All steps"]]);
   step.ariaLabel = "Step";
   step.addEventListener("change", () => draw(Infinity));
+  const onlyFailed = h("input", { type: "checkbox", change: () => draw(Infinity) });
+  const narrowing = h("div", "narrowing", h("label", "check", onlyFailed, "Only failed"), step);
   const panel = h("div", {}, list.element);
   const tabs = Object.entries(lists).map(([name, own]) => {
     const tab = button(name, () => {
       tabs.forEach((each) => (each.ariaPressed = String(each === tab)));
       list = own;
-      step.hidden = !list;
+      narrowing.hidden = !list;
       fill(panel, list?.element ?? values);
       draw();
     });
@@ -45,10 +47,12 @@ export function history(id, journal, state) {
     if (step.length === 1) step.append(...stepsOf(journal).map((name) => new Option(name, name)));
     if (list) {
       const { kind, show } = list;
-      show(
-        journal.all().filter((row) => (!kind || row.kind === kind) && (!step.value || row.step === step.value)),
-        from,
-      );
+      /** @param {Row} row */
+      const fits = (row) =>
+        (!kind || row.kind === kind) &&
+        (!step.value || row.step === step.value) &&
+        (!onlyFailed.checked || row.status === "failed");
+      show(journal.all().filter(fits), from);
     } else {
       const shown = Object.entries({ State: state(), Input: start.input, Settings: start.settings });
       redraw(values, shown, () => shown.map(([title, value]) => captioned(title, data(value))));
@@ -60,7 +64,16 @@ export function history(id, journal, state) {
     step.value = step.value === name ? "" : name;
     draw(Infinity);
   }
-  return { element: h("section", "card history", h("div", "tabs", tabs, step), panel), draw, choose };
+
+  /** @param {Row} row */
+  function reveal(row) {
+    step.value = "";
+    tabs[0].click();
+    const details = lists.Timeline.find(row)?.querySelector("details");
+    if (details) details.open = true;
+    details?.querySelector("summary")?.focus();
+  }
+  return { element: h("section", "card history", h("div", "tabs", tabs, narrowing), panel), draw, choose, reveal };
 }
 
 /** @type {(journal: Journal) => string[]} */

@@ -16,6 +16,7 @@
  * @property {Failure[]} errors Of each try
  * @property {unknown} [sent] The request as a person or a hook changed it
  * @property {string} [text] Provisional
+ * @property {Entry} [child] The start of its child run
  */
 
 /** @type {Record<string, string>} */
@@ -26,6 +27,8 @@ export class Journal {
   hasEnded = false;
   /** @type {Entry | undefined} */
   start;
+  /** @type {unknown} */
+  output;
   /** @type {Row[]} */
   top = [];
   /** @type {Map<number | string, Row>} Visits by number, and effects by visit and key. */
@@ -62,10 +65,13 @@ export class Journal {
       case "run_completed":
       case "run_failed":
         if (entry.type === "run_cancelled") this.#add(entry, "decision", `${entry.by} cancelled the run`);
-        this.hasEnded = true;
+        [this.hasEnded, this.output] = [true, entry.output];
         return stop(this.top);
       case "child_started":
+        if (effect) effect.child = entry;
         return this.#scopes.set(entry.scope, effect);
+      case "child_upgraded":
+        return Object.assign(this.#scopes.get(entry.scope)?.child ?? {}, { graph: entry.graph });
       case "visit_started":
         return this.#visit(entry);
       case "visit_retried":
@@ -100,6 +106,24 @@ export class Journal {
     };
     this.top.forEach(walk);
     return found;
+  }
+
+  /** By their steps in the run's own graph. */
+  outermost() {
+    const rows = this.all().filter((row) => row.step !== row.parent?.step);
+    return Map.groupBy(rows, (row) => row.step);
+  }
+
+  /** @param {Failure | null} error The row where a run's failure began: the first of the deepest that have it. */
+  failedRow(error) {
+    if (!error) return undefined;
+    const failed = this.all().filter((row) => row.status === "failed");
+    const same = failed.filter((row) => row.last?.error && error.message.includes(row.last.error.message));
+    const last = (same.length > 0 ? same : failed)
+      .toSorted((a, b) => a.depth - b.depth || b.first.seq - a.first.seq)
+      .at(-1);
+    // A step that fails its run by a rule has itself completed.
+    return last ?? this.top.findLast((row) => row.title === error.step);
   }
 
   /** @param {Record<string, any> | undefined} id */

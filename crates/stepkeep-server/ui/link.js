@@ -1,6 +1,6 @@
 // The one gate that a signed link opens.
 
-import { get, Refusal, runPath } from "./api.js";
+import { get, Refusal, runPath, wasRefused } from "./api.js";
 import { fill, h } from "./dom.js";
 import { gateList } from "./gates.js";
 import { poll } from "./live.js";
@@ -15,15 +15,14 @@ export async function linkPage(token, signal) {
   });
   Object.assign(session, me, { token });
   const path = runPath(me.link?.run ?? "", "gates", me.link?.gate ?? "");
-  const [list, news] = [gateList(() => nudge()), h("p", { class: "notice", role: "status" })];
-  const nudge = await poll(signal, async () => {
-    try {
-      list.show([await get(path)]);
-    } catch (error) {
-      if (!(error instanceof Refusal) || error.status >= 429) throw error;
-      list.show([]);
-      fill(news, `Nothing is left for you to decide: ${error.message}`);
-    }
+  const [list, news] = [gateList(signal, () => {}), h("p", { class: "notice", role: "status" })];
+  await poll(signal, async () => {
+    const gate = await get(path).catch((error) => {
+      if (!wasRefused(error)) throw error;
+      // A card gives its own account.
+      if (list.cards.size === 0) fill(news, `Nothing is left for you to decide: ${error.message}`);
+    });
+    await list.show(gate ? [gate] : []);
   });
   const about = h("p", "muted", `This link is for ${me.name}, and what you decide goes on record under that name.`);
   return h("div", "narrow stack", h("h1", {}, "Your decision"), about, list.element, news);

@@ -2,11 +2,11 @@
 
 import { Refusal, request, runPath } from "./api.js";
 import { find } from "./dom.js";
+import { Journal } from "./journal.js";
 import { parse } from "./json.js";
 import { reason } from "./parts.js";
 
 /** @import { Entry } from "./api.js" */
-/** @import { Journal } from "./journal.js" */
 
 /** @param {number} ms */
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -68,6 +68,14 @@ export async function follow(id, journal, signal, onNews) {
     }
     await sleep(1000);
   }
+}
+
+/** @param {string} id Reads all that a run's journal has now. */
+export async function read(id, journal = new Journal()) {
+  for await (const entries of batches(await request(runPath(id, "events"), { after: journal.seq, follow: "false" }))) {
+    entries.forEach((entry) => journal.take(entry));
+  }
+  return journal;
 }
 
 /** @param {Response} answer The server writes each event's data on one line. */

@@ -45,5 +45,11 @@ export function pager(view, nothing) {
     on.forEach((each) => (each.ariaDisabled = String(first() === lastPage())));
     [controls.hidden, none.hidden] = [items.length <= PAGE, items.length > 0];
   }
-  return { element: h("div", {}, controls, list, none), show };
+
+  /** @param {Item} item Turns to its page, and returns its element. */
+  function find(item) {
+    show(items, Math.max(0, items.indexOf(item) - 5));
+    return views.get(item)?.element;
+  }
+  return { element: h("div", {}, controls, list, none), show, find };
 }

@@ -12,22 +12,29 @@ const LONG = 20_000;
 export const revealed = (text) =>
   reveal(text).map((piece, at) => (at % 2 ? h("mark", { title: "Invisible characters" }, piece) : piece));
 
-/** @param {unknown} value */
-export const exact = (value) => h("pre", {}, revealed(pretty(value)));
-
 /** @param {unknown} value Text is shown as it reads, and anything else as JSON. */
 export function data(value) {
   const text = typeof value === "string" ? value : pretty(value);
   const block = typeof value === "string" ? h("p", { class: "prose", dir: "auto" }) : h("pre");
-  /** @param {string} shown */
-  const draw = (shown) => (typeof value === "string" ? shown : revealed(shown));
-  const more = text.length > LONG && button("Show the rest", () => fill(block, draw(text)), "quiet");
-  fill(block, draw(text.slice(0, LONG)), more);
+  const more = text.length > LONG && button("Show the rest", () => fill(block, revealed(text)), "quiet");
+  fill(block, revealed(text.slice(0, LONG)), more);
   return block;
 }
 
 /** @type {(title: string, ...content: (Child | Child[])[]) => HTMLElement} */
 export const captioned = (title, ...content) => h("div", "captioned", h("div", "caption", title), ...content);
+
+/** @param {Record<string, Child>} all Those with no value are left out. */
+export const figures = (all) =>
+  h(
+    "dl",
+    "figures",
+    Object.entries(all).map(([name, value]) => value && h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
+
+/** @param {{labels: Record<string, string>}} run */
+export const labelsOf = ({ labels }) =>
+  Object.entries(labels).map(([name, value]) => h("span", "badge label", `${name}=${value}`));
 
 /** @param {string} text */
 export const provisional = (text) => h("div", "provisional", captioned("Provisional: still being written", data(text)));
@@ -114,15 +121,6 @@ export function ask(title, verb, send, ...content) {
   dialog.append(form(() => send().then(() => dialog.close()), h("h2", {}, title), content, buttons));
   find("main").append(dialog);
   dialog.showModal();
-}
-
-let toastTimer = 0;
-
-/** @param {string} text */
-export function toast(text) {
-  find("#toast").textContent = text;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => fill(find("#toast")), 4000);
 }
 
 /** @type {(path: string, query: URLSearchParams, next: string | null) => Child[]} */

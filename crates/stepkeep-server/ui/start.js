@@ -2,7 +2,9 @@
 
 import { get, post } from "./api.js";
 import { h } from "./dom.js";
+import { draft, dropDraft } from "./drafts.js";
 import { editor } from "./editor.js";
+import { once } from "./once.js";
 import { captioned, empty, form, labelled, named, runAddress, select, submit } from "./parts.js";
 import { session } from "./session.js";
 
@@ -18,7 +20,8 @@ export async function startPage({ name }) {
   if (name) {
     const flow = flows.find((flow) => flow.name === name);
     if (!flow) throw new Error(`This server has no ${name}.`);
-    return startForm(flow, mode);
+    const { element } = draft(`start ${name}`, () => ({ element: startForm(flow, mode) }));
+    return h("div", "narrow stack", h("h1", {}, `Start ${flow.name}`), about(flow), element);
   }
   const cards = flows.map((flow) => {
     const title = h("div", "name", h("h2", {}, flow.name), h("span", "badge", flow.kind));
@@ -54,7 +57,7 @@ export const lacks = (flow) => flow.lacks.map((lack) => h("p", "notice waiting",
 function startForm(flow, loosest) {
   const schema = flow.input_schema ?? (flow.kind === "flow" ? null : MESSAGE);
   const input = editor("Input", schema, undefined, Boolean(schema));
-  const [id, topic] = [h("input", { autocapitalize: "off" }), h("input", { autocapitalize: "off" })];
+  const [id, topic, labels] = [1, 2, 3].map(() => h("input", { autocapitalize: "off" }));
   const mode = select(named(MODES.slice(0, MODES.indexOf(loosest) + 1)), loosest);
   const options = h(
     "div",
@@ -62,19 +65,30 @@ function startForm(flow, loosest) {
     labelled("Mode", mode, "No looser than the server's"),
     labelled("Run id", id, "optional"),
     labelled("Topic", topic, "Goes on with your conversation on this topic · optional"),
+    labelled("Labels", labels, "To find it by, as in team=billing, ticket=1042 · optional"),
   );
-  async function send() {
-    const given = { id: id.value.trim() || undefined, topic: topic.value.trim() || undefined };
-    const run = await post("runs", {
+  /** @param {unknown} value */
+  async function start(value) {
+    const pairs = labels.value
+      .split(",")
+      .filter((pair) => pair.trim())
+      .map((pair) => /^\s*([^=]*?)\s*(?:=\s*(.*?)\s*)?$/.exec(pair) ?? []);
+    const fields = {
       flow: flow.name,
-      input: input.read(),
+      input: value,
       user: session.name,
       mode: mode.value,
-      ...given,
-    });
+      topic: topic.value.trim() || undefined,
+      labels: Object.fromEntries(pairs.map(([, name, text = ""]) => [name, text])),
+    };
+    const run = await once(`start ${flow.name}`, (drawn) => post("runs", { ...fields, id: id.value.trim() || drawn }));
+    dropDraft(`start ${flow.name}`);
     location.hash = runAddress(run.id);
   }
   const more = h("details", "options", h("summary", {}, "Options"), options);
-  const card = h("div", "card", form(send, input.element, more, h("div", "buttons", submit("Start"))));
-  return h("div", "narrow stack", h("h1", {}, `Start ${flow.name}`), about(flow), card);
+  return h(
+    "div",
+    "card",
+    form(() => input.submit(start), input.element, more, h("div", "buttons", submit("Start"))),
+  );
 }

@@ -3,6 +3,7 @@
 import { get, runPath } from "./api.js";
 import { fill, h, redraw } from "./dom.js";
 import { date, dollars, duration, tokens } from "./format.js";
+import { graph } from "./graph.js";
 import { statusOf } from "./journal.js";
 import { exchange } from "./messages.js";
 import { attempts, button, captioned, data, provisional } from "./parts.js";
@@ -16,12 +17,21 @@ export function timelineRow(id, row) {
   const details = h("details", { toggle: draw }, summary, body);
   const element = h("div", `row ${row.kind}`, details, live);
   element.style.setProperty("--depth", String(Math.min(row.depth, 5)));
+  /** @type {ReturnType<typeof graph> | undefined} That of its child run. */
+  let picture;
   function draw() {
     const status = statusOf(row);
     const version = [status, row.last?.seq, row.errors.length, Boolean(row.sent)];
     redraw(summary, version, () => line(row, status));
     redraw(live, row.text ?? "", () => row.text && provisional(row.text));
-    if (details.open) redraw(body, version, () => particulars(id, row));
+    if (!details.open) return;
+    if (row.child && !picture) {
+      const progress = () => ({ steps: row.child?.graph, rows: Map.groupBy(row.rows, ({ title }) => title) });
+      picture = graph(id, progress, () => {}, row.child.scope);
+      picture.load().catch((error) => picture?.element.replaceChildren(error.message));
+    }
+    redraw(body, [version, Boolean(picture)], () => [picture?.element, ...particulars(id, row)]);
+    picture?.draw();
   }
   return { element, draw };
 }
@@ -64,16 +74,17 @@ function particulars(id, row) {
     ...(kind === "model" ? exchange(row) : []),
     ...Object.entries(values).map(([title, value]) => value !== undefined && captioned(title, data(value))),
     ...row.errors.map((error) => h("p", "notice failed", `${error.kind}: ${error.message}`)),
-    last && kind === "visit" && stateAfter(id, last.seq),
+    last && kind === "visit" && stateAfter(id, last.seq, first.scope),
   ];
 }
 
-/** @type {(id: string, seq: number) => HTMLElement} */
-function stateAfter(id, seq) {
+/** @type {(id: string, seq: number, scope?: number) => HTMLElement} */
+function stateAfter(id, seq, scope) {
   const { problem, attempt } = attempts();
   async function load() {
-    const { state, steps } = await get(runPath(id, "state"), { seq });
-    fill(element, captioned("The run's state after this step", data(state)), captioned("Outputs so far", data(steps)));
+    const { state, steps } = await get(runPath(id, "state"), { seq, scope });
+    const whose = scope ? "The child run's" : "The run's";
+    fill(element, captioned(`${whose} state after this step`, data(state)), captioned("Outputs so far", data(steps)));
     element.focus({ preventScroll: true });
   }
   const offer = button("Show the state after this step", () => attempt(load), "quiet");

@@ -8,6 +8,7 @@ mod conversations;
 mod error;
 mod families;
 mod format_2;
+mod index;
 mod items;
 mod ledger;
 mod memory;
@@ -21,6 +22,7 @@ use stepkeep_core::{Data, Decision, GateId, Queue, Record, Status, Timestamp};
 pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
 pub use crate::families::Families;
+pub use crate::index::{DailyUsage, Index, IndexUpdate, Indexed, IndexedGate, Totals, UsageBy, UsageFilter};
 pub use crate::items::{Item, Items, ListedItem, SECRETS};
 pub use crate::ledger::{Ledger, Tallied, Tally};
 pub use crate::memory::MemoryStore;
@@ -300,6 +302,13 @@ pub struct Filter {
     pub ended_after: Option<u64>,
     /// Only those with a timer or a deadline that is due by then.
     pub wakes_by: Option<Timestamp>,
+    /// Only those made at this time or later, and before that one.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    /// Only those for which the [index](Index) has a term that begins with each of these.
+    pub terms: Vec<String>,
+    /// Only those whose journal may have more than the index.
+    pub unindexed: bool,
     pub newest_first: bool,
     /// The [`Summary::number`] that the page before this one ended with.
     pub after: Option<u64>,
@@ -386,6 +395,8 @@ pub trait Store: Send + Sync {
     fn ledger(&self) -> &dyn Ledger;
 
     fn families(&self) -> &dyn Families;
+
+    fn index(&self) -> &dyn Index;
 
     fn items(&self) -> &dyn Items;
 }

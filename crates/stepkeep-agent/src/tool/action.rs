@@ -6,12 +6,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::json;
 use stepkeep_core::{Data, EffectKind, Failure, Impact, json};
-use stepkeep_engine::{Approval, Cache, Call, CallLimits, Context, Room};
+use stepkeep_engine::{Approval, Cache, Call, CallLimits, Context, KeyRule, Room};
 use stepkeep_expr::Names;
 use stepkeep_http::open_files;
 use stepkeep_tools::{Bounds, Output};
 
-use super::{Caller, Destination, Tool};
+use super::{Caller, Destination, Rule, Tool};
 use crate::Host;
 
 /// The key of its own approval, in the part of a tool that is made of other calls.
@@ -80,6 +80,7 @@ impl Invocation<'_> {
             idempotent: tool.idempotent,
             retry: tool.retry,
             fits: tool.fits.clone(),
+            description: Some(json::excerpt(&tool.description, 1000)).filter(|text| !text.is_empty()),
             chosen_by_model: self.caller != Caller::Step,
             approval: self.approval(),
             approvers: tool.approvers.clone(),
@@ -90,10 +91,11 @@ impl Invocation<'_> {
         if !tool.effect.is_read() {
             call.undo = tool.undo.as_ref().map(|undo| undo.declared_in.clone());
             call.verify = tool.verify.as_ref().map(|verify| verify.bind(self.host, tool.idempotency_key.clone()));
-            if let Some(rule) = tool.once.clone() {
+            let bind = |rule: Rule<String>| -> Arc<KeyRule> {
                 let names = Names::default().in_run(self.cx.run());
-                call.business_key = Some(Arc::new(move |arguments| rule(&names.clone().with("args", arguments))));
-            }
+                Arc::new(move |arguments| rule(&names.clone().with("args", arguments)))
+            };
+            (call.business_key, call.own_key) = (tool.once.clone().map(bind), tool.idempotency_key.clone().map(bind));
         }
         call
     }

@@ -1,6 +1,7 @@
 //! The command line. Its names are a promise: add to them, and change nothing.
 
 mod people;
+mod search;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
 
 pub(crate) use self::people::{Given, NewToken, Tokens};
+pub(crate) use self::search::{Among, Runs};
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
@@ -120,19 +122,12 @@ pub(crate) enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// List runs
-    #[command(after_help = example("runs --status waiting"))]
-    Runs {
-        /// Only those with this status
-        #[arg(long, value_parser = status())]
-        status: Option<Status>,
-        /// Only the forks of this run
-        #[arg(long, value_name = "ID")]
-        forked_from: Option<String>,
-        /// Only this user's
-        #[arg(long, value_name = "NAME")]
-        user: Option<String>,
-    },
+    /// List and search runs
+    #[command(after_help = example("runs A-1042 --status failed --since 7d"))]
+    Runs(Runs),
+    /// Total runs, tokens, cost and time at gates, for the last 30 days by default
+    #[command(after_help = example("usage --since 2030-01-01 --flow support"))]
+    Usage(Among),
     /// List the open gates of all runs
     #[command(after_help = example("gates --json"))]
     Gates,

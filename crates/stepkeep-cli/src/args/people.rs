@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stepkeep_core::parse_duration;
+use stepkeep_core::{parse_duration, parse_label};
 use stepkeep_runtime::Role;
 
 use super::example;
@@ -51,6 +51,9 @@ pub(crate) struct Given {
     /// A value that tools read as `secrets.NAME`. With no VALUE, that of the variable NAME
     #[arg(long = "secret", value_name = "NAME[=VALUE]")]
     pub(crate) secrets: Vec<String>,
+    /// A name and a value to find the run by
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
+    pub(crate) labels: Vec<(String, String)>,
 }
 
 fn role() -> impl TypedValueParser<Value = Role> {

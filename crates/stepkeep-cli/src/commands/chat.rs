@@ -34,8 +34,11 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     let user = Settings { user: args.user, ..Settings::default() }.user().into();
     let topic = Topic { user, name: args.topic.unwrap_or(name.into()) };
     let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
-    let settings =
-        Settings { context: context_argument(args.given.context)?, ..project.settings(&args.options, on_topic) };
+    let settings = Settings {
+        context: context_argument(args.given.context)?,
+        labels: args.given.labels.into_iter().collect(),
+        ..project.settings(&args.options, on_topic)
+    };
     let secrets = project.secrets(&args.given.secrets)?;
     check_requirements(&*program, &settings)?;
     let runtime = project.runtime_with_store(Options::default())?;

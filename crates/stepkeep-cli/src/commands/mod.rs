@@ -14,3 +14,4 @@ pub(crate) mod serve;
 pub(crate) mod start;
 pub(crate) mod tokens;
 pub(crate) mod upgrade;
+pub(crate) mod usage;

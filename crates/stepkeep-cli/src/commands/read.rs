@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use serde_json::json;
-use stepkeep_core::{Status, format_duration};
-use stepkeep_engine::Report;
+use stepkeep_core::{Status, json};
+use stepkeep_engine::{Report, Search};
 use stepkeep_manifest::Definition;
 use stepkeep_runtime::Service;
 use stepkeep_runtime::watch::{Tracker, Update};
-use stepkeep_store::Filter;
+use stepkeep_store::{Filter, Summary};
 
+use crate::args::{Among, Runs};
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal::{self, Lines, Timeline};
@@ -43,29 +44,40 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
     Ok(Exit::Completed)
 }
 
-pub(crate) async fn runs(
-    project: &Project,
-    status: Option<Status>,
-    forked_from: Option<String>,
-    user: Option<String>,
-) -> Result<Exit, Error> {
+pub(crate) async fn runs(project: &Project, args: Runs) -> Result<Exit, Error> {
+    let Runs { words, status, forked_from, labels, among: Among { flow, user, since, until }, limit } = args;
+    let terms = Search { text: Some(words.join(" ")), labels: labels.into_iter().collect(), topic: None }.terms();
+    let filter =
+        Filter { status, flow, user, forked_from, since, until, terms, limit, newest_first: true, ..Filter::default() };
     let runtime = project.runtime()?;
     let service = project.service(&runtime, None);
-    let filter = Filter { status, forked_from, user, ..Filter::default() };
+    let mut runs = service.list(filter).await?;
+    runs.reverse();
     if project.json {
-        return terminal::print_json(&reports(&service, filter).await?);
+        return terminal::print_json(&reports(&service, &runs).await);
     }
-    let rows = service.list(filter).await?.into_iter().map(|run| {
+    let rows = service.summaries(runs.clone()).await?.into_iter().zip(runs).map(|(brief, run)| {
         let died = if run.status == Status::Running && !run.owner_alive { " (its process died)" } else { "" };
-        let ago = Duration::from_secs(runtime.now().since(run.updated).as_secs().max(1));
-        vec![run.id, run.flow, format!("{}{died}", run.status.name()), format!("{} ago", format_duration(ago))]
+        let took =
+            if run.status.has_ended() { terminal::rounded(run.updated.since(run.created)) } else { String::new() };
+        vec![
+            run.id,
+            run.flow,
+            format!("{}{died}", run.status.name()),
+            format!("{} ago", terminal::rounded(runtime.now().since(run.updated).max(Duration::from_secs(1)))),
+            took,
+            brief.cost_usd.map(terminal::dollars).unwrap_or_default(),
+            run.user,
+            terminal::reveal(&json::excerpt(&brief.about, 60)),
+        ]
     });
-    terminal::print_table(&["ID", "FLOW", "STATUS", "UPDATED"], rows.collect(), "There are no such runs.")
+    let head = ["ID", "FLOW", "STATUS", "UPDATED", "TOOK", "COST", "USER", "INPUT"];
+    terminal::print_table(&head, rows.collect(), "There are no such runs.")
 }
 
 pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
     let service = project.service(&project.runtime()?, None);
-    let reports = reports(&service, Filter { with_open_gates: true, ..Filter::default() }).await?;
+    let reports = reports(&service, &service.list(Filter { with_open_gates: true, ..Filter::default() }).await?).await;
     let gates: Vec<_> = reports.into_iter().flat_map(|report| report.gates).collect();
     if project.json {
         return terminal::print_json(&gates);
@@ -98,10 +110,10 @@ pub(crate) async fn events(project: &Project, id: &str, after: u64, follow: bool
 }
 
 /// One run that cannot be read does not hide the others.
-async fn reports(service: &Service, filter: Filter) -> Result<Vec<Report>, Error> {
-    let (reports, unreadable) = service.reports(&service.list(filter).await?).await;
+async fn reports(service: &Service, runs: &[Summary]) -> Vec<Report> {
+    let (reports, unreadable) = service.reports(runs).await;
     for (id, error) in unreadable {
         terminal::warn(&format!("run `{id}` is left out: {error}"));
     }
-    Ok(reports)
+    reports
 }

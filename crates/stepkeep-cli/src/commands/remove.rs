@@ -25,6 +25,8 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             )));
         }
     }
+    // So that the totals still count them.
+    engine.refresh_index().await?;
     let (mut removed, mut spared) = (Vec::new(), Vec::new());
     for id in ids {
         match engine.store().remove(&id).await {

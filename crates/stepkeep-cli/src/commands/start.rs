@@ -24,6 +24,7 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
         user: args.user,
         topic: args.topic,
         context: context_argument(args.given.context)?,
+        labels: args.given.labels.into_iter().collect(),
         ..Settings::default()
     };
     let settings = project.settings(&args.options.run, asked);

@@ -45,6 +45,7 @@ impl<'a> Keyboard<'a> {
         let choices: &[&str] = match gate.kind {
             GateKind::Approval if gate.arguments.is_some() => &["approve", "edit", "reject", "later"],
             GateKind::Question if gate.schema.is_some() => &["value", "reject", "later"],
+            GateKind::Question if gate.is_yes_or_no => &["approve", "reject", "later"],
             GateKind::Question => &["approve", "value", "reject", "later"],
             GateKind::InDoubt => &["send it again", "it happened", "not done", "later"],
             GateKind::Undo => &["undo it", "done by hand", "keep the call", "later"],

@@ -10,10 +10,11 @@ mod timeline;
 
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use serde::Serialize;
-use stepkeep_core::{Secrets, json};
+use stepkeep_core::{Secrets, format_duration, json};
 use stepkeep_manifest::Diagnostics;
 
 pub(crate) use self::invisible::reveal;
@@ -161,6 +162,15 @@ pub(crate) fn clean(text: &str) -> String {
 /// The clean start of a text, on one line.
 fn brief(text: &str, chars: usize) -> String {
     clean(&json::excerpt(text, chars))
+}
+
+pub(crate) fn dollars(cost: f64) -> String {
+    format!("${cost:.4}")
+}
+
+/// In whole seconds, once it has any.
+pub(crate) fn rounded(duration: Duration) -> String {
+    format_duration(if duration.as_secs() > 0 { Duration::from_secs(duration.as_secs()) } else { duration })
 }
 
 pub(crate) fn counted(count: u64, noun: &str) -> String {

@@ -158,6 +158,7 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
         lines.extend(gate_lines(gate));
         lines.extend(match gate.kind {
             GateKind::Question if gate.schema.is_some() => vec![answer, reject],
+            GateKind::Question if gate.is_yes_or_no => vec![approve, reject],
             GateKind::Question => vec![approve, reject, answer],
             GateKind::Approval | GateKind::Budget => vec![approve, reject],
             GateKind::Tool => vec![answer, reject],
@@ -240,7 +241,7 @@ fn totals(report: &Report) -> String {
         parts.push(counted(usage.model_calls, "model call"));
         parts.push(format!("{} tokens in and {} out", usage.input_tokens, usage.output_tokens));
     }
-    parts.extend(usage.cost_usd.filter(|cost| *cost > 0.0).map(|cost| format!("${cost:.4}")));
+    parts.extend(usage.cost_usd.filter(|cost| *cost > 0.0).map(super::dollars));
     parts.extend((usage.tool_calls > 0).then(|| counted(usage.tool_calls, "tool call")));
     parts.join(", ")
 }

@@ -70,7 +70,7 @@ pub struct EffectState {
     /// A signal has been used up here, or in this child run.
     pub took_signal: bool,
     /// When its latest try began.
-    pub(super) sent: Timestamp,
+    pub sent: Timestamp,
     /// For a working timeout, the spans that it has counted.
     pub(super) worked: Vec<(Timestamp, Timestamp)>,
     pub(super) recorded: Option<usize>,

@@ -20,7 +20,7 @@ impl Context {
     }
 
     /// What a fork must ask before this call, if its original has come to a gate with approvers.
-    pub(super) fn inherited_question(&self, id: &EffectId, call: &Call) -> Option<Question> {
+    pub(super) fn inherited_question(&self, id: &EffectId) -> Option<Question> {
         if !self.is_in_step() {
             return None;
         }

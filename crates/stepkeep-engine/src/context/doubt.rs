@@ -1,8 +1,12 @@
 //! Calls that may or may not have happened.
 
+use std::sync::Arc;
+
 use futures::future::pending;
+use serde_json::Value;
 use stepkeep_core::{
-    Approvers, Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run, verify_part,
+    Approvers, Data, Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run,
+    verify_part,
 };
 
 use super::Context;
@@ -13,6 +17,16 @@ use crate::{Call, Finding, Try, Verify};
 /// Whether it is an idempotent write that has had a try with no answer, and no success since.
 pub(super) fn awaits_resend(effect: &EffectState) -> bool {
     effect.purpose.idempotent_write && effect.may_have_written() && !matches!(effect.progress, Progress::Done(_))
+}
+
+/// A model would take a person's words, or a null, for what the tool has said, and might call it again.
+fn told_to_model(answer: &Data) -> Data {
+    const HAPPENED: &str = "The answer to this call was lost. A person has checked, and it did happen.";
+    match &**answer {
+        Value::Null => Arc::new(HAPPENED.into()),
+        Value::String(words) => Arc::new(format!("{HAPPENED} They say: {words}").into()),
+        _ => answer.clone(),
+    }
 }
 
 impl Context {
@@ -47,14 +61,21 @@ impl Context {
         }
         // A user cannot look into the other system.
         let approvers = call.approvers.clone().filter(|approvers| *approvers != Approvers::User);
-        let mut question = Question { approvers, ..Question::new(GateKind::InDoubt, prompt) };
+        let idempotency_key = match &call.own_key {
+            Some(rule) => rule(&effect.request).ok(),
+            None => Some(self.idempotency_key(id, effect)),
+        };
+        let description = call.description.clone();
+        let mut question =
+            Question { approvers, description, idempotency_key, ..Question::new(GateKind::InDoubt, prompt) };
         match (&effect.decision, &call.verify) {
             (Some(Decision::Approve { .. }), _) => return true,
             (Some(Decision::Answer { value }), _) if call.fits.as_ref().is_some_and(|fits| !fits(value)) => {
                 question.prompt += ". The last answer does not have the type of its result";
             }
             (Some(Decision::Answer { value }), _) => {
-                self.succeed(id, call, Ok(value.clone()), None).await;
+                let result = if call.chosen_by_model { told_to_model(value) } else { value.clone() };
+                self.succeed(id, call, Ok(result), None).await;
                 return false;
             }
             (Some(decision), _) => {

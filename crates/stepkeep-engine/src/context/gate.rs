@@ -30,7 +30,14 @@ impl Context {
             .await
     }
 
-    /// The same, but a rejection is a failure, and so cannot be taken for a value.
+    /// The same, for a flow that reads only whether it was approved.
+    pub async fn confirm(&self, key: &str, prompt: String, approvers: Option<Approvers>) -> Result<Data, Failure> {
+        let call = Call { approvers, ..question_call(&prompt, None) };
+        let question = Question { yes_or_no: true, ..Question::new(GateKind::Question, prompt) };
+        self.await_decision(key, call, question, as_answer).await
+    }
+
+    /// As [`Context::ask`], but a rejection is a failure, and so cannot be taken for a value.
     pub async fn ask_for_value(
         &self,
         key: &str,
@@ -111,6 +118,7 @@ impl Context {
             schema: call.schema.clone(),
             deadline,
             approvers: call.approvers.clone(),
+            description: call.description.clone(),
             ..Question::new(GateKind::Approval, prompt)
         }
     }

@@ -44,7 +44,7 @@ impl Context {
         // A question on record stands, whatever the hooks say now.
         let asked = self.with_run(|run| Some(run.effect(&self.id(KEY))?.request["prompt"].as_str()?.to_owned()));
         let Some(prompt) = asked.or(prompt) else { return Ok(()) };
-        match self.ask(KEY, prompt, None, None).await?["approved"].as_bool() {
+        match self.confirm(KEY, prompt, None).await?["approved"].as_bool() {
             Some(true) => Ok(()),
             _ => Err(Failure::new(FailureKind::Rejected, "a person rejected this step").caused_by(KEY)),
         }
@@ -62,7 +62,7 @@ impl Context {
         if !self.pass_hooks(id, effect, call).await {
             return false;
         }
-        let Some(question) = self.inherited_question(id, call) else { return true };
+        let Some(question) = self.inherited_question(id) else { return true };
         Box::pin(self.await_approval(id, call, question)).await;
         false
     }

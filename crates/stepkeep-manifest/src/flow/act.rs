@@ -115,6 +115,9 @@ impl FileFlow {
                     .await
             }
             Action::Approve(prompt) => cx.approve("approve", prompt.text(names)?, body.approvers.clone()).await,
+            Action::Ask(prompt, None) if body.is_yes_or_no => {
+                cx.confirm("ask", prompt.text(names)?, body.approvers.clone()).await
+            }
             Action::Ask(prompt, schema) => {
                 let schema = schema.as_ref().map(|schema| schema.source().clone());
                 cx.ask("ask", prompt.text(names)?, schema, body.approvers.clone()).await

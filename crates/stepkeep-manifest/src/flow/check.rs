@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use stepkeep_engine::GateReport;
 
-use super::{FileFlow, exclusive, unread};
+use super::{FileFlow, exclusive, questions};
 use crate::reader::{Mention, Reader};
 use crate::yaml::Span;
 
@@ -23,6 +23,8 @@ pub(super) struct Places {
 pub(super) struct Reads {
     pub(super) output: bool,
     pub(super) last: bool,
+    pub(super) output_approved: bool,
+    pub(super) last_approved: bool,
 }
 
 impl Reader<'_> {
@@ -41,7 +43,7 @@ impl Reader<'_> {
                 is_whole = false;
             }
         }
-        let unread = unread::questions(flow, &places.reads, &self.mentions);
+        let unread = questions::unread(flow, &places.reads, &self.mentions);
         self.check_mentions(flow, &steps);
         // Around a name that is wrong, these would only be noise.
         if is_whole {

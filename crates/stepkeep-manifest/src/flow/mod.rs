@@ -5,9 +5,9 @@ mod act;
 mod check;
 mod exclusive;
 mod follow;
+mod questions;
 mod read;
 mod step;
-mod unread;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,6 +47,8 @@ struct StepBody {
     reminders: Vec<Reminder>,
     approvers: Option<Approvers>,
     reads_decisions: bool,
+    /// The flow reads whether its question was approved, and so would fail at an answer in words.
+    is_yes_or_no: bool,
     /// A failure becomes its output.
     continues: bool,
     patch: Vec<(Op, String, Pattern)>,

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use stepkeep_agent::{Agent, Tool, key_rule};
 use stepkeep_core::Graph;
 
-use super::FileFlow;
+use super::act::Action;
 use super::check::Places;
+use super::{FileFlow, questions};
 use crate::Concurrency;
 use crate::reader::Reader;
 use crate::yaml::{Entry, Node};
@@ -34,7 +35,7 @@ impl Reader<'_> {
         let (steps, bodies): (Vec<_>, _) =
             self.map(steps).iter().map(|entry| self.step(entry, &declared, &mut places)).unzip();
         let state = self.map(spec.get("state")).iter().map(|entry| (entry.name.to_string(), self.json(&entry.value)));
-        let flow = FileFlow {
+        let mut flow = FileFlow {
             state: Arc::new(state.collect()),
             name: name.into(),
             host: self.loader.host.clone(),
@@ -48,6 +49,11 @@ impl Reader<'_> {
                 .get("output")
                 .map(|output| self.pattern(output, &["input", "state", "steps", "visits", "last", "run", "context"])),
         };
+        for at in 0..flow.bodies.len() {
+            if matches!(flow.bodies[at].action, Action::Ask(_, None)) {
+                flow.bodies[at].is_yes_or_no = questions::is_yes_or_no(&flow, at, &places.reads, &self.mentions);
+            }
+        }
         if let Some(steps) = spec.entry("steps") {
             self.check(&flow, &places, &steps.span);
         }

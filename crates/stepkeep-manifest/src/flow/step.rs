@@ -93,7 +93,13 @@ impl Reader<'_> {
         self.check_output_keys(mentioned, &body);
         let mentions = |root| self.mentions[first_mention..].iter().any(|mention| mention.path.root == root);
         body.reads_decisions = mentions("decisions");
-        places.reads.push(Reads { output: mentions("output"), last: mentions("last") });
+        let approval = |root| self.mentions[first_mention..].iter().any(|mention| mention.is_of(root, &["approved"]));
+        places.reads.push(Reads {
+            output: mentions("output"),
+            last: mentions("last"),
+            output_approved: approval("output"),
+            last_approved: approval("last"),
+        });
         (step, body)
     }
 

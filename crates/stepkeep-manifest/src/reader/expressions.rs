@@ -14,6 +14,12 @@ pub(crate) struct Mention {
     pub(crate) span: Span,
 }
 
+impl Mention {
+    pub(crate) fn is_of(&self, root: &str, keys: &[&str]) -> bool {
+        self.path.root == root && self.path.keys == keys
+    }
+}
+
 impl Reader<'_> {
     /// `scope` lists the names that it may read.
     pub(crate) fn template(&mut self, node: &Node, scope: &[&str]) -> Option<Template> {

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use stepkeep_core::{Record, Reused, Status, Timestamp, Write};
 use stepkeep_store::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Item, Items,
-    Lease, Ledger, ListedItem, Mail, MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Index, Item,
+    Items, Lease, Ledger, ListedItem, Mail, MemoryStore, Owner, Posted, Result, Store, StoreError, Summary, Taken,
 };
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -119,6 +119,9 @@ impl Store for Faulty {
     async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {
         let id = id.to_owned();
         self.reach(Contact::OtherWrite, |store| async move { store.amend(&id, amendment).await }).await
+    }
+    fn index(&self) -> &dyn Index {
+        self.inner.index()
     }
     fn items(&self) -> &dyn Items {
         self

@@ -74,7 +74,7 @@ impl StepContext {
         Box::pin(self.make(key, Layout::AtKey, |cx, key, _| async move {
             match schema {
                 Some(schema) => cx.ask_for_value(&key, prompt, schema, approvers).await,
-                None => cx.ask(&key, prompt, None, approvers).await,
+                None => cx.confirm(&key, prompt, approvers).await,
             }
         }))
     }

@@ -13,7 +13,7 @@ pub(crate) use self::requests::RequestCounts;
 pub use self::role::{Permission, Role};
 pub(crate) use self::tokens::Tokens;
 pub use self::tokens::{BadToken, TokenReport};
-pub(crate) use self::view::{JournalView, gate_for_user, report_for_link, report_for_user};
+pub(crate) use self::view::{JournalView, details_for_user, outcome_for_user, report_for_link, report_for_user};
 use crate::Error;
 
 /// The user of a run that names none.

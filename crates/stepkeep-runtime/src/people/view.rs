@@ -8,10 +8,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use stepkeep_agent::is_summary_call;
 use stepkeep_core::{
-    Approvers, Data, EffectId, EffectInfo, EffectKind, Entry, Failure, FailureKind, Gate, GateId, Graph, Outcome,
-    Question, Record, ScopeId, Settings, Spend, Start, VisitId,
+    Approvers, Data, EffectId, EffectInfo, EffectKind, Entry, Failure, FailureKind, Gate, GateId, Graph, Labels,
+    Outcome, Question, Record, ScopeId, Settings, Spend, Start, VisitId,
 };
-use stepkeep_engine::{GateReport, Report, UsageReport, WaitingFor};
+use stepkeep_engine::{GateDetails, GateOutcome, GateReport, Report, UsageReport, WaitingFor};
 
 pub(crate) fn report_for_user(report: Report) -> Report {
     let Report { id, flow, user, topic, status, output, error, gates, decisions, usage, .. } = report;
@@ -36,6 +36,7 @@ pub(crate) fn report_for_user(report: Report) -> Report {
         forked_from: None,
         started_by: None,
         context: Arc::new(json!({})),
+        labels: Labels::new(),
         status,
         output,
         state: json!({}),
@@ -70,11 +71,31 @@ pub(crate) fn report_for_link(mut report: Report, gate: Option<GateReport>) -> R
 }
 
 /// For a gate that is theirs. They see the call that they approve, unless a fork has only put the gate before it.
-pub(crate) fn gate_for_user(mut gate: GateReport) -> GateReport {
+fn gate_for_user(mut gate: GateReport) -> GateReport {
     if gate.is_inherited {
         (gate.tool, gate.arguments) = (None, None);
     }
     GateReport { step: String::new(), path: String::new(), ..gate }
+}
+
+pub(crate) fn details_for_user(details: GateDetails) -> GateDetails {
+    let GateDetails { gate, opened_at, choices, .. } = details;
+    GateDetails {
+        gate: gate_for_user(gate),
+        opened_at,
+        input: Data::default(),
+        reason: None,
+        description: None,
+        sent_at: None,
+        idempotency_key: None,
+        choices,
+        not_yours: None,
+    }
+}
+
+pub(crate) fn outcome_for_user(outcome: GateOutcome) -> GateOutcome {
+    let GateOutcome { status, decisions, run_status, .. } = outcome;
+    GateOutcome { status, decisions, calls: Vec::new(), run_status, run_error: None }
 }
 
 /// A failure's own words may quote a tool, a prompt or a file.

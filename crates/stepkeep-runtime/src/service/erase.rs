@@ -1,4 +1,4 @@
-//! Removing a run, or all that is one user's.
+//! Removing a run, or all that is one user's. The index is refreshed first, so that the totals still count what goes.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -21,6 +21,7 @@ impl Service {
     pub fn remove<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
+            self.engine().refresh_index().await?;
             if !self.engine().store().remove(id).await? {
                 return Err(Error::Unfinished(id.into()));
             }
@@ -41,6 +42,7 @@ impl Service {
 
             // First, so that they start nothing behind it.
             let tokens = self.runtime.tokens().remove_those_of_user(user).await?;
+            self.engine().refresh_index().await?;
             let mut runs = 0;
             for run in store.list(of_user).await? {
                 match store.remove(&run.id).await {
@@ -52,6 +54,7 @@ impl Service {
             }
             let conversations = self.forget_conversations(user).await?;
             self.engine().forget_results_of(user).await?;
+            store.index().forget(user).await?;
             store.compact().await?;
             Ok(Forgotten { runs, conversations, tokens })
         })

@@ -1,10 +1,10 @@
-//! Reading and deciding one gate.
+//! Finding, reading and deciding gates.
 
 use stepkeep_core::GateId;
-use stepkeep_engine::{EngineError, GateDecision, GateReport, Refusal};
+use stepkeep_engine::{EngineError, GateDecision, GateDetails, GateOutcome, Inbox, InboxQuery, Refusal};
 
 use super::{Answer, Service};
-use crate::people::gate_for_user;
+use crate::people::{details_for_user, outcome_for_user};
 use crate::{Error, Permission};
 
 impl Service {
@@ -21,14 +21,43 @@ impl Service {
     }
 
     /// A user, and the holder of a link, get only one that is theirs to decide.
-    pub fn gate<'a>(&'a self, id: &'a str, gate: GateId) -> Answer<'a, GateReport> {
+    pub fn gate<'a>(&'a self, id: &'a str, gate: GateId) -> Answer<'a, GateDetails> {
         Box::pin(async move {
             self.authorize(Permission::SignedIn, id).await?;
             self.authorize_link(Some(gate))?;
-            let must_be_theirs = !self.who().may(Permission::ReadAll);
-            let by = must_be_theirs.then(|| self.who().identity());
-            let gate = self.engine().gate(id, gate, by.as_ref()).await.map_err(|error| self.discreet(error))?;
-            Ok(if self.who().user().is_some() { gate_for_user(gate) } else { gate })
+            let (who, must_be_theirs) = (self.who().identity(), !self.who().may(Permission::ReadAll));
+            let gate =
+                self.engine().gate(id, gate, &who, must_be_theirs).await.map_err(|error| self.discreet(error))?;
+            Ok(if self.who().user().is_some() { details_for_user(gate) } else { gate })
+        })
+    }
+
+    /// For the same gates, open or closed.
+    pub fn gate_outcome<'a>(&'a self, id: &'a str, gate: GateId) -> Answer<'a, GateOutcome> {
+        Box::pin(async move {
+            self.authorize(Permission::SignedIn, id).await?;
+            self.authorize_link(Some(gate))?;
+            let who = if self.who().may(Permission::ReadAll) { None } else { Some(self.who().identity()) };
+            let outcome = self.engine().gate_outcome(id, gate, who.as_ref()).await?;
+            Ok(if self.who().user().is_some() { outcome_for_user(outcome) } else { outcome })
+        })
+    }
+
+    pub fn inbox(&self, query: InboxQuery) -> Answer<'_, Inbox> {
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            if query.mine && !self.who().may(Permission::Decide) {
+                return Ok(Inbox { gates: Vec::new(), count: 0 });
+            }
+            self.engine().refresh_index().await?;
+            Ok(self.engine().inbox(query, &self.who().identity()).await?)
+        })
+    }
+
+    pub fn inbox_of<'a>(&'a self, id: &'a str, limit: usize) -> Answer<'a, Inbox> {
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            Ok(self.engine().inbox_of(id, limit, &self.who().identity()).await?)
         })
     }
 

@@ -27,6 +27,8 @@ impl Service {
     ) -> Answer<'a, ()> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
+            // So that the totals still count them.
+            self.engine().refresh_index().await?;
             let (cutoff, mut after) = (self.engine().now().minus(older_than), None);
             loop {
                 let batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use stepkeep_core::{Queue, Record, Run, Start, Status, Topic};
-use stepkeep_engine::{EngineError, Report};
+use stepkeep_core::{Entry, Graph, Queue, Record, Run, ScopeId, Start, Status, Topic};
+use stepkeep_engine::{EngineError, Report, SummaryReport, UsageQuery, UsageSummary};
 use stepkeep_store::{Filter, Owner, Summary};
 
 use super::{Answer, Service};
@@ -31,7 +31,7 @@ impl Service {
         self.authorize(Permission::SignedIn, id).await?;
         let report = self.engine().report(id).await?;
         Ok(match self.who().person().and_then(|person| person.link.as_ref()) {
-            Some(link) => report_for_link(report, self.gate(id, link.gate).await.ok()),
+            Some(link) => report_for_link(report, self.gate(id, link.gate).await.ok().map(|open| open.gate)),
             None => self.view_of(report),
         })
     }
@@ -55,9 +55,13 @@ impl Service {
         Ok(self.engine().store().summary(id).await?)
     }
 
-    /// It reads no journal.
+    /// It reads no journal, except to bring the index up to date for a search.
     pub async fn list(&self, mut filter: Filter) -> Result<Vec<Summary>, Error> {
         self.who().require(Permission::ReadOwn)?;
+        if !filter.terms.is_empty() {
+            self.who().require(Permission::ReadAll)?;
+            self.engine().refresh_index().await?;
+        }
         let store = self.engine().store();
         let Some(user) = self.who().user() else { return Ok(store.list(filter).await?) };
         if filter.user.get_or_insert(user.name.clone()) != &user.name {
@@ -74,6 +78,22 @@ impl Service {
                 return Ok(runs);
             }
         }
+    }
+
+    /// For runs that [`Service::list`] has given.
+    pub async fn summaries(&self, runs: Vec<Summary>) -> Result<Vec<SummaryReport>, Error> {
+        if self.who().may(Permission::ReadAll) {
+            return Ok(self.engine().summaries(runs).await?);
+        }
+        Ok(runs.into_iter().map(SummaryReport::from).collect())
+    }
+
+    pub fn usage(&self, query: UsageQuery) -> Answer<'_, UsageSummary> {
+        Box::pin(async move {
+            self.who().require(Permission::ReadAll)?;
+            self.engine().refresh_index().await?;
+            Ok(self.engine().usage(query).await?)
+        })
     }
 
     /// The run whose turn it is on a topic.
@@ -94,6 +114,27 @@ impl Service {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             Ok(self.engine().run_at(id, seq).await?)
+        })
+    }
+
+    /// That of the run's own flow, or of one of its child runs.
+    pub fn graph<'a>(&'a self, id: &'a str, scope: ScopeId) -> Answer<'a, Option<Arc<Graph>>> {
+        Box::pin(async move {
+            let start = self.start_of(id).await?;
+            if scope.is_root() {
+                return Ok(Some(start.graph.clone()));
+            }
+            let mut graph = None;
+            let each = |record: Record| {
+                match record.entry {
+                    Entry::ChildStarted(child) if child.scope == scope => graph = Some(child.graph),
+                    Entry::ChildUpgraded { scope: upgraded, shape } if upgraded == scope => graph = Some(shape.graph),
+                    _ => {}
+                }
+                Ok::<_, EngineError>(())
+            };
+            self.engine().read(id, 0, each).await?;
+            Ok(graph)
         })
     }
 

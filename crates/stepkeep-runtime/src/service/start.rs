@@ -37,8 +37,8 @@ impl RunRequest {
         settings: Settings,
     ) -> Result<Self, Error> {
         let fork = Some(Fork { original: original.id.clone(), from });
-        let settings =
-            Settings { edition: original.settings.edition, context: original.settings.context.clone(), ..settings };
+        let Settings { edition, context, labels, .. } = original.settings.clone();
+        let settings = Settings { edition, context, labels, ..settings };
         let mut request = Self { fork, ..Self::new(program, id, original.input.clone(), settings)? };
         request.new.started_by.clone_from(&original.started_by);
         Ok(request)
@@ -125,6 +125,11 @@ impl Service {
             }
             Ok(StartedRun { handle, is_new, leased })
         })
+    }
+
+    /// The served flow of this name. A file is read again, so that a fork never runs an older version in its place.
+    pub fn program_for_fork(&self, name: &str) -> Result<Arc<dyn Program>, Error> {
+        self.runtime.registry().reloaded(self.program(name)?)
     }
 
     /// Those of this runtime, for the original's user and topic, and in a mode no looser than the original's.

@@ -88,6 +88,20 @@ impl Service {
         })
     }
 
+    /// Whether the run's flow is no longer the one that it has. Unlike a dry run, this runs none of its steps.
+    pub fn is_outdated<'a>(&'a self, id: &'a str) -> Answer<'a, bool> {
+        Box::pin(async move {
+            let (run, registry) = (self.start_of(id).await?, self.runtime.registry());
+            let Some(own) = Definition::of_run(&run) else {
+                return Ok(registry
+                    .get(&run.flow)
+                    .is_ok_and(|code| code.flow(self.runtime.host()).graph() != run.graph));
+            };
+            let current = registry.current_program_of(&run)?;
+            Ok(current.manifest().is_none_or(|manifest| !manifest.definition.changes_since(&own).is_empty()))
+        })
+    }
+
     async fn runs_to_upgrade(&self, request: &UpgradeRequest) -> Result<Vec<String>, Error> {
         // A target that does not load is one error, and not a refusal of each run.
         let named = match &request.target {

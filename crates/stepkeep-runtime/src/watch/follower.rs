@@ -70,12 +70,15 @@ impl UserReader {
 
 impl Follower {
     pub(crate) fn new(engine: Engine, job: Arc<Job>, after: u64) -> Self {
+        let (notifications, mut texts) = job.subscribe();
+        // One who reconnects in the middle of a call has had its beginning.
+        texts.retain(|(began, _)| *began > after);
         Self {
             engine,
-            notifications: Some(job.subscribe()),
+            notifications: Some(notifications),
             job,
             after,
-            texts: VecDeque::new(),
+            texts: texts.into(),
             store_may_have_more: true,
             user: None,
         }
@@ -89,7 +92,7 @@ impl Follower {
 
     /// Ends it at the last record that there is now.
     pub fn without_waiting(self) -> Self {
-        Self { notifications: None, ..self }
+        Self { notifications: None, texts: VecDeque::new(), ..self }
     }
 
     /// What has happened since the last call, or `None` once the run has ended. If nothing happens for a moment the

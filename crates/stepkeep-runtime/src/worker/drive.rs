@@ -8,14 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use stepkeep_core::Run;
+use stepkeep_core::{Entry, Run};
 use stepkeep_engine::{self as engine, Claimed, DriveOptions, Leased};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level, info_span};
 
 use super::{Job, Notification, WorkerState};
 use crate::telemetry::{RunInfo, log_event};
-use crate::watch::{Observer, Text, Tracker};
+use crate::watch::{Observer, Tracker};
 use crate::{Error, Program};
 
 #[derive(Default)]
@@ -100,12 +100,17 @@ impl WorkerState {
             match &happened {
                 engine::Event::Recorded(record) => {
                     durable.store(record.seq, Ordering::Relaxed);
+                    if let Entry::EffectFinished { id, .. }
+                    | Entry::EffectFailed { id, .. }
+                    | Entry::EffectRetried { id, .. } = &record.entry
+                    {
+                        job.drop_text(id);
+                    }
                     job.notify_watchers(|| Notification::Changed);
                 }
-                engine::Event::Text { effect, offset, text } => job.notify_watchers(|| {
-                    let text = Text { effect: (*effect).clone(), offset: *offset, text: (*text).into() };
-                    Notification::Text { text, after: durable.load(Ordering::Relaxed) }
-                }),
+                engine::Event::Text { effect, offset, text } => {
+                    job.add_text(effect, *offset, text, durable.load(Ordering::Relaxed))
+                }
                 engine::Event::Loaded(_) | engine::Event::Items { .. } => {}
             }
             let Some((tracker, run)) = tracker.as_deref() else { return };

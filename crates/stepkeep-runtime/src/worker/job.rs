@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use stepkeep_core::{Data, Ending, Run};
+use stepkeep_core::{Data, EffectId, Ending, Run};
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
@@ -41,6 +41,8 @@ struct JobState {
     output: Option<Data>,
     /// Stops the drives that have been asked for so far.
     stop: Option<CancellationToken>,
+    /// What each model call under way has written so far, with the position of the record that it came after.
+    texts: HashMap<EffectId, (u64, String)>,
 }
 
 /// What a job tells those who watch its run.
@@ -157,8 +159,29 @@ impl Job {
         true
     }
 
-    pub(crate) fn subscribe(&self) -> broadcast::Receiver<Notification> {
-        self.watchers.get_or_init(|| broadcast::Sender::new(WATCHER_CAPACITY)).subscribe()
+    /// Also returns the text that has been written before, in order, so that one who comes late misses none.
+    pub(crate) fn subscribe(&self) -> (broadcast::Receiver<Notification>, Vec<(u64, Text)>) {
+        let state = self.state.lock();
+        let mut texts = Vec::new();
+        for (effect, (after, text)) in &state.texts {
+            texts.push((*after, Text { effect: effect.clone(), offset: 0, text: text.clone() }));
+        }
+        texts.sort_by_key(|(after, _)| *after);
+        (self.watchers.get_or_init(|| broadcast::Sender::new(WATCHER_CAPACITY)).subscribe(), texts)
+    }
+
+    pub(super) fn add_text(&self, effect: &EffectId, offset: usize, text: &str, after: u64) {
+        // It is held until the watchers have been told, so that a new one gets this piece exactly once.
+        let mut state = self.state.lock();
+        state.texts.entry(effect.clone()).or_insert((after, String::new())).1.push_str(text);
+        self.notify_watchers(|| Notification::Text {
+            text: Text { effect: effect.clone(), offset, text: text.into() },
+            after,
+        });
+    }
+
+    pub(super) fn drop_text(&self, effect: &EffectId) {
+        self.state.lock().texts.remove(effect);
     }
 
     pub(super) fn notify_watchers(&self, notification: impl FnOnce() -> Notification) {
@@ -191,6 +214,7 @@ impl Drop for DriveGuard {
             let mut state = job.state.lock();
             state.drives -= 1;
             state.drives_ended += 1;
+            state.texts = HashMap::new();
         }
         job.drive_ended.notify_waiters();
         job.notify_watchers(|| Notification::Changed);

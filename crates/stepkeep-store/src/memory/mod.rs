@@ -2,6 +2,7 @@
 
 mod conversations;
 mod families;
+mod index;
 mod items;
 mod ledger;
 mod tables;
@@ -16,8 +17,8 @@ use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Item, Items, Lease,
-    Ledger, Mail, Owner, Posted, Request, Result, SECRETS, Store, StoreError, Summary, Taken, queue_key,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index, Item, Items,
+    Lease, Ledger, Mail, Owner, Posted, Request, Result, SECRETS, Store, StoreError, Summary, Taken, queue_key,
 };
 
 #[derive(Default)]
@@ -228,10 +229,15 @@ impl Store for MemoryStore {
         let runs = tables.runs.values().filter(|run| !filter.with_open_gates || !run.gates.is_empty());
         let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).collect();
         runs.retain(|run| {
+            let indexed = tables.index.get(&run.number);
             filter.status.is_none_or(|status| status == run.status)
                 && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
                 && filter.user.as_ref().is_none_or(|user| *user == run.user)
                 && filter.forked_from.as_ref().is_none_or(|original| Some(original) == run.forked_from.as_ref())
+                && filter.since.is_none_or(|time| run.created >= time)
+                && filter.until.is_none_or(|time| run.created < time)
+                && index::has_terms(indexed.map_or(&[], |last| &last.terms), &filter.terms)
+                && (!filter.unindexed || indexed.is_none_or(|last| last.last_seq != run.last_seq))
                 && filter.ended_after.is_none_or(|number| run.end_number > Some(number))
                 && filter.wakes_by.is_none_or(|time| run.wake_at.is_some_and(|alarm| alarm <= time))
                 && queue.as_ref().is_none_or(|queue| queue.holders.contains(&run.id) || queue.behind.contains(&run.id))
@@ -280,6 +286,8 @@ impl Store for MemoryStore {
         if !tables.run(id)?.status.has_ended() {
             return Ok(false);
         }
+        let number = tables.run(id)?.number;
+        tables.index.remove(&number);
         tables.items.remove(&(SECRETS.into(), id.into()));
         if let Some(family) = tables.runs.remove(id).and_then(|run| run.family)
             && tables.runs.values().all(|run| run.family != Some(family))
@@ -316,6 +324,10 @@ impl Store for MemoryStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn index(&self) -> &dyn Index {
         self
     }
 

@@ -6,7 +6,8 @@ use std::sync::{Arc, Weak};
 use stepkeep_core::{GateId, Record, Status, Timestamp, Write};
 
 use crate::{
-    Cached, Claim, Conversation, Header, Item, Lease, Line, Mail, Result, StoreError, Summary, Taken, queue_key,
+    Cached, Claim, Conversation, DailyUsage, Header, IndexUpdate, Item, Lease, Line, Mail, Result, StoreError, Summary,
+    Taken, queue_key,
 };
 
 #[derive(Default)]
@@ -22,6 +23,9 @@ pub(super) struct Tables {
     pub(super) marks: BTreeMap<String, String>,
     /// By the number of their run, and their position in it.
     pub(super) writes: BTreeMap<(u64, u64), Listed>,
+    /// The last update of each run, by its number.
+    pub(super) index: BTreeMap<u64, IndexUpdate>,
+    pub(super) usage: Vec<DailyUsage>,
     counter: u64,
 }
 

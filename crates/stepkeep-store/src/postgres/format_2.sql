@@ -42,11 +42,39 @@ CREATE TABLE writes (
 CREATE INDEX writes_by_place ON writes (family, place);
 CREATE INDEX writes_by_request ON writes (family, request);
 
--- What a list shows of a run and searches in, as of the entry `seq`. A run with no row is read from its journal.
-CREATE TABLE summaries (run bigint PRIMARY KEY, seq bigint NOT NULL, json text NOT NULL, usage text NOT NULL, search text NOT NULL);
+-- Its `claims` when the index last had all of its journal. Only a claim lets a journal grow, so no commit touches this.
+ALTER TABLE runs ADD indexed bigint NOT NULL DEFAULT -1;
+CREATE INDEX runs_to_index ON runs (number) WHERE indexed <> claims;
 
-CREATE TABLE labels (run bigint, name text COLLATE "C", value text COLLATE "C" NOT NULL, PRIMARY KEY (run, name));
-CREATE INDEX labels_by_value ON labels (name, value, run);
+-- What a list shows of a run, as of the entry `seq`. `search` is a JSON array of its terms.
+CREATE TABLE summaries (run bigint PRIMARY KEY, seq bigint NOT NULL, json text NOT NULL, search text NOT NULL);
+CREATE TABLE terms (term text COLLATE "C", run bigint, PRIMARY KEY (term, run));
+
+CREATE TABLE gate_summaries (
+    rank   text COLLATE "C" PRIMARY KEY,
+    run    bigint NOT NULL,
+    gate   bigint NOT NULL,
+    search text NOT NULL,
+    json   text NOT NULL
+);
+CREATE INDEX gate_summaries_by_run ON gate_summaries (run);
+
+CREATE TABLE daily_usage (
+    day            bigint,
+    flow           text COLLATE "C",
+    model          text COLLATE "C",
+    "user"         text COLLATE "C",
+    runs           bigint NOT NULL,
+    failures       bigint NOT NULL,
+    model_calls    bigint NOT NULL,
+    unpriced_calls bigint NOT NULL,
+    input_tokens   bigint NOT NULL,
+    output_tokens  bigint NOT NULL,
+    nano_usd       bigint NOT NULL,
+    gates          bigint NOT NULL,
+    gate_ms        bigint NOT NULL,
+    PRIMARY KEY (day, flow, model, "user")
+);
 
 -- Small values that outlast runs, such as business keys, tokens and memories.
 CREATE TABLE items (

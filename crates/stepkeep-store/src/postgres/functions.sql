@@ -290,8 +290,10 @@ BEGIN
     DELETE FROM gates WHERE run = was.number;
     DELETE FROM cache WHERE run = was.number;
     DELETE FROM inbox WHERE run = was.number;
+    DELETE FROM terms WHERE run = was.number
+        AND term = ANY (ARRAY(SELECT json_array_elements_text(search::json) FROM summaries WHERE run = was.number));
     DELETE FROM summaries WHERE run = was.number;
-    DELETE FROM labels WHERE run = was.number;
+    DELETE FROM gate_summaries WHERE run = was.number;
     DELETE FROM items WHERE namespace = 'secrets' AND key = was.id COLLATE "C";
     DELETE FROM runs WHERE number = was.number;
     IF was.family IS NOT NULL THEN
@@ -381,4 +383,55 @@ BEGIN
         PERFORM add_writes(of_run, ARRAY[its_seq], ARRAY[its_place], ARRAY[its_request]);
     END IF;
     RETURN other;
+END $$;
+
+CREATE OR REPLACE FUNCTION add_usage(more daily_usage) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO daily_usage AS had SELECT (more).* ON CONFLICT (day, flow, model, "user") DO UPDATE SET
+        runs = had.runs + excluded.runs,
+        failures = had.failures + excluded.failures,
+        model_calls = had.model_calls + excluded.model_calls,
+        unpriced_calls = had.unpriced_calls + excluded.unpriced_calls,
+        input_tokens = had.input_tokens + excluded.input_tokens,
+        output_tokens = had.output_tokens + excluded.output_tokens,
+        nano_usd = had.nano_usd + excluded.nano_usd,
+        gates = had.gates + excluded.gates,
+        gate_ms = had.gate_ms + excluded.gate_ms;
+END $$;
+
+CREATE OR REPLACE FUNCTION update_index(updates jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    given record;
+BEGIN
+    PERFORM take_lock('index');
+    FOR given IN SELECT * FROM jsonb_to_recordset(updates)
+        AS each_update (run bigint, "from" bigint, seq bigint, last_seq bigint, json text, terms jsonb, gates jsonb, usage jsonb)
+    LOOP
+        -- The lock keeps a removal out. It waits for no run, and so can never deadlock with a batch of appends.
+        PERFORM FROM runs WHERE number = given.run FOR NO KEY UPDATE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND OR coalesce((SELECT seq FROM summaries WHERE run = given.run), 0) <> given."from";
+        IF given."from" = 0 THEN
+            DELETE FROM summaries WHERE run = given.run;
+            INSERT INTO summaries VALUES (given.run, given.seq, given.json, given.terms::text);
+            INSERT INTO terms SELECT jsonb_array_elements_text(given.terms), given.run ON CONFLICT DO NOTHING;
+        ELSE
+            UPDATE summaries SET seq = given.seq, json = given.json WHERE run = given.run;
+        END IF;
+        DELETE FROM gate_summaries WHERE run = given.run;
+        INSERT INTO gate_summaries SELECT rank, given.run, ltrim(gate, 'g')::bigint, terms::text, json
+            FROM jsonb_to_recordset(given.gates) AS each_gate (rank text, gate text, terms jsonb, json text);
+        PERFORM add_usage(more) FROM jsonb_populate_recordset(NULL::daily_usage, given.usage) more;
+        UPDATE runs SET indexed = claims WHERE number = given.run AND last = given.last_seq AND owner IS NULL;
+    END LOOP;
+END $$;
+
+CREATE OR REPLACE FUNCTION forget_usage(who text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    theirs daily_usage;
+BEGIN
+    PERFORM take_lock('index');
+    FOR theirs IN DELETE FROM daily_usage WHERE "user" = who COLLATE "C" RETURNING * LOOP
+        theirs."user" := '';
+        PERFORM add_usage(theirs);
+    END LOOP;
 END $$;

@@ -16,7 +16,7 @@ const TABLES: &[(&str, &str)] = &[
         "json_object('number', number, 'id', id, 'flow', flow, 'needs', needs, 'status', status, 'created', created, \
            'updated', updated, 'last', last, 'ended', ended, 'wake_at', iif(status = 'waiting', wake_at, NULL), \
            'owner', owner, 'claims', claims, 'gated', gated, 'queue', queue, 'place', place, 'width', width, \
-           'user', user, 'original', original, 'family', family, 'end_number', end_number) FROM runs",
+           'user', user, 'original', original, 'family', family, 'end_number', end_number, 'indexed', indexed) FROM runs",
     ),
     (
         "journal",
@@ -41,8 +41,18 @@ const TABLES: &[(&str, &str)] = &[
         "writes",
         "json_object('run', run, 'seq', seq, 'family', family, 'writer', writer, 'place', place, 'request', request) FROM writes",
     ),
-    ("summaries", "json_object('run', run, 'seq', seq, 'json', json, 'usage', usage, 'search', search) FROM summaries"),
-    ("labels", "json_object('run', run, 'name', name, 'value', value) FROM labels"),
+    ("summaries", "json_object('run', run, 'seq', seq, 'json', json, 'search', search) FROM summaries"),
+    ("terms", "json_object('term', term, 'run', run) FROM terms"),
+    (
+        "gate_summaries",
+        "json_object('rank', rank, 'run', run, 'gate', gate, 'search', search, 'json', json) FROM gate_summaries",
+    ),
+    (
+        "daily_usage",
+        "json_object('day', day, 'flow', flow, 'model', model, 'user', user, 'runs', runs, 'failures', failures, \
+           'model_calls', model_calls, 'unpriced_calls', unpriced_calls, 'input_tokens', input_tokens, \
+           'output_tokens', output_tokens, 'nano_usd', nano_usd, 'gates', gates, 'gate_ms', gate_ms) FROM daily_usage",
+    ),
     (
         "items",
         "json_object('namespace', namespace, 'key', key, 'value', value, 'user', user, 'expires', expires) FROM items",
@@ -69,7 +79,10 @@ impl PostgresStore {
         {
             return Err(StoreError::Occupied(self.db.address.shown.clone()));
         }
-        transaction.batch_execute("DELETE FROM marks; DELETE FROM tallies").await.map_err(failed)?;
+        transaction
+            .batch_execute("DELETE FROM marks; DELETE FROM tallies; DELETE FROM daily_usage")
+            .await
+            .map_err(failed)?;
         for (table, select) in TABLES {
             let insert =
                 format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)");

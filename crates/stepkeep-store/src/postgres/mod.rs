@@ -9,6 +9,7 @@ mod conversations;
 mod families;
 mod heartbeat;
 mod import;
+mod index;
 mod items;
 mod ledger;
 mod link;
@@ -38,8 +39,8 @@ use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Items, Lease, Ledger,
-    Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index, Items, Lease,
+    Ledger, Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
 };
 
 /// How often a slow append is followed by an empty one, to prove that the lease still holds.
@@ -307,6 +308,10 @@ impl Store for PostgresStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn index(&self) -> &dyn Index {
         self
     }
 

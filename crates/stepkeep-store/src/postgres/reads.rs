@@ -5,6 +5,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use super::Db;
+use super::index::has_terms;
 use super::link::{get, text};
 use crate::{Filter, Mail, Result, StoreError, Summary, codec, queue_key};
 
@@ -67,17 +68,26 @@ impl Db {
             filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX)),
         );
         let (status, wakes) = (filter.status.map(Status::name), filter.wakes_by.map(Timestamp::millis));
-        let (beyond, order) = if filter.newest_first { ("number <", "DESC") } else { ("number >", "ASC") };
+        let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
+        let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::millis));
+        let (few, has_terms) = (
+            self.runs_of_rare_term(&filter.terms).await?,
+            has_terms("(SELECT search FROM summaries WHERE run = number)", "?"),
+        );
         // These have indexes of their own, which beat any that would save the sort.
-        let is_narrow = queue.is_some() || ended.is_some() || wakes.is_some();
-        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 8] = [
-            (if is_narrow { "status || '' =" } else { "status =" }, status.as_ref().map(|value| value as _)),
-            ("flow =", flow.as_ref().map(|value| value as _)),
-            ("\"user\" =", user.as_ref().map(|value| value as _)),
-            ("original =", original.as_ref().map(|value| value as _)),
-            ("place IS NOT NULL AND queue =", queue.as_ref().map(|value| value as _)),
-            ("end_number >", ended.as_ref().map(|value| value as _)),
-            ("wake_at <=", wakes.as_ref().map(|value| value as _)),
+        let is_narrow = queue.is_some() || ended.is_some() || wakes.is_some() || few.is_some();
+        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 12] = [
+            ("number = ANY (?)", few.as_ref().map(|value| value as _)),
+            ("created >= ?", since.as_ref().map(|value| value as _)),
+            ("created < ?", until.as_ref().map(|value| value as _)),
+            (&has_terms, if filter.terms.is_empty() { None } else { Some(&filter.terms) }),
+            (if is_narrow { "status || '' = ?" } else { "status = ?" }, status.as_ref().map(|value| value as _)),
+            ("flow = ?", flow.as_ref().map(|value| value as _)),
+            ("\"user\" = ?", user.as_ref().map(|value| value as _)),
+            ("original = ?", original.as_ref().map(|value| value as _)),
+            ("place IS NOT NULL AND queue = ?", queue.as_ref().map(|value| value as _)),
+            ("end_number > ?", ended.as_ref().map(|value| value as _)),
+            ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (beyond, after.as_ref().map(|value| value as _)),
         ];
         let (conditions, mut params): (Vec<_>, Vec<_>) =
@@ -85,8 +95,13 @@ impl Db {
         let limit = filter.limit.and_then(|limit| i64::try_from(limit).ok());
         params.push(&limit);
         let select = format!(
-            "SELECT {SUMMARY} FROM runs WHERE {}{} ORDER BY number{} {order} LIMIT ${}",
-            conditions.iter().zip(1..).map(|(condition, at)| format!("{condition} ${at} AND ")).collect::<String>(),
+            "SELECT {SUMMARY} FROM runs WHERE {}{}{} ORDER BY number{} {order} LIMIT ${}",
+            conditions
+                .iter()
+                .zip(1..)
+                .map(|(condition, at)| condition.replace('?', &format!("${at}")) + " AND ")
+                .collect::<String>(),
+            if filter.unindexed { "indexed <> claims AND " } else { "" },
             if filter.with_open_gates { "gated" } else { "true" },
             if is_narrow { " + 0" } else { "" },
             params.len(),

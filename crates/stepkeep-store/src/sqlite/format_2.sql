@@ -43,22 +43,39 @@ CREATE TABLE writes (
 CREATE INDEX writes_by_place ON writes (family, place);
 CREATE INDEX writes_by_request ON writes (family, request);
 
--- What a list shows of a run and searches in, as of the entry `seq`. A run with no row is read from its journal.
-CREATE TABLE summaries (
-    run    INTEGER PRIMARY KEY,
-    seq    INTEGER NOT NULL,
-    json   TEXT NOT NULL,
-    usage  TEXT NOT NULL,
-    search TEXT NOT NULL
-) STRICT;
+-- Its `claims` when the index last had all of its journal. Only a claim lets a journal grow, so no commit touches this.
+ALTER TABLE runs ADD indexed INTEGER NOT NULL DEFAULT -1;
+CREATE INDEX runs_to_index ON runs (number) WHERE indexed <> claims;
 
-CREATE TABLE labels (
-    run   INTEGER NOT NULL,
-    name  TEXT NOT NULL,
-    value TEXT NOT NULL,
-    PRIMARY KEY (run, name)
+-- What a list shows of a run, as of the entry `seq`. `search` is a JSON array of its terms.
+CREATE TABLE summaries (run INTEGER PRIMARY KEY, seq INTEGER NOT NULL, json TEXT NOT NULL, search TEXT NOT NULL) STRICT;
+CREATE TABLE terms (term TEXT NOT NULL, run INTEGER NOT NULL, PRIMARY KEY (term, run)) STRICT, WITHOUT ROWID;
+
+CREATE TABLE gate_summaries (
+    rank   TEXT PRIMARY KEY,
+    run    INTEGER NOT NULL,
+    gate   INTEGER NOT NULL,
+    search TEXT NOT NULL,
+    json   TEXT NOT NULL
+) STRICT;
+CREATE INDEX gate_summaries_by_run ON gate_summaries (run);
+
+CREATE TABLE daily_usage (
+    day            INTEGER NOT NULL,
+    flow           TEXT NOT NULL,
+    model          TEXT NOT NULL,
+    user           TEXT NOT NULL,
+    runs           INTEGER NOT NULL,
+    failures       INTEGER NOT NULL,
+    model_calls    INTEGER NOT NULL,
+    unpriced_calls INTEGER NOT NULL,
+    input_tokens   INTEGER NOT NULL,
+    output_tokens  INTEGER NOT NULL,
+    nano_usd       INTEGER NOT NULL,
+    gates          INTEGER NOT NULL,
+    gate_ms        INTEGER NOT NULL,
+    PRIMARY KEY (day, flow, model, user)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX labels_by_value ON labels (name, value);
 
 -- Small values that outlast runs, such as business keys, tokens and memories.
 CREATE TABLE items (

@@ -5,6 +5,7 @@ use serde_json::json;
 use stepkeep_core::{Status, Timestamp};
 
 use super::Fault;
+use super::index::has_terms;
 use super::queries::{Db, limit, status};
 use crate::{DueQuery, Filter, Owner, StoreError, Summary, queue_key};
 
@@ -20,13 +21,23 @@ impl Db {
         let (ended, wakes) = (filter.ended_after.map(u64::cast_signed), filter.wakes_by.map(Timestamp::millis));
         let after = filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX));
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
+        let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::millis));
+        let terms = (!filter.terms.is_empty()).then(|| json!(filter.terms).to_string());
+        let (few, has_terms) = (
+            self.runs_of_rare_term(&filter.terms)?,
+            has_terms("(SELECT search FROM summaries WHERE run = runs.number)"),
+        );
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
         let narrow = if ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
         // One user has few runs, and a status or a flow may have most of the store's.
-        let of_user = if filter.user.is_some() { "+" } else { narrow };
-        let (of_status, of_flow) =
-            (format!("{of_user}status = ?"), if filter.user.is_some() { "+flow = ?" } else { "flow = ?" });
-        let conditions: [(&str, Option<&dyn ToSql>); 8] = [
+        let is_few = filter.user.is_some() || few.is_some();
+        let of_user = if is_few { "+" } else { narrow };
+        let (of_status, of_flow) = (format!("{of_user}status = ?"), if is_few { "+flow = ?" } else { "flow = ?" });
+        let conditions: [(&str, Option<&dyn ToSql>); 12] = [
+            ("number IN (SELECT value FROM json_each(?))", few.as_ref().map(|value| value as _)),
+            ("created >= ?", since.as_ref().map(|value| value as _)),
+            ("created < ?", until.as_ref().map(|value| value as _)),
+            (&has_terms, terms.as_ref().map(|value| value as _)),
             ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
             (&of_status, status.as_ref().map(|value| value as _)),
             ("user = ?", filter.user.as_ref().map(|value| value as _)),
@@ -38,8 +49,9 @@ impl Db {
         ];
         let given = || conditions.iter().filter_map(|(condition, value)| Some((condition, (*value)?)));
         let clauses = format!(
-            "{}{} ORDER BY {narrow}number {order} LIMIT {}",
+            "{}{}{} ORDER BY {narrow}number {order} LIMIT {}",
             given().map(|(condition, _)| format!("{condition} AND ")).collect::<String>(),
+            if filter.unindexed { "indexed <> claims AND " } else { "" },
             if filter.with_open_gates { "gated" } else { "true" },
             limit(filter.limit),
         );

@@ -4,6 +4,7 @@ mod compact;
 mod conversations;
 mod families;
 mod files;
+mod index;
 mod items;
 mod ledger;
 mod lists;
@@ -25,8 +26,8 @@ use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Items,
-    Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
+    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Index,
+    Items, Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -235,6 +236,10 @@ impl Store for SqliteStore {
     }
 
     fn families(&self) -> &dyn Families {
+        self
+    }
+
+    fn index(&self) -> &dyn Index {
         self
     }
 

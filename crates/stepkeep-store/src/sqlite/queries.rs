@@ -423,8 +423,9 @@ impl Db {
             "DELETE FROM gates WHERE run = ?",
             "DELETE FROM inbox WHERE run = ?",
             "DELETE FROM cache WHERE run = ?",
+            "DELETE FROM terms WHERE run = ?1 AND term IN (SELECT value FROM summaries, json_each(search) WHERE run = ?1)",
             "DELETE FROM summaries WHERE run = ?",
-            "DELETE FROM labels WHERE run = ?",
+            "DELETE FROM gate_summaries WHERE run = ?",
             "DELETE FROM runs WHERE number = ?",
         ];
         deletions.into_iter().try_for_each(|sql| self.execute(sql, [run.number]).map(drop))?;

@@ -71,6 +71,6 @@ fn accept<I: Json>(input: Data) -> Result<Data, SchemaError> {
         Ok(_) => Ok(input),
         // A request with no input gives an empty object, and `()` is null.
         Err(_) if *input == json!({}) && I::deserialize(&Value::Null).is_ok() => Ok(Data::default()),
-        Err(error) => Err(SchemaError(stepkeep_core::json::excerpt(&error.to_string(), 300))),
+        Err(error) => Err(SchemaError::new(stepkeep_core::json::excerpt(&error.to_string(), 300))),
     }
 }

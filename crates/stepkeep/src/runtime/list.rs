@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use stepkeep_engine::Search;
 use stepkeep_store::Filter;
 
 use super::report::system_time;
@@ -32,6 +33,21 @@ impl RunFilter {
     /// Only those of this user.
     pub fn user(self, name: impl Into<String>) -> Self {
         Self(Filter { user: Some(name.into()), ..self.0 })
+    }
+
+    /// Only those where each of these words begins one of the id, flow, user, topic, labels or input.
+    pub fn search(self, words: impl Into<String>) -> Self {
+        self.with(&Search { text: Some(words.into()), ..Search::default() })
+    }
+
+    /// Only those with this [label](crate::RunOptions::label).
+    pub fn label(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.with(&Search { labels: [(name.into(), value.into())].into(), ..Search::default() })
+    }
+
+    fn with(mut self, search: &Search) -> Self {
+        self.0.terms.extend(search.terms());
+        self
     }
 
     /// Only the forks of the run with this id.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use stepkeep_core::Settings;
+use stepkeep_core::{Labels, Settings};
 use stepkeep_engine::RunSecrets;
 use stepkeep_runtime::{Person, Role, RunRequest};
 
@@ -18,6 +18,7 @@ pub struct RunOptions {
     topic: Option<String>,
     context: Option<Value>,
     secrets: RunSecrets,
+    labels: Labels,
     by: Option<String>,
 }
 
@@ -45,6 +46,12 @@ impl RunOptions {
     /// A value for [tools alone](crate::Try::secret). It is stored encrypted under `STEPKEEP_SECRET_KEY`.
     pub fn secret(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.secrets.insert(name.into(), value.into());
+        self
+    }
+
+    /// A name and a value to [find it by](crate::RunFilter::label).
+    pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(name.into(), value.into());
         self
     }
 
@@ -89,8 +96,8 @@ impl UserToken {
 impl Runtime {
     /// As [`Runtime::start`], with a user, a context or secrets.
     pub async fn start_with<I: Json>(&self, options: RunOptions, flow: &Flow<I>, input: I) -> Result<Run, Error> {
-        let RunOptions { id, user, topic, context, secrets, by } = options;
-        let settings = Settings { user, topic, context: context.map(Into::into), ..self.0.settings().clone() };
+        let RunOptions { id, user, topic, context, secrets, labels, by } = options;
+        let settings = Settings { user, topic, labels, context: context.map(Into::into), ..self.0.settings().clone() };
         let request = RunRequest::new(flow.program.clone(), id, flow.input(&input)?, settings);
         start(&service(&self.0, by), request.map_err(Error::of_runtime)?.with_secrets(secrets)).await
     }

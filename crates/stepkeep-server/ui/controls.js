@@ -1,0 +1,70 @@
+// A gate's buttons, and the forms behind them.
+
+import { fill, h } from "./dom.js";
+import { attempts, button, form, submit } from "./parts.js";
+
+/** @import { Choice } from "./choices.js" */
+
+/**
+ * @param {Choice[]} all
+ * @param {boolean} isInDoubt Nothing nudges a person who must first find out what happened.
+ * @param {(choice: Choice, value?: unknown) => Promise<unknown>} send
+ */
+export function controls(all, isInDoubt, send) {
+  const { problem, attempt } = attempts();
+  const holder = h("div", { tabindex: "-1" });
+  // Forms are kept, so that a look at another choice loses nothing.
+  /** @type {Map<Choice, {element: HTMLElement, editor?: import("./editor.js").Editor}>} */
+  const forms = new Map();
+  // Where a value is what is wanted, its form is open from the start.
+  const standing = all[0]?.edit && !isInDoubt ? all[0] : undefined;
+  const edit = all.find(({ is }) => is === "edit");
+
+  /** @type {(choice: Choice) => HTMLElement} */
+  function offer(choice) {
+    function take() {
+      if (choice.edit || choice.warning) show(choice, true);
+      else if (edit && forms.get(edit)?.editor?.isChanged()) askAboutEdit(choice, edit);
+      else attempt(() => send(choice));
+    }
+    return button(choice.label, take, choice === all[0] && !isInDoubt ? "primary" : "");
+  }
+
+  /** @type {(approve: Choice, edit: Choice) => void} */
+  function askAboutEdit(approve, edit) {
+    const buttons = [
+      button("Back to my edit", () => show(edit, true), "primary"),
+      button("Approve without it", () => attempt(() => send(approve))),
+    ];
+    const warning = h(
+      "p",
+      { class: "notice waiting", role: "alert" },
+      "You have edited the arguments, and this would not use your edit.",
+    );
+    fill(holder, h("div", "stack", warning, h("div", "buttons", buttons)));
+    holder.focus();
+  }
+
+  /** @param {Choice} choice */
+  function formOf(choice) {
+    const editor = choice.edit?.();
+    const others = choice === standing ? all.slice(1).map(offer) : button("Back", () => show(standing, true));
+    const buttons = h("div", "buttons", submit(choice.confirm ?? choice.label), others);
+    const sendIt = () => (editor ? editor.submit((value) => send(choice, value)) : send(choice));
+    return {
+      editor,
+      element: form(sendIt, choice.warning && h("p", "notice waiting", choice.warning), editor?.element, buttons),
+    };
+  }
+
+  /** @type {(choice: Choice | undefined, takeFocus: boolean) => void} */
+  function show(choice, takeFocus) {
+    if (choice && !forms.has(choice)) forms.set(choice, formOf(choice));
+    fill(holder, choice ? forms.get(choice)?.element : h("div", "buttons", all.map(offer)));
+    // Not on a button, where a second Enter would approve.
+    const field = /** @type {HTMLElement | null} */ (holder.querySelector("input, textarea, select"));
+    if (takeFocus) (field ?? holder).focus();
+  }
+  show(standing, false);
+  return h("fieldset", "controls stack", holder, problem);
+}

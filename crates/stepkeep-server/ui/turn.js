@@ -1,0 +1,97 @@
+// One turn of a chat, from its run's journal: the message, all that the agent wrote, its calls, and who decided them.
+
+import { askToCancel } from "./actions.js";
+import { hasEnded } from "./api.js";
+import { arrange, h, redraw } from "./dom.js";
+import { date } from "./format.js";
+import { Journal, statusOf } from "./journal.js";
+import { follow, read, throttled } from "./live.js";
+import { badge, button, captioned, data, provisional, runLink } from "./parts.js";
+import { rich } from "./text.js";
+import { asRequest, readable } from "./values.js";
+
+/** @import { Summary } from "./api.js" */
+/** @import { Row } from "./journal.js" */
+
+/** @type {(isOwn: boolean, from: string, run: string, time: string, said: unknown) => HTMLElement} */
+export function bubble(isOwn, from, run, time, said) {
+  const content = typeof said !== "string" ? readable(said) : isOwn ? data(said) : rich(said);
+  return h(
+    "div",
+    `bubble ${isOwn ? "user" : "assistant"}`,
+    h("div", "caption", `${from} · `, runLink(run, date(time))),
+    content,
+  );
+}
+
+/** @param {Summary} first @param {AbortSignal} signal @param {() => void} onNews */
+export function turnOf(first, signal, onNews) {
+  const [{ id, flow, user }, journal] = [first, new Journal()];
+  const [element, message, rows, end] = [1, 2, 3, 4].map(() => h("div", "stack"));
+  element.append(message, rows, end);
+  /** @type {Map<Row, HTMLElement>} */
+  const drawn = new Map();
+  let [run, isFollowing] = [first, false];
+
+  function draw() {
+    const { start, output } = journal;
+    redraw(message, Boolean(start), () => start && bubble(true, user, id, start.time, asRequest(start.input)));
+    const shown = journal.all().filter(isForChat);
+    for (const row of shown) {
+      const holder = drawn.get(row) ?? h("div");
+      drawn.set(row, holder);
+      redraw(holder, [statusOf(row), row.text], () => lineOf(row));
+    }
+    arrange(
+      rows,
+      shown.flatMap((row) => drawn.get(row) ?? []),
+    );
+    // Mostly it is the last thing that the model wrote.
+    const isShown =
+      output === undefined || shown.some((row) => row.kind === "model" && row.last?.output?.text === output);
+    const stop = !hasEnded(run.status) && button("Stop", () => askToCancel(id, onNews), "quiet");
+    redraw(end, [run.status, isShown], () => [
+      !isShown && bubble(false, flow, id, run.updated_at, output),
+      run.status !== "completed" &&
+        h("div", { class: "meta", role: "status" }, badge(run.status), run.failure, runLink(id, "See the run"), stop),
+    ]);
+  }
+
+  /** @param {Row} row */
+  function lineOf(row) {
+    const { kind, title, text, first, last, errors } = row;
+    if (kind === "decision") return h("p", "event muted", title);
+    if (kind === "model")
+      return text ? provisional(text) : last?.output?.text && bubble(false, flow, id, last.time, last.output.text);
+    const summary = h("summary", {}, h("i", `dot ${statusOf(row)}`), " ", h("code", {}, title), ` · ${statusOf(row)}`);
+    const result = last?.output === undefined ? errors.at(-1)?.message : captioned("Result", readable(last.output));
+    return h(
+      "details",
+      "event",
+      summary,
+      h("div", "stack", captioned("Arguments", readable(row.sent ?? first.request)), result),
+    );
+  }
+
+  /** @param {Summary} latest */
+  async function update(latest) {
+    const hasGrown = !journal.start || latest.updated_at !== run.updated_at;
+    run = latest;
+    // One that is followed from its start also gets the text that is being written.
+    if (!isFollowing && hasGrown && hasEnded(run.status)) await read(id, journal);
+    draw();
+    if (isFollowing || hasEnded(run.status)) return;
+    isFollowing = true;
+    const drawSoon = throttled(draw);
+    const following = follow(id, journal, signal, (entries) => {
+      drawSoon();
+      if (entries.some(({ seq }) => seq)) onNews();
+    });
+    following.then(() => (isFollowing = false));
+  }
+  return { element, update };
+}
+
+/** @param {Row} row What the roles of a team say to each other lies deeper, and a summary is for the model alone. */
+const isForChat = ({ kind, depth, first }) =>
+  kind === "decision" || (depth === 1 && ["model", "tool"].includes(kind) && !/(^|\/)summary\./.test(first.key));
