@@ -72,6 +72,8 @@ def fill(server: Server, size: int) -> None:
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(queue, range(CLIENTS)))
+    # The server has closed it if it has been idle, and the next request opens it again.
+    server.connection.close()
     while f'stepkeep_runs{{status="waiting"}} {size}\n'.encode() not in send(server.connection, "/metrics"):
         time.sleep(0.1)
 

@@ -1,4 +1,7 @@
-"""Every page under axe-core, on a desktop and a phone, light and dark. SCREENSHOTS names a folder to keep pictures in."""
+"""Every page under axe-core, on a desktop and a phone, light and dark.
+
+SCREENSHOTS names a folder to keep pictures in.
+"""
 
 import os
 import re
@@ -13,7 +16,15 @@ REVIEW = """
 steps:
   review:
     start: true
-    approve: "Apply this change to the **release notes**?\\n\\n--- a/NOTES.md\\n+++ b/NOTES.md\\n@@ -1,2 +1,2 @@\\n # Notes\\n-Run `make`.\\n+Run `just`.\\n"
+    approve: |
+      Apply this change to the **release notes**?
+
+      --- a/NOTES.md
+      +++ b/NOTES.md
+      @@ -1,2 +1,2 @@
+       # Notes
+      -Run `make`.
+      +Run `just`.
 """
 ORDER = """
 steps:
@@ -25,13 +36,15 @@ steps:
       required: [supplier, lines]
       properties:
         supplier: {type: string, description: As in the address book}
-        lines: {type: array, items: {type: object, required: [sku], properties: {sku: {type: string}, count: {type: integer}}}}
+        lines:
+          type: array
+          items: {type: object, required: [sku], properties: {sku: {type: string}, count: {type: integer}}}
 """
 PAY = """
 tools: [{type: http, name: pay, method: POST, endpoint: "${API}/pay/{{ run.id }}", description: Pays an invoice.}]
 steps:
   check: {start: true, value: "{{ input.invoice }}"}
-  pay: {listen: check, tool: pay, args: {invoice: "{{ last }}", amount: 1250.5, payee: {name: Nordic Paper, iban: NO93 8601 1117 947}}}
+  pay: {listen: check, tool: pay, args: {invoice: "{{ last }}", amount: 1250.5, payee: {name: A mill, account: "0042"}}}
 """
 ANSWER = "I have refunded **90** for order 7:\n\n- the mug, which was broken\n- its postage"
 
@@ -78,7 +91,7 @@ def test_no_page_has_a_serious_fault_or_scrolls_sideways(page, server, width, sc
         faults.extend((name, each["id"], each["nodes"][0]["html"]) for each in serious)
         assert page.evaluate("document.documentElement.scrollWidth") == width, name
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=True)
+            page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png", full_page=name != "several")
 
     page.set_viewport_size({"width": width, "height": 800})
     page.emulate_media(color_scheme=scheme, reduced_motion="reduce")

@@ -229,7 +229,10 @@ def test_resume_and_upgrade_are_offered_only_where_they_can_work(page, project, 
 
 
 def test_a_fork_refuses_a_broken_file_and_is_compared_with_its_original(page, project, visit):
-    spec = "agents: {a: {role: a}}\nsteps: {one: {start: true, agent: a, prompt: same}, two: {listen: one, agent: a, prompt: old}}"
+    spec = """
+        agents: {a: {role: a}}
+        steps: {one: {start: true, agent: a, prompt: same}, two: {listen: one, agent: a, prompt: old}}
+    """
     project.write("draft", "Flow", spec)
     server = visit("runs/draft", "draft")
     shows_status(page, "completed")
@@ -247,7 +250,7 @@ def test_a_fork_refuses_a_broken_file_and_is_compared_with_its_original(page, pr
 
     page.get_by_role("link", name="Compare with it").click()
     expect(page.locator("section", has_text="The result").locator("del, ins")).to_have_text(["-re: old", "+re: new"])
-    expect(page.get_by_text("2 steps and calls the same, 2 different. 1 result reused.")).to_be_visible()
+    expect(page.get_by_text("Steps and calls: 2 the same, 2 different, 1 reused.")).to_be_visible()
     page.get_by_role("link", name="draft").click()
     expect(page.get_by_text("Its forks:")).to_be_visible()
 

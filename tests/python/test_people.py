@@ -16,7 +16,9 @@ def test_two_people_approve_and_the_step_learns_who(runtime):
         approval = await approve("Ship?", approvers=Approvers("finance", count=2))
         return [*approval, approval.verified, await ask("How many?", int, approvers="user")]
 
-    run = runtime.start(ship, user="cy", by="dee")
+    run = runtime.start(ship, user="cy", by="dee", labels={"team": "eu"})
+    assert [found.id for found in runtime.runs(search="cy", label=("team", "eu"))] == [run.id]
+    assert runtime.runs(label=("team", "us")) == [] and run.report().labels == {"team": "eu"}
     assert run.wait().gates[0].approvers == Approvers("finance", count=2)
     for name in "cy", "dee":
         with pytest.raises(Error, match="someone other"):
@@ -78,7 +80,11 @@ def test_a_client_mints_a_token_and_forgets_its_user(app):
     with sync.Client(server.url, token=TOKEN) as admin:
         token = admin.mint_token("cy", flows=["plan"], context={"plan": "gold"})
         with sync.Client(server.url, token=token) as cy:
-            assert cy.start("plan").output() == "gold" and len(cy.runs()) == len(admin.runs(user="cy")) == 1
+            assert (
+                cy.start("plan", labels={"team": "eu"}).output() == "gold"
+                and len(cy.runs()) == len(admin.runs(user="cy")) == 1
+            )
+        assert admin.runs(label=("team", "eu")) and not admin.runs(search="dee")
         admin.forget("cy")
         assert admin.runs() == [] and Caller(server, token).send("/v1/me").status == 401
 

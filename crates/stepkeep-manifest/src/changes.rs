@@ -1,5 +1,6 @@
 //! How one definition differs from another, in words.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 
@@ -19,6 +20,11 @@ impl Definition {
         let has_changed =
             |path: &Path, text: &str| path.is_file() && read_text(File::open(path), None).is_ok_and(|now| now != text);
         self.texts.iter().find(|(path, text)| has_changed(path, text)).map(|(path, _)| shown(path))
+    }
+
+    /// Whether any file has another text, wherever it lies.
+    pub fn differs_from(&self, old: &Self) -> bool {
+        self.texts.values().collect::<BTreeSet<_>>() != old.texts.values().collect()
     }
 
     /// Steps that come or go are left out, since only a run can say what that means for it.

@@ -2,7 +2,6 @@
 
 import { get, runPath } from "./api.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
 import { pretty, same } from "./json.js";
 import { read } from "./live.js";
 import { badge, captioned, runLink } from "./parts.js";
@@ -33,14 +32,14 @@ export async function comparePage({ name: id }) {
   const side = (title, run) =>
     h("div", "card stack", h("div", "name", h("h2", {}, title), runLink(run.id), badge(run.status)), facts(run));
   const ends = await changes(...[original, fork].map((run) => ({ Output: run.output, Error: run.error?.message })));
-  const summary = `${count(pairs.length - differing.length, "step or call")} the same, ${differing.length} different. ${count(reused, "result")} reused.`;
+  const summary = `Steps and calls: ${pairs.length - differing.length} the same, ${differing.length} different, ${reused} reused.`;
   return h(
     "div",
     "stack",
     h("h1", {}, `A fork of ${fork.flow}, compared`),
     h("div", "pair", side("Original", original), side("Fork", fork)),
     h("section", "card stack", h("h2", {}, "The result"), ends.length > 0 ? ends : h("p", "muted", "It is the same.")),
-    h("p", "muted", summary.replace("step or calls", "steps and calls")),
+    h("p", "muted", summary),
     await Promise.all(differing.slice(0, MAX_SHOWN).map(({ old, latest }) => card(old, latest))),
     differing.length > MAX_SHOWN && h("p", "muted", `Only the first ${MAX_SHOWN} are shown.`),
   );

@@ -185,8 +185,8 @@ export class GateCard {
 
   #show() {
     const { gate, isClosed } = this;
-    this.#deadline.textContent =
-      gate.deadline && !isClosed ? `Due ${date(gate.deadline)} (${timeLeft(gate.deadline)})` : "";
+    this.#deadline.textContent = gate.deadline && !isClosed ? timeLeft(gate.deadline) : "";
+    this.#deadline.title = gate.deadline ? `Due ${date(gate.deadline)}` : "";
     // What they had typed stays to be read, unless it is what was decided.
     const typed = [...this.#controls.querySelectorAll("textarea, input")].some((each) => "value" in each && each.value);
     this.#controls.hidden = !this.isTheirs && !(isClosed && typed && this.#sent !== "taken");

@@ -17,7 +17,7 @@ export async function runsPage({ query, signal }) {
   const { flows } = await get("flows");
   const { form, text, choice } = filters("/runs", query);
   const search = form(
-    text("search", "Search", "search", "An id, a user, or words of the input"),
+    text("search", "Search", "search", "An id, or words of the input"),
     choice("status", "Status", anyOf(STATUSES)),
     choice("flow", "Flow", anyOf(flows.map(({ name }) => name))),
     text("user", "User"),

@@ -70,7 +70,7 @@ export async function signInPage(news) {
   return h(
     "div",
     "card sign-in stack",
-    h("div", "name", h("img", { src: "ui/icon.svg", alt: "", width: 32, height: 32 }), h("h1", {}, "Sign in")),
+    h("div", "name", h("img", { src: "ui/icon.svg", alt: true, width: 32, height: 32 }), h("h1", {}, "Sign in")),
     news && h("p", { class: "notice waiting", role: "alert" }, news),
     oidc && button("Sign in with your organisation", () => attempt(beginAtIssuer), "primary"),
     problem,

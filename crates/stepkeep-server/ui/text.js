@@ -47,7 +47,8 @@ export function rich(text) {
     isSource = asSource;
     fill(body, !tree ? revealed(text) : isSource ? h("pre", {}, revealed(text)) : tree.flatMap(build));
     toggle.textContent = isSource ? "Show it formatted" : "Show the source";
-    toggle.hidden = !tree;
+    // One line with only names in backticks, as the engine's own prompts are, hides nothing.
+    toggle.hidden = !tree || (!text.includes("\n") && !MARKS.test(text.replaceAll(/`[\w.-]+`/g, "name")));
   }
   draw(false);
   if (!trees.has(text)) prepare(text)?.then(() => draw(false));

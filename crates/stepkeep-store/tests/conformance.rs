@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod comparison;
+mod index;
 mod people;
 #[cfg(unix)]
 mod postgres;
@@ -16,6 +17,7 @@ use stepkeep_core::{
 };
 use stepkeep_store::*;
 
+use self::index::*;
 use self::people::*;
 
 /// Each call stands for a new process on the same runs. Dropping a store is that process's death.
@@ -583,6 +585,10 @@ macro_rules! conformance {
             runs_are_listed_by_user,
             secrets_come_with_their_run_and_outlast_only_a_failure,
             a_vote_wakes_its_run_and_closes_no_gate,
+            a_run_is_unindexed_until_the_index_has_all_of_it,
+            a_search_finds_the_same_by_a_rare_term_and_by_a_common_one,
+            indexed_gates_come_by_rank_while_they_are_open,
+            usage_is_added_once_and_outlasts_runs_and_names,
             removing_a_run_harms_no_other
         );
     };

@@ -98,7 +98,7 @@ impl Service {
                     .is_ok_and(|code| code.flow(self.runtime.host()).graph() != run.graph));
             };
             let current = registry.current_program_of(&run)?;
-            Ok(current.manifest().is_none_or(|manifest| !manifest.definition.changes_since(&own).is_empty()))
+            Ok(current.manifest().is_none_or(|manifest| manifest.definition.differs_from(&own)))
         })
     }
 

@@ -42,6 +42,17 @@ async fn an_approval_of_what_has_since_been_edited_is_refused() {
 }
 
 #[tokio::test]
+async fn runs_are_found_by_their_labels_and_their_input() {
+    let (runtime, flow) =
+        (Runtime::builder().in_memory(), calling(Tool::new("pay", "", |_: Value, _| async { Ok(()) })));
+    for (id, team, amount) in [("a", "eu", 1042), ("b", "us", 1042), ("c", "eu", 7)] {
+        runtime.start_with(RunOptions::default().id(id).label("team", team), &flow, amount).await.unwrap();
+    }
+    let found = runtime.runs(RunFilter::default().label("team", "eu").search("104")).await.unwrap();
+    assert_eq!(found.iter().map(|run| &run.id).collect::<Vec<_>>(), ["a"]);
+}
+
+#[tokio::test]
 async fn a_tool_gets_the_secrets_of_a_user_who_can_then_be_forgotten() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(".env"), format!("STEPKEEP_SECRET_KEY={}", "5a".repeat(32))).unwrap();

@@ -1,0 +1,84 @@
+"""The requests behind the inbox, a search and the usage page, among 10,000 runs and among 100,000."""
+
+import argparse
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from functools import partial
+from http.client import HTTPConnection
+from pathlib import Path
+from statistics import median
+
+from postgres import running
+from results import expect
+from waiting import CLIENTS, Server, seconds, send, serving
+
+USERS = 100
+ROUNDS = 100
+
+# Each with the list in its answer, and how long that must be.
+PAGES = {
+    "inbox": ("/v1/inbox?limit=25", "gates", 25),
+    "search, rare": ("/v1/summaries?search=o7x", "runs", 1),
+    "search, common": ("/v1/summaries?search=parcel", "runs", 50),
+    "search, label": ("/v1/summaries?label=batch%3D3", "runs", 50),
+    "usage": ("/v1/usage", "users", USERS),
+    "inbox search, rare": ("/v1/inbox?search=o7x", "gates", 1),
+    "oldest by time": ("/v1/summaries?until=2000-01-01", "runs", 0),
+}
+
+
+def fill(server: Server, size: int) -> None:
+    """Every run waits at a gate, which is the worst for the inbox."""
+
+    def queue(first: int) -> None:
+        with closing(HTTPConnection(server.connection.host, server.connection.port)) as connection:
+            for number in range(first, size, CLIENTS):
+                given = {"order": f"o{number}x", "note": "a parcel for the coast"}
+                labels = {"batch": str(number // 100)}
+                send(
+                    connection,
+                    "/v1/runs",
+                    {"flow": "waiting", "user": f"u{number % USERS}", "input": given, "labels": labels},
+                    201,
+                )
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(queue, range(CLIENTS)))
+    server.connection.close()
+    while f'stepkeep_runs{{status="waiting"}} {size}\n'.encode() not in send(server.connection, "/metrics"):
+        time.sleep(0.1)
+    expect(send(server.connection, "/v1/usage")["total"]["runs"], size)
+
+
+def load(server: Server, path: str, field: str, length: int) -> None:
+    expect(len(send(server.connection, path)[field]), length)
+
+
+def trial(size: int, is_on_postgres: bool) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch, running() if is_on_postgres else nullcontext() as db:
+        if db:
+            (Path(scratch) / "stepkeep.toml").write_text(f'store = "{db.url}"')
+        with serving(Path(scratch)) as server:
+            fill(server, size)
+            if db:
+                db.sql("VACUUM ANALYZE")
+                server.connection.close()
+            return {
+                name: median(seconds(partial(load, server, *page)) for _ in range(ROUNDS))
+                for name, page in PAGES.items()
+            }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--postgres", action="store_true", help="in place of SQLite")
+    is_on_postgres = parser.parse_args().postgres
+    few, many = trial(10_000, is_on_postgres), trial(100_000, is_on_postgres)
+    for name in PAGES:
+        print(f"{name:20} {few[name] * 1e3:.2f} ms -> {many[name] * 1e3:.2f} ms ({many[name] / few[name]:.1f}x)")
+
+
+if __name__ == "__main__":
+    main()
