@@ -246,6 +246,16 @@ def test_only_what_the_flow_can_take_is_offered(page, project, visit):
     assert server.reaches("boolean", "completed")["output"] is False
 
 
+def test_fields_of_which_one_is_needed_are_all_shown(page, project, visit):
+    fields = "properties: {email: {type: string}, phone: {type: string}}"
+    schema = f"{{{fields}, anyOf: [{{required: [email]}}, {{required: [phone]}}]}}"
+    project.write("reach", "Flow", f"steps: {{a: {{start: true, ask: How, schema: {schema}}}}}")
+    server = visit("", "reach")
+    page.get_by_label("Phone").fill("123")
+    press(page, "Answer")
+    assert server.reaches("reach", "completed")["output"] == {"phone": "123"}
+
+
 def test_a_deep_schema_has_real_fields_with_each_error_at_its_own(page, project, visit):
     schema = {
         "$defs": {
@@ -303,7 +313,7 @@ def test_a_deep_schema_has_real_fields_with_each_error_at_its_own(page, project,
     }
 
 
-@pytest.mark.parametrize("words", ["It is in the bank's list.", ""])
+@pytest.mark.parametrize("words", ["[Bank] It is in the list.", ""])
 def test_an_agent_is_told_that_its_call_happened(page, project, outside, visit, words):
     shop(project, outside, order=7)
     outside.api = lambda request: (504, "late")

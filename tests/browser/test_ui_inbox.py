@@ -5,9 +5,9 @@ import re
 import pytest
 from harness import until
 from pages import card, freeze, lose_next_answer, press, shop, sign_in
-from people import PAYMENT, token
+from people import PAYMENT, finance, token
 from playwright.sync_api import expect
-from served import decide, serve, start
+from served import ASK, decide, serve, start
 
 INBOX = r"/v1/inbox"
 REFUND = """
@@ -71,9 +71,68 @@ def test_a_lost_answer_is_found_out_with_the_refusal_of_the_payment(page, server
 def test_a_decision_that_never_left_can_be_made_again(page, server, outside):
     page.route(re.compile(r"/gates/g1\?"), lambda route: route.abort(), times=1)
     press(page, "Approve")
-    expect(card(page, "first")).to_contain_text("Your decision did not arrive.")
+    expect(card(page, "first")).to_contain_text("Your decision has not arrived.")
     press(page, "Approve")
     assert until(lambda: refunded(outside)) == ["first"]
+
+
+def test_a_decision_that_arrives_late_is_owned(page, server):
+    page.route(re.compile(r"/gates/g1\?"), lambda route: route.fulfill(status=504), times=1)
+    press(page, "Approve")
+    expect(card(page, "first")).to_contain_text("Your decision has not arrived.")
+    decide(server, "first", by="Ann")
+    expect(card(page, "first")).to_contain_text("Your decision did arrive.You approved this")
+
+
+def test_an_outdated_vote_is_not_taken_for_a_lost_one(page, project):
+    server = serve(project, pay=PAYMENT)
+    server.reaches(start(server, "pay", id="r"), "waiting")
+    ann, bob = finance(project, server, "ann", "bob")
+    decide(ann, "r")
+    decide(bob, "r", args={"amount": 9000})
+    page.goto(server.url)
+    sign_in(page, ann.token)
+    page.route(re.compile(r"/gates/g1\?"), lambda route: route.abort(), times=1)
+    press(page, "Approve")
+    expect(card(page, "r")).to_contain_text("Your decision has not arrived.")
+
+
+def test_an_event_is_not_sent_to_a_later_wait(page, project, visit):
+    project.write("twice", "Flow", "steps: {a: {start: true, wait: {event: go}}, b: {listen: a, wait: {event: go}}}")
+    server = visit("", "twice")
+    expect(card(page, "twice")).to_be_visible()
+    thaw = freeze(page, INBOX)
+    server.send("/v1/runs/twice/signals/go?by=Bob", 1)
+    press(page, "Send the event")
+    expect(card(page, "twice")).to_contain_text("Your decision was not taken.Bob sent the event")
+    thaw()
+    assert server.reaches("twice", "waiting")["gates"][0]["step"] == "b"
+
+
+def test_no_typing_is_dropped_unsaid(page, project, outside, visit):
+    shop(project, outside, amount=90)
+    project.write("ask", "Flow", ASK)
+    server = visit("", "shop", "ask")
+    press(page, "Edit")
+    page.get_by_label("Amount").fill("12,50")
+    press(page, "Edit as JSON")
+    expect(page.get_by_text("Give a number")).to_be_visible()
+    press(page, "Answer")
+    card(page, "ask").get_by_role("textbox").fill("Half a thought")
+    press(card(page, "ask"), "Back")
+    press(card(page, "ask"), "Approve")
+    press(card(page, "ask"), "Back to my edit")
+    page.get_by_label("Select all shown").check()
+    press(page, "Approve 2 selected")
+    expect(page.get_by_text("it will not be used")).to_have_count(2)
+    press(page.get_by_role("dialog"), "Back")
+
+    page.get_by_role("link", name="Workers").click()
+    expect(page.get_by_role("heading", name="Workers")).to_be_visible()
+    decide(server, "ask", by="Bob")
+    page.go_back()
+    expect(card(page, "ask")).to_contain_text("Bob approved this")
+    expect(card(page, "ask").get_by_role("textbox")).to_have_value("Half a thought")
 
 
 def test_a_passed_deadline_is_told(page, project, outside, visit):

@@ -30,7 +30,13 @@ def test_runs_are_found_by_words_labels_and_time(project, any_store):
     )
     middle = datetime.now(UTC) + timedelta(milliseconds=1)
     until(lambda: datetime.now(UTC) > middle)
-    start(server, "echo", id="inv-2", input={"note": '退款 100% "done"\0'}, labels={"team": "EU west"})
+    start(
+        server,
+        "echo",
+        id="inv-2",
+        input={"letter": " ".join(f"w{number}" for number in range(300)), "note": '退款 100% "done"\0'},
+        labels={"team": "EU west"},
+    )
     for query, ids in [
         ({"search": "inv"}, ["inv-2", "inv-1"]),
         ({"search": "INV-2"}, ["inv-2"]),
@@ -38,6 +44,7 @@ def test_runs_are_found_by_words_labels_and_time(project, any_store):
         ({"search": "ann@example.com"}, ["inv-1"]),
         ({"search": "退款"}, ["inv-2"]),
         ({"search": "west"}, ["inv-2"]),
+        ({"search": "team=EU to: E\u0301mile"}, ["inv-1"]),
         ({"search": "mile"}, []),
         ({"search": "émile done"}, []),
         ({"search": '%"\0'}, []),
@@ -50,6 +57,7 @@ def test_runs_are_found_by_words_labels_and_time(project, any_store):
     assert [run["id"] for run in project.run("runs", "--limit", "1")] == ["inv-2"]
     server.reaches("inv-1", "completed")
     server.send("/v1/runs/inv-1/fork", {"id": "fork"})
+    assert problem(server.send("/v1/runs/inv-1/fork", {"id": "fork", "from": "echo"})) == 409
     project.run("rm", "inv-1")
     assert found(server, label="team=EU") == ["fork"]
 

@@ -260,6 +260,7 @@ impl Engine {
             (found, _) => found?,
         };
         let origin = |start: &Start| start.past.as_ref().map(|past| past.run.clone());
+        let from = |start: &Start| start.past.as_ref().and_then(|past| past.from.clone());
         let differences = [
             ("input", asked.input != found.input),
             ("flow", asked.flow != found.flow),
@@ -267,6 +268,7 @@ impl Engine {
             ("user or topic", asked.settings.topic().is_some_and(|topic| Some(topic) != found.settings.topic())),
             ("user", asked.settings.user.as_ref().is_some_and(|user| user != found.settings.user())),
             ("context", asked.settings.context.is_some() && asked.settings.context != found.settings.context),
+            ("step to run live from", from(asked).is_some_and(|step| Some(step) != from(&found))),
             ("origin", origin(asked).is_some_and(|run| Some(run) != origin(&found))),
         ];
         match differences.into_iter().find(|(_, differs)| *differs) {

@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, Decision, GateKind};
+use stepkeep_core::{Data, Decision, GateId, GateKind};
 use stepkeep_engine::{GateDecision, GateDetails, GateOutcome, GateReport, Inbox, InboxQuery, Report, Signal};
 use stepkeep_runtime::Permission;
 use stepkeep_store::Filter;
@@ -13,7 +13,6 @@ use stepkeep_store::Filter;
 use crate::problem::{Problem, Result};
 use crate::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, position};
 use crate::route::Route;
-use crate::runs::Sender;
 use crate::server::Caller;
 
 pub(crate) fn routes() -> Vec<Route> {
@@ -45,7 +44,7 @@ pub(crate) fn routes() -> Vec<Route> {
             "Send an event, whose value is the body",
             signal,
         )
-        .query::<Sender>()
+        .query::<SignalQuery>()
         .header("Idempotency-Key", "The run takes one signal for each key.")
         .takes::<serde_json::Value>()
         .answers::<Report>(200),
@@ -78,6 +77,15 @@ struct InboxSearch {
 #[serde(deny_unknown_fields)]
 struct FirstGates {
     limit: Option<Limit>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SignalQuery {
+    /// Who this comes from, for the record. Only the server's own token can say.
+    by: Option<String>,
+    /// It is refused if this gate has closed, so that it does not end a later wait.
+    gate: Option<GateId>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -161,10 +169,13 @@ async fn decide(
 async fn signal(
     caller: Caller,
     Path((id, event)): Path<(String, String)>,
-    Query(Sender { by }): Query<Sender>,
+    Query(SignalQuery { by, gate }): Query<SignalQuery>,
     headers: HeaderMap,
     body: RawBody,
 ) -> Result<Json<Report>> {
+    if let Some(gate) = gate {
+        caller.service.gate(&id, gate).await?;
+    }
     let signal = Signal { delivery: delivery(&headers, &event), event, value: body.json()?.unwrap_or_default().into() };
     caller.service_as(by).signal(&id, signal).await?;
     caller.report(&id).await

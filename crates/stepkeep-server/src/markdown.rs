@@ -3,7 +3,9 @@
 //! The page builds its elements from this and never parses HTML, so there is nothing to sanitise: HTML in the source stays
 //! text, and an image is only its address.
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -38,10 +40,22 @@ pub(crate) fn read(text: &str) -> Vec<Node> {
     nodes.collect()
 }
 
+/// Text that Markdown would take anything from is left as it is.
 fn read_prose(text: &str) -> Vec<Node> {
+    let events: Vec<_> =
+        Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).into_offset_iter().collect();
+    if loses_words(text, &events) {
+        return vec![holding("p", text.into())];
+    }
     let (mut current, mut parents, mut too_deep) = (Element::default(), Vec::new(), 0);
-    for event in Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
+    for (event, range) in events {
         match event {
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) if is_in_a_word(text, &range) => {
+                current.add_text(&text[range][..1]);
+            }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if is_in_a_word(text, &range) => {
+                current.add_text(&text[range][..2]);
+            }
             Event::Start(_) if parents.len() == MAX_DEPTH => too_deep += 1,
             Event::End(_) if too_deep > 0 => too_deep -= 1,
             Event::Start(tag) => {
@@ -61,6 +75,33 @@ fn read_prose(text: &str) -> Vec<Node> {
         }
     }
     current.children
+}
+
+/// As the marks in `2*3*4` and `pkg/__init__.py` are.
+fn is_in_a_word(text: &str, emphasis: &Range<usize>) -> bool {
+    let joins = |c: char| c.is_ascii_alphanumeric() || c == '/';
+    let after = &text[emphasis.end..];
+    text[..emphasis.start].ends_with(joins) || after.strip_prefix('.').unwrap_or(after).starts_with(joins)
+}
+
+/// As it does those of a link's title or definition, and of a table's cell that has no column.
+fn loses_words(text: &str, events: &[(Event<'_>, Range<usize>)]) -> bool {
+    let mut is_shown = vec![false; text.len()];
+    for (event, range) in events {
+        let shown = match event {
+            Event::Text(_) | Event::Code(_) | Event::Html(_) | Event::InlineHtml(_) => range.len(),
+            Event::Start(Tag::Link { title, .. } | Tag::Image { title, .. }) if title.is_empty() => range.len(),
+            // An item's number, and the language of a block.
+            Event::Start(Tag::Item | Tag::CodeBlock(_)) => {
+                let source = &text[range.clone()];
+                let word = source.trim_start_matches([' ', '`', '~']);
+                source.len() - word.trim_start_matches(|c: char| !c.is_whitespace()).len()
+            }
+            _ => 0,
+        };
+        is_shown[range.start..range.start + shown].fill(true);
+    }
+    text.char_indices().any(|(at, c)| c.is_alphanumeric() && !is_shown[at])
 }
 
 fn element(tag: Tag<'_>, parent: &Element) -> Element {
@@ -111,6 +152,25 @@ mod tests {
     fn html_stays_text() {
         let tree = json!(read("a <img src=x> *b*"));
         assert_eq!((&tree[0]["children"][0], &tree[0]["children"][1]["tag"]), (&json!("a <img src=x> "), &json!("em")));
+    }
+
+    #[test]
+    fn what_a_text_says_is_not_changed() {
+        let kept = [
+            "Pay 2*3*4 for pkg/__init__.py",
+            "__main__.py",
+            "[Warning]: irreversible",
+            "| a |\n|---|\n| 5 | 9000 |",
+            "[a](b \"c\")",
+        ];
+        for text in kept {
+            assert_eq!(json!(read(text)), json!([{"tag": "p", "target": null, "children": [text]}]));
+        }
+        let tags: Vec<_> = read("**Yes**.\n\n7. a\n8. [b](c)\n\n```sh\nls\n```\n> d")
+            .iter()
+            .map(|node| json!(node)["tag"].clone())
+            .collect();
+        assert_eq!(tags, ["p", "ol", "pre", "blockquote"]);
     }
 
     #[test]

@@ -106,13 +106,6 @@ struct CancelRun {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Sender {
-    /// Who this comes from, for the record. Only the server's own token can say.
-    pub(crate) by: Option<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
 struct RunQuery {
     status: Option<Status>,
     flow: Option<String>,

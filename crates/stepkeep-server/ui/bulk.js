@@ -41,8 +41,10 @@ async function confirm(decision, cards) {
   // As they are now, so that what is decided is what the dialog shows.
   const gates = cards.map(({ gate }) => gate);
   const questions = await Promise.all(gates.map(question));
+  const dropped = (/** @type {number} */ at) =>
+    cards[at].hasEdit() && h("p", "notice waiting", "You have typed something in this one, and it will not be used.");
   const shown = questions.map((asked, at) =>
-    h("li", "stack", h("small", {}, `${gates[at].flow} · ${gates[at].run}`), asked),
+    h("li", "stack", h("small", {}, `${gates[at].flow} · ${gates[at].run}`), dropped(at), asked),
   );
   const why = h("textarea", { rows: 1 });
   async function send() {

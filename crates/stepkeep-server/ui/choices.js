@@ -72,7 +72,12 @@ export function choices(gate) {
     edit: () => editor("Value", gate.schema, undefined, false),
     send: (value = null) =>
       once(`signal ${gate.run}/${gate.id}`, (id) =>
-        post(runPath(gate.run, "signals", gate.event ?? ""), value, { by: session.name }, { "idempotency-key": id }),
+        post(
+          runPath(gate.run, "signals", gate.event ?? ""),
+          value,
+          { by: session.name, gate: gate.id },
+          { "idempotency-key": id },
+        ),
       ),
   };
   const isBoolean = resolve(gate.schema, gate.schema).type === "boolean";

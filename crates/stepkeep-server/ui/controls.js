@@ -18,13 +18,15 @@ export function controls(all, isInDoubt, send) {
   const forms = new Map();
   // Where a value is what is wanted, its form is open from the start.
   const standing = all[0]?.edit && !isInDoubt ? all[0] : undefined;
-  const edit = all.find(({ is }) => is === "edit");
+  /** The choice whose form holds something that a plain approval would drop. */
+  const edited = () => all.find((choice) => choice.is !== "reject" && forms.get(choice)?.editor?.isChanged());
 
   /** @type {(choice: Choice) => HTMLElement} */
   function offer(choice) {
     function take() {
+      const edit = edited();
       if (choice.edit || choice.warning) show(choice, true);
-      else if (edit && forms.get(edit)?.editor?.isChanged()) askAboutEdit(choice, edit);
+      else if (edit) askAboutEdit(choice, edit);
       else attempt(() => send(choice));
     }
     return button(choice.label, take, choice === all[0] && !isInDoubt ? "primary" : "");
@@ -39,7 +41,7 @@ export function controls(all, isInDoubt, send) {
     const warning = h(
       "p",
       { class: "notice waiting", role: "alert" },
-      "You have edited the arguments, and this would not use your edit.",
+      "You have typed something, and this would not use your edit.",
     );
     fill(holder, h("div", "stack", warning, h("div", "buttons", buttons)));
     holder.focus();
@@ -66,5 +68,5 @@ export function controls(all, isInDoubt, send) {
     if (takeFocus) (field ?? holder).focus();
   }
   show(standing, false);
-  return h("fieldset", "controls stack", holder, problem);
+  return { element: h("fieldset", "controls stack", holder, problem), hasEdit: () => edited() !== undefined };
 }

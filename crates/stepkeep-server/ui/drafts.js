@@ -22,5 +22,7 @@ export function draft(key, make) {
   return form;
 }
 
+export const allDrafts = () => [...drafts.values()];
+
 /** @param {string} key */
 export const dropDraft = (key) => drafts.delete(key);

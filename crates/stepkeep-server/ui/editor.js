@@ -16,17 +16,22 @@ import { keysOf, labelOf, propertyOf, resolve } from "./schema.js";
 
 /** A schema that requires itself would never end. */
 const MAX_DEPTH = 12;
+const NEEDED = "This is needed.";
 
 /** @param {string} label @param {any} schema @param {unknown} [value] */
 export function editor(label, schema, value, isRequired = true) {
   const place = { label, schema, value, isRequired, root: schema, depth: 0 };
   let [current, isJson] = [field(place), false];
   const { problem, attempt } = attempts();
-  const holder = h("div", {}, current.element);
+  let isTouched = false;
+  const holder = h("div", { input: () => (isTouched = true) }, current.element);
   const toggle = button("Edit as JSON", () => attempt(swap), "quiet source");
   toggle.hidden = current.element.localName === "label";
   function swap() {
-    const held = isJson ? read() : current.read();
+    const held = peek();
+    // A blank field loses nothing by the swap.
+    for (const fault of holder.querySelectorAll(".fault")) if (fault.textContent === NEEDED) mark(fault, "");
+    stopAtFaults();
     isJson = !isJson;
     current = isJson ? single({ ...place, value: held }, jsonInput(held)) : field({ ...place, value: held });
     toggle.textContent = isJson ? "Edit as a form" : "Edit as JSON";
@@ -63,7 +68,7 @@ export function editor(label, schema, value, isRequired = true) {
       throw error;
     }
   }
-  const isChanged = () => !same(peek(), value) || holder.querySelector(".fault:not(:empty)") !== null;
+  const isChanged = () => isTouched && (!same(peek(), value) || holder.querySelector(".fault:not(:empty)") !== null);
   return { element: h("div", "editor", holder, toggle, problem), submit, isChanged };
 }
 
@@ -110,7 +115,7 @@ function single(place, { control, read, hint }) {
     element,
     read() {
       if (control.value === initial && value !== undefined) return value;
-      if (control.value === "") return isNeeded ? mark(fault, "This is needed.") : nothing(place);
+      if (control.value === "") return isNeeded ? mark(fault, NEEDED) : nothing(place);
       try {
         return read();
       } catch (error) {

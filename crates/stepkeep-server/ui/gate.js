@@ -25,6 +25,11 @@ export class GateCard {
   #outcome;
   /** @type {"" | "unsure" | "taken" | "refused"} What became of this person's decision. */
   #sent = "";
+  /** @type {{decision: string, after: string} | undefined} One that got no answer, and the last vote before it. */
+  #unanswered;
+  /** When a closed card next asks for news, and how long it then waits. */
+  #next = { at: 0, pause: 200 };
+  hasEdit = () => false;
   #isDrawn = false;
   #isGone = false;
   #deadline = h("span", "deadline");
@@ -89,8 +94,8 @@ export class GateCard {
     [this.gate, this.#isDrawn] = [gate, true];
     fill(this.#body, asked);
     const made = controls(choices(gate), gate.kind === "in_doubt", (choice, value) => this.send(choice, value));
-    this.#controls.replaceWith(made);
-    this.#controls = made;
+    this.#controls.replaceWith(made.element);
+    [this.#controls, this.hasEdit] = [made.element, made.hasEdit];
     this.#show();
   }
 
@@ -100,10 +105,12 @@ export class GateCard {
     fill(this.#news);
     try {
       await choice.send(value);
-      this.#sent = "taken";
+      [this.#sent, this.#unanswered] = ["taken", undefined];
     } catch (error) {
       if (error instanceof Refusal && error.errors.length > 0) throw error;
       this.#sent = wasRefused(error) ? "refused" : "unsure";
+      const decision = { edit: "approve", signal: "answer" }[choice.is] ?? choice.is;
+      if (!wasRefused(error)) this.#unanswered = { decision, after: this.gate.votes.at(-1)?.at ?? "" };
       const unsure = "No answer came, so your decision may or may not have arrived. This card will say which.";
       fill(this.#news, wasRefused(error) ? `Your decision was not taken: ${reason(error)}` : unsure);
     }
@@ -114,7 +121,12 @@ export class GateCard {
 
   /** @param {Gate} latest Its list has it as open. */
   async update(latest) {
-    if (this.isClosed || this.#sent === "unsure") return this.check();
+    if (this.isClosed || this.#unanswered) return this.check();
+    await this.#take(latest);
+  }
+
+  /** @param {Gate} latest */
+  async #take(latest) {
     if (latest.digest === this.gate.digest) this.gate = latest;
     else if (latest.votes.some(({ by }) => by === session.name)) await this.expand(latest);
     else return this.#outdate(latest);
@@ -123,23 +135,36 @@ export class GateCard {
 
   /** Finds out what has become of it. */
   async check() {
-    if (this.#isGone || (this.#outcome && isSettled(this.#outcome))) return;
-    const [path, wasUnsure] = [runPath(this.gate.run, "gates", this.gate.id), this.#sent === "unsure"];
+    if (this.#isGone || (this.#outcome && (isSettled(this.#outcome) || Date.now() < this.#next.at))) return;
+    if (this.#outcome)
+      this.#next = { at: Date.now() + this.#next.pause, pause: Math.min(2 * this.#next.pause, 60_000) };
+    const path = runPath(this.gate.run, "gates", this.gate.id);
     /** @type {Outcome | undefined} */
     const outcome = await get(`${path}/outcome`).catch((error) => {
       if (error.status !== 404) throw error;
     });
-    if (wasUnsure && outcome) {
-      const hasArrived = outcome.decisions.some(({ by }) => by === session.name);
-      this.#sent = hasArrived ? "taken" : "refused";
-      fill(this.#news, hasArrived ? "Your decision did arrive." : "Your decision did not arrive.");
-    }
+    if (outcome) this.#lookForUnanswered(outcome);
     if (outcome?.status !== "open") return this.#close(outcome);
     // It may close between the two requests, and the next look finds that.
     const latest = await get(path).catch((error) => {
       if (error.status !== 409) throw error;
     });
-    if (latest) await this.update(latest);
+    if (latest) await this.#take(latest);
+  }
+
+  /** @param {Outcome} outcome */
+  #lookForUnanswered({ decisions }) {
+    const sent = this.#unanswered;
+    if (!sent) return;
+    if (
+      decisions.some(({ by, decision, at }) => by === session.name && decision === sent.decision && at > sent.after)
+    ) {
+      [this.#sent, this.#unanswered] = ["taken", undefined];
+      fill(this.#news, "Your decision did arrive.");
+    } else if (this.#sent === "unsure") {
+      this.#sent = "refused";
+      fill(this.#news, "Your decision has not arrived. You can make it again.");
+    }
   }
 
   /** @param {Gate} latest The new arguments are not put under a pointer that was about to approve the old. */

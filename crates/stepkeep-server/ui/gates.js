@@ -1,7 +1,7 @@
 // A list of gates, which can be refreshed under a person's hands. No card leaves it until it is dismissed.
 
 import { find, h } from "./dom.js";
-import { draft } from "./drafts.js";
+import { allDrafts, draft } from "./drafts.js";
 import { GateCard, keyOf } from "./gate.js";
 
 /** @import { Gate } from "./api.js" */
@@ -68,5 +68,13 @@ export function gateList(signal, onChange) {
     element.append(...(await Promise.all(made)));
     await Promise.all(news);
   }
-  return { element, show, cards };
+
+  /** Such a card may have been decided meanwhile, and would then never be listed again. */
+  function addTypedIn() {
+    for (const card of allDrafts().filter((form) => form instanceof GateCard)) {
+      cards.set(keyOf(card.gate), card);
+      element.append(card.element);
+    }
+  }
+  return { element, show, addTypedIn, cards };
 }

@@ -33,6 +33,7 @@ export async function inboxPage({ query, signal }) {
 
   let [limit, nudge] = [PAGE, () => {}];
   const list = gateList(signal, () => nudge());
+  list.addTypedIn();
   const bar = bulkBar(list.cards);
   list.element.addEventListener("change", bar.draw);
   const [total, nothing] = [h("p", { class: "muted", role: "status" }), h("div")];

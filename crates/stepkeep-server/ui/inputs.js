@@ -40,7 +40,7 @@ function anything() {
     try {
       return json(control.value);
     } catch (error) {
-      if (/^\s*[{[]/.test(control.value)) throw error;
+      if (/^\s*[{[]\s*["{]/.test(control.value)) throw error;
       return control.value;
     }
   }

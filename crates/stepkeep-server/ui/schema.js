@@ -22,7 +22,13 @@ export function resolve(schema, root, depth = 0) {
   if (others.length === 1) parts.push(others[0]);
   else if (others.length > 1 && others.every((/** @type {any} */ each) => "const" in each || each.enum)) {
     own.enum = others.flatMap((/** @type {any} */ each) => each.enum ?? [each.const]);
-  } else if (others.length > 1) own.alternatives = others;
+  } else if (others.length > 1 && !(own.properties && others.every((/** @type {any} */ each) => !each.properties))) {
+    // Alternatives that only say which of its fields are needed are left to the server.
+    const { properties, required } = own;
+    own.alternatives = others.map((/** @type {any} */ each) =>
+      properties ? merge({ properties, required }, each) : each,
+    );
+  }
   return [...parts, own].reduce(merge, {});
 }
 

@@ -1,15 +1,19 @@
 //! The terms that runs and gates are found by: words in lower case, and digests for what must match whole.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 use stepkeep_core::{GateKind, Labels, Start, json};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::GateReport;
 
 /// How many different words of a run or a gate are kept, and how many characters of each.
 const MAX_WORDS: usize = 200;
 const MAX_LENGTH: usize = 64;
+/// How far into one text words are looked for.
+const MAX_TEXT: usize = 10_000;
 const MAX_SEARCHED: usize = 16;
 
 /// What to look for among runs. All of it must fit.
@@ -33,7 +37,7 @@ impl Search {
 /// The longest come first, as the likeliest to be rare.
 pub(super) fn searched(text: Option<&str>) -> Vec<String> {
     let text = text.unwrap_or_default().trim();
-    let mut terms: Vec<_> = words(text).take(MAX_SEARCHED).collect();
+    let mut terms: Vec<_> = words(text).into_iter().take(MAX_SEARCHED).collect();
     if terms.is_empty() && !text.is_empty() {
         // Nothing has this, and with no term everything would be found.
         terms.push(whole("text", text));
@@ -77,7 +81,8 @@ fn whole(what: &str, value: &str) -> String {
 }
 
 /// In scripts that are written without spaces, each character is a word.
-fn words(text: &str) -> impl Iterator<Item = String> {
+fn words(text: &str) -> Vec<String> {
+    let text: String = text.chars().take(MAX_TEXT).nfkc().collect();
     let stands_alone =
         |c: char| matches!(c, '\u{0E00}'..='\u{0EFF}' | '\u{3040}'..='\u{30FF}' | '\u{3400}'..='\u{9FFF}');
     let runs = text.split(|c: char| !c.is_alphanumeric()).flat_map(move |run| run.split_inclusive(stands_alone));
@@ -88,6 +93,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
     words
         .filter(|word| !word.is_empty())
         .map(|word| word.chars().flat_map(char::to_lowercase).take(MAX_LENGTH).collect())
+        .collect()
 }
 
 #[derive(Default)]
@@ -104,16 +110,30 @@ impl Words {
         {
             self.add(text);
         }
+        settings.labels.keys().for_each(|name| self.add(name));
         self.add_value(&start.input);
     }
 
+    /// The shortest texts go first, so that a long letter does not crowd out the order's number.
     fn add_value(&mut self, value: &Value) {
-        match value {
-            Value::String(text) => self.add(text),
-            Value::Number(number) => self.add(&number.to_string()),
-            Value::Array(items) => items.iter().for_each(|item| self.add_value(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_value(field)),
-            Value::Null | Value::Bool(_) => {}
+        let (mut texts, mut names, mut rest) = (Vec::new(), Vec::new(), vec![value]);
+        while let Some(value) = rest.pop() {
+            match value {
+                Value::String(text) => texts.push(Cow::from(text)),
+                Value::Number(number) => texts.push(number.to_string().into()),
+                Value::Array(items) => rest.extend(items.iter().rev()),
+                Value::Object(fields) => {
+                    names.extend(fields.keys().map(Cow::from));
+                    rest.extend(fields.values().rev());
+                }
+                Value::Null | Value::Bool(_) => {}
+            }
+        }
+        texts.sort_by_key(|text| text.len());
+        for text in texts.iter().chain(&names) {
+            if self.0.len() < MAX_WORDS {
+                self.add(text);
+            }
         }
     }
 
@@ -131,7 +151,7 @@ impl Words {
 mod tests {
     #[test]
     fn words_are_cut_at_punctuation_and_around_ideographs() {
-        let words: Vec<_> = super::words("Émile's \"A-1042\" id退款ok").collect();
+        let words = super::words("E\u{301}mile's \"A-1042\" id退款ok");
         assert_eq!(words, ["émile", "s", "a", "1042", "id", "退", "款", "ok"]);
     }
 }
