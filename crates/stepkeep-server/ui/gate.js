@@ -31,6 +31,7 @@ export class GateCard {
   #next = { at: 0, pause: 200 };
   hasEdit = () => false;
   #isDrawn = false;
+  #isOutdated = false;
   #isGone = false;
   #deadline = h("span", "deadline");
   #body = h("div", "stack");
@@ -61,20 +62,8 @@ export class GateCard {
       this.#news,
       this.#account,
     );
-    const line = [gate.prompt.split("\n", 1)[0].slice(0, 200), gate.arguments && inBrief(gate.arguments)];
-    const brief = [
-      h("strong", {}, revealed(line[0].replace(/^Run `(.*)`\?$/, "Run $1?"))),
-      " ",
-      revealed(line[1] ?? ""),
-    ];
-    fill(
-      this.#body,
-      h(
-        "button",
-        { class: "brief", "aria-expanded": "false", click: () => this.expand().then(() => this.element.focus()) },
-        ...brief,
-      ),
-    );
+    const open = () => this.expand().then(() => this.element.focus());
+    fill(this.#body, h("button", { class: "brief", "aria-expanded": "false", click: open }, brief(gate)));
     this.#show();
   }
 
@@ -125,11 +114,12 @@ export class GateCard {
     await this.#take(latest);
   }
 
-  /** @param {Gate} latest */
+  /** @param {Gate} latest As the server now has it. */
   async #take(latest) {
     if (latest.digest === this.gate.digest) this.gate = latest;
     else if (latest.votes.some(({ by }) => by === session.name)) await this.expand(latest);
     else return this.#outdate(latest);
+    this.#endOutdated();
     this.#show();
   }
 
@@ -169,17 +159,22 @@ export class GateCard {
 
   /** @param {Gate} latest The new arguments are not put under a pointer that was about to approve the old. */
   #outdate(latest) {
-    this.#holdHeight();
-    this.#controls.disabled = this.box.disabled = true;
+    if (!this.#isOutdated) this.#holdHeight();
+    this.#isOutdated = this.#controls.disabled = this.box.disabled = true;
     this.box.checked = false;
     const read = async () => {
       await this.expand(latest);
-      fill(this.#news);
-      this.box.disabled = false;
+      this.#endOutdated();
       this.element.focus();
     };
     const words = `${latest.votes[0]?.by ?? "Someone"} has edited the arguments, so those above are out of date. `;
     redraw(this.#news, [latest.digest, this.#sent], () => [words, button("Show the new ones", read, "quiet")]);
+  }
+
+  #endOutdated() {
+    if (!this.#isOutdated || this.isClosed) return;
+    this.#isOutdated = this.#controls.disabled = this.box.disabled = false;
+    redraw(this.#news, null, () => []);
   }
 
   /** @param {Outcome | undefined} outcome With none, its run has been removed. */
@@ -218,6 +213,13 @@ export class GateCard {
     const isShown = gate.approvers && !isClosed && (this.#isDrawn || gate.votes.length > 0);
     redraw(this.#votes, [isShown, gate.votes], () => isShown && standing(gate));
   }
+}
+
+/** @param {Gate} gate In one line. */
+function brief({ prompt, arguments: given }) {
+  const first = prompt.split("\n", 1)[0].slice(0, 200);
+  const asked = h("strong", {}, revealed(first.replace(/^Run `(.*)`\?$/, "Run $1?")));
+  return [asked, " ", ...revealed(given ? inBrief(given) : "")];
 }
 
 /** @param {Gate} gate */
