@@ -21,6 +21,12 @@ def before_call(context, case, kwargs):
     number, path, body = zlib.crc32(repr([case.path_parameters, case.query, case.body]).encode()), case.path, case.body
     if path.endswith("/events"):
         case.query = {**(case.query if isinstance(case.query, dict) else {}), "follow": "false"}
+    if isinstance(case.query, dict) and str(case.query.get("wait")).isdigit() and int(case.query["wait"]) <= 300:
+        case.query["wait"] = 0
+    # The watch of a run that waits would never end.
+    if path.endswith("/watch"):
+        case.path_parameters = {"id": ["echo0", "talker0", "broken0", "none"][number % 4]}
+        return
     if number % 5 == 0:
         return
     flow = ["ask", "event", "echo", "broken", "talker"][number // 5 % 5]

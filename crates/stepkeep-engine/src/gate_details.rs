@@ -20,6 +20,8 @@ pub struct GateDetails {
     pub opened_at: Option<Timestamp>,
     /// What the run was started with.
     pub input: Data,
+    /// An agent has asked for the call, and gets its result.
+    pub by_agent: bool,
     /// What the model wrote as it asked for the call.
     pub reason: Option<String>,
     /// What the tool does.
@@ -46,6 +48,7 @@ pub enum Choice {
 impl GateDetails {
     pub(crate) fn new(run: &Run, gate: &Gate, who: &Identity) -> Self {
         let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
+        let turn = asking_turn(run, gate);
         let (input, written) = (&run.start().input, run.start().input.to_string());
         Self {
             gate: GateReport::new(run, gate),
@@ -55,7 +58,11 @@ impl GateDetails {
             } else {
                 input.clone()
             },
-            reason: reason(run, gate),
+            by_agent: turn.is_some(),
+            reason: turn
+                .and_then(|turn| turn["text"].as_str())
+                .filter(|text| !text.trim().is_empty())
+                .map(String::from),
             description: gate.question.description.clone(),
             sent_at: if gate.question.kind == GateKind::InDoubt { effect.map(|effect| effect.sent) } else { None },
             idempotency_key: gate.question.idempotency_key.clone(),
@@ -79,8 +86,8 @@ fn choices(run: &Run, gate: &Gate, who: &Identity) -> Vec<Choice> {
     all.into_iter().map(|(choice, _)| choice).collect()
 }
 
-/// The text of the last answer that a model gave before this call, in a part of the visit that the call lies in.
-fn reason(run: &Run, gate: &Gate) -> Option<String> {
+/// The last answer that a model gave before this call, in a part of the visit that the call lies in.
+fn asking_turn<'a>(run: &'a Run, gate: &Gate) -> Option<&'a Data> {
     run.call_at(gate)?;
     let id = gate.effect.as_ref()?;
     let requested = run.effect(id)?.seq;
@@ -92,5 +99,5 @@ fn reason(run: &Run, gate: &Gate) -> Option<String> {
     let Progress::Done(Ok(answer)) = &turn.progress else { return None };
     // An answer with no calls has not asked for this one.
     answer["calls"].get(0)?;
-    answer["text"].as_str().filter(|text| !text.trim().is_empty()).map(String::from)
+    Some(answer)
 }

@@ -8,7 +8,7 @@ import { forget, session } from "./session.js";
  * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string, kind: GateKind,
  *   found: unknown, tool: string | null, arguments: any, event: string | null, schema: any, deadline: string | null,
  *   approvers: "user" | {group: string | null, count: number} | null, votes: Vote[], digest: string,
- *   opened_at: string, input: unknown, reason: string | null, description: string | null, sent_at: string | null,
+ *   opened_at: string, input: unknown, by_agent: boolean, reason: string | null, description: string | null, sent_at: string | null,
  *   idempotency_key: string | null, choices: string[], not_yours: string | null}} Gate
  * @typedef {{gates: Gate[], count: number}} Inbox
  * @typedef {{decision: string, by: string, verified: boolean, at: string, args?: unknown, reason?: string,

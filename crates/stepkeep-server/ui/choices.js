@@ -87,7 +87,10 @@ export function choices(gate) {
       ? [say("Yes", true), say("No", false)]
       : [approve("Approve"), answer("Answer", "Answer"), reject("Reject")],
     in_doubt: [
-      answer("It happened", "What you found", "Record that it happened", false),
+      {
+        ...answer("It happened", "What you found", "Record that it happened", false),
+        send: (/** @type {unknown} */ found) => decide({ decision: "answer", value: asResult(gate, found ?? null) }),
+      },
       reject("It did not happen", "Record that it did not"),
       {
         ...approve("Send it again"),
@@ -102,3 +105,9 @@ export function choices(gate) {
   }[gate.kind];
   return all.filter(({ is }) => is === "signal" || gate.choices.includes(is));
 }
+
+/** @type {(gate: Gate, found: unknown) => unknown} An agent would take bare words for what its tool has said. */
+const asResult = (gate, found) =>
+  gate.by_agent && typeof found === "string"
+    ? `A person has checked this call, and it did happen. They say: ${found}`
+    : found;

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use futures::future::pending;
-use serde_json::Value;
 use stepkeep_core::{
-    Approvers, Data, Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run,
-    verify_part,
+    Approvers, Decision, EffectId, EffectState, Failure, FailureKind, GateKind, Progress, Question, Run, verify_part,
 };
 
 use super::Context;
@@ -19,15 +17,8 @@ pub(super) fn awaits_resend(effect: &EffectState) -> bool {
     effect.purpose.idempotent_write && effect.may_have_written() && !matches!(effect.progress, Progress::Done(_))
 }
 
-/// A model would take a person's words, or a null, for what the tool has said, and might call it again.
-fn told_to_model(answer: &Data) -> Data {
-    const HAPPENED: &str = "The answer to this call was lost. A person has checked, and it did happen.";
-    match &**answer {
-        Value::Null => Arc::new(HAPPENED.into()),
-        Value::String(words) => Arc::new(format!("{HAPPENED} They say: {words}").into()),
-        _ => answer.clone(),
-    }
-}
+/// A model that is told `null` might make the call again.
+const HAPPENED: &str = "The answer to this call was lost. A person has checked, and it did happen.";
 
 impl Context {
     /// Whether only a person can settle it.
@@ -74,7 +65,8 @@ impl Context {
                 question.prompt += ". The last answer does not have the type of its result";
             }
             (Some(Decision::Answer { value }), _) => {
-                let result = if call.chosen_by_model { told_to_model(value) } else { value.clone() };
+                let result =
+                    if call.chosen_by_model && value.is_null() { Arc::new(HAPPENED.into()) } else { value.clone() };
                 self.succeed(id, call, Ok(result), None).await;
                 return false;
             }

@@ -84,6 +84,7 @@ pub(crate) fn details_for_user(details: GateDetails) -> GateDetails {
         gate: gate_for_user(gate),
         opened_at,
         input: Data::default(),
+        by_agent: false,
         reason: None,
         description: None,
         sent_at: None,
