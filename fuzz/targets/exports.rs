@@ -54,6 +54,7 @@ fn read(run: &Run) {
 
 fn report(run: &Run) -> String {
     let summary = Summary {
+        user: String::new(),
         number: 1,
         id: String::new(),
         flow: String::new(),
