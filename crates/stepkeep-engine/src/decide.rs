@@ -1,11 +1,11 @@
 //! Deciding a gate: which one, whether this person may, and whether it takes that decision.
 
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Approvers, Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Record, Run, Vote};
+use stepkeep_core::{Approvers, Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Run, Vote};
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request};
 
-use crate::mail::entries_for;
+use crate::mail::follow_mail;
 use crate::{Engine, EngineError, GateDetails, Refusal};
 
 pub struct GateDecision {
@@ -199,13 +199,7 @@ impl Engine {
         let (inbox, records) = (self.store.inbox(id).await?, self.records(id).await?);
         let mut how = records.iter().find_map(|record| how_decided(&record.entry, gate));
         let mut run = Run::of(&records)?;
-        for (_, mail) in inbox {
-            let time = mail.at;
-            for entry in entries_for(&run, mail) {
-                how = how.or(how_decided(&entry, gate));
-                run.apply(&Record { seq: run.seq() + 1, time, entry })?;
-            }
-        }
+        follow_mail(&mut run, inbox, |_, entry| how = how.take().or(how_decided(entry, gate)))?;
         Ok(match (how, self.ended(id).await?) {
             (None, Some(ended)) => ended,
             (how, _) => Refusal::GateClosed { gate, how: how.unwrap_or("the run no longer waits for it".into()) },

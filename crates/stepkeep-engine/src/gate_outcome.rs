@@ -6,7 +6,7 @@ use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, Ending, Entry, Gate, GateId, GateKind, Record, Run, Status, Vote,
 };
 
-use crate::mail::entries_for;
+use crate::mail::follow_mail;
 use crate::{Engine, EngineError, Identity, Refusal};
 
 /// How many of the writes after a gate are told of.
@@ -79,14 +79,13 @@ impl Engine {
         };
         let mut story = Story { id: gate, gate: None, is_about_a_call: false, outcome };
         let mut run = self.run_at(id, 1).await?;
-        self.read(id, 1, |record| story.take(&mut run, &record)).await?;
-        for (_, mail) in inbox {
-            let time = mail.at;
-            for entry in entries_for(&run, mail) {
-                let record = Record { seq: run.seq() + 1, time, entry };
-                story.take(&mut run, &record)?;
-            }
-        }
+        let each = |record: Record| {
+            run.apply(&record)?;
+            story.take(&run, &record.entry);
+            Ok::<_, EngineError>(())
+        };
+        self.read(id, 1, each).await?;
+        follow_mail(&mut run, inbox, |run, entry| story.take(run, entry))?;
         let found = story.gate.ok_or_else(|| Refusal::UnknownGate { run: id.into(), gate })?;
         if let Some(who) = who {
             who.check(&run, &found)?;
@@ -102,15 +101,13 @@ impl Engine {
 }
 
 impl Story {
-    fn take(&mut self, run: &mut Run, record: &Record) -> Result<(), EngineError> {
-        run.apply(record)?;
-        match &record.entry {
+    fn take(&mut self, run: &Run, entry: &Entry) {
+        match entry {
             Entry::GateOpened { gate } if gate.id == self.id => self.open(run, gate),
             _ if self.gate.is_none() => {}
             entry if self.outcome.status == GateStatus::Open => self.while_open(run, entry),
             entry => self.afterwards(entry),
         }
-        Ok(())
     }
 
     fn open(&mut self, run: &Run, gate: &Gate) {

@@ -60,10 +60,21 @@ fn cancel(run: &Run, by: String, keep: bool) -> Vec<Entry> {
 
 /// Brings a run to where it will be once its owner has taken this mail.
 pub(crate) fn apply_mail(run: &mut Run, inbox: Vec<(u64, Mail)>) -> Result<(), Corrupt> {
+    follow_mail(run, inbox, |_, _| {})
+}
+
+/// The same, and shows `each` every entry, with the run as it is after that.
+pub(crate) fn follow_mail(
+    run: &mut Run,
+    inbox: Vec<(u64, Mail)>,
+    mut each: impl FnMut(&Run, &Entry),
+) -> Result<(), Corrupt> {
     for (_, mail) in inbox {
         let time = mail.at;
         for entry in entries_for(run, mail) {
-            run.apply(&Record { seq: run.seq() + 1, time, entry })?;
+            let record = Record { seq: run.seq() + 1, time, entry };
+            run.apply(&record)?;
+            each(run, &record.entry);
         }
     }
     Ok(())

@@ -1,7 +1,7 @@
 // Filters that live in the address, so that a link or the back button brings them back.
 
 import { h } from "./dom.js";
-import { labelled, select } from "./parts.js";
+import { labelled, named, select } from "./parts.js";
 
 /** @param {string} path @param {URLSearchParams} query */
 export function filters(path, query) {
@@ -48,4 +48,4 @@ export function filters(path, query) {
 }
 
 /** @type {(names: string[]) => [string, string][]} */
-export const anyOf = (names) => [["", "Any"], ...names.map((name) => /** @type {[string, string]} */ ([name, name]))];
+export const anyOf = (names) => [["", "Any"], ...named(names)];
