@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from . import sync
 from ._agent import Agent
+from ._attachments import Attachment
 from ._class_flow import Flow
 from ._effects import approve, ask, current_run, event, now, random, sleep
 from ._errors import DefinitionError, Error, InDoubt, Rejected, ToolError, Waiting
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
         Event,
         Failure,
         Gate,
+        Memory,
         RunInfo,
         RunReport,
         RunSummary,
@@ -60,6 +62,7 @@ __all__ = [
     "Agent",
     "Approval",
     "Approvers",
+    "Attachment",
     "Client",
     "Concurrency",
     "Conversation",
@@ -74,6 +77,7 @@ __all__ = [
     "InDoubt",
     "Limits",
     "Manifest",
+    "Memory",
     "Rejected",
     "Reminder",
     "Retry",

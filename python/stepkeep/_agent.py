@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import _effects, _native
+from ._attachments import listed
 from ._environment import Environment
 from ._errors import DefinitionError
 from ._models import is_model
@@ -50,7 +52,9 @@ class Agent(Runnable[str]):
         reasoning_effort: str | None = None,
         limits: Limits = NO_LIMITS,
         max_messages: int | None = None,
+        context_window: int | None = None,
         summarize: bool = False,
+        skills: str | os.PathLike[str] | None = None,
     ) -> None:
         """
         Args:
@@ -62,8 +66,10 @@ class Agent(Runnable[str]):
             context_prompt: Added to its prompt: a template over `context` and `run`, or a function of the context.
             fallback_models: For when those before cannot be reached.
             limits: Budgets for one task.
-            max_messages: The most messages of a conversation that its model is sent. Older turns are left out.
-            summarize: The model summarises the turns that are left out.
+            max_messages: The most messages in one request. Older turns, and a long task's older work, are left out.
+            context_window: The same, in tokens by an estimate.
+            summarize: The model summarises what is left out.
+            skills: A folder of skills, each a folder with a `SKILL.md`.
         """
         check_name(name, "an agent")
         if not isinstance(role, str):
@@ -73,6 +79,9 @@ class Agent(Runnable[str]):
             raise DefinitionError(message, calling_place())
         check_count(max_tokens, "max_tokens")
         check_count(max_messages, "max_messages")
+        check_count(context_window, "context_window")
+        if skills is not None and not os.path.isdir(skills):
+            raise DefinitionError(f"the `skills` of `{name}` must be a folder, and {skills} is none", calling_place())
         self.name, self.role, self.description, self.model = name, role, description, model
         self._tools, self._context_prompt = read_tools(tools), _prompt_rule(context_prompt)
         self._module = calling_frame().f_globals
@@ -81,7 +90,9 @@ class Agent(Runnable[str]):
             "sampling": {"temperature": temperature, "max_tokens": max_tokens, "reasoning_effort": reasoning_effort},
             "limits": vars(limits),
             "max_messages": max_messages,
+            "context_window": context_window,
             "summarize": summarize,
+            "skills": None if skills is None else os.path.abspath(skills),
         }
 
     @overload
@@ -94,10 +105,10 @@ class Agent(Runnable[str]):
         """Returns its answer, as a value of the type `output`.
 
         In a step its calls are recorded in that run. Outside one it is a run of its own, which can have an `id`, and
-        can go on with the conversation that `user` has on `topic`.
+        can go on with the conversation that `user` has on `topic`. `attachments` are images and PDFs, or their paths.
         """
-        typed = TypedAgent(self, codec_for(output))
-        return run_async(typed, prompt, typed.request(prompt), **options)
+        typed, attached = TypedAgent(self, codec_for(output)), listed(options.pop("attachments", None))
+        return run_async(typed, prompt, typed.request(prompt, attached), attachments=attached, **options)
 
     @overload
     def kickoff(self, prompt: str, **options: Unpack[RunOptions]) -> str: ...
@@ -107,8 +118,8 @@ class Agent(Runnable[str]):
     def kickoff(self, prompt: str, *, output: Any, **options: Unpack[RunOptions]) -> Any: ...
     def kickoff(self, prompt: str, *, output: Any = str, **options: Any) -> Any:
         """The same as `run`, for blocking code."""
-        typed = TypedAgent(self, codec_for(output))
-        return run_blocking(typed, prompt, typed.request(prompt), **options)
+        typed, attached = TypedAgent(self, codec_for(output)), listed(options.pop("attachments", None))
+        return run_blocking(typed, prompt, typed.request(prompt, attached), attachments=attached, **options)
 
     def _to_native(self, environment: Environment, schema: Any = None, more_tools: Sequence[Any] = ()) -> _native.Agent:
         options = {
@@ -134,12 +145,14 @@ class TypedAgent(Runnable[T]):
     def __init__(self, agent: Agent, output: Codec[T]) -> None:
         self.name, self._module, self._agent, self._codec = agent.name, agent._module, agent, output
 
-    def request(self, prompt: str) -> _effects.Request[T]:
+    def request(self, prompt: str, attachments: list[Any]) -> _effects.Request[T]:
         if not isinstance(prompt, str):
             raise TypeError(f"the prompt of `{self.name}` must be a `str`, and is a `{type(prompt).__name__}`")
         return _effects.Request(
             self.name,
-            lambda env: _native.Effect.task(self._agent._to_native(env), prompt, None, schema_text(self._codec), None),
+            lambda env: _native.Effect.task(
+                self._agent._to_native(env), prompt, json.dumps(attachments), None, schema_text(self._codec), None
+            ),
             self._read_output,
         )
 

@@ -48,8 +48,12 @@ class Client(Service):
         if not self._token or not self._token.isprintable():
             raise ValueError("the client needs the server's token; give `token=`, or set STEPKEEP_TOKEN")
 
+    async def delete_memory(self, user: str, id: str) -> bool:
+        """Returns whether it was there."""
+        return bool((await self._request("DELETE", "/v1/memories", {"user": user, "id": id}))["deleted"])
+
     async def forget(self, user: str) -> None:
-        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+        """Removes a user's runs, conversations, memories and tokens. It is refused while a run is unfinished."""
         await self._request("DELETE", f"/v1/users/{quote(user, safe='')}")
 
     async def close(self) -> None:
@@ -87,6 +91,9 @@ class Client(Service):
     async def _mint_token(self, fields: Json, lifetime: float) -> str:
         minted = await self._request("POST", "/v1/tokens", body={**fields, "expires_in": f"{round(lifetime * 1000)}ms"})
         return str(minted["token"])
+
+    async def _memories(self, user: str) -> list[Json]:
+        return list((await self._request("GET", "/v1/memories", {"user": user}))["memories"])
 
     async def _gates(self) -> list[Json]:
         return await self._list("/v1/gates", "gates", {})
@@ -165,6 +172,9 @@ class Exchange:
             message = f"{self._url.netloc} answered {self._response.status} with no JSON; is it a Stepkeep server?"
             raise error_of("refused", message) from None
 
+    async def read_bytes(self) -> bytes:
+        return await self._on_thread(self._response.read)
+
     async def read_line(self) -> str:
         return (await self._on_thread(self._response.readline)).decode()
 
@@ -211,6 +221,15 @@ class RemoteRun:
     async def signal(self, event: str, value: str, by: str | None) -> None:
         path = f"{self._path}/signals/{quote(event, safe='')}"
         await self._client._request("POST", path, {"by": by}, json.loads(value))
+
+    async def steer(self, text: str, attachments: list[Any], interrupt: bool, by: str | None) -> None:
+        body = {"message": text, "attachments": attachments, "interrupt": interrupt, "by": by}
+        await self._client._request("POST", f"{self._path}/messages", body=body)
+
+    async def attachment(self, id: str) -> bytes:
+        async with Exchange(self._client._url, self._client._token) as exchange:
+            await exchange.send("GET", f"{self._path}/attachments/{quote(id, safe='')}", {}, None)
+            return await exchange.read_bytes()
 
     async def cancel(self, by: str | None, keep: bool) -> Json:
         # An older server refuses the field.

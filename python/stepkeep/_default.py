@@ -16,7 +16,7 @@ from ._errors import Error, Waiting
 from ._people import RunOptions, run_options_json
 from ._process import block, process
 from ._run import Run
-from ._runnable import Runnable
+from ._runnable import Runnable, with_attachments
 from ._runtime import LocalRun, Runtime
 
 if TYPE_CHECKING:
@@ -71,6 +71,7 @@ async def run_to_end(
     **options: Unpack[RunOptions],
 ) -> T:
     runtime = runtime or DEFAULT.runtime()
+    inputs = with_attachments(inputs, options.get("attachments"))
     starting = asyncio.ensure_future(runtime._start(flow, inputs, run_options_json(options)))
     try:
         return await _result_of(await asyncio.shield(starting), flow, on_state)

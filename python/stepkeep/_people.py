@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
+from ._attachments import Attachments
 from ._errors import DefinitionError
 from ._options import check_count
 from ._source import calling_place
@@ -51,6 +52,7 @@ class RunOptions(TypedDict, total=False):
     context: Mapping[str, Any] | None
     secrets: Mapping[str, str] | None
     labels: Mapping[str, str] | None
+    attachments: Attachments | None
     by: str | None
 
 

@@ -196,6 +196,19 @@ class Conversation:
     """Who said it, and what; oldest first."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """What an agent has kept about a user."""
+
+    id: str
+    agent: str
+    user: str
+    text: str
+    run: str
+    """The run that it was made in."""
+    time: datetime
+
+
 def from_json(kind: type[T], fields: Mapping[str, Any]) -> T:
     """Leaves out the fields that a newer server has added."""
     known = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]

@@ -6,6 +6,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
+from ._attachments import KEY, Attachment, Attachments, read_all
 from ._errors import Error, error_of
 from ._people import given_json
 from ._values import dump_for_reader
@@ -30,6 +31,8 @@ class RunAccess(Protocol):
 
     async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None: ...
     async def signal(self, event: str, value: str, by: str | None) -> None: ...
+    async def steer(self, text: str, attachments: list[Any], interrupt: bool, by: str | None) -> None: ...
+    async def attachment(self, id: str) -> bytes: ...
     async def cancel(self, by: str | None, keep: bool) -> Json: ...
     async def resume(self) -> None: ...
     async def fork(self, id: str | None, from_step: str | None, given: Json, by: str | None) -> RunAccess: ...
@@ -82,6 +85,19 @@ class Run(Generic[T]):
     async def signal(self, event: str, value: Any = None, *, by: str | None = None) -> None:
         """Sends an event. One that comes early is kept until a step waits for it."""
         await self._access.signal(event, dump_for_reader(value, "the signal's value"), by)
+
+    async def steer(
+        self, message: str, *, interrupt: bool = False, attachments: Attachments = (), by: str | None = None
+    ) -> None:
+        """Adds a message to the turn that its agent is taking. It is refused if that ends first.
+
+        With `interrupt`, the model, its reads and its shell are stopped, and its calls that wait for approval rejected.
+        """
+        await self._access.steer(message, read_all(attachments), interrupt, by)
+
+    async def attachment(self, attachment: Mapping[str, Any]) -> bytes:
+        """The bytes of an `Attachment` in its input, its output or its calls."""
+        return Attachment(attachment).data or await self._access.attachment(attachment[KEY])
 
     async def cancel(self, *, keep: bool = False, by: str | None = None) -> RunReport:
         """Ends it, with its children, and undoes their calls unless `keep` is set. A write under way gets ten seconds.

@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 from . import _effects, _native
+from ._attachments import Attachments, read_all
 from ._branches import current_branch
 from ._environment import Environment
 from ._errors import Error, native_errors
@@ -94,6 +95,16 @@ def fields_of(inputs: Any) -> Any:
     return {} if inputs is None else inputs
 
 
+def with_attachments(inputs: Any, attachments: Attachments | None) -> Any:
+    attached = read_all(attachments)
+    if not attached:
+        return inputs
+    fields = fields_of(inputs)
+    if not isinstance(fields, Mapping):
+        raise TypeError("`attachments` are added to the input, which must therefore be a message or a `dict`")
+    return {**fields, "attachments": [*fields.get("attachments", ()), *attached]}
+
+
 def run_async(
     runnable: Runnable[Output], inputs: Any, request: Any = None, **options: Any
 ) -> Coroutine[Any, Any, Output]:
@@ -102,7 +113,7 @@ def run_async(
 
     if current_branch() is None:
         return run_to_end(runnable, inputs, **options)
-    _refuse_options(options)
+    _refuse_options(options, request)
     return _effects.awaited(request or runnable._child_request(inputs), "kickoff")
 
 
@@ -112,11 +123,12 @@ def run_blocking(runnable: Runnable[Output], inputs: Any, request: Any = None, *
 
     if current_branch() is None:
         return block_to_end(runnable, inputs, **options)
-    _refuse_options(options)
+    _refuse_options(options, request)
     return _effects.blocking(request or runnable._child_request(inputs), f"{runnable.name}.run(...)")
 
 
-def _refuse_options(options: Mapping[str, Any]) -> None:
+def _refuse_options(options: Mapping[str, Any], request: object) -> None:
     for name in RunOptions.__annotations__:
-        if options.get(name) is not None:
+        # An agent's own request has its attachments.
+        if options.get(name) is not None and not (name == "attachments" and request is not None):
             raise Error(f"in a step this is a part of the step's own run, and so takes no `{name}`")

@@ -114,8 +114,12 @@ class Runtime(Service):
             raise ValueError("the token is empty; give a long random one")
         await self._operate(partial(self._open().serve, host, port, token))
 
+    async def delete_memory(self, user: str, id: str) -> bool:
+        """Returns whether it was there."""
+        return bool(await self._operate(partial(self._open().delete_memory, user, id)))
+
     async def forget(self, user: str) -> None:
-        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+        """Removes a user's runs, conversations, memories and tokens. It is refused while a run is unfinished."""
         await self._operate(partial(self._open().forget, user))
 
     async def close(self) -> None:
@@ -197,6 +201,9 @@ class Runtime(Service):
     async def _mint_token(self, fields: Json, lifetime: float) -> str:
         return cast(str, await self._operate(partial(self._open().mint_token, json.dumps(fields), lifetime)))
 
+    async def _memories(self, user: str) -> list[Json]:
+        return list(json.loads(await self._operate(partial(self._open().memories, user))))
+
     async def _gates(self) -> list[Json]:
         return cast(list[Json], json.loads(await self._operate(self._open().gates)))
 
@@ -249,6 +256,12 @@ class LocalRun:
 
     async def signal(self, event: str, value: str, by: str | None) -> None:
         await self._operate(partial(self._native.signal, event, value, by))
+
+    async def steer(self, text: str, attachments: list[Any], interrupt: bool, by: str | None) -> None:
+        await self._operate(partial(self._native.steer, text, json.dumps(attachments), interrupt, by))
+
+    async def attachment(self, id: str) -> bytes:
+        return bytes(await self._operate(partial(self._native.attachment, id)))
 
     async def cancel(self, by: str | None, keep: bool) -> Json:
         return cast(Json, json.loads(await self._operate(partial(self._native.cancel, by, keep))))

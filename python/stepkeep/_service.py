@@ -11,13 +11,13 @@ from ._class_flow import Flow, Startable, runnable
 from ._options import Duration, check_choice, check_count, seconds
 from ._people import given_json, run_options_json
 from ._run import Json, Run, RunAccess
-from ._runnable import Runnable
+from ._runnable import Runnable, with_attachments
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._people import RunOptions
-    from ._reports import Conversation, Gate, RunSummary, Status, UpgradeReport
+    from ._reports import Conversation, Gate, Memory, RunSummary, Status, UpgradeReport
 
 T = TypeVar("T")
 
@@ -44,10 +44,13 @@ class Service(ABC):
             context: For steps and tools to read. No model is sent it, except by an agent's `context_prompt`.
             secrets: For tools alone. They are stored encrypted under `STEPKEEP_SECRET_KEY`.
             labels: Names and values to find it by.
+            attachments: Images and PDFs, or their paths. They are added to the input's `attachments`.
             by: Who starts it, and so cannot be one of its approvers. A server goes by the token instead.
         """
         named = self._named(flow) if isinstance(flow, str) else runnable(flow)
-        access = await self._start(named, inputs, run_options_json(options))
+        access = await self._start(
+            named, with_attachments(inputs, options.get("attachments")), run_options_json(options)
+        )
         return Run(access, json.loads if isinstance(named, str) else named._read_output)
 
     async def get_run(self, id: str) -> Run[Any]:
@@ -89,6 +92,16 @@ class Service(ABC):
         from ._reports import Conversation, from_json
 
         return [from_json(Conversation, found) for found in await self._conversations(user, topic)]
+
+    async def memories(self, user: str) -> list[Memory]:
+        """What agents remember of a user, newest first."""
+        from ._reports import Memory, from_json
+
+        return [from_json(Memory, found) for found in await self._memories(user)]
+
+    @abstractmethod
+    async def delete_memory(self, user: str, id: str) -> bool:
+        """Returns whether it was there."""
 
     async def upgrade(
         self,
@@ -141,7 +154,7 @@ class Service(ABC):
 
     @abstractmethod
     async def forget(self, user: str) -> None:
-        """Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished."""
+        """Removes a user's runs, conversations, memories and tokens. It is refused while a run is unfinished."""
 
     @abstractmethod
     async def close(self) -> None: ...
@@ -172,6 +185,9 @@ class Service(ABC):
 
     @abstractmethod
     async def _mint_token(self, fields: Json, lifetime: float) -> str: ...
+
+    @abstractmethod
+    async def _memories(self, user: str) -> list[Json]: ...
 
     @abstractmethod
     async def _gates(self) -> list[Json]: ...

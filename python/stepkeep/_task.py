@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from . import _effects, _native
 from ._agent import Agent, read_tools, schema_text
+from ._attachments import Attachments, listed
 from ._errors import DefinitionError, Error
 from ._function_flow import FunctionFlow
 from ._runnable import Runnable, run_async, run_blocking
@@ -78,19 +79,20 @@ class Task(Generic[T]):
         self._second = None if escalate_to is None else _agent_of(escalate_to)
         self._codec, self._tools, self._escalate_if = codec_for(output), read_tools(tools), escalate_if
 
-    def run(self, inputs: Mapping[str, Any] | None = None) -> Coroutine[Any, Any, T]:
+    def run(self, inputs: Mapping[str, Any] | None = None, *, attachments: Attachments = ()) -> Coroutine[Any, Any, T]:
         """Returns the answer. In a step its calls are recorded in that run, and outside one it is a run of its own."""
-        request = self._request(inputs)
+        request = self._request(inputs, attachments)
         return run_async(_Alone(request), None, request)
 
-    def kickoff(self, inputs: Mapping[str, Any] | None = None) -> T:
+    def kickoff(self, inputs: Mapping[str, Any] | None = None, *, attachments: Attachments = ()) -> T:
         """The same as `run`, for blocking code."""
-        request = self._request(inputs)
+        request = self._request(inputs, attachments)
         return run_blocking(_Alone(request), None, request)
 
-    def _request(self, inputs: Mapping[str, Any] | None) -> _effects.Request[T]:
+    def _request(self, inputs: Mapping[str, Any] | None, attachments: Attachments) -> _effects.Request[T]:
         prompt = _filled(self.description, inputs)
         expected = None if self.expected_output is None else _filled(self.expected_output, inputs)
+        attached = json.dumps(listed(attachments))
         what = f"the answer of `{self._agent.name}`"
 
         def is_too_weak(answer: str) -> bool:
@@ -101,7 +103,7 @@ class Task(Generic[T]):
             escalation = None
             if self._second is not None:
                 escalation = self._second._to_native(environment, more_tools=self._tools), is_too_weak
-            return _native.Effect.task(first, prompt, expected, schema_text(self._codec), escalation)
+            return _native.Effect.task(first, prompt, attached, expected, schema_text(self._codec), escalation)
 
         return _effects.Request(self._agent.name, make, lambda text: self._codec.load(text, what))
 

@@ -49,9 +49,25 @@ class Tools:
         return cls({"type": "openapi", "spec": os.path.abspath(spec), **options})
 
     @classmethod
-    def files(cls, root: str | os.PathLike[str], **options: Any) -> Tools:
-        """`read_file`, `list_dir`, `search_files`, `write_file` and `edit_file`, inside one folder."""
-        return cls({"type": "files", "root": os.path.abspath(root), **options})
+    def files(cls, root: str | os.PathLike[str] | None = None, **options: Any) -> Tools:
+        """`read_file`, `list_dir`, `search_files`, `write_file` and `edit_file`, in one folder or else the shell's."""
+        folder = "{{ run.folder }}" if root is None else os.path.abspath(root)
+        return cls({"type": "files", "root": folder, **options})
+
+    @classmethod
+    def search(cls, name: str, root: str | os.PathLike[str], **options: Any) -> Tools:
+        """`name(query)`, which gives the best passages of the Markdown, text, HTML and PDF files in a folder."""
+        return cls({"type": "search", "name": name, "root": os.path.abspath(root), **options})
+
+    @classmethod
+    def memory(cls, **options: Any) -> Tools:
+        """`remember`, `recall` and `forget`, for the agent that has them and the run's user."""
+        return cls({"type": "memory", **options})
+
+    @classmethod
+    def shell(cls, **options: Any) -> Tools:
+        """`shell(command)`, in a sandbox and in a folder of the run's own."""
+        return cls({"type": "shell", **options})
 
     def call(self, name: str, /, **arguments: Any) -> Coroutine[Any, Any, Any]:
         """Calls one of them from an `async def` step. The result is plain JSON."""

@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ._attachments import Attachment
+
 __all__ = ["Message", "Model", "Reply", "Request", "ToolCall", "ToolSpec"]
 
 
@@ -30,6 +32,8 @@ class Message:
     """Those that the model made, or the one that this is the result of."""
     failed: bool = False
     """The text is a tool's error."""
+    attachments: Sequence[Attachment] = ()
+    """Images and PDFs, each with its `data`. The text names them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,8 +17,9 @@ from ._tools import Tools
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+    from ._attachments import Attachments
     from ._people import RunOptions
-    from ._reports import Conversation, Event, Gate, RunReport, RunSummary, Status, UpgradeReport
+    from ._reports import Conversation, Event, Gate, Memory, RunReport, RunSummary, Status, UpgradeReport
     from .hooks import Hook
     from .model import Model
 
@@ -113,6 +114,16 @@ class Run(Generic[Output]):
     def signal(self, event: str, value: Any = None, *, by: str | None = None) -> None:
         """Sends an event."""
         block(self._run.signal(event, value, by=by))
+
+    def steer(
+        self, message: str, *, interrupt: bool = False, attachments: Attachments = (), by: str | None = None
+    ) -> None:
+        """Adds a message to the turn that its agent is taking."""
+        block(self._run.steer(message, interrupt=interrupt, attachments=attachments, by=by))
+
+    def attachment(self, attachment: Mapping[str, Any]) -> bytes:
+        """The bytes of an `Attachment` in its input, its output or its calls."""
+        return block(self._run.attachment(attachment))
 
     def cancel(self, *, keep: bool = False, by: str | None = None) -> RunReport:
         """Ends it, with its children, and undoes their calls unless `keep` is set."""
@@ -220,8 +231,16 @@ class _Service:
             self._service.mint_token(user, flows=flows, context=context, secrets=secrets, expires_in=expires_in)
         )
 
+    def memories(self, user: str) -> list[Memory]:
+        """What agents remember of a user, newest first."""
+        return block(self._service.memories(user))
+
+    def delete_memory(self, user: str, id: str) -> bool:
+        """Returns whether it was there."""
+        return block(self._service.delete_memory(user, id))
+
     def forget(self, user: str) -> None:
-        """Removes a user's runs, conversations and tokens."""
+        """Removes a user's runs, conversations, memories and tokens."""
         block(self._service.forget(user))
 
     def close(self) -> None:

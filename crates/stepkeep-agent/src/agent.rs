@@ -4,19 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
-use serde_json::json;
-use stepkeep_core::{Data, Edition, Failure, FailureKind, Mode, ModelFault, Settings, json};
+use stepkeep_core::{Data, Edition, Failure, FailureKind, Mode, ModelFault, Settings};
 use stepkeep_engine::{Approval, Context, Limits, Retry};
 use stepkeep_expr::Names;
-use stepkeep_llm::{Message, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
+use stepkeep_llm::{Message, Request, Sampling};
 use stepkeep_schema::Schema;
 
 use crate::answer::NonAnswer;
 use crate::conversation::{History, LineContent};
-use crate::tool::{edited_arguments, find};
+use crate::tool::find;
 use crate::transcript::Transcript;
-use crate::{Caller, Daily, Host, PlannedCall, Rule, Tool, Window, answer};
+use crate::{Daily, Host, PlannedCall, Rule, Tool, Window, answer};
 
 /// How often a model is told to mend an answer that does not fit its schema.
 const MAX_OUTPUT_RETRIES: usize = 2;
@@ -43,6 +41,8 @@ pub struct Agent {
     /// For model calls.
     pub retry: Retry,
     pub tools: Vec<Tool>,
+    /// A read that is made before each task. Its text tells the model which skills there are.
+    pub list_of_skills: Option<Arc<Tool>>,
     pub limits: Limits,
     /// Its rule for `send_message`, should it be a role. `None` blocks that tool.
     pub messaging: Option<Approval>,
@@ -72,6 +72,7 @@ impl Agent {
             model_since: Edition::First,
             retry: Retry::times(3),
             tools: Vec::new(),
+            list_of_skills: None,
             limits: Limits::default(),
             description: String::new(),
             messaging: Some(Approval::ByMode),
@@ -100,26 +101,17 @@ impl Agent {
         if settings.edition >= self.model_since { self.sampling.clone() } else { Sampling::default() }
     }
 
+    /// The first `asked` of the messages end with the task. Any others are another agent's work on it.
     pub(crate) fn open(
         &self,
         cx: &Context,
         history: History,
         messages: Vec<Arc<Message>>,
+        asked: usize,
         schema: Option<&Schema>,
     ) -> Result<Transcript, Failure> {
         let is_offered = |tool: &&Tool| cx.run().settings.mode != Mode::ReadOnly || tool.effect.is_read();
-        let tools = self.tools.iter().filter(is_offered).map(|tool| {
-            // Providers take only an object, and some only one that lists its properties.
-            let mut parameters = json!({"type": "object", "properties": {}});
-            for (keyword, value) in tool.parameters.iter().filter_map(|schema| schema.source().as_object()).flatten() {
-                parameters[keyword] = value.clone();
-            }
-            ToolSpec {
-                name: tool.name.clone(),
-                description: tool.description.clone(),
-                parameters: Arc::new(parameters),
-            }
-        });
+        let tools = self.tools.iter().filter(is_offered).map(Tool::spec);
         let format = schema
             .map(|schema| format!("\n\nGive your final answer as JSON alone, to fit this schema: {}", schema.source()));
         let first = Request {
@@ -130,7 +122,8 @@ impl Agent {
             sampling: self.sampling_for(&cx.run().settings),
             ..Request::default()
         };
-        Ok(Transcript::new(first, self.examples.len(), history))
+        let transcript = Transcript::new(first, self.examples.len(), history);
+        Ok(if cx.run().settings.edition.bounds_tasks() { transcript.with_window(cx, self, asked) } else { transcript })
     }
 
     fn system_prompt(&self, cx: &Context) -> Result<String, Failure> {
@@ -148,6 +141,8 @@ impl Agent {
     ) -> Result<Data, Failure> {
         let (mut retries, mut was_asked_again, mut writes) = (0, false, BTreeSet::new());
         loop {
+            transcript.read_steering(cx).await?;
+            transcript.fit(cx, host, self).await?;
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
                     if transcript.make_room(cx, host, self).await? {
@@ -163,6 +158,14 @@ impl Agent {
                 (turn, _) => turn?,
             };
             transcript.history.keep_cut(cx);
+            if turn.partial {
+                transcript.history.add_line(cx, &LineContent::said(transcript.calls(), &turn));
+                // Another task of the step may have read the message.
+                if !transcript.read_steering(cx).await? {
+                    transcript.push(Message::user("Go on."));
+                }
+                continue;
+            }
             if turn.cut {
                 let lost =
                     if turn.calls.is_empty() { "its answer may be incomplete" } else { "its calls were not made" };
@@ -170,9 +173,12 @@ impl Agent {
             }
             if !turn.calls.is_empty() {
                 let results = self.make_calls(cx, host, &turn, transcript).await?;
-                transcript.push(Message::Tool { results });
+                transcript.push_results(results);
                 let called = turn.calls.iter().filter_map(|call| find(&self.tools, &call.name).ok());
                 writes.extend(called.filter(|tool| !tool.effect.is_read()).map(|tool| tool.name.as_str()));
+                continue;
+            }
+            if transcript.read_steering_after_answer(cx, &turn).await? {
                 continue;
             }
             let checked = schema.map(|schema| answer::checked(&turn.text, schema));
@@ -208,58 +214,5 @@ impl Agent {
                 }
             }
         }
-    }
-
-    /// Makes a turn's calls at once. The results are in call order, however they finish.
-    async fn make_calls(
-        &self,
-        cx: &Context,
-        host: &Arc<Host>,
-        turn: &Turn,
-        transcript: &Transcript,
-    ) -> Result<Vec<ToolResult>, Failure> {
-        let (number, history) = (transcript.calls(), &transcript.history);
-        history.add_line(cx, &LineContent::Calls { number, turn: turn.clone() });
-        let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
-            let key = format!("tool.{number}.{position}");
-            let result = if turn.cut {
-                Err(Failure::new(
-                    FailureKind::Model,
-                    "your turn was cut at the token limit, so none of its calls was made; write less",
-                ))
-            } else {
-                self.make_call(cx, host, &key, call).await
-            };
-            if result.is_err() && cx.part(&key).wrote() {
-                cx.warn(format!(
-                    "`{}` failed after one of the calls inside it had taken effect; \
-                     if the model called it again, check that this did not happen twice",
-                    call.name
-                ));
-            }
-            let (text, failed) = match result {
-                Ok(output) => (json::to_text(&output), false),
-                // The code no longer matches the journal, and no model can mend that.
-                Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
-                Err(failure) => (
-                    [failure.message].into_iter().chain(self.fallback_text.clone()).collect::<Vec<_>>().join("\n"),
-                    true,
-                ),
-            };
-            let edited =
-                edited_arguments(cx, &key).filter(|edited| call.parsed().is_ok_and(|written| written != **edited));
-            let note = edited.map(|edited| format!("\n[The arguments were changed to {edited} before the call.]"));
-            let result = ToolResult { text: text + &note.unwrap_or_default(), failed };
-            history.add_line(cx, &LineContent::Result { number, position, result: result.clone() });
-            Ok(result)
-        });
-        join_all(results).await.into_iter().collect()
-    }
-
-    async fn make_call(&self, cx: &Context, host: &Arc<Host>, key: &str, call: &ToolCall) -> Result<Data, Failure> {
-        let tool = find(&self.tools, &call.name)?;
-        let arguments = if cx.run().settings.edition.mends_model_output() { call.unwrapped() } else { call.parsed() };
-        let arguments = arguments.map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
-        tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
     }
 }

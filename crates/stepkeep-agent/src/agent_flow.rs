@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::Value;
-use stepkeep_core::{Data, Failure, Graph, Outcome, Parties, Step, View, json};
+use serde_json::{Value, json};
+use stepkeep_core::{Attachment, Data, Failure, Graph, Outcome, Parties, Step, View, json};
 use stepkeep_engine::{Context, Flow, GateReport, Limits};
 use stepkeep_llm::Message;
 
-use crate::{Agent, Host, Task, names, send_notices};
+use crate::attachments::{for_model, user_message};
+use crate::{Agent, Attach, Host, Task, names, send_notices};
 
 pub struct AgentFlow {
     agent: Agent,
@@ -59,27 +60,43 @@ impl Agent {
         let settings = &cx.run().settings;
         let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
         let remote = if self.stateless { None } else { cx.senders().last().cloned().or(user) };
-        let (mut earlier, prompt) = read_input(&cx.view().input);
+        let Asked { mut earlier, prompt, attachments } = read_input(&cx.view().input);
         if remote.is_some() {
             earlier.clear();
         }
         let conversation = remote.map(|remote| Parties { owner: self.name.clone(), remote });
-        Task { earlier, conversation, ..Task::new(self, prompt) }.run(cx, host).await
+        Task { earlier, conversation, attachments, ..Task::new(self, prompt) }.run(cx, host).await
     }
 }
 
-/// The messages that a caller brings along as `history`, and what the agent is told now.
-pub(crate) fn read_input(input: &Value) -> (Vec<Message>, String) {
+/// What an agent makes of a flow's input.
+pub(crate) struct Asked {
+    /// The messages that a caller brings along as `history`.
+    earlier: Vec<Message>,
+    pub(crate) prompt: String,
+    attachments: Vec<Attach>,
+}
+
+pub(crate) fn read_input(input: &Data) -> Asked {
     let message = |said: &Value| match (said["role"].as_str()?, said["content"].as_str()?) {
         ("assistant", text) => Some(Message::assistant(text)),
-        (_, text) => Some(Message::user(text)),
+        (_, text) => Some(user_message(text, &Attachment::all_in(&said["attachments"]))),
     };
     let history =
         input["history"].as_array().and_then(|history| history.iter().map(message).collect::<Option<Vec<_>>>());
-    match (input.as_object().map(|fields| fields.len()), input.get("message"), history) {
+    let listed =
+        input["attachments"].as_array().filter(|listed| !listed.is_empty() && listed.iter().all(Attachment::is));
+    let other_fields = input.as_object().map(|fields| fields.len() - usize::from(listed.is_some()));
+    let mut attachments = Value::from(listed.cloned());
+    let (earlier, prompt) = match (other_fields, input.get("message"), history) {
         (Some(0), ..) => (Vec::new(), "Begin.".into()),
         (Some(1), Some(message), _) => (Vec::new(), json::to_text(message)),
         (Some(2), Some(message), Some(history)) => (history, json::to_text(message)),
-        _ => (Vec::new(), json::to_text(input)),
-    }
+        _ => {
+            let (text, found) = for_model(input);
+            attachments = json!(found);
+            (Vec::new(), text)
+        }
+    };
+    Asked { earlier, prompt, attachments: vec![Attach::Value(Arc::new(attachments))] }
 }

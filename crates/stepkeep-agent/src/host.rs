@@ -7,9 +7,10 @@ use stepkeep_core::{Env, Secrets};
 use stepkeep_engine::Keyring;
 use stepkeep_http::Client;
 use stepkeep_llm::Models;
+use stepkeep_search::Indexes;
 use stepkeep_tools::{Logins, McpServers, Tokens};
 
-use crate::{Action, Daily, Tool, Undos};
+use crate::{Action, Daily, DataFolder, Tool, Undos};
 
 const NEEDED_ON_WINDOWS: [&str; 9] =
     ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
@@ -28,6 +29,8 @@ pub struct Host {
     pub stand_ins: HashMap<String, Arc<dyn Action>>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
+    pub data_folder: DataFolder,
+    pub indexes: Indexes,
     pub keyring: Keyring,
     /// Where people reach the web UI, with no final slash.
     pub public_url: Option<String>,
@@ -54,6 +57,8 @@ impl Host {
             functions: Vec::new(),
             stand_ins: HashMap::new(),
             store: None,
+            data_folder: DataFolder::default(),
+            indexes: Indexes::default(),
             undos: Mutex::default(),
             credentials: Mutex::default(),
         }

@@ -3,12 +3,16 @@
 mod agent;
 mod agent_flow;
 mod answer;
+mod attachments;
 mod budgets;
+mod calls;
 mod chain;
 mod conversation;
 mod daily;
+mod data_folder;
 mod host;
 mod mcp;
+mod memory;
 mod names;
 mod permissions;
 mod planned;
@@ -16,14 +20,18 @@ mod task;
 mod team;
 mod tool;
 mod transcript;
+mod window;
 
 pub use agent::Agent;
 pub use agent_flow::AgentFlow;
+pub use attachments::Attach;
 pub use chain::{Arguments, Chain, Link, parameters as chain_parameters};
-pub use conversation::{ConversationReport, MessageReport, Window, is_summary_call};
+pub use conversation::{ConversationReport, MessageReport, is_summary_call};
 pub use daily::Daily;
+pub use data_folder::{DataFolder, RunFolder};
 pub use host::Host;
 pub use mcp::{DeclaredServer, Mcp, tool_for_step};
+pub use memory::{Memories, Memory, MemoryAction};
 pub use names::{Rule, arguments, key_rule, names};
 pub use planned::{Links, PlannedCall, Reminder, send_notices};
 use stepkeep_engine::Engine;
@@ -33,6 +41,7 @@ pub use tool::{
     Action, Caller, ChildRun, Destination, Function, Invocation, SimpleAction, Tool, ToolContext, Unbound, Undo, Undos,
     Verify, portable,
 };
+pub use window::Window;
 
 /// Adds the permission modes and the limits. They come last, so they judge what other hooks leave.
 pub fn with_policy(engine: Engine) -> Engine {

@@ -4,18 +4,20 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use stepkeep_core::{Data, Failure, FailureKind, Parties, json};
+use serde_json::json;
+use stepkeep_core::{Attachment, Data, Failure, FailureKind, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::Message;
 use stepkeep_schema::Schema;
 
 use crate::conversation::{History, LineContent};
 use crate::transcript::Transcript;
-use crate::{Agent, Chain, Host, Mcp, mcp};
+use crate::{Agent, Attach, Caller, Chain, Host, Mcp, MemoryAction, attachments, mcp};
 
 pub struct Task<'a> {
     pub agent: &'a Agent,
     pub prompt: String,
+    pub attachments: Vec<Attach>,
     /// Messages that come before the prompt.
     pub earlier: Vec<Message>,
     /// The conversation that the task is a turn of.
@@ -35,7 +37,15 @@ pub struct Escalation<'a> {
 
 impl<'a> Task<'a> {
     pub fn new(agent: &'a Agent, prompt: String) -> Self {
-        Self { agent, prompt, earlier: Vec::new(), conversation: None, schema: None, escalation: None }
+        Self {
+            agent,
+            prompt,
+            attachments: Vec::new(),
+            earlier: Vec::new(),
+            conversation: None,
+            schema: None,
+            escalation: None,
+        }
     }
 
     /// The prompt of a task that also says what its answer should be like.
@@ -45,14 +55,15 @@ impl<'a> Task<'a> {
 
     pub fn run(self, cx: &'a Context, host: &'a Arc<Host>) -> BoxFuture<'a, Result<Data, Failure>> {
         Box::pin(async move {
-            let asked: Vec<_> =
-                self.earlier.iter().cloned().chain([Message::user(&self.prompt)]).map(Arc::new).collect();
+            let attached = &Box::pin(attachments::resolve(cx, &self.attachments)).await?;
+            let task = attachments::user_message(&self.prompt, attached);
+            let asked: Vec<_> = self.earlier.iter().cloned().chain([task]).map(Arc::new).collect();
             let mut messages = asked.clone();
             let Some(Escalation { to, when }) = &self.escalation else {
-                return self.attempt(self.agent, cx, host, &mut messages).await;
+                return self.attempt(self.agent, cx, host, attached, &mut messages).await;
             };
             let first = cx.part("first");
-            let why = match self.attempt(self.agent, &first, host, &mut messages).await {
+            let why = match self.attempt(self.agent, &first, host, attached, &mut messages).await {
                 Ok(output) if !when(&output)? => return Ok(output),
                 Ok(_) => "its answer was not good enough".to_owned(),
                 Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
@@ -66,7 +77,7 @@ impl<'a> Task<'a> {
             } else {
                 messages = asked;
             }
-            self.attempt(to, &cx.part("second"), host, &mut messages).await
+            self.attempt(to, &cx.part("second"), host, attached, &mut messages).await
         })
     }
 
@@ -76,6 +87,7 @@ impl<'a> Task<'a> {
         agent: &Agent,
         cx: &Context,
         host: &Arc<Host>,
+        attached: &[Attachment],
         messages: &mut Vec<Arc<Message>>,
     ) -> Result<Data, Failure> {
         let cx = &agent.timeout.map_or_else(|| cx.clone(), |_| cx.part("timed")).limited(agent.limits);
@@ -83,12 +95,14 @@ impl<'a> Task<'a> {
         let mut transcript = None::<Transcript>;
         let work = async {
             let history = match self.conversation.clone() {
-                Some(parties) => History::open(cx, host, agent, parties, &self.prompt).await?,
+                Some(parties) => History::open(cx, host, agent, parties, &self.prompt, attached).await?,
                 None => History::default(),
             };
-            let agent = with_listed_tools(cx, host, agent).await?;
-            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), schema)?);
+            let agent = prepared(cx, host, agent).await?;
+            let asked = messages.len().min(self.earlier.len() + 1);
+            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), asked, schema)?);
             let answer = agent.converse(cx, host, transcript, schema).await?;
+            transcript.condense_for_later_turns(cx, &agent);
             transcript.history.add_line(cx, &LineContent::Answered { text: json::to_text(&answer) });
             Ok(answer)
         };
@@ -104,11 +118,18 @@ impl<'a> Task<'a> {
     }
 }
 
-async fn with_listed_tools<'a>(cx: &Context, host: &Arc<Host>, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
-    if !agent.tools.iter().any(|tool| tool.is::<Mcp>() || tool.is::<Chain>()) {
-        return Ok(Cow::Borrowed(agent));
+/// With what only a run can tell: the tools of its servers, and its skills.
+async fn prepared<'a>(cx: &Context, host: &Arc<Host>, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
+    let mut prepared = Cow::Borrowed(agent);
+    if agent.tools.iter().any(|tool| tool.is::<Mcp>() || tool.is::<Chain>() || MemoryAction::has_no_agent(tool)) {
+        let mut tools = mcp::expand(cx, host, &agent.tools).await?;
+        MemoryAction::give_to(&agent.name, &mut tools);
+        Chain::connect(&mut tools);
+        prepared.to_mut().tools = tools;
     }
-    let mut tools = mcp::expand(cx, host, &agent.tools).await?;
-    Chain::connect(&mut tools);
-    Ok(Cow::Owned(Agent { tools, ..agent.clone() }))
+    if let Some(list) = &agent.list_of_skills {
+        let skills = list.call(cx, host, "skills", Arc::new(json!({})), Caller::Step).await?;
+        prepared.to_mut().system = format!("{}\n\n{}", agent.system, json::to_text(&skills)).trim().into();
+    }
+    Ok(prepared)
 }

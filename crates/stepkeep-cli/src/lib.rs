@@ -21,8 +21,8 @@ use tokio::runtime::Builder;
 
 use crate::args::{Args, Command};
 use crate::commands::{
-    backup, chat, conversations, decide, files, init, login, migrate, models, read, remove, replay, serve, start,
-    tokens, upgrade,
+    attachments, backup, chat, conversations, decide, files, init, login, memories, migrate, models, read, remove,
+    replay, serve, start, tokens, upgrade,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -68,6 +68,7 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Reject { gate, reason } => decide::reject(&open(None)?, gate, reason).await,
         Command::Answer { gate, value, text } => decide::answer(&open(None)?, gate, value, text).await,
         Command::Signal { id, event, value, sender } => decide::signal(&open(None)?, &id, &event, value, sender).await,
+        Command::Steer(args) => decide::steer(&open(None)?, args).await,
         Command::Cancel { id, by, keep } => decide::cancel(&open(None)?, &id, by, keep).await,
         Command::Upgrade(args) => upgrade::upgrade(&open(None)?, args).await,
         Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
@@ -86,6 +87,8 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Models { names } => models::models(&open(None)?, names).await,
         Command::Chat(args) => chat::chat(&open(None)?, args).await,
         Command::Conversations(args) => conversations::conversations(&open(None)?, args).await,
+        Command::Memories(args) => memories::memories(&open(None)?, args).await,
+        Command::Attachment { id, name } => attachments::attachment(&open(None)?, &id, &name).await,
         Command::Init { kind, file } => init::init(&open(None)?, kind, file),
         Command::Serve(args) => serve::serve(&open(args.work.lease)?, args).await,
         Command::Worker(args) => serve::worker(&open(args.lease)?, args).await,

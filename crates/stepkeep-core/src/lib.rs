@@ -4,6 +4,7 @@
 //! the tests all get the same [`Run`] from the same records.
 
 mod approvers;
+mod attachment;
 mod conversation;
 mod entry;
 mod env;
@@ -15,17 +16,21 @@ mod ids;
 pub mod json;
 mod queue;
 mod recording;
+mod redaction;
 mod secrets;
 mod settings;
 mod spend;
 mod state;
+mod steering;
 mod suggest;
+pub mod text;
 mod time;
 mod undo;
 mod upgrade;
 mod write;
 
 pub use approvers::{Approvers, Decided, Decider, InheritedGate, Vote};
+pub use attachment::{AttachedFile, Attachment};
 pub use conversation::{Addition, Parties, Topic};
 pub use entry::{
     BadExport, Child, EffectInfo, EffectKind, Ending, Entry, Impact, JOURNAL_VERSION, Next, Outcome, Past, Record,
@@ -47,6 +52,7 @@ pub use secrets::{Secrets, percent_encoded};
 pub use settings::{Edition, Labels, Mode, Settings, parse_label};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
+pub use steering::Steering;
 pub use suggest::{closest, did_you_mean};
 pub use time::{BadDuration, Timestamp, format_duration, parse_duration};
 pub use undo::{Undoable, Undone};

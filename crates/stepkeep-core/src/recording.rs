@@ -338,6 +338,10 @@ impl Unmatched {
         self.effects.get_mut(&Self::key(place, purpose))?.pop_front()
     }
 
+    pub(crate) fn has_effect(&self, place: &Place, purpose: &EffectInfo) -> bool {
+        self.effects.get(&Self::key(place, purpose)).is_some_and(|left| !left.is_empty())
+    }
+
     pub(crate) fn effects(&self) -> Vec<usize> {
         let mut left: Vec<_> = self.effects.values().flatten().copied().collect();
         left.sort_unstable();

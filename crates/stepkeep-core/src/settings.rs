@@ -91,6 +91,16 @@ impl Edition {
         self >= Self::Second
     }
 
+    /// The window bounds each request within a task, and a model is shown only the two ends of a large result.
+    pub fn bounds_tasks(self) -> bool {
+        self >= Self::Second
+    }
+
+    /// An image or a PDF in a tool's result is an attachment.
+    pub fn attaches_results(self) -> bool {
+        self >= Self::Second
+    }
+
     /// Sends an HTTP tool's `body`, and `auth` of the types `basic` and `oauth2`.
     pub fn shapes_http_requests(self) -> bool {
         self >= Self::Second

@@ -7,8 +7,8 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{
-    Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Labels, Mode, Past, Record, Run, SealedSecrets, Secrets,
-    Settings, Start, Timestamp, json,
+    AttachedFile, Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Labels, Mode, Past, Record, Run, SealedSecrets,
+    Secrets, Settings, Start, Timestamp, json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
@@ -21,7 +21,7 @@ const PAGE: usize = 1024;
 pub(crate) const MAX_LABELS: usize = 32;
 
 /// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+8 ");
+const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+9 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -50,6 +50,8 @@ pub struct NewRun {
     pub for_workers: bool,
     pub started_by: Vec<String>,
     pub secrets: RunSecrets,
+    /// The bytes of those that its input describes.
+    pub attachments: Vec<AttachedFile>,
 }
 
 /// For the name of a user, a topic or a group.
@@ -112,6 +114,7 @@ impl NewRun {
             for_workers: false,
             started_by: Vec::new(),
             secrets: RunSecrets::default(),
+            attachments: Vec::new(),
         })
     }
 }
@@ -198,8 +201,19 @@ impl Engine {
         new: NewRun,
         credentials: &Secrets,
     ) -> Result<(Header, Record, Arc<Start>), Refusal> {
-        let NewRun { id, input, settings, definition, past, concurrency, nonce, for_workers, started_by, secrets } =
-            new;
+        let NewRun {
+            id,
+            input,
+            settings,
+            definition,
+            past,
+            concurrency,
+            nonce,
+            for_workers,
+            started_by,
+            secrets,
+            attachments,
+        } = new;
         for (what, name) in [("user", &settings.user), ("topic", &settings.topic)] {
             if let Some(name) = name {
                 check_name(what, name)?;
@@ -246,6 +260,7 @@ impl Engine {
             queue: start.queue(),
             for_workers,
             secrets: sealed,
+            attachments,
         };
         let start = Arc::new(start);
         Ok((header, Record { seq: 1, time: self.now(), entry: Entry::RunStarted(start.clone()) }, start))

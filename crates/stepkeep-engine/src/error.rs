@@ -29,6 +29,8 @@ impl EngineError {
 /// A request that cannot be granted. Nothing has changed.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
+    #[error("no step of run `{0}` has `stream`, so none of its agents reads messages; send it a signal instead")]
+    NoAgentToSteer(String),
     #[error("`{0}` cannot be a run's id; use up to 128 letters, digits and `-_.:@`, and begin with a letter or digit")]
     BadId(String),
     #[error("run `{run}` exists with another {what}; choose another id")]

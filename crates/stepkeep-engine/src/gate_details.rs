@@ -1,11 +1,12 @@
 //! All that a person needs in order to decide a gate. The JSON form is a promise: add to it, and change nothing.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
-use stepkeep_core::{Data, Decision, EffectKind, Gate, GateKind, Progress, Run, Timestamp, json};
+use stepkeep_core::{Attachment, Data, Decision, EffectKind, Gate, GateKind, Progress, Run, Timestamp, json};
 
 use crate::decide::{Eligibility, check_fit};
 use crate::{GateReport, Identity, Proof, Refusal};
@@ -20,6 +21,8 @@ pub struct GateDetails {
     pub opened_at: Option<Timestamp>,
     /// What the run was started with.
     pub input: Data,
+    /// Those of the run's input, of the output that led to its step, and of the calls beside its own.
+    pub attachments: Vec<Attachment>,
     /// An agent has asked for the call, and gets its result.
     pub by_agent: bool,
     /// What the model wrote as it asked for the call.
@@ -58,6 +61,7 @@ impl GateDetails {
             } else {
                 input.clone()
             },
+            attachments: attachments(run, gate),
             by_agent: turn.is_some(),
             reason: turn
                 .and_then(|turn| turn["text"].as_str())
@@ -70,6 +74,20 @@ impl GateDetails {
             not_yours: Eligibility::of(run, gate).excludes(who).map(|why| format!("this {why}")),
         }
     }
+}
+
+fn attachments(run: &Run, gate: &Gate) -> Vec<Attachment> {
+    let mut all = Attachment::all_in(&run.start().input);
+    if let Some(id) = &gate.effect
+        && let Some(visit) = run.visit(id.visit)
+    {
+        all.extend(Attachment::all_in(&visit.last));
+        // A model's requests have those that tools and messages have brought.
+        all.extend(visit.effects_in(id.part()).flat_map(|(_, effect)| Attachment::all_in(&effect.request)));
+    }
+    let mut seen = HashSet::new();
+    all.retain(|attachment| seen.insert(attachment.id.clone()));
+    all
 }
 
 fn choices(run: &Run, gate: &Gate, who: &Identity) -> Vec<Choice> {
@@ -87,7 +105,7 @@ fn choices(run: &Run, gate: &Gate, who: &Identity) -> Vec<Choice> {
 }
 
 /// The last answer that a model gave before this call, in a part of the visit that the call lies in.
-fn asking_turn<'a>(run: &'a Run, gate: &Gate) -> Option<&'a Data> {
+pub(crate) fn asking_turn<'a>(run: &'a Run, gate: &Gate) -> Option<&'a Data> {
     run.call_at(gate)?;
     let id = gate.effect.as_ref()?;
     let requested = run.effect(id)?.seq;

@@ -27,6 +27,7 @@ mod past;
 mod report;
 mod secrets;
 mod set_aside;
+mod steering;
 mod undo;
 mod upgrade;
 mod usage;

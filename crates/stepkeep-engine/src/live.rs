@@ -257,6 +257,11 @@ impl Shared {
         self.look_after_each(news, |live| live.is_stopped(id).then_some(())).await;
     }
 
+    pub(crate) async fn until_interruption(&self) {
+        let is_interrupted = |live: &Live| live.run.unread_steering().iter().any(|message| message.interrupt);
+        self.look_after_each(&self.may_have_stopped, |live| is_interrupted(live).then_some(())).await;
+    }
+
     async fn look_after_each<T>(&self, news: &Notify, mut look: impl FnMut(&Live) -> Option<T>) -> T {
         loop {
             let next = news.notified();
@@ -283,7 +288,8 @@ impl Live {
         if !matches!(record.entry, Entry::VisitStarted { .. }) {
             self.must_be_durable = record.seq;
         }
-        self.may_have_stopped |= self.run.may_stop_effects(&record.entry);
+        self.may_have_stopped |=
+            self.run.may_stop_effects(&record.entry) || matches!(record.entry, Entry::SteeringReceived { .. });
         match self.run.apply(&record) {
             Ok(()) => self.pending.push(record),
             Err(corrupt) => {

@@ -1,4 +1,4 @@
-//! What others may ask of a run: a decision, a signal or a cancel.
+//! What others may ask of a run: a decision, a signal, a message or a cancel.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use stepkeep_store::{Mail, Posted, Request, Signal};
 
 use crate::set_aside::is_set_aside;
 use crate::undo::not_undone;
-use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal};
+use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal, steering};
 
 /// The entries by which an owner takes this mail. There are none if it no longer means anything.
 pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
@@ -26,6 +26,8 @@ pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
         }
         Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return Vec::new(),
         Request::Signal(Signal { event, value, delivery }) => Entry::SignalReceived { event, value, by, at, delivery },
+        Request::Steer(message) if run.has_received(&message.delivery) => return Vec::new(),
+        Request::Steer(message) => return steering::entries_for(run, message, by, at),
         Request::Cancel { keep } if run.ended().is_none() => return cancel(run, by, keep),
         Request::Cancel { .. } | Request::Wake => return Vec::new(),
     }]
@@ -150,7 +152,7 @@ impl Engine {
         Ok(())
     }
 
-    async fn post(&self, id: &str, request: Request, by: &str) -> Result<(), EngineError> {
+    pub(crate) async fn post(&self, id: &str, request: Request, by: &str) -> Result<(), EngineError> {
         match self.store.post(id, Mail { by: by.into(), verified: false, at: self.now(), request }).await? {
             Posted::Accepted => Ok(()),
             _ => Err(self.ended(id).await?.unwrap_or(Refusal::Held(id.into())).into()),

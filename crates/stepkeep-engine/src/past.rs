@@ -95,6 +95,7 @@ impl Engine {
                     for_workers: false,
                     started_by: start.started_by.clone(),
                     secrets: RunSecrets::default(),
+                    attachments: Vec::new(),
                 };
                 Run::begin(&engine.first_record(&*flow, new, &secrets)?.1)?
             }

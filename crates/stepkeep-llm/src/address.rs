@@ -6,7 +6,7 @@ use stepkeep_http::{Method, Request, Url};
 
 use crate::key::Key;
 use crate::wire::Wire;
-use crate::{Class, ModelError};
+use crate::{Class, ModelError, embeddings};
 
 pub(crate) struct Address {
     pub(crate) wire: Wire,
@@ -37,6 +37,13 @@ impl Address {
             request.url_mut().query_pairs_mut().append_pair("alt", "sse");
         }
         Ok(request)
+    }
+
+    pub(crate) fn to_embed(&self, key: Option<&str>) -> Result<Request, ModelError> {
+        match self.wire {
+            Wire::Chat(_) | Wire::Responses | Wire::Harmony => self.request(Method::POST, "embeddings", key),
+            Wire::Anthropic | Wire::Gemini => Err(embeddings::unsupported()),
+        }
     }
 
     pub(crate) fn to_list_models(&self, key: Option<&str>) -> Result<Request, ModelError> {

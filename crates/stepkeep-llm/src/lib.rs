@@ -2,6 +2,8 @@
 
 mod address;
 mod answer;
+mod attachments;
+mod embeddings;
 mod error;
 mod family;
 mod key;
@@ -19,6 +21,7 @@ mod thought;
 mod wire;
 
 use async_trait::async_trait;
+pub use attachments::{Contents, Takes};
 pub use error::{Class, ModelError};
 pub use message::{Completion, Message, Native, Origin, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
 pub use models::{Models, Provider};
@@ -35,6 +38,11 @@ pub type OnText<'a> = &'a (dyn Fn(&str) + Send + Sync);
 pub trait Model: Send + Sync {
     /// Makes one try. Dropping the future stops it.
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError>;
+
+    /// A vector for each text, in their order.
+    async fn embed(&self, _texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
+        Err(embeddings::unsupported())
+    }
 
     /// The server that it runs on, if any.
     fn server(&self) -> Option<String> {

@@ -1,11 +1,20 @@
 //! A conversation in no provider's terms. Journals hold these types: add to them, and change nothing.
 
+use std::collections::BTreeMap;
 use std::ops::Not;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stepkeep_core::{Data, Usage, json};
+use stepkeep_core::{Attachment, Data, Usage, json};
+
+use crate::Contents;
+
+/// A guess on the low side: most text has four.
+const BYTES_PER_TOKEN: usize = 3;
+
+/// What a message costs besides its text.
+const MESSAGE_OVERHEAD: usize = 12;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +29,9 @@ pub struct Request {
     pub schema: Option<Data>,
     #[serde(flatten)]
     pub sampling: Sampling,
+    /// Those of its attachments, by their ids. They are added as it is sent, so no journal has them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub contents: BTreeMap<String, Arc<Contents>>,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -61,6 +73,8 @@ pub struct ToolSpec {
 pub enum Message {
     User {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
     },
     Assistant(Turn),
     /// One result for each call of the turn before, in call order. Position is the only link.
@@ -81,6 +95,9 @@ pub struct Turn {
     /// It ended at the token limit, so none of its calls may run.
     #[serde(skip_serializing_if = "Not::not")]
     pub cut: bool,
+    /// It was interrupted, and this is the text that had been shown by then.
+    #[serde(skip_serializing_if = "Not::not")]
+    pub partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
     /// It was written with the `native` items of all earlier turns left out, so they must stay out.
@@ -109,11 +126,13 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub text: String,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub failed: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Attachment>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -136,36 +155,69 @@ impl Completion {
 
 impl Message {
     pub fn user(text: impl Into<String>) -> Self {
-        Self::User { text: text.into() }
+        Self::User { text: text.into(), attachments: Vec::new() }
     }
 
     pub fn assistant(text: impl Into<String>) -> Self {
         Self::Assistant(Turn { text: text.into(), ..Turn::default() })
     }
 
-    /// Its size as a model reads it.
+    /// Its size as a model reads it. An attachment counts as the text that would cost as much.
     pub fn bytes(&self) -> usize {
-        match self {
-            Self::User { text } => text.len(),
+        let text = match self {
+            Self::User { text, .. } => text.len(),
             Self::Assistant(turn) => {
                 turn.text.len() + turn.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
             }
             Self::Tool { results } => results.iter().map(|result| result.text.len()).sum(),
+        };
+        self.attachments().map(|attachment| Request::bytes_in(attachment.tokens())).fold(text, usize::saturating_add)
+    }
+
+    /// The same, for these as a part of a request.
+    pub fn bytes_of(messages: &[Arc<Self>]) -> usize {
+        messages.iter().map(|message| message.bytes() + MESSAGE_OVERHEAD).sum()
+    }
+
+    pub fn attachments(&self) -> impl Iterator<Item = &Attachment> {
+        let (own, results): (&[Attachment], &[ToolResult]) = match self {
+            Self::User { attachments, .. } => (attachments, &[]),
+            Self::Assistant(_) => (&[], &[]),
+            Self::Tool { results } => (&[], results),
+        };
+        own.iter().chain(results.iter().flat_map(|result| &result.attachments))
+    }
+
+    /// Each text that can have attachments, with them.
+    pub(crate) fn parts_mut(&mut self) -> Vec<(&mut String, &mut Vec<Attachment>)> {
+        match self {
+            Self::User { text, attachments } => vec![(text, attachments)],
+            Self::Assistant(_) => Vec::new(),
+            Self::Tool { results } => {
+                results.iter_mut().map(|result| (&mut result.text, &mut result.attachments)).collect()
+            }
         }
     }
 }
 
 impl Request {
-    /// A guess on the high side: most text has four bytes to a token.
     pub fn tokens_in(bytes: usize) -> u64 {
-        bytes.div_ceil(3) as u64
+        bytes.div_ceil(BYTES_PER_TOKEN) as u64
+    }
+
+    pub fn bytes_in(tokens: u64) -> usize {
+        usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
+    }
+
+    /// Those of its system prompt and its tools.
+    pub fn fixed_bytes(&self) -> usize {
+        let tools =
+            self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
+        self.system.len() + tools.sum::<usize>()
     }
 
     pub fn input_tokens(&self) -> u64 {
-        let tools =
-            self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
-        let messages = self.messages.iter().map(|message| message.bytes() + 12);
-        Self::tokens_in(self.system.len() + tools.chain(messages).sum::<usize>())
+        Self::tokens_in(self.fixed_bytes() + Message::bytes_of(&self.messages))
     }
 }
 
@@ -197,6 +249,10 @@ impl ToolCall {
 }
 
 impl ToolResult {
+    pub fn failure(text: impl Into<String>) -> Self {
+        Self { text: text.into(), failed: true, ..Self::default() }
+    }
+
     /// For formats that have no flag for an error.
     pub fn marked(&self) -> String {
         if self.failed { format!("Error: {}", self.text) } else { self.text.clone() }

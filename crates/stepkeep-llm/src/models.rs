@@ -105,6 +105,20 @@ impl Models {
         })
     }
 
+    /// Makes one try, at the first endpoint that answers.
+    pub fn embed<'a>(&'a self, name: &'a str, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
+        Box::pin(async move {
+            let mut failed = ModelError::new(Class::Invalid, "no model is named");
+            for endpoint in self.endpoints(name)? {
+                match self.model(&endpoint)?.embed(texts).await {
+                    Err(error) if error.is_the_endpoints() => failed = error,
+                    result => return result,
+                }
+            }
+            Err(failed)
+        })
+    }
+
     async fn first_answer(
         &self,
         names: &[&str],

@@ -1,10 +1,11 @@
 //! How one model is asked: at first by its family's quirks, and then by what its server has refused. No I/O.
 
 use serde_json::Value;
+use stepkeep_core::Attachment;
 
 use crate::family::{Quirk, quirks_of};
 use crate::wire::{Dialect, Wire};
-use crate::{Class, Message, ModelError, ModelName, Request, Sampling};
+use crate::{Class, Message, ModelError, ModelName, Request, Sampling, Takes};
 
 /// A field that a request can do without.
 #[derive(Debug, PartialEq, Eq)]
@@ -82,7 +83,8 @@ pub(crate) struct Profile {
     pub(crate) echo: Echo,
     /// Its chat template refuses two messages in a row from the user.
     pub(crate) alternates: bool,
-    /// These two hold for one request, and are not remembered.
+    /// These three hold for one request, and are not remembered.
+    pub(crate) takes: Takes,
     pub(crate) omits_schema: bool,
     pub(crate) omits_native: bool,
     /// The other changes that refusals have led to, in words. None is made twice.
@@ -106,6 +108,7 @@ impl Profile {
                 _ => Echo::Never,
             },
             alternates: false,
+            takes: usually_takes(wire),
             omits_schema: false,
             omits_native: false,
             changes: Vec::new(),
@@ -229,8 +232,37 @@ impl Profile {
         true
     }
 
+    /// Gives up a kind of attachment that a refusal may be about. The fault may lie with one file, so this is not kept.
+    pub(crate) fn learn_attachments(&mut self, error: &ModelError, request: &Request) -> bool {
+        // llama.cpp refuses them with 500.
+        let is_refusal = error.class == Class::Invalid || error.status == Some(500);
+        if !is_refusal || error.is_key_refused {
+            return false;
+        }
+        let refusal = Refusal::new(&error.message);
+        let wants_text = refusal.says(&["content", "message format"]);
+        let (has_pdf, has_image) =
+            (request.attachments().any(Attachment::is_pdf), request.attachments().any(|file| !file.is_pdf()));
+        if has_pdf && (wants_text || refusal.says(&["file", "pdf", "document", "modal"])) {
+            self.takes.pdfs = false;
+        } else if has_image && (wants_text || refusal.says(&["image", "vision", "modal"])) {
+            self.takes.images = false;
+        } else {
+            return false;
+        }
+        true
+    }
+
     pub(crate) fn for_later_requests(&self) -> Self {
-        Self { omits_schema: false, omits_native: false, ..self.clone() }
+        Self { takes: usually_takes(self.wire), omits_schema: false, omits_native: false, ..self.clone() }
+    }
+}
+
+fn usually_takes(wire: Wire) -> Takes {
+    match wire {
+        Wire::Harmony => Takes::TEXT_ONLY,
+        Wire::Chat(Dialect::Groq | Dialect::Mistral) => Takes { pdfs: false, ..Takes::ALL },
+        Wire::Chat(_) | Wire::Responses | Wire::Anthropic | Wire::Gemini => Takes::ALL,
     }
 }
 

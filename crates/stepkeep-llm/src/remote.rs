@@ -15,13 +15,16 @@ use crate::address::Address;
 use crate::answer::Answer;
 use crate::profile::Profile;
 use crate::wire::Wire;
-use crate::{Class, Completion, Model, ModelError, ModelName, OnText, Request};
+use crate::{Class, Completion, Model, ModelError, ModelName, OnText, Request, embeddings};
 
 /// How many requests one of Gemini's answers may take.
 const MAX_CONTINUATIONS: usize = 16;
 
 /// Past this many, all are forgotten and learned anew.
 const MAX_PROFILES: usize = 256;
+
+/// In bytes, for one answer.
+const MAX_EMBEDDINGS: usize = 64 << 20;
 
 pub(crate) struct Remote {
     model: ModelName,
@@ -45,6 +48,19 @@ impl Model for Remote {
             newer if newer != key => self.complete_with(newer.as_deref(), request, on_text).await,
             _ => Err(refusal),
         }
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
+        let key = self.key(None).await?;
+        let mut request = self.address.to_embed(key.as_deref())?;
+        *request.body_mut() = Some(embeddings::encode(&self.model.name, texts).to_string().into());
+        let mut response = self.unless_stalled(self.client.send(request)).await?.map_err(broken)?;
+        if !response.status().is_success() {
+            return Err(self.attributed(self.unless_stalled(refusal(&mut response)).await?, key.as_deref()));
+        }
+        let read = self.unless_stalled(read_up_to(&mut response, MAX_EMBEDDINGS)).await?;
+        let (body, _) = read.map_err(|error| broken(SendError::new(&self.address.base, error)))?;
+        embeddings::decode(&body, texts.len())
     }
 
     fn server(&self) -> Option<String> {
@@ -88,7 +104,11 @@ impl Remote {
         let mut profile = learned.unwrap_or_else(|| Profile::new(self.address.wire, &self.model));
         let mut last_refusal = None;
         loop {
-            let (mut body, warnings) = profile.encode(request, &self.model);
+            let (readable, left_out) =
+                request.readable(profile.takes).await.map_err(|error| self.explained(error, last_refusal.as_ref()))?;
+            let request = &*readable;
+            let (mut body, mut warnings) = profile.encode(request, &self.model);
+            warnings.extend(left_out);
             let error = match self.exchange(profile.wire, key, &mut body, request, on_text).await {
                 Ok(mut completion) => {
                     // Only now is it certain that the refusals were read rightly.
@@ -104,12 +124,18 @@ impl Remote {
                 }
                 Err(error) => self.attributed(error, key),
             };
-            if !profile.learn(&error, request, &body) {
+            if !(profile.learn(&error, request, &body) || profile.learn_attachments(&error, request)) {
                 // A gateway may pass on advice about a path that it does not have.
                 return Err(if error.status == Some(404) { last_refusal.unwrap_or(error) } else { error });
             }
             last_refusal = Some(error);
         }
+    }
+
+    /// For an attachment that this model cannot take, with its server's own words.
+    fn explained(&self, error: ModelError, refusal: Option<&ModelError>) -> ModelError {
+        let said = refusal.map(|refusal| format!(" (it said: {refusal})")).unwrap_or_default();
+        ModelError { message: format!("{}: {}{said}", self.model, error.message), ..error }
     }
 
     fn remember(&self, settings: String, profile: Profile) {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use stepkeep_core::Env;
 use stepkeep_http::Client;
-use stepkeep_llm::{Class, Completion, Model, ModelError, OnText, Price, Provider, Request};
+use stepkeep_llm::{Class, Completion, Model, ModelError, OnText, Price, Provider, Request, Takes};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::download::{Hub, Repo};
@@ -69,18 +69,19 @@ struct LocalModel {
 #[async_trait]
 impl Model for LocalModel {
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        let (request, warnings) = request.readable(Takes::TEXT_ONLY).await?;
         let mut slot = self.generator.clone().lock_owned().await;
         let folder = match &self.source {
             Source::Folder(folder) => folder.clone(),
             Source::Hub(hub, repo) => hub.fetch(repo).await?,
         };
         // If this call is dropped, so is the receiver, and the work stops at its next token.
-        let (request, (texts, mut written)) = (request.clone(), mpsc::unbounded_channel());
+        let (request, (texts, mut written)) = (request.into_owned(), mpsc::unbounded_channel());
         let work = tokio::task::spawn_blocking(move || {
             let mut generator = slot.take().map_or_else(|| Generator::load(&folder), Ok)?;
             let completion = generator.complete(&request, &texts);
             *slot = Some(generator);
-            completion
+            completion.map(|completion| Completion { warnings, ..completion })
         });
         while let Some(text) = written.recv().await {
             on_text(&text);

@@ -52,11 +52,11 @@ impl<'a> Prompt<'a> {
         let (tools, mut task): (String, _) = (self.request.tools.iter().map(signature).collect(), "");
         for message in &self.request.messages {
             lines.push(match &**message {
-                Message::User { text } if self.has_tools() => {
+                Message::User { text, .. } if self.has_tools() => {
                     task = text;
                     ("user", format!("Tools:\n{tools}\nTask: {text}"))
                 }
-                Message::User { text } => ("user", text.clone()),
+                Message::User { text, .. } => ("user", text.clone()),
                 Message::Assistant(turn) if !turn.calls.is_empty() => {
                     ("assistant", turn.calls.iter().map(|call| self.written(call)).collect::<Vec<_>>().join("\n"))
                 }

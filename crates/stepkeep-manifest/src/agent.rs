@@ -1,10 +1,12 @@
 //! From an OSSA `spec` to an agent. All that OSSA's fields mean is here.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::fields::{STATE_MODES, STRATEGIES};
 use crate::reader::Reader;
+use crate::skills;
 use crate::yaml::{Entry, Kind, Node};
 use stepkeep_agent::{Agent, Daily, SEND_MESSAGE, Window};
 use stepkeep_core::Edition;
@@ -47,7 +49,9 @@ impl Reader<'_> {
         let attempts =
             spec.at("errorHandling.retries").and_then(|retries| Some(self.attempts(retries, 0)?.saturating_add(1)));
         let declared = [self.list(spec.get("tools")), self.list(spec.get("functions"))];
-        let tools = self.tools(declared.into_iter().flatten(), name, attempts);
+        let mut tools = self.tools(declared.into_iter().flatten(), name, attempts);
+        let skills = spec.get("skills").and_then(|node| self.skills_folder(node));
+        tools.extend(skills.clone().map(skills::load_tool));
         let notice = spec.get("on_gate").and_then(|notice| self.notice(notice, &tools)).map(Arc::new);
         let autonomy = self.autonomy(spec, document, &tools);
         if tools.len() > MAX_TOOLS {
@@ -81,6 +85,7 @@ impl Reader<'_> {
             sampling,
             retry: self.model_retry(spec, attempts),
             tools: autonomy.apply(tools),
+            list_of_skills: skills.map(skills::list_tool),
             messaging: autonomy.rule_for(SEND_MESSAGE),
             description: spec
                 .get("description")
@@ -105,6 +110,20 @@ impl Reader<'_> {
         });
         self.loader.needs.agents.push(agent.clone());
         agent
+    }
+
+    /// OSSA files also list what an agent is good at under this name.
+    fn skills_folder(&mut self, node: &Node) -> Option<PathBuf> {
+        if node.text().is_none() || !self.reads_newer_fields() {
+            self.error_if_strict(&node.span, "`skills` has no effect unless it is the name of a folder");
+            return None;
+        }
+        let folder = self.folder.clone().join(self.text(node)?);
+        for fault in skills::faults(&folder) {
+            self.warn(&node.span, fault);
+        }
+        self.loader.needs.folders.insert(folder.clone());
+        Some(folder)
     }
 
     fn examples(&mut self, spec: &Node) -> Vec<Message> {

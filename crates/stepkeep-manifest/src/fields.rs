@@ -131,7 +131,7 @@ pub(crate) const COMMON_TOOL: Table = table! {
     "approval_timeout": Duration, "An approval still open after this long is rejected.";
     "approvers": APPROVERS, "Who approves its calls, and settles those in doubt.";
     "parse": Flag, "With false, output stays text even if it is JSON.";
-    "max_output": Number, "Bytes of output that are kept. Default: 100,000 for a model, 16 MiB for a step.";
+    "max_output": Number, "Bytes of output that are kept. Default: 1 MiB for a model, 16 MiB for a step.";
     "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
     "once": Text, "A business key, as a template over `args`. Of all calls that have it, only the first is sent.";
@@ -221,6 +221,7 @@ macro_rules! agent {
         "model": MODEL, "Read where there is no `llm`.";
         "tools": TOOLS, "What the model may call.";
         "functions": TOOLS, "More tools.";
+        "skills": Either(&[Text, Any]), "A folder of skills, each a folder with a SKILL.md.";
         "limits": LIMITS, "Budgets for one task.";
         "on_gate": ON_GATE, "A tool to call for each gate that opens.";
         "output_schema": Schema, "A JSON Schema that the answer must fit.";
@@ -242,10 +243,10 @@ macro_rules! agent {
         "state": Object(table! {
             "mode": Choice(STATE_MODES), "With `stateless`, no conversation is kept.";
             "context_window": Object(table! {
-                "max_messages": Number, "The most messages of a conversation that the model is sent.";
-                "max_tokens": Number, "The most tokens of it, by an estimate.";
+                "max_messages": Number, "The most messages in one request.";
+                "max_tokens": Number, "The most tokens in one request, by an estimate.";
                 "strategy": Choice(STRATEGIES), "With `summarization`, what is left out is summarised.";
-            }), "How much of a conversation the model is sent.";
+            }), "How much of a conversation, and of a long task, the model is sent.";
         }), "Conversations.";
         "memory": Object(table! {
             "enabled": Flag, "With false, no conversation is kept.";
@@ -326,6 +327,7 @@ pub(crate) const STEP: Table = table! {
     "agent": Text, "Gives `prompt` to this agent.";
     "prompt": Text, "The agent's task.";
     "expected_output": Text, "What the agent's answer should be, in words.";
+    "attachments": Any, "Images and PDFs for the agent: templates that give attachments, paths, or {file: TEMPLATE}.";
     "schema": Schema, "A JSON Schema for the answer of an agent or a person.";
     "escalate": Object(table! {
         "to": Text, "The agent that takes over.";
@@ -339,11 +341,15 @@ pub(crate) const STEP: Table = table! {
     "env": MapOf(&Text), "Variables for the command.";
     "parse": Flag, "With false, the command's output stays text even if it is JSON.";
     "exit_codes": EXIT_CODES, "What the command's exit codes mean.";
+    "sandbox": Flag, "Confines the command to the flow's folder, which it can read, and the run's, which it can write.";
+    "network": Flag, "In a sandbox: the command may use the network.";
+    "readable": Names, "In a sandbox: more files and folders that the command may read and run.";
+    "writable": Names, "In a sandbox: more that it may change.";
     "approve": Text, "Goes on only if a person approves. A rejection fails the step.";
     "ask": Text, "Asks a person. Their answer, a rejection too, is the output.";
     "remind": REMIND, "Calls to make while one of its gates stays open.";
     "approvers": APPROVERS, "Who decides its gate. A tool or a command then needs their approval.";
-    "stream": Flag, "The run's user is shown what its agent writes.";
+    "stream": Flag, "The run's user is shown what its agent writes, and can steer it.";
     "wait": Object(WAIT), "Waits for a time or an event.";
     "flow": Text, "Runs this file as a child run.";
     "input": Any, "The child run's input.";

@@ -286,6 +286,7 @@ impl Loader {
             strict: true,
             mentions: Vec::new(),
             links: Vec::new(),
+            memory_owner: None,
         })
     }
 

@@ -1,9 +1,11 @@
 //! The effects that a Python step can ask for.
 
+use std::path::PathBuf;
+
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use stepkeep_agent::Task;
-use stepkeep_core::{Failure, FailureKind, Timestamp};
+use stepkeep_agent::{Attach, Task};
+use stepkeep_core::{Data, Failure, FailureKind, Timestamp};
 use stepkeep_engine::Wait;
 use stepkeep_runtime::code::{CodeTask, external};
 
@@ -34,11 +36,12 @@ impl Effect {
         Ok(Self::new(external::Effect::Call { tool: tool.0.clone(), arguments: json::data(arguments)? }))
     }
 
-    /// `escalation` is the second agent, and the rule by which an answer is too weak.
+    /// `attachments` is a list, in which text is a path. `escalation` is the second agent, and the rule by which an answer is too weak.
     #[staticmethod]
     fn task(
         agent: &Agent,
         prompt: String,
+        attachments: &str,
         expected_output: Option<&str>,
         schema: Option<&str>,
         escalation: Option<(PyRef<'_, Agent>, Py<PyAny>)>,
@@ -48,7 +51,12 @@ impl Effect {
             None => prompt,
         };
         let schema = json::schema(schema.map(json::data).transpose()?)?;
-        let mut task = CodeTask { agent: agent.0.clone(), prompt, schema, escalation: None };
+        let attach = |given: Data| match given.as_str() {
+            Some(path) => Attach::File { path: path.into(), folder: PathBuf::new(), is_confined: false },
+            None => Attach::Value(given),
+        };
+        let attachments = json::options::<Vec<Data>>(attachments)?.into_iter().map(attach).collect();
+        let mut task = CodeTask { agent: agent.0.clone(), prompt, attachments, schema, escalation: None };
         if let Some((second, rule)) = escalation {
             let rule = Rule::new(rule);
             let failed = |why| Failure::new(FailureKind::Fail, format!("`escalate_if` failed: {why}"));

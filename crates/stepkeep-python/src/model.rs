@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use stepkeep_agent::Host;
 use stepkeep_core::TryError;
-use stepkeep_llm::{Class, Completion, Model, ModelError, OnText, Provider, Request};
+use stepkeep_llm::{Class, Completion, Model, ModelError, OnText, Provider, Request, Takes};
 
 use crate::bridge::Target;
 
@@ -34,6 +34,7 @@ struct PythonModel {
 #[async_trait]
 impl Model for PythonModel {
     async fn complete(&self, request: &Request, on_text: OnText<'_>) -> Result<Completion, ModelError> {
+        let (request, _) = request.readable(Takes::ALL).await?;
         match self.callback.ask(&json!({"model": self.name, "request": request}), on_text).await {
             Ok(reply) => Completion::deserialize(&*reply)
                 .map_err(|fault| ModelError::new(Class::Invalid, format!("its reply cannot be read: {fault}"))),

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use serde_json::json;
 use stepkeep_core::{Decision, GateId};
 use stepkeep_engine::{GateDecision, Signal};
-use stepkeep_runtime::{DrivenBy, RunHandle, RunRequest, Service, Until, watch};
+use stepkeep_runtime::{DrivenBy, RunHandle, RunRequest, Service, SteeringRequest, Until, watch};
 
 use crate::bridge::{Bridge, Operation};
 use crate::error::Error;
@@ -68,6 +68,25 @@ impl Run {
             service.signal(run.id(), signal).await?;
             Ok(run.drive_if_able().await?)
         })
+    }
+
+    fn steer(
+        &self,
+        text: String,
+        attachments: &str,
+        interrupt: bool,
+        by: Option<String>,
+        done: Py<PyAny>,
+    ) -> PyResult<Operation> {
+        let request = SteeringRequest { text, attachments: json::options(attachments)?, interrupt, delivery: None };
+        self.spawn(by, done, async move |run, service| {
+            service.steer(run.id(), request).await?;
+            Ok(run.drive_if_able().await?)
+        })
+    }
+
+    fn attachment(&self, id: String, done: Py<PyAny>) -> PyResult<Operation> {
+        self.spawn(None, done, async move |run, service| Ok(service.attachment(run.id(), &id).await?.1))
     }
 
     fn cancel(&self, by: Option<String>, keep: bool, done: Py<PyAny>) -> PyResult<Operation> {

@@ -218,6 +218,22 @@ impl Runtime {
         self.bridge.get().spawn(done, async move { Ok(service.forget(&user).await.map(drop)?) })
     }
 
+    fn memories(&self, user: String, done: Py<PyAny>) -> PyResult<Operation> {
+        let service = self.service();
+        self.bridge.get().spawn(done, async move {
+            let filter = runtime::MemoryFilter { user: &user, agent: None, id: None };
+            Ok(json!(service.memories(filter).await?).to_string())
+        })
+    }
+
+    fn delete_memory(&self, user: String, id: String, done: Py<PyAny>) -> PyResult<Operation> {
+        let service = self.service();
+        self.bridge.get().spawn(done, async move {
+            let filter = runtime::MemoryFilter { user: &user, agent: None, id: Some(&id) };
+            Ok(service.delete_memories(filter).await? > 0)
+        })
+    }
+
     fn work(&self, done: Py<PyAny>) -> PyResult<Operation> {
         let runtime = self.runtime.clone();
         self.bridge.get().spawn(done, async move {

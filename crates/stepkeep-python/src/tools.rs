@@ -178,6 +178,8 @@ struct AgentOptions {
     sampling: Sampling,
     limits: LimitOptions,
     max_messages: Option<u64>,
+    context_window: Option<u64>,
+    skills: Option<std::path::PathBuf>,
     summarize: bool,
     output_schema: Option<Data>,
 }
@@ -187,7 +189,7 @@ impl Agent {
     #[new]
     fn new(options: &str, tools: Vec<PyRef<'_, Tool>>, context_prompt: Option<Bound<'_, PyAny>>) -> PyResult<Self> {
         let options: AgentOptions = json::options(options)?;
-        Ok(Self(Arc::new(agent::Agent {
+        let mut made = agent::Agent {
             description: options.description,
             context_prompt: context_prompt.map(|rule| rules::key(&rule, "context")).transpose()?,
             model: options.model,
@@ -195,9 +197,17 @@ impl Agent {
             sampling: options.sampling,
             tools: cloned(&tools),
             limits: options.limits.into(),
-            window: Window { max_messages: options.max_messages, max_tokens: None, summarize: options.summarize },
+            window: Window {
+                max_messages: options.max_messages,
+                max_tokens: options.context_window,
+                summarize: options.summarize,
+            },
             output_schema: json::schema(options.output_schema)?,
             ..agent::Agent::new(options.name, options.role)
-        })))
+        };
+        if let Some(folder) = options.skills {
+            stepkeep_manifest::add_skills(&mut made, &folder);
+        }
+        Ok(Self(Arc::new(made)))
     }
 }

@@ -3,6 +3,7 @@ use std::time::Duration;
 use stepkeep_core::{Mode, json};
 use stepkeep_engine::{EngineError, Refusal};
 use stepkeep_manifest::Diagnostics;
+use stepkeep_media::MediaError;
 use stepkeep_schema::SchemaError;
 use stepkeep_store::StoreError;
 
@@ -28,6 +29,10 @@ pub enum Error {
     /// The request is well formed, and makes no sense.
     #[error("{0}")]
     Unfit(String),
+    #[error(transparent)]
+    Media(#[from] MediaError),
+    #[error("this run has no such attachment")]
+    NoAttachment,
     #[error("the id `{0}` is taken; choose another")]
     IdTaken(String),
     #[error("run `{0}` has not ended; let it end, or cancel it, and then try again")]

@@ -35,8 +35,8 @@ pub use program::{
 pub use registry::Registry;
 pub use runtime::{Options, Runtime};
 pub use service::{
-    Actor, Deletion, DrivenBy, Forgotten, Pruned, RunRequest, Service, StartedRun, UpgradeReport, UpgradeRequest,
-    UpgradeTarget, Who,
+    Actor, Deletion, DrivenBy, Forgotten, MemoryFilter, Pruned, RunRequest, Service, StartedRun, SteeringRequest,
+    UpgradeReport, UpgradeRequest, UpgradeTarget, Who, with_attachments,
 };
 pub use stepkeep_manifest::Kind;
 pub use worker::{ClaimFilter, Foreground, Intent, RunHandle, Until};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_agent::Host;
-use stepkeep_core::Env;
+use stepkeep_core::{Env, json};
 use stepkeep_store::{PostgresStore, SqliteStore, Store, StoreError, without_password};
 
 use crate::{Config, cluster};
@@ -42,11 +42,23 @@ impl Location {
         Self::Postgres { shown: without_password(url), store }
     }
 
-    /// Keeps the host's file tools away from a file, or lets its models use the other machines on a database.
+    /// Keeps the host's file tools away from a file, or lets its models use the other machines on a database. It also
+    /// gives the host a data folder that is this store's alone.
     pub fn attach_to(&self, host: &mut Host) {
         match self {
-            Self::File(path) => host.store = real_path(path),
-            Self::Postgres { store: Ok(store), .. } => cluster::join(&mut host.models, store),
+            Self::File(path) => {
+                host.store = real_path(path);
+                let mut beside = host.store.as_ref().unwrap_or(path).clone().into_os_string();
+                beside.push("-data");
+                host.data_folder.default_to(beside.into());
+            }
+            Self::Postgres { shown, store: Ok(store) } => {
+                cluster::join(&mut host.models, store);
+                let home = host.env.filled("HOME").map(|home| Path::new(home).join(".local/share"));
+                let data =
+                    host.env.filled("XDG_DATA_HOME").map(PathBuf::from).or(home).unwrap_or_else(std::env::temp_dir);
+                host.data_folder.default_to(data.join("stepkeep").join(&json::sha256(shown.as_bytes())[..16]));
+            }
             Self::Postgres { store: Err(_), .. } => {}
         }
     }

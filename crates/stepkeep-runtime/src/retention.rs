@@ -1,7 +1,8 @@
-//! Pruning ended runs while a runtime works.
+//! Pruning ended runs, and their folders, while a runtime works.
 
 use std::time::Duration;
 
+use stepkeep_store::StoreError;
 use tracing::{error, info};
 
 use crate::{Actor, Pruned, Runtime};
@@ -27,5 +28,20 @@ pub(crate) async fn keep_pruning(runtime: &Runtime, retention: Option<Duration>)
             info!(removed, spared, "pruned runs that had ended");
         }
         tokio::time::sleep((retention / 10).clamp(MIN_INTERVAL, MAX_INTERVAL)).await;
+    }
+}
+
+/// For the folders of runs that another machine has removed. It never returns.
+pub(crate) async fn keep_removing_folders(runtime: &Runtime) {
+    let (folder, store) = (&runtime.host().data_folder, runtime.engine().store());
+    loop {
+        for id in folder.own_runs() {
+            if let Err(StoreError::NoSuchRun(_)) = store.summary(&id).await
+                && let Err(error) = folder.remove_run(&id, store.items()).await
+            {
+                error!(run = id, error = runtime.host().redacted(&error), "cannot remove a run's folder");
+            }
+        }
+        tokio::time::sleep(MAX_INTERVAL).await;
     }
 }

@@ -8,7 +8,7 @@ use stepkeep_agent::{Host, with_policy};
 use stepkeep_core::{Settings, Status, Timestamp};
 use stepkeep_engine::{Clock, Engine, Hook};
 use stepkeep_manifest::Trigger;
-use stepkeep_store::Store;
+use stepkeep_store::{Store, StoreError};
 use tracing::warn;
 
 use crate::code::CodeLoader;
@@ -105,6 +105,16 @@ impl Runtime {
         &self.0.engine
     }
 
+    /// Removes a run with its folder, or returns `false` if it has not ended. It is for the same callers.
+    pub async fn remove_run(&self, id: &str) -> Result<bool, StoreError> {
+        let store = self.engine().store();
+        let is_removed = store.remove(id).await?;
+        if is_removed {
+            self.host().data_folder.remove_run(id, store.items()).await?;
+        }
+        Ok(is_removed)
+    }
+
     pub(crate) fn worker(&self) -> &Worker {
         &self.0.worker
     }
@@ -134,6 +144,7 @@ impl Runtime {
                     () = triggers::keep_firing(self) => {}
                     () = self.keep_catalog_current() => {}
                     () = retention::keep_pruning(self, self.0.retention) => {}
+                    () = retention::keep_removing_folders(self) => {}
                 }
                 self.shutdown().await;
             };

@@ -55,8 +55,8 @@ struct ConversationPage {
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Deleted {
-    deleted: usize,
+pub(crate) struct Deleted {
+    pub(crate) deleted: usize,
 }
 
 async fn list(caller: Caller, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {

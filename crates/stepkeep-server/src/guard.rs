@@ -23,7 +23,7 @@ use crate::waits::after_wait;
 /// bounds of their own, so a stranger cannot crowd these out.
 const MAX_REQUESTS: usize = 256;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(crate) struct Guard {

@@ -144,8 +144,8 @@ impl From<Error> for Problem {
             Error::TooManyRequests(wait) => {
                 return Self { retry_after: wait.as_secs() + 1, ..Self::new(StatusCode::TOO_MANY_REQUESTS, error) };
             }
-            Error::Unfit(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::UnknownFlow { .. } | Error::NoToken(_) => StatusCode::NOT_FOUND,
+            Error::Unfit(_) | Error::Media(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::UnknownFlow { .. } | Error::NoToken(_) | Error::NoAttachment => StatusCode::NOT_FOUND,
             Error::Forbidden { .. } | Error::NotPermitted(_) => StatusCode::FORBIDDEN,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
             Error::File(_)

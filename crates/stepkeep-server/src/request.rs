@@ -54,13 +54,15 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        match RawBody::from_request(request, state).await?.json()?.unwrap_or(json!({})) {
-            object @ Value::Object(_) => {
-                T::deserialize(object).map(Self).map_err(|error| Problem::unfit(json::excerpt(&error.to_string(), 300)))
-            }
-            other => Err(Problem::unfit(format!("the body is {}, and must be a JSON object", json::kind(&other)))),
-        }
+        from_object(RawBody::from_request(request, state).await?.json()?.unwrap_or(json!({}))).map(Self)
     }
+}
+
+pub(crate) fn from_object<T: DeserializeOwned>(body: Value) -> Result<T> {
+    if !body.is_object() {
+        return Err(Problem::unfit(format!("the body is {}, and must be a JSON object", json::kind(&body))));
+    }
+    T::deserialize(body).map_err(|error| Problem::unfit(json::excerpt(&error.to_string(), 300)))
 }
 
 /// For a field where null is a value, and not the same as leaving it out.

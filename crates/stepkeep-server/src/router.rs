@@ -13,7 +13,8 @@ use crate::guard::{self, Guard};
 use crate::route::{self, OPEN, Route};
 use crate::server::Server;
 use crate::{
-    conversations, events, gates, openai, people, request, runs, sign_in, status, text, ui, upgrades, usage, webhooks,
+    conversations, events, gates, memories, openai, people, request, runs, sign_in, status, text, ui, upgrades, usage,
+    webhooks,
 };
 
 fn routes() -> Vec<Route> {
@@ -26,6 +27,7 @@ fn routes() -> Vec<Route> {
         events::routes(),
         gates::routes(),
         conversations::routes(),
+        memories::routes(),
         people::routes(),
         sign_in::routes(),
         webhooks::routes(),

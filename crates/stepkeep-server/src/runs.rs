@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stepkeep_core::{Data, Labels, Mode, Queue, Settings, Status, parse_label};
 use stepkeep_engine::{Report, RunSecrets, Search, SummaryReport};
-use stepkeep_runtime::{DrivenBy, Permission, RunRequest};
+use stepkeep_runtime::{DrivenBy, Permission, RunRequest, SteeringRequest, with_attachments};
 use stepkeep_store::{Filter, Summary};
 
 use crate::problem::{Problem, Result};
-use crate::request::{JsonBody, Limit, cut_page, given, page_size, position, time};
+use crate::request::{JsonBody, Limit, cut_page, delivery, given, page_size, position, time};
 use crate::route::Route;
 use crate::server::Caller;
+use crate::uploads::{JsonOrForm, Upload};
 use crate::waits::WaitQuery;
 
 pub(crate) fn routes() -> Vec<Route> {
@@ -46,6 +47,22 @@ pub(crate) fn routes() -> Vec<Route> {
         )
         .takes::<CancelRun>()
         .answers::<Report>(200),
+        Route::post(
+            "/v1/runs/{id}/messages",
+            Permission::Start,
+            "Add a message to a running turn, or interrupt it",
+            steer,
+        )
+        .header("Idempotency-Key", "The run takes one message for each key.")
+        .takes::<SteerRun>()
+        .answers::<Report>(200),
+        Route::get(
+            "/v1/runs/{id}/attachments/{attachment}",
+            Permission::SignedIn,
+            "Read an image or a PDF",
+            attachment,
+        )
+        .answers_in("*/*"),
         Route::post("/v1/runs/{id}/resume", Permission::Operate, "Queue a failed run again", resume)
             .answers::<Report>(200),
         Route::post(
@@ -68,6 +85,9 @@ struct StartRun {
     /// Default: an empty object.
     #[serde(default, deserialize_with = "given")]
     input: Option<Data>,
+    /// They are added to the input's `attachments`.
+    #[serde(default)]
+    attachments: Vec<Upload>,
     id: Option<String>,
     user: Option<String>,
     topic: Option<String>,
@@ -81,6 +101,20 @@ struct StartRun {
     /// For tools alone. They are stored encrypted, until the run is completed or cancelled.
     #[serde(default)]
     secrets: RunSecrets,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct SteerRun {
+    #[serde(default)]
+    message: String,
+    #[serde(default)]
+    attachments: Vec<Upload>,
+    /// The agent stops what it can, and reads the message at once.
+    #[serde(default)]
+    interrupt: bool,
+    /// Who sends it, for the record. Only the server's own token can say.
+    by: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -188,13 +222,14 @@ impl Caller {
 async fn start(
     caller: Caller,
     Query(query): Query<WaitQuery>,
-    JsonBody(asked): JsonBody<StartRun>,
+    JsonOrForm(asked): JsonOrForm<StartRun>,
 ) -> Result<impl IntoResponse> {
-    let StartRun { flow, input, id, user, topic, mode, context, labels, secrets } = asked;
+    let StartRun { flow, input, attachments, id, user, topic, mode, context, labels, secrets } = asked;
     let program = caller.service.program(&flow)?;
     let own = caller.server.runtime.settings().clone();
     let settings = Settings { user, topic, context, labels, mode: mode.unwrap_or(own.mode), ..own };
-    let input = input.unwrap_or_else(|| Arc::new(json!({})));
+    let attachments = attachments.into_iter().map(Upload::inline).collect();
+    let input = with_attachments(input.unwrap_or_else(|| Arc::new(json!({}))), attachments)?;
     let request = RunRequest::new(program, id, input, settings)?.with_secrets(secrets);
     let wait = query.check(request.id(), &caller)?;
     let (status, report) = caller.queue(request).await?;
@@ -240,6 +275,24 @@ async fn cancel(
 ) -> Result<Json<Report>> {
     caller.service_as(by).cancel(&id, keep).await?;
     caller.report(&id).await
+}
+
+async fn steer(
+    caller: Caller,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    JsonOrForm(asked): JsonOrForm<SteerRun>,
+) -> Result<Json<Report>> {
+    let SteerRun { message, attachments, interrupt, by } = asked;
+    let attachments = attachments.into_iter().map(Upload::inline).collect();
+    let request = SteeringRequest { text: message, attachments, interrupt, delivery: delivery(&headers, "message") };
+    caller.service_as(by).steer(&id, request).await?;
+    caller.report(&id).await
+}
+
+async fn attachment(caller: Caller, Path((id, attachment)): Path<(String, String)>) -> Result<impl IntoResponse> {
+    let (media_type, bytes) = caller.service.attachment(&id, &attachment).await?;
+    Ok(([(header::CONTENT_TYPE, media_type)], bytes))
 }
 
 async fn resume(caller: Caller, Path(id): Path<String>) -> Result<Json<Report>> {

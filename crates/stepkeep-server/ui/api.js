@@ -8,7 +8,8 @@ import { forget, session } from "./session.js";
  * @typedef {{id: string, run: string, flow: string, step: string, path: string, prompt: string, kind: GateKind,
  *   found: unknown, tool: string | null, arguments: any, event: string | null, schema: any, deadline: string | null,
  *   approvers: "user" | {group: string | null, count: number} | null, votes: Vote[], digest: string,
- *   opened_at: string, input: unknown, by_agent: boolean, reason: string | null, description: string | null, sent_at: string | null,
+ *   opened_at: string, input: unknown, attachments: import("./attachments.js").Attachment[],
+ *   by_agent: boolean, reason: string | null, description: string | null, sent_at: string | null,
  *   idempotency_key: string | null, choices: string[], not_yours: string | null}} Gate
  * @typedef {{gates: Gate[], count: number}} Inbox
  * @typedef {{decision: string, by: string, verified: boolean, at: string, args?: unknown, reason?: string,
@@ -35,6 +36,7 @@ export const ENDED = "Your sign-in has ended. Please sign in again.";
 
 /** In milliseconds. A cancel may take 15 seconds. */
 const PATIENCE = 20_000;
+const UPLOAD_TIMEOUT = 120_000;
 
 /** The server answered, and said no. */
 export class Refusal extends Error {
@@ -59,7 +61,9 @@ export async function request(path, query = {}, init = {}, token = session.token
   const given = Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []));
   // A header holds bytes, and the server reads them as UTF-8.
   const authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
-  const headers = { authorization, "content-type": "application/json", ...init.headers };
+  // The browser names a form's type itself, with the boundary of its parts.
+  const type = init.body instanceof FormData ? undefined : { "content-type": "application/json" };
+  const headers = { authorization, ...type, ...init.headers };
   const options = { signal: AbortSignal.timeout(PATIENCE), ...init, headers };
   const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, options).catch(unanswered);
   if (answer.ok) return answer;
@@ -78,6 +82,17 @@ export const get = async (path, query) => read(await request(path, query));
 /** @type {(path: string, body: unknown, query?: Query, headers?: Record<string, string>) => Promise<any>} */
 export const post = async (path, body, query, headers) =>
   read(await request(path, query, { method: "POST", body: JSON.stringify(body), headers }));
+
+/** @type {(path: string, fields: Record<string, unknown>, files: File[], headers?: Record<string, string>) => Promise<any>} */
+export async function postWithFiles(path, fields, files, headers) {
+  if (files.length === 0) return post(path, fields, {}, headers);
+  const body = new FormData();
+  for (const [name, value] of Object.entries(fields).filter(([, value]) => value !== undefined)) {
+    body.append(name, typeof value === "string" && name !== "input" ? value : JSON.stringify(value));
+  }
+  for (const file of files) body.append("file", file);
+  return read(await request(path, {}, { method: "POST", body, headers, signal: AbortSignal.timeout(UPLOAD_TIMEOUT) }));
+}
 
 /** @type {(id: string, ...rest: string[]) => string} */
 export const runPath = (...parts) => ["runs", ...parts].map(encodeURIComponent).join("/");

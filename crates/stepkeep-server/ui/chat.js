@@ -1,19 +1,20 @@
 // A conversation with an agent or a team. Each message is a run, so a turn outlasts the page.
 
-import { get, hasEnded, post, runPath } from "./api.js";
+import { get, hasEnded, runPath } from "./api.js";
+import { composerFor } from "./composer.js";
 import { arrange, h } from "./dom.js";
-import { draft, dropDraft } from "./drafts.js";
+import { draft } from "./drafts.js";
 import { date } from "./format.js";
 import { gateList } from "./gates.js";
 import { poll } from "./live.js";
-import { once, settle, unanswered } from "./once.js";
-import { button, empty, form, labelled, named, revealed, select, submit } from "./parts.js";
+import { unanswered } from "./once.js";
+import { button, empty, labelled, named, revealed, select } from "./parts.js";
 import { session } from "./session.js";
 import { lacks } from "./start.js";
 import { bubble, turnOf } from "./turn.js";
 
 /** @import { Catalog, Summary } from "./api.js" */
-/** @typedef {{from: string, text: string, run: string, time: string}} Message */
+/** @typedef {{from: string, text: string, run: string, time: string} & import("./turn.js").More} Message */
 /** @typedef {{owner: string, topic: string, messages: Message[]}} Conversation */
 
 const TURNS = 20;
@@ -90,11 +91,13 @@ async function conversation(flow, topic, said, signal) {
   const nothing = h("p", "empty", "Nothing has been said yet.");
   const messages = said.map((message) => ({
     ...message,
-    element: bubble(message.from === user, message.from, message.run, message.time, message.text),
+    element: bubble(message.from === user, message.from, message.run, message.time, message.text, {
+      partial: message.partial,
+    }),
   }));
   /** @type {Map<string, ReturnType<typeof turnOf>>} */
   const turns = new Map();
-  const { element: composer, box } = draft(key, () => composerFor(flow, topic, key));
+  const { element: composer, box, setRunning } = draft(key, () => composerFor(flow, topic, key));
   composer.addEventListener("sent", () => (scrollToEnd(), nudge()), { signal });
 
   async function refresh() {
@@ -119,49 +122,12 @@ async function conversation(flow, topic, said, signal) {
     );
     [more.hidden, nothing.hidden] = [!next, all.length > 0];
     const open = runs.findLast(({ status }) => !hasEnded(status));
+    setRunning(Boolean(open));
     await gates.show(open ? (await get(runPath(open.id, "gates"))).gates : []);
   }
   nudge = await poll(signal, refresh);
   keepToEnd([log, gates.element], signal);
   return [more, log, nothing, gates.element, composer];
-}
-
-/** @param {string} flow @param {string} topic @param {string} key */
-function composerFor(flow, topic, key) {
-  const box = h("textarea", { rows: 1, required: true, "aria-label": "Message", placeholder: `Write to ${flow}` });
-  let message = "";
-  function clear() {
-    // What was typed meanwhile begins the next message.
-    if (box.value.startsWith(message)) box.value = box.value.slice(message.length);
-    if (box.value === "") dropDraft(key);
-    message = "";
-  }
-  async function send() {
-    const user = session.name;
-    /** @type {{runs: Summary[]}} */
-    const { runs } = await get("summaries", { user, queued_on: topic });
-    if (runs.some(({ id }) => id !== unanswered(key)))
-      throw new Error("The last turn is not over. Wait for it, or stop it.");
-    if (box.value === "") return;
-    message = box.value;
-    await once(key, (id) => post("runs", { id, flow, user, topic, input: { message } }));
-    clear();
-    element.dispatchEvent(new Event("sent"));
-  }
-  const element = form(send, h("div", "composer", box, submit("Send")));
-  // The answer to a message was lost, and its turn is now on the page.
-  box.addEventListener("arrived", () => {
-    settle(key);
-    clear();
-    element.querySelector("[role=alert]")?.replaceChildren();
-  });
-  box.addEventListener("keydown", (event) => {
-    // A touch keyboard has no Shift+Enter for a new line.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing || matchMedia("(pointer: coarse)").matches) return;
-    event.preventDefault();
-    element.requestSubmit();
-  });
-  return { element, box };
 }
 
 const scrollToEnd = () => scrollTo(0, document.documentElement.scrollHeight);

@@ -4,7 +4,7 @@
 
 /**
  * @typedef {object} Row
- * @property {string} kind `visit`, `decision`, `remark`, or an effect's kind
+ * @property {string} kind `visit`, `decision`, `remark`, `steering`, `partial`, or an effect's kind
  * @property {string} title
  * @property {string} status `running`, `waiting`, `completed`, `failed`, `stopped`, or empty for a mere record
  * @property {Entry} first
@@ -83,13 +83,19 @@ export class Journal {
       case "visit_withdrawn":
         return visit && end(visit, entry, "stopped");
       case "effect_requested":
-        return ["note", "history", "timeout"].includes(entry.kind) || this.#request(entry, visit);
+        return ["note", "history", "timeout", "steering"].includes(entry.kind) || this.#request(entry, visit);
       case "gate_opened":
         this.#gates.set(entry.gate.id, entry.gate);
         return wake(this.#effect(entry.gate.effect), "waiting");
       case "gate_voted":
       case "gate_decided":
         return this.#decide(entry);
+      case "steering_received":
+        return this.#add(entry, "steering", `${entry.by} ${entry.interrupt ? "interrupted" : "added"}: ${entry.text}`);
+      case "line_added":
+        return (
+          entry.line.type === "stopped" && this.#add(entry, "partial", "Stopped in the middle of an answer", visit)
+        );
       case "signal_received":
         return this.#add(entry, "decision", `${entry.by} sent the event ${entry.event}`);
     }

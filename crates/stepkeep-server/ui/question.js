@@ -1,5 +1,6 @@
 // What a gate asks, with all that a person needs to know in order to decide it.
 
+import { gallery } from "./attachments.js";
 import { KINDS } from "./choices.js";
 import { h } from "./dom.js";
 import { date } from "./format.js";
@@ -27,6 +28,7 @@ export async function question(gate) {
     h("div", "prompt", rich(gate.prompt), gate.description && h("p", "muted", revealed(gate.description))),
     help && h("p", "muted", help),
     !isBlank(gate.input) && captioned("The request", readable(asRequest(gate.input))),
+    gate.attachments.length > 0 && captioned("Attachments", gallery(gate.run, gate.attachments) || ""),
     gate.reason && captioned("The agent's reason", rich(gate.reason)),
     change && captioned("The change", change),
     gate.arguments !== null &&

@@ -2,6 +2,7 @@
 
 import { askToCancel, askToFork, askToUpgrade } from "./actions.js";
 import { get, hasEnded, post, runPath } from "./api.js";
+import { attachmentsIn, gallery } from "./attachments.js";
 import { h, redraw } from "./dom.js";
 import { gateList } from "./gates.js";
 import { graph } from "./graph.js";
@@ -46,7 +47,9 @@ export async function runPage({ name: id, signal }) {
     redraw(
       given,
       input,
-      () => !isBlank(input) && h("div", "card input", captioned("Input", readable(asRequest(input)))),
+      () =>
+        !isBlank(input) &&
+        h("div", "card input", captioned("Input", readable(asRequest(input))), gallery(run.id, attachmentsIn(input))),
     );
     redraw(failed, [run.error, row?.first.seq], () => failure(run, row, past.reveal));
   });

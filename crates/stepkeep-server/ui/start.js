@@ -1,6 +1,7 @@
 // What the server can start, and a form for each.
 
-import { get, post } from "./api.js";
+import { get, postWithFiles } from "./api.js";
+import { filePicker } from "./attachments.js";
 import { h } from "./dom.js";
 import { draft, dropDraft } from "./drafts.js";
 import { editor } from "./editor.js";
@@ -53,11 +54,24 @@ const about = (flow) => [
 /** @param {Flow} flow */
 export const lacks = (flow) => flow.lacks.map((lack) => h("p", "notice waiting", `It cannot run here: ${lack}`));
 
+/** @param {any} schema The files are chosen apart from the form's fields. */
+function withoutAttachments(schema) {
+  if (schema.properties?.attachments?.type !== "array" || schema.properties.attachments.items?.type === "string")
+    return schema;
+  const properties = Object.fromEntries(Object.entries(schema.properties).filter(([name]) => name !== "attachments"));
+  return {
+    ...schema,
+    properties,
+    required: schema.required?.filter((/** @type {string} */ name) => name !== "attachments"),
+  };
+}
+
 /** @type {(flow: Flow, loosest: string) => HTMLElement} */
 function startForm(flow, loosest) {
-  const schema = flow.input_schema ?? (flow.kind === "flow" ? null : MESSAGE);
+  const schema = flow.input_schema ? withoutAttachments(flow.input_schema) : flow.kind === "flow" ? null : MESSAGE;
   const input = editor("Input", schema, undefined, Boolean(schema));
   const [id, topic, labels] = [1, 2, 3].map(() => h("input", { autocapitalize: "off" }));
+  const picker = filePicker();
   const mode = select(named(MODES.slice(0, MODES.indexOf(loosest) + 1)), loosest);
   const options = h(
     "div",
@@ -81,7 +95,9 @@ function startForm(flow, loosest) {
       topic: topic.value.trim() || undefined,
       labels: Object.fromEntries(pairs.map(([, name, text = ""]) => [name, text])),
     };
-    const run = await once(`start ${flow.name}`, (drawn) => post("runs", { ...fields, id: id.value.trim() || drawn }));
+    const run = await once(`start ${flow.name}`, (drawn) =>
+      postWithFiles("runs", { ...fields, id: id.value.trim() || drawn }, picker.files()),
+    );
     dropDraft(`start ${flow.name}`);
     location.hash = runAddress(run.id);
   }
@@ -89,6 +105,12 @@ function startForm(flow, loosest) {
   return h(
     "div",
     "card",
-    form(() => input.submit(start), input.element, more, h("div", "buttons", submit("Start"))),
+    form(
+      () => input.submit(start),
+      input.element,
+      picker.element,
+      more,
+      h("div", "buttons", submit("Start"), picker.button),
+    ),
   );
 }

@@ -2,25 +2,29 @@
 
 import { askToCancel } from "./actions.js";
 import { hasEnded } from "./api.js";
+import { attachmentsIn, gallery } from "./attachments.js";
 import { arrange, h, redraw } from "./dom.js";
 import { date } from "./format.js";
 import { Journal, statusOf } from "./journal.js";
 import { follow, read, throttled } from "./live.js";
 import { badge, button, captioned, data, provisional, runLink } from "./parts.js";
 import { rich } from "./text.js";
-import { asRequest, readable } from "./values.js";
+import { asRequest, isBlank, readable } from "./values.js";
 
 /** @import { Summary } from "./api.js" */
 /** @import { Row } from "./journal.js" */
+/** @typedef {{attachments?: import("./attachments.js").Attachment[], partial?: boolean}} More */
 
-/** @type {(isOwn: boolean, from: string, run: string, time: string, said: unknown) => HTMLElement} */
-export function bubble(isOwn, from, run, time, said) {
+/** @type {(isOwn: boolean, from: string, run: string, time: string, said: unknown, more?: More) => HTMLElement} */
+export function bubble(isOwn, from, run, time, said, { attachments, partial } = {}) {
   const content = typeof said !== "string" ? readable(said) : isOwn ? data(said) : rich(said);
   return h(
     "div",
     `bubble ${isOwn ? "user" : "assistant"}`,
     h("div", "caption", `${from} · `, runLink(run, date(time))),
-    content,
+    !isBlank(said) && content,
+    gallery(run, attachments),
+    partial && h("div", "caption", "Cut short"),
   );
 }
 
@@ -35,8 +39,17 @@ export function turnOf(first, signal, onNews) {
 
   function draw() {
     const { start, output } = journal;
-    redraw(message, Boolean(start), () => start && bubble(true, user, id, start.time, asRequest(start.input)));
-    const shown = journal.all().filter(isForChat);
+    redraw(
+      message,
+      Boolean(start),
+      () =>
+        start &&
+        bubble(true, user, id, start.time, asRequest(start.input), { attachments: attachmentsIn(start.input) }),
+    );
+    const shown = journal
+      .all()
+      .filter(isForChat)
+      .toSorted((a, b) => a.first.seq - b.first.seq);
     for (const row of shown) {
       const holder = drawn.get(row) ?? h("div");
       drawn.set(row, holder);
@@ -61,15 +74,25 @@ export function turnOf(first, signal, onNews) {
   function lineOf(row) {
     const { kind, title, text, first, last, errors } = row;
     if (kind === "decision") return h("p", "event muted", title);
+    if (kind === "steering")
+      return bubble(true, first.by, id, first.time, first.text, { attachments: first.attachments });
+    if (kind === "partial") return bubble(false, flow, id, first.time, first.line.text, { partial: true });
+    if (kind === "model" && text) return provisional(text);
     if (kind === "model")
-      return text ? provisional(text) : last?.output?.text && bubble(false, flow, id, last.time, last.output.text);
+      return last?.output?.text && bubble(false, flow, id, last.time, last.output.text, last.output);
     const summary = h("summary", {}, h("i", `dot ${statusOf(row)}`), " ", h("code", {}, title), ` · ${statusOf(row)}`);
     const result = last?.output === undefined ? errors.at(-1)?.message : captioned("Result", readable(last.output));
     return h(
       "details",
       "event",
       summary,
-      h("div", "stack", captioned("Arguments", readable(row.sent ?? first.request)), result),
+      h(
+        "div",
+        "stack",
+        captioned("Arguments", readable(row.sent ?? first.request)),
+        result,
+        gallery(id, attachmentsIn(last?.output)),
+      ),
     );
   }
 
@@ -94,4 +117,5 @@ export function turnOf(first, signal, onNews) {
 
 /** @param {Row} row What the roles of a team say to each other lies deeper, and a summary is for the model alone. */
 const isForChat = ({ kind, depth, first }) =>
-  kind === "decision" || (depth === 1 && ["model", "tool"].includes(kind) && !/(^|\/)summary\./.test(first.key));
+  ["decision", "steering"].includes(kind) ||
+  (depth === 1 && ["model", "tool", "partial"].includes(kind) && !/(^|\/)summary\./.test(first.key));

@@ -1,5 +1,6 @@
 // A value for someone who does not know JSON: labelled fields, with the exact form a click away.
 
+import { describe, isAttachment } from "./attachments.js";
 import { fill, h } from "./dom.js";
 import { isObject, pretty } from "./json.js";
 import { button, data, revealed } from "./parts.js";
@@ -27,6 +28,7 @@ export function readable(value, schema) {
 
 /** @type {(value: any, written: any, root: any) => HTMLElement} */
 function show(value, written, root) {
+  if (isAttachment(value)) return h("p", {}, revealed(describe(value)));
   const schema = resolve(written, root);
   if (Array.isArray(value) && value.length > 0) {
     return h(
@@ -59,11 +61,13 @@ function plain(value) {
     : h("p", {}, written);
 }
 
-/** @param {unknown} value An agent's input is its message. */
-export const asRequest = (value) =>
-  isObject(value) && Object.keys(/** @type {object} */ (value)).join() === "message"
-    ? /** @type {any} */ (value).message
-    : value;
+/** @param {any} value An agent's input is its message. Attachments are shown apart. */
+export function asRequest(value) {
+  if (!isObject(value)) return value;
+  const { attachments, ...others } = value;
+  const fields = Array.isArray(attachments) && attachments.every(isAttachment) ? others : value;
+  return Object.keys(fields).join() === "message" ? fields.message : fields;
+}
 
 /** @param {unknown} value */
 export const isBlank = (value) => ["null", "{}", '""'].includes(JSON.stringify(value));

@@ -39,7 +39,7 @@ pub(crate) fn encode(record: &Record) -> Result<Encoded, StoreError> {
 pub(crate) fn encode_mail(mail: &Mail) -> String {
     let mut stored = json!(mail);
     // An earlier version would take it for damage.
-    if matches!(mail.request, Request::Wake | Request::Vote { .. }) {
+    if matches!(mail.request, Request::Wake | Request::Vote { .. } | Request::Steer(_)) {
         stored["version"] = 3.into();
     }
     seal(stored.to_string())

@@ -3,6 +3,7 @@
 //! A store holds no policy. It makes appends atomic and durable, lets one owner at a time append to
 //! a run, and passes mail from everyone else to that owner. `tests/conformance.rs` is the contract.
 
+mod attachments;
 mod codec;
 mod conversations;
 mod error;
@@ -17,8 +18,9 @@ mod sqlite;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use stepkeep_core::{Data, Decision, GateId, Queue, Record, Status, Timestamp};
+use stepkeep_core::{AttachedFile, Data, Decision, GateId, Queue, Record, Status, Steering, Timestamp};
 
+pub use crate::attachments::Attachments;
 pub use crate::conversations::{Conversation, ConversationFilter, Conversations, Line};
 pub use crate::error::StoreError;
 pub use crate::families::Families;
@@ -47,6 +49,8 @@ pub struct Header {
     pub for_workers: bool,
     /// Encrypted. They are the run's item in [`SECRETS`] until it is completed, cancelled or removed.
     pub secrets: Option<String>,
+    /// Those of its input.
+    pub attachments: Vec<AttachedFile>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -209,6 +213,7 @@ pub enum Request {
         digest: String,
     },
     Signal(Signal),
+    Steer(Steering),
     Cancel {
         /// Nothing is undone.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -389,6 +394,8 @@ pub trait Store: Send + Sync {
     /// Gives the space of removed runs back, and drops any mail that is left of them. In SQLite, what has been removed is
     /// then in no file.
     async fn compact(&self) -> Result<()>;
+
+    fn attachments(&self) -> &dyn Attachments;
 
     fn conversations(&self) -> &dyn Conversations;
 

@@ -1,6 +1,7 @@
 //! What every store must do. A back end joins by one line at the end of this file.
 #![cfg(test)]
 
+mod attachments;
 mod comparison;
 mod index;
 mod people;
@@ -17,6 +18,7 @@ use stepkeep_core::{
 };
 use stepkeep_store::*;
 
+use self::attachments::*;
 use self::index::*;
 use self::people::*;
 
@@ -585,6 +587,10 @@ macro_rules! conformance {
             runs_are_listed_by_user,
             secrets_come_with_their_run_and_outlast_only_a_failure,
             a_vote_wakes_its_run_and_closes_no_gate,
+            an_attachment_is_its_users_until_their_last_run_with_it_goes,
+            a_run_that_is_not_created_brings_no_attachment,
+            a_fork_keeps_its_originals_attachments,
+            a_conversation_keeps_those_attachments_of_its_run_that_it_names,
             a_run_is_unindexed_until_the_index_has_all_of_it,
             a_search_finds_the_same_by_a_rare_term_and_by_a_common_one,
             indexed_gates_come_by_rank_while_they_are_open,

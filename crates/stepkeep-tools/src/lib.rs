@@ -6,6 +6,9 @@ mod http;
 mod mcp;
 mod oauth;
 mod output;
+mod program;
+mod sandbox;
+mod shell;
 mod watchdog;
 
 use std::time::Duration;
@@ -18,6 +21,9 @@ pub use mcp::{
 };
 pub use oauth::{ClientCredentials, Tokens};
 pub use output::Output;
+pub use program::Program;
+pub use sandbox::{Sandbox, SandboxError};
+pub use shell::{ShellEnd, ShellResult, run_shell, shell_argv};
 use stepkeep_core::{Failure, FailureKind, TryError, format_duration};
 
 /// What one try may take.
@@ -26,9 +32,15 @@ pub struct Bounds {
     pub timeout: Duration,
     /// In bytes. What comes after is never held.
     pub max_output: usize,
+    /// The same, for an answer that may be an image or a PDF.
+    pub max_media: usize,
 }
 
 impl Bounds {
+    pub const fn new(timeout: Duration, max_output: usize) -> Self {
+        Self { timeout, max_output, max_media: max_output }
+    }
+
     pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, TryError>>) -> Result<T, TryError> {
         tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
             let message = format!("it timed out after {}", format_duration(self.timeout));

@@ -60,7 +60,7 @@ impl ClientCredentials {
         }
         let (method, url, body) = (Method::POST, self.token_url.clone(), Body::Form(fields));
         let call = HttpCall { method, url, query: Vec::new(), headers, body, is_write: false };
-        match call.send(client, Bounds { timeout, max_output: MAX_ANSWER }).await.map(|answer| answer.content) {
+        match call.send(client, Bounds::new(timeout, MAX_ANSWER)).await.map(|answer| answer.content) {
             Ok(Content::Text(text)) => Ok(serde_json::from_slice(&text.bytes).unwrap_or_default()),
             Ok(Content::Binary { .. }) => Ok(Value::Null),
             Err(mut error) => {

@@ -9,14 +9,18 @@ use serde_json::{Value, json};
 use stepkeep_core::{Secrets, TryError};
 use stepkeep_tools::{Bounds, Command, FileTool, Files, Output};
 
-const BOUNDS: Bounds = Bounds { timeout: Duration::from_secs(20), max_output: 100 };
+const BOUNDS: Bounds = Bounds::new(Duration::from_secs(20), 100);
 
 async fn shell(script: &str, bounds: Bounds) -> Result<Output, TryError> {
     let env = vec![("PATH".into(), "/usr/bin:/bin".into())];
     let argv = ["sh", "-c", script].map(String::from).into();
-    Command { argv, env, folder: "/".into(), stdin: "x".repeat(1 << 20), exit_codes: Default::default() }
-        .run(bounds)
-        .await
+    Command {
+        program: stepkeep_tools::Program { argv, env, folder: "/".into(), sandbox: None },
+        stdin: "x".repeat(1 << 20),
+        exit_codes: Default::default(),
+    }
+    .run(bounds)
+    .await
 }
 
 #[tokio::test]
@@ -44,7 +48,7 @@ async fn call(files: &Files, tool: FileTool, arguments: Value) -> Result<String,
 #[tokio::test]
 async fn files_are_written_edited_found_and_read() {
     let folder = tempfile::tempdir().unwrap();
-    let files = Files { root: folder.path().into(), store: None };
+    let files = Files { root: folder.path().into(), store: None, is_shared_with_shell: false };
     call(&files, FileTool::Write, json!({"path": "a/b.txt", "content": "one\nTwo\none\n"})).await.unwrap();
     let edit = |old| call(&files, FileTool::Edit, json!({"path": "a/b.txt", "old": old, "new": "Zwei"}));
     assert!(edit("one").await.unwrap_err().contains("occurs 2 times"));
@@ -64,7 +68,7 @@ async fn no_path_leaves_the_root_or_reaches_the_store() {
     fs::write(root.join("store.db-wal"), "classified").unwrap();
     symlink(&outer, root.join("up")).unwrap();
     symlink(outer.join("new"), root.join("dangling")).unwrap();
-    let files = Files { store: Some(root.join("store.db")), root };
+    let files = Files { store: Some(root.join("store.db")), root, is_shared_with_shell: false };
     let absolute = outer.join("private");
     for path in
         ["../private", "up/private", "up/new", "dangling", "x/../../new", "store.db-wal", absolute.to_str().unwrap()]
@@ -85,7 +89,7 @@ async fn no_path_leaves_the_root_or_reaches_the_store() {
 async fn edits_of_one_file_at_once_all_apply() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("f"), "abcdefgh").unwrap();
-    let files = Files { root: folder.path().into(), store: None };
+    let files = Files { root: folder.path().into(), store: None, is_shared_with_shell: false };
     let edit = |old: char| {
         files.clone().call(FileTool::Edit, json!({"path": "f", "old": old, "new": old.to_ascii_uppercase()}), BOUNDS)
     };

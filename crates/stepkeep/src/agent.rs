@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::sync::Arc;
 
 use stepkeep_agent::Mcp;
@@ -72,13 +73,25 @@ impl Agent {
         self
     }
 
-    /// The most messages of a conversation that its model is sent. Whole turns are left out, oldest first.
+    /// The most messages in one request. Whole turns are left out, oldest first.
     pub fn max_messages(mut self, messages: u64) -> Self {
         self.edit().window.max_messages = Some(messages);
         self
     }
 
-    /// Has the model summarise the turns that are left out.
+    /// The most tokens in one request, by an estimate. Older turns, and the older work of a long task, are left out.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.edit().window.max_tokens = Some(tokens);
+        self
+    }
+
+    /// Offers it the skills in this folder, each a folder with a `SKILL.md`.
+    pub fn skills(mut self, folder: impl AsRef<Path>) -> Self {
+        stepkeep_manifest::add_skills(self.edit(), folder.as_ref());
+        self
+    }
+
+    /// Has the model summarise what is left out.
     pub fn summarize(mut self) -> Self {
         self.edit().window.summarize = true;
         self

@@ -128,6 +128,8 @@ impl Error {
             | E::QueueFull(_)
             | E::NotPermitted(_)
             | E::Unfit(_)
+            | E::Media(_)
+            | E::NoAttachment
             | E::IdTaken(_)
             | E::Unfinished(_)
             | E::TokenExists(_)

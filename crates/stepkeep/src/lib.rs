@@ -4,6 +4,7 @@
 
 mod agent;
 mod approvers;
+mod attachment;
 mod context;
 mod data;
 mod error;
@@ -18,6 +19,7 @@ mod trigger;
 
 pub use agent::{Agent, Limits};
 pub use approvers::{Approval, Approvers};
+pub use attachment::Attachment;
 pub use context::{Context, Effect};
 pub use data::{Json, State};
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -26,9 +28,9 @@ pub use hook::{Call, Hook, Verdict, Visit};
 #[cfg(feature = "serve")]
 pub use runtime::ServeOptions;
 pub use runtime::{
-    Builder, Conversation, Decided, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Mode, Report, Run,
-    RunFilter, RunOptions, RunSummary, Runtime, Said, Status, Topic, Undone, Upgrade, UpgradeReport, Usage, UserToken,
-    Watch,
+    Builder, Conversation, Decided, Decision, Entry, Event, Events, Fork, Gate, GateKind, InDoubt, Memory, Mode,
+    Report, Run, RunFilter, RunOptions, RunSummary, Runtime, Said, Status, Steering, Topic, Undone, Upgrade,
+    UpgradeReport, Usage, UserToken, Watch,
 };
 pub use stepkeep_macros::{flow, tool};
 pub use team::Team;

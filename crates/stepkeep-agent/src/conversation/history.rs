@@ -8,36 +8,22 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use stepkeep_core::{Failure, FailureKind, ModelFault, Parties, json};
+use stepkeep_core::{Attachment, Failure, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::{Message, Request};
 use stepkeep_store::Line;
 
-use super::{LineContent, messages, turns};
+use super::LineContent;
+use super::turns::{messages, turns};
 use crate::transcript::Transcript;
-use crate::{Agent, Host};
+use crate::window::Size;
+use crate::{Agent, Host, Window};
 
-const SUMMARY_PART: &str = "summary.";
+pub(crate) const SUMMARY_PART: &str = "summary.";
 
-/// Whether the model call at this key summarises earlier turns, and so says nothing to anyone.
+/// Whether the model call at this key summarises earlier turns or work, and so says nothing to anyone.
 pub fn is_summary_call(key: &str) -> bool {
     key.rsplit('/').nth(1).is_some_and(|part| part.starts_with(SUMMARY_PART))
-}
-
-/// How much of a conversation a model is sent, the new message included.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Window {
-    pub max_messages: Option<u64>,
-    pub max_tokens: Option<u64>,
-    /// What is left out is replaced by a summary.
-    pub summarize: bool,
-}
-
-impl Window {
-    /// A quarter of it, so that a summary leaves room for turns.
-    pub(crate) fn summary_chars(self) -> usize {
-        self.max_tokens.and_then(|tokens| usize::try_from(tokens / 4 * 3).ok()).unwrap_or(usize::MAX)
-    }
 }
 
 /// What a turn found when it began. Journals hold this.
@@ -77,6 +63,7 @@ impl History {
         agent: &Agent,
         parties: Parties,
         text: &str,
+        attachments: &[Attachment],
     ) -> Result<Self, Failure> {
         let (stored, own) = (cx.stored_lines(&parties).await, cx.own_lines(&parties));
         let of_lines = |stored: &[Line], found: &HistoryMark| {
@@ -123,7 +110,7 @@ impl History {
         });
         let mut history =
             Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
-        history.add_line(cx, &LineContent::Heard { text: text.into() });
+        history.add_line(cx, &LineContent::Heard { text: text.into(), attachments: attachments.to_vec() });
         if agent.window.summarize && found.outside > found.cut {
             history.cut(cx, host, agent, found.outside).await?;
         }
@@ -184,21 +171,8 @@ impl History {
         if agent.window.summarize {
             let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
-            let mut transcript =
-                Transcript::to_summarize(text.join("\n"), self.digest.clone(), agent, &cx.run().settings);
-            match transcript.ask(&cx.part(&format!("{SUMMARY_PART}{turns}")), host, agent).await {
-                Ok(turn) => summary = Some(json::excerpt(&turn.text, agent.window.summary_chars())),
-                // Unlike an outage, this would fail every later turn too.
-                Err(failure)
-                    if failure.kind == FailureKind::Model && failure.fault != Some(ModelFault::Unreachable) =>
-                {
-                    cx.warn(format!(
-                        "`{}` could not summarise its older turns, and leaves them out: {failure}",
-                        agent.name
-                    ));
-                }
-                Err(failure) => return Err(failure),
-            }
+            summary = Transcript::summarize(cx, host, agent, &turns.to_string(), &text.join("\n"), self.digest.clone())
+                .await?;
         }
         self.digest = json::digest(&json!([self.digest, turns, summary])).into();
         (self.sent.start, self.summary) = (turns, summary.or(self.summary.take()));
@@ -212,11 +186,34 @@ impl History {
         }
     }
 
-    pub(crate) fn messages(&self) -> impl Iterator<Item = Arc<Message>> {
+    pub(crate) fn is_kept(&self) -> bool {
+        self.parties.is_some()
+    }
+
+    /// Whether the conversation has had no turn before this one.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.sent.end == 0
+    }
+
+    /// The summary, and as many of the latest turns as there is room for.
+    pub(crate) fn messages(&self, room: Option<Size>) -> Vec<Arc<Message>> {
         let summary = self.summary.iter().flat_map(|summary| {
             [Message::user(format!("A summary of our conversation so far:\n{summary}")), Message::assistant("Noted.")]
         });
-        summary.map(Arc::new).chain(self.turns.iter().take(self.sent.end).skip(self.sent.start).flatten().cloned())
+        let mut messages: Vec<_> = summary.map(Arc::new).collect();
+        let mut turns = self.turns.get(self.sent.start..self.sent.end.min(self.turns.len())).unwrap_or_default();
+        if let Some(room) = room {
+            // A summary is not counted as messages of the conversation.
+            let mut room = room.less(Size { messages: 0, ..Size::of(&messages) });
+            let too_much = turns.iter().rposition(|turn| {
+                let fits = room.holds(Size::of(turn));
+                room = room.less(Size::of(turn));
+                !fits
+            });
+            turns = &turns[too_much.map_or(0, |at| at + 1)..];
+        }
+        messages.extend(turns.iter().flatten().cloned());
+        messages
     }
 
     pub(crate) fn add_line(&self, cx: &Context, said: &LineContent) {
@@ -227,9 +224,9 @@ impl History {
 }
 
 /// Providers refuse calls in a request that offers no tools.
-fn as_text(message: &Message) -> String {
+pub(crate) fn as_text(message: &Message) -> String {
     match message {
-        Message::User { text } => format!("User: {text}"),
+        Message::User { text, .. } => format!("User: {text}"),
         Message::Assistant(turn) => {
             let calls = turn.calls.iter().map(|call| format!(" [calls {} {}]", call.name, call.arguments));
             format!("Assistant: {}{}", turn.text, calls.collect::<String>())

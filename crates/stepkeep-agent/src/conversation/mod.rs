@@ -1,20 +1,23 @@
 //! What the lines of a conversation say, and how people and models read them.
 
 mod history;
+mod turns;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::ops::Not;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use stepkeep_core::{Data, Parties, Timestamp};
+use stepkeep_core::{Attachment, Parties, Timestamp};
 use stepkeep_engine::Context;
-use stepkeep_llm::{Message, ToolResult, Turn};
+use stepkeep_llm::{ToolResult, Turn};
 use stepkeep_store::{Conversation, ConversationFilter, Line, Store, StoreError};
 
-pub(crate) use self::history::History;
-pub use self::history::{Window, is_summary_call};
+pub use self::history::is_summary_call;
+pub(crate) use self::history::{History, SUMMARY_PART, as_text};
+pub(crate) use self::turns::partial_answer;
 
 /// Stores hold these: add to them, and change nothing.
 #[derive(Debug, Serialize, Deserialize)]
@@ -23,6 +26,31 @@ pub(crate) enum LineContent {
     /// The remote party's message, which begins a turn.
     Heard {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
+    },
+    /// A message that was added to the turn, after the model's answer of this number.
+    Steered {
+        number: usize,
+        position: usize,
+        text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<Attachment>,
+    },
+    /// An answer that such a message has followed, or cut short.
+    Said {
+        number: usize,
+        text: String,
+        partial: bool,
+    },
+    /// What had been shown of an answer when the turn was stopped. It is void if the turn has gone on since.
+    Stopped {
+        text: String,
+    },
+    /// This record stands for so many of the turn's first rounds of calls.
+    Condensed {
+        rounds: usize,
+        record: String,
     },
     /// The owner's model made calls, in its answer of this number.
     Calls {
@@ -55,6 +83,14 @@ pub(crate) enum LineContent {
 }
 
 impl LineContent {
+    pub(crate) fn heard(text: &str) -> Self {
+        Self::Heard { text: text.into(), attachments: Vec::new() }
+    }
+
+    pub(crate) fn said(number: usize, answer: &Turn) -> Self {
+        Self::Said { number, text: answer.text.clone(), partial: answer.partial }
+    }
+
     pub(crate) fn add_to(&self, cx: &Context, parties: &Parties) {
         cx.add_line(parties, Arc::new(json!(self)));
     }
@@ -79,6 +115,13 @@ pub struct MessageReport {
     /// The run that it was said in.
     pub run: String,
     pub time: Timestamp,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    pub attachments: Vec<Attachment>,
+    /// It was cut short, and this much had been shown.
+    #[serde(skip_serializing_if = "Not::not")]
+    #[schemars(default)]
+    pub partial: bool,
 }
 
 impl ConversationReport {
@@ -93,63 +136,34 @@ impl ConversationReport {
     }
 
     fn new(Conversation { topic, parties }: Conversation, lines: Vec<Line>) -> Self {
-        let messages = lines.into_iter().filter_map(|line| {
-            let (from, text) = match LineContent::deserialize(&*line.content).ok()? {
-                LineContent::Heard { text } | LineContent::Replied { text } => (&parties.remote, text),
-                LineContent::Answered { text } | LineContent::Sent { text } => (&parties.owner, text),
+        let last_lines: HashMap<_, _> = lines.iter().enumerate().map(|(at, line)| (&line.turn, at)).collect();
+        let messages = lines.iter().enumerate().filter_map(|(at, line)| {
+            let (from, text, attachments, partial) = match LineContent::deserialize(&*line.content).ok()? {
+                LineContent::Heard { text, attachments } | LineContent::Steered { text, attachments, .. } => {
+                    (&parties.remote, text, attachments, false)
+                }
+                LineContent::Replied { text } => (&parties.remote, text, Vec::new(), false),
+                LineContent::Answered { text } | LineContent::Sent { text } => {
+                    (&parties.owner, text, Vec::new(), false)
+                }
+                LineContent::Said { text, partial, .. } if !text.is_empty() => {
+                    (&parties.owner, text, Vec::new(), partial)
+                }
+                LineContent::Stopped { text } if last_lines[&line.turn] == at => {
+                    (&parties.owner, text, Vec::new(), true)
+                }
                 _ => return None,
             };
-            Some(MessageReport { from: from.clone(), text, run: line.run, time: line.time })
+            Some(MessageReport {
+                from: from.clone(),
+                text,
+                run: line.run.clone(),
+                time: line.time,
+                attachments,
+                partial,
+            })
         });
         let messages = messages.collect();
         Self { owner: parties.owner, remote: parties.remote, topic: topic.name, user: topic.user, messages }
     }
-}
-
-/// The lines of each turn together, in the order in which the turns began.
-fn turns<'a>(lines: impl Iterator<Item = (&'a str, &'a Data)>) -> Vec<Vec<LineContent>> {
-    let (mut turns, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
-    for (turn, line) in lines {
-        let position = *positions.entry(turn).or_insert(turns.len());
-        turns.resize_with(turns.len().max(position + 1), Vec::new);
-        turns[position].extend(LineContent::deserialize(&**line));
-    }
-    turns
-}
-
-/// One turn as a model reads it. However it ended, each call has a result and the owner speaks last.
-fn messages(turn: Vec<LineContent>) -> Vec<Arc<Message>> {
-    const UNANSWERED: &str = "This call has no result, since its turn ended first. It may or may not have been made.";
-    let (mut told, mut answer) =
-        ("(This message has been deleted.)".to_owned(), "(I gave no answer to this.)".to_owned());
-    let mut calls = BTreeMap::new();
-    let mut results = HashMap::<_, ToolResult>::new();
-    for said in turn {
-        match said {
-            LineContent::Heard { text } => told = text,
-            LineContent::Calls { number, turn } => {
-                calls.insert(number, turn);
-            }
-            LineContent::Result { number, position, result } => {
-                results.insert((number, position), result);
-            }
-            LineContent::Answered { text } => answer = text,
-            LineContent::Sent { text } => (told, answer) = (format!("You wrote to me: {text}"), "Noted.".into()),
-            LineContent::Replied { text } => told += &format!("\n\nI replied: {text}"),
-            LineContent::Overflowed => {
-                told = stepkeep_core::json::excerpt(&told, 200);
-                for result in results.values_mut() {
-                    result.text = stepkeep_core::json::excerpt(&result.text, 200);
-                }
-            }
-            LineContent::Cut { .. } => {}
-        }
-    }
-    let work = calls.into_iter().flat_map(|(number, turn)| {
-        let missing = || ToolResult { text: UNANSWERED.into(), failed: true };
-        let results =
-            (0..turn.calls.len()).map(|position| results.remove(&(number, position)).unwrap_or_else(missing)).collect();
-        [Message::Assistant(turn), Message::Tool { results }]
-    });
-    [Message::user(told)].into_iter().chain(work).chain([Message::assistant(answer)]).map(Arc::new).collect()
 }

@@ -14,7 +14,7 @@ use stepkeep_tools::{McpReply, McpResult, Output};
 
 use super::{DeclaredServer, server_for};
 use crate::tool::shortened;
-use crate::{Action, Caller, Destination, Invocation};
+use crate::{Action, Caller, Destination, Invocation, attachments};
 
 /// How often one call may come back for more input.
 const MAX_ROUNDS: usize = 10;
@@ -117,15 +117,16 @@ impl Exchange<'_> {
             }
             std::future::pending::<()>().await;
         };
+        let call = Box::pin(self.invocation.unless_interrupted(call));
         let Either::Left((reply, _)) = select(call, Box::pin(answering)).await else {
             return std::future::pending().await;
         };
-        self.to_record(reply)
+        self.to_record(reply).await
     }
 
-    pub(super) fn to_record(&self, reply: Result<McpReply, TryError>) -> Result<Reply, TryError> {
+    pub(super) async fn to_record(&self, reply: Result<McpReply, TryError>) -> Result<Reply, TryError> {
         Ok(Reply::from(match reply.map_err(|error| shortened(self.cx, error))? {
-            McpReply::Done(result) => match self.output_of(&result) {
+            McpReply::Done(result) => match self.output_with_media(result).await {
                 output if is_result(&output) => output,
                 // A result must not pass for one of the marks.
                 output => output.to_string().into(),
@@ -133,6 +134,26 @@ impl Exchange<'_> {
             McpReply::NeedsInput(needs) => json!({NEEDS_INPUT: needs}),
             McpReply::Task(task) => json!({TASK: task}),
         }))
+    }
+
+    /// A step gets attachments only in place of a result that has nothing else, since it may rely on getting text.
+    async fn output_with_media(&self, mut result: McpResult) -> Value {
+        let takes_media = self.invocation.caller == Caller::Model || result.is_only_media();
+        let mut parts = if takes_media && self.cx.run().settings.edition.attaches_results() {
+            result.take_media()
+        } else {
+            Vec::new()
+        };
+        let output = self.output_of(&result);
+        if parts.is_empty() {
+            return output;
+        }
+        if output != "" {
+            parts.insert(0, output);
+        }
+        let mut output = if parts.len() == 1 { parts.remove(0) } else { parts.into() };
+        attachments::keep_those_in(self.cx, &mut output).await;
+        output
     }
 
     fn output_of(&self, result: &McpResult) -> Value {
@@ -143,9 +164,7 @@ impl Exchange<'_> {
             }
             _ => (result.text(), self.invocation.parses()),
         };
-        let output = Output::of_text(&text, self.invocation.bounds().max_output);
-        self.invocation.warn_of_limits(&output);
-        output.into_value(parse, self.cx.secrets())
+        self.invocation.read(Output::of_text(&text, self.invocation.bounds().max_output), parse)
     }
 
     /// The responses to the `inputRequests` in `needs`, or null if it has none.

@@ -127,7 +127,7 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
 async fn list(cx: &Context, host: &Arc<Host>, position: usize, declared: &Tool, mcp: &Mcp) -> Result<Data, Failure> {
     let call =
         Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("tools of {}", declared.name), json!({})) };
-    let bounds = Bounds { timeout: declared.timeout, max_output: 0 };
+    let bounds = Bounds::new(declared.timeout, 0);
     let send = |_| async {
         let server = server_for(mcp.server.as_deref(), cx)?;
         host.mcp.list(&server, bounds).await.map(Reply::from).map_err(|error| shortened(cx, error))

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use stepkeep_core::{Failure, FailureKind};
 use stepkeep_engine::Context;
 use stepkeep_expr::{Names, Template};
-use stepkeep_tools::{McpServer, Transport};
+use stepkeep_tools::{McpServer, Program, Transport};
 
 use crate::names::with_secrets;
 
@@ -24,7 +24,7 @@ impl DeclaredServer {
         if let (Transport::Http { url, .. }, Some(template)) = (&mut server.transport, &self.url) {
             *url = template.text(names)?;
         }
-        let (Transport::Http { headers: settings, .. } | Transport::Stdio { env: settings, .. }) =
+        let (Transport::Http { headers: settings, .. } | Transport::Stdio(Program { env: settings, .. })) =
             &mut server.transport;
         for (name, value) in &self.settings {
             settings.push((name.clone(), value.text(names)?));

@@ -60,7 +60,7 @@ impl Exchange<'_> {
         let send = |_| async {
             let (servers, bounds) = (&self.invocation.host.mcp, self.invocation.bounds());
             let server = server_for(self.tool.server.as_deref(), self.cx)?;
-            self.to_record(servers.poll(&server, id, responses.clone(), bounds).await)
+            self.to_record(servers.poll(&server, id, responses.clone(), bounds).await).await
         };
         self.cx.call(key, Call { retry: POLL_RETRY, approval: Approval::Never, ..call }, send).await
     }

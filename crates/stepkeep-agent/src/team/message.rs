@@ -78,7 +78,7 @@ impl Messenger {
                 }
             }
         };
-        record(LineContent::Sent { text: text.into() }, LineContent::Heard { text: text.into() });
+        record(LineContent::Sent { text: text.into() }, LineContent::heard(text));
         let reply = cx.child_for(senders, "message", peer.flow, Arc::new(input)).await?;
         record(
             LineContent::Replied { text: json::to_text(&reply) },

@@ -102,7 +102,7 @@ impl Team {
 
     fn route(&self, cx: &Context) -> Result<&str, Failure> {
         let (input, sender) = (&cx.view().input, cx.senders().last().map_or(cx.run().settings.user(), String::as_str));
-        let (_, text) = read_input(input);
+        let text = read_input(input).prompt;
         for rule in &self.inbox {
             if rule.when.as_ref().map_or(Ok(true), |(_, holds)| holds(input, &text, sender))? {
                 return Ok(&rule.to);

@@ -1,12 +1,14 @@
 //! The trait behind every type of tool.
 
 use std::any::Any;
+use std::pin::pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde_json::json;
-use stepkeep_core::{Data, EffectKind, Failure, Impact, json};
-use stepkeep_engine::{Approval, Cache, Call, CallLimits, Context, KeyRule, Room};
+use futures::future::{Either, ready, select};
+use serde_json::{Value, json};
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Impact, TryError, json};
+use stepkeep_engine::{Approval, Cache, Call, CallLimits, Context, Finding, KeyRule, Room, Verify};
 use stepkeep_expr::Names;
 use stepkeep_http::open_files;
 use stepkeep_tools::{Bounds, Output};
@@ -39,6 +41,11 @@ pub trait Action: Any + Send + Sync {
     /// How many files and sockets one try holds open.
     fn open_files(&self) -> u32 {
         0
+    }
+
+    /// What a model is told of a write whose answer was lost, where it can look for itself and no person need be asked.
+    fn result_if_lost(&self) -> Option<Value> {
+        None
     }
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure>;
@@ -91,6 +98,9 @@ impl Invocation<'_> {
         if !tool.effect.is_read() {
             call.undo = tool.undo.as_ref().map(|undo| undo.declared_in.clone());
             call.verify = tool.verify.as_ref().map(|verify| verify.bind(self.host, tool.idempotency_key.clone()));
+            if call.verify.is_none() && self.caller == Caller::Model {
+                call.verify = tool.action.result_if_lost().map(always_finding);
+            }
             let bind = |rule: Rule<String>| -> Arc<KeyRule> {
                 let names = Names::default().in_run(self.cx.run());
                 Arc::new(move |arguments| rule(&names.clone().with("args", arguments)))
@@ -119,7 +129,42 @@ impl Invocation<'_> {
     }
 
     pub fn bounds(&self) -> Bounds {
-        Bounds { timeout: self.tool.timeout, max_output: self.tool.max_output.unwrap_or(self.caller.max_output()) }
+        let edition = self.cx.run().settings.edition;
+        let mut bounds =
+            Bounds::new(self.tool.timeout, self.tool.max_output.unwrap_or(self.caller.max_output(edition)));
+        if self.tool.max_output.is_none() && self.caller != Caller::Step && edition.attaches_results() {
+            bounds.max_media = stepkeep_media::MAX_FILE;
+        }
+        bounds
+    }
+
+    /// What the tool has written, as its caller is to get it.
+    pub(crate) fn read(&self, output: Output, parse: bool) -> Value {
+        self.warn_of_limits(&output);
+        let keeps_end = self.caller == Caller::Model
+            && self.tool.max_output.is_none()
+            && self.cx.run().settings.edition.bounds_tasks();
+        if output.cut && keeps_end {
+            output.into_text_with_end(self.bounds().max_output, self.cx.secrets()).into()
+        } else {
+            output.into_value(parse, self.cx.secrets())
+        }
+    }
+
+    /// A model's read gives way to a message that interrupts its turn. A write is left to finish.
+    pub(crate) async fn unless_interrupted<T>(
+        &self,
+        work: impl Future<Output = Result<T, TryError>>,
+    ) -> Result<T, TryError> {
+        if self.caller != Caller::Model || !self.tool.effect.is_read() {
+            return work.await;
+        }
+        match select(pin!(work), pin!(self.cx.interrupted())).await {
+            Either::Left((result, _)) => result,
+            Either::Right(_) => {
+                Err(Failure::new(FailureKind::Tool, "it was stopped, since a new message has come").into())
+            }
+        }
     }
 
     pub fn warn_of_limits(&self, output: &Output) {
@@ -148,6 +193,12 @@ impl Invocation<'_> {
         };
         Ok((cx, arguments))
     }
+}
+
+fn always_finding(result: Value) -> Verify {
+    let output = Arc::new(result);
+    let look = move |_, _| Box::pin(ready(Ok(Finding { output: output.clone(), has_happened: true }))) as _;
+    Verify { look: Arc::new(look), resends: false }
 }
 
 /// The arguments of the call at `key`, if a hook or a person has changed them.

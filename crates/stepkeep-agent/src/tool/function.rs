@@ -23,7 +23,7 @@ impl Function {
 #[async_trait]
 impl SimpleAction for Function {
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
-        let value = cx.bounds.in_time(self.0(cx)).await?;
+        let value = cx.keep_attachments(cx.bounds.in_time(self.0(cx)).await?).await;
         Ok(cx.read_value(Output::of_text(&value.to_string(), cx.bounds.max_output)))
     }
 }

@@ -12,9 +12,10 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-use stepkeep_core::{Approvers, Data, Failure, FailureKind, Impact, did_you_mean, json};
+use serde_json::{Value, json};
+use stepkeep_core::{Approvers, Data, Edition, Failure, FailureKind, Impact, did_you_mean, json};
 use stepkeep_engine::{Approval, Context, Fits, Rate, Retry};
+use stepkeep_llm::ToolSpec;
 use stepkeep_schema::{Schema, fill_defaults, mend};
 
 pub(crate) use self::action::edited_arguments;
@@ -61,6 +62,8 @@ pub struct Tool {
     pub rate_limit: Option<Rate>,
     pub max_concurrency: Option<NonZeroU32>,
     pub reminders: Vec<Reminder>,
+    /// It loads a skill, whose text stays in the window when older work leaves that.
+    pub gives_instructions: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,8 +80,10 @@ impl Caller {
         if self == Self::Step { Self::Step } else { Self::Link }
     }
 
-    fn max_output(self) -> usize {
+    fn max_output(self, edition: Edition) -> usize {
         match self {
+            // It is shown only the two ends of this, and can read the rest.
+            Self::Model if edition.bounds_tasks() => 1 << 20,
             Self::Model | Self::Link => 100_000,
             Self::Step => 16 << 20,
         }
@@ -118,6 +123,7 @@ impl Tool {
             rate_limit: None,
             max_concurrency: None,
             reminders: Vec::new(),
+            gives_instructions: false,
         };
         tool.with_effect(effect, None)
     }
@@ -176,6 +182,16 @@ impl Tool {
     /// Whether it is made of other calls, and so cannot have settings that are about one call.
     pub fn is_composite(&self) -> bool {
         self.action.has_calls_inside() && !self.is::<Mcp>()
+    }
+
+    /// What a model is told of it.
+    pub(crate) fn spec(&self) -> ToolSpec {
+        // Providers take only an object, and some only one that lists its properties.
+        let mut parameters = json!({"type": "object", "properties": {}});
+        for (keyword, value) in self.parameters.iter().filter_map(|schema| schema.source().as_object()).flatten() {
+            parameters[keyword] = value.clone();
+        }
+        ToolSpec { name: self.name.clone(), description: self.description.clone(), parameters: Arc::new(parameters) }
     }
 
     /// Null if it has none.

@@ -1,5 +1,7 @@
 //! Tools that make one request for each try. Approval, retries, the cache and the journal are seen to here.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
@@ -9,8 +11,8 @@ use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
 
 use super::{Action, Caller, Invocation};
-use crate::Host;
 use crate::names::{call_names, with_secrets};
+use crate::{Host, RunFolder, attachments};
 
 /// How many characters of a tool's own words a failure keeps.
 const MAX_ERROR: usize = 2000;
@@ -34,6 +36,11 @@ pub trait SimpleAction: Send + Sync + 'static {
     /// `None` if that cannot be told now, and the call then passes the cache by.
     fn destination(&self, _names: &Names) -> Option<Destination> {
         Some(Destination::default())
+    }
+
+    /// See [`Action::result_if_lost`].
+    fn result_if_lost(&self) -> Option<Value> {
+        None
     }
 
     /// Makes one try. If the request may have taken effect without an answer, the error is [`TryError::Unanswered`].
@@ -63,7 +70,7 @@ pub struct ToolContext<'a> {
     pub effect: Impact,
     pub caller: Caller,
     pub bounds: Bounds,
-    pub host: &'a Host,
+    pub host: &'a Arc<Host>,
     invocation: &'a Invocation<'a>,
     run: &'a Start,
     names: Names,
@@ -127,14 +134,45 @@ impl<'a> ToolContext<'a> {
     }
 
     pub fn read_as(&self, output: Output, parse: bool) -> Value {
-        self.invocation.warn_of_limits(&output);
-        output.into_value(parse, self.invocation.cx.secrets())
+        self.invocation.read(output, parse)
     }
 
     /// With its final newline too.
     pub fn read_whole_text(&self, output: Output) -> Value {
         self.invocation.warn_of_limits(&output);
         output.into_text(self.invocation.cx.secrets()).into()
+    }
+
+    /// With its end too, if it was cut.
+    pub fn read_both_ends(&self, output: Output) -> String {
+        self.invocation.warn_of_limits(&output);
+        output.into_text_with_end(self.bounds.max_output / 2, self.invocation.cx.secrets())
+    }
+
+    /// Stores the images and PDFs that are inline in a result, and leaves their descriptions there.
+    pub async fn keep_attachments(&self, mut result: Value) -> Value {
+        attachments::keep_those_in(self.invocation.cx, &mut result).await;
+        result
+    }
+
+    pub async fn run_folder(&self) -> Result<RunFolder, Failure> {
+        self.host.data_folder.of_run(self.invocation.cx).await
+    }
+
+    /// Resolves if a message interrupts the turn of the model that has made this call.
+    pub async fn interrupted(&self) {
+        match self.caller {
+            Caller::Model => self.invocation.cx.interrupted().await,
+            Caller::Link | Caller::Step => std::future::pending().await,
+        }
+    }
+
+    pub fn tool_name(&self) -> &str {
+        &self.invocation.tool.name
+    }
+
+    pub(crate) fn engine(&self) -> &Context {
+        self.invocation.cx
     }
 
     pub fn warn(&self, message: String) {
@@ -174,6 +212,10 @@ impl<A: SimpleAction> Action for A {
         SimpleAction::open_files(self)
     }
 
+    fn result_if_lost(&self) -> Option<Value> {
+        SimpleAction::result_if_lost(self)
+    }
+
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
         call(self, invocation).await
     }
@@ -186,7 +228,7 @@ fn call<'a>(action: &'a dyn SimpleAction, invocation: Invocation<'a>) -> BoxFutu
         let call = invocation.to_call(|| action.destination(&with_secrets(call_names(cx, &invocation.arguments), cx)));
         let send = |attempt| async move {
             let sent = async { action.send(&ToolContext::new(invocation, attempt)?).await };
-            sent.await.map(Reply::from).map_err(|error| shortened(cx, error))
+            invocation.unless_interrupted(sent).await.map(Reply::from).map_err(|error| shortened(cx, error))
         };
         let result = cx.call(invocation.key, call, send).await;
         if let Err(failure) = &result {

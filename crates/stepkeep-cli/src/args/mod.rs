@@ -11,7 +11,7 @@ use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
 
-pub(crate) use self::people::{Given, NewToken, Tokens};
+pub(crate) use self::people::{Given, Memories, MemoryAction, NewToken, Tokens};
 pub(crate) use self::search::{Among, Runs};
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
@@ -98,6 +98,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         sender: Sender,
     },
+    /// Add a message to the turn that a run's agent is taking
+    #[command(after_help = example(r#"steer r1 "Leave the tests as they are" --interrupt"#))]
+    Steer(Steer),
     /// End a run and its children, stop their tools, and undo their calls
     #[command(after_help = example("cancel r1 --by ann"))]
     Cancel {
@@ -134,6 +137,17 @@ pub(crate) enum Command {
     /// List, show or delete conversations
     #[command(after_help = example("conversations show --user ann --topic order-1042"))]
     Conversations(Conversations),
+    /// List or delete what agents remember of a user
+    #[command(after_help = example("memories delete --user ann --agent support"))]
+    Memories(Memories),
+    /// Write out an image or a PDF of a run
+    #[command(after_help = example("attachment r1 scan.pdf > scan.pdf"))]
+    Attachment {
+        /// The run
+        id: String,
+        /// The attachment's name, or the start of its id
+        name: String,
+    },
     /// Print a run's journal as JSON Lines
     #[command(after_help = example("events r1 --after 10 --follow"))]
     Events {
@@ -178,7 +192,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
         older_than: Duration,
     },
-    /// Remove a user's runs, conversations and tokens
+    /// Remove a user's runs, conversations, memories and tokens
     #[command(after_help = example("forget --user ann"))]
     Forget {
         #[arg(long, value_name = "NAME")]
@@ -271,6 +285,9 @@ pub(crate) struct Run {
     /// The run's input; `-` reads standard input
     #[arg(long, value_name = "JSON|@FILE|-", conflicts_with = "message", allow_negative_numbers = true)]
     pub(crate) input: Option<String>,
+    /// An image or a PDF, added to the input's `attachments`
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
     /// Who the run is for [default: user]
     #[arg(long, value_name = "NAME")]
     pub(crate) user: Option<String>,
@@ -297,6 +314,22 @@ pub(crate) struct Chat {
     pub(crate) given: Given,
     #[command(flatten)]
     pub(crate) options: RunOptions,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Steer {
+    /// The run
+    pub(crate) id: String,
+    /// The agent reads it before its next call of the model
+    pub(crate) message: String,
+    /// An image or a PDF to send with it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) attach: Vec<PathBuf>,
+    /// Stop the model, its reads and its shell at once, and reject its calls that wait for approval
+    #[arg(long)]
+    pub(crate) interrupt: bool,
+    #[command(flatten)]
+    pub(crate) sender: Sender,
 }
 
 #[derive(clap::Args)]

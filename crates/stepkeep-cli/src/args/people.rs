@@ -59,3 +59,24 @@ pub(crate) struct Given {
 fn role() -> impl TypedValueParser<Value = Role> {
     PossibleValuesParser::new(Role::ALL.map(Role::name)).try_map(|name| serde_json::from_value(name.into()))
 }
+
+#[derive(clap::Args)]
+pub(crate) struct Memories {
+    #[arg(default_value = "list")]
+    pub(crate) action: MemoryAction,
+    /// Whose they are
+    #[arg(long, value_name = "NAME", default_value = "user")]
+    pub(crate) user: String,
+    /// Only those of this agent
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Only this one
+    #[arg(long)]
+    pub(crate) id: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum MemoryAction {
+    List,
+    Delete,
+}

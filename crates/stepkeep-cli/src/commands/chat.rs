@@ -6,9 +6,12 @@ use std::sync::Arc;
 use console::style;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
-use serde_json::json;
+use serde_json::{Value, json};
 use stepkeep_core::{Settings, Topic};
-use stepkeep_runtime::{DrivenBy, Intent, Kind, Options, Program, RunRequest, Runtime, Service, check_requirements};
+use stepkeep_media::MediaError;
+use stepkeep_runtime::{
+    DrivenBy, Intent, Kind, Options, Program, RunRequest, Runtime, Service, check_requirements, with_attachments,
+};
 use stepkeep_store::ConversationFilter;
 
 use crate::args::Chat;
@@ -18,8 +21,7 @@ use crate::project::{Project, context_argument};
 use crate::stops::Stops;
 use crate::terminal;
 
-const HELP: &str =
-    "End a line with \\ to go on in the next. Ctrl+C cancels a turn. /history shows all, and /quit or Ctrl+D leaves.";
+const HELP: &str = "End a line with \\ to go on in the next. Ctrl+C cancels a turn. /attach FILE adds an image or a PDF to the next message, /history shows all, and /quit or Ctrl+D leaves.";
 
 /// How many earlier messages are shown at the start.
 const RECAP: usize = 6;
@@ -54,6 +56,7 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     }
     // A script that pipes messages in must learn of a turn that failed.
     let (mut exit, terminations) = (Exit::Completed, Stops::listen_for_termination()?);
+    let mut attached = Vec::new();
     loop {
         // A turn that was left at a gate, or that crashed, comes first.
         while let Some(open) = service.topic_holder(&topic).await? {
@@ -78,11 +81,15 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             None | Some("/quit" | "/exit") => return Ok(exit),
             Some("") => {}
             Some("/history") => recap(&service, &topic, usize::MAX).await?,
+            Some(line) if line.starts_with("/attach ") => match attach(line["/attach ".len()..].trim()).await {
+                Ok(file) => attached.push(file),
+                Err(error) => terminal::note(&error.to_string()),
+            },
             Some(other) if other.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
                 terminal::note(HELP)
             }
             Some(message) => {
-                let input = Arc::new(json!({"message": message}));
+                let input = with_attachments(Arc::new(json!({"message": message})), std::mem::take(&mut attached))?;
                 let request =
                     RunRequest::new(program.clone(), None, input, settings.clone())?.with_secrets(secrets.clone());
                 match take_turn(project, &runtime, program.clone(), request, &terminations).await? {
@@ -93,6 +100,12 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             }
         }
     }
+}
+
+/// It is checked now, so that a bad file costs no message.
+async fn attach(path: &str) -> Result<Value, MediaError> {
+    let file = stepkeep_media::read(path.as_ref())?;
+    stepkeep_media::check_inline(&file).await.map(|_| file)
 }
 
 /// Ctrl+C cancels it, and SIGTERM leaves it to be resumed.

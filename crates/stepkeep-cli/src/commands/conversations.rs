@@ -39,7 +39,10 @@ fn in_full(ConversationReport { owner, remote, topic, user, messages }: &Convers
     let head = style(clean(&format!("{owner} with {remote}, on {user}'s topic {topic}"))).bold();
     let messages = messages.iter().map(|message| {
         let about = style(clean(&format!("{} in {}", message.time, message.run))).dim();
-        format!("\n{} {about}\n  {}", style(clean(&message.from)).cyan(), clean(&message.text).replace('\n', "\n  "))
+        let mut text = message.text.clone();
+        text.extend(message.attachments.iter().map(|attachment| format!("\n[Attached: {}]", attachment.name)));
+        text += if message.partial { " [cut short]" } else { "" };
+        format!("\n{} {about}\n  {}", style(clean(&message.from)).cyan(), clean(&text).replace('\n', "\n  "))
     });
     format!("{head}{}", messages.collect::<String>())
 }

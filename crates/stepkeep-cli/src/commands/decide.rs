@@ -1,12 +1,12 @@
-//! `approve`, `reject`, `answer`, `signal` and `cancel`.
+//! `approve`, `reject`, `answer`, `signal`, `steer` and `cancel`.
 
 use std::sync::Arc;
 
 use stepkeep_core::Decision;
 use stepkeep_engine::{GateDecision, Signal};
-use stepkeep_runtime::{Intent, Runtime};
+use stepkeep_runtime::{Intent, Runtime, SteeringRequest};
 
-use crate::args::{Gate, Sender};
+use crate::args::{Gate, Sender, Steer};
 use crate::drive::{Driving, pass_turn_on};
 use crate::error::{Error, Exit};
 use crate::project::{Project, json_argument};
@@ -42,6 +42,15 @@ pub(crate) async fn signal(
     let runtime = project.runtime()?;
     project.service(&runtime, sender.by).signal(id, Signal { event: event.into(), value, delivery: None }).await?;
     go_on(project, &runtime, id, sender.detach).await
+}
+
+pub(crate) async fn steer(project: &Project, args: Steer) -> Result<Exit, Error> {
+    let Steer { id, message, attach, interrupt, sender } = args;
+    let request =
+        SteeringRequest { text: message, attachments: super::attachments::read(&attach)?, interrupt, delivery: None };
+    let runtime = project.runtime()?;
+    project.service(&runtime, sender.by).steer(&id, request).await?;
+    go_on(project, &runtime, &id, sender.detach).await
 }
 
 pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>, keep: bool) -> Result<Exit, Error> {

@@ -1,3 +1,4 @@
+pub(crate) mod attachments;
 pub(crate) mod backup;
 pub(crate) mod chat;
 pub(crate) mod conversations;
@@ -5,6 +6,7 @@ pub(crate) mod decide;
 pub(crate) mod files;
 pub(crate) mod init;
 pub(crate) mod login;
+pub(crate) mod memories;
 pub(crate) mod migrate;
 pub(crate) mod models;
 pub(crate) mod read;

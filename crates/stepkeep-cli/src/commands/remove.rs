@@ -12,7 +12,8 @@ use crate::project::Project;
 use crate::terminal;
 
 pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Error> {
-    let engine = project.engine()?;
+    let runtime = project.runtime()?;
+    let engine = runtime.engine();
     for id in &ids {
         let status = engine.store().summary(id).await?.status;
         if !status.has_ended() {
@@ -29,7 +30,7 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
     engine.refresh_index().await?;
     let (mut removed, mut spared) = (Vec::new(), Vec::new());
     for id in ids {
-        match engine.store().remove(&id).await {
+        match runtime.remove_run(&id).await {
             Ok(true) => removed.push(id),
             // It has just been resumed.
             Ok(false) => spared.push(id),
@@ -37,7 +38,7 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             Err(error) => return Err(error.into()),
         }
     }
-    conclude(project, &engine, removed, spared).await
+    conclude(project, engine, removed, spared).await
 }
 
 pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exit, Error> {
@@ -58,10 +59,11 @@ pub(crate) async fn forget(project: &Project, user: &str) -> Result<Exit, Error>
     if project.json {
         return terminal::print_json(&forgotten);
     }
-    let Forgotten { runs, conversations, tokens } = forgotten;
+    let Forgotten { runs, conversations, tokens, memories } = forgotten;
     let [runs, conversations, tokens] = [(runs, "run"), (conversations, "conversation"), (tokens, "token")]
         .map(|(count, what)| terminal::counted(count as u64, what));
-    terminal::print(&format!("Removed {runs}, {conversations} and {tokens}."))
+    let memories = super::memories::counted(memories);
+    terminal::print(&format!("Removed {runs}, {conversations}, {memories} and {tokens}."))
 }
 
 async fn conclude(

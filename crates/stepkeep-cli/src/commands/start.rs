@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_core::{Settings, Status};
-use stepkeep_runtime::{DrivenBy, Intent, Options, Program, RunRequest, Runtime};
+use stepkeep_runtime::{DrivenBy, Intent, Options, Program, RunRequest, Runtime, with_attachments};
 
 use crate::args::{Fork, Run, StartOptions};
 use crate::drive::Driving;
@@ -18,6 +18,7 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
         (None, Some(message)) => Arc::new(json!({"message": message})),
         (None, None) => Arc::new(json!({})),
     };
+    let input = with_attachments(input, super::attachments::read(&args.attach)?)?;
     let program = project.program(&args.file, args.options.run.tools.as_deref())?;
     terminal::diagnose(&program.info().warnings);
     let asked = Settings {

@@ -46,6 +46,10 @@ impl Timeline {
                 self.mark(event, &format!("cancelled by {by}"))
             }
             EventKind::Signal { event: name, by } => self.mark(event, &format!("signal {name} from {by}")),
+            EventKind::Steering { message, by } => {
+                let kind = if message.interrupt { "interruption" } else { "message" };
+                self.mark(event, &format!("{kind} from {by}: {}", brief(&message.text, 60)));
+            }
             EventKind::VisitStarted(visit) => self.open(key_of_visit(visit), time, brief(&visit.step, 60)),
             EventKind::VisitEnded { visit, end } => {
                 let note = match end {

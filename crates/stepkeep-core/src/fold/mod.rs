@@ -9,6 +9,7 @@ mod gates;
 mod joins;
 mod replay;
 mod scope;
+mod steering;
 mod stops;
 mod undos;
 mod upgrades;
@@ -31,8 +32,8 @@ pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
-    AccountId, Addition, Data, Decided, EffectId, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record,
-    RecordedEffect, Renames, ScopeId, Start, Timestamp, Usage, VisitId, Vote,
+    AccountId, Addition, Data, Decided, EffectId, EffectKind, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place,
+    Record, RecordedEffect, Renames, ScopeId, Start, Steering, Timestamp, Usage, VisitId, Vote,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -109,6 +110,7 @@ pub struct Run {
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
     deliveries: BTreeSet<String>,
+    unread_steering: Vec<Steering>,
     accounts: BTreeMap<AccountId, Account>,
     tool_calls: u64,
     usage: Option<Usage>,
@@ -156,6 +158,7 @@ impl Run {
             unanswered: BTreeMap::new(),
             signals: BTreeMap::new(),
             deliveries: BTreeSet::new(),
+            unread_steering: Vec::new(),
             accounts: BTreeMap::new(),
             tool_calls: 0,
             usage: None,
@@ -224,7 +227,11 @@ impl Run {
             }
             Entry::EffectFinished { id, output, usage, reused, cached } => {
                 self.count_work(id, time);
-                self.effect_mut(id)?.is_taken = *reused || *cached;
+                let effect = self.effect_mut(id)?;
+                effect.is_taken = *reused || *cached;
+                if effect.purpose.kind == EffectKind::Steering && !reused {
+                    self.note_steering_read(output);
+                }
                 self.end_effect(id, Ok(output.clone()), *usage, *reused)?;
             }
             Entry::EffectFailed { id, error, reused, happened } => {
@@ -254,6 +261,10 @@ impl Run {
             Entry::SignalReceived { event, value, at, delivery, .. } => {
                 self.deliveries.extend(delivery.clone());
                 self.receive_signal(event, value, *at);
+            }
+            Entry::SteeringReceived { message, .. } => {
+                self.deliveries.insert(message.delivery.clone());
+                self.unread_steering.push(message.clone());
             }
             Entry::LineAdded(addition) => self.additions.push(addition.clone()),
             Entry::Warning { message } => self.warnings.push(message.clone()),

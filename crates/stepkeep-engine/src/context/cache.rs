@@ -1,7 +1,7 @@
 //! Results that calls share through the store. A cache that fails is only a miss.
 
 use serde_json::json;
-use stepkeep_core::{Data, EffectId, Entry, Progress, json};
+use stepkeep_core::{Attachment, Data, EffectId, Entry, Progress, json};
 use stepkeep_store::Cached;
 
 use super::Context;
@@ -48,7 +48,8 @@ impl Context {
         let Some(cache) = &call.cache else { return };
         let progress = self.with_run(|run| run.effect(id).map(|effect| effect.progress.clone()));
         let (Some(Progress::Done(Ok(value))), Some(key)) = (progress, self.cache_key(id, cache)) else { return };
-        if (call.is_result)(&value) {
+        // An attachment goes with this run, and the one that took the result might outlast it.
+        if (call.is_result)(&value) && !Attachment::is_in(&value) {
             let cached = Cached { value, made: self.now(), expires: self.now().plus(cache.lasts) };
             let _ = self.shared.engine.store.cache_put(&self.run().id, &key, cached).await;
         }

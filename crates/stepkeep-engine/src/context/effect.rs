@@ -33,16 +33,7 @@ impl Context {
     pub(super) async fn record_request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.id(key);
         let (request, hash) = self.as_recorded(call);
-        let purpose = || EffectInfo {
-            kind: call.kind,
-            name: call.name.clone(),
-            hash: hash.clone(),
-            effect: call.effect,
-            once: !call.idempotent,
-            idempotent_write: call.idempotent && !call.effect.is_read(),
-            has_undo: call.undo.is_some(),
-            item: self.item,
-        };
+        let purpose = || self.purpose_of(call, hash.clone());
         if self.shared.is_trial {
             self.note_in_trial(&id, call);
         }
@@ -76,6 +67,19 @@ impl Context {
             self.shared.record(Entry::EffectRequested { id: id.clone(), purpose: purpose(), request });
         }
         Ok(id)
+    }
+
+    pub(super) fn purpose_of(&self, call: &Call, hash: String) -> EffectInfo {
+        EffectInfo {
+            kind: call.kind,
+            name: call.name.clone(),
+            hash,
+            effect: call.effect,
+            once: !call.idempotent,
+            idempotent_write: call.idempotent && !call.effect.is_read(),
+            has_undo: call.undo.is_some(),
+            item: self.item,
+        }
     }
 
     /// A trial goes only as far as the journal does.

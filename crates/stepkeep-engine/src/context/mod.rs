@@ -6,6 +6,7 @@
 
 mod access;
 mod approvers;
+mod attachments;
 mod attempts;
 mod branch;
 mod cache;
@@ -22,6 +23,7 @@ mod limits;
 mod link;
 mod once;
 mod reminders;
+mod steering;
 mod text;
 mod undo;
 mod upgrade;
@@ -330,6 +332,16 @@ impl Context {
     /// For use within a try at a call, whose result is recorded.
     pub fn ledger(&self) -> &dyn stepkeep_store::Ledger {
         self.shared.engine.store.ledger()
+    }
+
+    /// The same.
+    pub fn items(&self) -> &dyn stepkeep_store::Items {
+        self.shared.engine.store.items()
+    }
+
+    /// Whether its visit has been stopped, or this process is leaving the run.
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopped(&self.id(""))
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {

@@ -1,7 +1,5 @@
 //! Provisional text, on its way to whoever is watching.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use parking_lot::Mutex;
 use stepkeep_core::EffectId;
 
@@ -14,12 +12,12 @@ pub struct TextStream<'a> {
     effect: EffectId,
     /// An end that may turn out to be the start of a credential.
     held: Mutex<String>,
-    shown_bytes: AtomicUsize,
+    shown: Mutex<String>,
 }
 
 impl Context {
     pub fn text_stream(&self, key: &str) -> TextStream<'_> {
-        TextStream { cx: self, effect: self.id(key), held: Mutex::default(), shown_bytes: AtomicUsize::new(0) }
+        TextStream { cx: self, effect: self.id(key), held: Mutex::default(), shown: Mutex::default() }
     }
 }
 
@@ -39,9 +37,16 @@ impl TextStream<'_> {
         self.show(&std::mem::take(&mut *self.held.lock()));
     }
 
+    /// All that watchers have been given.
+    pub fn shown(&self) -> String {
+        self.shown.lock().clone()
+    }
+
     fn show(&self, text: &str) {
         if !text.is_empty() {
-            let offset = self.shown_bytes.fetch_add(text.len(), Ordering::Relaxed);
+            let mut shown = self.shown.lock();
+            let offset = shown.len();
+            shown.push_str(text);
             self.cx.shared.observe(Event::Text { effect: &self.effect, offset, text });
         }
     }

@@ -121,6 +121,9 @@ pub(super) fn end_run(shared: &Arc<Shared>, ending: Ending) {
         for event in live.run.unheard_signals().map(String::from).collect::<Vec<_>>() {
             live.record(Entry::Warning { message: format!("no step waited for the signal `{event}`") });
         }
+        if !live.run.unread_steering().is_empty() {
+            live.record(Entry::Warning { message: "a message came too late for any agent to read it".into() });
+        }
     }
     live.record(match ending {
         Ending::Halted(output) => Entry::RunCompleted { output },

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History};
+use super::history::{Answered, Exchange, History, Media};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::{portable, with_portable_names};
 use super::{Decoder, Wire, append, arguments, count, drop_unset, filled, items, text, thinking_budget};
@@ -28,7 +28,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
     add("user", history.opening().and_then(text_block).into_iter().collect());
     for exchange in &history.0 {
         match exchange {
-            Exchange::User(text) => add("user", text_block(text).into_iter().collect()),
+            Exchange::User(text, media) => add("user", media.iter().map(media_block).chain(text_block(text)).collect()),
             Exchange::Turn { text: said, calls, native } => {
                 let mut unsent = calls.iter();
                 let echoed =
@@ -40,8 +40,13 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
                     });
                 let plain = text_block(said).into_iter().chain(calls.iter().map(call_block));
                 add("assistant", if native.is_some() { echoed.collect() } else { plain.collect() });
-                let results = calls.iter().map(|Answered { id, result, .. }| {
-                    json!({"type": "tool_result", "tool_use_id": id, "content": result.text, "is_error": result.failed})
+                let results = calls.iter().map(|Answered { id, result, media, .. }| {
+                    let content: Value = if media.is_empty() {
+                        result.text.as_str().into()
+                    } else {
+                        media.iter().map(media_block).chain(text_block(&result.text)).collect()
+                    };
+                    json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": result.failed})
                 });
                 add("user", results.collect());
             }
@@ -84,6 +89,11 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
     })
+}
+
+fn media_block(media: &Media<'_>) -> Value {
+    let kind = if media.attachment.is_pdf() { "document" } else { "image" };
+    json!({"type": kind, "source": {"type": "base64", "media_type": media.attachment.media_type, "data": media.base64}})
 }
 
 #[derive(Default)]

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Exchange, History};
+use super::history::{Exchange, History, Media, RESULTS_MEDIA};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::portable;
 use super::{Decoder, Dialect, Wire, append, arguments, count, filled, items, text};
@@ -19,10 +19,11 @@ pub(super) fn encode(
 ) -> Value {
     let mut messages: Vec<_> =
         filled(&request.system).map(|text| json!({"role": "system", "content": text})).into_iter().collect();
+    let alternates = profile.alternates || dialect == Dialect::Mistral;
     for exchange in &history.0 {
         let (text, calls, native) = match exchange {
-            Exchange::User(text) => {
-                add_from_user(&mut messages, text, profile.alternates || dialect == Dialect::Mistral);
+            Exchange::User(text, media) => {
+                add_from_user(&mut messages, text, media, alternates);
                 continue;
             }
             Exchange::Turn { text, calls, native } => (*text, calls, *native),
@@ -59,6 +60,10 @@ pub(super) fn encode(
                 .map(|(_, call)| json!({"role": "tool", "tool_call_id": call.id, "content": call.result.marked()}));
             messages.extend(results);
         }
+        let media = Media::of_results(calls);
+        if !media.is_empty() {
+            add_from_user(&mut messages, RESULTS_MEDIA, &media, alternates);
+        }
     }
     let tools = request.tools.iter().map(|tool| {
         let function =
@@ -89,10 +94,17 @@ pub(super) fn encode(
     body
 }
 
-fn add_from_user(messages: &mut Vec<Value>, more: &str, alternates: bool) {
+fn add_from_user(messages: &mut Vec<Value>, more: &str, media: &[Media<'_>], alternates: bool) {
+    let mut content = Value::from(more);
+    if !media.is_empty() {
+        content = media.iter().map(media_part).chain(parts(content)).collect();
+    }
     match messages.last_mut() {
         Some(last) if alternates && last["role"] == "user" => {
-            last["content"] = format!("{}\n\n{more}", text(&last["content"])).into();
+            last["content"] = match (last["content"].take(), content) {
+                (Value::String(earlier), Value::String(more)) => format!("{earlier}\n\n{more}").into(),
+                (earlier, more) => [parts(earlier), parts(more)].concat().into(),
+            };
             return;
         }
         Some(last) if alternates && last["role"] == "tool" => {
@@ -100,7 +112,24 @@ fn add_from_user(messages: &mut Vec<Value>, more: &str, alternates: bool) {
         }
         _ => {}
     }
-    messages.push(json!({"role": "user", "content": more}));
+    messages.push(json!({"role": "user", "content": content}));
+}
+
+/// A message's content as a list.
+fn parts(content: Value) -> Vec<Value> {
+    match content {
+        Value::Array(parts) => parts,
+        text => vec![json!({"type": "text", "text": text})],
+    }
+}
+
+fn media_part(media: &Media<'_>) -> Value {
+    if media.attachment.is_pdf() {
+        json!({"type": "file", "file": {"filename": media.attachment.name, "file_data": media.uri()}})
+    } else {
+        // With no `detail`, some models take an image at its full size, and charge for that.
+        json!({"type": "image_url", "image_url": {"url": media.uri(), "detail": "high"}})
+    }
 }
 
 #[derive(Default)]

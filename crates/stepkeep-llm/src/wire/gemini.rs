@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History};
+use super::history::{Answered, Exchange, History, Media, RESULTS_MEDIA};
 use super::strict::native_schema;
 use super::tool_schema::portable;
 use super::{Decoder, Wire, arguments, count, drop_unset, filled, items, text, thinking_budget};
@@ -15,12 +15,11 @@ use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile) -> Value {
-    let from_user = |text: &str| json!({"role": "user", "parts": [{"text": text}]});
-    let mut contents: Vec<_> = history.opening().map(from_user).into_iter().collect();
+    let mut contents: Vec<_> = history.opening().map(|text| from_user(text, &[])).into_iter().collect();
     for exchange in &history.0 {
         let (said, calls, native) = match exchange {
-            Exchange::User(text) => {
-                contents.push(from_user(text));
+            Exchange::User(text, media) => {
+                contents.push(from_user(text, media));
                 continue;
             }
             Exchange::Turn { text, calls, native } => (text, calls, native),
@@ -52,6 +51,11 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
         });
         let both = [("model", parts), ("user", results.collect())].into_iter().filter(|(_, parts)| !parts.is_empty());
         contents.extend(both.map(|(role, parts)| json!({"role": role, "parts": parts})));
+        // Only the newest models take them inside a result.
+        let media = Media::of_results(calls);
+        if !media.is_empty() {
+            contents.push(from_user(RESULTS_MEDIA, &media));
+        }
     }
     let declare = |tool: &crate::ToolSpec| json!({"name": tool.name, "description": tool.description, "parametersJsonSchema": portable(&tool.parameters)});
     let declarations: Vec<_> = request.tools.iter().map(declare).collect();
@@ -85,6 +89,12 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
         "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
         "generationConfig": config,
     })
+}
+
+fn from_user(text: &str, media: &[Media<'_>]) -> Value {
+    let part =
+        |media: &Media<'_>| json!({"inlineData": {"mimeType": media.attachment.media_type, "data": media.base64}});
+    json!({"role": "user", "parts": media.iter().map(part).chain([json!({"text": text})]).collect::<Value>()})
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+use stepkeep_core::Attachment;
 
 use crate::{Message, ModelName, Request, ToolCall, ToolResult};
 
@@ -10,10 +11,13 @@ use crate::{Message, ModelName, Request, ToolCall, ToolResult};
 const NO_TEXT: &str = "(empty)";
 const NO_OUTPUT: &str = "(no output)";
 
+/// What the user is made to say with [`Media::of_results`].
+pub(super) const RESULTS_MEDIA: &str = "These files are part of the results above.";
+
 pub(super) struct History<'a>(pub(super) Vec<Exchange<'a>>);
 
 pub(super) enum Exchange<'a> {
-    User(&'a str),
+    User(&'a str, Vec<Media<'a>>),
     Turn { text: &'a str, calls: Vec<Answered<'a>>, native: Option<&'a Value> },
 }
 
@@ -22,6 +26,32 @@ pub(super) struct Answered<'a> {
     pub(super) id: String,
     pub(super) call: &'a ToolCall,
     pub(super) result: ToolResult,
+    pub(super) media: Vec<Media<'a>>,
+}
+
+/// An attachment with its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Media<'a> {
+    pub(super) attachment: &'a Attachment,
+    pub(super) base64: &'a str,
+}
+
+impl<'a> Media<'a> {
+    fn all(attachments: &'a [Attachment], request: &'a Request) -> Vec<Self> {
+        let with_bytes = |attachment: &'a Attachment| {
+            Some(Self { attachment, base64: &request.contents.get(&attachment.id)?.base64 })
+        };
+        attachments.iter().filter_map(with_bytes).collect()
+    }
+
+    /// Those of a turn's results, for a format that takes them only from the user.
+    pub(super) fn of_results(calls: &[Answered<'a>]) -> Vec<Self> {
+        calls.iter().flat_map(|call| call.media.iter().copied()).collect()
+    }
+
+    pub(super) fn uri(&self) -> String {
+        format!("data:{};base64,{}", self.attachment.media_type, self.base64)
+    }
 }
 
 impl<'a> History<'a> {
@@ -32,8 +62,9 @@ impl<'a> History<'a> {
         let native_from = request.messages.iter().rposition(|message| drops_native(message)).unwrap_or(0);
         for (at, message) in request.messages.iter().enumerate() {
             let turn = match &**message {
-                Message::User { text } => {
-                    exchanges.push(Exchange::User(if text.trim().is_empty() { NO_TEXT } else { text }));
+                Message::User { text, attachments } => {
+                    let text = if text.trim().is_empty() { NO_TEXT } else { text };
+                    exchanges.push(Exchange::User(text, Media::all(attachments, request)));
                     continue;
                 }
                 Message::Tool { .. } => continue,
@@ -53,12 +84,13 @@ impl<'a> History<'a> {
                 let derived = (position..).map(|number| format!("c{at:04x}{number:04x}"));
                 let mut ids = (is_own && is_usable(&call.id)).then(|| call.id.clone()).into_iter().chain(derived);
                 let id = ids.find(|id| taken.insert(id.clone())).unwrap_or_default();
-                let unanswered = || ToolResult { text: "the call was not completed".into(), failed: true };
+                let unanswered = || ToolResult::failure("the call was not completed");
                 let mut result = results.get(position).cloned().unwrap_or_else(unanswered);
                 if result.text.trim().is_empty() {
                     result.text = NO_OUTPUT.into();
                 }
-                Answered { id, call, result }
+                let media = results.get(position).map(|result| Media::all(&result.attachments, request));
+                Answered { id, call, result, media: media.unwrap_or_default() }
             };
             let calls = turn.calls.iter().enumerate().map(answer).collect();
             let native =
@@ -70,7 +102,7 @@ impl<'a> History<'a> {
 
     /// What to put first, for a format in which the user must begin.
     pub(super) fn opening(&self) -> Option<&'static str> {
-        (!matches!(self.0.first(), Some(Exchange::User(_)))).then_some("(The conversation begins.)")
+        (!matches!(self.0.first(), Some(Exchange::User(..)))).then_some("(The conversation begins.)")
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History};
+use super::history::{Answered, Exchange, History, Media};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::portable;
 use super::{Decoder, Wire, arguments, count, filled, items, text};
@@ -13,7 +13,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
     let mut input = Vec::new();
     for exchange in &history.0 {
         match exchange {
-            Exchange::User(text) => input.push(json!({"role": "user", "content": text})),
+            Exchange::User(text, media) => input.push(json!({"role": "user", "content": content(text, media)})),
             Exchange::Turn { text, calls, native } => {
                 match native {
                     Some(native) => input.extend(echo(items(native), calls)),
@@ -22,7 +22,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
                         input.extend(calls.iter().map(|call| with_call(json!({"type": "function_call"}), call)));
                     }
                 }
-                let result = |call: &Answered<'_>| json!({"type": "function_call_output", "call_id": call.id, "output": call.result.marked()});
+                let result = |call: &Answered<'_>| json!({"type": "function_call_output", "call_id": call.id, "output": content(&call.result.marked(), &call.media)});
                 input.extend(calls.iter().map(result));
             }
         }
@@ -49,6 +49,20 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
         "top_p": sampling.top_p,
         "reasoning": sampling.reasoning_effort.as_ref().map(|effort| json!({"effort": effort})),
     })
+}
+
+fn content(text: &str, media: &[Media<'_>]) -> Value {
+    if media.is_empty() {
+        return text.into();
+    }
+    let part = |media: &Media<'_>| {
+        if media.attachment.is_pdf() {
+            json!({"type": "input_file", "filename": media.attachment.name, "file_data": media.uri()})
+        } else {
+            json!({"type": "input_image", "image_url": media.uri(), "detail": "high"})
+        }
+    };
+    media.iter().map(part).chain([json!({"type": "input_text", "text": text})]).collect()
 }
 
 fn with_call(mut item: Value, call: &Answered<'_>) -> Value {

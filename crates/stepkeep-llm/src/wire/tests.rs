@@ -113,7 +113,7 @@ fn encode(wire: Wire, messages: Vec<Message>) -> Value {
 }
 
 fn after(turn: Turn, results: &[&str]) -> Vec<Message> {
-    let results = results.iter().map(|text| ToolResult { text: (*text).into(), failed: false }).collect();
+    let results = results.iter().map(|text| ToolResult { text: (*text).into(), ..ToolResult::default() }).collect();
     vec![
         Message::user("go"),
         Message::Assistant(Turn { model: "some:model".into(), ..turn }),

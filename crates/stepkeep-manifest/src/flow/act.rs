@@ -1,10 +1,11 @@
 //! The actions that a step can have, and doing them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use stepkeep_agent::{Agent, Caller, Escalation, Reminder, Task, Tool, arguments};
+use stepkeep_agent::{Agent, Attach, Caller, Escalation, Reminder, Task, Tool, arguments};
 use stepkeep_core::{Data, Failure, FailureKind, json, parse_duration};
 use stepkeep_engine::{Context, Retry, Wait};
 use stepkeep_expr::{Condition, Names, Pattern, Template};
@@ -33,9 +34,30 @@ pub(super) enum Action {
 pub(super) struct AgentTask {
     pub(super) agent: Arc<Agent>,
     pub(super) prompt: Template,
+    pub(super) attachments: Vec<Attached>,
     pub(super) expected_output: Option<Template>,
     pub(super) schema: Option<Schema>,
     pub(super) escalate: Option<(Arc<Agent>, Option<Condition>)>,
+}
+
+pub(super) enum Attached {
+    Value(Pattern),
+    /// A path that a template gives cannot leave the folder.
+    File {
+        path: Template,
+        folder: PathBuf,
+    },
+}
+
+impl Attached {
+    fn fill(&self, names: &Names) -> Result<Attach, Failure> {
+        Ok(match self {
+            Self::Value(value) => Attach::Value(value.value(names)?),
+            Self::File { path, folder } => {
+                Attach::File { path: path.text(names)?, folder: folder.clone(), is_confined: !path.paths().is_empty() }
+            }
+        })
+    }
 }
 
 impl FileFlow {
@@ -155,7 +177,10 @@ impl FileFlow {
                 Ok(when.as_ref().map_or(Ok(false), |when| when.holds(&names.clone().with("output", output)))?)
             }),
         });
-        Task { schema: task.schema.as_ref(), escalation, ..Task::new(&task.agent, prompt) }.run(cx, &self.host).await
+        let attachments = task.attachments.iter().map(|attached| attached.fill(names)).collect::<Result<_, _>>()?;
+        Task { schema: task.schema.as_ref(), escalation, attachments, ..Task::new(&task.agent, prompt) }
+            .run(cx, &self.host)
+            .await
     }
 }
 

@@ -7,7 +7,7 @@ use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_dura
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
 
-use super::act::{Action, AgentTask};
+use super::act::{Action, AgentTask, Attached};
 use super::check::{Places, Reads};
 use super::read::Declared;
 use super::{StepBody, Then};
@@ -25,6 +25,7 @@ const ACTIONS: &[&str] = &["agent", "tool", "command", "approve", "ask", "wait",
 const COMPANIONS: &[(&str, &[&str])] = &[
     ("prompt", &["agent"]),
     ("expected_output", &["agent"]),
+    ("attachments", &["agent"]),
     ("escalate", &["agent"]),
     ("schema", &["agent", "ask"]),
     ("args", &["tool", "command"]),
@@ -33,6 +34,10 @@ const COMPANIONS: &[(&str, &[&str])] = &[
     ("env", &["command"]),
     ("parse", &["command"]),
     ("exit_codes", &["command"]),
+    ("sandbox", &["command"]),
+    ("network", &["command"]),
+    ("readable", &["command"]),
+    ("writable", &["command"]),
     ("input", &["flow"]),
     ("concurrency", &["for_each"]),
     ("approvers", &["approve", "ask", "tool", "command"]),
@@ -130,8 +135,16 @@ impl Reader<'_> {
                     let second = self.required(escalate, "to")?;
                     Some((self.named_agent(second, declared)?, when))
                 });
+                let attachments = node.get("attachments").map(|node| self.attachments(node, scope)).unwrap_or_default();
                 let agent = self.named_agent(value, declared)?;
-                Action::Agent(Box::new(AgentTask { agent, prompt: prompt?, expected_output, schema, escalate }))
+                Action::Agent(Box::new(AgentTask {
+                    agent,
+                    prompt: prompt?,
+                    attachments,
+                    expected_output,
+                    schema,
+                    escalate,
+                }))
             }
             "tool" => {
                 let (tool, args) = self.tool_call(value, node.get("args"), &declared.tools, scope)?;
@@ -155,6 +168,19 @@ impl Reader<'_> {
             }
             _ => Action::Value(self.pattern(value, scope)),
         })
+    }
+
+    /// Only the author can say that a text is a path, or a run's input could name any file.
+    fn attachments(&mut self, node: &Node, scope: &[&str]) -> Vec<Attached> {
+        let items = if let Kind::List(items) = &node.kind { items } else { std::slice::from_ref(node) };
+        let read = |item: &Node| {
+            let is_path = item.text().is_some_and(|text| !text.contains("{{") && !text.starts_with("data:"));
+            match if is_path { Some(item) } else { item.get("file") } {
+                Some(path) => Some(Attached::File { path: self.template(path, scope)?, folder: self.folder.clone() }),
+                None => Some(Attached::Value(self.pattern(item, scope))),
+            }
+        };
+        items.iter().filter_map(read).collect()
     }
 
     fn with_step_approvers(&mut self, tool: Tool, step: &Node, body: &StepBody) -> Option<Tool> {

@@ -29,6 +29,8 @@ pub(crate) struct Reader<'a> {
     /// The paths that expressions have read, until what they lead into is known.
     pub(crate) mentions: Vec<Mention>,
     pub(crate) links: Vec<crate::tool::LinkUse>,
+    /// Whose memories the tools that are being read reach. In a tools file, that is not known yet.
+    pub(crate) memory_owner: Option<String>,
 }
 
 impl Reader<'_> {

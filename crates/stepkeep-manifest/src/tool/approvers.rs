@@ -35,7 +35,7 @@ impl Reader<'_> {
     /// `own` are those of the function that implements it.
     pub(super) fn tool_approvers(&mut self, fields: Declaration<'_>, own: Option<Approvers>) -> Option<Approvers> {
         let Some(node) = fields.get("approvers") else { return own };
-        if !self.reads_write_settings() {
+        if !self.reads_newer_fields() {
             return own;
         }
         // OSSA files have had other things under this name, such as lists of addresses.

@@ -8,19 +8,19 @@ use stepkeep_agent::{Destination, SimpleAction, Tool, ToolContext};
 use stepkeep_core::{TryError, json};
 use stepkeep_engine::Retry;
 use stepkeep_expr::{Names, Template};
-use stepkeep_tools::{Command, ExitCodes};
+use stepkeep_tools::{Command, ExitCodes, Program, Sandbox};
 
-use super::{CALL, Declaration, ToolType};
+use super::{CALL, Declaration, ToolType, sandbox};
 use crate::fields::Shape::{ListOf, MapOf, Text};
 use crate::fields::{EXIT_CODES, Table, table};
 use crate::reader::Reader;
 use crate::yaml::{Kind, Node};
 
-pub(super) const TYPE: ToolType = ToolType::new("command", FIELDS, read);
+pub(super) const TYPE: ToolType = ToolType { also_reads: &sandbox::FIELDS, ..ToolType::new("command", FIELDS, read) };
 
 const FIELDS: Table = table! {
     "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
-    "env": MapOf(&Text), "command: variables to set.";
+    "env": MapOf(&Text), "command, shell, mcp: variables to set.";
     "exit_codes": EXIT_CODES, "command: what its exit codes mean.";
 };
 
@@ -29,15 +29,22 @@ struct Setup {
     env: Vec<(String, Template)>,
     folder: PathBuf,
     exit_codes: ExitCodes,
+    sandbox: Option<Sandbox>,
 }
 
 impl Setup {
     async fn run(&self, cx: &ToolContext<'_>, argv: Vec<String>, arguments: &Value) -> Result<Value, TryError> {
         let mut env = cx.host.inherited();
         env.push(("STEPKEEP_IDEMPOTENCY_KEY".into(), cx.idempotency_key.clone()));
-        env.extend(cx.fill_pairs(&self.env)?);
-        let (folder, exit_codes) = (self.folder.clone(), self.exit_codes.clone());
-        let command = Command { argv, env, folder, stdin: format!("{arguments}\n"), exit_codes };
+        let mut program = Program { argv, env, folder: self.folder.clone(), sandbox: self.sandbox.clone() };
+        if let Some(sandbox) = &mut program.sandbox {
+            let folder = cx.run_folder().await?;
+            program.env.push(("STEPKEEP_RUN_FOLDER".into(), folder.work.to_string_lossy().into()));
+            sandbox.writable.push(folder.work);
+            program = program.with_scratch_folder(folder.scratch);
+        }
+        program.env.extend(cx.fill_pairs(&self.env)?);
+        let command = Command { program, stdin: format!("{arguments}\n"), exit_codes: self.exit_codes.clone() };
         Ok(cx.read(command.run(cx.bounds).await?))
     }
 }
@@ -50,7 +57,7 @@ struct CommandTool {
 #[async_trait]
 impl SimpleAction for CommandTool {
     fn open_files(&self) -> u32 {
-        Command::OPEN_FILES
+        Program::OPEN_FILES
     }
 
     fn destination(&self, names: &Names) -> Option<Destination> {
@@ -70,7 +77,7 @@ struct StepCommand(Setup);
 #[async_trait]
 impl SimpleAction for StepCommand {
     fn open_files(&self) -> u32 {
-        Command::OPEN_FILES
+        Program::OPEN_FILES
     }
 
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
@@ -94,7 +101,9 @@ impl Reader<'_> {
     fn command_tool(&mut self, fields: Declaration<'_>, scope: &[&str], make: impl FnOnce(Setup) -> Tool) -> Tool {
         let exit_codes = fields.get("exit_codes").map(|node| self.exit_codes(node)).unwrap_or_default();
         let tries_later = !exit_codes.try_later.is_empty();
-        let setup = Setup { env: self.templates(fields.get("env"), scope), folder: self.folder.clone(), exit_codes };
+        let sandbox = self.sandbox_for_program(fields, self.folder.clone());
+        let setup =
+            Setup { env: self.templates(fields.get("env"), scope), folder: self.folder.clone(), exit_codes, sandbox };
         let tool = self.with_declared_effect(make(setup), fields);
         if tries_later { Tool { retry: Retry::times(3), ..tool } } else { tool }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use serde_json::Value;
 use stepkeep_agent::{Destination, SimpleAction, Tool, ToolContext};
-use stepkeep_core::{Impact, TryError};
+use stepkeep_core::{Failure, FailureKind, Impact, TryError};
 use stepkeep_expr::Names;
 use stepkeep_schema::Schema;
 use stepkeep_tools::{FileTool, Files};
@@ -13,23 +13,29 @@ use stepkeep_tools::{FileTool, Files};
 use super::{Declaration, ToolType};
 use crate::fields::{Shape, Table, table};
 use crate::reader::Reader;
+use crate::yaml::Node;
 
 pub(super) const TYPE: ToolType = ToolType::new("files", FIELDS, read);
 
 const FIELDS: Table = table! {
-    "root": Shape::Text, "files: the folder that the tools are confined to.";
-    "include": Shape::Names, "mcp, openapi, files: offer only these of its tools.";
+    "root": Shape::Text, "files: the folder that the tools are confined to. search: the folder of documents.";
+    "include": Shape::Names, "mcp, openapi, files, memory: offer only these of its tools.";
 };
 
+/// The one template that `root` may be.
+const RUN_FOLDER: &str = "{{run.folder}}";
+
 pub(super) struct FileAction {
-    root: PathBuf,
+    /// With none, the run's own folder.
+    root: Option<PathBuf>,
     tool: FileTool,
 }
 
 #[async_trait]
 impl SimpleAction for FileAction {
     fn default_effect(&self) -> Impact {
-        self.tool.effect()
+        // Nothing outside the run depends on what is in its folder.
+        if self.root.is_none() { self.tool.effect().min(Impact::Write) } else { self.tool.effect() }
     }
 
     fn open_files(&self) -> u32 {
@@ -37,11 +43,32 @@ impl SimpleAction for FileAction {
     }
 
     fn destination(&self, _: &Names) -> Option<Destination> {
-        Some(Destination { place: self.root.display().to_string(), details: Vec::new() })
+        Some(Destination { place: self.root.as_ref()?.display().to_string(), details: Vec::new() })
+    }
+
+    fn result_if_lost(&self) -> Option<Value> {
+        let lost = "The call was cut off. The file has either its old contents or its new: read it to see which.";
+        self.root.is_none().then(|| lost.into())
     }
 
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
-        let files = Files { root: self.root.clone(), store: cx.host.store.clone() };
+        let files = match &self.root {
+            Some(root) => Files { root: root.clone(), store: cx.host.store.clone(), is_shared_with_shell: false },
+            None => {
+                let folder = cx.run_folder().await?;
+                if let Some(loss) = folder.loss {
+                    return Err(Failure::new(FailureKind::Tool, format!("nothing was done, since {loss}")).into());
+                }
+                Files { root: folder.work, store: None, is_shared_with_shell: true }
+            }
+        };
+        if self.tool == FileTool::Read
+            && cx.edition().attaches_results()
+            && let Some(inline) =
+                files.clone().read_media(cx.arguments["path"].as_str().unwrap_or("."), cx.bounds).await?
+        {
+            return Ok(cx.keep_attachments(inline).await);
+        }
         let output = files.call(self.tool, Value::clone(&cx.arguments), cx.bounds).await?;
         Ok(match self.tool {
             FileTool::Read => cx.read_whole_text(output),
@@ -51,28 +78,29 @@ impl SimpleAction for FileAction {
 }
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
-    for name in ["effect", "idempotent", "parameters"] {
-        if let Some(stray) = fields.get(name) {
-            reader.error_if_strict(&stray.span, format!("`{name}` has no effect: each of the file tools has its own"));
-        }
+    let is_of_run = fields.get("root").and_then(Node::text).is_some_and(|root| root.replace(' ', "") == RUN_FOLDER);
+    let root = if is_of_run { None } else { reader.root_folder(fields) };
+    if !is_of_run && root.is_none() {
+        return Vec::new();
     }
-    let node = fields.get("root").or_else(|| reader.required(fields.0, "root"));
-    let Some((node, root)) = node.and_then(|node| Some((node, reader.text(node)?))) else { return Vec::new() };
-    if root.contains("{{") {
-        reader.error_if_strict(&node.span, "`root` is not a template: it names one folder for all runs");
-    }
-    let root = reader.folder.join(root);
-    reader.loader.needs.folders.insert(root.clone());
-    let (all, included) = (FileTool::ALL.map(FileTool::name), fields.get("include").map(|names| reader.names(names)));
-    for (name, span) in included.iter().flatten().filter(|(name, _)| !all.contains(&name.as_str())) {
-        reader.unknown(span, "file tool", name, all);
-    }
-    let is_included =
-        |tool: &FileTool| included.as_ref().is_none_or(|names| names.iter().any(|(name, _)| name == tool.name()));
-    let tools = FileTool::ALL.into_iter().filter(is_included).map(|tool| Tool {
+    let tools = FileTool::ALL.map(|tool| Tool {
         description: tool.description().into(),
         parameters: Schema::new(tool.parameters()).ok(),
         ..Tool::new(tool.name(), FileAction { root: root.clone(), tool })
     });
-    tools.collect()
+    reader.included(fields, "file tool", tools.into())
+}
+
+impl Reader<'_> {
+    pub(super) fn root_folder(&mut self, fields: Declaration<'_>) -> Option<PathBuf> {
+        let node = fields.get("root").or_else(|| self.required(fields.0, "root"))?;
+        let root = self.text(node)?;
+        if root.contains("{{") {
+            self.error_if_strict(&node.span, "`root` is not a template: it names one folder for all runs")
+                .help("for file tools in the shell's folder, write \"{{ run.folder }}\" and nothing more");
+        }
+        let root = self.folder.join(root);
+        self.loader.needs.folders.insert(root.clone());
+        Some(root)
+    }
 }

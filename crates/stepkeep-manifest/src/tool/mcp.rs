@@ -7,7 +7,7 @@ use serde_json::Value;
 use stepkeep_agent::{DeclaredServer, Mcp, Tool, Unbound};
 use stepkeep_core::{Env, Secrets, json};
 use stepkeep_expr::{Template, expand};
-use stepkeep_tools::{ClientCredentials, McpServer, Transport};
+use stepkeep_tools::{ClientCredentials, McpServer, Program, Transport};
 
 use super::mcp_json::Entry;
 use super::{Declaration, ToolType};
@@ -60,11 +60,14 @@ impl Reader<'_> {
         };
         let disabled = entry.iter().filter_map(|(entry, _)| entry["disabledTools"].as_array()).flatten();
         let blocked = disabled.map(json::to_text).collect();
-        let server = entry.and_then(|(entry, folder)| self.server(&name, entry, &folder, oauth)).map_err(|why| {
+        let mut server = entry.and_then(|(entry, folder)| self.server(&name, entry, &folder, oauth)).map_err(|why| {
             let lack = format!("the MCP server `{name}` cannot be used: {why}");
             self.warn(span, &lack);
             self.loader.needs.missing.insert(lack);
         });
+        if let Ok(server) = &mut server {
+            self.confine(&mut server.fixed.transport, fields);
+        }
         let tool = self.with_declared_effect(Tool::new(name, Unbound), fields);
         let include =
             fields.get("include").or(fields.get("toolNames")).map(|names| self.names(names)).unwrap_or_default();
@@ -77,6 +80,18 @@ impl Reader<'_> {
             ..Mcp::default()
         };
         Tool::new(tool.name, mcp)
+    }
+
+    fn confine(&mut self, transport: &mut Transport, fields: Declaration<'_>) {
+        match (transport, fields.get("sandbox")) {
+            (Transport::Stdio(program), _) => {
+                program.sandbox = self.sandbox_for_program(fields, program.folder.clone())
+            }
+            (Transport::Http { .. }, Some(asked)) => {
+                self.error_if_strict(&asked.span, "`sandbox` has no effect on a server that is not started here");
+            }
+            (Transport::Http { .. }, None) => {}
+        }
     }
 
     fn mcp_auth(&mut self, auth: &Node) -> Option<ClientCredentials> {
@@ -173,7 +188,7 @@ impl Reader<'_> {
             let folder = entry.get("cwd").map_or(folder.into(), |cwd| folder.join(self.setting("", cwd)));
             self.loader.needs.folders.insert(folder.clone());
             let env = self.loader.host.inherited().into_iter().chain(self.settings(&entry["env"])).collect();
-            return Ok(Transport::Stdio { argv, env, folder });
+            return Ok(Transport::Stdio(Program { argv, env, folder, sandbox: None }));
         }
         match entry.get("url").filter(|url| url.is_string()) {
             _ if entry["type"] == "sse" => {

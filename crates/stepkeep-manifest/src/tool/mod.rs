@@ -8,15 +8,19 @@ mod files;
 mod http;
 mod mcp;
 mod mcp_json;
+mod memory;
 mod openapi;
 mod planned;
+mod sandbox;
+mod search;
+mod shell;
 mod types;
 mod writes;
 
 use std::sync::Arc;
 
 use stepkeep_agent::{Chain, Mcp, Tool, Unbound};
-use stepkeep_core::{Impact, closest};
+use stepkeep_core::{Edition, Impact, closest};
 use stepkeep_engine::{Approval, Retry};
 use stepkeep_expr::Names;
 use stepkeep_schema::Schema;
@@ -55,6 +59,12 @@ impl Reader<'_> {
         owner: &str,
         attempts: Option<u32>,
     ) -> Vec<Tool> {
+        // An agent that is written inside another file is not the one of the same name in the next.
+        self.memory_owner = match (self.name.as_str(), owner) {
+            ("", _) => None,
+            (file, agent) if agent.is_empty() || agent == file => Some(file.into()),
+            (file, agent) => Some(format!("{file}.{agent}")),
+        };
         let (mut tools, mut unlinked, mut names) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
         for node in nodes.into_iter().filter(|node| node.is_map()) {
             if Declaration(node).get("enabled").and_then(|flag| self.flag(flag)) == Some(false) {
@@ -67,7 +77,7 @@ impl Reader<'_> {
                 let own = openapi::with_own_settings(Declaration(node), &tool.name);
                 let fields = Declaration(own.as_ref().unwrap_or(node));
                 let mut tool = self.with_settings(tool, fields, attempts);
-                if self.reads_write_settings() {
+                if self.reads_newer_fields() {
                     tool = self.with_write_settings(tool, fields);
                 }
                 for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
@@ -77,7 +87,7 @@ impl Reader<'_> {
                     self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
                 }
                 if tool.is::<Mcp>() || names.insert(tool.name.clone()) {
-                    unlinked.extend(Unlinked::of(tools.len(), &tool, fields).filter(|_| self.reads_write_settings()));
+                    unlinked.extend(Unlinked::of(tools.len(), &tool, fields).filter(|_| self.reads_newer_fields()));
                     tools.push(tool);
                 } else {
                     let span = &node.get("name").unwrap_or(node).span;
@@ -156,7 +166,7 @@ impl Reader<'_> {
         let Some(node) = fields.0.get("type") else { return Some(&FUNCTION) };
         let written = self.text(node)?.to_lowercase();
         if let Some(known) = TYPES.iter().find(|known| known.name == written) {
-            return Some(known);
+            return Some(if self.is_implemented_by_host(known, node, fields) { &FUNCTION } else { known });
         }
         if self.strict {
             self.unknown(&node.span, "type of tool", &written, TYPE_NAMES);
@@ -165,6 +175,43 @@ impl Reader<'_> {
         let near = closest(&written, TYPE_NAMES).map(|near| format!("did you mean `{near}`?"));
         self.warn(&node.span, format!("a tool of type `{written}` is treated as a function")).help = near;
         Some(&FUNCTION)
+    }
+
+    /// OSSA has long had the types `shell`, `memory` and `search` for tools that its host implements.
+    fn is_implemented_by_host(&mut self, tool_type: &ToolType, node: &Node, fields: Declaration<'_>) -> bool {
+        let name = fields.0.get("name");
+        let is_bound = name.and_then(Node::text).is_some_and(|name| self.loader.bindings.contains_key(name));
+        let why = match tool_type.name {
+            "shell" | "memory" | "search" if is_bound || !self.reads_newer_fields() => return true,
+            "shell" | "memory" if name.is_some() || fields.get("command").is_some() => "a `name` or a `command`",
+            "search" if fields.get("root").is_none() => "no `root`",
+            _ => return false,
+        };
+        self.error_if_strict(
+            &node.span,
+            format!("a tool of type `{}` with {why} is treated as a function", tool_type.name),
+        );
+        true
+    }
+
+    /// OSSA files have had fields of the newer names, and a run that began before they had an effect goes on without.
+    pub(crate) fn reads_newer_fields(&self) -> bool {
+        self.loader.definition.edition > Edition::First
+    }
+
+    /// For a declaration of a fixed set of tools: those that its `include` names, or else all.
+    fn included(&mut self, fields: Declaration<'_>, kind: &str, mut tools: Vec<Tool>) -> Vec<Tool> {
+        for name in ["effect", "idempotent", "parameters"] {
+            if let Some(stray) = fields.get(name) {
+                self.error_if_strict(&stray.span, format!("`{name}` has no effect: each of the {kind}s has its own"));
+            }
+        }
+        let Some(names) = fields.get("include").map(|names| self.names(names)) else { return tools };
+        for (name, span) in names.iter().filter(|(name, _)| tools.iter().all(|tool| tool.name != *name)) {
+            self.unknown(span, kind, name, tools.iter().map(|tool| tool.name.as_str()));
+        }
+        tools.retain(|tool| names.iter().any(|(name, _)| *name == tool.name));
+        tools
     }
 
     /// OSSA's examples also write just the properties, or a list of them.

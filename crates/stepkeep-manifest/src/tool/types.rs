@@ -2,13 +2,24 @@
 
 use stepkeep_agent::Tool;
 
-use super::{Declaration, chain, child, command, files, http, mcp, openapi};
+use super::{Declaration, chain, child, command, files, http, mcp, memory, openapi, search, shell};
 use crate::fields::{COMMON_TOOL, Field, Table};
 use crate::reader::Reader;
 
 /// A new type is a file in this folder, and an entry here.
-pub(super) const TYPES: &[ToolType] =
-    &[http::TYPE, command::TYPE, FUNCTION, files::TYPE, chain::TYPE, child::TYPE, mcp::TYPE, openapi::TYPE];
+pub(super) const TYPES: &[ToolType] = &[
+    http::TYPE,
+    command::TYPE,
+    FUNCTION,
+    files::TYPE,
+    chain::TYPE,
+    child::TYPE,
+    mcp::TYPE,
+    openapi::TYPE,
+    search::TYPE,
+    memory::TYPE,
+    shell::TYPE,
+];
 
 /// The default. Its implementation comes from the host program or a tools file.
 pub(super) const FUNCTION: ToolType =

@@ -4,7 +4,6 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use stepkeep_agent::{Chain, ChildRun, Mcp, PlannedCall, Rule, Tool, Undo, Verify, key_rule};
-use stepkeep_core::Edition;
 use stepkeep_engine::Rate;
 
 use super::{CALL, Declaration, files};
@@ -42,11 +41,6 @@ fn may_write(tool: &Tool) -> bool {
 }
 
 impl Reader<'_> {
-    /// OSSA files have had fields of these names, and a run that began before they had an effect goes on without.
-    pub(super) fn reads_write_settings(&self) -> bool {
-        self.loader.definition.edition > Edition::First
-    }
-
     pub(super) fn with_write_settings(&mut self, mut tool: Tool, fields: Declaration<'_>) -> Tool {
         let stands_for_several = tool.is::<files::FileAction>() || fields.get("spec").is_some();
         for name in FOR_WRITES.into_iter().chain(LIMITS) {

@@ -1,7 +1,7 @@
 //! An agent's conversation over several runs.
 
 use serde_json::json;
-use stepkeep_core::{Secrets, Status};
+use stepkeep_core::{Edition, Secrets, Status};
 use stepkeep_engine::DriveOptions;
 use stepkeep_llm::{Class, Message, ModelError, Request};
 
@@ -17,7 +17,7 @@ fn told(request: &Request) -> Vec<String> {
     let texts = request
         .messages
         .iter()
-        .filter_map(|message| if let Message::User { text } = &**message { Some(text.clone()) } else { None });
+        .filter_map(|message| if let Message::User { text, .. } = &**message { Some(text.clone()) } else { None });
     texts.collect()
 }
 
@@ -156,8 +156,9 @@ async fn a_turn_that_outlasts_its_conversation_reads_no_later_one() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_overflow_within_a_task_shortens_older_results_and_keeps_their_calls() {
-    let world = World::new(0);
+async fn in_the_first_edition_an_overflow_shortens_older_results_and_keeps_their_calls() {
+    let mut world = World::new(0);
+    world.edition = Edition::First;
     world.script(|request| match request.messages.len() {
         _ if request.input_tokens() > 1600 => Err(ModelError::new(Class::Overflow, "long")),
         ..5 => Ok(calls(&[("look", json!({}))])),

@@ -123,6 +123,10 @@ impl Store for Faulty {
     fn index(&self) -> &dyn Index {
         self.inner.index()
     }
+    fn attachments(&self) -> &dyn stepkeep_store::Attachments {
+        self.inner.attachments()
+    }
+
     fn items(&self) -> &dyn Items {
         self
     }

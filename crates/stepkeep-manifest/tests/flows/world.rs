@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stepkeep_agent::{Function, Host, Tool, with_policy};
 use stepkeep_core::{
-    Decision, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
+    Decision, Edition, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
 use stepkeep_engine::{Clock, DriveOptions, Engine, GateDecision, Identity, NewRun, Report};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
@@ -46,6 +46,7 @@ pub(crate) struct World {
     pub(crate) outside: Arc<Mutex<Outside>>,
     pub(crate) mode: Mode,
     pub(crate) topic: Option<String>,
+    pub(crate) edition: Edition,
     store: MemoryStore,
     clock: Arc<TestClock>,
     host: Arc<Host>,
@@ -67,7 +68,7 @@ pub(crate) fn calls(calls: &[(&str, Value)]) -> Turn {
 
 pub(crate) fn last_told(request: &Request) -> String {
     match &**request.messages.last().unwrap() {
-        Message::User { text } => text.clone(),
+        Message::User { text, .. } => text.clone(),
         Message::Tool { results } => results.iter().map(|result| result.text.as_str()).collect::<Vec<_>>().join("|"),
         Message::Assistant(_) => panic!("the model is asked to answer itself"),
     }
@@ -101,6 +102,7 @@ impl World {
             outside,
             mode: Mode::Ask,
             topic: None,
+            edition: Edition::default(),
             store,
             clock,
             host: Arc::new(host),
@@ -202,6 +204,7 @@ impl World {
     pub(crate) async fn start_with(&self, id: &str, manifest: &Manifest, input: Value, past: Option<Past>) {
         let mut new = NewRun { past, ..NewRun::new(Some(id.into()), Arc::new(input)).unwrap() };
         (new.settings.mode, new.settings.topic, new.nonce) = (self.mode, self.topic.clone(), id.into());
+        new.settings.edition = self.edition;
         self.engine().start(&*manifest.flow(), new, &Secrets::default()).await.unwrap();
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use serde_json::json;
-use stepkeep_agent::{Agent, Caller, Escalation, Host, Task, Tool};
+use stepkeep_agent::{Agent, Attach, Caller, Escalation, Host, Task, Tool};
 use stepkeep_core::{Approvers, Data, Failure, FailureKind, TryError};
 use stepkeep_engine::{Call, Context, Reply, Try, Wait};
 use stepkeep_schema::Schema;
@@ -20,6 +20,7 @@ type IsTooWeak = dyn Fn(&Data) -> Result<bool, Failure> + Send + Sync;
 pub struct CodeTask {
     pub agent: Arc<Agent>,
     pub prompt: String,
+    pub attachments: Vec<Attach>,
     pub schema: Option<Schema>,
     /// Who takes over if the agent fails, or if its answer is too weak.
     pub escalation: Option<(Arc<Agent>, Box<IsTooWeak>)>,
@@ -58,14 +59,16 @@ impl StepContext {
 
     /// Gives an agent a task. With a schema, its answer is JSON that fits.
     pub fn task(&self, key: &str, agent: Arc<Agent>, prompt: String, schema: Option<Schema>) -> EffectFuture {
-        self.task_with_escalation(key, CodeTask { agent, prompt, schema, escalation: None })
+        self.run_task(key, CodeTask { agent, prompt, attachments: Vec::new(), schema, escalation: None })
     }
 
-    pub fn task_with_escalation(&self, key: &str, task: CodeTask) -> EffectFuture {
+    pub fn run_task(&self, key: &str, task: CodeTask) -> EffectFuture {
         Box::pin(self.make(key, Layout::UnderKey, |cx, key, host| async move {
-            let CodeTask { agent, prompt, schema, escalation } = task;
+            let CodeTask { agent, prompt, attachments, schema, escalation } = task;
             let escalation = escalation.as_ref().map(|(to, when)| Escalation { to, when: Box::new(when) });
-            Task { schema: schema.as_ref(), escalation, ..Task::new(&agent, prompt) }.run(&cx.part(&key), &host).await
+            Task { schema: schema.as_ref(), escalation, attachments, ..Task::new(&agent, prompt) }
+                .run(&cx.part(&key), &host)
+                .await
         }))
     }
 

@@ -6,11 +6,11 @@ mod people;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use stepkeep_agent::{Daily, Host};
+use stepkeep_agent::{Daily, DataFolder, Host};
 use stepkeep_core::{Env, parse_duration};
 use stepkeep_llm::{ModelName, PoolSpec, Price, PriceList, ProviderSpec};
 use stepkeep_manifest::{Diagnostic, ReadError, read_text};
@@ -28,6 +28,7 @@ const DEFAULT_STORE: &str = ".stepkeep/store.db";
 pub struct Config {
     pub env: Env,
     pub store: Option<String>,
+    pub data_folder: Option<PathBuf>,
     pub model: Option<String>,
     pub stall_timeout: Option<Duration>,
     pub retention: Option<Duration>,
@@ -53,6 +54,7 @@ pub enum ConfigError {
 #[serde(default, deny_unknown_fields)]
 struct ConfigFile {
     store: Option<String>,
+    data_folder: Option<PathBuf>,
     model: Option<String>,
     stall_timeout: Option<Spanned<toml::Value>>,
     retention: Option<Spanned<toml::Value>>,
@@ -87,6 +89,7 @@ impl Config {
             toml::from_str(&text).map_err(|error| invalid(error.span().unwrap_or_default(), &error.message()))?;
 
         let mut config = Self { env, store: file.store, model: file.model, ..Self::default() };
+        config.data_folder = file.data_folder.map(|path| folder.join(path));
         if let Some(url) = file.public_url {
             config.public_url = Some(public_url(url.get_ref()).map_err(|why| invalid(url.span(), &why))?);
         }
@@ -147,6 +150,9 @@ impl Config {
             Some(url) => public_url(url).ok(),
             None => self.public_url.clone(),
         };
+        if let Some(path) = self.env.filled("STEPKEEP_DATA_FOLDER").map(PathBuf::from).or(self.data_folder.clone()) {
+            host.data_folder = DataFolder::chosen(std::path::absolute(&path).unwrap_or(path));
+        }
         if let Some(timeout) = self.stall_timeout {
             host.models.stall_timeout = timeout;
         }

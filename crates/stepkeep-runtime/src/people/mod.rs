@@ -84,6 +84,11 @@ impl Person {
         self.flows.as_ref().is_none_or(|flows| flows.iter().any(|own| own == flow))
     }
 
+    /// An agent goes by its own name, or by `flow.agent` if it is a part of a flow or a team.
+    pub(crate) fn has_agent(&self, name: &str) -> bool {
+        self.has_flow(name) || name.rsplit_once('.').is_some_and(|(flow, _)| self.has_flow(flow))
+    }
+
     /// To anyone else, it does not exist.
     pub(crate) fn can_see(&self, run: &Summary) -> bool {
         match &self.link {

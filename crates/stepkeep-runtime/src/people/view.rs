@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use stepkeep_agent::is_summary_call;
 use stepkeep_core::{
-    Approvers, Data, EffectId, EffectInfo, EffectKind, Entry, Failure, FailureKind, Gate, GateId, Graph, Labels,
-    Outcome, Question, Record, ScopeId, Settings, Spend, Start, VisitId,
+    Approvers, Attachment, Data, EffectId, EffectInfo, EffectKind, Entry, Failure, FailureKind, Gate, GateId, Graph,
+    Labels, Outcome, Question, Record, ScopeId, Settings, Spend, Start, VisitId,
 };
 use stepkeep_engine::{GateDetails, GateOutcome, GateReport, Report, UsageReport, WaitingFor};
 
@@ -80,10 +80,13 @@ fn gate_for_user(mut gate: GateReport) -> GateReport {
 
 pub(crate) fn details_for_user(details: GateDetails) -> GateDetails {
     let GateDetails { gate, opened_at, choices, .. } = details;
+    let gate = gate_for_user(gate);
+    let attachments = gate.arguments.as_deref().map(Attachment::all_in).unwrap_or_default();
     GateDetails {
-        gate: gate_for_user(gate),
+        gate,
         opened_at,
         input: Data::default(),
+        attachments,
         by_agent: false,
         reason: None,
         description: None,
@@ -164,7 +167,11 @@ impl JournalView {
                 Entry::EffectStarted { id, reserved: Spend::default(), accounts: Vec::new() }
             }
             Entry::EffectFinished { id, output, .. } if self.calls.remove(&id) => {
-                let output = Arc::new(json!({"text": output["text"]}));
+                let mut shown = json!({"text": output["text"]});
+                if output["partial"] == true {
+                    shown["partial"] = true.into();
+                }
+                let output = Arc::new(shown);
                 Entry::EffectFinished { id, output, usage: None, reused: false, cached: false }
             }
             Entry::EffectFailed { id, error, .. } if self.calls.remove(&id) => {

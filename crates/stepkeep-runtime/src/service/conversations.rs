@@ -35,16 +35,13 @@ impl Service {
         if [&asked.user, &asked.remote].into_iter().flatten().any(|name| *name != user.name) {
             return Ok(Vec::new());
         }
-        // An agent keeps its own, and a team's are kept by its roles, as `team.role`.
-        let is_of_their_flows =
-            |owner: &str| user.has_flow(owner) || owner.rsplit_once('.').is_some_and(|(team, _)| user.has_flow(team));
         let (name, limit, mut found) = (Some(user.name.clone()), asked.limit.unwrap_or(usize::MAX), Vec::new());
         let mut filter = ConversationFilter { user: name.clone(), remote: name, ..asked };
         while found.len() < limit {
             let page = ConversationReport::list(self.engine().store(), filter.clone()).await?;
             let Some((last, _)) = page.last() else { break };
             filter.after = *last;
-            found.extend(page.into_iter().filter(|(_, conversation)| is_of_their_flows(&conversation.owner)));
+            found.extend(page.into_iter().filter(|(_, conversation)| user.has_agent(&conversation.owner)));
         }
         found.truncate(limit);
         Ok(found)

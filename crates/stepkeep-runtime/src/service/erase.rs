@@ -5,7 +5,7 @@ use serde::Serialize;
 use stepkeep_engine::check_name;
 use stepkeep_store::{ConversationFilter, Filter, StoreError};
 
-use super::{Answer, Deletion, Service};
+use super::{Answer, Deletion, MemoryFilter, Service};
 use crate::{Error, Permission};
 
 /// How much has been removed. The JSON form is a promise: add to it, and change nothing.
@@ -14,6 +14,7 @@ pub struct Forgotten {
     pub runs: usize,
     pub conversations: usize,
     pub tokens: usize,
+    pub memories: usize,
 }
 
 impl Service {
@@ -22,7 +23,7 @@ impl Service {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             self.engine().refresh_index().await?;
-            if !self.engine().store().remove(id).await? {
+            if !self.runtime.remove_run(id).await? {
                 return Err(Error::Unfinished(id.into()));
             }
             Ok(self.engine().store().compact().await?)
@@ -45,7 +46,7 @@ impl Service {
             self.engine().refresh_index().await?;
             let mut runs = 0;
             for run in store.list(of_user).await? {
-                match store.remove(&run.id).await {
+                match self.runtime.remove_run(&run.id).await {
                     Ok(true) => runs += 1,
                     Ok(false) => return Err(Error::Unfinished(run.id)),
                     Err(StoreError::NoSuchRun(_)) => {}
@@ -53,10 +54,11 @@ impl Service {
                 }
             }
             let conversations = self.forget_conversations(user).await?;
+            let memories = self.delete_memories(MemoryFilter { user, ..MemoryFilter::default() }).await?;
             self.engine().forget_results_of(user).await?;
             store.index().forget(user).await?;
             store.compact().await?;
-            Ok(Forgotten { runs, conversations, tokens })
+            Ok(Forgotten { runs, conversations, tokens, memories })
         })
     }
 

@@ -1,13 +1,16 @@
 //! Everything that can be asked of a runtime. Each request is authorised and redacted here, and nowhere else.
 
 mod actor;
+mod attachments;
 mod backlog;
 mod conversations;
 mod erase;
 mod gates;
+mod memories;
 mod prune;
 mod read;
 mod start;
+mod steering;
 mod tokens;
 mod upgrade;
 
@@ -16,11 +19,14 @@ use stepkeep_core::Secrets;
 use stepkeep_engine::{Engine, Signal};
 
 pub use self::actor::{Actor, Who};
+pub use self::attachments::with_attachments;
 pub(crate) use self::backlog::Backlog;
 pub use self::conversations::Deletion;
 pub use self::erase::Forgotten;
+pub use self::memories::MemoryFilter;
 pub use self::prune::Pruned;
 pub use self::start::{DrivenBy, RunRequest, StartedRun};
+pub use self::steering::SteeringRequest;
 pub use self::upgrade::{UpgradeReport, UpgradeRequest, UpgradeTarget};
 use crate::{ClaimFilter, Error, Permission, Runtime};
 
@@ -42,7 +48,9 @@ impl Service {
     pub fn signal<'a>(&'a self, id: &'a str, mut signal: Signal) -> Answer<'a, ()> {
         Box::pin(async move {
             self.authorize(Permission::Operate, id).await?;
-            self.authorize_mail(id).await?.redact(&mut signal.value);
+            let secrets = self.authorize_mail(id).await?;
+            self.keep_attachments(&mut signal.value, id).await?;
+            secrets.redact(&mut signal.value);
             self.engine().signal(id, signal, self.who().name()).await?;
             self.runtime.worker().wake();
             Ok(())

@@ -53,7 +53,7 @@ impl Service {
             Ok(report) if !report.in_doubt.is_empty() => {
                 return Ok(Some(Pruned::Spared("it has a call in doubt".into())));
             }
-            Ok(_) => self.engine().store().remove(id).await,
+            Ok(_) => self.runtime.remove_run(id).await,
             Err(error) if matches!(error.store_error(), Some(StoreError::NoSuchRun(_))) => return Ok(None),
             Err(error) => return Ok(Some(Pruned::Spared(error.to_string()))),
         };

@@ -88,6 +88,10 @@ impl Service {
     pub fn start(&self, mut request: RunRequest, driven_by: DrivenBy) -> Answer<'_, StartedRun> {
         Box::pin(async move {
             self.authorize_start(&mut request)?;
+            if request.fork.is_none() {
+                let NewRun { input, settings, attachments, .. } = &mut request.new;
+                *attachments = self.take_attachments(input, settings.user()).await?;
+            }
             if let Some(concurrency) = &request.program.info().concurrency {
                 request.new.concurrency = Some(concurrency.of_run(&request.program.info().name, &request.new)?);
             }

@@ -267,7 +267,7 @@ fn new_messages(request: &Data) -> Value {
 fn message(message: &Message) -> Value {
     let text = |text: &str| json!({"type": "text", "content": text});
     match message {
-        Message::User { text: said } => json!({"role": "user", "parts": [text(said)]}),
+        Message::User { text: said, .. } => json!({"role": "user", "parts": [text(said)]}),
         Message::Assistant(turn) => {
             let calls = turn
                 .calls

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use stepkeep_core::{
-    Change, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Timestamp, Usage,
-    VisitId, Vote,
+    Change, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Steering,
+    Timestamp, Usage, VisitId, Vote,
 };
 
 #[derive(Clone, Debug)]
@@ -100,6 +100,11 @@ pub enum EventKind {
     },
     Signal {
         event: String,
+        by: String,
+    },
+    /// A message has been added to the turn.
+    Steering {
+        message: Steering,
         by: String,
     },
     Warning(String),

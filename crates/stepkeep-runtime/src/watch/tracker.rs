@@ -190,6 +190,9 @@ impl Tracker {
             },
             Entry::GateWithdrawn { gate } => EventKind::GateWithdrawn { gate: *gate },
             Entry::SignalReceived { event, by, .. } => EventKind::Signal { event: event.clone(), by: by.clone() },
+            Entry::SteeringReceived { message, by, .. } => {
+                EventKind::Steering { message: message.clone(), by: by.clone() }
+            }
             Entry::Warning { message } => EventKind::Warning(message.clone()),
             Entry::RunStopping { .. }
             | Entry::VisitStopping { .. }

@@ -15,6 +15,7 @@ use stepkeep_core::{Data, format_duration};
 use stepkeep_engine::Signal;
 use stepkeep_expr::{Names, Template};
 use stepkeep_manifest::Webhook;
+use stepkeep_media as media;
 use stepkeep_runtime::{DrivenBy, Program, RunRequest, Who};
 use stepkeep_store::StoreError;
 use tokio::sync::Semaphore;
@@ -25,6 +26,7 @@ use crate::problem::{Problem, Result};
 use crate::request::{RawBody, delivery, delivery_of};
 use crate::route::{OPEN, Route};
 use crate::server::{Api, Server};
+use crate::uploads::Form;
 
 /// Bounds the bodies that are held before anyone knows who sent them.
 #[derive(Clone)]
@@ -110,7 +112,10 @@ async fn answer(
     body: &RawBody,
 ) -> Result<Response> {
     let sender = Sender::of(headers);
-    let body = Arc::new(read_body(body, headers, sender.kind)?);
+    let body = Arc::new(match read_files(body, headers).await? {
+        Some(with_files) => with_files,
+        None => read_body(body, headers, sender.kind)?,
+    });
     let (status, fired) = if sender.is_probing(&body) {
         skipped()
     } else {
@@ -122,6 +127,24 @@ async fn answer(
         Kind::Slack => body["challenge"].as_str().unwrap_or_default().to_owned().into_response(),
         _ => (status, fired).into_response(),
     })
+}
+
+/// For a body that is an image or a PDF, or a multipart form. A mail may carry files of any type, so others are only named.
+async fn read_files(RawBody(body): &RawBody, headers: &HeaderMap) -> Result<Option<Value>> {
+    let Form { mut fields, files } = match Form::boundary(headers) {
+        _ if media::media_type(body).is_some() => {
+            Form { fields: Map::new(), files: vec![("body".into(), body.clone())] }
+        }
+        // What was signed as JSON must not pass for a form, by a header that no signature covers.
+        Some(boundary) if body.starts_with(b"--") => Form::read(body.clone(), boundary).await?,
+        _ => return Ok(None),
+    };
+    let (attached, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, bytes)| media::media_type(bytes).is_some());
+    fields.insert("attachments".into(), attached.iter().map(|(name, bytes)| media::inline(name, bytes)).collect());
+    if !others.is_empty() {
+        fields.insert("other_files".into(), others.iter().map(|(name, _)| name.as_str()).collect());
+    }
+    Ok(Some(fields.into()))
 }
 
 /// `curl -d` calls JSON a form too, so JSON is tried first.

@@ -39,6 +39,7 @@ impl Conversations for MemoryStore {
         let is_free = !tables.queues.contains_key(&crate::conversations::topic_key(&conversation.topic));
         if is_free {
             tables.conversations.remove(conversation);
+            tables.attachments.remove(conversation);
         }
         Ok(is_free)
     }

@@ -1,5 +1,6 @@
 //! A store that lives in memory, for replays and tests.
 
+mod attachments;
 mod conversations;
 mod families;
 mod index;
@@ -16,9 +17,11 @@ use stepkeep_core::{Record, Status};
 use tokio::sync::Notify;
 
 use self::tables::{Stored, Tables};
+use crate::attachments::ids_in;
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index, Item, Items,
-    Lease, Ledger, Mail, Owner, Posted, Request, Result, SECRETS, Store, StoreError, Summary, Taken, queue_key,
+    Amendment, Appended, Attachments, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index,
+    Item, Items, Lease, Ledger, Mail, Owner, Posted, Request, Result, SECRETS, Store, StoreError, Summary, Taken,
+    queue_key,
 };
 
 #[derive(Default)]
@@ -59,7 +62,10 @@ impl Store for MemoryStore {
         }
         let family = match header.original.as_ref().map(|original| tables.runs.get(original)) {
             Some(None) => return Ok(false),
-            Some(Some(original)) => original.family,
+            Some(Some(original)) => {
+                header.attachments.extend(original.header.attachments.iter().cloned());
+                original.family
+            }
             None => None,
         };
         let mut status = Status::Queued;
@@ -126,6 +132,9 @@ impl Store for MemoryStore {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual });
         }
         for (conversation, line) in batch.lines {
+            let (ids, files) = (ids_in(&line), &tables.leased(lease)?.header.attachments);
+            let attached: Vec<_> = files.iter().filter(|file| ids.contains(&file.attachment.id)).cloned().collect();
+            tables.attachments.entry(conversation.clone()).or_default().extend(attached);
             let number = tables.next_number();
             tables.conversations.entry(conversation).or_insert((number, Vec::new())).1.push(line);
         }
@@ -328,6 +337,10 @@ impl Store for MemoryStore {
     }
 
     fn index(&self) -> &dyn Index {
+        self
+    }
+
+    fn attachments(&self) -> &dyn Attachments {
         self
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Weak};
 
-use stepkeep_core::{GateId, Record, Status, Timestamp, Write};
+use stepkeep_core::{AttachedFile, GateId, Record, Status, Timestamp, Write};
 
 use crate::{
     Cached, Claim, Conversation, DailyUsage, Header, IndexUpdate, Item, Lease, Line, Mail, Result, StoreError, Summary,
@@ -17,6 +17,8 @@ pub(super) struct Tables {
     pub(super) queues: BTreeMap<String, Queue>,
     pub(super) items: BTreeMap<(String, String), Item>,
     pub(super) conversations: BTreeMap<Conversation, (u64, Vec<Line>)>,
+    /// Those of conversations. A run's are in its header.
+    pub(super) attachments: BTreeMap<Conversation, Vec<AttachedFile>>,
     /// Each with the number of the run that made it.
     pub(super) cache: BTreeMap<String, (u64, Cached)>,
     pub(super) tallies: BTreeMap<String, (i64, Timestamp)>,
@@ -143,7 +145,7 @@ impl Tables {
         let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
         (run.status, run.wake_at, run.end_number) = (Status::Running, None, None);
         let has_family = run.family.is_some();
-        let Header { flow, needs, queue, .. } = run.header.clone();
+        let (flow, needs, queue) = (run.header.flow.clone(), run.header.needs.clone(), run.header.queue.clone());
         if has_ended && let Some(queue) = queue {
             self.queues.entry(queue_key(&queue)).or_default().holders.push(id.into());
         }

@@ -30,6 +30,11 @@ BEGIN
     INSERT INTO blob_uses SELECT of_run, jsonb_object_keys(given) ON CONFLICT DO NOTHING;
 END $$;
 
+CREATE OR REPLACE FUNCTION remove_unused_blobs(hashes text[]) RETURNS void LANGUAGE sql AS $$
+    DELETE FROM blobs WHERE hash = ANY (hashes) AND NOT EXISTS (SELECT FROM blob_uses WHERE hash = blobs.hash)
+        AND NOT EXISTS (SELECT FROM conversation_blobs WHERE hash = blobs.hash)
+$$;
+
 -- In the order in which they were started.
 CREATE OR REPLACE FUNCTION holders(of_queue text) RETURNS text[] LANGUAGE sql AS $$
     SELECT ARRAY(SELECT id FROM runs WHERE queue = of_queue AND place = 'holds' ORDER BY number + 0)
@@ -65,8 +70,12 @@ BEGIN
         ON CONFLICT (id) DO NOTHING RETURNING number INTO made;
         IF made IS NOT NULL THEN
             INSERT INTO journal VALUES ((made << 32) + 1, times[i], entries[i], hashes[i]);
-            IF hashes[i] IS NOT NULL THEN
+            IF blobs_of[i] <> '{}' THEN
                 PERFORM keep_blobs(made, blobs_of[i]::jsonb);
+            END IF;
+            IF originals[i] IS NOT NULL THEN
+                INSERT INTO blob_uses SELECT made, hash FROM blob_uses WHERE run = (SELECT number FROM runs WHERE id = originals[i])
+                ON CONFLICT DO NOTHING;
             END IF;
             IF secrets[i] IS NOT NULL THEN
                 INSERT INTO items VALUES ('secrets', ids[i], secrets[i], users[i])
@@ -138,6 +147,10 @@ BEGIN
                 INSERT INTO conversations VALUES (DEFAULT, line ->> 0, line ->> 1, line ->> 2, line ->> 3) RETURNING number INTO kept;
             END IF;
             INSERT INTO lines (conversation, json) VALUES (kept, line ->> 4);
+            IF line -> 5 <> '[]' THEN
+                INSERT INTO conversation_blobs SELECT kept, hash FROM blob_uses
+                WHERE run = of_run AND hash = ANY (ARRAY(SELECT jsonb_array_elements_text(line -> 5))) ON CONFLICT DO NOTHING;
+            END IF;
         END LOOP;
     END IF;
     IF more ?| '{opened, closed}' THEN
@@ -305,20 +318,28 @@ BEGIN
         -- No append may come to rely on a blob between this look at its uses and its removal.
         PERFORM take_lock('blobs');
         DELETE FROM blob_uses WHERE run = was.number;
-        DELETE FROM blobs WHERE hash = ANY (hashes) AND NOT EXISTS (SELECT FROM blob_uses WHERE hash = blobs.hash)
-            AND NOT EXISTS (SELECT FROM conversation_blobs WHERE hash = blobs.hash);
+        PERFORM remove_unused_blobs(hashes);
     END IF;
     RETURN true;
 END $$;
 
 CREATE OR REPLACE FUNCTION delete_conversation(of_topic text, key text[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    gone bigint;
+    hashes text[];
 BEGIN
     PERFORM take_lock(of_topic);
     IF EXISTS (SELECT FROM runs WHERE queue = of_topic AND place = 'holds') THEN
         RETURN false;
     END IF;
-    WITH gone AS (DELETE FROM conversations WHERE ("user", topic, owner, remote) = (key[1], key[2], key[3], key[4]) RETURNING number)
-    DELETE FROM lines WHERE conversation = (SELECT number FROM gone);
+    DELETE FROM conversations WHERE ("user", topic, owner, remote) = (key[1], key[2], key[3], key[4]) RETURNING number INTO gone;
+    DELETE FROM lines WHERE conversation = gone;
+    hashes := ARRAY(SELECT hash FROM conversation_blobs WHERE conversation = gone);
+    IF hashes <> '{}' THEN
+        PERFORM take_lock('blobs');
+        DELETE FROM conversation_blobs WHERE conversation = gone;
+        PERFORM remove_unused_blobs(hashes);
+    END IF;
     RETURN true;
 END $$;
 

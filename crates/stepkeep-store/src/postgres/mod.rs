@@ -4,6 +4,7 @@
 //! one for reads, one for changes, and one for the lease and for listening.
 
 mod address;
+mod attachments;
 mod batcher;
 mod conversations;
 mod families;
@@ -39,8 +40,8 @@ use self::reads::Page;
 pub use self::transient::{Called, Transient};
 use self::writes::{Append, Creation};
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index, Items, Lease,
-    Ledger, Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
+    Amendment, Appended, Attachments, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index,
+    Items, Lease, Ledger, Mail, Owner, Posted, Request, Result, Store, StoreError, Summary, Taken, owner_name,
 };
 
 /// How often a slow append is followed by an empty one, to prove that the lease still holds.
@@ -312,6 +313,10 @@ impl Store for PostgresStore {
     }
 
     fn index(&self) -> &dyn Index {
+        self
+    }
+
+    fn attachments(&self) -> &dyn Attachments {
         self
     }
 

@@ -5,6 +5,7 @@ use stepkeep_core::{Queue, Record, Timestamp};
 
 use super::Db;
 use super::link::{first, get, text};
+use crate::attachments::{ids_in, to_blob};
 use crate::{Amendment, Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec, queue_key};
 
 const CLAIM: &str = "SELECT outcome, token, detail, flow, has_family FROM claim($1, $2, $3, $4) WITH ORDINALITY \
@@ -40,8 +41,9 @@ pub(super) struct Creation {
 }
 
 impl Creation {
-    pub(super) fn new(header: Header, first: &Record) -> Result<Self> {
-        let mut blobs = Map::new();
+    pub(super) fn new(mut header: Header, first: &Record) -> Result<Self> {
+        let attached = header.attachments.drain(..).map(|file| to_blob(&file));
+        let mut blobs: Map<_, _> = attached.map(|blob| (blob.hash, blob.json.into())).collect();
         Ok(Self { first: encode(first, &mut blobs)?, blobs: Value::from(blobs).to_string(), header })
     }
 }
@@ -59,7 +61,8 @@ impl Append {
         let (mut blobs, mut more) = (Map::new(), Map::new());
         let records = batch.records.iter().map(|record| encode(record, &mut blobs)).collect::<Result<_>>()?;
         let lines = batch.lines.iter().map(|(conversation, line)| {
-            conversation.key().map(text).into_iter().chain([json!(line).to_string()]).collect::<Value>()
+            let [user, topic, owner, remote] = conversation.key().map(text);
+            json!([user, topic, owner, remote, json!(line).to_string(), ids_in(line)])
         });
         let lists = [
             ("lines", lines.collect::<Vec<_>>()),

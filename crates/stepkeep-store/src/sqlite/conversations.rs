@@ -1,10 +1,11 @@
 //! Conversations and their lines.
 
 use async_trait::async_trait;
-use rusqlite::params_from_iter;
+use rusqlite::{params, params_from_iter};
 
 use super::queries::{Db, failed, limit};
 use super::{Fault, SqliteStore};
+use crate::attachments::ids_in;
 use crate::conversations::{read_line, topic_key};
 use crate::{Conversation, ConversationFilter, Conversations, Line, Result};
 
@@ -12,16 +13,22 @@ const FIND_CONVERSATION: &str =
     "SELECT number FROM conversations WHERE user = ? AND topic = ? AND owner = ? AND remote = ?";
 
 impl Db {
-    pub(super) fn add_line(&self, conversation: &Conversation, line: &Line) -> Result<(), Fault> {
+    pub(super) fn add_line(&self, run: i64, conversation: &Conversation, line: &Line) -> Result<(), Fault> {
         let begin = "INSERT OR IGNORE INTO conversations (user, topic, owner, remote) VALUES (?, ?, ?, ?)";
         self.execute(begin, conversation.key())?;
+        let number = self.find_conversation(conversation)?;
         let json = serde_json::to_string(line).map_err(failed)?;
-        let row = conversation.key().into_iter().chain([json.as_str()]);
-        self.execute(
-            &format!("INSERT INTO lines (conversation, json) VALUES (({FIND_CONVERSATION}), ?)"),
-            params_from_iter(row),
-        )
-        .map(drop)
+        self.execute("INSERT INTO lines (conversation, json) VALUES (?, ?)", params![number, json])?;
+        for id in ids_in(line) {
+            let keep = "INSERT OR IGNORE INTO conversation_blobs SELECT ?, blob FROM blob_uses \
+                        WHERE run = ? AND blob = (SELECT number FROM blobs WHERE hash = unhex(?))";
+            self.execute(keep, params![number, run, id])?;
+        }
+        Ok(())
+    }
+
+    fn find_conversation(&self, conversation: &Conversation) -> Result<Option<i64>, Fault> {
+        self.one(FIND_CONVERSATION, conversation.key(), |row| row.get(0))
     }
 }
 
@@ -60,8 +67,17 @@ impl Conversations for SqliteStore {
             if !db.holders(&topic_key(&conversation.topic))?.is_empty() {
                 return Ok(false);
             }
-            db.execute(&format!("DELETE FROM lines WHERE conversation = ({FIND_CONVERSATION})"), conversation.key())?;
-            db.execute(&format!("DELETE FROM conversations WHERE number = ({FIND_CONVERSATION})"), conversation.key())?;
+            let number = db.find_conversation(&conversation)?;
+            for delete in [
+                "DELETE FROM blobs WHERE number IN (SELECT blob FROM conversation_blobs WHERE conversation = ?1) \
+                 AND NOT EXISTS (SELECT 1 FROM conversation_blobs WHERE blob = blobs.number AND conversation <> ?1) \
+                 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.number)",
+                "DELETE FROM conversation_blobs WHERE conversation = ?",
+                "DELETE FROM lines WHERE conversation = ?",
+                "DELETE FROM conversations WHERE number = ?",
+            ] {
+                db.execute(delete, [number])?;
+            }
             Ok(true)
         };
         self.writer.write(delete).await

@@ -1,5 +1,6 @@
 //! The SQLite store: one file, shared by any number of processes on one machine.
 
+mod attachments;
 mod compact;
 mod conversations;
 mod families;
@@ -26,8 +27,8 @@ use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
 use crate::{
-    Amendment, Appended, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header, Index,
-    Items, Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
+    Amendment, Appended, Attachments, Batch, Cached, Claim, Conversations, Created, DueQuery, Families, Filter, Header,
+    Index, Items, Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
 pub struct SqliteStore {
@@ -240,6 +241,10 @@ impl Store for SqliteStore {
     }
 
     fn index(&self) -> &dyn Index {
+        self
+    }
+
+    fn attachments(&self) -> &dyn Attachments {
         self
     }
 

@@ -8,7 +8,8 @@ use stepkeep_core::{Queue, Record, Status, Timestamp};
 
 use super::Fault;
 use super::owner::Owners;
-use crate::codec::{self, Encoded};
+use crate::attachments::to_blob;
+use crate::codec::{self, Blob, Encoded};
 use crate::{
     Amendment, Appended, Batch, Cached, Claim, Created, Header, Lease, Mail, Posted, Release, Request, SECRETS,
     StoreError, Taken, queue_key,
@@ -119,6 +120,10 @@ impl Db {
         Ok(row.ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
     }
 
+    pub(super) fn number_of(&self, id: &str) -> Result<Number> {
+        self.run(id).map(|run| run.number)
+    }
+
     fn leased(&self, lease: &Lease) -> Result<LeasedRun> {
         let token = lease.token.cast_signed();
         let select =
@@ -177,6 +182,13 @@ impl Db {
         }
         let run = self.connection.last_insert_rowid();
         self.insert(run, first)?;
+        for file in &header.attachments {
+            self.keep_blob(run, &to_blob(file))?;
+        }
+        if let Some(original) = original {
+            let inherit = "INSERT OR IGNORE INTO blob_uses SELECT ?, blob FROM blob_uses WHERE run = ?";
+            self.execute(inherit, [run, self.number_of(original)?])?;
+        }
         if let Some(secrets) = &header.secrets {
             self.execute("REPLACE INTO items VALUES (?, ?, ?, ?, NULL)", [SECRETS, id, secrets, user])?;
         }
@@ -224,7 +236,7 @@ impl Db {
             return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual }.into());
         }
         self.add_records(run, records)?;
-        batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(conversation, line))?;
+        batch.lines.iter().try_for_each(|(conversation, line)| self.add_line(run, conversation, line))?;
         for gate in &batch.gates_opened {
             self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run, gate.0])?;
         }
@@ -312,14 +324,18 @@ impl Db {
         self.execute(delete, params![SECRETS, run]).map(drop)
     }
 
+    pub(super) fn keep_blob(&self, run: Number, blob: &Blob) -> Result<()> {
+        // A copy that has been damaged is replaced, not shared.
+        let keep = "INSERT INTO blobs (hash, json) VALUES (unhex(?), ?) \
+                    ON CONFLICT DO UPDATE SET json = excluded.json WHERE json <> excluded.json";
+        self.execute(keep, [&blob.hash, &blob.json])?;
+        let uses = "INSERT OR IGNORE INTO blob_uses SELECT ?, number FROM blobs WHERE hash = unhex(?)";
+        self.execute(uses, params![run, blob.hash]).map(drop)
+    }
+
     fn insert(&self, run: Number, record: &Encoded) -> Result<()> {
         for blob in &record.blobs {
-            // A copy that has been damaged is replaced, not shared.
-            let keep = "INSERT INTO blobs (hash, json) VALUES (unhex(?), ?) \
-                        ON CONFLICT DO UPDATE SET json = excluded.json WHERE json <> excluded.json";
-            self.execute(keep, [&blob.hash, &blob.json])?;
-            let uses = "INSERT OR IGNORE INTO blob_uses SELECT ?, number FROM blobs WHERE hash = unhex(?)";
-            self.execute(uses, params![run, blob.hash])?;
+            self.keep_blob(run, blob)?;
         }
         let row = params![position(run, record.seq), record.time.millis(), record.entry];
         self.execute("INSERT INTO journal VALUES (?, ?, ?)", row).map(drop)
@@ -342,7 +358,7 @@ impl Db {
             Request::Cancel { .. } => {
                 self.execute("DELETE FROM gates WHERE run = ?", [run.number])?;
             }
-            Request::Vote { .. } | Request::Signal(_) | Request::Wake => {}
+            Request::Vote { .. } | Request::Signal(_) | Request::Steer(_) | Request::Wake => {}
         }
         let (cancels, mail) = (mail.request.cancels(), codec::encode_mail(mail));
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value, json};
 use stepkeep_core::{Impact, TryError};
 
-use crate::{Bounds, Output, failure};
+use crate::{Bounds, Output, Sandbox, failure};
 
 /// The largest file that `edit_file` holds in memory, and as far as `search_files` reads into one.
 const MAX_FILE: u64 = 16 << 20;
@@ -72,20 +72,52 @@ pub struct Files {
     pub root: PathBuf,
     /// The store, with the files named after it. Merely closing it would drop this process's locks.
     pub store: Option<PathBuf>,
+    /// A shell works in the root too, and could put a link in a path's place after that has been checked.
+    pub is_shared_with_shell: bool,
 }
 
 impl Files {
     pub async fn call(self, tool: FileTool, arguments: Value, bounds: Bounds) -> Result<Output, TryError> {
-        let work = tokio::task::spawn_blocking(move || {
-            let path = arguments["path"].as_str().unwrap_or(".");
-            self.run(tool, path, &arguments, bounds.max_output).map_err(|error| match error.kind() {
+        let path = arguments["path"].as_str().unwrap_or(".").to_owned();
+        self.at(path, bounds, move |files, path| files.run(tool, path, &arguments, bounds.max_output)).await
+    }
+
+    /// An inline attachment, or `None` if the file is neither an image nor a PDF.
+    pub async fn read_media(self, path: &str, bounds: Bounds) -> Result<Option<Value>, TryError> {
+        self.at(path.into(), bounds, |files, path| {
+            let (real, mut start) = (files.confine(path)?, Vec::new());
+            if real.metadata()?.is_file() {
+                File::open(&real)?.take(32).read_to_end(&mut start)?;
+            }
+            if stepkeep_media::media_type(&start).is_none() {
+                return Ok(None);
+            }
+            stepkeep_media::read(&real).map(Some).map_err(|error| io::Error::other(format!("it {}", error.fault)))
+        })
+        .await
+    }
+
+    async fn at<T: Send + 'static>(
+        self,
+        path: String,
+        bounds: Bounds,
+        work: impl Fn(&Self, &str) -> io::Result<T> + Send + Sync + 'static,
+    ) -> Result<T, TryError> {
+        let working = tokio::task::spawn_blocking(move || {
+            let work = || work(&self, &path);
+            let done = if self.is_shared_with_shell {
+                // Where there can be no sandbox, the shell has none either.
+                Sandbox { writable: vec![self.root.clone()], ..Sandbox::default() }.run(work).unwrap_or_else(|_| work())
+            } else {
+                work()
+            };
+            done.map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => failure(format!("`{path}` does not exist")),
                 _ => failure(format!("`{path}`: {error}")),
             })
         });
-        bounds
-            .in_time(async { Ok(work.await.map_err(|error| TryError::Unanswered(failure(error.to_string())))??) })
-            .await
+        let lost = |error: tokio::task::JoinError| TryError::Unanswered(failure(error.to_string()));
+        bounds.in_time(async { Ok(working.await.map_err(lost)??) }).await
     }
 
     fn run(&self, tool: FileTool, path: &str, arguments: &Value, limit: usize) -> io::Result<Output> {

@@ -26,8 +26,8 @@ impl HttpAnswer {
         let (bytes, cut) = read_up_to(&mut response, limit).await?;
         let headers = response.headers();
         let content = match binary_type(headers, &bytes) {
-            Some(media_type) => Content::Binary { media_type, bytes: Output { bytes, cut } },
-            None => Content::Text(Output { bytes: decode(headers, bytes).await.into(), cut }),
+            Some(media_type) => Content::Binary { media_type, bytes: Output { bytes, cut, ..Output::default() } },
+            None => Content::Text(Output { bytes: decode(headers, bytes).await.into(), cut, ..Output::default() }),
         };
         let joined = |name| {
             let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
@@ -57,6 +57,13 @@ impl HttpAnswer {
         let (_, links) = self.headers.iter().find(|(name, _)| name == LINK.as_str())?;
         next_in(links)
     }
+}
+
+/// By its declared type. Many servers give any file the type of plain bytes.
+pub(super) fn may_be_media(response: &Response) -> bool {
+    let declared = response.headers().get(CONTENT_TYPE).map(|kind| kind.as_bytes().to_ascii_lowercase());
+    let kinds = ["image/png", "image/jp", "image/gif", "image/webp", "application/pdf", "application/octet-stream"];
+    declared.is_some_and(|declared| kinds.iter().any(|kind| declared.starts_with(kind.as_bytes())))
 }
 
 fn next_in(links: &str) -> Option<&str> {

@@ -38,7 +38,8 @@ impl HttpCall {
                 if !response.status().is_success() && response.status() != StatusCode::SEE_OTHER {
                     return Err(self.refusal(&url, response).await);
                 }
-                let answer = HttpAnswer::read(response, bounds.max_output).await;
+                let limit = if answer::may_be_media(&response) { bounds.max_media } else { bounds.max_output };
+                let answer = HttpAnswer::read(response, limit).await;
                 answer.map_err(|error| unreached(SendError::new(&url, error)))
             })
             .await

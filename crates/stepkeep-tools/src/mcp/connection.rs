@@ -12,6 +12,7 @@ use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde_json::{Value, json};
 use stepkeep_core::{format_duration, json};
 use stepkeep_http::{Client, Url};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{Child, ChildStdout};
 use tokio::sync::{OnceCell, mpsc, oneshot};
@@ -19,8 +20,9 @@ use tokio::sync::{OnceCell, mpsc, oneshot};
 use super::fault::{Fault, Kind};
 use super::http_client::HttpClient;
 use super::{Elicitation, Transport};
-use crate::command::{Group, Tail, drain, spawn};
 use crate::http::header;
+use crate::output::Tail;
+use crate::program::{Group, drain};
 use crate::watchdog::Stop;
 
 /// The longest message from a server.
@@ -42,7 +44,7 @@ pub(super) struct Connection {
     /// The end of its standard error, and of all else that it wrote that is not a message.
     said: Arc<Mutex<Tail>>,
     is_broken: AtomicBool,
-    _process: Option<(Child, Group)>,
+    _process: Option<(Child, Group, Option<TempDir>)>,
 }
 
 /// Holds a way to each call that is under way.
@@ -84,17 +86,26 @@ impl Connection {
         said: &Arc<Mutex<Tail>>,
     ) -> Result<Self, Fault> {
         let (service, process) = match transport {
-            Transport::Stdio { argv, env, folder } => {
+            Transport::Stdio(program) => {
                 let unstarted = |why: String| Fault::new(Kind::Unavailable(None), why);
-                let (mut child, group) =
-                    spawn(argv, env.clone(), folder, Stop::Gently).map_err(|failure| unstarted(failure.message))?;
+                // Runs share a server, so in a sandbox it has a folder of its own to write in.
+                let scratch = program.sandbox.as_ref().map(|_| TempDir::new()).transpose();
+                let scratch = scratch.map_err(|error| unstarted(format!("it has no temporary folder: {error}")))?;
+                let program = match &scratch {
+                    Some(scratch) => program.clone().with_scratch_folder(scratch.path().into()),
+                    None => program.clone(),
+                };
+                let (mut child, group) = program.spawn(Stop::Gently).map_err(|failure| unstarted(failure.message))?;
                 let pipes = child.stdin.take().zip(child.stdout.take());
                 let (stdin, stdout) = pipes.ok_or_else(|| unstarted("it has no pipes".into()))?;
                 let (messages, sifted) = tokio::io::duplex(64 << 10);
                 let (errors, tail) = (child.stderr.take(), said.clone());
                 tokio::spawn(async move { drain(errors, |bytes| tail.lock().push(bytes)).await });
                 tokio::spawn(sift(stdout, sifted, said.clone()));
-                (Handler::default().serve_with_lifecycle((messages, stdin), lifecycle).await, Some((child, group)))
+                (
+                    Handler::default().serve_with_lifecycle((messages, stdin), lifecycle).await,
+                    Some((child, group, scratch)),
+                )
             }
             Transport::Http { url, headers, .. } => {
                 let unfit = |why: String| Fault::new(Kind::TurnedAway, why);

@@ -7,7 +7,6 @@ mod login;
 mod result;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -25,7 +24,7 @@ use self::connection::Connection;
 use self::fault::{Fault, Kind};
 pub use self::login::{LoginError, LoginOptions, Logins, PendingLogin};
 pub use self::result::McpResult;
-use crate::{Bounds, ClientCredentials, Tokens, failure};
+use crate::{Bounds, ClientCredentials, Program, Tokens, failure};
 
 /// A server that is not shared is stopped after one to two of these without a request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -40,17 +39,20 @@ pub struct McpServer {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Transport {
-    /// `env` is all that it gets.
-    Stdio { argv: Vec<String>, env: Vec<(String, String)>, folder: PathBuf },
+    Stdio(Program),
     /// With neither `oauth` nor an `Authorization` header, a login for the URL is used if there is one.
-    Http { url: String, headers: Vec<(String, String)>, oauth: Option<ClientCredentials> },
+    Http {
+        url: String,
+        headers: Vec<(String, String)>,
+        oauth: Option<ClientCredentials>,
+    },
 }
 
 impl McpServer {
     /// A digest of where it is and which credentials it is given.
     pub fn identity(&self) -> String {
         stepkeep_core::json::digest(&match &self.transport {
-            Transport::Stdio { argv, env, folder } => json!([argv, env, folder.to_string_lossy()]),
+            Transport::Stdio(Program { argv, env, folder, .. }) => json!([argv, env, folder.to_string_lossy()]),
             Transport::Http { url, headers, oauth: None } => json!([url, headers]),
             Transport::Http { url, headers, oauth: Some(oauth) } => json!([url, headers, oauth.identity()]),
         })

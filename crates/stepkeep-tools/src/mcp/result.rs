@@ -1,7 +1,7 @@
 //! What a server's tool gives: text for a model, and perhaps structured content for a step.
 
 use serde_json::Value;
-use stepkeep_core::{Failure, json};
+use stepkeep_core::{Attachment, Failure, json};
 
 use crate::failure;
 
@@ -9,6 +9,8 @@ pub struct McpResult {
     /// One for each block of content.
     texts: Vec<String>,
     structured: Option<Value>,
+    /// Its images and PDFs as inline attachments, each with the position of its block.
+    media: Vec<(usize, Value)>,
 }
 
 impl McpResult {
@@ -21,8 +23,22 @@ impl McpResult {
             )
         });
         let structured = result.get("structuredContent").filter(|content| !content.is_null()).cloned();
-        let read = Self { texts: texts.collect(), structured };
+        let blocks = result["content"].as_array().into_iter().flatten().enumerate();
+        let media = blocks.filter_map(|(at, block)| Some((at, as_attachment(block)?))).collect();
+        let read = Self { texts: texts.collect(), structured, media };
         if result["isError"] == true { Err(failure(read.for_model())) } else { Ok(read) }
+    }
+
+    pub fn is_only_media(&self) -> bool {
+        self.structured.is_none() && self.media.len() == self.texts.len()
+    }
+
+    /// Its images and PDFs, of which its text then says nothing.
+    pub fn take_media(&mut self) -> Vec<Value> {
+        for (at, _) in self.media.iter().rev() {
+            self.texts.remove(*at);
+        }
+        self.media.drain(..).map(|(_, attachment)| attachment).collect()
     }
 
     /// Its text, or its structured content if it has no text.
@@ -60,6 +76,17 @@ impl McpResult {
         });
         lists_it || self.texts.iter().any(says_all)
     }
+}
+
+fn as_attachment(block: &Value) -> Option<Value> {
+    let resource = &block["resource"];
+    let (base64, media_type) = match block["type"].as_str()? {
+        "image" => (block["data"].as_str()?, block["mimeType"].as_str()?),
+        _ => (resource["blob"].as_str()?, resource["mimeType"].as_str()?),
+    };
+    let name = resource["uri"].as_str().and_then(|uri| uri.rsplit('/').next()).unwrap_or("image");
+    let is_media = media_type.starts_with("image/") || media_type == Attachment::PDF;
+    is_media.then(|| stepkeep_media::inline_base64(name, media_type, base64))
 }
 
 #[cfg(test)]

@@ -8,11 +8,13 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
+use stepkeep_agent::Attach;
 use stepkeep_core::{EffectKind, Timestamp, TryError};
 use stepkeep_engine::{Call, Reply, Retry, Wait};
+use stepkeep_runtime::code::CodeTask;
 
 use super::Context;
-use crate::{Agent, Approval, Approvers, Error, ErrorKind, Flow, Json, Question, Result, Tool, data};
+use crate::{Agent, Approval, Approvers, Attachment, Error, ErrorKind, Flow, Json, Question, Result, Tool, data};
 
 /// What [`Context::effect`] is about to do.
 pub struct Effect(Result<Call, Error>);
@@ -108,10 +110,22 @@ impl<S> Context<S> {
         agent: &Agent,
         prompt: impl Into<String>,
     ) -> impl Future<Output = Result<T, Error>> {
+        self.task_with(agent, prompt, Vec::new())
+    }
+
+    /// The same, with images and PDFs.
+    pub fn task_with<T: Json + JsonSchema>(
+        &self,
+        agent: &Agent,
+        prompt: impl Into<String>,
+        attachments: Vec<Attachment>,
+    ) -> impl Future<Output = Result<T, Error>> {
         let (key, prompt) = (self.next_key(), prompt.into());
+        let attachments = attachments.into_iter().map(|attachment| Attach::Value(Arc::new(attachment.0))).collect();
         async move {
             let schema = (TypeId::of::<T>() != TypeId::of::<String>()).then(data::schema::<T>).transpose()?;
-            let answer = self.step.task(&key, agent.0.clone(), prompt, schema).await.map_err(Error::of)?;
+            let task = CodeTask { agent: agent.0.clone(), prompt, attachments, schema, escalation: None };
+            let answer = self.step.run_task(&key, task).await.map_err(Error::of)?;
             data::accept("the agent's answer", &answer)
         }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use stepkeep_llm as llm;
 
 pub use self::pool::{Endpoint, Pool, Price};
-use crate::{Error, ErrorKind, Result};
+use crate::{Attachment, Error, ErrorKind, Result};
 
 /// A source of answers. Add it with [`Builder::provider`](crate::Builder::provider).
 pub trait Model: Send + Sync + 'static {
@@ -26,6 +26,8 @@ pub struct Request<'a> {
     pub system: &'a str,
     /// Oldest first.
     pub messages: Vec<Message>,
+    /// Images and PDFs, each with the position of its message. That message's text names it.
+    pub attachments: Vec<(usize, Attachment)>,
     /// What the model may call.
     pub tools: Vec<ToolSpec<'a>>,
     /// A JSON Schema that the final answer must fit.
@@ -163,6 +165,7 @@ impl<M: Model> llm::Model for Adapter<M> {
         request: &llm::Request,
         on_text: llm::OnText<'_>,
     ) -> Result<llm::Completion, llm::ModelError> {
+        let (request, _) = request.readable(llm::Takes::ALL).await?;
         let tools = request.tools.iter().map(|tool| ToolSpec {
             name: &tool.name,
             description: &tool.description,
@@ -172,6 +175,7 @@ impl<M: Model> llm::Model for Adapter<M> {
             model: &self.name,
             system: &request.system,
             messages: request.messages.iter().map(|sent| message(sent)).collect(),
+            attachments: attachments(&request),
             tools: tools.collect(),
             schema: request.schema.as_deref(),
             max_tokens: request.sampling.max_tokens,
@@ -199,9 +203,23 @@ impl<M: Model> llm::Model for Adapter<M> {
     }
 }
 
+fn attachments(request: &llm::Request) -> Vec<(usize, Attachment)> {
+    let mut all = Vec::new();
+    for (at, message) in request.messages.iter().enumerate() {
+        for stored in message.attachments() {
+            let Some(contents) = request.contents.get(&stored.id) else { continue };
+            all.push((
+                at,
+                Attachment(stepkeep_media::inline_base64(&stored.name, &stored.media_type, &contents.base64)),
+            ));
+        }
+    }
+    all
+}
+
 fn message(message: &llm::Message) -> Message {
     match message {
-        llm::Message::User { text } => Message::User(text.clone()),
+        llm::Message::User { text, .. } => Message::User(text.clone()),
         llm::Message::Assistant(turn) => {
             let calls = turn
                 .calls

@@ -3,6 +3,7 @@
 mod builder;
 mod events;
 mod list;
+mod memories;
 mod people;
 mod report;
 mod run;
@@ -23,9 +24,10 @@ use stepkeep_store::Filter;
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
 pub use self::list::{RunFilter, RunSummary};
+pub use self::memories::Memory;
 pub use self::people::{RunOptions, UserToken};
 pub use self::report::{Decided, Decision, Gate, GateKind, InDoubt, Report, Status, Undone, Usage};
-pub use self::run::{Fork, Run};
+pub use self::run::{Fork, Run, Steering};
 #[cfg(feature = "serve")]
 pub use self::serve::ServeOptions;
 pub use self::topic::{Conversation, Said, Topic};

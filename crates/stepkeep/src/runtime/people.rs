@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 use stepkeep_core::{Labels, Settings};
 use stepkeep_engine::RunSecrets;
-use stepkeep_runtime::{Person, Role, RunRequest};
+use stepkeep_runtime::{Person, Role, RunRequest, with_attachments};
 
 use super::{Run, Runtime, service, start};
-use crate::{Error, Flow, Json};
+use crate::{Attachment, Error, Flow, Json};
 
 /// The options of [`Runtime::start_with`].
 #[derive(Clone, Debug, Default)]
@@ -19,6 +19,7 @@ pub struct RunOptions {
     context: Option<Value>,
     secrets: RunSecrets,
     labels: Labels,
+    attachments: Vec<Value>,
     by: Option<String>,
 }
 
@@ -52,6 +53,12 @@ impl RunOptions {
     /// A name and a value to [find it by](crate::RunFilter::label).
     pub fn label(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.labels.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds an image or a PDF to the input's `attachments`, where an agent finds it.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.attachments.push(attachment.0);
         self
     }
 
@@ -94,11 +101,12 @@ impl UserToken {
 }
 
 impl Runtime {
-    /// As [`Runtime::start`], with a user, a context or secrets.
+    /// As [`Runtime::start`], with a user, a context, secrets or attachments.
     pub async fn start_with<I: Json>(&self, options: RunOptions, flow: &Flow<I>, input: I) -> Result<Run, Error> {
-        let RunOptions { id, user, topic, context, secrets, labels, by } = options;
+        let RunOptions { id, user, topic, context, secrets, labels, attachments, by } = options;
         let settings = Settings { user, topic, labels, context: context.map(Into::into), ..self.0.settings().clone() };
-        let request = RunRequest::new(flow.program.clone(), id, flow.input(&input)?, settings);
+        let input = with_attachments(flow.input(&input)?, attachments).map_err(Error::of_runtime)?;
+        let request = RunRequest::new(flow.program.clone(), id, input, settings);
         start(&service(&self.0, by), request.map_err(Error::of_runtime)?.with_secrets(secrets)).await
     }
 
@@ -108,7 +116,7 @@ impl Runtime {
         Ok(token)
     }
 
-    /// Removes a user's runs, conversations and tokens. It is refused while one of the runs is unfinished.
+    /// Removes a user's runs, conversations, memories and tokens. It is refused while one of the runs is unfinished.
     pub async fn forget(&self, user: &str) -> Result<(), Error> {
         self.service().forget(user).await.map(drop).map_err(Error::of_runtime)
     }

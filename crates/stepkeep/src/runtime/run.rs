@@ -2,10 +2,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_engine::{GateDecision, RunSecrets, Signal};
-use stepkeep_runtime::{Program, RunHandle, RunRequest, Service, Until};
+use stepkeep_runtime::{Program, RunHandle, RunRequest, Service, SteeringRequest, Until};
 
 use super::{Decision, Events, Report, Watch, service, start};
-use crate::{Error, ErrorKind, Flow, Json, data};
+use crate::{Attachment, Error, ErrorKind, Flow, Json, data};
 
 /// A handle on one run. The run does not depend on it.
 #[derive(Clone)]
@@ -56,6 +56,20 @@ impl Run {
         let signal = Signal { event: event.into(), value: data::write(&value)?, delivery: None };
         self.service().signal(self.id(), signal).await.map_err(Error::of_runtime)?;
         self.0.drive_if_able().await.map_err(Error::of_runtime)
+    }
+
+    /// Adds a message to the turn that its agent is taking. It is refused if that ends first.
+    pub async fn steer(&self, message: impl Into<Steering>) -> Result<(), Error> {
+        self.service().steer(self.id(), message.into().0).await.map_err(Error::of_runtime)?;
+        self.0.drive_if_able().await.map_err(Error::of_runtime)
+    }
+
+    /// The bytes of an attachment in its input, its output or its calls.
+    pub async fn attachment(&self, attachment: &Attachment) -> Result<Vec<u8>, Error> {
+        match attachment.bytes() {
+            Some(bytes) => Ok(bytes),
+            None => Ok(self.service().attachment(self.id(), attachment.id()).await.map_err(Error::of_runtime)?.1),
+        }
     }
 
     /// Ends it, with its children, and undoes their calls that have an undo. A write under way gets ten seconds to answer.
@@ -109,6 +123,34 @@ impl Run {
 
     fn service(&self) -> Service {
         service(self.0.runtime(), None)
+    }
+}
+
+/// A message for [`Run::steer`]. Text is one too.
+#[derive(Clone, Debug)]
+pub struct Steering(SteeringRequest);
+
+impl Steering {
+    /// The agent reads it before its next call of the model.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(SteeringRequest { text: text.into(), ..SteeringRequest::default() })
+    }
+
+    /// Stops the model, its reads and its shell at once, and rejects its calls that wait for approval.
+    pub fn interrupt(self) -> Self {
+        Self(SteeringRequest { interrupt: true, ..self.0 })
+    }
+
+    /// Sends an image or a PDF with it.
+    pub fn attach(mut self, attachment: Attachment) -> Self {
+        self.0.attachments.push(attachment.0);
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Steering {
+    fn from(text: T) -> Self {
+        Self::new(text)
     }
 }
 

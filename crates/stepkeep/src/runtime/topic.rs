@@ -6,7 +6,7 @@ use stepkeep_store::ConversationFilter;
 
 use super::report::system_time;
 use super::{Run, Runtime};
-use crate::{Error, Flow, Json};
+use crate::{Attachment, Error, Flow, Json};
 
 /// One user's topic. Its runs take turns in the order started, and an agent or a team goes on with the
 /// conversation that it has there.
@@ -40,6 +40,10 @@ pub struct Said {
     pub run: String,
     /// When.
     pub time: SystemTime,
+    /// The images and PDFs that came with it.
+    pub attachments: Vec<Attachment>,
+    /// It was cut short, and this much had been shown.
+    pub partial: bool,
 }
 
 impl Topic {
@@ -66,7 +70,10 @@ impl Topic {
             remote,
             messages: messages
                 .into_iter()
-                .map(|MessageReport { from, text, run, time }| Said { from, text, run, time: system_time(time) })
+                .map(|MessageReport { from, text, run, time, attachments, partial }| {
+                    let attachments = attachments.iter().map(|stored| Attachment(serde_json::json!(stored))).collect();
+                    Said { from, text, run, time: system_time(time), attachments, partial }
+                })
                 .collect(),
         });
         Ok(found.collect())

@@ -12,7 +12,7 @@ pub(super) fn prompt(request: &Request, history: &History<'_>) -> String {
         history.0.iter().rposition(|exchange| matches!(exchange, Exchange::Turn { calls, .. } if calls.is_empty()));
     for (at, exchange) in history.0.iter().enumerate() {
         let (said, calls, native) = match exchange {
-            Exchange::User(text) => {
+            Exchange::User(text, _) => {
                 prompt += &message("user", text, END);
                 continue;
             }

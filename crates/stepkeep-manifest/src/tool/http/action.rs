@@ -10,7 +10,7 @@ use stepkeep_agent::{Caller, Destination, SimpleAction, ToolContext};
 use stepkeep_core::{Failure, Impact, Secrets, TryError};
 use stepkeep_expr::{Names, Path, Template};
 use stepkeep_http::Method;
-use stepkeep_tools::{Content, HttpAnswer, HttpCall};
+use stepkeep_tools::{Content, HttpAnswer, HttpCall, Output};
 
 use super::auth::Auth;
 
@@ -64,7 +64,12 @@ impl SimpleAction for Http {
 
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let HttpAnswer { status, headers, content, .. } = self.exchange(self.request(cx)?, cx).await?;
-        let body = value_of(content, cx);
+        let body = match content {
+            Content::Binary { bytes, .. } if is_attachment(&bytes, cx) => {
+                cx.keep_attachments(stepkeep_media::inline(cx.tool_name(), &bytes.bytes)).await
+            }
+            content => value_of(content, cx),
+        };
         if !self.settings.full_response {
             return Ok(body);
         }
@@ -138,6 +143,12 @@ pub(super) fn remove_read<'p>(arguments: &mut Map<String, Value>, paths: impl In
     for name in paths.into_iter().filter(|path| path.root == "args").filter_map(|path| path.keys.first()) {
         arguments.shift_remove(name);
     }
+}
+
+/// A step gets the bytes themselves, which it can pass on as an attachment or in any other way.
+fn is_attachment(body: &Output, cx: &ToolContext<'_>) -> bool {
+    let is_for_model = cx.caller != Caller::Step && cx.edition().attaches_results();
+    is_for_model && !body.cut && stepkeep_media::media_type(&body.bytes).is_some()
 }
 
 pub(super) fn value_of(content: Content, cx: &ToolContext<'_>) -> Value {

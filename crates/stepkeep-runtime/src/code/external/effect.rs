@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
-use stepkeep_agent::Tool;
+use stepkeep_agent::{Attach, Tool};
 use stepkeep_core::{Approvers, Data, EffectKind, EffectState, json};
 use stepkeep_engine::{Call, Context, Wait};
 
@@ -34,7 +34,12 @@ impl Effect {
         match self {
             // The journal answers a model call by its key alone, so the key must tell one prompt from another.
             Self::Task(task) => {
-                return format!("{TASK}{}", &json::digest(&json!([task.agent.name, task.prompt]))[..12]);
+                let attached = task.attachments.iter().map(|attach| match attach {
+                    Attach::Value(value) => json!(value),
+                    Attach::File { path, .. } => json!(path),
+                });
+                let asked = [json!(task.agent.name), json!(task.prompt)].into_iter().chain(attached).collect();
+                return format!("{TASK}{}", &json::digest(&asked)[..12]);
             }
             Self::Call { .. } => "call",
             Self::Child { .. } => "child",
@@ -91,7 +96,7 @@ impl Effect {
     pub(super) fn make(self, cx: &StepContext, key: &str) -> EffectFuture {
         match self {
             Self::Call { tool, arguments } => cx.call(key, Arc::unwrap_or_clone(tool), arguments),
-            Self::Task(task) => cx.task_with_escalation(key, task),
+            Self::Task(task) => cx.run_task(key, task),
             Self::Child { program, input } => cx.child(key, &*program, input),
             Self::Approve { prompt, approvers } => cx.approve(key, prompt, approvers),
             Self::Ask { prompt, schema, approvers } => cx.ask(key, prompt, Some(schema), approvers),
@@ -131,7 +136,7 @@ pub(super) fn describe_recorded(effect: &EffectState) -> String {
         },
         EffectKind::Event => format!("the event `{name}`"),
         EffectKind::Timer | EffectKind::Timeout => "a timer".into(),
-        EffectKind::Note | EffectKind::History => format!("the recorded value `{name}`"),
+        EffectKind::Note | EffectKind::History | EffectKind::Steering => format!("the recorded value `{name}`"),
     }
 }
 

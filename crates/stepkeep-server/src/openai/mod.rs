@@ -1,5 +1,7 @@
 //! Each agent and team as a model, for clients of OpenAI's Chat Completions.
 
+mod messages;
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -10,11 +12,12 @@ use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use stepkeep_core::{Data, EffectId, Settings, Status, VisitId, json, percent_encoded};
+use stepkeep_core::{EffectId, Settings, Status, VisitId, json, percent_encoded};
 use stepkeep_engine::Report;
 use stepkeep_runtime::watch::{EventKind, Watch};
 use stepkeep_runtime::{DrivenBy, Info, Kind, Permission, Program, RunRequest};
 
+use self::messages::ChatMessage;
 use crate::events::sse;
 use crate::problem::{Problem, Result};
 use crate::request::JsonBody;
@@ -53,14 +56,6 @@ struct ChatRequest {
     topic: Option<String>,
 }
 
-#[derive(Deserialize, JsonSchema)]
-struct ChatMessage {
-    role: String,
-    /// Text, or a list of parts. Only an earlier message may have parts that are not text, and those are left out.
-    #[serde(default)]
-    content: Value,
-}
-
 async fn models(caller: Caller) -> Result<Json<Value>> {
     let talkers = caller.service.programs()?.into_iter().filter(|program| program.info().kind != Kind::Flow);
     Ok(Json(json!({"object": "list", "data": talkers.map(|program| as_model(program.info())).collect::<Value>()})))
@@ -82,49 +77,12 @@ fn find_model(caller: &Caller, name: &str) -> Result<Arc<dyn Program>> {
     Ok(program)
 }
 
-impl ChatRequest {
-    fn input(&self) -> Result<Data> {
-        // Some clients put instructions after the user's message.
-        let is_said = |message: &ChatMessage| !matches!(message.role.as_str(), "system" | "developer");
-        let Some(at) = self.messages.iter().rposition(is_said).filter(|at| self.messages[*at].role == "user") else {
-            return Err(Problem::unfit("the last of `messages` that is no system message must have the role `user`"));
-        };
-        if self.messages[at].parts()?.contains(&None) {
-            return Err(Problem::unfit("the last message's `content` can hold only text"));
-        }
-        let mut input = json!({"message": self.messages[at].text()?});
-        if self.topic.is_none() && self.messages.len() > 1 {
-            let others = self.messages[..at].iter().chain(&self.messages[at + 1..]);
-            let history = others.map(|message| Ok(json!({"role": message.role, "content": message.text()?})));
-            input["history"] = history.collect::<Result<_>>()?;
-        }
-        Ok(Arc::new(input))
-    }
-}
-
-impl ChatMessage {
-    /// `None` for one that is not text.
-    fn parts(&self) -> Result<Vec<Option<&str>>> {
-        match &self.content {
-            Value::Null => Ok(Vec::new()),
-            Value::String(text) => Ok(vec![Some(text)]),
-            Value::Array(parts) => Ok(parts.iter().map(|part| part["text"].as_str()).collect()),
-            _ => Err(Problem::unfit("a message's `content` must be text, or a list of parts")),
-        }
-    }
-
-    fn text(&self) -> Result<String> {
-        let parts = self.parts()?.into_iter().map(|text| text.unwrap_or("[An attachment is left out.]"));
-        Ok(parts.collect::<Vec<_>>().join("\n"))
-    }
-}
-
 async fn complete(caller: Caller, headers: HeaderMap, JsonBody(asked): JsonBody<ChatRequest>) -> Result<Response> {
     let program = find_model(&caller, &asked.model)?;
     let info = program.info();
     // A team's first visit is its inbox.
     let speaker = if info.kind == Kind::Team { Some(VisitId(2)) } else { info.answers_in_text.then_some(VisitId(1)) };
-    let input = asked.input()?;
+    let input = messages::input(&asked.messages, asked.topic.is_some()).await?;
     let user = asked.user.filter(|user| !user.is_empty());
     let settings = Settings { user, topic: asked.topic, ..caller.server.runtime.settings().clone() };
     let id = run_id(&caller, &headers, info, &input, &settings).await?;

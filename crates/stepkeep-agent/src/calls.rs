@@ -1,0 +1,89 @@
+//! Making the calls that a model has chosen, and wording what comes of them.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use stepkeep_core::{Data, Failure, FailureKind};
+use stepkeep_engine::Context;
+use stepkeep_llm::{ToolCall, ToolResult, Turn};
+
+use crate::conversation::LineContent;
+use crate::tool::{edited_arguments, find};
+use crate::transcript::Transcript;
+use crate::window::FullResult;
+use crate::{Agent, Caller, Host, Tool, attachments};
+
+impl Agent {
+    /// Makes a turn's calls at once. The results are in call order, however they finish.
+    pub(crate) async fn make_calls(
+        &self,
+        cx: &Context,
+        host: &Arc<Host>,
+        turn: &Turn,
+        transcript: &Transcript,
+    ) -> Result<Vec<FullResult>, Failure> {
+        let (number, history, window) = (transcript.calls(), &transcript.history, transcript.window());
+        let share = window.map(|window| window.share(turn.calls.len()));
+        history.add_line(cx, &LineContent::Calls { number, turn: turn.clone() });
+        let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
+            let key = format!("tool.{number}.{position}");
+            let tool = match window {
+                Some(window) if call.name == window.reader().name => Ok(window.reader()),
+                _ => find(&self.tools, &call.name),
+            };
+            let outcome = match &tool {
+                _ if turn.cut => Err(Failure::new(
+                    FailureKind::Model,
+                    "your turn was cut at the token limit, so none of its calls was made; write less",
+                )),
+                Ok(tool) => make_call(cx, host, &key, tool, call).await,
+                Err(failure) => Err(failure.clone()),
+            };
+            let full = FullResult::new(self.word(cx, &key, call, outcome)?, tool.ok());
+            // A later turn cannot read the rest.
+            let result = share.map_or_else(|| full.result.clone(), |share| full.shown(share, None));
+            history.add_line(cx, &LineContent::Result { number, position, result });
+            Ok(full)
+        });
+        join_all(results).await.into_iter().collect()
+    }
+
+    fn word(
+        &self,
+        cx: &Context,
+        key: &str,
+        call: &ToolCall,
+        outcome: Result<Data, Failure>,
+    ) -> Result<ToolResult, Failure> {
+        if outcome.is_err() && cx.part(key).wrote() {
+            cx.warn(format!(
+                "`{}` failed after one of the calls inside it had taken effect; \
+                 if the model called it again, check that this did not happen twice",
+                call.name
+            ));
+        }
+        let mut result = match outcome {
+            Ok(output) => {
+                let (text, attachments) = attachments::for_model(&output);
+                ToolResult { text, attachments, failed: false }
+            }
+            // The code no longer matches the journal, and no model can mend that.
+            Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
+            Err(failure) => ToolResult::failure(
+                [failure.message].into_iter().chain(self.fallback_text.clone()).collect::<Vec<_>>().join("\n"),
+            ),
+        };
+        if let Some(edited) = edited_arguments(cx, key)
+            && call.parsed().is_ok_and(|written| written != *edited)
+        {
+            result.text += &format!("\n[The arguments were changed to {edited} before the call.]");
+        }
+        Ok(result)
+    }
+}
+
+async fn make_call(cx: &Context, host: &Arc<Host>, key: &str, tool: &Tool, call: &ToolCall) -> Result<Data, Failure> {
+    let arguments = if cx.run().settings.edition.mends_model_output() { call.unwrapped() } else { call.parsed() };
+    let arguments = arguments.map_err(|fault| Failure::new(FailureKind::Schema, fault))?;
+    tool.call(cx, host, key, Arc::new(arguments), Caller::Model).await
+}

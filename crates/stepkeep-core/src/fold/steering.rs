@@ -1,0 +1,29 @@
+//! Messages that wait for an agent to read them.
+
+use super::Run;
+use crate::{Data, EffectInfo, ScopeId, Steering, VisitId};
+
+impl Run {
+    /// Oldest first.
+    pub fn unread_steering(&self) -> &[Steering] {
+        &self.unread_steering
+    }
+
+    /// Whether agents in this visit read such messages. Only those that the run's user talks with do.
+    pub fn can_be_steered(&self, visit: VisitId) -> bool {
+        let Some(visit) = self.visit(visit).filter(|visit| visit.scope == ScopeId::ROOT) else { return false };
+        let graph = &self.root().graph;
+        graph.position(&visit.step).is_some_and(|at| graph.steps()[at].stream)
+    }
+
+    /// Whether the past run made such an effect in this visit's place, which this run has not asked for yet.
+    pub fn past_has(&self, visit: VisitId, purpose: &EffectInfo) -> bool {
+        self.unmatched.has_effect(&self.place(visit), purpose)
+    }
+
+    /// `read` lists the oldest ones.
+    pub(super) fn note_steering_read(&mut self, read: &Data) {
+        let count = read.as_array().map_or(0, Vec::len);
+        self.unread_steering.drain(..count.min(self.unread_steering.len()));
+    }
+}

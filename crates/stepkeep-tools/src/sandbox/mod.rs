@@ -1,0 +1,83 @@
+//! Confining a program to some folders, with no network.
+//!
+//! Landlock and seccomp bind the thread that asks for them, and all that it starts. So a program is started from a
+//! thread of its own, which then ends. That needs no helper program, and works in a library too.
+
+#[cfg(target_os = "linux")]
+mod files;
+#[cfg(target_os = "linux")]
+mod syscalls;
+
+use std::path::{Path, PathBuf};
+
+/// What every program needs to read. `/proc` is left out, since it shows the command lines of other processes.
+#[rustfmt::skip]
+const SYSTEM: &[&str] = &[
+    "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store",
+    "/etc/alternatives", "/etc/ca-certificates", "/etc/fonts", "/etc/gai.conf", "/etc/gitconfig", "/etc/group",
+    "/etc/hosts", "/etc/ld.so.cache", "/etc/localtime", "/etc/mime.types", "/etc/nsswitch.conf", "/etc/os-release",
+    "/etc/passwd", "/etc/perl", "/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/protocols", "/etc/resolv.conf",
+    "/etc/services", "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/terminfo",
+    "/proc/cpuinfo", "/proc/meminfo", "/sys/devices/system/cpu", "/dev/random", "/dev/urandom", "/dev/zero",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Sandbox {
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub network: bool,
+    /// Folders that stay closed though they lie among the system's, as `/usr/src/app` does.
+    pub projects: Vec<PathBuf>,
+    /// Files that stay closed in any folder, as do those whose names begin with theirs.
+    pub hidden: Vec<PathBuf>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this system cannot enforce a sandbox ({0}); that takes Linux 6.2 or later with Landlock, \
+     or else write `sandbox: false` to run with all of this user's rights"
+)]
+pub struct SandboxError(String);
+
+impl Sandbox {
+    /// Whether one can be enforced here.
+    pub fn check() -> Result<(), SandboxError> {
+        Self::default().run(|| ())
+    }
+
+    /// Does the work, and whatever it starts, inside the sandbox.
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, SandboxError> {
+        std::thread::scope(|scope| {
+            let confined = std::thread::Builder::new().spawn_scoped(scope, || self.enter().map(|()| work()));
+            let ended = confined.map_err(|error| SandboxError(error.to_string()))?.join();
+            ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// A `PATH` without the folders that are closed, or a shell would find programs that it cannot start.
+    pub(crate) fn usable_path(&self, path: &str) -> String {
+        let granted = || self.readable.iter().chain(&self.writable).map(PathBuf::as_path);
+        let is_open = |folder: &&str| {
+            SYSTEM.iter().map(Path::new).chain(granted()).any(|open| Path::new(folder).starts_with(open))
+        };
+        path.split(':').filter(is_open).collect::<Vec<_>>().join(":")
+    }
+
+    #[cfg(target_os = "linux")]
+    fn enter(&self) -> Result<(), SandboxError> {
+        use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
+
+        let refused = |error: &dyn std::fmt::Display| SandboxError(error.to_string());
+        files::restrict(self).map_err(|_| refused(&"it has no Landlock, or too old a one"))?;
+        // Landlock has ruled new privileges out, so not even root gets these back.
+        let none = CapabilitySet::empty();
+        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
+            .map_err(|error| refused(&error))?;
+        syscalls::restrict(self.network).map_err(|error| refused(&error))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn enter(&self) -> Result<(), SandboxError> {
+        Err(SandboxError("it is not Linux".into()))
+    }
+}
