@@ -48,7 +48,11 @@ class Exchange:
     status: int | None
     path: str
     headers: Message
-    text: str
+    body: bytes
+
+    @property
+    def text(self) -> str:
+        return self.body.decode()
 
     @property
     def json(self) -> Any:
@@ -56,8 +60,8 @@ class Exchange:
 
 
 class Outside(ThreadingHTTPServer):
-    """`model` gets a chat's messages and `api` any other request. Each returns JSON, a status and JSON (and
-    headers), or a generator of the chunks of a stream."""
+    """`model` gets a chat's messages and `api` any other request. Each returns JSON or bytes, a status and one of
+    those (and headers), or a generator of the chunks of a stream."""
 
     request_queue_size = 1024
 
@@ -81,7 +85,7 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(size)
         if len(body) < size:
             return
-        request = Exchange(None, self.path, self.headers, body.decode())
+        request = Exchange(None, self.path, self.headers, body)
         self.server.requests.append(request)
         is_chat = self.path.endswith("/chat/completions")
         result = self.server.model(request.json["messages"]) if is_chat else self.server.api(request)
@@ -92,7 +96,7 @@ class Handler(BaseHTTPRequestHandler):
                 self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
             self.wfile.write(b"data: [DONE]\n\n")
         else:
-            body = json.dumps(result).encode()
+            body = result if isinstance(result, bytes) else json.dumps(result).encode()
             fields = {"connection": "close", "content-length": len(body), **dict(*headers)}
             head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
             self.wfile.write(f"HTTP/1.1 {status} X\r\n{head}\r\n".encode() + body)
@@ -182,7 +186,7 @@ class Service:
         except urllib.error.HTTPError as error:
             answer = error
         with answer:
-            return Exchange(answer.status, path, answer.headers, answer.read().decode())
+            return Exchange(answer.status, path, answer.headers, answer.read())
 
     def reaches(self, run, status):
         return until(lambda: (found := self.send(f"/v1/runs/{run}").json).get("status") == status and found)

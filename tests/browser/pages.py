@@ -28,6 +28,11 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+
+
 def shows_status(page, status):
     expect(page.locator(".heading .badge")).to_have_text(status)
 

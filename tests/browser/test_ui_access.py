@@ -8,6 +8,7 @@ import re
 
 import pytest
 from harness import ROOT, TOKEN, calls, says, until
+from media import encoded, pdf, png
 from pages import press, shop, sign_in
 from playwright.sync_api import expect
 from served import decide, start
@@ -62,12 +63,21 @@ def server(project, outside):
     server = project.serve()
     for run in "lost", "refused":
         start(server, "pay", id=run, input={"invoice": "INV-2031"}, labels={"team": "payables"})
-    server.reaches(
-        start(server, "shop", id="paid", user="Ann", topic="shop", input={"message": "My mug came broken."}), "waiting"
+    files = [{"name": "mug.png", "base64": encoded(png(400))}, {"name": "receipt.pdf", "base64": encoded(pdf("90"))}]
+    start(
+        server, "shop", id="paid", user="Ann", topic="shop", input={"message": "My mug came broken."}, attachments=files
     )
+    server.reaches("paid", "waiting")
     decide(server, "paid", by="Bob")
     server.reaches("paid", "completed")
-    start(server, "shop", id="open", user="cy", input={"message": "Order 7 came broken. Please refund it."})
+    start(
+        server,
+        "shop",
+        id="open",
+        user="cy",
+        input={"message": "Order 7 came broken. Please refund it."},
+        attachments=files,
+    )
     for flow in "review", "order":
         start(server, flow, id=flow)
     server.reaches("refused", "failed")

@@ -3,14 +3,9 @@
 import threading
 
 from harness import calls, says
-from pages import lose_next_answer, press, shop
+from pages import lose_next_answer, press, say, shop
 from playwright.sync_api import expect
 from served import runs, streams
-
-
-def say(page, text):
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
 
 
 def test_a_turn_has_its_gate_in_place_and_outlasts_the_page(page, project, outside, visit):

@@ -6,7 +6,9 @@ and would let unknown fields by, so they are walked here."""
 import collections.abc
 import functools
 import json
+import os
 import types
+import typing
 import warnings
 
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
@@ -90,6 +92,9 @@ def walk(kind, value, at):
         return [fault for index, item in enumerate(value) for fault in walk(inner[0], item, f"{at}/{index}")]
     if origin is Literal:
         fits = any(type(value) is type(choice) and value == choice for choice in inner)
+    elif origin in (typing.IO, os.PathLike):
+        # An SDK encodes these itself.
+        fits = False
     else:
         assert isinstance(kind, type), f"{at}: no rule for {kind}"
         fits = kind is object or type(value) is kind or (kind, type(value)) == (float, int)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from media import encoded, pdf, png
 from sdk_types import faults
 from standin import Turn, calling, format_of, tool
 
@@ -55,6 +56,18 @@ def test_a_conversation_taken_over_from_another_provider_fits_and_lacks_its_reas
     last = provider.requests[-1]
     assert "tool result" in last.text and SEAL not in last.text
     assert faults(format_of(last), last.json) == []
+
+
+@pytest.mark.parametrize("model", [CHAT, RESPONSES, CLAUDE, GEMINI, "google:gemini-2.5-flash"])
+def test_images_and_pdfs_fit_in_a_message_and_in_a_result(provider, project, model):
+    files = {"a.png": png(), "b.pdf": pdf("b"), "c.png": png(seed=1), "d.pdf": pdf("d")}
+    for name, content in files.items():
+        (project.folder / name).write_bytes(content)
+    reads = Turn(calls=[("read_file", {"path": "c.png"}), ("read_file", {"path": "d.pdf"})])
+    args = ["go", "--attach", "a.png", "--attach", "b.pdf"]
+    run = provider.run(model, reads, tools=[{"type": "files", "root": "."}], args=args)
+    assert (run["warnings"], misfits(provider)) == ([], [])
+    assert [provider.requests[-1].text.count(encoded(content)) for content in files.values()] == [1] * 4
 
 
 @pytest.mark.parametrize("effort", ["none", "minimal", "xhigh", "max"])

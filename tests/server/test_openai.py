@@ -73,13 +73,13 @@ def test_instructions_that_end_a_chat_go_before_the_last_message(client, outside
             answer(client, "talker", False, messages)
 
 
-def test_an_image_is_left_out_of_an_earlier_message_and_refused_in_the_last(client, outside):
+def test_a_bad_image_is_left_out_of_an_earlier_message_and_refused_in_the_last(client, outside):
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,cGl4ZWxz"}}
     shown = {"role": "user", "content": [{"type": "text", "text": "What is this?"}, image]}
     assert answer(client, "talker", False, [shown, {"role": "assistant", "content": "A cat."}, *HI]) == "re: hi"
     [sent] = outside.requests
     assert "What is this?" in sent.text and "A cat." in sent.text and "cGl4ZWxz" not in sent.text
-    with pytest.raises(openai.UnprocessableEntityError, match="only text"):
+    with pytest.raises(openai.UnprocessableEntityError, match="`image` is not a PNG"):
         answer(client, "talker", False, [shown, {"role": "system", "content": "Be brief."}])
 
 
