@@ -28,3 +28,10 @@ def typed(project, line, status=0, keys=""):
     )
     assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
     return done.stdout + done.stderr
+
+
+def shown(project, page, name="shown.yaml"):
+    """Writes the page's one whole file."""
+    [text] = [block for block in blocks(page, "yaml") if block.startswith("apiVersion")]
+    (project.folder / name).write_text(text)
+    return name

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 from harness import ROOT, calls, says
-from manual import PAGES, blocks
+from manual import PAGES, blocks, shown
 
 HEAD = "apiVersion: stepkeep/v1\nkind: Flow\nspec:\n"
 STEPS = "steps: {a: {start: true, value: 1}}\n"
@@ -16,24 +16,22 @@ COUNT = {"name": "count", "in": "query"}
 PARTS = [block for page in PAGES for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
 
 
-def shown(project, page):
-    [text] = [block for block in blocks(page, "yaml") if block.startswith("apiVersion")]
-    (project.folder / "shown.yaml").write_text(text)
-    return "shown.yaml"
-
-
 def once(**call):
     return lambda messages: says(messages[-1]["content"]) if messages[-1]["role"] == "tool" else calls(**call)
 
 
 def test_every_whole_file_has_a_test():
-    # Those of people.md and writes.md are with their commands.
+    # Some are with their commands, or in test_work_pages.py.
     whole = [page for page in PAGES for block in blocks(page, "yaml") if block.startswith("apiVersion")]
     assert whole == [
         "README.md",
         "docs/agents.md",
+        "docs/attachments.md",
         "docs/flows.md",
+        "docs/knowledge.md",
+        "docs/long-tasks.md",
         "docs/people.md",
+        "docs/shell.md",
         "docs/teams.md",
         "docs/writes.md",
     ]
