@@ -48,10 +48,11 @@ def test_bytes_reach_a_step_whole(project, api):
     "settings", [{}, {"full_response": True}, {"paging": "link"}], ids=["plain", "full_response", "paging"]
 )
 def test_a_model_is_told_only_the_type_and_size_of_bytes(project, api, outside, settings):
-    api.answer = lambda request: (200, PNG, {"content-type": "image/png"})
+    archive = b"PK\x03\x04\x00packed\xff"
+    api.answer = lambda request: (200, archive, {"content-type": "application/zip"})
     said = told(project, outside, http(**settings))
-    assert f"{len(PNG)} bytes of image/png" in said
-    assert "pixels" not in said and base64.b64encode(PNG).decode() not in said
+    assert f"{len(archive)} bytes of application/zip" in said
+    assert "packed" not in said and base64.b64encode(archive).decode() not in said
 
 
 def test_a_full_response_has_lower_case_headers_and_no_cookies(project, api):

@@ -168,6 +168,20 @@ def test_a_step_takes_paths_values_and_what_a_tool_gave(project, outside):
     assert [has(outside, file) for file in files] == [True] * 4
 
 
+def test_check_finds_a_missing_file_and_a_wrong_form(project):
+    for attachments, status, words in ("[none.pdf]", 0, "no such file"), ("[{path: a.pdf}]", 2, "{file: TEMPLATE}"):
+        assert words in project.run("check", step(project, attachments), status=status)[0]["diagnostics"][0]["message"]
+
+
+def test_a_file_that_has_no_room_in_the_window_is_warned_of(project, outside):
+    put(project, {"in/long.pdf": pdf(*["a page"] * 9)})
+    script(outside, ("read_file", {"path": "long.pdf"}))
+    run = project.run(
+        "run", agent(project, "tools: [{type: files, root: in}]\nstate: {context_window: {max_tokens: 9000}}"), "Go."
+    )
+    assert "too large for your context" in run["output"] and "`long.pdf` has no room" in run["warnings"][0]
+
+
 def test_no_input_names_a_file_outside_the_flows_folder(project, outside, tmp_path_factory):
     private = tmp_path_factory.mktemp("other") / "private.png"
     private.write_bytes(SCAN)

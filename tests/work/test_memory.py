@@ -63,6 +63,7 @@ def test_people_list_and_delete_them(project, use, any_store):
     project.run("rm", first["id"])
     dog, graz = project.run("memories", "list", "--user", "cy")
     assert (graz["agent"], graz["user"], graz["run"], dog["text"]) == ("agent", "cy", first["id"], "Has a dog")
+    assert "--user" in project.run("memories", "delete", status=2)
     assert project.run("memories", "--user", "cy", "--agent", "other") == [dog]
     assert project.run("memories", "delete", "--user", "cy", "--id", graz["id"]) == {"deleted": 1}
     assert project.run("memories", "--user", "cy") == [dog]

@@ -114,6 +114,11 @@ def test_ordinary_work_needs_nothing_more(project):
     assert shell(project, command) == {"exit": 0, "stdout": "hi\na/run\n7\n", "stderr": "", "timed_out": False}
 
 
+def test_multiprocessing_works_with_shared_memory_granted(project):
+    code = "import multiprocessing; print(multiprocessing.Pool(1).apply(abs, [-7]))"
+    assert shell(project, python(code), ", writable: [/dev/shm]")["stdout"] == "7\n"
+
+
 def test_the_network_is_opened_without_unix_sockets(project, targets):
     def status(deed):
         return shell(project, FORBIDDEN[deed].format(**targets), ", network: true")["exit"]
@@ -137,6 +142,7 @@ def test_a_granted_folder_opens_no_credentials_and_no_store(project, targets):
     ):
         assert status(command, "writable") == 1, command
     assert (project.folder / ".env").read_text() == "KEY=secret"
+    assert "stays closed" in project.run("check", "call.yaml")[0]["diagnostics"][0]["message"]
 
 
 PROBE = """

@@ -12,7 +12,7 @@ from work import agent, call, put, replays, script
 HELP = {
     "help/login.md": "# Accounts\n## Resetting your Password\nChoose the link under the form.",
     "help/parcels.txt": "We never ask for your password when a parcel comes.",
-    "help/deep/returns.html": "<style>p {color: teal}</style><h1>Returns</h1><p>Send it back &amp; get a refund.</p>",
+    "help/deep/returns.html": "<style>p {color: teal}</style><h1>Returns</h1><p>Send it &amp; get a re<b>fund</b>.</p>",
     "help/terms.pdf": pdf("Who we are", "The warranty lasts two years"),
 }
 FLOW = """
@@ -53,7 +53,7 @@ def test_each_kind_of_document_gives_passages_that_say_where_they_are(project):
     first, second = search(project, "reset password")["output"]
     heading, text = "Accounts > Resetting your Password", "Choose the link under the form."
     assert (first, second["file"]) == ({"file": "login.md", "heading": heading, "text": text}, "parcels.txt")
-    html = {"file": "deep/returns.html", "heading": "Returns", "text": "Send it back & get a refund."}
+    html = {"file": "deep/returns.html", "heading": "Returns", "text": "Send it & get a refund."}
     assert search(project, "REFUNDS teal")["output"] == [html]
     assert search(project, "warranty")["output"] == [
         {"file": "terms.pdf", "page": 2, "text": "The warranty lasts two years"}

@@ -28,6 +28,8 @@ def test_however_a_command_ends_that_is_its_result(project):
     assert result == {"exit": 4, "stdout": "a\ufffd", "stderr": "b\n", "timed_out": False}
     assert shell(project, "kill -9 $$")["output"]["exit"] == 137
     assert shell(project, "cat; nonesuch")["output"]["exit"] == 127
+    assert project.spawn("run", "call.yaml", "--input", '{"command": "false"}').wait(60) == 0
+    assert "exit 1" in project.processes[-1].said()
 
 
 def test_a_time_out_is_a_result_and_no_process_outlives_its_command(project):
@@ -45,6 +47,8 @@ def test_endless_output_keeps_its_ends(project):
 def test_a_command_that_cannot_be_started_is_an_error_and_no_doubt(project):
     run = shell(project, "a\0b", status=1)
     assert (run["error"]["kind"], run["in_doubt"]) == ("tool", [])
+    put(project, {"long.json": json.dumps({"command": "x" * 200_000})})
+    assert "128 KiB" in project.run("run", "call.yaml", "--input", "@long.json", status=1)["error"]["message"]
 
 
 def test_it_has_the_variables_that_it_is_given_and_no_key(project):

@@ -132,6 +132,26 @@ def test_an_interruption_from_another_process_stops_a_command(project, outside):
     assert "begun" in project.run("show", "r")["output"] and "was stopped" in project.run("show", "r")["output"]
 
 
+def test_an_interruption_stops_the_agent_that_was_asked_for_help(project, outside):
+    def model(messages):
+        if "You build." in messages[0]["content"]:
+            return calls(shell={"command": "echo >> begun; sleep 100"})
+        return (
+            says(results(messages)[0]) if results(messages) else calls(send_message={"to": "builder", "message": "Go."})
+        )
+
+    outside.model = model
+    roles = (
+        "roles: {desk: {role: You greet., talks_to: [builder]}, builder: {role: You build., tools: [{type: shell}]}}"
+    )
+    process = project.spawn("run", project.write("team", "Team", roles), "Go.", "--id", "r")
+    [begun] = until(lambda: list(project.folder.glob(".stepkeep/*/runs/*/*/work/begun")))
+    project.run("steer", "r", "Stop that.", "--interrupt", status=None)
+    assert process.wait(60) == 0
+    assert "was stopped" in project.run("show", "r")["output"] and begun.read_text() == "\n"
+    assert said(chats(outside)[-1])[-1] == ("user", "Stop that.") and replays(project, outside, "r")
+
+
 def test_a_message_survives_a_kill_and_is_read_once(project, outside):
     calls_then_echoes(outside, look={})
     release = hold(outside)

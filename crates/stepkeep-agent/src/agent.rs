@@ -158,6 +158,10 @@ impl Agent {
                 (turn, _) => turn?,
             };
             transcript.history.keep_cut(cx);
+            if turn.partial && !cx.is_root() {
+                // The message is for the agent that has asked this one.
+                return Err(Failure::new(FailureKind::Tool, "it was stopped, since a new message has come"));
+            }
             if turn.partial {
                 transcript.history.add_line(cx, &LineContent::said(transcript.calls(), &turn));
                 // Another task of the step may have read the message.

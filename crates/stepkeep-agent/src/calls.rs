@@ -42,6 +42,9 @@ impl Agent {
             let full = FullResult::new(self.word(cx, &key, call, outcome)?, tool.ok());
             // A later turn cannot read the rest.
             let result = share.map_or_else(|| full.result.clone(), |share| full.shown(share, None));
+            for file in full.result.attachments.iter().filter(|file| !result.attachments.contains(file)) {
+                cx.warn(format!("`{}` has no room in the window of `{}`, and was left out", file.name, self.name));
+            }
             history.add_line(cx, &LineContent::Result { number, position, result });
             Ok(full)
         });

@@ -17,7 +17,7 @@ pub(crate) fn entries_for(run: &Run, message: Steering, by: String, at: Timestam
     let is_interrupted = |gate: &&Gate| {
         message.interrupt
             && gate.question.kind == GateKind::Approval
-            && gate.effect.as_ref().is_some_and(|call| run.can_be_steered(call.visit))
+            && gate.effect.as_ref().is_some_and(|call| run.can_be_interrupted(call.visit))
             && asking_turn(run, gate).is_some()
     };
     let reject = |gate: &Gate| Entry::GateDecided {

@@ -87,7 +87,7 @@ fn passages(file: &str, bytes: &[u8]) -> Result<Vec<Passage>, Fault> {
         Kind::Markdown => of_markdown(file, &text()?),
         Kind::Text => blank.filled_with(&text()?),
         Kind::Html => {
-            let plain = html2text::config::plain().raw_mode(true).link_footnotes(false).allow_width_overflow();
+            let plain = html2text::config::plain_no_decorate().raw_mode(true).allow_width_overflow();
             let markdown = plain.string_from_read(text()?.as_bytes(), HTML_WIDTH);
             of_markdown(file, &markdown.map_err(|error| Fault::Damaged(error.to_string()))?)
         }

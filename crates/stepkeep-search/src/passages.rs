@@ -37,6 +37,12 @@ impl Passage {
     pub(crate) fn filled_with(&self, text: &str) -> Vec<Self> {
         pieces(text).into_iter().map(|piece| Self { text: piece.into(), ..self.clone() }).collect()
     }
+
+    /// The same, but a heading that would be in no other passage is one by itself.
+    fn of_section(self, text: &str, has_subsections: bool) -> Vec<Self> {
+        let is_only_heading = text.trim().is_empty() && !self.heading.is_empty() && !has_subsections;
+        if is_only_heading { vec![self] } else { self.filled_with(text) }
+    }
 }
 
 pub(crate) fn of_markdown(file: &str, markdown: &str) -> Vec<Passage> {
@@ -50,17 +56,15 @@ pub(crate) fn of_markdown(file: &str, markdown: &str) -> Vec<Passage> {
         is_in_code ^= line.starts_with("```") || line.starts_with("~~~");
         match heading(line) {
             Some((level, title)) if !is_in_code => {
-                passages.extend(under(&headings).filled_with(&std::mem::take(&mut section)));
+                let has_subsections = headings.last().is_some_and(|(outer, _)| *outer < level);
+                passages.extend(under(&headings).of_section(&std::mem::take(&mut section), has_subsections));
                 headings.retain(|(outer, _)| *outer < level);
                 headings.push((level, title));
             }
             _ => section.extend([line, "\n"]),
         }
     }
-    passages.extend(under(&headings).filled_with(&section));
-    if passages.is_empty() && !headings.is_empty() {
-        passages.push(under(&headings));
-    }
+    passages.extend(under(&headings).of_section(&section, false));
     passages
 }
 
@@ -93,9 +97,12 @@ mod tests {
 
     #[test]
     fn a_passage_has_the_headings_that_it_stands_under() {
-        let found = of_markdown("a.md", "lead\n# A\n## B\none\n```\n# code\n```\n## C\ntwo\n# D\nthree");
+        let found = of_markdown("a.md", "lead\n# A\n## B\none\n```\n# code\n```\n## C\ntwo\n# E\n# D\nthree");
         let found: Vec<_> = found.iter().map(|passage| (&*passage.heading, &*passage.text)).collect();
-        assert_eq!(found, [("", "lead"), ("A > B", "one\n```\n# code\n```"), ("A > C", "two"), ("D", "three")]);
+        assert_eq!(
+            found,
+            [("", "lead"), ("A > B", "one\n```\n# code\n```"), ("A > C", "two"), ("E", ""), ("D", "three")]
+        );
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Starting a program, for a command, a shell or an MCP server.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -76,7 +77,15 @@ impl Program {
             }
         };
         let child = spawned.map_err(|error| {
-            let hint = if self.sandbox.is_some() { "; in a sandbox, its folder may have to be `readable`" } else { "" };
+            let hint = match error.kind() {
+                ErrorKind::ArgumentListTooLong => {
+                    "; an argument can have 128 KiB, so write long text to a file in parts"
+                }
+                ErrorKind::NotFound | ErrorKind::PermissionDenied if self.sandbox.is_some() => {
+                    "; in a sandbox, its folder may have to be `readable`"
+                }
+                _ => "",
+            };
             failure(format!("cannot start `{program}` in {}: {error}{hint}", self.folder.display()))
         })?;
         if let Some((watchdog, leader)) = watchdog.as_mut().zip(child.id()) {

@@ -64,9 +64,9 @@ fn role() -> impl TypedValueParser<Value = Role> {
 pub(crate) struct Memories {
     #[arg(default_value = "list")]
     pub(crate) action: MemoryAction,
-    /// Whose they are
-    #[arg(long, value_name = "NAME", default_value = "user")]
-    pub(crate) user: String,
+    /// Whose they are. `delete` needs it [default: user]
+    #[arg(long, value_name = "NAME", required_if_eq("action", "delete"))]
+    pub(crate) user: Option<String>,
     /// Only those of this agent
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,

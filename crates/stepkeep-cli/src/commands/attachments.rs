@@ -19,6 +19,7 @@ pub(crate) async fn attachment(project: &Project, id: &str, name: &str) -> Resul
     let service = project.service(&project.runtime()?, None);
     let mut all = Attachment::all_in(&json!(service.records(id).await?));
     all.sort_by(|one, other| (&one.id, &one.name).cmp(&(&other.id, &other.name)));
+    all.dedup();
     let mut fitting: Vec<_> = all.iter().filter(|found| found.name == name || found.id.starts_with(name)).collect();
     fitting.dedup_by_key(|found| &found.id);
     let [only] = fitting[..] else {

@@ -81,10 +81,12 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
             None | Some("/quit" | "/exit") => return Ok(exit),
             Some("") => {}
             Some("/history") => recap(&service, &topic, usize::MAX).await?,
-            Some(line) if line.starts_with("/attach ") => match attach(line["/attach ".len()..].trim()).await {
-                Ok(file) => attached.push(file),
-                Err(error) => terminal::note(&error.to_string()),
-            },
+            Some(line) if line.starts_with("/attach ") => {
+                match attach(line["/attach ".len()..].trim().trim_matches(['"', '\''])).await {
+                    Ok(file) => attached.push(file),
+                    Err(error) => terminal::note(&error.to_string()),
+                }
+            }
             Some(other) if other.strip_prefix('/').is_some_and(|word| word.chars().all(char::is_alphabetic)) => {
                 terminal::note(HELP)
             }

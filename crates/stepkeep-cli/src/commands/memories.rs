@@ -10,7 +10,8 @@ use crate::project::Project;
 use crate::terminal;
 
 pub(crate) async fn memories(project: &Project, args: Memories) -> Result<Exit, Error> {
-    let filter = MemoryFilter { user: &args.user, agent: args.agent.as_deref(), id: args.id.as_deref() };
+    let user = args.user.as_deref().unwrap_or("user");
+    let filter = MemoryFilter { user, agent: args.agent.as_deref(), id: args.id.as_deref() };
     let runtime = project.runtime()?;
     let service = project.service(&runtime, None);
     if args.action == MemoryAction::Delete {
@@ -26,7 +27,7 @@ pub(crate) async fn memories(project: &Project, args: Memories) -> Result<Exit, 
         return terminal::print_json(&memories);
     }
     let rows = memories.into_iter().map(|Memory { id, agent, time, text, .. }| vec![id, agent, time.to_string(), text]);
-    let none = format!("No agent remembers anything of `{}`. For another user, give --user.", args.user);
+    let none = format!("No agent remembers anything of `{user}`. For another user, give --user.");
     terminal::print_table(&["ID", "AGENT", "TIME", "TEXT"], rows.collect(), &terminal::clean(&none))
 }
 

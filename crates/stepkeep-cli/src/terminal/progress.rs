@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use console::{Style, measure_text_width};
-use stepkeep_core::{EffectId, EffectKind, Failure, Timestamp, VisitId, format_duration};
+use serde_json::Value;
+use stepkeep_core::{EffectId, EffectKind, Timestamp, VisitId, format_duration};
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Source, Visit, VisitEnd};
 
 use super::screen::bar;
@@ -82,7 +83,11 @@ impl Progress {
                 self.log_call(effect, &paint(Style::new().yellow(), "↻"), &detail);
             }
             EventKind::EffectEnded { effect, source, result, .. } if effect.is_call() => {
-                self.end_call(effect, *source, result.as_ref().err(), event.time)
+                let fault = match result {
+                    Ok(output) => shell_fault(effect, output),
+                    Err(error) => Some(error.without_traceback().message),
+                };
+                self.end_call(effect, *source, fault, event.time)
             }
             EventKind::GateOpened { effect: Some(effect), .. } => {
                 self.calls.remove(&effect.id);
@@ -159,15 +164,11 @@ impl Progress {
         *self.finished.entry(visit.place()).or_default() += 1;
     }
 
-    fn end_call(&mut self, call: &Effect, source: Source, error: Option<&Failure>, time: Timestamp) {
+    fn end_call(&mut self, call: &Effect, source: Source, fault: Option<String>, time: Timestamp) {
         self.end_text();
         self.calls.remove(&call.id);
-        if let Some(error) = error {
-            return self.log_call(
-                call,
-                &paint(Style::new().red(), "✗"),
-                &brief(&error.without_traceback().message, 160),
-            );
+        if let Some(fault) = fault {
+            return self.log_call(call, &paint(Style::new().red(), "✗"), &brief(&fault, 160));
         }
         let is_one_of_many = call.purpose.item.is_some()
             || call.visit.as_deref().is_some_and(|visit| is_in_item(visit) || self.is_loop(visit));
@@ -227,6 +228,16 @@ pub(super) fn call_label(Effect { purpose, request, .. }: &Effect) -> String {
         EffectKind::Tool if shown != "{}" => format!("{} {}", brief(&purpose.name, 64), brief(&shown, 60)),
         EffectKind::Model => format!("model {}", brief(&purpose.name, 64)),
         _ => brief(&purpose.name, 64),
+    }
+}
+
+/// How a shell's command has gone wrong, which for its run is a result like any other.
+pub(super) fn shell_fault(effect: &Effect, output: &Value) -> Option<String> {
+    match (effect.purpose.name.as_str(), output["timed_out"].as_bool()?, output["exit"].as_i64()) {
+        ("shell", true, _) => Some("timed out".into()),
+        ("shell", _, None) => Some("cut off".into()),
+        ("shell", _, Some(code)) if code != 0 => Some(format!("exit {code}")),
+        _ => None,
     }
 }
 

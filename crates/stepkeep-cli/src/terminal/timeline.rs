@@ -6,7 +6,7 @@ use console::style;
 use stepkeep_core::{Decision, Delay, EffectKind, Ending, GateId, Timestamp, format_duration};
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Visit, VisitEnd};
 
-use super::progress::{call_label, source_label};
+use super::progress::{call_label, shell_fault, source_label};
 use super::{brief, columns};
 
 /// Without `--all`, a longer timeline loses its middle.
@@ -76,7 +76,7 @@ impl Timeline {
                 let note = match (result, usage) {
                     (Err(error), _) => Some(error.without_traceback().message),
                     (Ok(_), Some(usage)) => Some(format!("{} in, {} out", usage.input_tokens, usage.output_tokens)),
-                    (Ok(_), None) => source_label(*source).map(String::from),
+                    (Ok(output), None) => shell_fault(effect, output).or(source_label(*source).map(String::from)),
                 };
                 self.close(&key_of_effect(effect), time, note, result.is_err());
             }

@@ -16,6 +16,17 @@ impl Run {
         graph.position(&visit.step).is_some_and(|at| graph.steps()[at].stream)
     }
 
+    /// The same, or it works for such an agent, in a child run that a model's call has started.
+    pub fn can_be_interrupted(&self, visit: VisitId) -> bool {
+        let Some(parent) = self.visit(visit).and_then(|visit| self.scope(visit.scope)?.parent.as_ref()) else {
+            return self.can_be_steered(visit);
+        };
+        if self.can_be_steered(parent.visit) {
+            return parent.key.split('/').any(|part| part.starts_with("tool."));
+        }
+        self.can_be_interrupted(parent.visit)
+    }
+
     /// Whether the past run made such an effect in this visit's place, which this run has not asked for yet.
     pub fn past_has(&self, visit: VisitId, purpose: &EffectInfo) -> bool {
         self.unmatched.has_effect(&self.place(visit), purpose)

@@ -34,7 +34,7 @@ impl Context {
 
     /// Resolves once a message waits that is to interrupt this visit's agent.
     pub async fn interrupted(&self) {
-        if !self.with_run(|run| run.can_be_steered(self.visit.id)) {
+        if !self.with_run(|run| run.can_be_interrupted(self.visit.id)) {
             return pending().await;
         }
         self.shared.until_interruption().await;

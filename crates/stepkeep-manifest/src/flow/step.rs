@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_agent::{Agent, Tool};
-use stepkeep_core::{Listen, Op, Route, Step, Target, Timestamp, json, parse_duration};
+use stepkeep_core::{Attachment, Listen, Op, Route, Step, Target, Timestamp, json, parse_duration};
 use stepkeep_engine::GRACE;
 use stepkeep_expr::{Condition, Names};
 
@@ -175,6 +175,13 @@ impl Reader<'_> {
         let items = if let Kind::List(items) = &node.kind { items } else { std::slice::from_ref(node) };
         let read = |item: &Node| {
             let is_path = item.text().is_some_and(|text| !text.contains("{{") && !text.starts_with("data:"));
+            let is_missing = |path: &str| !path.contains("${") && !self.folder.join(path).is_file();
+            if is_path && !self.loader.definition.is_of_run && item.text().is_some_and(is_missing) {
+                self.warn(&item.span, "there is no such file now, and the step fails if there is none when it runs");
+            }
+            if item.is_map() && ["file", "base64", Attachment::KEY].iter().all(|name| item.get(name).is_none()) {
+                return self.expected(item, "a path, a template or {file: TEMPLATE}");
+            }
             match if is_path { Some(item) } else { item.get("file") } {
                 Some(path) => Some(Attached::File { path: self.template(path, scope)?, folder: self.folder.clone() }),
                 None => Some(Attached::Value(self.pattern(item, scope))),

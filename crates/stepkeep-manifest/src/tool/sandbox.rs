@@ -6,6 +6,7 @@ use stepkeep_agent::Host;
 use stepkeep_tools::Sandbox;
 
 use super::Declaration;
+use crate::load::shown;
 use crate::reader::Reader;
 
 pub(super) const FIELDS: [&str; 4] = ["sandbox", "network", "readable", "writable"];
@@ -31,13 +32,21 @@ impl Reader<'_> {
             self.loader.needs.missing.insert(error.to_string());
         }
         let projects = vec![self.folder.clone(), std::env::current_dir().unwrap_or_default()];
-        Some(Sandbox {
+        let sandbox = Sandbox {
             network: flag(self, "network").unwrap_or(false),
             readable: self.granted_paths(fields, "readable"),
             writable: self.granted_paths(fields, "writable"),
             hidden: hidden_files(&projects, &self.loader.host),
             projects,
-        })
+        };
+        if let (Some(node), Some(closed)) = (fields.get("writable"), sandbox.closed_file_in_writable()) {
+            let message = format!(
+                "this holds {}, which stays closed, so no file can be added, replaced or removed in the folders above that",
+                shown(&closed)
+            );
+            self.warn(&node.span, message).help("put the work in a folder of its own, and name that");
+        }
+        Some(sandbox)
     }
 
     /// The same for a program of the author's, which must be able to read the folder that it runs in.

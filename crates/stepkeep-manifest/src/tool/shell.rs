@@ -37,8 +37,8 @@ impl Shell {
 
     fn description(&self) -> String {
         let mut text = String::from(
-            "Runs a command with Bash, in a folder that is yours for this task. Files stay from one call to the next; \
-             the current folder, variables and background processes do not.",
+            "Runs a command with Bash, in a folder that is yours for this task. Files stay from one call to the next, \
+             until you answer; the current folder, variables and background processes do not.",
         );
         if let Some(sandbox) = &self.sandbox {
             text += " Other folders may be closed to you, /tmp too: use $TMPDIR.";

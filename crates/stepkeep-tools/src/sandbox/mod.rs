@@ -45,6 +45,13 @@ impl Sandbox {
         Self::default().run(|| ())
     }
 
+    /// A rule covers all that is below its folder, so the folders above this file get none of their own.
+    pub fn closed_file_in_writable(&self) -> Option<PathBuf> {
+        let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
+        let writable = real(&self.writable);
+        real(&self.hidden).into_iter().find(|file| writable.iter().any(|folder| file.starts_with(folder)))
+    }
+
     /// Does the work, and whatever it starts, inside the sandbox.
     pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, SandboxError> {
         std::thread::scope(|scope| {
