@@ -69,7 +69,7 @@ impl Program {
             None => command.spawn(),
             Some(sandbox) => {
                 let runtime = tokio::runtime::Handle::current();
-                let spawn = || {
+                let spawn = move || {
                     let _in_runtime = runtime.enter();
                     command.spawn()
                 };

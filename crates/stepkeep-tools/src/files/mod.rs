@@ -101,15 +101,16 @@ impl Files {
         self,
         path: String,
         bounds: Bounds,
-        work: impl Fn(&Self, &str) -> io::Result<T> + Send + Sync + 'static,
+        work: impl FnOnce(&Self, &str) -> io::Result<T> + Send + 'static,
     ) -> Result<T, TryError> {
         let working = tokio::task::spawn_blocking(move || {
-            let work = || work(&self, &path);
-            let done = if self.is_shared_with_shell {
-                // Where there can be no sandbox, the shell has none either.
-                Sandbox { writable: vec![self.root.clone()], ..Sandbox::default() }.run(work).unwrap_or_else(|_| work())
+            let done = if self.is_shared_with_shell && Sandbox::check().is_ok() {
+                let (sandbox, path) =
+                    (Sandbox { writable: vec![self.root.clone()], ..Sandbox::default() }, path.clone());
+                sandbox.run(move || work(&self, &path)).unwrap_or_else(|error| Err(io::Error::other(error)))
             } else {
-                work()
+                // Where there can be no sandbox, the shell has none either.
+                work(&self, &path)
             };
             done.map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => failure(format!("`{path}` does not exist")),

@@ -7,6 +7,8 @@
 mod files;
 #[cfg(target_os = "linux")]
 mod syscalls;
+#[cfg(target_os = "linux")]
+mod threads;
 
 use std::path::{Path, PathBuf};
 
@@ -39,6 +41,12 @@ pub struct Sandbox {
 )]
 pub struct SandboxError(String);
 
+impl SandboxError {
+    fn from_cause(cause: impl ToString) -> Self {
+        Self(cause.to_string())
+    }
+}
+
 impl Sandbox {
     /// Whether one can be enforced here.
     pub fn check() -> Result<(), SandboxError> {
@@ -53,12 +61,18 @@ impl Sandbox {
     }
 
     /// Does the work, and whatever it starts, inside the sandbox.
-    pub(crate) fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, SandboxError> {
-        std::thread::scope(|scope| {
-            let confined = std::thread::Builder::new().spawn_scoped(scope, || self.enter().map(|()| work()));
-            let ended = confined.map_err(|error| SandboxError(error.to_string()))?.join();
-            ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })
+    #[cfg(target_os = "linux")]
+    pub(crate) fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, SandboxError> {
+        let (sandbox, (report, outcome)) = (self.clone(), std::sync::mpsc::channel());
+        let confined = move || drop(report.send(files::restrict(&sandbox).map(|()| work())));
+        threads::spawn(self.network, Box::new(confined))?;
+        let done = outcome.recv().map_err(|_| SandboxError::from_cause("it cannot start a thread"))?;
+        done.map_err(|_| SandboxError::from_cause("it has no Landlock, or too old a one"))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn run<T>(&self, _work: impl FnOnce() -> T) -> Result<T, SandboxError> {
+        Err(SandboxError::from_cause("it is not Linux"))
     }
 
     /// A `PATH` without the folders that are closed, or a shell would find programs that it cannot start.
@@ -68,23 +82,5 @@ impl Sandbox {
             SYSTEM.iter().map(Path::new).chain(granted()).any(|open| Path::new(folder).starts_with(open))
         };
         path.split(':').filter(is_open).collect::<Vec<_>>().join(":")
-    }
-
-    #[cfg(target_os = "linux")]
-    fn enter(&self) -> Result<(), SandboxError> {
-        use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
-
-        let refused = |error: &dyn std::fmt::Display| SandboxError(error.to_string());
-        files::restrict(self).map_err(|_| refused(&"it has no Landlock, or too old a one"))?;
-        // Landlock has ruled new privileges out, so not even root gets these back.
-        let none = CapabilitySet::empty();
-        set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
-            .map_err(|error| refused(&error))?;
-        syscalls::restrict(self.network).map_err(|error| refused(&error))
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn enter(&self) -> Result<(), SandboxError> {
-        Err(SandboxError("it is not Linux".into()))
     }
 }
