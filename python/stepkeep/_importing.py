@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +23,9 @@ from ._graph import did_you_mean
 from ._process import process
 from ._runnable import Runnable
 from ._source import Author, author_of
+from ._tool import ALL_TOOLS
+from ._tools import declare_all
+from ._writes import MANIFESTS
 
 
 class FileFinder:
@@ -56,6 +60,21 @@ class FileFinder:
             return [flow._stored_program(self._environment, json.loads(kept), path)]
 
         return self._find(host, find)
+
+    def declared(self, host: _native.Host) -> tuple[list[_native.Tool], list[_native.Program]]:
+        """Every tool and manifest that has been made so far. A faulty one is reported where it is used."""
+        tools: list[_native.Tool] = []
+        programs: list[_native.Program] = []
+        with self._lock:
+            self._environment.open(host)
+            tools += declare_all(self._environment)
+            for tool in [*ALL_TOOLS]:
+                with suppress(Error, _native.NativeError):
+                    tools.append(tool._to_native(self._environment, for_model=False))
+            for manifest in [*MANIFESTS]:
+                with suppress(Error):
+                    programs.append(manifest._program(self._environment))
+        return tools, programs
 
     def _find(self, host: _native.Host, find: Callable[[], list[_native.Program]]) -> list[_native.Program] | str:
         with self._lock:

@@ -86,9 +86,11 @@ class Tools:
             return environment.cached(self, lambda: environment.host.declare_tools(self._declarations))
 
 
-def declare_all(environment: Environment) -> None:
+def declare_all(environment: Environment) -> list[_native.Tool]:
     """A run keeps out of its journal the credentials that are known when its drive begins, and no later ones."""
+    declared: list[_native.Tool] = []
     for tools in [*_declared]:
         # A fault is reported where the tools are used.
         with suppress(Error):
-            tools._to_native(environment)
+            declared += tools._to_native(environment)
+    return declared

@@ -72,6 +72,11 @@ async fn store(cx: &Context, value: &Value) -> Result<Attachment, Failure> {
     Ok(file.attachment)
 }
 
+/// Whether the effect at this key reads a file that a step attaches.
+pub fn is_attach_call(key: &str) -> bool {
+    key.rsplit('/').next().is_some_and(|own| own.starts_with("attach."))
+}
+
 async fn read(cx: &Context, key: &str, path: &str, folder: &Path, is_confined: bool) -> Result<Data, Failure> {
     let send = |_| async {
         let inline = if is_confined {

@@ -1,4 +1,4 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use stepkeep_llm::Models;
 use stepkeep_search::Indexes;
 use stepkeep_tools::{Logins, McpServers, Tokens};
 
-use crate::{Action, Daily, DataFolder, Tool, Undos};
+use crate::{Daily, DataFolder, StandIns, Tool, Undos};
 
 const NEEDED_ON_WINDOWS: [&str; 9] =
     ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
@@ -25,8 +25,8 @@ pub struct Host {
     pub tokens: Tokens,
     /// Implementations for the function tools of the same names.
     pub functions: Vec<Tool>,
-    /// For tests: what is called in place of the tools of these names, whatever their type.
-    pub stand_ins: HashMap<String, Arc<dyn Action>>,
+    /// For tests.
+    pub stand_ins: Option<Arc<dyn StandIns>>,
     /// The store's real path, which file tools keep away from.
     pub store: Option<PathBuf>,
     pub data_folder: DataFolder,
@@ -55,7 +55,7 @@ impl Host {
             env,
             client,
             functions: Vec::new(),
-            stand_ins: HashMap::new(),
+            stand_ins: None,
             store: None,
             data_folder: DataFolder::default(),
             indexes: Indexes::default(),

@@ -22,7 +22,7 @@ use tokio::runtime::Builder;
 use crate::args::{Args, Command};
 use crate::commands::{
     attachments, backup, chat, conversations, decide, files, init, login, memories, migrate, models, read, remove,
-    replay, serve, start, tokens, upgrade,
+    replay, serve, start, test, tokens, upgrade,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -41,7 +41,9 @@ pub fn main(arguments: Vec<OsString>, python: Option<Python>) -> u8 {
     stepkeep_http::open_files::raise_limit();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
     let (mut runtime, shutdown_grace) = match args.command {
-        Command::Serve(_) | Command::Worker(_) => (Builder::new_multi_thread(), Duration::from_secs(1)),
+        Command::Serve(_) | Command::Worker(_) | Command::Mcp(_) | Command::Test(_) => {
+            (Builder::new_multi_thread(), Duration::from_secs(1))
+        }
         _ => (Builder::new_current_thread(), Duration::ZERO),
     };
     // As much as the main thread has, so that what loads and runs there does so on any.
@@ -78,6 +80,8 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Events { id, after, follow } => read::events(&open(None)?, &id, after, follow).await,
         Command::Export { id } => read::events(&open(None)?, &id, 0, false).await,
         Command::Replay { run, file } => replay::replay(&open(None)?, &run, file).await,
+        Command::Test(args) => test::test(open(None)?, args).await,
+        Command::Case(args) => test::case(&open(None)?, args).await,
         Command::Rm { ids } => remove::rm(&open(None)?, ids).await,
         Command::Prune { older_than } => remove::prune(&open(None)?, older_than).await,
         Command::Forget { user } => remove::forget(&open(None)?, &user).await,
@@ -91,6 +95,7 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Attachment { id, name } => attachments::attachment(&open(None)?, &id, &name).await,
         Command::Init { kind, file } => init::init(&open(None)?, kind, file),
         Command::Serve(args) => serve::serve(&open(args.work.lease)?, args).await,
+        Command::Mcp(args) => serve::mcp(&open(None)?, args).await,
         Command::Worker(args) => serve::worker(&open(args.lease)?, args).await,
         Command::Workers => serve::workers(&open(None)?).await,
         Command::Backup { file } => backup::backup(&open(None)?, &file),

@@ -137,7 +137,7 @@ impl Project {
         given.iter().map(read).collect()
     }
 
-    fn login(&self, by: Option<String>) -> String {
+    pub(crate) fn login(&self, by: Option<String>) -> String {
         let from_env =
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
         by.or_else(from_env).or_else(user_of_process).unwrap_or("unknown".into())

@@ -66,7 +66,7 @@ pub enum ModelFault {
 }
 
 /// How one try at a call went wrong.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum TryError {
     /// It did not happen, and another try would fare no better.
     Final(Failure),
@@ -77,6 +77,11 @@ pub enum TryError {
 }
 
 impl TryError {
+    pub fn failure(&self) -> &Failure {
+        let (Self::Final(failure) | Self::Transient { failure, .. } | Self::Unanswered(failure)) = self;
+        failure
+    }
+
     pub fn failure_mut(&mut self) -> &mut Failure {
         let (Self::Final(failure) | Self::Transient { failure, .. } | Self::Unanswered(failure)) = self;
         failure

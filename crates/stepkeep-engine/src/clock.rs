@@ -35,11 +35,15 @@ pub struct ManualClock(watch::Sender<Timestamp>);
 /// It begins at the present.
 impl Default for ManualClock {
     fn default() -> Self {
-        Self(watch::Sender::new(SystemClock.now()))
+        Self::starting_at(SystemClock.now())
     }
 }
 
 impl ManualClock {
+    pub fn starting_at(time: Timestamp) -> Self {
+        Self(watch::Sender::new(time))
+    }
+
     pub fn advance(&self, by: Duration) {
         self.0.send_modify(|now| *now = now.plus(by));
     }

@@ -52,7 +52,7 @@ fn without_comments(text: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-fn value_of(node: &Node) -> Value {
+pub(crate) fn value_of(node: &Node) -> Value {
     match &node.kind {
         Kind::Scalar { text, .. } => node.unquoted().unwrap_or_else(|| (**text).into()),
         Kind::List(items) => items.iter().map(value_of).collect(),

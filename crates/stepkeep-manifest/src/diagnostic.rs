@@ -27,6 +27,21 @@ pub struct Diagnostic {
 #[derive(Clone, Debug, Default)]
 pub struct Diagnostics(pub(crate) Vec<Diagnostic>);
 
+/// A part of a file, for a fault that is found after it has been read.
+#[derive(Clone, Debug)]
+pub struct Location(pub(crate) Arc<Source>, pub(crate) Span);
+
+impl Location {
+    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
+        Diagnostic {
+            is_error: true,
+            message: message.into(),
+            help: None,
+            place: Some((self.0.clone(), self.1.clone())),
+        }
+    }
+}
+
 impl Diagnostic {
     /// For a file that is not YAML, such as settings.
     pub fn error_in(name: &str, text: &str, span: std::ops::Range<usize>, message: &str) -> Self {
@@ -82,6 +97,12 @@ impl FromIterator<Diagnostic> for Diagnostics {
     }
 }
 
+impl Extend<Diagnostic> for Diagnostics {
+    fn extend<I: IntoIterator<Item = Diagnostic>>(&mut self, diagnostics: I) {
+        self.0.extend(diagnostics);
+    }
+}
+
 impl Diagnostics {
     pub fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
         self.0.iter()
@@ -92,7 +113,7 @@ impl Diagnostics {
     }
 
     /// Errors first, each kind in the order of the files' lines.
-    pub(crate) fn sort(&mut self) {
+    pub fn sort(&mut self) {
         let key = |d: &Diagnostic| {
             (!d.is_error, d.place.as_ref().map(|(source, span)| (source.name.clone(), span.start)), d.message.clone())
         };

@@ -17,6 +17,7 @@ mod reader;
 mod schema;
 mod skills;
 mod team;
+pub mod test;
 mod text;
 mod tool;
 mod trigger;
@@ -25,7 +26,7 @@ mod yaml;
 
 pub use concurrency::Concurrency;
 pub use data::parse_data;
-pub use diagnostic::{Diagnostic, Diagnostics};
+pub use diagnostic::{Diagnostic, Diagnostics, Location};
 pub use load::{DeclaredTools, Definition, Manifest};
 pub use schema::schema;
 pub use skills::add_skills;

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
-use stepkeep_agent::{Host, Tool, Undos};
+use stepkeep_agent::{DeclaredNames, Host, Tool, Undos};
 use stepkeep_core::{Data, Edition, MAX_CHILD_DEPTH, Start};
 use stepkeep_engine::Flow;
 use stepkeep_schema::SchemaError;
@@ -62,6 +62,11 @@ impl Definition {
         Some(Self { is_of_run: true, ..Self::deserialize(stored).ok()? })
     }
 
+    /// The outermost file and the tools file, as the user would write them here.
+    pub fn shown_paths(&self) -> (String, Option<String>) {
+        (shown(&self.file), self.tools.as_deref().map(shown))
+    }
+
     /// Every file that has been read for it.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         self.texts.keys().chain(self.apis.iter().flat_map(|api| &api.files)).map(PathBuf::as_path)
@@ -89,7 +94,7 @@ impl Definition {
 }
 
 /// With its folder resolved, so that `..` in an include means what it says.
-fn absolute(file: &Path) -> PathBuf {
+pub(crate) fn absolute(file: &Path) -> PathBuf {
     let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
     file.parent()
         .zip(file.file_name())
@@ -137,7 +142,9 @@ impl Manifest {
                 "{} implements `{name}`, and no function tool has that name",
                 bound.as_deref().unwrap_or("the program")
             );
-            loader.diagnostics.0.push(Diagnostic { is_error: false, message, help: None, place: None });
+            let help = "a tool of any other type is really called; to stand in for it, use `stepkeep test`";
+            let help = loader.needs.names.tools.contains(name).then(|| help.into());
+            loader.diagnostics.0.push(Diagnostic { is_error: false, message, help, place: None });
         }
         let Loader { host, definition, mut diagnostics, needs, undos, .. } = loader;
         diagnostics.sort();
@@ -246,7 +253,7 @@ pub(crate) struct Loader {
 }
 
 impl Loader {
-    fn new(definition: Definition, host: &Arc<Host>) -> Self {
+    pub(crate) fn new(definition: Definition, host: &Arc<Host>) -> Self {
         let bindings =
             host.functions.iter().map(|tool| (tool.name.clone(), Binding { tool: tool.clone(), is_used: true }));
         Self {
@@ -270,7 +277,7 @@ impl Loader {
         }
     }
 
-    fn reader(&mut self, path: &Path) -> Result<Reader<'_>, ReadError> {
+    pub(crate) fn reader(&mut self, path: &Path) -> Result<Reader<'_>, ReadError> {
         if path.to_str().is_none() {
             return Err(std::io::Error::other("its path is not UTF-8, so a journal cannot hold it; rename it").into());
         }
@@ -302,6 +309,8 @@ impl Loader {
     /// Returns the file's name.
     fn bind(&mut self, path: &Path) -> Option<String> {
         let tools = self.tools_file(path)?;
+        // Only what the flow declares can be called.
+        self.needs.names = DeclaredNames::default();
         self.add_bindings(tools);
         Some(shown(path))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use stepkeep_agent::Agent;
+use stepkeep_agent::{Agent, DeclaredNames};
 use stepkeep_core::{Env, Secrets, Settings, Usage};
 
 use stepkeep_expr::{Unset, expand};
@@ -19,6 +19,7 @@ pub(crate) struct Needs {
     pub(crate) agents: Vec<Arc<Agent>>,
     /// The outermost file has one, which so covers every agent.
     pub(crate) has_cost_limit: bool,
+    pub(crate) names: DeclaredNames,
     pub(crate) tokens: Vec<TokenFile>,
     /// The function tools that nothing implements.
     pub(crate) unbound: BTreeSet<String>,
@@ -65,6 +66,11 @@ impl Manifest {
     /// In words, the tools that OpenAPI documents have given it.
     pub fn operations(&self) -> &[String] {
         &self.needs.operations
+    }
+
+    /// Those of all the files that it includes too.
+    pub fn names(&self) -> &DeclaredNames {
+        &self.needs.names
     }
 
     pub fn agents(&self) -> impl Iterator<Item = &Agent> {

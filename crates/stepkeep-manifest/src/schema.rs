@@ -3,20 +3,22 @@
 use serde_json::{Value, json};
 
 use crate::fields::{AGENT_FILE, FLOW_FILE, Shape, TEAM_FILE, TOOLS_FILE, Table};
+use crate::test::TEST_FILE;
 
 pub fn schema() -> Value {
     let when_kind = |kind: &str, then: Value| json!({"if": {"required": ["kind"], "properties": {"kind": {"const": kind}}}, "then": then});
     json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "A Stepkeep flow, team, agent manifest or tools file",
+        "title": "A Stepkeep flow, team, agent manifest, test or tools file",
         "type": "object",
         "properties": {
             "apiVersion": {"type": "string", "examples": ["stepkeep/v1", "ossa/v0.4"]},
-            "kind": {"enum": ["Flow", "Team", "Agent"]},
+            "kind": {"enum": ["Flow", "Team", "Agent", "Test"]},
         },
         "allOf": [
             when_kind("Flow", object(FLOW_FILE, true)),
             when_kind("Team", object(TEAM_FILE, true)),
+            when_kind("Test", object(TEST_FILE, true)),
             // OSSA has many more fields than have an effect here.
             when_kind("Agent", object(AGENT_FILE, false)),
             {"if": {"required": ["tools"], "not": {"required": ["kind"]}}, "then": object(TOOLS_FILE, true)},

@@ -66,6 +66,10 @@ struct List(PathBuf);
 
 #[async_trait]
 impl SimpleAction for List {
+    fn is_self_contained(&self) -> bool {
+        true
+    }
+
     fn default_effect(&self) -> Impact {
         Impact::Read
     }
@@ -87,6 +91,10 @@ struct Load(PathBuf);
 
 #[async_trait]
 impl SimpleAction for Load {
+    fn is_self_contained(&self) -> bool {
+        true
+    }
+
     fn default_effect(&self) -> Impact {
         Impact::Read
     }

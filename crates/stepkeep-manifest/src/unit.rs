@@ -62,7 +62,7 @@ impl Unit {
     }
 }
 
-fn word(document: &Node, name: &str) -> String {
+pub(crate) fn word(document: &Node, name: &str) -> String {
     document.get(name).and_then(Node::text).unwrap_or_default().to_lowercase()
 }
 
@@ -103,6 +103,7 @@ impl Reader<'_> {
             Kind::Team => (self.team(name, spec).into_flow(), None, None),
         };
         self.loader.needs.has_cost_limit |= flow.limits().nano_usd.is_some() && self.loader.is_outermost();
+        self.loader.needs.names.add_steps(&flow.graph());
         let unit = Unit { flow, kind, agent, description, input, concurrency, triggers: Vec::new() };
         Some(Unit { triggers: self.triggers(spec, &unit), ..unit })
     }
@@ -125,6 +126,10 @@ impl Reader<'_> {
                 let help = "write `apiVersion: ossa/v0.4` and `kind: Agent`, and move `role`, `llm` and `tools` from `agent` to `spec`";
                 self.error(&span("ossaVersion"), "this is an older form of OSSA, with no `kind`, and cannot be run")
                     .help(help);
+                return None;
+            }
+            None if word(document, "kind") == "test" => {
+                self.error(&span("kind"), "this is a test file").help("run it with `stepkeep test`");
                 return None;
             }
             None => {

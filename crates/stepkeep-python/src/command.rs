@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use serde::Deserialize;
-use stepkeep_agent as agent;
+use stepkeep_agent::{self as agent, DeclaredNames};
 use stepkeep_core::Start;
 use stepkeep_manifest::Diagnostic;
 use stepkeep_runtime::code::{CodeDefinition, CodeLoader};
@@ -17,6 +17,7 @@ use crate::host::Host;
 use crate::model::PythonModels;
 use crate::programs::Program;
 use crate::rules::with_python;
+use crate::tools::{Tool, cloned};
 
 /// Returns the exit status.
 #[pyfunction]
@@ -90,5 +91,20 @@ impl CodeLoader for Finder {
         let file = source.file.map(PathBuf::into_os_string);
         let arguments = (Host(host.clone()), &run.id, &run.flow, file, source.kept.to_string());
         self.find(|finder| finder.call_method1("program_of", arguments))?.pop().ok_or_else(no_code)
+    }
+
+    fn names(&self, host: &Arc<agent::Host>) -> DeclaredNames {
+        let found = with_python(|py| {
+            let found = self.0.bind(py).call_method1("declared", (Host(host.clone()),))?;
+            let (tools, programs) = found.extract::<(Vec<PyRef<'_, Tool>>, Vec<PyRef<'_, Program>>)>()?;
+            Ok((cloned(&tools), programs.iter().map(|program| program.0.clone()).collect::<Programs>()))
+        });
+        let (tools, programs) = found.unwrap_or_default();
+        let mut names = DeclaredNames::default();
+        names.add_tools(&tools);
+        for program in programs {
+            names.merge(program.names(host));
+        }
+        names
     }
 }

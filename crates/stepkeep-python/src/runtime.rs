@@ -289,9 +289,11 @@ impl Runtime {
         let local = stepkeep_local::Local::new(host.env.clone(), host.client.clone(), note_download);
         host.models.providers.insert("local".into(), Arc::new(local));
         PythonModels::add_to(&mut host, target(callbacks.models));
+        let mut stand_ins = HashMap::new();
         for (name, callback) in callbacks.stand_ins {
-            host.stand_ins.insert(name, Arc::new(tools::function(target(callback))) as Arc<dyn Action>);
+            stand_ins.insert(name, Arc::new(tools::function(target(callback))) as Arc<dyn Action>);
         }
+        host.stand_ins = Some(Arc::new(stand_ins));
         let store: Arc<dyn Store> = match &location {
             Some(location) => {
                 location.attach_to(&mut host);

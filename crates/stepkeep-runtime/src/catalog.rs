@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use stepkeep_agent::Host;
+use stepkeep_manifest::test::is_test;
 use stepkeep_manifest::{Definition, ReadError, read_text};
 use tracing::{error, info, warn};
 
@@ -164,6 +165,19 @@ pub fn definitions_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
     Ok(found.into_values().filter(|path| is_definition(path)).collect())
 }
 
+/// The test files in a folder. One that is named like a test counts even if its `kind` is misspelt.
+pub fn tests_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut found = BTreeMap::new();
+    find(folder, 0, &mut found)?;
+    Ok(found.into_values().filter(|path| is_test_file(path)).collect())
+}
+
+pub fn is_test_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.to_string_lossy().ends_with(".test.yaml"))
+        || (path.is_file()
+            && read_text(File::open(path), None).is_ok_and(|text| names_our_version(&text) && is_test(&text)))
+}
+
 /// By real path, so that a file which is reached in two ways is served once.
 fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) -> std::io::Result<()> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -183,12 +197,15 @@ fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) -> st
     Ok(())
 }
 
-/// A folder also holds data, exports, tools files and the schema for editors.
+/// A folder also holds tests, data, exports, tools files and the schema for editors.
 fn is_definition(path: &Path) -> bool {
-    let text = match read_text(File::open(path), None) {
-        Ok(text) if !text.starts_with("{\"seq\"") => text,
-        other => return matches!(other, Err(ReadError::Io(_))),
-    };
+    match read_text(File::open(path), None) {
+        Ok(text) => !text.starts_with("{\"seq\"") && names_our_version(&text) && !is_test(&text),
+        Err(error) => matches!(error, ReadError::Io(_)),
+    }
+}
+
+fn names_our_version(text: &str) -> bool {
     let mut versions =
         text.split("apiVersion").skip(1).map(|rest| rest.trim_start_matches([' ', '\n', ':', '"', '\'']));
     versions.any(|version| {

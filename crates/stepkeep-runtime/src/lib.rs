@@ -23,7 +23,7 @@ mod triggers;
 pub mod watch;
 mod worker;
 
-pub use catalog::{Catalog, CatalogError, definitions_in};
+pub use catalog::{Catalog, CatalogError, definitions_in, is_test_file, tests_in};
 pub use cluster::Node;
 pub use config::{Config, ConfigError, OidcConfig, PeopleConfig, read_env};
 pub use error::Error;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stepkeep_agent::{Agent, AgentFlow, Host, Undos};
+use stepkeep_agent::{Agent, AgentFlow, DeclaredNames, Host, Undos};
 use stepkeep_core::{Data, Secrets, Settings};
 use stepkeep_engine::Flow;
 use stepkeep_manifest::{Concurrency, Definition, Diagnostics, Kind, Manifest, Trigger, Webhook};
@@ -49,6 +49,14 @@ pub trait Program: Send + Sync {
         let mut undos = Undos::default();
         undos.add(self.agents().into_iter().flat_map(|agent| &agent.tools));
         Arc::new(undos)
+    }
+
+    /// Its steps, and the tools that it is known to have.
+    fn names(&self, host: &Arc<Host>) -> DeclaredNames {
+        let mut names = self.manifest().map(|manifest| manifest.names().clone()).unwrap_or_default();
+        names.add_steps(&self.flow(host).graph());
+        names.add_tools(self.agents().into_iter().flat_map(|agent| &agent.tools));
+        names
     }
 
     /// The file that it was loaded from, if any.

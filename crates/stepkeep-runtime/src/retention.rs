@@ -11,6 +11,8 @@ use crate::{Actor, Pruned, Runtime};
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
+
 /// It never returns.
 pub(crate) async fn keep_pruning(runtime: &Runtime, retention: Option<Duration>) {
     let Some(retention) = retention else { return std::future::pending().await };
@@ -43,5 +45,16 @@ pub(crate) async fn keep_removing_folders(runtime: &Runtime) {
             }
         }
         tokio::time::sleep(MAX_INTERVAL).await;
+    }
+}
+
+/// It never returns.
+pub(crate) async fn keep_removing_expired_items(runtime: &Runtime) {
+    loop {
+        // Not at the start, where it would add a commit to every restart.
+        tokio::time::sleep(EXPIRY_INTERVAL).await;
+        if let Err(error) = runtime.engine().store().items().remove_expired(runtime.now()).await {
+            error!(error = runtime.host().redacted(&error), "cannot remove what has expired");
+        }
     }
 }

@@ -134,6 +134,15 @@ impl Runtime {
     /// Drives whatever run is due, fires triggers and keeps served files current. It rides out faults of the store,
     /// and returns after [`Runtime::stop`], once every run has been handed back.
     pub fn work(&self, filter: ClaimFilter) -> BoxFuture<'_, ()> {
+        self.work_on(filter, true)
+    }
+
+    /// The same, for a process that a client starts and stops as it likes.
+    pub fn work_without_triggers(&self, filter: ClaimFilter) -> BoxFuture<'_, ()> {
+        self.work_on(filter, false)
+    }
+
+    fn work_on(&self, filter: ClaimFilter, fires_triggers: bool) -> BoxFuture<'_, ()> {
         Box::pin(async move {
             self.warn_of_unusable_programs();
             let until_stopped = async {
@@ -141,10 +150,11 @@ impl Runtime {
                     biased;
                     () = self.stopped() => {}
                     () = self.worker().take_due_runs(filter) => {}
-                    () = triggers::keep_firing(self) => {}
+                    () = triggers::keep_firing(self), if fires_triggers => {}
                     () = self.keep_catalog_current() => {}
                     () = retention::keep_pruning(self, self.0.retention) => {}
                     () = retention::keep_removing_folders(self) => {}
+                    () = retention::keep_removing_expired_items(self) => {}
                 }
                 self.shutdown().await;
             };

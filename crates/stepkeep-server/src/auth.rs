@@ -7,6 +7,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use stepkeep_core::json::sha256;
 use stepkeep_runtime::{BadToken, Who};
 
+use crate::mcp;
 use crate::oidc::OidcError;
 use crate::problem::Problem;
 use crate::server::Server;
@@ -53,22 +54,24 @@ impl AuthError {
 }
 
 impl Server {
-    pub(crate) async fn authenticate(&self, token: Option<&str>) -> Result<Who, AuthError> {
+    pub(crate) async fn authenticate(&self, token: Option<&str>, route: &str) -> Result<Who, AuthError> {
         let token = token.ok_or(AuthError::NoToken)?;
         if is_same(token, &self.options.token) {
             return Ok(Who::Shared(API.into()));
         }
         match (self.runtime.authenticate(token).await, &self.issuer) {
-            (Err(BadToken::OtherKind), Some(issuer)) => Ok(Who::Person(issuer.authenticate(token).await?)),
+            (Err(BadToken::OtherKind), Some(issuer)) => {
+                Ok(Who::Person(issuer.authenticate(token, mcp::audience(self, route)).await?))
+            }
             (person, _) => Ok(Who::Person(Arc::new(person?))),
         }
     }
 
     /// Resolves once the token has expired or been revoked.
-    pub(crate) async fn await_lapse(self: Arc<Self>, token: String) {
+    pub(crate) async fn await_lapse(self: Arc<Self>, token: String, route: String) {
         loop {
             tokio::time::sleep(RECHECK).await;
-            if self.authenticate(Some(&token)).await.is_err_and(|error| !error.is_outage()) {
+            if self.authenticate(Some(&token), &route).await.is_err_and(|error| !error.is_outage()) {
                 return;
             }
         }

@@ -14,6 +14,7 @@ use stepkeep_runtime::Permission;
 use tokio::sync::Semaphore;
 
 use crate::auth::bearer;
+use crate::mcp;
 use crate::problem::{PROBLEM_JSON, Problem, Result};
 use crate::route::Route;
 use crate::server::{Caller, Server};
@@ -31,6 +32,10 @@ pub(crate) struct Guard {
     rules: Vec<Rule>,
     requests: Semaphore,
 }
+
+/// Marks an answer whose errors have another protocol's form.
+#[derive(Clone)]
+pub(crate) struct OwnProtocol;
 
 /// What the guard needs of a [`Route`].
 struct Rule {
@@ -64,7 +69,8 @@ impl Guard {
         let Some(permission) = permission else { return Ok(as_problem(run(request, next, false).await?).await) };
 
         let token = bearer(request.headers()).map(String::from);
-        let who = self.server.authenticate(token.as_deref()).await.map_err(|error| error.refuse(&self.server, path))?;
+        let who =
+            self.server.authenticate(token.as_deref(), path).await.map_err(|error| error.refuse(&self.server, path))?;
         let caller = Caller { server: self.server.clone(), service: self.server.service(who) };
         caller.service.count_request()?;
         caller.service.who().require(permission)?;
@@ -79,13 +85,12 @@ impl Guard {
         let response = as_problem(after_wait(&caller, response).await).await;
         let status = response.status();
         if status.is_server_error() && !caller.service.who().may(Permission::ReadAll) {
-            // The store's own words name its files.
-            return Err(Problem::new(status, "the server cannot answer this now; try again shortly"));
+            return Err(Problem::withheld(status));
         }
         let is_stream = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream");
         Ok(match token {
             Some(token) if is_stream && caller.service.who().person().is_some() => {
-                let lapse = self.server.clone().await_lapse(token);
+                let lapse = self.server.clone().await_lapse(token, path.into());
                 response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapse)))
             }
             _ => response,
@@ -107,8 +112,12 @@ async fn run(request: Request, next: Next, is_long: bool) -> Result<Response> {
 pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
     let began = Instant::now();
     let route = request.extensions().get::<MatchedPath>().map_or("unknown", MatchedPath::as_str).to_owned();
+    let challenge = mcp::challenge(&guard.server, &route, request.headers());
     let mut response = guard.answer(&route, request, next).await.into_response();
     let status = response.status();
+    if let (StatusCode::UNAUTHORIZED, Some(challenge)) = (status, challenge) {
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+    }
     guard.server.runtime.note_request(&route, status.as_str(), began.elapsed().as_secs_f64());
     if status == StatusCode::INTERNAL_SERVER_ERROR {
         tracing::error!(route, "a request failed");
@@ -126,7 +135,8 @@ pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
 /// The router's own refusals are plain text, or nothing.
 async fn as_problem(response: Response) -> Response {
     let status = response.status();
-    if status.as_u16() < 400 || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON) {
+    let is_problem = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON);
+    if status.as_u16() < 400 || is_problem || response.extensions().get::<OwnProtocol>().is_some() {
         return response;
     }
     let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();

@@ -3,6 +3,7 @@
 //!
 //! A handler reads a request, asks the runtime's service, and writes the answer. It holds no rule of its own about runs.
 
+mod ag_ui;
 mod auth;
 mod connections;
 mod conversations;
@@ -11,6 +12,7 @@ mod events;
 mod gates;
 mod guard;
 mod markdown;
+mod mcp;
 mod memories;
 mod oidc;
 mod openai;
@@ -40,6 +42,7 @@ use futures::future::BoxFuture;
 use stepkeep_runtime::{ClaimFilter, Runtime};
 use tokio::net::TcpListener;
 
+pub use crate::mcp::serve_mcp;
 use crate::server::Server;
 pub use crate::server::{DEFAULT_MAX_QUEUED, Options};
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::json;
 use stepkeep_engine::{EngineError, Refusal};
-use stepkeep_runtime::Error;
+use stepkeep_runtime::{Error, Permission, Service};
 use stepkeep_schema::SchemaError;
 use stepkeep_store::StoreError;
 
@@ -57,6 +57,23 @@ impl Problem {
 
     pub(crate) fn missing(detail: impl ToString) -> Self {
         Self::new(StatusCode::NOT_FOUND, detail)
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// The store's own words name its files, which only the staff are told.
+    pub(crate) fn for_caller(self, service: &Service) -> Self {
+        if self.status.is_server_error() && !service.who().may(Permission::ReadAll) {
+            Self::withheld(self.status)
+        } else {
+            self
+        }
+    }
+
+    pub(crate) fn withheld(status: StatusCode) -> Self {
+        Self::new(status, "the server cannot answer this now; try again shortly")
     }
 
     fn at_fields(self, fault: &SchemaError) -> Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
@@ -113,4 +113,17 @@ pub(crate) fn delivery(headers: &HeaderMap, scope: &str) -> Option<String> {
 
 pub(crate) fn delivery_of(key: &[u8], scope: &str) -> String {
     json::sha256(&[scope.as_bytes(), b"\n", key].concat())[..24].into()
+}
+
+/// Where the client has reached this server, with any prefix that a proxy gives it.
+pub(crate) fn origin(headers: &HeaderMap) -> String {
+    let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(is_plain);
+    let scheme =
+        if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "https" } else { "http" };
+    let is_path =
+        |path: &&str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
+    let prefix =
+        headers.get("x-forwarded-prefix").and_then(|path| path.to_str().ok()).filter(is_path).unwrap_or_default();
+    host.map(|host| format!("{scheme}://{host}{}", prefix.trim_end_matches('/'))).unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::DefaultBodyLimit;
-use axum::http::{Method, header};
+use axum::http::{HeaderName, Method, header};
 use axum::{Extension, Json, Router, middleware};
 use serde_json::Value;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
@@ -13,8 +13,8 @@ use crate::guard::{self, Guard};
 use crate::route::{self, OPEN, Route};
 use crate::server::Server;
 use crate::{
-    conversations, events, gates, memories, openai, people, request, runs, sign_in, status, text, ui, upgrades, usage,
-    webhooks,
+    ag_ui, conversations, events, gates, mcp, memories, openai, people, request, runs, sign_in, status, text, ui,
+    upgrades, usage, webhooks,
 };
 
 fn routes() -> Vec<Route> {
@@ -32,6 +32,8 @@ fn routes() -> Vec<Route> {
         sign_in::routes(),
         webhooks::routes(),
         openai::routes(),
+        mcp::routes(),
+        ag_ui::routes(),
         usage::routes(),
         text::routes(),
         status::routes(),
@@ -51,6 +53,7 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
     let router = router
         .layer(DefaultBodyLimit::max(request::MAX_BODY))
         .layer(Extension(document))
+        .layer(Extension(mcp::Transport::new(&server)))
         .layer(Extension(webhooks::Senders::default()))
         .layer(Extension(sign_in::UnderWay::default()))
         .layer(middleware::from_fn_with_state(guard, guard::guard));
@@ -64,6 +67,6 @@ fn cors(origins: &[String]) -> CorsLayer {
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| origin.parse().ok())))
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([header::RETRY_AFTER])
+        .expose_headers([header::RETRY_AFTER, header::WWW_AUTHENTICATE, HeaderName::from_static("mcp-session-id")])
         .max_age(Duration::from_secs(600))
 }

@@ -25,6 +25,8 @@ pub(super) const TASK: &str = "$task";
 
 pub(super) struct McpTool {
     pub(super) server: Option<Arc<DeclaredServer>>,
+    /// The name that its server was declared under.
+    pub(super) declared_as: String,
     /// What its server calls it.
     pub(super) name: String,
 }
@@ -50,7 +52,8 @@ impl Action for McpTool {
     }
 }
 
-fn is_result(output: &Value) -> bool {
+/// Otherwise it only says how the call goes on.
+pub fn is_result(output: &Value) -> bool {
     output.get(NEEDS_INPUT).is_none() && output.get(TASK).is_none()
 }
 

@@ -16,10 +16,14 @@ use stepkeep_schema::{Schema, modernize};
 use stepkeep_tools::Bounds;
 
 use self::exchange::McpTool;
+pub use self::exchange::is_result;
 pub use self::server::DeclaredServer;
 use self::server::server_for;
 use crate::tool::{find, shortened};
 use crate::{Action, Host, Invocation, Tool, portable};
+
+/// With a server's name after it, this names the call that lists its tools.
+const LIST: &str = "tools of ";
 
 /// A server as its declaration has it. The declaration's other settings pass to each of its tools.
 #[derive(Clone, Default)]
@@ -54,6 +58,23 @@ pub fn tool_for_step(tools: &[Tool], name: &str) -> Option<Tool> {
         None if tools.iter().any(Tool::is::<Mcp>) => Some(Tool::new(name, FindAndCall(tools.to_vec()))),
         None => None,
     }
+}
+
+impl Tool {
+    /// Whether it only finds a server's tool of its own name, and calls that.
+    pub fn is_lookup(&self) -> bool {
+        self.is::<FindAndCall>()
+    }
+
+    /// The name of the MCP server that has listed it, if one has.
+    pub fn server(&self) -> Option<&str> {
+        self.action::<McpTool>().map(|tool| tool.declared_as.as_str())
+    }
+}
+
+/// The server whose tools are listed by a call of this name.
+pub fn listed_server(call: &str) -> Option<&str> {
+    call.strip_prefix(LIST)
 }
 
 /// Asks the servers among these tools for theirs, and calls the one with this tool's name.
@@ -110,7 +131,11 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
                 name: names.find(|name| taken.insert(name.clone())).unwrap_or_default(),
                 description: listed["description"].as_str().unwrap_or_default().into(),
                 parameters: parameters(cx, own, &listed["inputSchema"]),
-                action: Arc::new(McpTool { server: mcp.server.clone(), name: own.into() }),
+                action: Arc::new(McpTool {
+                    server: mcp.server.clone(),
+                    declared_as: declared.name.clone(),
+                    name: own.into(),
+                }),
                 effect,
                 idempotent: mcp
                     .idempotent
@@ -126,9 +151,13 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
 
 async fn list(cx: &Context, host: &Arc<Host>, position: usize, declared: &Tool, mcp: &Mcp) -> Result<Data, Failure> {
     let call =
-        Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("tools of {}", declared.name), json!({})) };
+        Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("{LIST}{}", declared.name), json!({})) };
     let bounds = Bounds::new(declared.timeout, 0);
     let send = |_| async {
+        if let Some(tools) = host.stand_ins.as_ref().and_then(|stand_ins| stand_ins.tools_of_server(cx, &declared.name))
+        {
+            return Ok(Reply::from(tools));
+        }
         let server = server_for(mcp.server.as_deref(), cx)?;
         host.mcp.list(&server, bounds).await.map(Reply::from).map_err(|error| shortened(cx, error))
     };

@@ -74,6 +74,10 @@ impl MemoryAction {
 
 #[async_trait]
 impl SimpleAction for MemoryAction {
+    fn is_self_contained(&self) -> bool {
+        true
+    }
+
     fn default_effect(&self) -> Impact {
         if matches!(self.operation, Operation::Recall) { Impact::Read } else { Impact::Write }
     }

@@ -28,6 +28,11 @@ pub trait Action: Any + Send + Sync {
         true
     }
 
+    /// Whether it touches nothing but the run's own store and files, and so needs no stand-in in a test.
+    fn is_self_contained(&self) -> bool {
+        false
+    }
+
     /// A read, since the calls inside it are judged one by one.
     fn default_effect(&self) -> Impact {
         Impact::Read

@@ -33,6 +33,10 @@ pub struct Unbound;
 
 #[async_trait]
 impl Action for Unbound {
+    fn is_self_contained(&self) -> bool {
+        true
+    }
+
     fn has_calls_inside(&self) -> bool {
         false
     }

@@ -175,7 +175,8 @@ impl Tool {
             reminded = cx.with_reminders(Reminder::bind(&self.reminders, host, &call_names(cx, &arguments)));
             &reminded
         };
-        let action = host.stand_ins.get(&self.name).unwrap_or(&self.action);
+        let stand_in = host.stand_ins.as_ref().and_then(|stand_ins| stand_ins.tool(cx, self));
+        let action = stand_in.as_ref().unwrap_or(&self.action);
         action.call(Invocation { tool: self, cx, host, key, arguments, caller }).await
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use serde_json::Value;
-use stepkeep_core::{Data, Edition, Failure, Impact, Mode, Start, TryError};
+use stepkeep_core::{Data, Edition, EffectId, Failure, Impact, Mode, Start, TryError};
 use stepkeep_engine::{Context, Reply, RunSecrets, Try};
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Bounds, Output};
@@ -36,6 +36,11 @@ pub trait SimpleAction: Send + Sync + 'static {
     /// `None` if that cannot be told now, and the call then passes the cache by.
     fn destination(&self, _names: &Names) -> Option<Destination> {
         Some(Destination::default())
+    }
+
+    /// See [`Action::is_self_contained`].
+    fn is_self_contained(&self) -> bool {
+        false
     }
 
     /// See [`Action::result_if_lost`].
@@ -171,7 +176,11 @@ impl<'a> ToolContext<'a> {
         &self.invocation.tool.name
     }
 
-    pub(crate) fn engine(&self) -> &Context {
+    pub fn call_id(&self) -> EffectId {
+        self.invocation.cx.id(self.invocation.key)
+    }
+
+    pub fn engine(&self) -> &Context {
         self.invocation.cx
     }
 
@@ -210,6 +219,10 @@ impl<A: SimpleAction> Action for A {
 
     fn open_files(&self) -> u32 {
         SimpleAction::open_files(self)
+    }
+
+    fn is_self_contained(&self) -> bool {
+        SimpleAction::is_self_contained(self)
     }
 
     fn result_if_lost(&self) -> Option<Value> {

@@ -9,11 +9,11 @@ use futures::future::{Either, select};
 use serde_json::{Value, json};
 use stepkeep_core::{EffectKind, Failure, FailureKind, Spend, TryError, Usage, json};
 use stepkeep_engine::{Cache, Call, Context, Reply, TextStream, Try};
-use stepkeep_llm::{Completion, Contents, Message, ModelError, Origin, Request, Turn};
+use stepkeep_llm::{Completion, Contents, Message, Origin, Request, Turn};
 
 use super::{Transcript, unreadable};
 use crate::conversation::{History, LineContent, partial_answer};
-use crate::{Agent, Host};
+use crate::{Agent, Host, ModelCall};
 
 /// What a call is assumed to write, for budgets, where its agent sets no `max_tokens`.
 const ASSUMED_OUTPUT: u64 = 512;
@@ -89,7 +89,7 @@ impl Transcript {
         let completion = self.complete(cx, host, &agent.models_for(&cx.run().settings).1, &request).await;
         let spent = match &completion {
             Ok(completion) => completion.usage.map_or(call.estimate, Spend::from),
-            Err(error) => error.usage().map(Spend::from).unwrap_or_default(),
+            Err(error) => error.failure().usage.as_deref().copied().map(Spend::from).unwrap_or_default(),
         };
         held.settle(cx, spent).await;
         held_for_user.settle(cx, spent).await;
@@ -108,9 +108,14 @@ impl Transcript {
         host: &Host,
         models: &[&str],
         request: &Request,
-    ) -> Result<Completion, ModelError> {
+    ) -> Result<Completion, TryError> {
+        if let Some(stand_ins) = &host.stand_ins
+            && let Some(scripted) = stand_ins.model(ModelCall { cx, host, key: &self.key(), models, request })
+        {
+            return scripted;
+        }
         if self.is_summary {
-            return host.models.complete(models, request, &|_| {}).await;
+            return Ok(host.models.complete(models, request, &|_| {}).await?);
         }
         let mut writing = Writing { cx, history: &self.history, stream: cx.text_stream(&self.key()), has_ended: false };
         let on_text = |text: &str| writing.stream.push(text);
@@ -120,7 +125,7 @@ impl Transcript {
         };
         writing.has_ended = true;
         match completion {
-            Some(completion) => completion.inspect(|_| writing.stream.finish()),
+            Some(completion) => Ok(completion.inspect(|_| writing.stream.finish())?),
             None => Ok(Completion::new(Turn { text: writing.stream.shown(), partial: true, ..Turn::default() }, None)),
         }
     }

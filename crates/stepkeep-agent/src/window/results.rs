@@ -157,6 +157,10 @@ struct Reader(Arc<Mutex<Kept>>);
 
 #[async_trait]
 impl SimpleAction for Reader {
+    fn is_self_contained(&self) -> bool {
+        true
+    }
+
     fn default_effect(&self) -> Impact {
         Impact::Read
     }

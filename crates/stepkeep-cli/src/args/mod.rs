@@ -2,6 +2,7 @@
 
 mod people;
 mod search;
+mod testing;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use stepkeep_core::{GateId, Mode, Status, parse_duration};
 
 pub(crate) use self::people::{Given, Memories, MemoryAction, NewToken, Tokens};
 pub(crate) use self::search::{Among, Runs};
+pub(crate) use self::testing::{Case, Test};
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
@@ -176,6 +178,12 @@ pub(crate) enum Command {
         #[arg(long)]
         file: Option<PathBuf>,
     },
+    /// Run the cases of test files, with stand-ins for tools and nothing stored
+    #[command(after_help = example("test . --crashes --junit results.xml"))]
+    Test(Test),
+    /// Print a test file whose case is a stored run
+    #[command(after_help = example("case r1 --script > refund.test.yaml"))]
+    Case(Case),
     /// Start a run that reuses another's results wherever its requests are the same
     #[command(after_help = example("fork r1 --file flow.yaml --from review"))]
     Fork(Fork),
@@ -212,6 +220,9 @@ pub(crate) enum Command {
     /// Serve files over HTTP, with their triggers, a web UI and a worker
     #[command(after_help = example("serve flows --listen 127.0.0.1:8000"))]
     Serve(Serve),
+    /// Serve files as MCP tools, on standard input and output
+    #[command(after_help = example("mcp flows --user ann"))]
+    Mcp(Mcp),
     /// Drive whatever runs are due, with no HTTP
     #[command(after_help = example("worker --concurrency 32"))]
     Worker(Work),
@@ -234,7 +245,7 @@ pub(crate) enum Command {
     /// Find the faults in files without running them
     #[command(after_help = example("check flow.yaml agent.yaml"))]
     Check {
-        /// Agents, flows and teams, folders of them, or Python files
+        /// Agents, flows, teams and tests, folders of them, or Python files
         #[arg(required = true, value_name = "PATH")]
         files: Vec<PathBuf>,
         /// Implementations for function tools
@@ -268,7 +279,7 @@ pub(crate) enum Command {
         /// Its name in .mcp.json, or its URL
         server: String,
     },
-    /// Print a JSON Schema of flow and agent files, for editors
+    /// Print a JSON Schema of flow, agent and test files, for editors
     #[command(after_help = example("schema > stepkeep.schema.json"))]
     Schema,
     /// Print a script by which a shell completes commands and options
@@ -346,6 +357,18 @@ pub(crate) struct Serve {
     pub(crate) options: RunOptions,
     #[command(flatten)]
     pub(crate) work: Work,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Mcp {
+    /// Agents, flows and teams, folders of them, or Python files
+    #[arg(required = true, value_name = "PATH")]
+    pub(crate) paths: Vec<PathBuf>,
+    /// Who is at the client, and whom the runs are for [default: the login name starts them, for `user`]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    #[command(flatten)]
+    pub(crate) options: RunOptions,
 }
 
 #[derive(clap::Args)]

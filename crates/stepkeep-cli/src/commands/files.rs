@@ -9,7 +9,7 @@ use serde_json::json;
 use stepkeep_core::Settings;
 use stepkeep_draw::Picture;
 use stepkeep_manifest::{Definition, Diagnostic, Diagnostics, Kind};
-use stepkeep_runtime::{self as runtime, FileProgram, Program, definitions_in};
+use stepkeep_runtime::{self as runtime, FileProgram, Program, definitions_in, is_test_file, tests_in};
 
 use crate::args::Format;
 use crate::error::{Error, Exit};
@@ -20,14 +20,7 @@ use crate::terminal::{self, counted};
 pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
     for file in &files_in(paths)? {
-        let (diagnostics, plan) = match programs_in(project, file, tools.as_deref()) {
-            Ok(programs) => {
-                let warnings = programs.iter().flat_map(|program| program.info().warnings.iter().cloned());
-                (warnings.collect(), Plan::of(project, &programs))
-            }
-            Err(runtime::Error::File(diagnostics)) => (diagnostics, Plan::default()),
-            Err(error) => (Diagnostics::from(Diagnostic::error(error.to_string())), Plan::default()),
-        };
+        let (diagnostics, plan) = check_one(project, file, tools.as_deref());
         let (name, errors) = (file.display().to_string(), diagnostics.errors() as u64);
         if errors > 0 {
             exit = Exit::Refused;
@@ -51,6 +44,23 @@ pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>
     Ok(exit)
 }
 
+fn check_one(project: &Project, file: &Path, tools: Option<&Path>) -> (Diagnostics, Plan) {
+    if is_test_file(file) {
+        return (
+            super::test::load(project, file).map_or_else(|faults| faults, |suite| suite.test.diagnostics),
+            Plan::default(),
+        );
+    }
+    match programs_in(project, file, tools) {
+        Ok(programs) => {
+            let warnings = programs.iter().flat_map(|program| program.info().warnings.iter().cloned());
+            (warnings.collect(), Plan::of(project, &programs))
+        }
+        Err(runtime::Error::File(diagnostics)) => (diagnostics, Plan::default()),
+        Err(error) => (Diagnostics::from(Diagnostic::error(error.to_string())), Plan::default()),
+    }
+}
+
 fn programs_in(project: &Project, file: &Path, tools: Option<&Path>) -> Result<Vec<Arc<dyn Program>>, runtime::Error> {
     match PythonPath::parse(file) {
         Some(path) => project.python_programs(&path),
@@ -65,8 +75,10 @@ fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
             files.push(path.clone());
             continue;
         }
-        let found =
-            definitions_in(path).map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
+        let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
+        let mut found = definitions_in(path).map_err(unreadable)?;
+        found.retain(|file| !is_test_file(file));
+        found.extend(tests_in(path).map_err(unreadable)?);
         if found.is_empty() {
             return Err(Error::Input(format!(
                 "there is no agent, flow or team in {}; `stepkeep init` writes one",

@@ -14,6 +14,7 @@ pub(crate) mod remove;
 pub(crate) mod replay;
 pub(crate) mod serve;
 pub(crate) mod start;
+pub(crate) mod test;
 pub(crate) mod tokens;
 pub(crate) mod upgrade;
 pub(crate) mod usage;

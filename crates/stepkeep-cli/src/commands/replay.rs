@@ -3,9 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use console::style;
 use serde_json::{Value, json};
-use similar::TextDiff;
 use stepkeep_core::{Record, Run};
 use stepkeep_engine::{Difference, Engine, EngineError};
 use stepkeep_manifest::{Manifest, read_text};
@@ -19,8 +17,7 @@ const MAX_EXPORT: usize = 2 << 30;
 
 pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) -> Result<Exit, Error> {
     let path = Path::new(run);
-    let is_id = !path.is_file() && !run.contains('/') && !run.ends_with(".jsonl");
-    let records = if is_id { Some(project.engine()?.records(run).await) } else { None };
+    let records = if is_export(run) { None } else { Some(project.engine()?.records(run).await) };
     let records = match records {
         // A run's id wins over a folder of the same name.
         None | Some(Err(EngineError::Store(StoreError::NoSuchRun(_)))) if path.is_dir() => {
@@ -119,30 +116,19 @@ async fn replay_one(project: &Project, name: &str, records: &[Record], file: Opt
         terminal::print(&format!(
             "Run {id} does not replay the same: {}.\n{}",
             terminal::clean(&what),
-            diff(before, replayed)
+            terminal::diff(["recorded", "replayed"], before.as_ref(), replayed.as_ref())
         ))?;
     }
     Ok(result)
 }
 
-fn read_export(path: &str) -> Result<Vec<Record>, Error> {
+/// Otherwise it is a run's id.
+pub(super) fn is_export(run: &str) -> bool {
+    Path::new(run).is_file() || run.contains('/') || run.ends_with(".jsonl")
+}
+
+pub(super) fn read_export(path: &str) -> Result<Vec<Record>, Error> {
     let text = read_text(File::open(path), Some(MAX_EXPORT))
         .map_err(|error| Error::Input(format!("cannot read {path}: {error}")))?;
     Record::of_export(&text).map_err(|error| Error::Input(format!("{path}: {error}")))
-}
-
-fn diff(recorded: Option<Value>, replayed: Option<Value>) -> String {
-    // A prompt's lines are compared one by one.
-    let lines =
-        |value: Option<Value>| value.map(|value| format!("{value:#}\n").replace("\\n", "\\n\n")).unwrap_or_default();
-    let diff = TextDiff::from_lines(lines(recorded), lines(replayed))
-        .unified_diff()
-        .header("recorded", "replayed")
-        .to_string();
-    let painted = diff.lines().map(terminal::clean).map(|line| match line.chars().next() {
-        Some('-') => style(line).red().to_string(),
-        Some('+') => style(line).green().to_string(),
-        _ => line,
-    });
-    painted.collect::<Vec<_>>().join("\n")
 }

@@ -1,6 +1,7 @@
-//! `serve`, `worker` and `workers`.
+//! `serve`, `mcp`, `worker` and `workers`.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use stepkeep_core::Settings;
@@ -9,7 +10,7 @@ use stepkeep_runtime::{Catalog, ClaimFilter, Location, Node, Options, Program, R
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-use crate::args::{Serve, Work};
+use crate::args::{Mcp, RunOptions, Serve, Work};
 use crate::error::{Error, Exit};
 use crate::programs::PythonPath;
 use crate::project::Project;
@@ -20,7 +21,7 @@ const DEFAULT_CONCURRENCY: usize = 256;
 
 pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error> {
     log::start(project.host.secrets(), project.json);
-    let Served { catalog, python_programs } = open_paths(project, &args)?;
+    let served = Served::open(project, &args.paths, &args.options)?;
     let refuse =
         |error| Error::Input(format!("cannot listen on {}: {error}; name another address with --listen", args.listen));
     let listener = TcpListener::bind(&args.listen).await.map_err(refuse)?;
@@ -32,13 +33,7 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     };
     let settings = project.settings(&args.options, Settings::default());
     let runtime = start_runtime(project, &args.work, settings, DEFAULT_CONCURRENCY)?;
-    if let Some(catalog) = catalog {
-        runtime.registry().serve_catalog(catalog);
-    }
-    for program in python_programs {
-        info!(flow = program.info().name, "serving");
-        runtime.registry().serve(program);
-    }
+    served.add_to(&runtime);
     let stops = Stops::listen()?;
 
     info!(url = format!("http://{address}"), "listening");
@@ -53,34 +48,65 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
     until_stopped(project, &runtime, &stops, stepkeep_server::serve(runtime.clone(), listener, options)).await
 }
 
+pub(crate) async fn mcp(project: &Project, args: Mcp) -> Result<Exit, Error> {
+    // Before any Python file is imported.
+    let (input, output) = terminal::take_standard_streams().map_err(Error::System)?;
+    log::start(project.host.secrets(), project.json);
+    let served = Served::open(project, &args.paths, &args.options)?;
+    let settings = project.settings(&args.options, Settings { user: args.user.clone(), ..Settings::default() });
+    let runtime = project.runtime_with_store(Options {
+        settings,
+        concurrency: Some(DEFAULT_CONCURRENCY),
+        ..Options::default()
+    })?;
+    served.add_to(&runtime);
+    let serving =
+        stepkeep_server::serve_mcp(runtime.clone(), project.login(args.user), Box::new(input), Box::new(output));
+    until_stopped(project, &runtime, &Stops::listen()?, serving).await
+}
+
 /// Manifests are kept up with the disk, and Python files are imported once.
 struct Served {
     catalog: Option<Catalog>,
     python_programs: Vec<Arc<dyn Program>>,
 }
 
-fn open_paths(project: &Project, args: &Serve) -> Result<Served, Error> {
-    let (mut manifests, mut python_programs) = (Vec::new(), Vec::new());
-    for path in &args.paths {
-        match PythonPath::parse(path) {
-            Some(python) => python_programs.extend(project.python_programs(&python)?),
-            None => manifests.push(path.clone()),
+impl Served {
+    fn open(project: &Project, paths: &[PathBuf], options: &RunOptions) -> Result<Self, Error> {
+        let (mut manifests, mut python_programs) = (Vec::new(), Vec::new());
+        for path in paths {
+            match PythonPath::parse(path) {
+                Some(python) => python_programs.extend(project.python_programs(&python)?),
+                None => manifests.push(path.clone()),
+            }
+        }
+        let catalog = if manifests.is_empty() {
+            None
+        } else {
+            let opened = Catalog::open(manifests, options.tools.clone(), project.host.clone());
+            Some(opened.map_err(|error| Error::Input(error.to_string()))?)
+        };
+        let mut names = HashSet::new();
+        for program in catalog.iter().flat_map(Catalog::all).chain(python_programs.iter().cloned()) {
+            let name = &program.info().name;
+            if !names.insert(name.clone()) {
+                return Err(Error::Input(format!(
+                    "two files have a `{name}`; rename one, or serve each as FILE.py:NAME"
+                )));
+            }
+        }
+        Ok(Self { catalog, python_programs })
+    }
+
+    fn add_to(self, runtime: &Runtime) {
+        if let Some(catalog) = self.catalog {
+            runtime.registry().serve_catalog(catalog);
+        }
+        for program in self.python_programs {
+            info!(flow = program.info().name, "serving");
+            runtime.registry().serve(program);
         }
     }
-    let catalog = if manifests.is_empty() {
-        None
-    } else {
-        let opened = Catalog::open(manifests, args.options.tools.clone(), project.host.clone());
-        Some(opened.map_err(|error| Error::Input(error.to_string()))?)
-    };
-    let mut names = HashSet::new();
-    for program in catalog.iter().flat_map(Catalog::all).chain(python_programs.iter().cloned()) {
-        let name = &program.info().name;
-        if !names.insert(name.clone()) {
-            return Err(Error::Input(format!("two files have a `{name}`; rename one, or serve each as FILE.py:NAME")));
-        }
-    }
-    Ok(Served { catalog, python_programs })
 }
 
 pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {

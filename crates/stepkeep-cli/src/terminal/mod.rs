@@ -6,6 +6,7 @@ mod keyboard;
 mod outcome;
 mod progress;
 mod screen;
+pub(crate) mod test_results;
 mod timeline;
 
 use std::io::{self, BufWriter, ErrorKind, Stdout, Write};
@@ -14,6 +15,8 @@ use std::time::Duration;
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use serde::Serialize;
+use serde_json::Value;
+use similar::TextDiff;
 use stepkeep_core::{Secrets, format_duration, json};
 use stepkeep_manifest::Diagnostics;
 
@@ -41,6 +44,29 @@ pub(crate) fn keep_modes() -> impl FnOnce() {
         let _ =
             modes.map(|modes| rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, &modes));
     }
+}
+
+/// Standard input and output, for a protocol alone. Whatever else writes to the one, as a tool's own child process may, reaches
+/// standard error, and whatever reads the other finds it empty.
+#[cfg(unix)]
+pub(crate) fn take_standard_streams() -> io::Result<(tokio::fs::File, tokio::fs::File)> {
+    use std::fs::File;
+    use std::os::fd::AsFd;
+
+    let (input, output) = (io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    Ok((File::from(input).into(), File::from(output).into()))
+}
+
+#[cfg(not(unix))]
+pub(crate) fn take_standard_streams() -> io::Result<(tokio::fs::File, tokio::fs::File)> {
+    use std::fs::File;
+    use std::os::windows::io::AsHandle;
+
+    let (input, output) =
+        (io::stdin().as_handle().try_clone_to_owned()?, io::stdout().as_handle().try_clone_to_owned()?);
+    Ok((File::from(input).into(), File::from(output).into()))
 }
 
 /// Standard output. A reader that has left is no error: what follows is dropped.
@@ -162,6 +188,19 @@ pub(crate) fn clean(text: &str) -> String {
 /// The clean start of a text, on one line.
 fn brief(text: &str, chars: usize) -> String {
     clean(&json::excerpt(text, chars))
+}
+
+/// `names` head the two sides. A text's lines are compared one by one.
+pub(crate) fn diff(names: [&str; 2], old: Option<&Value>, new: Option<&Value>) -> String {
+    let lines =
+        |value: Option<&Value>| value.map(|value| format!("{value:#}\n").replace("\\n", "\\n\n")).unwrap_or_default();
+    let diff = TextDiff::from_lines(lines(old), lines(new)).unified_diff().header(names[0], names[1]).to_string();
+    let painted = diff.lines().map(clean).map(|line| match line.chars().next() {
+        Some('-') => style(line).red().to_string(),
+        Some('+') => style(line).green().to_string(),
+        _ => line,
+    });
+    painted.collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn dollars(cost: f64) -> String {

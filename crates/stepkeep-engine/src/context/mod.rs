@@ -35,8 +35,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 use stepkeep_core::{
-    Account, AccountId, Data, EffectId, EffectState, Entry, Failure, Outcome, Run, ScopeId, Secrets, Start, Timestamp,
-    View, VisitId,
+    Account, AccountId, Data, EffectId, EffectState, Entry, Failure, Outcome, Place, Run, ScopeId, Secrets, Start,
+    Timestamp, View, VisitId,
 };
 
 pub use self::access::{Access, AccessGuard};
@@ -165,6 +165,12 @@ impl Context {
 
     pub fn step(&self) -> &str {
         &self.visit.step
+    }
+
+    /// Its step, with the path to its child run.
+    pub fn place(&self) -> Place {
+        let path = self.with_run(|run| run.scope(self.visit.scope).map(|scope| scope.path.clone()));
+        Place { path: path.unwrap_or_default(), step: self.step().into() }
     }
 
     /// The run, or the child run, as it was when the visit began.
@@ -376,7 +382,7 @@ impl Context {
         self.flow().output(self, self.view(), last)
     }
 
-    fn id(&self, key: &str) -> EffectId {
+    pub fn id(&self, key: &str) -> EffectId {
         EffectId::new(self.visit.id, self.key(key))
     }
 

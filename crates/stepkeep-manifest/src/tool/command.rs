@@ -95,6 +95,7 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
 
 impl Reader<'_> {
     pub(crate) fn step_command(&mut self, name: &str, step: &Node) -> Tool {
+        self.loader.needs.names.tools.insert(name.into());
         self.command_tool(Declaration(step), &["run", "context"], |setup| Tool::new(name, StepCommand(setup)))
     }
 

@@ -103,6 +103,7 @@ impl Reader<'_> {
         Chain::connect(&mut tools);
         self.link(&mut tools, &unlinked, owner);
         self.loader.undos.add(&tools);
+        self.loader.needs.names.add_tools(&tools);
         tools
     }
 

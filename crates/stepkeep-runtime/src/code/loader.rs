@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use stepkeep_agent::Host;
+use stepkeep_agent::{DeclaredNames, Host};
 use stepkeep_core::Start;
 
 use crate::{Error, Program};
@@ -16,6 +16,9 @@ pub trait CodeLoader: Send + Sync {
     fn load(&self, file: &Path, name: Option<&str>, host: &Arc<Host>) -> Result<Vec<Arc<dyn Program>>, Error>;
 
     fn program_of(&self, run: &Start, host: &Arc<Host>) -> Result<Arc<dyn Program>, Error>;
+
+    /// Those of every tool and manifest that the loaded files have made, since a step in code may use any.
+    fn names(&self, host: &Arc<Host>) -> DeclaredNames;
 }
 
 /// What a run of Python code stores in place of files. Journals hold this: add to it, and change nothing.

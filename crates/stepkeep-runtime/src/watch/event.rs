@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use stepkeep_agent::is_attach_call;
 use stepkeep_core::{
     Change, Data, Decision, Delay, EffectId, EffectInfo, EffectKind, Ending, Failure, Gate, GateId, Steering,
     Timestamp, Usage, VisitId, Vote,
@@ -182,6 +183,13 @@ impl Effect {
     pub fn role(&self) -> Option<&'static str> {
         let (part, _) = self.id.key.split_once('.').filter(|_| self.visit.is_none())?;
         ["undo", "verify", "remind"].into_iter().find(|role| *role == part)
+    }
+
+    /// `false` for the calls that the runtime makes to prepare or to follow one, such as `tools of git`.
+    pub fn calls_a_tool(&self) -> bool {
+        let is_the_runtimes =
+            ["tools of ", "task of ", "list of skills"].iter().any(|own| self.purpose.name.starts_with(own));
+        self.purpose.kind == EffectKind::Tool && !is_the_runtimes && !is_attach_call(&self.id.key)
     }
 
     /// Whether it is a call to a model or a tool.

@@ -95,6 +95,10 @@ impl Follower {
         Self { notifications: None, texts: VecDeque::new(), ..self }
     }
 
+    pub(super) fn position(&self) -> u64 {
+        self.after
+    }
+
     /// What has happened since the last call, or `None` once the run has ended. If nothing happens for a moment the
     /// list is empty, so that the caller can look at other things. Dropping the future loses nothing.
     pub fn updates(&mut self) -> BoxFuture<'_, Result<Option<Vec<Update>>, Error>> {

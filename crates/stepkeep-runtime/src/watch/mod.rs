@@ -42,6 +42,11 @@ impl Watch {
         Ok(self.follower.updates().await?.map(|updates| self.events_of(updates)))
     }
 
+    /// That of the last record that it has read, whether or not that has made an event.
+    pub fn position(&self) -> u64 {
+        self.follower.position()
+    }
+
     fn events_of(&mut self, updates: Vec<Update>) -> Vec<Event> {
         let mut events = Vec::new();
         for update in updates {

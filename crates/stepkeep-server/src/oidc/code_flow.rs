@@ -52,7 +52,8 @@ impl Issuer {
         }
         let published = self.published().await?;
         let tokens = self.ask_for_tokens(&published, code, challenge).await?;
-        let mut claims = self.verify(tokens["id_token"].as_str().unwrap_or_default(), &self.config.client_id).await?;
+        let mut claims =
+            self.verify(tokens["id_token"].as_str().unwrap_or_default(), &[&self.config.client_id]).await?;
         if claims["nonce"] != challenge.nonce {
             return Err(OidcError::Refused("the ID token is of another sign-in".into()));
         }

@@ -73,15 +73,21 @@ impl Issuer {
         }
     }
 
-    pub(crate) async fn authenticate(self: &Arc<Self>, token: &str) -> Result<Arc<Person>, OidcError> {
+    /// The token may also be meant for `resource` alone, which is what this request is for.
+    pub(crate) async fn authenticate(
+        self: &Arc<Self>,
+        token: &str,
+        resource: Option<String>,
+    ) -> Result<Arc<Person>, OidcError> {
         self.refresh_if_old();
-        let hash = sha256(token.as_bytes());
+        let hash = sha256(token.as_bytes()) + resource.as_deref().unwrap_or_default();
         let remembered = self.remembered.lock().get(&hash).cloned();
         let person = match remembered {
             Some(person) => person,
             None => {
-                let audience = self.config.audience.as_ref().unwrap_or(&self.config.client_id);
-                let person = Arc::new(claims::person(&self.config, &self.verify(token, audience).await?)?);
+                let own = self.config.audience.as_ref().unwrap_or(&self.config.client_id);
+                let audiences: Vec<_> = [own].into_iter().chain(&resource).map(String::as_str).collect();
+                let person = Arc::new(claims::person(&self.config, &self.verify(token, &audiences).await?)?);
                 let mut remembered = self.remembered.lock();
                 if remembered.len() >= MAX_REMEMBERED {
                     remembered.clear();
@@ -99,8 +105,9 @@ impl Issuer {
     }
 
     /// Returns its claims.
-    async fn verify(&self, token: &str, audience: &str) -> Result<Value, OidcError> {
-        let refused = |error| OidcError::Refused(claims::describe(&error, &self.config.issuer, audience));
+    async fn verify(&self, token: &str, audiences: &[&str]) -> Result<Value, OidcError> {
+        let refused =
+            |error| OidcError::Refused(claims::describe(&error, &self.config.issuer, &audiences.join(" or ")));
         let header = decode_header(token).map_err(refused)?;
         let (algorithm, key_id) = (header.alg, header.kid.as_deref());
         // With a shared secret, whoever knows the public key could sign.
@@ -114,7 +121,7 @@ impl Issuer {
 
         let mut rules = Validation::new(algorithm);
         rules.set_issuer(&[&self.config.issuer]);
-        rules.set_audience(&[audience]);
+        rules.set_audience(audiences);
         rules.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
         (rules.validate_nbf, rules.leeway) = (true, CLOCK_SKEW);
         let mut result = Err(OidcError::Refused("the JWT's key is not one that the issuer has published".into()));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::Path;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -20,7 +20,7 @@ use stepkeep_runtime::{DrivenBy, Info, Kind, Permission, Program, RunRequest};
 use self::messages::ChatMessage;
 use crate::events::sse;
 use crate::problem::{Problem, Result};
-use crate::request::JsonBody;
+use crate::request::{JsonBody, origin};
 use crate::retries::run_id;
 use crate::route::Route;
 use crate::server::Caller;
@@ -114,18 +114,6 @@ async fn complete(caller: Caller, headers: HeaderMap, JsonBody(asked): JsonBody<
             (!is_last).then_some((chat, place)),
         ))
     }))
-}
-
-fn origin(headers: &HeaderMap) -> String {
-    let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || ".-:[]".contains(c));
-    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).filter(is_plain);
-    let scheme =
-        if headers.get("x-forwarded-proto").is_some_and(|scheme| scheme == "https") { "https" } else { "http" };
-    let is_path =
-        |path: &&str| path.starts_with('/') && path.chars().all(|c| c.is_ascii_alphanumeric() || "/-_.".contains(c));
-    let prefix =
-        headers.get("x-forwarded-prefix").and_then(|path| path.to_str().ok()).filter(is_path).unwrap_or_default();
-    host.map(|host| format!("{scheme}://{host}{}", prefix.trim_end_matches('/'))).unwrap_or_default()
 }
 
 struct Chat {

@@ -11,15 +11,18 @@ impl Items for MemoryStore {
     }
 
     async fn swap(&self, namespace: &str, key: &str, old: Option<&str>, new: Option<Item>) -> Result<bool> {
-        let (items, key) = (&mut self.tables().items, (namespace.to_owned(), key.to_owned()));
-        if items.get(&key).map(|item| item.value.as_str()) != old {
-            return Ok(false);
-        }
-        match new {
-            Some(item) => items.insert(key, item),
-            None => items.remove(&key),
+        let swap = || {
+            let (items, key) = (&mut self.tables().items, (namespace.to_owned(), key.to_owned()));
+            if items.get(&key).map(|item| item.value.as_str()) != old {
+                return false;
+            }
+            match new {
+                Some(item) => items.insert(key, item),
+                None => items.remove(&key),
+            };
+            true
         };
-        Ok(true)
+        Ok(self.commit(swap).await)
     }
 
     async fn first(&self, namespace: &str) -> Result<Option<(String, String)>> {

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod conversations;
+mod crash;
 mod families;
 mod index;
 mod items;
@@ -16,6 +17,7 @@ use parking_lot::{Mutex, MutexGuard};
 use stepkeep_core::{Record, Status};
 use tokio::sync::Notify;
 
+use self::crash::Crash;
 use self::tables::{Stored, Tables};
 use crate::attachments::ids_in;
 use crate::{
@@ -29,6 +31,7 @@ pub struct MemoryStore {
     shared: Arc<Shared>,
     /// The leases of this handle die with it.
     life: Mutex<Arc<()>>,
+    crash: Crash,
 }
 
 #[derive(Default)]
@@ -40,7 +43,7 @@ struct Shared {
 impl MemoryStore {
     /// Another handle on the same runs, which stands for another process.
     pub fn connect(&self) -> Self {
-        Self { shared: self.shared.clone(), life: Mutex::default() }
+        Self { shared: self.shared.clone(), life: Mutex::default(), crash: Crash::default() }
     }
 
     /// Lets others take this handle's runs over, as when a process has been out of touch for too long.
@@ -50,6 +53,42 @@ impl MemoryStore {
 
     fn tables(&self) -> MutexGuard<'_, Tables> {
         self.shared.tables.lock()
+    }
+
+    fn append_now(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
+        let (mut tables, batch) = (self.tables(), batch.clone());
+        let actual = tables.leased(lease)?.journal.len() as u64;
+        if actual != batch.after {
+            return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual });
+        }
+        for (conversation, line) in batch.lines {
+            let (ids, files) = (ids_in(&line), &tables.leased(lease)?.header.attachments);
+            let attached: Vec<_> = files.iter().filter(|file| ids.contains(&file.attachment.id)).cloned().collect();
+            tables.attachments.entry(conversation.clone()).or_default().extend(attached);
+            let number = tables.next_number();
+            tables.conversations.entry(conversation).or_insert((number, Vec::new())).1.push(line);
+        }
+        let end_number = tables.next_number();
+        let run = tables.leased(lease)?;
+        let kept = Appended::Kept { has_family: run.family.is_some() };
+        run.journal.extend(batch.records);
+        run.gates.extend(batch.gates_opened);
+        run.gates.retain(|gate| !batch.gates_closed.contains(gate));
+        run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
+        let Some(release) = batch.release else { return Ok(kept) };
+        if !run.inbox.is_empty() && !batch.despite_mail {
+            return Ok(kept);
+        }
+        (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
+        run.checkpoint = if release.status.has_ended() { None } else { release.checkpoint.or(run.checkpoint.take()) };
+        if release.status.has_ended() {
+            run.end_number = Some(end_number);
+            tables.leave_queue(&lease.run);
+        }
+        if matches!(release.status, Status::Completed | Status::Cancelled) {
+            tables.items.remove(&(SECRETS.into(), lease.run.clone()));
+        }
+        Ok(Appended::Released)
     }
 }
 
@@ -126,39 +165,7 @@ impl Store for MemoryStore {
     }
 
     async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
-        let (mut tables, batch) = (self.tables(), batch.clone());
-        let actual = tables.leased(lease)?.journal.len() as u64;
-        if actual != batch.after {
-            return Err(StoreError::Stale { run: lease.run.clone(), expected: batch.after, actual });
-        }
-        for (conversation, line) in batch.lines {
-            let (ids, files) = (ids_in(&line), &tables.leased(lease)?.header.attachments);
-            let attached: Vec<_> = files.iter().filter(|file| ids.contains(&file.attachment.id)).cloned().collect();
-            tables.attachments.entry(conversation.clone()).or_default().extend(attached);
-            let number = tables.next_number();
-            tables.conversations.entry(conversation).or_insert((number, Vec::new())).1.push(line);
-        }
-        let end_number = tables.next_number();
-        let run = tables.leased(lease)?;
-        let kept = Appended::Kept { has_family: run.family.is_some() };
-        run.journal.extend(batch.records);
-        run.gates.extend(batch.gates_opened);
-        run.gates.retain(|gate| !batch.gates_closed.contains(gate));
-        run.inbox.retain(|number, _| !batch.mail_taken.contains(number));
-        let Some(release) = batch.release else { return Ok(kept) };
-        if !run.inbox.is_empty() && !batch.despite_mail {
-            return Ok(kept);
-        }
-        (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
-        run.checkpoint = if release.status.has_ended() { None } else { release.checkpoint.or(run.checkpoint.take()) };
-        if release.status.has_ended() {
-            run.end_number = Some(end_number);
-            tables.leave_queue(&lease.run);
-        }
-        if matches!(release.status, Status::Completed | Status::Cancelled) {
-            tables.items.remove(&(SECRETS.into(), lease.run.clone()));
-        }
-        Ok(Appended::Released)
+        self.commit(|| self.append_now(lease, batch)).await
     }
 
     async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {

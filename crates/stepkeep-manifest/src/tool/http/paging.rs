@@ -127,8 +127,9 @@ impl Paged {
     }
 }
 
-/// The recorded result of reading one page.
+/// The recorded result of reading one page. Its tag tells a reader of the journal that this is not the call's whole result.
 #[derive(Serialize, Deserialize)]
+#[serde(tag = "$page", rename = "list")]
 struct Page {
     items: Vec<Value>,
     next: Option<NextPage>,
