@@ -20,7 +20,7 @@ use tokio::sync::Notify;
 use crate::context::Inherited;
 use crate::drive::{DriveOptions, Dry, Event, Observer};
 use crate::mail::entries_for;
-use crate::upgrade::Trial;
+use crate::upgrade::Rehearsal;
 use crate::{Clock, Engine, EngineError, RunSecrets, Undoer};
 
 pub(crate) struct Shared {
@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     pub(crate) lease: u64,
     pub(crate) replay: bool,
     /// The open visits only run as far as the journal answers them, to see what an upgrade would change.
-    pub(crate) is_trial: bool,
+    pub(crate) is_rehearsal: bool,
     pub(crate) exclusive: ReentrantMutex<()>,
     pub(crate) wakeup: Arc<Wakeup>,
     observer: Option<Observer>,
@@ -94,7 +94,7 @@ pub(crate) struct Live {
     pub(crate) reminded: HashSet<String>,
     /// See [`Live::clean_up`].
     pub(crate) clean_ups: Vec<BoxFuture<'static, ()>>,
-    pub(crate) trial: Trial,
+    pub(crate) rehearsal: Rehearsal,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) recorded_results: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     /// Decisions and timers that wait to take effect, in the order of their times.
@@ -160,7 +160,7 @@ impl Shared {
             notices: Vec::new(),
             reminded: HashSet::new(),
             clean_ups: Vec::new(),
-            trial: Trial::default(),
+            rehearsal: Rehearsal::default(),
             must_be_durable: 0,
             recovered_at: 0,
             interrupted: false,
@@ -188,7 +188,7 @@ impl Shared {
             undoer,
             lease,
             replay: dry == Some(Dry::Replay),
-            is_trial: dry == Some(Dry::Trial),
+            is_rehearsal: dry == Some(Dry::Rehearsal),
             exclusive: ReentrantMutex::new(()),
             wakeup: Arc::default(),
             observer,
@@ -205,7 +205,7 @@ impl Shared {
 
     /// Nothing is sent, and nothing is stored.
     pub(crate) fn is_dry(&self) -> bool {
-        self.replay || self.is_trial
+        self.replay || self.is_rehearsal
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {

@@ -33,18 +33,18 @@ impl Context {
         })
     }
 
-    pub(super) fn note_in_trial(&self, id: &EffectId, call: &Call) {
+    pub(super) fn note_in_rehearsal(&self, id: &EffectId, call: &Call) {
         let is_exempt = match (&call.approvers, &call.approval) {
             (Some(_), Approval::When(rule)) => rule(&call.request, self.run()) == Ok(false),
             _ => false,
         };
-        let trial = &mut self.shared.lock().trial;
-        trial.asked.insert(id.clone());
+        let rehearsal = &mut self.shared.lock().rehearsal;
+        rehearsal.asked.insert(id.clone());
         if let Some(approvers) = &call.approvers {
-            trial.approvers.insert(id.clone(), approvers.clone());
+            rehearsal.approvers.insert(id.clone(), approvers.clone());
         }
         if is_exempt {
-            trial.exempt.insert(id.clone());
+            rehearsal.exempt.insert(id.clone());
         }
     }
 }

@@ -37,7 +37,7 @@ impl Context {
                 None => attempt(cx.clone()).await,
             };
             match result {
-                Err(error) if self.shared.is_trial && error.causes.is_empty() => return Err(error),
+                Err(error) if self.shared.is_rehearsal && error.causes.is_empty() => return Err(error),
                 // Starting afresh would drop the record that the code no longer matches.
                 Err(error) if failed + 1 < retry.attempts && error.kind != FailureKind::Changed => {
                     self.park_if_stopped(&self.id("")).await;
@@ -107,7 +107,7 @@ impl Context {
     }
 
     async fn fire_working_timeout(&self, id: &EffectId, limit: Duration, awake: stepkeep_core::Timestamp) {
-        if self.shared.is_trial {
+        if self.shared.is_rehearsal {
             return;
         }
         if self.shared.replay {
@@ -129,7 +129,7 @@ impl Context {
     }
 
     async fn fire_timeout(&self, id: &EffectId) {
-        if self.shared.is_trial {
+        if self.shared.is_rehearsal {
             return;
         }
         if self.shared.replay {

@@ -21,8 +21,8 @@ impl Context {
     /// Records the request, unless the journal has it, and takes a past run's result if it may.
     pub(super) async fn request(&self, key: &str, call: &Call) -> Result<EffectId, Failure> {
         let id = self.record_request(key, call).await?;
-        if self.shared.is_trial {
-            Box::pin(self.end_trial_at(&id)).await;
+        if self.shared.is_rehearsal {
+            Box::pin(self.end_rehearsal_at(&id)).await;
         }
         if self.run().past.is_some() && self.is_in_step() && call.kind != EffectKind::Child {
             Box::pin(self.take_from_past(&id)).await;
@@ -34,8 +34,8 @@ impl Context {
         let id = self.id(key);
         let (request, hash) = self.as_recorded(call);
         let purpose = || self.purpose_of(call, hash.clone());
-        if self.shared.is_trial {
-            self.note_in_trial(&id, call);
+        if self.shared.is_rehearsal {
+            self.note_in_rehearsal(&id, call);
         }
         match self
             .with_run(|run| run.effect(&id).map(|effect| (effect.purpose.clone(), run.predates_upgrade(effect.seq))))
@@ -82,10 +82,10 @@ impl Context {
         }
     }
 
-    /// A trial goes only as far as the journal does.
-    async fn end_trial_at(&self, id: &EffectId) {
+    /// A rehearsal goes only as far as the journal does.
+    async fn end_rehearsal_at(&self, id: &EffectId) {
         let effect = self.effect_state(id).await;
-        self.shared.lock().trial.has_reminders |= effect.gate.is_some() && !self.reminders.is_empty();
+        self.shared.lock().rehearsal.has_reminders |= effect.gate.is_some() && !self.reminders.is_empty();
         if !matches!(effect.progress, Progress::Done(_)) && effect.child.is_none() {
             self.park(pending::<()>()).await;
         }

@@ -13,7 +13,8 @@ use crate::{Budget, Call, Hook, Verdict};
 
 impl Context {
     fn hooks(&self) -> impl Iterator<Item = &dyn Hook> {
-        let hooks = if self.is_in_step() && !self.shared.is_trial { self.shared.engine.hooks.as_slice() } else { &[] };
+        let hooks =
+            if self.is_in_step() && !self.shared.is_rehearsal { self.shared.engine.hooks.as_slice() } else { &[] };
         hooks.iter().map(|hook| &**hook)
     }
 

@@ -14,10 +14,10 @@ impl Context {
     /// Says what the call or the part at `key` stands for besides its request, such as its address. An upgrade compares
     /// that under the old definition and the new one.
     pub fn fingerprint(&self, key: &str, fingerprint: impl FnOnce() -> Option<serde_json::Value>) {
-        if self.shared.is_trial
+        if self.shared.is_rehearsal
             && let Some(fingerprint) = fingerprint()
         {
-            self.shared.lock().trial.fingerprints.insert(self.id(key), json::digest(&fingerprint));
+            self.shared.lock().rehearsal.fingerprints.insert(self.id(key), json::digest(&fingerprint));
         }
     }
 
@@ -26,10 +26,10 @@ impl Context {
         self.with_run(|run| run.predates_upgrade(requested))
     }
 
-    /// A visit that has come to its end in a trial stays open.
-    pub(crate) async fn end_trial(&self, result: Option<Result<Data, Failure>>) {
+    /// A visit that has come to its end in a rehearsal stays open.
+    pub(crate) async fn end_rehearsal(&self, result: Option<Result<Data, Failure>>) {
         if let Some(Err(failure)) = result {
-            self.shared.lock().trial.failures.push(failure.at_step(self.step()));
+            self.shared.lock().rehearsal.failures.push(failure.at_step(self.step()));
         }
         self.park(std::future::pending()).await
     }

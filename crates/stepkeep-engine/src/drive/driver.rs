@@ -177,7 +177,7 @@ impl Driver {
         if live.is_leaving() {
             return;
         }
-        if !shared.is_trial {
+        if !shared.is_rehearsal {
             live.open_due();
         }
         let is_stopped = live.run.root().ending.is_some();
@@ -194,7 +194,7 @@ impl Driver {
             self.notices += 1;
             self.tasks.push(reminder.map(|()| Task::Notice).boxed());
         }
-        if !self.is_undoing && !shared.is_trial {
+        if !self.is_undoing && !shared.is_rehearsal {
             self.begin_undo(live);
         }
     }
@@ -325,8 +325,8 @@ impl Driver {
         live.releasing = release.is_some().then(Vec::new);
         if self.shared.is_dry() {
             let records = std::mem::take(&mut live.pending);
-            if self.shared.is_trial {
-                live.trial.entries.extend(records.iter().map(|record| record.entry.clone()));
+            if self.shared.is_rehearsal {
+                live.rehearsal.entries.extend(records.iter().map(|record| record.entry.clone()));
             }
             let appended = if release.is_some() { Appended::Released } else { Appended::Kept { has_family: false } };
             self.commit = Some(ready(Ok(commit::Committed { appended, records, inbox: Vec::new() })).boxed());

@@ -15,7 +15,7 @@ use tokio::sync::Mutex;
 use self::driver::Driver;
 pub(crate) use self::visit::panicked;
 use crate::live::Shared;
-use crate::upgrade::Trial;
+use crate::upgrade::Rehearsal;
 use crate::{Engine, EngineError, Flow, Refusal, RunSecrets, Undoer};
 
 /// How long a stop waits for the answer to a call that must not be repeated.
@@ -58,8 +58,8 @@ pub struct DriveOptions {
 pub(crate) enum Dry {
     /// An effect that the run's past does not answer waits for ever.
     Replay,
-    /// See [`Shared::is_trial`].
-    Trial,
+    /// See [`Shared::is_rehearsal`].
+    Rehearsal,
 }
 
 /// A run whose lease this process holds, as its journal has it.
@@ -151,15 +151,15 @@ impl Engine {
         flow: Arc<dyn Flow>,
         secrets: Secrets,
         dry: Dry,
-    ) -> BoxFuture<'_, Result<(Run, Trial), EngineError>> {
+    ) -> BoxFuture<'_, Result<(Run, Rehearsal), EngineError>> {
         Box::pin(async move {
             let lease = Lease { run: run.start().id.clone(), token: 0 };
             let options = DriveOptions { secrets, ..DriveOptions::default() };
             let run_secrets = RunSecrets::stand_ins(run.start());
             let shared = Shared::new(self.clone(), run, lease.token, options, run_secrets, Some(dry));
             Driver::new(shared.clone(), lease, Some(flow), 0, false, None).await?;
-            let trial = std::mem::take(&mut shared.lock().trial);
-            Ok((Shared::into_run(shared), trial))
+            let rehearsal = std::mem::take(&mut shared.lock().rehearsal);
+            Ok((Shared::into_run(shared), rehearsal))
         })
     }
 

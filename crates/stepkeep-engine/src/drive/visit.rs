@@ -24,8 +24,8 @@ pub(super) async fn visit(cx: Context, awaits_commit: bool) {
         Either::Left((result, _)) => result,
         Either::Right(_) => return,
     };
-    if cx.shared().is_trial {
-        return cx.end_trial(result).await;
+    if cx.shared().is_rehearsal {
+        return cx.end_rehearsal(result).await;
     }
     if result.is_none() {
         cx.await_recorded_end(true).await;

@@ -2,12 +2,12 @@
 
 use stepkeep_core::{EffectId, EffectState, GateKind, Progress, Run};
 
-use super::{Trial, effects_of, refuse};
+use super::{Rehearsal, effects_of, refuse};
 use crate::EngineError;
 
 /// Refuses unless all that has been put to approvers, and has not gone ahead, is still put to them. `resumed` is the run
 /// as it would go on.
-pub(super) fn check_kept(before: &Run, resumed: &Run, new: &Trial) -> Result<(), EngineError> {
+pub(super) fn check_kept(before: &Run, resumed: &Run, new: &Rehearsal) -> Result<(), EngineError> {
     for (id, effect) in effects_of(before) {
         let Some(old) = &effect.approvers else { continue };
         if matches!(effect.progress, Progress::Done(Ok(_))) || effect.may_have_written() || resumed.is_stopped(&id) {
@@ -25,7 +25,7 @@ pub(super) fn check_kept(before: &Run, resumed: &Run, new: &Trial) -> Result<(),
 }
 
 /// Whether its gate is for other approvers than the new definition's, and so must be opened anew.
-pub(super) fn differ(run: &Run, id: &EffectId, effect: &EffectState, new: &Trial) -> bool {
+pub(super) fn differ(run: &Run, id: &EffectId, effect: &EffectState, new: &Rehearsal) -> bool {
     let is_not_its_own = effect
         .gate
         .and_then(|gate| run.gate(gate))

@@ -1,6 +1,6 @@
 //! Moving a run to a new definition.
 //!
-//! A *trial* runs the open visits on a copy of the run, as far as the journal answers them. It shows which child runs and
+//! A *rehearsal* runs the open visits on a copy of the run, as far as the journal answers them. It shows which child runs and
 //! effects the new definition changes, whatever language that is written in. The upgrade and all that follows from it
 //! then go into the journal as one amendment, so a refused one changes nothing.
 
@@ -24,7 +24,7 @@ use crate::engine::{UPGRADED, needs_of};
 use crate::{Engine, EngineError, Flow, Refusal, Undoer};
 
 /// A step in code may do anything between two effects.
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(60);
+const REHEARSAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct NewDefinition {
     pub flow: Arc<dyn Flow>,
@@ -48,9 +48,9 @@ pub struct Plan {
     amendment: Option<Amendment>,
 }
 
-/// What a trial has seen.
+/// What a rehearsal has seen.
 #[derive(Default)]
-pub(crate) struct Trial {
+pub(crate) struct Rehearsal {
     pub(crate) entries: Vec<Entry>,
     pub(crate) asked: HashSet<EffectId>,
     pub(crate) fingerprints: HashMap<EffectId, String>,
@@ -112,24 +112,24 @@ impl Engine {
 
         let old = match &new.old_flow {
             Some(flow) => self.try_out(&before, flow, &new.secrets).await?.1,
-            None => Trial::default(),
+            None => Rehearsal::default(),
         };
-        let (tried, trial) = self.try_out(&draft.run, &new.flow, &new.secrets).await?;
+        let (tried, rehearsal) = self.try_out(&draft.run, &new.flow, &new.secrets).await?;
         let resumed = self.resumed(&draft.run)?;
-        check_failures(&trial)?;
+        check_failures(&rehearsal)?;
         check_repeats(&tried)?;
-        approvers::check_kept(&before, &resumed, &trial)?;
-        let outdated = outdated_effects(&resumed, &tried, &old, &trial)?;
+        approvers::check_kept(&before, &resumed, &rehearsal)?;
+        let outdated = outdated_effects(&resumed, &tried, &old, &rehearsal)?;
 
         let needs_drive = !outdated.is_empty()
             // Its limit may have changed.
             || effects_of(&before).any(|(_, effect)| effect.delayed.is_some())
-            || trial.has_reminders
-            || trial
+            || rehearsal.has_reminders
+            || rehearsal
                 .entries
                 .iter()
                 .any(|entry| matches!(entry, Entry::EffectRequested { .. } | Entry::EffectDropped { .. }));
-        for entry in trial.entries {
+        for entry in rehearsal.entries {
             if matches!(entry, Entry::ChildUpgraded { .. } | Entry::EffectKept { .. } | Entry::EffectDropped { .. }) {
                 draft.record(entry)?;
             }
@@ -175,12 +175,17 @@ impl Engine {
         }
     }
 
-    async fn try_out(&self, run: &Run, flow: &Arc<dyn Flow>, secrets: &Secrets) -> Result<(Run, Trial), EngineError> {
-        let trial = self.drive_dry(self.resumed(run)?, flow.clone(), secrets.clone(), Dry::Trial);
-        tokio::time::timeout(TRIAL_TIMEOUT, trial).await.unwrap_or_else(|_| {
+    async fn try_out(
+        &self,
+        run: &Run,
+        flow: &Arc<dyn Flow>,
+        secrets: &Secrets,
+    ) -> Result<(Run, Rehearsal), EngineError> {
+        let rehearsal = self.drive_dry(self.resumed(run)?, flow.clone(), secrets.clone(), Dry::Rehearsal);
+        tokio::time::timeout(REHEARSAL_TIMEOUT, rehearsal).await.unwrap_or_else(|_| {
             refuse(format!(
                 "one of its steps did not come back to where it waits within {}",
-                format_duration(TRIAL_TIMEOUT)
+                format_duration(REHEARSAL_TIMEOUT)
             ))
         })
     }
@@ -211,12 +216,12 @@ fn check_state(run: &Run) -> Result<(), EngineError> {
 }
 
 /// A failure that no call has caused lies in the definition.
-fn check_failures(trial: &Trial) -> Result<(), EngineError> {
-    let of_items = trial.entries.iter().filter_map(|entry| match entry {
+fn check_failures(rehearsal: &Rehearsal) -> Result<(), EngineError> {
+    let of_items = rehearsal.entries.iter().filter_map(|entry| match entry {
         Entry::VisitStopping { error, .. } => Some(error),
         _ => None,
     });
-    let mut failures = trial.failures.iter().chain(of_items);
+    let mut failures = rehearsal.failures.iter().chain(of_items);
     match failures
         .find(|failure| failure.kind == FailureKind::Changed || failure.causes.is_empty())
         .map(Failure::without_traceback)
@@ -243,7 +248,7 @@ fn check_repeats(tried: &Run) -> Result<(), EngineError> {
 }
 
 /// The decisions that no longer hold though their requests are the same, or that the step no longer comes to.
-fn outdated_effects(run: &Run, tried: &Run, old: &Trial, new: &Trial) -> Result<Vec<EffectId>, EngineError> {
+fn outdated_effects(run: &Run, tried: &Run, old: &Rehearsal, new: &Rehearsal) -> Result<Vec<EffectId>, EngineError> {
     let has_moved = |id: &EffectId| old.fingerprints.get(id).is_some_and(|old| new.fingerprints.get(id) != Some(old));
     let dropped: HashSet<_> = new
         .entries
@@ -256,7 +261,7 @@ fn outdated_effects(run: &Run, tried: &Run, old: &Trial, new: &Trial) -> Result<
     let mut outdated = Vec::new();
     for (id, effect) in effects_of(run) {
         let is_gone = dropped.contains(&id) || run.parents(id.visit).any(|parent| dropped.contains(parent));
-        // A child run that the trial has seen to its end has been asked for all that it needs.
+        // A child run that the rehearsal has seen to its end has been asked for all that it needs.
         if is_gone || effect.follows_failure || run.is_stopped(&id) || tried.visit(id.visit).is_none() {
             continue;
         }
