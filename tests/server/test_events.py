@@ -5,7 +5,7 @@ import re
 import threading
 
 from harness import ROOT, until
-from served import ASK, AUTH, TALKER, begin, decide, follow, journal, problem, serve, start, streams
+from served import ASK, AUTH, CALL, TALKER, begin, decide, follow, journal, problem, serve, start, streams
 
 
 def test_the_documented_types_are_those_of_the_journal():
@@ -79,3 +79,11 @@ def test_a_stalled_reader_holds_up_neither_a_run_nor_a_stop(project):
         until(lambda: server.send("/v1/summaries?status=completed").json["runs"])
         server.process.terminate()
         assert server.process.wait(60) == 0
+
+
+def test_a_watch_shows_a_call_as_its_approver_has_edited_it(project, outside):
+    server = serve(project, call=CALL.replace("tool: call,", "tool: call, approvers: {count: 1},"))
+    run = start(server, "call")
+    server.reaches(run, "waiting")
+    project.run("approve", run, "--args", '{"run": "edited"}', "--by", "ann", status=None)
+    assert '"request":{"run":"edited"}' in server.send(f"/v1/runs/{run}/watch").text

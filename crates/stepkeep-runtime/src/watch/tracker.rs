@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use stepkeep_agent::is_summary_call;
 use stepkeep_core::{
-    Data, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, Graph, Progress, Record, Run, ScopeId,
-    Shape, Timestamp, Usage, VisitId, timer_due,
+    Data, Decision, EffectId, EffectInfo, EffectKind, Ending, Entry, Failure, FailureKind, GateId, Graph, Progress,
+    Record, Run, ScopeId, Shape, Timestamp, Usage, VisitId, timer_due,
 };
 use stepkeep_engine as engine;
 
@@ -43,6 +43,8 @@ struct OpenEffect {
     /// When the try under way was sent.
     sent: Option<Timestamp>,
     child: Option<ScopeId>,
+    /// The last that it has opened.
+    gate: Option<GateId>,
 }
 
 impl Tracker {
@@ -80,6 +82,11 @@ impl Tracker {
                         self.open_effect(&EffectId::new(id, key), &state.purpose, &state.request, state.seq);
                     }
                 }
+            }
+        }
+        for gate in run.gates() {
+            if let Some(open) = gate.effect.as_ref().and_then(|id| self.effects.get_mut(id)) {
+                open.gate = Some(gate.id);
             }
         }
     }
@@ -176,18 +183,17 @@ impl Tracker {
                 let effect = open.map(|open| {
                     // If it was sent, it is in doubt, and what ends it is no longer that try.
                     open.sent = None;
+                    open.gate = Some(gate.id);
                     open.effect.clone()
                 });
                 EventKind::GateOpened { gate: Box::new(gate.clone()), effect }
             }
             Entry::GateVoted { gate, vote } => EventKind::GateVoted { gate: *gate, vote: vote.clone() },
-            Entry::GateDecided { gate, decision, by, verified, at } => EventKind::GateDecided {
-                gate: *gate,
-                decision: decision.clone(),
-                by: by.clone(),
-                verified: *verified,
-                at: *at,
-            },
+            Entry::GateDecided { gate, decision, by, verified, at } => {
+                self.take_edit(*gate, decision);
+                let (decision, by) = (decision.clone(), by.clone());
+                EventKind::GateDecided { gate: *gate, decision, by, verified: *verified, at: *at }
+            }
             Entry::GateWithdrawn { gate } => EventKind::GateWithdrawn { gate: *gate },
             Entry::SignalReceived { event, by, .. } => EventKind::Signal { event: event.clone(), by: by.clone() },
             Entry::SteeringReceived { message, by, .. } => {
@@ -272,8 +278,16 @@ impl Tracker {
         let visit = self.visits.get(&id.visit).map(|open| open.visit.clone());
         let effect =
             Arc::new(Effect { id: id.clone(), purpose: purpose.clone(), request: request.clone(), visit, seq });
-        self.effects.insert(id.clone(), OpenEffect { effect: effect.clone(), sent: None, child: None });
+        self.effects.insert(id.clone(), OpenEffect { effect: effect.clone(), sent: None, child: None, gate: None });
         effect
+    }
+
+    fn take_edit(&mut self, gate: GateId, decision: &Decision) {
+        if let Decision::Approve { args: Some(args) } = decision
+            && let Some(open) = self.effects.values_mut().find(|open| open.gate == Some(gate))
+        {
+            Arc::make_mut(&mut open.effect).request = args.clone();
+        }
     }
 
     fn message(&self, id: &EffectId, output: &Data) -> Option<EventKind> {
