@@ -11,8 +11,6 @@ spec:
     file: {result: filed}
   cases:
     - name: an edited draft is sent, a rejected one is not, and both are filed
-      tools:
-        send: [{args: {body: They cost 64 euros.}, result: sent}]
       model:
         - {when: Flyers, say: {folder: customers, reply: 64 euros.}}
         - {when: Hours, say: {folder: customers, reply: We are not.}}
@@ -23,7 +21,7 @@ spec:
         calls:
           - {tool: fetch}
           - {tool: file, args: {id: m2, folder: customers}}
-          - {tool: send, args: {to: ann@example.com}}
+          - {tool: send, args: {to: ann@example.com, body: They cost 64 euros.}}
           - {tool: file, args: {id: m1, folder: customers}}
 
     - name: an approved draft waits for no other

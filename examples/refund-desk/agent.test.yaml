@@ -17,14 +17,12 @@ spec:
 
     - name: a supervisor lowers a large one
       input: The tent of order A-1042 leaks.
-      tools:
-        refund: [{args: {amount: 120}, result: paid}]
       model:
         - {call: refund, args: {order: A-1042, amount: 189, reason: Leaks}}
         - {say: I have refunded 120 euros.}
       gates: [{approve: true, args: {order: A-1042, amount: 120, reason: Leaks}}]
       expect:
-        calls: [{tool: refund, args: {order: A-1042}}]
+        calls: [{tool: refund, args: {order: A-1042, amount: 120}}]
 
     - name: an approval expires after a day
       input: The tent of order A-1042 leaks.

@@ -15,9 +15,9 @@ def in_background(project, line, *more):
 
 def test_every_page_with_commands_has_a_test_here():
     pages = [page for page in PAGES if any(line.startswith("stepkeep") for line in commands(page))]
-    # Those of Python are in tests/python, those of MCP in tests/mcp, and some in test_work_pages.py.
+    # Some are in tests/python, tests/mcp, tests/testing and test_work_pages.py.
     tested = ["attachments", "cli", "cluster", "durability", "knowledge", "long-tasks", "mcp", "people"]
-    tested += ["python-steps", "python", "replay", "server", "teams", "upgrades", "writes"]
+    tested += ["python-steps", "python", "replay", "server", "teams", "testing", "upgrades", "writes"]
     assert pages == ["README.md", *(f"docs/{name}.md" for name in tested)]
 
 

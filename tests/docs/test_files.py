@@ -13,7 +13,9 @@ STEPS = "steps: {a: {start: true, value: 1}}\n"
 # What the parts name and do not declare.
 TOOLS = "".join(f"- {{name: {name}}}\n" for name in ["geocode", "weather", "air", "notify"])
 COUNT = {"name": "count", "in": "query"}
-PARTS = [block for page in PAGES for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
+# Those of test files are in tests/testing.
+FLOW_PAGES = [page for page in PAGES if page != "docs/testing.md"]
+PARTS = [block for page in FLOW_PAGES for block in blocks(page, "yaml") if not block.startswith("apiVersion")]
 
 
 def once(**call):
@@ -22,7 +24,7 @@ def once(**call):
 
 def test_every_whole_file_has_a_test():
     # Some are with their commands, or in test_work_pages.py.
-    whole = [page for page in PAGES for block in blocks(page, "yaml") if block.startswith("apiVersion")]
+    whole = [page for page in FLOW_PAGES for block in blocks(page, "yaml") if block.startswith("apiVersion")]
     assert whole == [
         "README.md",
         "docs/agents.md",

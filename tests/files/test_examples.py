@@ -54,7 +54,7 @@ def outcome(folder, outside, example, way=None):
 def test_every_example_is_tried():
     """Those with a recording have tests of their own, in tests/examples."""
     files = [path for path in ROOT.glob("examples/*/*.yaml") if not path.with_name("recording.jsonl").exists()]
-    assert {f"{path.parent.name}/{path.name}" for path in files} == set(EXAMPLES)
+    assert {f"{path.parent.name}/{path.name}" for path in files if ".test" not in path.name} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("way", [*YAML, "path"])

@@ -1,7 +1,39 @@
-# Only what is unsupported on purpose. docs/mcp.md gives the reasons.
+# Only what is unsupported on purpose. docs/mcp.md and docs/mcp-server.md give the reasons.
 client:
   - auth/client-credentials-jwt
   - auth/wif-jwt-bearer
   - auth/enterprise-managed-authorization
   - auth/dpop
   - auth/dpop-nonce
+server:
+  - caching:sep-2549-prompts-list-caching-hints
+  - caching:sep-2549-resources-list-caching-hints
+  - caching:sep-2549-resources-templates-list-caching-hints
+  - completion-complete
+  - input-required-result-basic-list-roots
+  - input-required-result-basic-sampling
+  - input-required-result-capability-check
+  - input-required-result-ignore-extra-params
+  - input-required-result-multiple-input-requests
+  - input-required-result-non-tool-request
+  - logging-set-level
+  - prompts-get-embedded-resource
+  - prompts-get-simple
+  - prompts-get-with-args
+  - prompts-get-with-image
+  - prompts-list
+  - resources-list
+  - resources-read-binary
+  - resources-read-text
+  - resources-subscribe
+  - resources-templates-read
+  - resources-unsubscribe
+  - sep-2164-resource-not-found
+  - server-stateless:sep-2575-missing-capability-http-400
+  - server-stateless:sep-2575-server-rejects-undeclared-capability
+  - tasks-lifecycle:sep-2663-tasks-get-status-failed
+  - tasks-mrtr-composition
+  - tasks-required-task-error
+  - tools-call-audio
+  - tools-call-sampling
+  - tools-call-with-logging

@@ -102,3 +102,20 @@ def test_a_new_key_is_fetched_and_strangers_cause_few_fetches(issuer, outside):
     issuer.published = ["ES256"]
     until(lambda: issuer.caller("ES256").send("/v1/me").status == 200)
     assert old.send("/v1/me").status == 401 and len(outside.hits("/keys")) <= 3
+
+
+def test_an_mcp_client_finds_the_issuer_and_its_token_opens_only_that_route(project, outside):
+    project.env["STEPKEEP_PUBLIC_URL"] = "https://runs.example"
+    issuer, path = Issuer(project, outside), "/.well-known/oauth-protected-resource/mcp"
+    challenge = issuer.server.send("/mcp", {}, {}).headers["www-authenticate"]
+    assert challenge == f'Bearer resource_metadata="https://runs.example{path}"'
+    metadata = issuer.server.send(path, headers={}).json
+    assert metadata["authorization_servers"] == [issuer.url]
+
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    client = issuer.caller(aud=metadata["resource"])
+    assert client.send("/mcp", message, headers).status == 200
+    assert problem(client.send("/v1/runs")) == 401
+    assert issuer.caller(aud="https://other.example/mcp").send("/mcp", message, headers).status == 401

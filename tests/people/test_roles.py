@@ -11,6 +11,10 @@ STAFF = {"admin", "operator", "approver", "viewer"}
 ALL = STAFF | {"user"}
 OPERATORS = {"admin", "operator"}
 MAY = {
+    "POST /ag-ui/{name}": ALL,
+    "DELETE /mcp": ALL,
+    "GET /mcp": ALL,
+    "POST /mcp": ALL,
     "GET /metrics": STAFF,
     "GET /v1/conversations": ALL,
     "DELETE /v1/conversations": {"admin"},

@@ -169,8 +169,8 @@ def test_an_interruption_keeps_what_a_users_own_model_has_streamed():
                 ended.wait(60)
             return Reply(text=" / ".join(message.text for message in request.messages))
 
-    with testing.Runtime() as runtime:
-        run = runtime.start(Agent("teller", "r", model=Slow()), "Tell.")
+    with testing.Runtime(model=Slow()) as runtime:
+        run = runtime.start(Agent("teller", "r"), "Tell.")
         assert shown.wait(60)
         run.steer("Stop.", interrupt=True)
         output = run.output()

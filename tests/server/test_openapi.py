@@ -62,6 +62,8 @@ def test_no_request_gets_a_5xx_or_an_answer_outside_the_document(project, outsid
         "max-examples": os.environ.get("FUZZ_EXAMPLES", "10"),
         "seed": os.environ.get("FUZZ_SEED", "1"),
         "request-timeout": "60",
+        # Its bodies are another protocol's, which has a conformance tool of its own.
+        "exclude-path": "/mcp",
         "max-redirects": "0",
         "suppress-health-check": "all",
     }

@@ -1,6 +1,6 @@
 //! What a test puts in place of tools and models.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -45,6 +45,8 @@ impl StandIns for HashMap<String, Arc<dyn Action>> {
 pub struct DeclaredNames {
     pub steps: BTreeSet<String>,
     pub tools: BTreeSet<String>,
+    /// By tool, where its schema lists them.
+    pub arguments: BTreeMap<String, BTreeSet<String>>,
     /// Those of the tools that are made of other calls.
     pub composite_tools: BTreeSet<String>,
     /// Only a run can tell which tools these MCP servers have.
@@ -67,6 +69,10 @@ impl DeclaredNames {
                 continue;
             }
             self.tools.insert(tool.name.clone());
+            if let Some(fields) = tool.parameters.as_ref().and_then(|schema| schema.source()["properties"].as_object())
+            {
+                self.arguments.entry(tool.name.clone()).or_default().extend(fields.keys().cloned());
+            }
             if tool.is_composite() {
                 self.composite_tools.insert(tool.name.clone());
             }
@@ -76,6 +82,9 @@ impl DeclaredNames {
     pub fn merge(&mut self, others: Self) {
         self.steps.extend(others.steps);
         self.tools.extend(others.tools);
+        for (tool, names) in others.arguments {
+            self.arguments.entry(tool).or_default().extend(names);
+        }
         self.composite_tools.extend(others.composite_tools);
         self.servers.extend(others.servers);
     }

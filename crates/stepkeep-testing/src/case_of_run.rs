@@ -116,6 +116,7 @@ fn replies(replies: &[Reply]) -> Value {
             Ok(completion) => &completion.turn,
             Err(error) => {
                 fields["error"] = json!(error.failure().message);
+                fields["transient"] = matches!(error, TryError::Transient { .. }).into();
                 return fields;
             }
         };

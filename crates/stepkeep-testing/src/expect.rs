@@ -84,7 +84,10 @@ fn value_problem(subject: Subject, matcher: &Matcher, at: &Location, report: &Re
     let actual = match subject {
         Subject::Output => &*report.output,
         Subject::State => &report.state,
-        Subject::Error => report.error.as_ref().unwrap_or_default(),
+        Subject::Error => match &report.error {
+            Some(error) => error,
+            None => return Some(Problem::new(at, "the run has no error")),
+        },
     };
     let name = subject.name();
     let (message, expected) = match matcher {

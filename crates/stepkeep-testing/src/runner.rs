@@ -91,7 +91,9 @@ impl Runner {
                 }
             }
             if case.turns.iter().any(|turn| turn.expect.rubric.is_some()) {
-                check(self.judge_of(suite).as_slice());
+                // The built-in model is too small to grade anything.
+                let unnamed = || format!("a `judge` in {}, for its `rubric`", suite.test.name);
+                check(&[self.judge_of(suite).ok_or_else(|| Error::MissingRequirements(vec![unnamed()]))?]);
             }
         }
         if missing.is_empty() { Ok(()) } else { Err(Error::MissingRequirements(missing.into_iter().collect())) }

@@ -105,18 +105,29 @@ impl Subject {
                 faults.push(at.error(error.to_string()));
             }
             for check in &turn.expect.checks {
-                let is_never_a_call = |tool: &&str| {
-                    self.names.composite_tools.contains(*tool) && !case.tools.stand_ins.contains_key(*tool)
-                };
-                if let Some(tool) = tools_in(&check.value).into_iter().find(is_never_a_call) {
-                    let mut fault =
-                        check.at.error(format!("`{tool}` is made of other calls, and only those are counted"));
-                    fault.help = Some("name those, name its steps under `visited`, or give it a stand-in".into());
-                    faults.push(fault);
-                }
+                faults.extend(self.composite_tool_in(check, case).or_else(|| self.unknown_argument_in(check)));
             }
         }
         faults
+    }
+
+    fn composite_tool_in(&self, check: &Located<Check>, case: &Case) -> Option<Diagnostic> {
+        let is_never_a_call =
+            |tool: &&str| self.names.composite_tools.contains(*tool) && !case.tools.stand_ins.contains_key(*tool);
+        let tool = tools_in(&check.value).into_iter().find(is_never_a_call)?;
+        let mut fault = check.at.error(format!("`{tool}` is made of other calls, and only those are counted"));
+        fault.help = Some("name those, name its steps under `visited`, or give it a stand-in".into());
+        Some(fault)
+    }
+
+    /// With a slip in an argument's name, `not_called` would always hold.
+    fn unknown_argument_in(&self, check: &Located<Check>) -> Option<Diagnostic> {
+        let Check::NotCalled(call) = &check.value else { return None };
+        let known = self.names.arguments.get(&call.tool)?;
+        let name = call.args.as_ref()?.as_object()?.keys().find(|name| !known.contains(*name))?;
+        let mut fault = check.at.error(format!("`{}` has no argument `{name}`", call.tool));
+        fault.help = Some(did_you_mean(name, known.iter().map(String::as_str)));
+        Some(fault)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Reading `expect`.
 
+use serde_json::json;
 use stepkeep_core::Status;
 
 use super::fields::STATUSES;
@@ -27,13 +28,18 @@ impl TestReader<'_> {
             expect.rubric = Some(self.located(&entry.span, Rubric { text, min_score }));
         }
         for entry in node.entries() {
-            if entry.value.is_null() {
-                self.file.error(&entry.span, format!("`{}` is empty, and so checks nothing", entry.name));
+            // An empty list of all calls says that there is none.
+            if entry.value.is_null() || (&*entry.name != "calls" && is_empty(&entry.value)) {
+                self.checks_nothing(entry);
             } else {
                 expect.checks.extend(self.checks(node, entry));
             }
         }
         expect
+    }
+
+    fn checks_nothing(&mut self, entry: &Entry) {
+        self.file.error(&entry.span, format!("`{}` is empty, and so checks nothing", entry.name));
     }
 
     fn checks(&mut self, expect: &Node, entry: &Entry) -> Vec<Located<Check>> {
@@ -58,11 +64,11 @@ impl TestReader<'_> {
     }
 
     fn matchers(&mut self, subject: Subject, node: &Node) -> Vec<Located<Check>> {
-        if node.is_map() && node.entries().is_empty() {
-            self.file.error(&node.span, "this checks nothing; give `equals`, `contains`, `excludes` or `schema`");
-        }
         let mut checks = Vec::new();
         for entry in node.entries() {
+            if &*entry.name != "equals" && is_empty(&entry.value) {
+                self.checks_nothing(entry);
+            }
             let matcher = match &*entry.name {
                 "equals" => Some(Matcher::Equals(value_of(&entry.value))),
                 "contains" => Some(Matcher::Contains(value_of(&entry.value))),
@@ -78,14 +84,7 @@ impl TestReader<'_> {
     fn each_call(&mut self, list: &Node, check: fn(ExpectedCall) -> Check) -> Vec<Located<Check>> {
         let mut checks = Vec::new();
         for node in self.file.list(Some(list)) {
-            let call = match node.text() {
-                Some(tool) => {
-                    self.mention(&node.span, Mention::Tool(tool.into()));
-                    Some(ExpectedCall { tool: tool.into(), args: None })
-                }
-                None => self.expected_call(node),
-            };
-            checks.extend(call.map(|call| self.located(&node.span, check(call))));
+            checks.extend(self.expected_call(node).map(|call| self.located(&node.span, check(call))));
         }
         checks
     }
@@ -100,7 +99,15 @@ impl TestReader<'_> {
     }
 
     fn expected_call(&mut self, node: &Node) -> Option<ExpectedCall> {
+        if let Some(tool) = node.text() {
+            self.mention(&node.span, Mention::Tool(tool.into()));
+            return Some(ExpectedCall { tool: tool.into(), args: None });
+        }
         self.file.required(node, "tool")?;
         Some(ExpectedCall { tool: self.mentioned(node, "tool", Mention::Tool)?, args: node.get("args").map(value_of) })
     }
+}
+
+fn is_empty(node: &Node) -> bool {
+    [json!(""), json!([]), json!({})].contains(&value_of(node))
 }

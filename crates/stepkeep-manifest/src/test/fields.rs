@@ -28,7 +28,8 @@ const REPLIES: Shape = ListOf(&Object(table! {
     "call": Text, "The model calls this tool.";
     "args": Any, "The arguments of `call`.";
     "calls": ListOf(&CALL), "The model makes these calls at once.";
-    "error": Text, "The model cannot be reached, for one try.";
+    "error": Text, "This try at the model fails.";
+    "transient": Flag, "With `error`: another try follows. Default: true.";
     "step": Text, "It is only for the agent of this step.";
     "task": Number, "It is only for the step's task of this number, where a step has several.";
     "when": Text, "It is only for a conversation whose last message from the user has this text.";
@@ -68,7 +69,7 @@ const EXPECT: Shape = Object(table! {
     "output": MATCHER, "The run's output.";
     "state": MATCHER, "The run's last state.";
     "error": MATCHER, "The run's error: its `step`, `kind` and `message`.";
-    "calls": ListOf(&CALL), "All calls of tools, in order.";
+    "calls": ListOf(&Either(&[Text, CALL])), "All calls of tools, in order.";
     "any_order": Flag, "`calls` may come in any order.";
     "called": ListOf(&Either(&[Text, CALL])), "Each of these calls is made.";
     "not_called": ListOf(&Either(&[Text, CALL])), "None of these calls is made.";

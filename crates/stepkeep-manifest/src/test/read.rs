@@ -177,8 +177,8 @@ impl TestReader<'_> {
     }
 
     pub(super) fn share(&mut self, node: &Node) -> Option<f64> {
-        self.file
-            .parsed(node, "a number from 0 to 1", |text| text.parse().ok().filter(|share| (0.0..=1.0).contains(share)))
+        let is_share = |share: &f64| *share > 0.0 && *share <= 1.0;
+        self.file.parsed(node, "a number above 0, and at most 1", |text| text.parse().ok().filter(is_share))
     }
 
     /// The name in this field, which is checked once the tested file is known.

@@ -72,6 +72,7 @@ impl TestReader<'_> {
 
     pub(super) fn reply(&mut self, node: &Node) -> Option<Reply> {
         self.only_with(node, &["args"], &["call"]);
+        self.only_with(node, &["transient"], &["error"]);
         let said = node.entry("say");
         if let (Some(_), Some(error)) = (said, node.entry("error")) {
             self.file.error(&error.span, "a reply cannot have both `say` and `error`");
@@ -87,11 +88,7 @@ impl TestReader<'_> {
             _ => Vec::new(),
         };
         let answer = if &*given.name == "error" {
-            let failure = Failure::new(FailureKind::Model, self.file.written(&given.value)?);
-            Err(TryError::Transient {
-                failure: Failure { fault: Some(ModelFault::Unreachable), ..failure },
-                after: None,
-            })
+            Err(self.model_error(node, &given.value)?)
         } else {
             Ok(Completion::new(Turn { text: text.unwrap_or_default(), calls, ..Turn::default() }, None))
         };
@@ -100,6 +97,15 @@ impl TestReader<'_> {
             task: node.get("task").and_then(|task| self.file.count(task, 1)).map(|task| task as usize),
             when: self.text(node, "when"),
             answer,
+        })
+    }
+
+    fn model_error(&mut self, node: &Node, message: &Node) -> Option<TryError> {
+        let failure = Failure::new(FailureKind::Model, self.file.written(message)?);
+        Some(if node.get("transient").and_then(|flag| self.file.flag(flag)).unwrap_or(true) {
+            TryError::Transient { failure: Failure { fault: Some(ModelFault::Unreachable), ..failure }, after: None }
+        } else {
+            TryError::Final(failure)
         })
     }
 

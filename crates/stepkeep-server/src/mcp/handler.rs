@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CancelTaskParams, CancelledNotificationParam, Extensions, GetTaskParams,
     GetTaskResult, Implementation, JsonObject, ListToolsResult, PaginatedRequestParams, RequestId, ServerCapabilities,
-    ServerConfig, UpdateTaskParams,
+    ServerConfig, Tool, UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use stepkeep_core::{Settings, did_you_mean, json};
 use stepkeep_engine::Refusal;
-use stepkeep_runtime::{DrivenBy, Error, Permission, Program, RunRequest, Service};
+use stepkeep_runtime::{DrivenBy, Error, Permission, Program, RunRequest, Runtime, Service};
 use stepkeep_store::StoreError;
 
 use super::call::{Call, RequestState, Until, take_responses, takes_forms};
@@ -33,6 +33,7 @@ type Context = RequestContext<RoleServer>;
 pub(super) struct Handler {
     /// Over HTTP, each request brings its own.
     client: Option<Caller>,
+    runtime: Runtime,
     repeats: Arc<Repeats>,
     /// The runs that were started by calls which have no answer yet.
     started: Mutex<HashMap<RequestId, String>>,
@@ -52,6 +53,15 @@ impl ServerHandler for Handler {
         let service = &self.caller(&context.extensions)?.service;
         let programs = service.programs().map_err(|error| protocol_error(service, error))?;
         Ok(ListToolsResult::with_all_items(tools::all(&programs)))
+    }
+
+    /// The transport checks a call's `Mcp-Param-*` headers by this.
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        let programs = self.runtime.registry().served();
+        programs
+            .iter()
+            .find(|program| tools::name_of(program.info()) == name)
+            .map(|program| tools::of_program(&**program))
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
@@ -93,8 +103,8 @@ impl ServerHandler for Handler {
 }
 
 impl Handler {
-    pub(super) fn new(client: Option<Caller>, repeats: Arc<Repeats>) -> Self {
-        Self { client, repeats, started: Mutex::default() }
+    pub(super) fn new(runtime: Runtime, client: Option<Caller>, repeats: Arc<Repeats>) -> Self {
+        Self { client, runtime, repeats, started: Mutex::default() }
     }
 
     fn caller<'a>(&'a self, extensions: &'a Extensions) -> Result<&'a Caller, ErrorData> {

@@ -68,7 +68,7 @@ pub fn serve_mcp(
             Arc::new(Server::new(runtime.clone(), Options { token: String::new(), max_queued: DEFAULT_MAX_QUEUED }));
         let client = Caller { service: server.service(Who::Trusted(user)), server };
         let answering = async {
-            match Handler::new(Some(client), Arc::default()).serve((input, output)).await {
+            match Handler::new(runtime.clone(), Some(client), Arc::default()).serve((input, output)).await {
                 Ok(running) => drop(running.waiting().await),
                 Err(error) => tracing::warn!(%error, "the client has left before its first request"),
             }
@@ -101,9 +101,9 @@ impl Transport {
             .with_allowed_origins(origins)
             .with_max_request_body_bytes(MAX_BODY);
         config.session_store = Some(Arc::new(Sessions(runtime.clone())));
-        let repeats = Arc::<Repeats>::default();
+        let (runtime, repeats) = (runtime.clone(), Arc::<Repeats>::default());
         Self(Arc::new(StreamableHttpService::new(
-            move || Ok(Handler::new(None, repeats.clone())),
+            move || Ok(Handler::new(runtime.clone(), None, repeats.clone())),
             Arc::default(),
             config,
         )))

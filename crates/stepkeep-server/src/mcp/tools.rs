@@ -37,7 +37,7 @@ pub(super) fn all(programs: &[Arc<dyn Program>]) -> Vec<Tool> {
     tools.filter(|tool| names.insert(tool.name.clone())).collect()
 }
 
-fn of_program(program: &dyn Program) -> Tool {
+pub(super) fn of_program(program: &dyn Program) -> Tool {
     let info = program.info();
     let mut schema = match (info.kind, &info.input_schema) {
         (Kind::Flow, Some(schema)) if is_wrapped(info) => {
