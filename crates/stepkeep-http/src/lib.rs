@@ -4,23 +4,32 @@ pub mod open_files;
 mod tls;
 
 use std::error::Error as _;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HeaderMap, LOCATION, RANGE, RETRY_AFTER};
 use reqwest::redirect::{Action, Attempt, Policy};
 pub use reqwest::{Error, Method, Request, RequestBuilder, Response, StatusCode, Url, header, multipart};
+use rustls::ClientConfig;
 
 const MAX_REDIRECTS: usize = 5;
+
+/// One of reqwest's clients keeps one HTTP/2 connection to a server, and servers take about this many requests on it.
+const MAX_IN_FLIGHT: usize = 100;
 
 /// Never repeats a request by itself: only its caller knows whether that is safe.
 #[derive(Default)]
 pub struct Client {
-    direct: OnceLock<reqwest::Client>,
-    /// Honours the proxy variables.
-    outward: OnceLock<reqwest::Client>,
+    direct: Clients,
+    /// They honour the proxy variables.
+    outward: Clients,
+    tls: OnceLock<ClientConfig>,
 }
+
+/// Each request in flight holds a reference to its own.
+type Clients = Mutex<Vec<Arc<reqwest::Client>>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
@@ -50,8 +59,7 @@ impl Client {
                 let url = request.url().clone();
                 let again =
                     matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
-                let sent = async { self.for_url(&url)?.execute(request).await };
-                let response = sent.await.map_err(|error| match SendError::new(&url, error) {
+                let response = self.send_once(request).await.map_err(|error| match SendError::new(&url, error) {
                     // The server that redirected it did get it.
                     SendError::NotSent { origin, reason } if redirects > 0 => SendError::Broken { origin, reason },
                     error => error,
@@ -73,25 +81,35 @@ impl Client {
         })
     }
 
+    async fn send_once(&self, request: Request) -> Result<Response, Error> {
+        let client = self.for_url(request.url())?;
+        let mut response = client.execute(request).await?;
+        response.extensions_mut().insert(client);
+        Ok(response)
+    }
+
     /// It follows no redirect.
-    pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let slot = if is_loopback(url) { &self.direct } else { &self.outward };
-        if let Some(client) = slot.get() {
-            return Ok(client);
+    pub fn for_url(&self, url: &Url) -> Result<Arc<reqwest::Client>, Error> {
+        let mut clients = if is_loopback(url) { &self.direct } else { &self.outward }.lock();
+        // Only TLS can lead to HTTP/2.
+        let has_room = |client: &&Arc<_>| url.scheme() != "https" || Arc::strong_count(client) <= MAX_IN_FLIGHT;
+        if let Some(client) = clients.iter().find(has_room) {
+            return Ok(client.clone());
         }
-        let client = build(url, Policy::none())?;
-        Ok(slot.get_or_init(|| client))
+        let client = Arc::new(build(url, Policy::none(), self.tls.get_or_init(tls::config).clone())?);
+        clients.push(client.clone());
+        Ok(client)
     }
 
     /// For a library that makes its own requests to one server. It follows 307 and 308 within that origin.
     pub fn for_server(url: &Url) -> Result<reqwest::Client, Error> {
-        build(url, Policy::custom(follow_within_origin))
+        build(url, Policy::custom(follow_within_origin), tls::config())
     }
 }
 
-fn build(url: &Url, redirects: Policy) -> Result<reqwest::Client, Error> {
+fn build(url: &Url, redirects: Policy, tls: ClientConfig) -> Result<reqwest::Client, Error> {
     let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls::config())
+        .tls_backend_preconfigured(tls)
         .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
         .redirect(redirects)
         .retry(reqwest::retry::never())

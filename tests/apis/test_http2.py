@@ -1,0 +1,30 @@
+"""A server that speaks HTTP/2 takes only so many requests on one connection."""
+
+import subprocess
+
+from wire import flow, http
+
+CALLS = 250
+CERTIFY = (
+    "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -keyout key.pem -out cert.pem -subj /CN=test"
+    " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+)
+# It answers only once it holds every call.
+SERVER = """
+const [key, cert] = ["key.pem", "cert.pem"].map((name) => fs.readFileSync(name));
+const held = [];
+const server = http2.createSecureServer({ key, cert, settings: { maxConcurrentStreams: 100 } }, (request, answer) => {
+  if (held.push(answer) === Number(process.argv[1])) held.forEach((each) => each.end(request.httpVersion));
+});
+server.on("sessionError", () => {}).listen(0, "127.0.0.1", () => console.log(server.address().port));
+"""
+
+
+def test_more_calls_are_in_flight_than_one_connection_takes(project):
+    subprocess.run(CERTIFY.split(), cwd=project.folder, check=True, capture_output=True)
+    server = subprocess.Popen(["node", "-e", SERVER, str(CALLS)], cwd=project.folder, stdout=subprocess.PIPE)
+    project.processes.append(server)
+    with server.stdout:
+        project.env |= {"API": f"https://127.0.0.1:{int(server.stdout.readline())}", "SSL_CERT_FILE": "cert.pem"}
+    file = flow(project, http(), for_each=list(range(CALLS)), concurrency=CALLS)
+    assert project.run("run", file)["output"] == [2.0] * CALLS
