@@ -145,7 +145,7 @@ impl Agent {
             transcript.fit(cx, host, self).await?;
             let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
-                    if transcript.make_room(cx, host, self).await? {
+                    if Box::pin(transcript.make_room(cx, host, self)).await? {
                         continue;
                     }
                     transcript.history.add_line(cx, &LineContent::Overflowed);

@@ -10,6 +10,7 @@ use stepkeep_llm::Models;
 use stepkeep_search::Indexes;
 use stepkeep_tools::{Logins, McpServers, Tokens};
 
+use crate::conversation::RecentConversations;
 use crate::{Daily, DataFolder, StandIns, Tool, Undos};
 
 const NEEDED_ON_WINDOWS: [&str; 9] =
@@ -21,6 +22,7 @@ pub struct Host {
     pub client: Arc<Client>,
     pub models: Models,
     pub(crate) mcp: McpServers,
+    pub(crate) conversations: RecentConversations,
     /// The OAuth tokens of HTTP tools.
     pub tokens: Tokens,
     /// Implementations for the function tools of the same names.
@@ -48,6 +50,7 @@ impl Host {
         Self {
             models: Models::new(env.clone(), client.clone()),
             mcp: McpServers::new(client.clone(), Logins::new(&env, client.clone())),
+            conversations: RecentConversations::default(),
             tokens: Tokens::default(),
             keyring: Keyring::of_env(&env),
             public_url: None,

@@ -95,7 +95,7 @@ impl<'a> Task<'a> {
         let mut transcript = None::<Transcript>;
         let work = async {
             let history = match self.conversation.clone() {
-                Some(parties) => History::open(cx, host, agent, parties, &self.prompt, attached).await?,
+                Some(parties) => Box::pin(History::open(cx, host, agent, parties, &self.prompt, attached)).await?,
                 None => History::default(),
             };
             let agent = prepared(cx, host, agent).await?;
@@ -122,7 +122,7 @@ impl<'a> Task<'a> {
 async fn prepared<'a>(cx: &Context, host: &Arc<Host>, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
     let mut prepared = Cow::Borrowed(agent);
     if agent.tools.iter().any(|tool| tool.is::<Mcp>() || tool.is::<Chain>() || MemoryAction::has_no_agent(tool)) {
-        let mut tools = mcp::expand(cx, host, &agent.tools).await?;
+        let mut tools = Box::pin(mcp::expand(cx, host, &agent.tools)).await?;
         MemoryAction::give_to(&agent.name, &mut tools);
         Chain::connect(&mut tools);
         prepared.to_mut().tools = tools;

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 use crate::{Data, Settings, Start, VisitId};
 
 /// A user's topic. It takes one run at a time, and all of its conversations are that run's.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Topic {
     pub user: String,
     pub name: String,
 }
 
 /// The two sides of a conversation. The owner keeps it, and the remote party has one of its own.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Parties {
     pub owner: String,
     pub remote: String,

@@ -43,6 +43,16 @@ pub fn too_deep(value: &Value) -> bool {
     exceeds(value, MAX_DEPTH)
 }
 
+/// About the length of its JSON, found without writing that.
+pub fn size(value: &Value) -> usize {
+    4 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(size).sum(),
+        Value::Object(fields) => fields.iter().map(|(name, field)| name.len() + size(field)).sum(),
+        _ => 0,
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum BadJson {
     #[error(transparent)]

@@ -3,25 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use stepkeep_core::{
-    AttachedFile, Concurrency, Corrupt, Data, Entry, JOURNAL_VERSION, Labels, Mode, Past, Record, Run, SealedSecrets,
-    Secrets, Settings, Start, Timestamp, json,
+    AttachedFile, Concurrency, Data, Entry, JOURNAL_VERSION, Labels, Mode, Past, Record, Run, SealedSecrets, Secrets,
+    Settings, Start, Timestamp, json,
 };
 use stepkeep_store::{Created, Header, Store, StoreError};
 
+use crate::folds::{KeptFold, ReadCost};
 use crate::secrets::MAX_SIZE;
-use crate::{Clock, EngineError, Flow, Hook, Keyring, Leased, Refusal, RunSecrets, SystemClock};
+use crate::{Clock, EngineError, Flow, Hook, Keyring, Leased, Recent, Refusal, RunSecrets, SystemClock};
 
 /// How many records are read, and so held in memory, at a time.
 const PAGE: usize = 1024;
 
 pub(crate) const MAX_LABELS: usize = 32;
-
-/// Marks checkpoints, since the fold's fields are free to change. Raise the number when one does.
-const FOLD_VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+9 ");
 
 #[derive(Clone)]
 pub struct Engine {
@@ -32,6 +29,8 @@ pub struct Engine {
     /// For each tool with limits, whose turn it is to change their item.
     pub(crate) item_locks: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
     pub(crate) indexing: Arc<tokio::sync::Mutex<()>>,
+    /// By run.
+    pub(crate) folds: Arc<Recent<String, KeptFold>>,
     pub(crate) on_wake: Option<Arc<OnWake>>,
 }
 
@@ -135,6 +134,7 @@ impl Engine {
             keyring: Keyring::default(),
             item_locks: Arc::default(),
             indexing: Arc::default(),
+            folds: Arc::default(),
             on_wake: None,
         }
     }
@@ -188,9 +188,10 @@ impl Engine {
         secrets: &Secrets,
     ) -> Result<(Started, Option<Leased>), EngineError> {
         let (header, first, start) = self.first_record(flow, new, secrets)?;
-        let run = Run::begin(&first)?;
+        let (run, mut cost) = (Run::begin(&first)?, ReadCost::default());
+        cost.add(&first);
         match self.store.create_to_drive(header, first).await? {
-            Created::New(taken) => Ok((Started::New, taken.map(|taken| Leased::new(run, taken)))),
+            Created::New(taken) => Ok((Started::New, taken.map(|taken| Leased::new(run, cost, taken)))),
             Created::IdTaken => Ok((self.started_before(&start).await?, None)),
         }
     }
@@ -294,8 +295,12 @@ impl Engine {
 
     /// With the definition that the run has now.
     pub async fn start_of(&self, id: &str) -> Result<Arc<Start>, EngineError> {
-        if self.store.summary(id).await?.needs.ends_with(UPGRADED) {
+        let summary = self.store.summary(id).await?;
+        if summary.needs.ends_with(UPGRADED) {
             return Ok(self.fold(id).await?.0.start().clone());
+        }
+        if let Some(start) = self.kept_start(&summary) {
+            return Ok(start);
         }
         Ok(Run::of(&self.store.read(id, 0, 1).await?)?.start().clone())
     }
@@ -341,24 +346,6 @@ impl Engine {
         }
         Ok(run)
     }
-
-    /// Folds the journal, from its checkpoint if that can be used. Also returns where it began.
-    pub(crate) fn fold<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(Run, u64), EngineError>> {
-        Box::pin(async move {
-            let checkpoint = self.store.checkpoint(id).await?;
-            let mut run = checkpoint.as_deref().and_then(of_checkpoint);
-            let from = run.as_ref().map_or(0, Run::seq);
-            self.read(id, from, |record| {
-                match &mut run {
-                    Some(run) => run.apply(&record)?,
-                    None => run = Some(Run::begin(&record)?),
-                }
-                Ok::<_, EngineError>(())
-            })
-            .await?;
-            Ok((run.ok_or(Corrupt::NoStart)?, from))
-        })
-    }
 }
 
 /// Ends the needs of a run whose first record no longer has its definition.
@@ -374,17 +361,4 @@ pub(crate) fn needs_of(start: &Start) -> String {
     }
     needs.extend(start.secrets.as_ref().map(|secrets| json!(secrets.key_id)));
     json::digest(&needs.into())
-}
-
-pub(crate) fn checkpoint(run: &Run) -> Option<String> {
-    serde_json::to_string(run).ok().map(|fold| format!("{FOLD_VERSION}{} {fold}", json::sha256(fold.as_bytes())))
-}
-
-/// `None` if it is another version's, or damaged.
-fn of_checkpoint(text: &str) -> Option<Run> {
-    let (hash, fold) = text.strip_prefix(FOLD_VERSION)?.split_once(' ')?;
-    if json::sha256(fold.as_bytes()) != hash {
-        return None;
-    }
-    serde_json::from_str(fold).ok()
 }

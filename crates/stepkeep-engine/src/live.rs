@@ -3,6 +3,7 @@
 //! Between two awaits nothing else touches the run. Visits are polled in the driver's task, and an effect that is
 //! polled in another task first takes [`Shared::exclusive`], which the driver holds while it is polled.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
 use std::sync::Arc;
@@ -95,6 +96,8 @@ pub(crate) struct Live {
     /// See [`Live::clean_up`].
     pub(crate) clean_ups: Vec<BoxFuture<'static, ()>>,
     pub(crate) rehearsal: Rehearsal,
+    /// See [`Context::memo`](crate::Context::memo).
+    pub(crate) memos: Vec<Arc<dyn Any + Send + Sync>>,
     /// Effects that wait to be answered from the past run, in its order.
     pub(crate) recorded_results: BTreeMap<(u64, u64), oneshot::Sender<()>>,
     /// Decisions and timers that wait to take effect, in the order of their times.
@@ -115,6 +118,8 @@ pub(crate) enum Activity {
     Flushing,
     /// In a call, a hook or the store.
     InCall,
+    /// In the store, which answers soon.
+    InStore,
     /// In a model call, which holds a part of a budget.
     Spending,
     /// A step has said that it is at work on something that is no effect.
@@ -161,6 +166,7 @@ impl Shared {
             reminded: HashSet::new(),
             clean_ups: Vec::new(),
             rehearsal: Rehearsal::default(),
+            memos: Vec::new(),
             must_be_durable: 0,
             recovered_at: 0,
             interrupted: false,

@@ -1,6 +1,7 @@
 //! A run as users and scripts see it. The JSON form is a promise: add to it, and change nothing.
 
 use futures::future::BoxFuture;
+use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -14,6 +15,8 @@ use crate::mail::apply_mail;
 use crate::set_aside::{is_set_aside, set_aside_failure};
 use crate::waits::waits;
 use crate::{Engine, EngineError, WaitingFor};
+
+const READS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Run")]
@@ -114,8 +117,10 @@ impl Engine {
     /// Also returns those that cannot be read, so that one of them hides no other.
     pub async fn reports(&self, runs: &[Summary]) -> (Vec<Report>, Vec<(String, EngineError)>) {
         let (mut reports, mut unreadable) = (Vec::new(), Vec::new());
-        for run in runs {
-            match self.report(&run.id).await {
+        let reads: Vec<_> = runs.iter().map(|run| self.report(&run.id)).collect();
+        let results: Vec<_> = stream::iter(reads).buffered(READS_AT_ONCE).collect().await;
+        for (run, result) in runs.iter().zip(results) {
+            match result {
                 Ok(report) => reports.push(report),
                 Err(EngineError::Store(StoreError::NoSuchRun(_))) => {}
                 Err(error) => unreadable.push((run.id.clone(), error)),

@@ -236,10 +236,12 @@ impl ToolCall {
 
     /// The same, also where the object has been encoded twice, as text in JSON.
     pub fn unwrapped(&self) -> Result<Value, String> {
-        match serde_json::from_str(&self.arguments) {
-            Ok(arguments) => Self { arguments, ..Self::default() }.parsed(),
-            Err(_) => self.parsed(),
+        if self.arguments.trim_start().starts_with('"')
+            && let Ok(arguments) = serde_json::from_str(&self.arguments)
+        {
+            return Self { arguments, ..Self::default() }.parsed();
         }
+        self.parsed()
     }
 
     /// For sending back: servers refuse a history with broken JSON in it.

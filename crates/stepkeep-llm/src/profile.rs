@@ -4,7 +4,7 @@ use serde_json::Value;
 use stepkeep_core::Attachment;
 
 use crate::family::{Quirk, quirks_of};
-use crate::wire::{Dialect, Wire};
+use crate::wire::{Dialect, Encoded, Wire};
 use crate::{Class, Message, ModelError, ModelName, Request, Sampling, Takes};
 
 /// A field that a request can do without.
@@ -131,12 +131,12 @@ impl Profile {
     }
 
     /// The body of a request, and warnings of what it lacks.
-    pub(crate) fn encode(&self, request: &Request, model: &ModelName) -> (Value, Vec<String>) {
+    pub(crate) fn encode(&self, request: &Request, model: &ModelName) -> (Encoded, Vec<String>) {
         let mut body = self.wire.encode_all(request, model, self);
         let mut warnings: Vec<_> = self.changes.iter().map(|change| format!("`{model}` {change}")).collect();
-        let mut left_out = self.not_encoded(&request.sampling, &body);
+        let mut left_out = self.not_encoded(&request.sampling, &body.fields);
         for field in self.known_refusals(&request.sampling).iter().chain(&self.refused) {
-            if remove(&mut body, field) {
+            if remove(&mut body.fields, field) {
                 left_out.push(field.name);
             }
         }
@@ -325,12 +325,12 @@ mod tests {
         let (model, request) = (model.parse().unwrap(), request());
         let mut profile = Profile::new(wire, &model);
         for refusal in refusals {
-            let sent = profile.encode(&request, &model).0;
+            let sent = profile.encode(&request, &model).0.fields;
             if !profile.learn(&ModelError::of_answer(400, refusal.as_bytes()), &request, &sent) {
                 return None;
             }
         }
-        let body = profile.encode(&request, &model).0.to_string();
+        let body = profile.encode(&request, &model).0.to_value().to_string();
         let fields = ["temperature", "top_p", "presence", "max_tokens", "max_completion_tokens", "max_output_tokens"];
         Some(fields.into_iter().filter(|field| body.contains(field)).collect::<Vec<_>>().join(" "))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use stepkeep_core::format_duration;
 use stepkeep_http::header::HeaderValue;
 use stepkeep_http::{Client, Response, SendError, open_files, read_up_to, retry_after};
@@ -107,9 +107,9 @@ impl Remote {
             let (readable, left_out) =
                 request.readable(profile.takes).await.map_err(|error| self.explained(error, last_refusal.as_ref()))?;
             let request = &*readable;
-            let (mut body, mut warnings) = profile.encode(request, &self.model);
+            let (body, mut warnings) = self.encode(&profile, request, None);
             warnings.extend(left_out);
-            let error = match self.exchange(profile.wire, key, &mut body, request, on_text).await {
+            let error = match self.exchange(&profile, key, body, request, on_text).await {
                 Ok(mut completion) => {
                     // Only now is it certain that the refusals were read rightly.
                     if last_refusal.is_some() {
@@ -124,12 +124,28 @@ impl Remote {
                 }
                 Err(error) => self.attributed(error, key),
             };
-            if !(profile.learn(&error, request, &body) || profile.learn_attachments(&error, request)) {
+            let sent = profile.encode(request, &self.model).0.fields;
+            if !(profile.learn(&error, request, &sent) || profile.learn_attachments(&error, request)) {
                 // A gateway may pass on advice about a path that it does not have.
                 return Err(if error.status == Some(404) { last_refusal.unwrap_or(error) } else { error });
             }
             last_refusal = Some(error);
         }
+    }
+
+    /// Only the bytes are kept while the answer is awaited. They come with warnings of what they lack.
+    fn encode(&self, profile: &Profile, request: &Request, continuation: Option<String>) -> (Vec<u8>, Vec<String>) {
+        let (mut body, warnings) = profile.encode(request, &self.model);
+        if let (true, Wire::Anthropic, Some(fields)) =
+            (self.address.is_vertex, profile.wire, body.fields.as_object_mut())
+        {
+            fields.shift_remove("model");
+            fields.insert("anthropic_version".into(), "vertex-2023-10-16".into());
+        }
+        if let Some(token) = continuation {
+            body.fields["continuationToken"] = token.into();
+        }
+        (body.to_bytes(), warnings)
     }
 
     /// For an attachment that this model cannot take, with its server's own words.
@@ -157,19 +173,15 @@ impl Remote {
 
     async fn exchange(
         &self,
-        wire: Wire,
+        profile: &Profile,
         key: Option<&str>,
-        body: &mut Value,
+        body: Vec<u8>,
         request: &Request,
         on_text: OnText<'_>,
     ) -> Result<Completion, ModelError> {
         let _socket = open_files::for_calls().acquire().await;
-        if let (true, Wire::Anthropic, Some(fields)) = (self.address.is_vertex, wire, body.as_object_mut()) {
-            fields.shift_remove("model");
-            fields.insert("anthropic_version".into(), "vertex-2023-10-16".into());
-        }
-        let mut answer = Answer::new(wire.decoder(request));
-        match self.fetch(wire, key, body, &mut answer, on_text).await {
+        let mut answer = Answer::new(profile.wire.decoder(request));
+        match self.fetch(profile, key, body, request, &mut answer, on_text).await {
             Ok(None) => answer.finish(on_text),
             // An answer that had said it was complete is good, however its connection ends.
             Ok(Some(cut)) => answer
@@ -182,25 +194,26 @@ impl Remote {
     /// Asks for an answer and for each continuation of it. Returns what cut the connection, if anything did.
     async fn fetch(
         &self,
-        wire: Wire,
+        profile: &Profile,
         key: Option<&str>,
-        body: &mut Value,
+        mut body: Vec<u8>,
+        request: &Request,
         answer: &mut Answer,
         on_text: OnText<'_>,
     ) -> Result<Option<ModelError>, ModelError> {
         for requests in 1..=MAX_CONTINUATIONS {
-            let mut sent = self.address.to_complete(wire, &self.model.name, key)?;
-            *sent.body_mut() = serde_json::to_vec(body).ok().map(Into::into);
+            let mut sent = self.address.to_complete(profile.wire, &self.model.name, key)?;
+            *sent.body_mut() = Some(body.into());
             let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
             if !response.status().is_success() {
-                return Err(self.unless_stalled(refusal(&mut response)).await?);
+                return Err(Box::pin(self.unless_stalled(refusal(&mut response))).await?);
             }
             let cut = self.read(&mut response, answer, on_text).await?;
             if cut.is_some() || requests == MAX_CONTINUATIONS {
                 return Ok(cut);
             }
             let Some(token) = answer.continuation(on_text)? else { break };
-            body["continuationToken"] = token.into();
+            body = self.encode(profile, request, Some(token)).0;
         }
         Ok(None)
     }

@@ -1,23 +1,18 @@
 //! The files that a runtime serves, kept up with the disk.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-
 use stepkeep_agent::Host;
-use stepkeep_manifest::test::is_test;
-use stepkeep_manifest::{Definition, ReadError, read_text};
+use stepkeep_manifest::Definition;
 use tracing::{error, info, warn};
 
+use crate::discovery::{Search, Stamp, is_definition, stamp};
 use crate::{FileProgram, Info, Program};
 
-/// How far below a folder files are looked for.
-const DEPTH: usize = 4;
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
@@ -33,6 +28,7 @@ pub struct Catalog {
     tools: Option<PathBuf>,
     host: Arc<Host>,
     files: Mutex<BTreeMap<PathBuf, Tracked>>,
+    search: Mutex<Search>,
 }
 
 #[derive(Clone, Default)]
@@ -44,12 +40,10 @@ struct Tracked {
     stamps: Vec<(PathBuf, Stamp)>,
 }
 
-type Stamp = Option<(SystemTime, u64)>;
-
 impl Catalog {
     /// A broken file in a folder is only reported, so that it does not keep the others from a restart.
     pub fn open(paths: Vec<PathBuf>, tools: Option<PathBuf>, host: Arc<Host>) -> Result<Self, CatalogError> {
-        let catalog = Self { paths, tools, host, files: Mutex::default() };
+        let catalog = Self { paths, tools, host, files: Mutex::default(), search: Mutex::default() };
         catalog.reload();
         let is_empty = catalog.all().is_empty();
         match catalog.faults().into_iter().find(|(file, _)| is_empty || catalog.paths.contains(file)) {
@@ -78,19 +72,20 @@ impl Catalog {
 
     /// It reads the disk, and so blocks.
     fn reload(&self) {
-        let (mut files, mut found) = (self.files.lock().clone(), BTreeMap::new());
-        if let Err(error) = self.paths.iter().try_for_each(|path| find(path, 0, &mut found)) {
-            error!(%error, "cannot look for changed files");
-            return;
-        }
-        for (path, _) in
-            files.iter().filter(|(path, file)| file.served.is_some() && !found.values().any(|found| found == *path))
-        {
-            info!(file = %path.display(), "no longer serving a file");
-        }
-        files.retain(|path, _| found.values().any(|found| found == path));
+        let mut files = self.files.lock().clone();
+        let found = match self.search.lock().definitions(&self.paths, |path| files.contains_key(path)) {
+            Ok(found) => found,
+            Err(error) => return error!(%error, "cannot look for changed files"),
+        };
+        files.retain(|path, file| {
+            let is_found = found.contains(path);
+            if !is_found && file.served.is_some() {
+                info!(file = %path.display(), "no longer serving a file");
+            }
+            is_found
+        });
         // Of two files with one name the first is served, and a copy has the longer path.
-        let mut found: Vec<_> = found.into_values().collect();
+        let mut found = Vec::from_iter(found);
         found.sort_by_key(|path| path.as_os_str().len());
         for path in found {
             let old = files.remove(&path).unwrap_or_default();
@@ -98,8 +93,12 @@ impl Catalog {
             let is_current = old.fault.is_none()
                 && !old.stamps.is_empty()
                 && old.stamps.iter().all(|(file, was)| stamp(file) == *was);
-            let new = if is_current { old } else { self.load(&path, old, &files) };
-            files.insert(path, new);
+            if is_current {
+                files.insert(path, old);
+            } else if old.served.is_some() || self.paths.contains(&path) || is_definition(&path) {
+                let new = self.load(&path, old, &files);
+                files.insert(path, new);
+            }
         }
         *self.files.lock() = files;
     }
@@ -107,9 +106,6 @@ impl Catalog {
     fn load(&self, path: &Path, old: Tracked, others: &BTreeMap<PathBuf, Tracked>) -> Tracked {
         let known = old.stamps.iter().map(|(file, _)| file.as_path()).chain([path]);
         let mut stamps: BTreeMap<_, _> = known.map(|file| (file.to_owned(), stamp(file))).collect();
-        if old.served.is_none() && !self.paths.iter().any(|named| named == path) && !is_definition(path) {
-            return Tracked { stamps: stamps.into_iter().collect(), ..Tracked::default() };
-        }
         let file = path.display();
         let program = match self.load_unless_taken(path, others) {
             Ok(program) => program,
@@ -156,65 +152,4 @@ fn shared_name(one: &Info, other: &Info) -> Option<String> {
     }
     let shared = one.webhooks().find(|own| other.webhooks().any(|webhook| webhook.name == own.name))?;
     Some(format!("webhook `{}`", shared.name))
-}
-
-/// The agents, flows and teams in a folder: those that would be served from it.
-pub fn definitions_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut found = BTreeMap::new();
-    find(folder, 0, &mut found)?;
-    Ok(found.into_values().filter(|path| is_definition(path)).collect())
-}
-
-/// The test files in a folder. One that is named like a test counts even if its `kind` is misspelt.
-pub fn tests_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
-    let mut found = BTreeMap::new();
-    find(folder, 0, &mut found)?;
-    Ok(found.into_values().filter(|path| is_test_file(path)).collect())
-}
-
-pub fn is_test_file(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.to_string_lossy().ends_with(".test.yaml"))
-        || (path.is_file()
-            && read_text(File::open(path), None).is_ok_and(|text| names_our_version(&text) && is_test(&text)))
-}
-
-/// By real path, so that a file which is reached in two ways is served once.
-fn find(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, PathBuf>) -> std::io::Result<()> {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    if depth > 0 && (name.starts_with('.') || ["node_modules", "target"].contains(&&*name)) {
-        return Ok(());
-    }
-    if path.is_dir() && depth <= DEPTH {
-        let mut entries: Vec<_> = match path.read_dir() {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => return Ok(()),
-            entries => entries?.flatten().map(|entry| entry.path()).collect(),
-        };
-        entries.sort();
-        entries.iter().try_for_each(|entry| find(entry, depth + 1, found))?;
-    } else if depth == 0 || (path.is_file() && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end))) {
-        found.entry(path.canonicalize().unwrap_or(path.into())).or_insert(path.into());
-    }
-    Ok(())
-}
-
-/// A folder also holds tests, data, exports, tools files and the schema for editors.
-fn is_definition(path: &Path) -> bool {
-    match read_text(File::open(path), None) {
-        Ok(text) => !text.starts_with("{\"seq\"") && names_our_version(&text) && !is_test(&text),
-        Err(error) => matches!(error, ReadError::Io(_)),
-    }
-}
-
-fn names_our_version(text: &str) -> bool {
-    let mut versions =
-        text.split("apiVersion").skip(1).map(|rest| rest.trim_start_matches([' ', '\n', ':', '"', '\'']));
-    versions.any(|version| {
-        ["ossa/", "stepkeep/"]
-            .iter()
-            .any(|ours| version.get(..ours.len()).is_some_and(|start| start.eq_ignore_ascii_case(ours)))
-    })
-}
-
-fn stamp(file: &Path) -> Stamp {
-    file.metadata().ok().and_then(|found| Some((found.modified().ok()?, found.len())))
 }

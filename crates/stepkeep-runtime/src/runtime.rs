@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use stepkeep_agent::{Host, with_policy};
 use stepkeep_core::{Settings, Status, Timestamp};
-use stepkeep_engine::{Clock, Engine, Hook};
+use stepkeep_engine::{Clock, Engine, Hook, Stay};
 use stepkeep_manifest::Trigger;
 use stepkeep_store::{Store, StoreError};
 use tracing::warn;
@@ -52,12 +52,14 @@ impl Runtime {
     /// It drives only the runs that it is asked to, until [`Runtime::work`].
     pub fn new(store: Arc<dyn Store>, host: Arc<Host>, options: Options) -> Self {
         let mut engine = Engine::new(store).with_hooks(options.hooks).with_keyring(host.keyring.clone());
+        // A test's clock moves only once its runs have been put away.
+        let stay = if options.clock.is_some() { Stay::Never } else { Stay::IfCheaper };
         if let Some(clock) = options.clock {
             engine = engine.with_clock(clock);
         }
         let engine = with_policy(engine);
         let registry = Arc::new(Registry::new(host.clone(), options.code_loader));
-        let worker = Worker::new(engine.clone(), host.clone(), registry.clone(), options.concurrency);
+        let worker = Worker::new(engine.clone(), host.clone(), registry.clone(), options.concurrency, stay);
         Self(Arc::new(Parts {
             engine,
             host,

@@ -7,7 +7,7 @@ use stepkeep_core::{Data, Parties, Timestamp, Topic};
 
 use crate::Result;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Conversation {
     pub topic: Topic,
     pub parties: Parties,
@@ -39,7 +39,12 @@ pub trait Conversations: Send + Sync {
     async fn list(&self, filter: ConversationFilter) -> Result<Vec<(u64, Conversation)>>;
 
     /// Oldest first. A conversation that has not begun has none.
-    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>>;
+    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
+        Ok(self.lines_from(conversation, 0).await?.into_iter().map(|(_, line)| line).collect())
+    }
+
+    /// The same, each with a number that grows within its conversation, and none with a lower one than `first`.
+    async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>>;
 
     /// Removes it, or returns `false` if a run holds its topic.
     async fn delete(&self, conversation: &Conversation) -> Result<bool>;

@@ -171,7 +171,7 @@ pub struct Release {
     pub status: Status,
     /// When a timer or a deadline needs the run to be driven again.
     pub wake_at: Option<Timestamp>,
-    /// Replaces the run's checkpoint. An ended run keeps none.
+    /// Replaces the run's checkpoint. A run that ends keeps no earlier one.
     pub checkpoint: Option<String>,
 }
 
@@ -296,6 +296,8 @@ pub struct Cached {
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
+    /// Only these, unless it is empty.
+    pub ids: Vec<String>,
     pub status: Option<Status>,
     pub flow: Option<String>,
     pub user: Option<String>,

@@ -217,14 +217,19 @@ async fn runs_are_listed_by_status_and_by_open_gates(connect: Connect<'_>) {
     assert_eq!((summary.created.millis(), summary.updated.millis(), summary.wake_at), (1001, 1003, wake_at));
 }
 
-async fn a_checkpoint_lasts_until_the_run_ends(connect: Connect<'_>) {
+async fn a_checkpoint_lasts_until_the_next_or_the_end(connect: Connect<'_>) {
     let store = connect();
     store.create(header("r", "flow"), record(1, json!(1))).await.unwrap();
-    let steps =
-        [(Status::Waiting, Some("a"), Some("a")), (Status::Waiting, None, Some("a")), (Status::Failed, None, None)];
+    let steps = [
+        (Status::Waiting, Some("a"), Some("a")),
+        (Status::Waiting, None, Some("a")),
+        (Status::Failed, None, None),
+        (Status::Completed, Some("b"), Some("b")),
+    ];
     for (status, written, kept) in steps {
         let release = Some(Release { status, wake_at: None, checkpoint: written.map(String::from) });
-        store.append(&claim(&*store, "r").await.0, &Batch { release, ..batch(1, 0) }).await.unwrap();
+        let lease = store.claim("r", true).await.unwrap().taken().unwrap().lease;
+        store.append(&lease, &Batch { release, ..batch(1, 0) }).await.unwrap();
         assert_eq!(store.checkpoint("r").await.unwrap().as_deref(), kept);
     }
 }
@@ -326,6 +331,8 @@ async fn a_conversation_grows_with_its_commit_and_outlasts_its_run(connect: Conn
 
     let kept = store.conversations();
     assert_eq!(kept.lines(&with("x")).await.unwrap(), [line(1), line(3)]);
+    let numbered = kept.lines_from(&with("x"), 0).await.unwrap();
+    assert_eq!(kept.lines_from(&with("x"), numbered[1].0).await.unwrap(), numbered[1..]);
     let first = kept.list(ConversationFilter { limit: Some(1), ..Default::default() }).await.unwrap();
     let rest = kept
         .list(ConversationFilter { after: first[0].0, user: Some("ann".into()), ..Default::default() })
@@ -412,6 +419,8 @@ async fn lists_come_in_pages_from_either_end(connect: Connect<'_>) {
     assert_eq!(ids(&*store, Filter { newest_first: true, limit: Some(2), ..of_one.clone() }).await, ["d", "c"]);
     assert_eq!(ids(&*store, Filter { newest_first: true, after: Some(number), ..of_one.clone() }).await, ["a"]);
     assert_eq!(ids(&*store, Filter { after: Some(number), ..Filter::default() }).await, ["d"]);
+    let named = ["d", "gone", "b"].map(String::from).into();
+    assert_eq!(ids(&*store, Filter { ids: named, ..Filter::default() }).await, ["b", "d"]);
 }
 
 async fn end(store: &dyn Store, id: &str) -> u64 {
@@ -567,7 +576,7 @@ macro_rules! conformance {
             a_run_is_not_released_over_unread_mail,
             an_owner_hears_of_new_mail_only,
             runs_are_listed_by_status_and_by_open_gates,
-            a_checkpoint_lasts_until_the_run_ends,
+            a_checkpoint_lasts_until_the_next_or_the_end,
             a_cached_result_lasts_until_it_expires_or_its_run_is_removed,
             runs_on_a_topic_take_turns_in_order,
             of_runs_created_at_once_one_holds_the_topic,

@@ -3,7 +3,6 @@
 //! A journal holds where the history ended and a digest of it, but not its words. A conversation is
 //! so stored once however long it grows, and a replay needs none of it.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -11,10 +10,10 @@ use serde_json::{Value, json};
 use stepkeep_core::{Attachment, Failure, Parties, json};
 use stepkeep_engine::Context;
 use stepkeep_llm::{Message, Request};
-use stepkeep_store::Line;
 
 use super::LineContent;
-use super::turns::{messages, turns};
+use super::reading::{Extent, Reading};
+use super::turns::Turns;
 use crate::transcript::Transcript;
 use crate::window::Size;
 use crate::{Agent, Host, Window};
@@ -29,11 +28,8 @@ pub fn is_summary_call(key: &str) -> bool {
 /// What a turn found when it began. Journals hold this.
 #[derive(Default, Serialize, Deserialize)]
 struct HistoryMark {
-    stored_lines: usize,
-    last_turn: Option<String>,
-    own_lines: usize,
-    /// Turns of the same run that were being taken beside this one, and that it does not read.
-    under_way: BTreeSet<String>,
+    #[serde(flatten)]
+    extent: Extent,
     digest: String,
     turns: usize,
     /// The turns that had been cut before, and those that the window leaves out now.
@@ -45,7 +41,9 @@ struct HistoryMark {
 pub(crate) struct History {
     /// With none, nothing is kept.
     parties: Option<Parties>,
-    turns: Vec<Vec<Arc<Message>>>,
+    turns: Turns,
+    /// How many came before those, and are no longer in the store.
+    deleted: usize,
     summary: Option<String>,
     /// The turns that are sent. Every decision is taken from this, since a replay has no `turns`.
     sent: std::ops::Range<usize>,
@@ -65,49 +63,25 @@ impl History {
         text: &str,
         attachments: &[Attachment],
     ) -> Result<Self, Failure> {
-        let (stored, own) = (cx.stored_lines(&parties).await, cx.own_lines(&parties));
-        let of_lines = |stored: &[Line], found: &HistoryMark| {
-            let own = own.iter().take(found.own_lines).filter(|(turn, ..)| !found.under_way.contains(turn));
-            Self::of(turns(
-                stored
-                    .iter()
-                    .map(|line| (line.turn.as_str(), &line.content))
-                    .chain(own.map(|(turn, line, _)| (turn.as_str(), line))),
-            ))
-        };
+        let mut reading = Reading::begin(cx, &host.conversations, &parties).await;
         let mut now = None;
         let look = || {
-            let has_answer = |turn: &String| {
-                own.iter().any(|(of, line, _)| of == turn && (line["type"] == "answered" || line["type"] == "replied"))
-            };
-            let under_way: BTreeSet<_> =
-                own.iter().filter(|(_, _, is_at_work)| *is_at_work).map(|(turn, ..)| turn.clone()).collect();
-            let under_way = under_way.into_iter().filter(|turn| !has_answer(turn)).collect();
-            let found = HistoryMark {
-                stored_lines: stored.len(),
-                last_turn: stored.last().map(|line| line.turn.clone()),
-                own_lines: own.len(),
-                under_way,
-                ..HistoryMark::default()
-            };
-            let history = now.insert(of_lines(&stored, &found));
-            let said_here: Vec<_> =
-                own.iter().filter(|(turn, ..)| !found.under_way.contains(turn)).map(|(_, line, _)| line).collect();
+            let extent = reading.finish(cx, &parties);
+            let history = now.insert(Self::of(reading.turns.clone()));
             let (turns, cut, outside) = (history.sent.end, history.sent.start, history.outside(agent.window, text));
             // Lines are only ever added, and no two turns have one name.
-            let digest = json::digest(&json!([found.last_turn, found.stored_lines, said_here, outside]));
-            json!(HistoryMark { digest, turns, cut, outside, ..found })
+            let digest =
+                json::digest(&json!([extent.last_turn, extent.stored_lines, reading.digest.as_slice(), outside]));
+            json!(HistoryMark { extent, digest, turns, cut, outside })
         };
         let found = HistoryMark::deserialize(&*cx.note_history(look).await?).unwrap_or_default();
-        let history = now.unwrap_or_else(|| {
-            // The conversation may have been deleted since, and begun again.
-            let same = stored
-                .get(..found.stored_lines)
-                .filter(|lines| lines.last().map(|line| &line.turn) == found.last_turn.as_ref());
-            let mut history = of_lines(same.unwrap_or_default(), &found);
-            history.turns.splice(..0, vec![Vec::new(); found.turns.saturating_sub(history.turns.len())]);
-            history
-        });
+        let history = match now {
+            Some(history) => history,
+            None => {
+                let turns = reading.again(cx, &parties, &found.extent).await;
+                Self { deleted: found.turns.saturating_sub(turns.len()), ..Self::of(turns) }
+            }
+        };
         let mut history =
             Self { parties: Some(parties), sent: found.cut..found.turns, digest: found.digest.into(), ..history };
         history.add_line(cx, &LineContent::Heard { text: text.into(), attachments: attachments.to_vec() });
@@ -120,22 +94,15 @@ impl History {
 
     pub(crate) fn of_text(text: String, digest: Value) -> Self {
         let turn = [Message::user(text), Message::assistant("I have read it.")].map(Arc::new);
-        Self { turns: vec![turn.into()], sent: 0..1, digest, ..Self::default() }
+        Self { turns: Turns::of_one(turn.into()), sent: 0..1, digest, ..Self::default() }
     }
 
-    fn of(turns: Vec<Vec<LineContent>>) -> Self {
-        let cuts = turns.iter().flatten().filter_map(|said| match said {
-            LineContent::Cut { turns, summary } => Some((*turns, summary)),
-            _ => None,
-        });
-        let (cut, summary) =
-            cuts.max_by_key(|(turns, _)| *turns).map(|(cut, summary)| (cut, summary.clone())).unwrap_or_default();
-        Self {
-            sent: cut.min(turns.len())..turns.len(),
-            summary,
-            turns: turns.into_iter().map(messages).collect(),
-            ..Self::default()
-        }
+    fn of(turns: Turns) -> Self {
+        Self { sent: turns.cut.min(turns.len())..turns.len(), summary: turns.summary.clone(), turns, ..Self::default() }
+    }
+
+    fn turn(&self, position: usize) -> &[Arc<Message>] {
+        position.checked_sub(self.deleted).map_or(&[], |position| self.turns.messages(position))
     }
 
     /// How many turns must go for the rest to fit. A summary takes half the window with it, so that it
@@ -144,8 +111,8 @@ impl History {
         let first_that_fits = |share: u64| {
             let (mut count, mut bytes) = (1, new.len() + self.summary.as_ref().map_or(0, String::len));
             let too_much = self.sent.clone().rev().find(|at| {
-                count += self.turns[*at].len() as u64;
-                bytes += self.turns[*at].iter().map(|message| message.bytes()).sum::<usize>();
+                count += self.turn(*at).len() as u64;
+                bytes += self.turn(*at).iter().map(|message| message.bytes()).sum::<usize>();
                 window.max_messages.is_some_and(|most| count > most / share)
                     || window.max_tokens.is_some_and(|most| Request::tokens_in(bytes) > most / share)
             });
@@ -169,7 +136,7 @@ impl History {
     async fn cut(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent, turns: usize) -> Result<(), Failure> {
         let mut summary = None;
         if agent.window.summarize {
-            let older = self.turns.iter().take(turns).skip(self.sent.start).flatten();
+            let older = (self.sent.start..turns).flat_map(|at| self.turn(at));
             let text: Vec<_> = self.summary.iter().cloned().chain(older.map(|message| as_text(message))).collect();
             summary = Transcript::summarize(cx, host, agent, &turns.to_string(), &text.join("\n"), self.digest.clone())
                 .await?;
@@ -201,18 +168,19 @@ impl History {
             [Message::user(format!("A summary of our conversation so far:\n{summary}")), Message::assistant("Noted.")]
         });
         let mut messages: Vec<_> = summary.map(Arc::new).collect();
-        let mut turns = self.turns.get(self.sent.start..self.sent.end.min(self.turns.len())).unwrap_or_default();
+        let mut sent = self.sent.clone();
         if let Some(room) = room {
             // A summary is not counted as messages of the conversation.
             let mut room = room.less(Size { messages: 0, ..Size::of(&messages) });
-            let too_much = turns.iter().rposition(|turn| {
-                let fits = room.holds(Size::of(turn));
-                room = room.less(Size::of(turn));
+            let too_much = sent.clone().rfind(|at| {
+                let size = Size::of(self.turn(*at));
+                let fits = room.holds(size);
+                room = room.less(size);
                 !fits
             });
-            turns = &turns[too_much.map_or(0, |at| at + 1)..];
+            sent.start = too_much.map_or(sent.start, |at| at + 1);
         }
-        messages.extend(turns.iter().flatten().cloned());
+        messages.extend(sent.flat_map(|at| self.turn(at)).cloned());
         messages
     }
 

@@ -1,6 +1,7 @@
 //! What the lines of a conversation say, and how people and models read them.
 
 mod history;
+mod reading;
 mod turns;
 
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use stepkeep_store::{Conversation, ConversationFilter, Line, Store, StoreError};
 
 pub use self::history::is_summary_call;
 pub(crate) use self::history::{History, SUMMARY_PART, as_text};
+pub(crate) use self::reading::RecentConversations;
 pub(crate) use self::turns::partial_answer;
 
 /// Stores hold these: add to them, and change nothing.

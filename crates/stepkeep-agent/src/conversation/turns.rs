@@ -1,8 +1,9 @@
 //! From a conversation's lines to what a model reads.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use rpds::{RedBlackTreeMapSync, VectorSync};
 use serde::Deserialize;
 use stepkeep_core::{Data, json};
 use stepkeep_llm::{Message, ToolResult, Turn};
@@ -22,15 +23,66 @@ enum Step {
     Message(Message),
 }
 
-/// The lines of each turn together, in the order in which the turns began.
-pub(super) fn turns<'a>(lines: impl Iterator<Item = (&'a str, &'a Data)>) -> Vec<Vec<LineContent>> {
-    let (mut turns, mut positions) = (Vec::<Vec<_>>::new(), HashMap::new());
-    for (turn, line) in lines {
-        let position = *positions.entry(turn).or_insert(turns.len());
-        turns.resize_with(turns.len().max(position + 1), Vec::new);
-        turns[position].extend(LineContent::deserialize(&**line));
+/// The lines of each turn together, in the order in which the turns began. A clone shares all that it does not add.
+#[derive(Clone, Default)]
+pub(super) struct Turns {
+    turns: VectorSync<LinesOfTurn>,
+    /// By their names.
+    positions: RedBlackTreeMapSync<String, usize>,
+    /// How many turns the model no longer reads, and their summary.
+    pub(super) cut: usize,
+    pub(super) summary: Option<String>,
+    /// How many lines it has, and the turn of the last.
+    pub(super) lines: usize,
+    pub(super) last_turn: Option<String>,
+}
+
+#[derive(Clone, Default)]
+struct LinesOfTurn {
+    lines: Vec<Data>,
+    /// Most turns of a long conversation are never sent.
+    messages: OnceLock<Vec<Arc<Message>>>,
+}
+
+impl Turns {
+    pub(super) fn of_one(messages: Vec<Arc<Message>>) -> Self {
+        let turn = LinesOfTurn { lines: Vec::new(), messages: messages.into() };
+        Self { turns: [turn].into_iter().collect(), ..Self::default() }
     }
-    turns
+
+    pub(super) fn add(&mut self, turn: &str, line: &Data) {
+        if !self.has(turn) {
+            self.positions.insert_mut(turn.into(), self.turns.len());
+            self.turns.push_back_mut(LinesOfTurn::default());
+        }
+        let added_to = &mut self.turns[self.positions[turn]];
+        added_to.lines.push(line.clone());
+        added_to.messages.take();
+        (self.lines, self.last_turn) = (self.lines + 1, Some(turn.into()));
+        if line["type"] == "cut"
+            && let Ok(LineContent::Cut { turns, summary }) = LineContent::deserialize(&**line)
+            && turns >= self.cut
+        {
+            (self.cut, self.summary) = (turns, summary);
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.turns.len()
+    }
+
+    pub(super) fn has(&self, turn: &str) -> bool {
+        self.positions.contains_key(turn)
+    }
+
+    pub(super) fn has_any_with_prefix(&self, prefix: &str) -> bool {
+        self.positions.range(prefix.to_owned()..).next().is_some_and(|(turn, _)| turn.starts_with(prefix))
+    }
+
+    /// There are none past its end.
+    pub(super) fn messages(&self, position: usize) -> &[Arc<Message>] {
+        self.turns.get(position).map_or(&[], |turn| turn.messages.get_or_init(|| messages(&turn.lines)))
+    }
 }
 
 pub(crate) fn partial_answer(shown: &str) -> Message {
@@ -40,11 +92,11 @@ pub(crate) fn partial_answer(shown: &str) -> Message {
 }
 
 /// One turn as a model reads it. However it ended, each call has a result and the owner speaks last.
-pub(super) fn messages(turn: Vec<LineContent>) -> Vec<Arc<Message>> {
+fn messages(turn: &[Data]) -> Vec<Arc<Message>> {
     let (mut told, mut attached) = ("(This message has been deleted.)".to_owned(), Vec::new());
     let (mut steps, mut results) = (Vec::new(), HashMap::<_, ToolResult>::new());
     let (mut answer, mut stopped, mut condensed) = (None, None, None);
-    for said in turn {
+    for said in turn.iter().flat_map(|line| LineContent::deserialize(&**line)) {
         stopped = None;
         match said {
             LineContent::Heard { text, attachments } => (told, attached) = (text, attachments),

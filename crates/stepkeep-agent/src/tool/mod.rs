@@ -188,11 +188,15 @@ impl Tool {
     /// What a model is told of it.
     pub(crate) fn spec(&self) -> ToolSpec {
         // Providers take only an object, and some only one that lists its properties.
-        let mut parameters = json!({"type": "object", "properties": {}});
-        for (keyword, value) in self.parameters.iter().filter_map(|schema| schema.source().as_object()).flatten() {
-            parameters[keyword] = value.clone();
+        let mut parameters = self.schema();
+        if parameters.get("type").is_none() || parameters.get("properties").is_none() {
+            let mut whole = json!({"type": "object", "properties": {}});
+            for (keyword, value) in parameters.as_object().into_iter().flatten() {
+                whole[keyword] = value.clone();
+            }
+            parameters = Arc::new(whole);
         }
-        ToolSpec { name: self.name.clone(), description: self.description.clone(), parameters: Arc::new(parameters) }
+        ToolSpec { name: self.name.clone(), description: self.description.clone(), parameters }
     }
 
     /// Null if it has none.

@@ -1,13 +1,15 @@
 //! One call of the model.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use futures::future::{Either, select};
-use serde_json::{Value, json};
-use stepkeep_core::{EffectKind, Failure, FailureKind, Spend, TryError, Usage, json};
+use serde::Deserialize;
+use serde_json::json;
+use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Spend, TryError, Usage, json};
 use stepkeep_engine::{Cache, Call, Context, Reply, TextStream, Try};
 use stepkeep_llm::{Completion, Contents, Message, Origin, Request, Turn};
 
@@ -23,17 +25,11 @@ impl Transcript {
         self.calls += 1;
         *self.is_live.get_mut() = false;
         let (key, (label, models)) = (self.key(), agent.models_for(&cx.run().settings));
-        let mut added = json!(self.unsent);
-        if self.is_note_new {
-            // For whoever reads the journal.
-            added["in_place_of_earlier_work"] = json!(self.window().and_then(|window| window.note()));
-        }
-        let mut added = Arc::new(added);
-        cx.secrets().redact(&mut added);
-        let whole = self.with(&added)?;
+        let (added, whole) = self.next_request(cx)?;
+        let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
+        let request = Request { origin, ..self.completed(whole.clone()) };
         let output_tokens = whole.sampling.max_tokens.unwrap_or(ASSUMED_OUTPUT);
-        let guess =
-            Usage { input_tokens: self.completed(whole.clone()).input_tokens(), output_tokens, ..Usage::default() };
+        let guess = Usage { input_tokens: request.input_tokens(), output_tokens, ..Usage::default() };
         let cost_nano_usd = host.models.estimate(&models, &guess).ok();
         let call = Call {
             context: self.digest.clone(),
@@ -44,10 +40,11 @@ impl Transcript {
             is_result: |turn| turn["cut"] != true && turn["partial"] != true,
             ..Call::new(EffectKind::Model, label, added.clone())
         };
-        let output = cx.call(&key, call.clone(), |attempt| self.try_once(cx, host, agent, &call, attempt)).await?;
-        let turn: Turn = serde_json::from_value(Value::clone(&output)).map_err(unreadable)?;
+        let send = |attempt| self.try_once(cx, host, agent, &call, &request, attempt);
+        let output = cx.call(&key, call.clone(), send).await?;
+        let turn = Turn::deserialize(&*output).map_err(unreadable)?;
 
-        self.sent = cx.rewritten(&key).map_or(Ok(whole), |rewritten| self.with(&rewritten))?;
+        self.sent = cx.rewritten(&key).map_or(Ok(whole), |rewritten| self.with_recorded(&rewritten))?;
         (self.unsent, self.is_note_new) = (Request::default(), false);
         // Ids and reasoning differ from one provider to the next, and are no part of what was asked.
         let calls: Vec<_> = turn.calls.iter().map(|call| [&call.name, &call.arguments]).collect();
@@ -57,17 +54,36 @@ impl Transcript {
         Ok(turn)
     }
 
-    /// Within the daily budgets.
+    /// What the call adds, as the journal will have it, and all that has then been sent.
+    fn next_request(&self, cx: &Context) -> Result<(Data, Request), Failure> {
+        let mut written = json!(self.unsent);
+        if self.is_note_new {
+            // For whoever reads the journal.
+            written["in_place_of_earlier_work"] = json!(self.window().and_then(|window| window.note()));
+        }
+        let written = Arc::new(written);
+        let mut added = written.clone();
+        cx.secrets().redact(&mut added);
+        let whole =
+            if Arc::ptr_eq(&added, &written) { self.with(self.unsent.clone()) } else { self.with_recorded(&added)? };
+        Ok((added, whole))
+    }
+
+    /// Within the daily budgets. `request` is sent unless a hook has rewritten the call.
     async fn try_once(
         &self,
         cx: &Context,
         host: &Host,
         agent: &Agent,
         call: &Call,
+        request: &Request,
         attempt: Try,
     ) -> Result<Reply, TryError> {
-        let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
-        let mut request = Request { origin, ..self.completed(self.with(&attempt.request)?) };
+        let mut request = Cow::Borrowed(request);
+        if !Arc::ptr_eq(&attempt.request, &call.request) {
+            let rewritten = self.completed(self.with_recorded(&attempt.request)?);
+            request = Cow::Owned(Request { origin: request.origin.clone(), ..rewritten });
+        }
         self.add_contents(cx, &mut request).await;
         let user_budget =
             cx.run().settings.user.as_ref().map(|user| host.user_budget.of_user(user)).unwrap_or_default();
@@ -78,8 +94,8 @@ impl Transcript {
             );
             return Err(Failure::new(FailureKind::Denied, message).into());
         }
-        let held = agent.daily.reserve(cx, call.estimate).await?;
-        let held_for_user = match user_budget.reserve(cx, call.estimate).await {
+        let held = Box::pin(agent.daily.reserve(cx, call.estimate)).await?;
+        let held_for_user = match Box::pin(user_budget.reserve(cx, call.estimate)).await {
             Ok(reservation) => reservation,
             Err(error) => {
                 held.settle(cx, Spend::default()).await;
@@ -131,7 +147,7 @@ impl Transcript {
     }
 
     /// Only those that are still sent stay in memory.
-    async fn add_contents(&self, cx: &Context, request: &mut Request) {
+    async fn add_contents(&self, cx: &Context, request: &mut Cow<'_, Request>) {
         let mut contents = BTreeMap::new();
         for attachment in request.attachments() {
             let known = self.contents.lock().get(&attachment.id).cloned();
@@ -142,7 +158,9 @@ impl Transcript {
             contents.extend(found.map(|found| (attachment.id.clone(), found)));
         }
         self.contents.lock().clone_from(&contents);
-        request.contents = contents;
+        if !contents.is_empty() {
+            request.to_mut().contents = contents;
+        }
     }
 }
 

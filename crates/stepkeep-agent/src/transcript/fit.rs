@@ -64,7 +64,8 @@ impl Transcript {
                 let older = task.into_iter().chain(&work[..seen]).map(|message| as_text(message));
                 let text: Vec<_> = window.summary().map(String::from).into_iter().chain(older).collect();
                 let part = format!("work.{}", self.calls);
-                summary = Self::summarize(cx, host, agent, &part, &text.join("\n"), self.digest.clone()).await?;
+                summary =
+                    Box::pin(Self::summarize(cx, host, agent, &part, &text.join("\n"), self.digest.clone())).await?;
             }
             self.leave_out(cx, agent, &work[..count], summary);
         }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 use stepkeep_core::{Data, Failure, FailureKind, json};
 use stepkeep_llm::{Contents, Message, Request};
@@ -104,15 +105,18 @@ impl Transcript {
     }
 
     /// What has been sent, and what the next call adds.
-    fn with(&self, added: &Data) -> Result<Request, Failure> {
-        let added: Request = serde_json::from_value(Value::clone(added)).map_err(unreadable)?;
+    fn with(&self, added: Request) -> Request {
         if self.sent.messages.is_empty() {
-            return Ok(added);
+            return added;
         }
         let mut whole = self.sent.clone();
         whole.messages.extend(added.messages);
         whole.tools.extend(added.tools);
-        Ok(whole)
+        whole
+    }
+
+    fn with_recorded(&self, added: &Data) -> Result<Request, Failure> {
+        Ok(self.with(Request::deserialize(&**added).map_err(unreadable)?))
     }
 }
 

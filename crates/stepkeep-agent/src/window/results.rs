@@ -1,6 +1,6 @@
 //! Results that are too large to show whole, and the tool that reads the rest.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -23,6 +23,12 @@ const MARK: usize = 160;
 
 /// The id under which the reader has a list of the calls that were left out.
 pub(super) const LIST_OF_CALLS: usize = 0;
+
+static READER_PARAMETERS: LazyLock<Schema> = LazyLock::new(|| {
+    let number = json!({"type": "integer", "minimum": 0});
+    let properties = json!({"id": number, "from": number, "to": number});
+    Schema::unchecked(Arc::new(json!({"type": "object", "properties": properties, "required": ["id"]})))
+});
 
 /// The bytes that one result may take.
 #[derive(Clone, Copy)]
@@ -114,13 +120,10 @@ impl Results {
     pub(super) fn new(tools: &[Tool]) -> Self {
         let is_taken = tools.iter().any(|tool| tool.name == "read_result");
         let name = if is_taken { "read_earlier_result" } else { "read_result" };
-        let number = json!({"type": "integer", "minimum": 0});
-        let parameters =
-            json!({"type": "object", "properties": {"id": number, "from": number, "to": number}, "required": ["id"]});
         let kept = Arc::<Mutex<Kept>>::default();
         let reader = Tool {
             description: "Reads a result of this task that was shortened or left out, from one byte to another.".into(),
-            parameters: Some(Schema::unchecked(Arc::new(parameters))),
+            parameters: Some(READER_PARAMETERS.clone()),
             approval: Approval::Never,
             ..Tool::new(name, Reader(kept.clone()))
         };

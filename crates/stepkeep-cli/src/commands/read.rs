@@ -91,7 +91,8 @@ pub(crate) async fn gates(project: &Project) -> Result<Exit, Error> {
 }
 
 pub(crate) async fn events(project: &Project, id: &str, after: u64, follow: bool) -> Result<Exit, Error> {
-    let mut follower = project.service(&project.runtime()?, None).follow(id, after);
+    let runtime = project.runtime()?;
+    let mut follower = project.service(&runtime, None).follow(id, after);
     if !follow {
         follower = follower.without_waiting();
     }

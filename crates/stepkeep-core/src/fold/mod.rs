@@ -7,6 +7,7 @@ mod approvals;
 mod effects;
 mod gates;
 mod joins;
+mod lines;
 mod replay;
 mod scope;
 mod steering;
@@ -19,11 +20,13 @@ mod working;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use rpds::RedBlackTreeSetSync;
 use serde::{Deserialize, Serialize};
 
 pub use self::approvals::Counted;
 use self::approvals::Inheritance;
 pub use self::effects::{Account, EffectState, InDoubt, Progress, timer_due, verify_part};
+use self::lines::Lines;
 pub use self::scope::{Conclusion, Lineage, Scope, View};
 use self::undos::Undos;
 pub use self::undos::undo_part;
@@ -32,8 +35,8 @@ pub use self::visits::{MAX_CHILD_DEPTH, Visit};
 pub use self::working::WORKING_TIMEOUT;
 use crate::recording::Unmatched;
 use crate::{
-    AccountId, Addition, Data, Decided, EffectId, EffectKind, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place,
-    Record, RecordedEffect, Renames, ScopeId, Start, Steering, Timestamp, Usage, VisitId, Vote,
+    AccountId, Data, Decided, EffectId, EffectKind, Ending, Entry, Gate, GateId, JOURNAL_VERSION, Place, Record,
+    RecordedEffect, Renames, ScopeId, Start, Steering, Timestamp, Usage, VisitId, Vote,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -93,6 +96,7 @@ fn unknown(what: impl std::fmt::Debug) -> InvalidEntry {
 pub struct Run {
     start: Arc<Start>,
     seq: u64,
+    updated: Timestamp,
     ended: Option<Ending>,
     /// These and the visits are boxed, since a map takes room for eleven at a time.
     scopes: BTreeMap<ScopeId, Box<Scope>>,
@@ -109,13 +113,13 @@ pub struct Run {
     /// Calls that can be in doubt, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
-    deliveries: BTreeSet<String>,
+    deliveries: RedBlackTreeSetSync<String>,
     unread_steering: Vec<Steering>,
     accounts: BTreeMap<AccountId, Account>,
     tool_calls: u64,
     usage: Option<Usage>,
     warnings: Vec<String>,
-    additions: Vec<Addition>,
+    lines: Lines,
     /// Owners that have died since the run last made progress.
     crashes: u32,
     revivals: u32,
@@ -146,6 +150,7 @@ impl Run {
         Ok(Self {
             start: start.clone(),
             seq: first.seq,
+            updated: first.time,
             ended: None,
             visits: [(VisitId::RUN, Visit::of_run(root.view.clone(), first.time).into())].into(),
             scopes: [(ScopeId::ROOT, root.into())].into(),
@@ -157,13 +162,13 @@ impl Run {
             inheritances: BTreeMap::new(),
             unanswered: BTreeMap::new(),
             signals: BTreeMap::new(),
-            deliveries: BTreeSet::new(),
+            deliveries: RedBlackTreeSetSync::default(),
             unread_steering: Vec::new(),
             accounts: BTreeMap::new(),
             tool_calls: 0,
             usage: None,
             warnings: Vec::new(),
-            additions: Vec::new(),
+            lines: Lines::default(),
             crashes: 0,
             revivals: 0,
             counts_work: false,
@@ -190,7 +195,7 @@ impl Run {
         if record.seq.checked_sub(1) != Some(self.seq) {
             return Err(corrupt(InvalidEntry(format!("the one before it is {}", self.seq))));
         }
-        self.seq = record.seq;
+        (self.seq, self.updated) = (record.seq, record.time);
         self.apply_entry(&record.entry, record.time).map_err(corrupt)
     }
 
@@ -199,9 +204,9 @@ impl Run {
             Entry::RunStarted(_) => return Err(InvalidEntry("the run has already started".into())),
             Entry::RunRecovered => self.crashes += 1,
             Entry::RunStopping { scope, ending } => self.stop_scope(*scope, ending.clone()),
-            Entry::RunCompleted { output } => self.ended = Some(Ending::Halted(output.clone())),
+            Entry::RunCompleted { output } => self.end_for_good(Ending::Halted(output.clone())),
             Entry::RunFailed { error } => self.ended = Some(Ending::Failed(error.clone())),
-            Entry::RunCancelled { by } => self.ended = Some(Ending::Cancelled { by: by.clone() }),
+            Entry::RunCancelled { by } => self.end_for_good(Ending::Cancelled { by: by.clone() }),
             Entry::RunResumed => self.revive(),
             Entry::RunUpgraded(upgrade) => self.upgrade(upgrade)?,
             Entry::ChildStarted(child) => self.start_child(child)?,
@@ -259,17 +264,23 @@ impl Run {
                 self.close_gate(*gate);
             }
             Entry::SignalReceived { event, value, at, delivery, .. } => {
-                self.deliveries.extend(delivery.clone());
+                if let Some(delivery) = delivery {
+                    self.deliveries.insert_mut(delivery.clone());
+                }
                 self.receive_signal(event, value, *at);
             }
             Entry::SteeringReceived { message, .. } => {
-                self.deliveries.insert(message.delivery.clone());
+                self.deliveries.insert_mut(message.delivery.clone());
                 self.unread_steering.push(message.clone());
             }
-            Entry::LineAdded(addition) => self.additions.push(addition.clone()),
+            Entry::LineAdded(addition) => self.lines.add(addition),
             Entry::Warning { message } => self.warnings.push(message.clone()),
         }
         Ok(())
+    }
+
+    fn end_for_good(&mut self, ending: Ending) {
+        (self.ended, self.lines) = (Some(ending), Lines::default());
     }
 
     pub fn start(&self) -> &Arc<Start> {
@@ -279,6 +290,11 @@ impl Run {
     /// The position of the last record applied.
     pub fn seq(&self) -> u64 {
         self.seq
+    }
+
+    /// The time of that record.
+    pub fn updated(&self) -> Timestamp {
+        self.updated
     }
 
     pub fn ended(&self) -> Option<&Ending> {
@@ -346,11 +362,6 @@ impl Run {
 
     pub fn warnings(&self) -> &[String] {
         &self.warnings
-    }
-
-    /// What it has added to conversations, in order.
-    pub fn additions(&self) -> &[Addition] {
-        &self.additions
     }
 
     /// How often a failure has been taken back.

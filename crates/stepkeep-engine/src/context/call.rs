@@ -191,7 +191,8 @@ impl Context {
         let idempotency_key = self.idempotency_key(id, &effect);
         // The journal's copy has its credentials replaced, so the caller's own is sent if it stands.
         let request = if effect.rewritten { effect.request.clone() } else { call.request.clone() };
-        let call = &Call { request: request.clone(), ..call.clone() };
+        let rewritten = effect.rewritten.then(|| Box::new(Call { request: request.clone(), ..call.clone() }));
+        let call = rewritten.as_deref().unwrap_or(call);
         let given_up = async {
             if in_doubt {
                 self.shared.until(|live| live.is_leaving().then_some(())).await;

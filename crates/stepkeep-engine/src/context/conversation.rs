@@ -6,6 +6,13 @@ use stepkeep_store::{Conversation, Line};
 use super::Context;
 use crate::Call;
 
+pub struct OwnLine {
+    pub turn: String,
+    pub content: Data,
+    /// Whether the visit that takes its turn is.
+    pub is_at_work: bool,
+}
+
 impl Context {
     /// If this child run answers a message: who sent it, last, after all who are waiting on that party.
     pub fn senders(&self) -> &[String] {
@@ -16,20 +23,12 @@ impl Context {
         self.visit.scope.is_root()
     }
 
-    /// What other runs have said; for a fork, those before its original. A replay has none of it.
-    pub async fn stored_lines(&self, parties: &Parties) -> Vec<Line> {
+    /// What the store has, from the line of this number on, each with its own. A replay has none of it.
+    pub async fn stored_lines(&self, conversation: &Conversation, first: u64) -> Vec<(u64, Line)> {
         if self.shared.replay {
             return Vec::new();
         }
-        let Some(topic) = self.run().settings.topic() else { return Vec::new() };
-        let conversation = Conversation { topic, parties: parties.clone() };
-        let lines = self.ask_store(self.shared.engine.store.conversations().lines(&conversation)).await;
-        let (own, original) = (self.run().turn_prefix(), self.run().past.as_ref().map(|past| &past.run));
-        lines
-            .into_iter()
-            .take_while(|line| Some(&line.run) != original)
-            .filter(|line| !line.turn.starts_with(&own))
-            .collect()
+        self.ask_store(self.shared.engine.store.conversations().lines_from(conversation, first)).await
     }
 
     /// As [`Context::note`], except that a fork looks again once anything before this has run live.
@@ -37,12 +36,15 @@ impl Context {
         self.record_value("history", &Call::new(EffectKind::History, "history", Data::default()), |_| look()).await
     }
 
-    /// What this run has said so far, each line with its turn, and whether that turn's visit is at work.
-    pub fn own_lines(&self, parties: &Parties) -> Vec<(String, Data, bool)> {
+    /// What this run has said so far, from the line at this position.
+    pub fn own_lines(&self, parties: &Parties, from: usize) -> Vec<OwnLine> {
         self.with_run(|run| {
-            let added = run.additions().iter().filter(|added| added.parties == *parties);
-            let is_at_work = |added: &Addition| run.visit(added.visit).is_some_and(|visit| visit.failure.is_none());
-            added.map(|added| (added.turn(self.run()), added.line.clone(), is_at_work(added))).collect()
+            let line = |added: &Addition| OwnLine {
+                turn: added.turn(self.run()),
+                content: added.line.clone(),
+                is_at_work: run.visit(added.visit).is_some_and(|visit| visit.failure.is_none()),
+            };
+            run.additions(parties, from).map(line).collect()
         })
     }
 
@@ -51,7 +53,7 @@ impl Context {
         self.secrets().redact(&mut line);
         let added = Addition { parties: parties.clone(), visit: self.visit.id, part: self.part.clone(), line };
         let live = &mut *self.shared.lock();
-        if !live.run.additions().contains(&added) {
+        if !live.run.has_added(&added) {
             live.record(Entry::LineAdded(added));
         }
     }

@@ -255,7 +255,7 @@ impl Context {
 
     /// An error breaks the drive off, and this then never resolves.
     pub(crate) async fn ask_store<T>(&self, request: impl Future<Output = Result<T, StoreError>>) -> T {
-        let in_call = self.shared.begin(Activity::InCall);
+        let in_call = [Activity::InCall, Activity::InStore].map(|activity| self.shared.begin(activity));
         match request.await {
             Ok(answer) => return answer,
             Err(error) => self.shared.lock().fault = Some(error.into()),

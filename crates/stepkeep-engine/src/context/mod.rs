@@ -29,6 +29,7 @@ mod undo;
 mod upgrade;
 mod wait;
 
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ use stepkeep_core::{
 
 pub use self::access::{Access, AccessGuard};
 pub use self::branch::{Branch, Hold};
+pub use self::conversation::OwnLine;
 use self::link::LinkToSend;
 pub use self::reminders::Reminder;
 pub use self::text::TextStream;
@@ -300,6 +302,16 @@ impl Context {
     /// Carries what [`Flow::act`] has worked out over to [`Flow::follow`]. Returns what was carried before.
     pub fn replace_draft(&self, outcome: Outcome) -> Outcome {
         std::mem::replace(&mut self.visit.draft.lock(), outcome)
+    }
+
+    /// The one value of this type that all steps share while this process holds the run. It is for caches.
+    pub fn memo<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let memos = &mut self.shared.lock().memos;
+        memos.iter().find_map(|memo| memo.clone().downcast().ok()).unwrap_or_else(|| {
+            let memo = Arc::<T>::default();
+            memos.push(memo.clone());
+            memo
+        })
     }
 
     /// Whether a write has succeeded in this part.

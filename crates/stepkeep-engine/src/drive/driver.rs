@@ -15,14 +15,17 @@ use stepkeep_store::{Appended, Batch, Conversation, Lease, Line, Mail, Release, 
 use tokio::time::{Sleep, sleep};
 use tracing::Instrument;
 
-use super::{Event, commit, visit};
+use super::{Event, Stay, commit, visit};
 use crate::context::Inherited;
-use crate::engine::checkpoint;
+use crate::folds::ReadCost;
 use crate::live::{Activity, Live, Shared};
 use crate::{Context, EngineError, Flow};
 
-/// A run that waits gets a checkpoint once this many entries follow its last.
-const CHECKPOINT_EVERY: u64 = 256;
+/// A visit that is taken up again goes through all its effects. Each is worth staying this long for a timer.
+const STAY_PER_EFFECT: Duration = Duration::from_millis(1);
+/// A run with fewer never keeps its process, so that a loop of short waits leaves room for others and for an upgrade.
+const MIN_EFFECTS_TO_STAY: usize = 64;
+const MAX_STAY: Duration = Duration::from_secs(60);
 
 /// A task may keep an effect that it no longer polls, such as the loser of a `select!`. After this long, the effects
 /// that wait for their turn go on without it.
@@ -41,7 +44,7 @@ enum Task {
 pub(super) struct Driver {
     shared: Arc<Shared>,
     lease: Lease,
-    stay_for_timers: bool,
+    stay_for_timers: Stay,
     tasks: FuturesUnordered<BoxFuture<'static, Task>>,
     visits: BTreeSet<VisitId>,
     notices: usize,
@@ -50,7 +53,9 @@ pub(super) struct Driver {
     noticed: BTreeSet<GateId>,
     /// The gates that the store holds open.
     published: BTreeSet<GateId>,
-    checkpointed: u64,
+    cost: ReadCost,
+    /// What that will be if the commit under way ends the lease.
+    cost_if_released: ReadCost,
     commit: Option<BoxFuture<'static, Result<commit::Committed, StoreError>>>,
     mail: BoxFuture<'static, Inbox>,
     interrupt: Option<BoxFuture<'static, ()>>,
@@ -60,7 +65,7 @@ pub(super) struct Driver {
 }
 
 impl Future for Driver {
-    type Output = Result<(), EngineError>;
+    type Output = Result<ReadCost, EngineError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut task::Context<'_>) -> Poll<Self::Output> {
         let shared = self.shared.clone();
@@ -68,7 +73,7 @@ impl Future for Driver {
         shared.wakeup.driver.register(cx.waker());
         loop {
             if self.poll_commit(cx)? == Some(Appended::Released) {
-                return Poll::Ready(Ok(()));
+                return Poll::Ready(Ok(self.cost_if_released));
             }
             if shared.lock().releasing.is_some() {
                 return Poll::Pending;
@@ -98,8 +103,8 @@ impl Driver {
         shared: Arc<Shared>,
         lease: Lease,
         flow: Option<Arc<dyn Flow>>,
-        checkpointed: u64,
-        stay_for_timers: bool,
+        cost: ReadCost,
+        stay_for_timers: Stay,
         interrupt: Option<BoxFuture<'static, ()>>,
     ) -> Self {
         let mut live = shared.lock();
@@ -120,7 +125,8 @@ impl Driver {
             is_undoing: false,
             noticed: BTreeSet::new(),
             published,
-            checkpointed,
+            cost,
+            cost_if_released: cost,
             commit: None,
             interrupt,
             neglected_effects: 0,
@@ -319,7 +325,11 @@ impl Driver {
         if let Some(fault) = live.fault.take() {
             return Err(fault);
         }
-        if release.is_none() && live.pending.is_empty() && live.mail_taken.is_empty() {
+        // The start of a visit that is only asking the store can go with what that visit does next.
+        let can_wait = live.must_be_durable <= live.durable
+            && live.is_active(Activity::InStore)
+            && !live.is_active(Activity::Flushing);
+        if release.is_none() && (live.pending.is_empty() || can_wait) && live.mail_taken.is_empty() {
             return Ok(false);
         }
         live.releasing = release.is_some().then(Vec::new);
@@ -332,6 +342,11 @@ impl Driver {
             self.commit = Some(ready(Ok(commit::Committed { appended, records, inbox: Vec::new() })).boxed());
             return Ok(true);
         }
+        for record in &live.pending {
+            self.cost.add(record);
+        }
+        let checkpoint = release.and_then(|(status, _)| self.cost.checkpoint(&live.run, status));
+        self.cost_if_released = checkpoint.as_deref().map_or(self.cost, ReadCost::of_checkpoint);
         let open = open_gates(&live.run);
         let batch = Batch {
             despite_mail: false,
@@ -341,10 +356,7 @@ impl Driver {
             gates_opened: open.difference(&self.published).copied().collect(),
             gates_closed: self.published.difference(&open).copied().collect(),
             mail_taken: std::mem::take(&mut live.mail_taken),
-            release: release.map(|(status, wake_at)| {
-                let due = !status.has_ended() && live.run.seq() >= self.checkpointed + CHECKPOINT_EVERY;
-                Release { status, wake_at, checkpoint: due.then(|| checkpoint(&live.run)).flatten() }
-            }),
+            release: release.map(|(status, wake_at)| Release { status, wake_at, checkpoint }),
         };
         self.published = open;
         self.commit = Some(commit::commit(self.shared.engine.clone(), self.lease.clone(), batch).boxed());
@@ -381,8 +393,24 @@ impl Driver {
             Some(ending) => Some((ending.status(), None)),
             None if live.interrupted && live.run.gates().next().is_none() => Some((Status::Queued, None)),
             None if live.interrupted => Some((Status::Waiting, Some(self.shared.engine.now()))),
-            None if !parked || live.is_active(Activity::Flushing) || (self.stay_for_timers && timer.is_some()) => None,
+            None if !parked || live.is_active(Activity::Flushing) => None,
+            None if timer.is_some_and(|due| self.stays_until(due, &live.run)) => None,
             None => Some((Status::Waiting, alarm)),
+        }
+    }
+
+    fn stays_until(&self, due: Timestamp, run: &Run) -> bool {
+        match self.stay_for_timers {
+            Stay::Never => false,
+            Stay::Always => true,
+            // People look for a run at a gate among those that are waiting.
+            Stay::IfCheaper if run.gates().next().is_some() => false,
+            Stay::IfCheaper => {
+                let effects: usize =
+                    self.visits.iter().filter_map(|id| run.visit(*id)).map(|visit| visit.effects.len()).sum();
+                let longest = STAY_PER_EFFECT.saturating_mul(effects.try_into().unwrap_or(u32::MAX)).min(MAX_STAY);
+                effects >= MIN_EFFECTS_TO_STAY && due.since(self.shared.engine.now()) <= longest
+            }
         }
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 
 use self::driver::Driver;
 pub(crate) use self::visit::panicked;
+use crate::folds::ReadCost;
 use crate::live::Shared;
 use crate::upgrade::Rehearsal;
 use crate::{Engine, EngineError, Flow, Refusal, RunSecrets, Undoer};
@@ -38,12 +39,21 @@ pub enum Event<'a> {
 
 pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
+/// Whether a process holds the lease while a timer runs. Deadlines never keep one.
+#[derive(Clone, Copy, Default)]
+pub enum Stay {
+    #[default]
+    Never,
+    /// For a timer that is short beside the work of taking the run up again, as in a long `for_each`.
+    IfCheaper,
+    Always,
+}
+
 #[derive(Default)]
 pub struct DriveOptions {
     /// A person asked for this run by name: revive it if it has failed, however often it crashed.
     pub resume: bool,
-    /// Stay, holding the lease, while a timer runs. Deadlines never keep a process.
-    pub stay_for_timers: bool,
+    pub stay_for_timers: Stay,
     /// When this resolves, the process stops work on the run and leaves it to be resumed.
     pub interrupt: Option<BoxFuture<'static, ()>>,
     pub observer: Option<Observer>,
@@ -64,15 +74,16 @@ pub(crate) enum Dry {
 
 /// A run whose lease this process holds, as its journal has it.
 pub struct Leased {
-    pub run: Run,
+    /// Boxed, since each future that hands it on keeps room for it.
+    pub run: Box<Run>,
     pub taken: Taken,
-    checkpointed: u64,
+    cost: ReadCost,
     inbox: Vec<(u64, Mail)>,
 }
 
 impl Leased {
-    pub(crate) fn new(run: Run, taken: Taken) -> Self {
-        Self { run, taken, checkpointed: 0, inbox: Vec::new() }
+    pub(crate) fn new(run: Run, cost: ReadCost, taken: Taken) -> Self {
+        Self { run: run.into(), taken, cost, inbox: Vec::new() }
     }
 }
 
@@ -130,8 +141,8 @@ impl Engine {
 
     pub async fn read_leased(&self, taken: Taken) -> Result<Leased, EngineError> {
         let (folded, inbox) = futures::join!(self.fold(&taken.lease.run), self.store.inbox(&taken.lease.run));
-        let (run, checkpointed) = folded?;
-        Ok(Leased { run, taken, checkpointed, inbox: inbox? })
+        let (run, cost) = folded?;
+        Ok(Leased { run: run.into(), taken, cost, inbox: inbox? })
     }
 
     /// After an error the lease is still held, for the caller to [give up](Self::give_up).
@@ -157,7 +168,7 @@ impl Engine {
             let options = DriveOptions { secrets, ..DriveOptions::default() };
             let run_secrets = RunSecrets::stand_ins(run.start());
             let shared = Shared::new(self.clone(), run, lease.token, options, run_secrets, Some(dry));
-            Driver::new(shared.clone(), lease, Some(flow), 0, false, None).await?;
+            Driver::new(shared.clone(), lease, Some(flow), ReadCost::default(), Stay::Never, None).await?;
             let rehearsal = std::mem::take(&mut shared.lock().rehearsal);
             Ok((Shared::into_run(shared), rehearsal))
         })
@@ -169,7 +180,7 @@ impl Engine {
         flow: Option<Arc<dyn Flow>>,
         mut options: DriveOptions,
     ) -> Result<Run, EngineError> {
-        let Leased { run, taken: Taken { lease, recovered, has_family, .. }, checkpointed, inbox } = leased;
+        let Leased { run, taken: Taken { lease, recovered, has_family, .. }, cost, inbox } = leased;
         let quarantine = match options.quarantine.take() {
             Some(quarantine) if recovered && run.crashes() > 0 => Some(quarantine.lock_owned().await),
             _ => None,
@@ -177,8 +188,8 @@ impl Engine {
         let (resume, stay_for_timers, interrupt) = (options.resume, options.stay_for_timers, options.interrupt.take());
         let run_secrets = if flow.is_some() { self.secrets_of(run.start()).await? } else { RunSecrets::default() };
         run_secrets.add_to(&mut options.secrets);
-        let shared = Shared::new(self.clone(), run, lease.token, options, run_secrets, None);
-        let driver = Driver::new(shared.clone(), lease, flow, checkpointed, stay_for_timers, interrupt);
+        let shared = Shared::new(self.clone(), *run, lease.token, options, run_secrets, None);
+        let driver = Driver::new(shared.clone(), lease, flow, cost, stay_for_timers, interrupt);
         {
             let live = &mut *shared.lock();
             live.has_family = has_family;
@@ -206,8 +217,13 @@ impl Engine {
             drop(quarantine);
             std::future::pending().await
         };
-        tokio::select! { biased; driven = driver => driven?, () = probation => {} }
-        Ok(Shared::into_run(shared))
+        let cost = tokio::select! { biased; driven = driver => driven?, never = probation => never };
+        let durable = shared.lock().durable;
+        let run = Shared::into_run(shared);
+        if run.seq() == durable {
+            self.keep_fold(&run, cost).await;
+        }
+        Ok(run)
     }
 }
 

@@ -11,6 +11,8 @@ mod strict;
 mod tests;
 mod tool_schema;
 
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use stepkeep_core::Usage;
 
@@ -38,6 +40,27 @@ pub enum Dialect {
     Groq,
     /// Refuses unknown fields, and a user's message straight after a tool's.
     Mistral,
+}
+
+/// A request's body.
+#[derive(Serialize)]
+pub(crate) struct Encoded {
+    /// An object, from which a profile takes what a server has refused.
+    #[serde(flatten)]
+    pub(crate) fields: Value,
+    /// Nothing changes these, so a format may write them straight as text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Box<RawValue>>,
+}
+
+impl Encoded {
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("its fields are an object")
+    }
+
+    pub(crate) fn to_value(&self) -> Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
 }
 
 pub(crate) trait Decoder: Send {
@@ -78,22 +101,25 @@ impl Wire {
 
     /// As it is first sent to this model.
     pub fn encode(self, request: &Request, model: &ModelName) -> Value {
-        Profile::new(self, model).encode(request, model).0
+        Profile::new(self, model).encode(request, model).0.to_value()
     }
 
     /// With every optional field that the format has.
-    pub(crate) fn encode_all(self, request: &Request, model: &ModelName, profile: &Profile) -> Value {
+    pub(crate) fn encode_all(self, request: &Request, model: &ModelName, profile: &Profile) -> Encoded {
         let request = if profile.omits_schema { &Request { schema: None, ..request.clone() } } else { request };
         let history = History::new(request, model, (!profile.omits_native).then_some(self.name()));
-        let mut body = match self {
-            Self::Chat(dialect) => chat::encode(request, &history, &model.name, dialect, profile),
-            Self::Responses => responses::encode(request, &history, &model.name),
-            Self::Anthropic => anthropic::encode(request, &history, &model.name, profile),
-            Self::Gemini => gemini::encode(request, &history, profile),
-            Self::Harmony => harmony::encode(request, &history, &model.name),
+        let (mut fields, messages) = match self {
+            Self::Chat(dialect) => (
+                chat::fields(request, &model.name, dialect, profile),
+                chat::messages(request, &history, &model.name, dialect, profile),
+            ),
+            Self::Responses => (responses::encode(request, &history, &model.name), None),
+            Self::Anthropic => (anthropic::encode(request, &history, &model.name, profile), None),
+            Self::Gemini => (gemini::encode(request, &history, profile), None),
+            Self::Harmony => (harmony::encode(request, &history, &model.name), None),
         };
-        drop_unset(&mut body);
-        body
+        drop_unset(&mut fields);
+        Encoded { fields, messages }
     }
 
     /// Reads an answer that needs no waiting for.

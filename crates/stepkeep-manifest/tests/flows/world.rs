@@ -11,7 +11,7 @@ use stepkeep_agent::{Function, Host, Tool, with_policy};
 use stepkeep_core::{
     Decision, Edition, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
-use stepkeep_engine::{Clock, DriveOptions, Engine, GateDecision, Identity, NewRun, Report};
+use stepkeep_engine::{Clock, DriveOptions, Engine, GateDecision, Identity, NewRun, Report, Stay};
 use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::MemoryStore;
@@ -215,7 +215,7 @@ impl World {
     }
 
     pub(crate) async fn drive(&self, id: &str, manifest: &Manifest) -> Report {
-        let driven = DriveOptions { resume: true, stay_for_timers: true, ..DriveOptions::default() };
+        let driven = DriveOptions { resume: true, stay_for_timers: Stay::Always, ..DriveOptions::default() };
         within_a_year(self.engine().drive(id, manifest.flow(), driven)).await.unwrap();
         self.engine().report(id).await.unwrap()
     }
@@ -238,7 +238,7 @@ impl World {
         tokio::select! {
             biased;
             () = store.died.notified() => {}
-            driven = within_a_year(engine.drive("r", manifest.flow(), DriveOptions { resume: is_new, stay_for_timers: true, ..DriveOptions::default() })) => drop(driven.unwrap()),
+            driven = within_a_year(engine.drive("r", manifest.flow(), DriveOptions { resume: is_new, stay_for_timers: Stay::Always, ..DriveOptions::default() })) => drop(driven.unwrap()),
         }
         commits.load(Ordering::SeqCst)
     }

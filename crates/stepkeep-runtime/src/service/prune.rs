@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use stepkeep_core::Timestamp;
 use stepkeep_store::{Filter, StoreError, Summary};
 
@@ -11,6 +12,9 @@ use crate::{Error, Permission};
 /// How many runs are listed at a time.
 const BATCH: usize = 500;
 
+/// So many removals can share a commit. More would hold other work up.
+const AT_ONCE: usize = 16;
+
 /// What has become of one run that is old enough.
 pub enum Pruned {
     Removed,
@@ -19,7 +23,7 @@ pub enum Pruned {
 }
 
 impl Service {
-    /// Removes the runs that ended at least so long ago, one to a transaction, so that no other work is held up.
+    /// Removes the runs that ended at least so long ago.
     pub fn prune<'a>(
         &'a self,
         older_than: Duration,
@@ -31,13 +35,16 @@ impl Service {
             self.engine().refresh_index().await?;
             let (cutoff, mut after) = (self.engine().now().minus(older_than), None);
             loop {
-                let batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;
+                let mut batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;
                 // Runs are listed as they were made, and none can have ended before that.
                 let is_last = batch.len() < BATCH || batch.iter().all(|run| run.created > cutoff);
                 after = batch.last().map(|run| run.number);
-                for run in batch.into_iter().filter(|run| is_old(run, cutoff)) {
-                    if let Some(pruned) = self.prune_run(&run.id).await? {
-                        each(run.id, pruned);
+                batch.retain(|run| is_old(run, cutoff));
+                let prune = |run: Summary| async move { (self.prune_run(&run.id).await, run.id) };
+                let mut results = stream::iter(batch).map(prune).buffered(AT_ONCE);
+                while let Some((pruned, id)) = results.next().await {
+                    if let Some(pruned) = pruned? {
+                        each(id, pruned);
                     }
                 }
                 if is_last {

@@ -9,7 +9,6 @@ use stepkeep_store::{Filter, Owner, Summary};
 use super::{Answer, Service};
 use crate::people::{report_for_link, report_for_user};
 use crate::watch::{Follower, Watch};
-use crate::worker::POLL;
 use crate::{Error, Permission, Program, registry};
 
 impl Service {
@@ -148,7 +147,7 @@ impl Service {
 
     /// The journal from the entry that follows position `after`, as it grows.
     pub fn follow(&self, id: &str, after: u64) -> Follower {
-        let follower = Follower::new(self.engine().clone(), self.runtime.worker().job(id), after);
+        let follower = Follower::new(self.engine().clone(), self.runtime.worker().follow(id), after);
         match self.who().person() {
             Some(person) if !person.may(Permission::ReadAll) => follower.for_user(person.clone()),
             _ => follower,
@@ -162,19 +161,19 @@ impl Service {
 
     /// With nothing running. For a user, it may be a gate that they are not shown.
     pub async fn is_at_gate(&self, id: &str) -> Result<bool, Error> {
-        Ok(self.summary(id).await?.status == Status::Waiting && !self.engine().report(id).await?.gates.is_empty())
+        Ok(self.summary(id).await?.status == Status::Waiting && self.engine().load(id).await?.gates().next().is_some())
     }
 
     /// Resolves once the run has ended, or is at a gate with nothing running. It drives nothing itself.
     pub fn await_end_or_gate<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
         Box::pin(async move {
-            let job = self.runtime.worker().job(id);
+            let following = self.runtime.worker().follow(id);
             loop {
-                let drive_ended = job.drive_ended.notified();
-                if self.summary(id).await?.status.has_ended() || self.is_at_gate(id).await? {
+                let (drive_ended, run) = (following.job.drive_ended.notified(), self.summary(id).await?);
+                if run.status.has_ended() || (run.status == Status::Waiting && self.is_at_gate(id).await?) {
                     return Ok(());
                 }
-                let _ = tokio::time::timeout(POLL, drive_ended).await;
+                let _ = tokio::time::timeout(following.patience(&run), drive_ended).await;
             }
         })
     }

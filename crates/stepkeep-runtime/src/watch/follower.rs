@@ -12,11 +12,9 @@ use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::TryRecvError;
 
 use crate::people::JournalView;
-use crate::worker::{Job, Notification};
+use crate::worker::{Following, Notification};
 use crate::{Error, Permission, Person};
 
-/// How often the store is asked for what other processes have done.
-const POLL: Duration = Duration::from_millis(250);
 const PAGE: usize = 256;
 /// Past this many pieces that wait for their record, text is dropped.
 const MAX_TEXTS: usize = 2048;
@@ -37,7 +35,9 @@ pub struct Text {
 
 pub struct Follower {
     engine: Engine,
-    job: Arc<Job>,
+    following: Following,
+    /// How long it waits for a notification.
+    patience: Duration,
     /// The position of the last record given out.
     after: u64,
     /// `None` for one that ends at the last record that there is now.
@@ -69,14 +69,15 @@ impl UserReader {
 }
 
 impl Follower {
-    pub(crate) fn new(engine: Engine, job: Arc<Job>, after: u64) -> Self {
-        let (notifications, mut texts) = job.subscribe();
+    pub(crate) fn new(engine: Engine, following: Following, after: u64) -> Self {
+        let (notifications, mut texts) = following.job.subscribe();
         // One who reconnects in the middle of a call has had its beginning.
         texts.retain(|(began, _)| *began > after);
         Self {
             engine,
             notifications: Some(notifications),
-            job,
+            following,
+            patience: Duration::ZERO,
             after,
             texts: texts.into(),
             store_may_have_more: true,
@@ -99,8 +100,8 @@ impl Follower {
         self.after
     }
 
-    /// What has happened since the last call, or `None` once the run has ended. If nothing happens for a moment the
-    /// list is empty, so that the caller can look at other things. Dropping the future loses nothing.
+    /// What has happened since the last call, or `None` once the run has ended. After any other change, at a stop and
+    /// every few seconds, the list is empty, so that the caller can look at other things. Dropping the future loses nothing.
     pub fn updates(&mut self) -> BoxFuture<'_, Result<Option<Vec<Update>>, Error>> {
         Box::pin(async move {
             if !self.store_may_have_more {
@@ -114,7 +115,9 @@ impl Follower {
 
     async fn await_notification(&mut self) {
         let notification = match &mut self.notifications {
-            Some(notifications) => tokio::time::timeout(POLL, notifications.recv()).await.ok().and_then(Result::ok),
+            Some(notifications) => {
+                tokio::time::timeout(self.patience, notifications.recv()).await.ok().and_then(Result::ok)
+            }
             None => None,
         };
         self.take(notification.unwrap_or(Notification::Changed));
@@ -123,9 +126,10 @@ impl Follower {
 
     async fn read_store(&mut self) -> Result<Option<Vec<Update>>, Error> {
         // A failed run that this process is about to resume has not ended.
-        let is_driven_here = self.job.is_driving();
-        let (store, id) = (self.engine.store(), &self.job.id);
+        let is_driven_here = self.following.job.is_driving();
+        let (store, id) = (self.engine.store(), &self.following.job.id);
         let run = store.summary(id).await?;
+        self.patience = self.following.patience(&run);
         if self.user.as_ref().is_some_and(|user| !user.person.may(Permission::ReadOwn) || !user.person.can_see(&run)) {
             return Err(StoreError::NoSuchRun(id.clone()).into());
         }

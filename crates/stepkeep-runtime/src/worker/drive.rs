@@ -9,7 +9,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepkeep_core::{Entry, Run};
-use stepkeep_engine::{self as engine, Claimed, DriveOptions, Leased};
+use stepkeep_engine::{self as engine, Claimed, DriveOptions, Leased, Stay};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Level, info_span};
 
@@ -22,14 +22,17 @@ use crate::{Error, Program};
 pub(super) struct DriveRequest {
     /// Take the run's failure back, if it has failed.
     pub(super) resume: bool,
-    /// Keep the lease while a timer runs.
-    pub(super) stay_for_timers: bool,
+    pub(super) stay_for_timers: Stay,
     /// The default is the worker's own stop.
     pub(super) interrupt: Option<CancellationToken>,
     pub(super) observer: Option<Observer>,
 }
 
 impl WorkerState {
+    pub(super) fn background_request(&self) -> DriveRequest {
+        DriveRequest { stay_for_timers: self.stay_for_timers, ..DriveRequest::default() }
+    }
+
     /// Claims the run, unless it is `leased` already, and drives it. The lease is given up whatever happens.
     pub(super) fn claim_and_drive<'a>(
         self: &'a Arc<Self>,

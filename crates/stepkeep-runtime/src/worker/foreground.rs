@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::BoxFuture;
 use stepkeep_core::{Queue, Run, Status};
-use stepkeep_engine::{Leased, Refusal};
+use stepkeep_engine::{Leased, Refusal, Stay};
 use stepkeep_store::{Filter, Summary};
 use tokio_util::sync::CancellationToken;
 
@@ -55,7 +55,7 @@ impl Runtime {
             loop {
                 let request = DriveRequest {
                     resume: intent == Intent::Resume,
-                    stay_for_timers: waits,
+                    stay_for_timers: if waits { Stay::Always } else { Stay::Never },
                     interrupt: Some(interrupt.clone()),
                     observer: observer.clone(),
                 };

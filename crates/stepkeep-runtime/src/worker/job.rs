@@ -19,7 +19,7 @@ pub(super) struct Jobs(Arc<Mutex<HashMap<String, Weak<Job>>>>);
 
 pub(crate) struct Job {
     pub(crate) id: String,
-    /// Also when another run has woken this one.
+    /// Also when another run has woken this one, or another process has changed one that is followed.
     pub(crate) drive_ended: Notify,
     /// This process has cancelled the run, which then starts nothing and so needs no slot.
     pub(super) cancelled: CancellationToken,

@@ -6,6 +6,7 @@
 
 mod drive;
 mod fairness;
+mod following;
 mod foreground;
 mod handle;
 mod job;
@@ -18,16 +19,17 @@ use std::sync::{Arc, OnceLock};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use stepkeep_agent::Host;
-use stepkeep_engine::{Engine, Leased, NewRun, Started};
+use stepkeep_engine::{Engine, Leased, NewRun, Started, Stay};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::following::FollowedRuns;
+pub(crate) use self::following::Following;
 pub use self::foreground::{Foreground, Intent};
 pub use self::handle::{RunHandle, Until};
 use self::job::Jobs;
 pub(crate) use self::job::{Job, Notification};
-pub(crate) use self::own::POLL;
 pub use self::queue::ClaimFilter;
 use crate::telemetry::Telemetry;
 use crate::{DrivenBy, Error, Program, Registry};
@@ -46,7 +48,10 @@ struct WorkerState {
     registry: Arc<Registry>,
     telemetry: OnceLock<Telemetry>,
     jobs: Jobs,
+    followed: Arc<Mutex<FollowedRuns>>,
     concurrency: Option<usize>,
+    /// For the drives in the background.
+    stay_for_timers: Stay,
     /// How many loops are taking due runs.
     queues: AtomicUsize,
     /// A drive in the background holds one.
@@ -60,7 +65,13 @@ struct WorkerState {
 }
 
 impl Worker {
-    pub(crate) fn new(engine: Engine, host: Arc<Host>, registry: Arc<Registry>, concurrency: Option<usize>) -> Self {
+    pub(crate) fn new(
+        engine: Engine,
+        host: Arc<Host>,
+        registry: Arc<Registry>,
+        concurrency: Option<usize>,
+        stay_for_timers: Stay,
+    ) -> Self {
         let slots = concurrency.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS);
         let (jobs, work_queued) = (Jobs::default(), Arc::new(Notify::new()));
         let (woken_jobs, queue) = (jobs.clone(), work_queued.clone());
@@ -74,7 +85,9 @@ impl Worker {
             registry,
             telemetry: OnceLock::new(),
             jobs,
+            followed: Arc::default(),
             concurrency,
+            stay_for_timers,
             queues: AtomicUsize::new(0),
             slots: Arc::new(Semaphore::new(slots)),
             stop: CancellationToken::new(),

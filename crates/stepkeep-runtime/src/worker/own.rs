@@ -17,7 +17,7 @@ use super::{Job, Worker, WorkerState};
 use crate::{Error, Program};
 
 /// How often the store is asked for what other processes have done.
-pub(crate) const POLL: Duration = Duration::from_millis(200);
+pub(super) const POLL: Duration = Duration::from_millis(200);
 /// The pause after the store has failed to say how a run stands.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -97,7 +97,7 @@ impl WorkerState {
                 () = tokio::time::sleep(POLL) => {}
             }
         }
-        let request = DriveRequest { resume, interrupt: Some(stop), ..DriveRequest::default() };
+        let request = DriveRequest { resume, interrupt: Some(stop), ..self.background_request() };
         match self.claim_and_drive(job, &*program, leased, request).await {
             Ok(run) => {
                 let is_unfinished = run.ended().is_none();

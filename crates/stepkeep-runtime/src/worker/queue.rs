@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use super::drive::{DriveRequest, catch_panic, must_set_aside};
+use super::drive::{catch_panic, must_set_aside};
 use super::fairness::RoundRobin;
 use super::{Job, Worker, WorkerState};
 use crate::{Error, Program};
@@ -173,7 +173,7 @@ impl Queue {
         let driving = {
             let leased = self.worker.engine.read_leased(taken).await?;
             match self.program_for(leased.run.start()) {
-                Ok(program) => self.worker.drive(job, &*program, leased, DriveRequest::default()),
+                Ok(program) => self.worker.drive(job, &*program, leased, self.worker.background_request()),
                 Err(error) => {
                     if leased.taken.recovered {
                         // Only this claim has learnt that the last owner died. A drive with no code records that.

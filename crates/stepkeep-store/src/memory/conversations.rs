@@ -23,15 +23,10 @@ impl Conversations for MemoryStore {
         Ok(found)
     }
 
-    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
-        Ok(self
-            .shared
-            .tables
-            .lock()
-            .conversations
-            .get(conversation)
-            .map(|(_, lines)| lines.clone())
-            .unwrap_or_default())
+    async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>> {
+        let tables = self.shared.tables.lock();
+        let lines = tables.conversations.get(conversation).and_then(|(_, lines)| lines.get(first as usize..));
+        Ok((first..).zip(lines.unwrap_or_default().iter().cloned()).collect())
     }
 
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {

@@ -80,7 +80,7 @@ impl MemoryStore {
             return Ok(kept);
         }
         (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
-        run.checkpoint = if release.status.has_ended() { None } else { release.checkpoint.or(run.checkpoint.take()) };
+        run.checkpoint = release.checkpoint.or(run.checkpoint.take().filter(|_| !release.status.has_ended()));
         if release.status.has_ended() {
             run.end_number = Some(end_number);
             tables.leave_queue(&lease.run);
@@ -246,7 +246,8 @@ impl Store for MemoryStore {
         let mut runs: Vec<_> = runs.map(|run| tables.summary(run)).collect();
         runs.retain(|run| {
             let indexed = tables.index.get(&run.number);
-            filter.status.is_none_or(|status| status == run.status)
+            (filter.ids.is_empty() || filter.ids.contains(&run.id))
+                && filter.status.is_none_or(|status| status == run.status)
                 && filter.flow.as_ref().is_none_or(|flow| *flow == run.flow)
                 && filter.user.as_ref().is_none_or(|user| *user == run.user)
                 && filter.forked_from.as_ref().is_none_or(|original| Some(original) == run.forked_from.as_ref())

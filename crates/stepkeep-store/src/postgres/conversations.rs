@@ -32,17 +32,12 @@ impl Conversations for PostgresStore {
         self.db.reads.query(&select, &params).await?.iter().map(read).collect()
     }
 
-    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
-        let select = "SELECT json FROM lines WHERE conversation = \
+    async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>> {
+        let select = "SELECT number, json FROM lines WHERE number >= $5 AND conversation = \
             (SELECT number FROM conversations WHERE (\"user\", topic, owner, remote) = ($1, $2, $3, $4)) ORDER BY number";
         let [user, topic, owner, remote] = conversation.key().map(text);
-        self.db
-            .reads
-            .query(select, &[&user, &topic, &owner, &remote])
-            .await?
-            .iter()
-            .map(|row| read_line(get(row, 0)?))
-            .collect()
+        let rows = self.db.reads.query(select, &[&user, &topic, &owner, &remote, &first.cast_signed()]).await?;
+        rows.iter().map(|row| Ok((get::<i64>(row, 0)?.unsigned_abs(), read_line(get(row, 1)?)?))).collect()
     }
 
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {

@@ -25,6 +25,7 @@ CREATE SEQUENCE ends;
 SELECT setval('ends', max(end_number)) FROM runs;
 
 CREATE INDEX runs_by_end ON runs (flow, end_number) WHERE end_number IS NOT NULL;
+CREATE INDEX runs_by_needs ON runs (needs, coalesce(wake_at, -1), number) WHERE status = 'queued' OR wake_at IS NOT NULL;
 CREATE INDEX runs_by_user ON runs ("user", number);
 CREATE INDEX runs_by_original ON runs (original, number) WHERE original IS NOT NULL;
 CREATE INDEX runs_by_family ON runs (family) WHERE family IS NOT NULL;

@@ -184,7 +184,8 @@ BEGIN
                 UPDATE runs SET place = 'holds', status = 'queued' WHERE number = waiting.number;
             END LOOP;
         END IF;
-    ELSIF more ? 'checkpoint' THEN
+    END IF;
+    IF more ? 'checkpoint' THEN
         INSERT INTO checkpoints VALUES (of_run, more ->> 'checkpoint') ON CONFLICT (run) DO UPDATE SET fold = excluded.fold;
     END IF;
     IF was.status = 'queued' OR was.place IS NOT NULL THEN
@@ -302,6 +303,7 @@ BEGIN
     DELETE FROM journal WHERE position BETWEEN was.number << 32 AND (was.number << 32) + 4294967295;
     DELETE FROM gates WHERE run = was.number;
     DELETE FROM cache WHERE run = was.number;
+    DELETE FROM checkpoints WHERE run = was.number;
     DELETE FROM inbox WHERE run = was.number;
     DELETE FROM terms WHERE run = was.number
         AND term = ANY (ARRAY(SELECT json_array_elements_text(search::json) FROM summaries WHERE run = was.number));

@@ -74,9 +74,12 @@ impl Db {
             self.runs_of_rare_term(&filter.terms).await?,
             has_terms("(SELECT search FROM summaries WHERE run = number)", "?"),
         );
+        let ids: Vec<_> = filter.ids.iter().map(|id| text(id)).collect();
         // These have indexes of their own, which beat any that would save the sort.
-        let is_narrow = queue.is_some() || ended.is_some() || wakes.is_some() || few.is_some();
-        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 12] = [
+        let is_narrow =
+            !filter.ids.is_empty() || queue.is_some() || ended.is_some() || wakes.is_some() || few.is_some();
+        let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 13] = [
+            ("id = ANY (?)", if ids.is_empty() { None } else { Some(&ids) }),
             ("number = ANY (?)", few.as_ref().map(|value| value as _)),
             ("created >= ?", since.as_ref().map(|value| value as _)),
             ("created < ?", until.as_ref().map(|value| value as _)),

@@ -9,14 +9,16 @@ use crate::attachments::ids_in;
 use crate::conversations::{read_line, topic_key};
 use crate::{Conversation, ConversationFilter, Conversations, Line, Result};
 
-const FIND_CONVERSATION: &str =
-    "SELECT number FROM conversations WHERE user = ? AND topic = ? AND owner = ? AND remote = ?";
-
 impl Db {
     pub(super) fn add_line(&self, run: i64, conversation: &Conversation, line: &Line) -> Result<(), Fault> {
-        let begin = "INSERT OR IGNORE INTO conversations (user, topic, owner, remote) VALUES (?, ?, ?, ?)";
-        self.execute(begin, conversation.key())?;
-        let number = self.find_conversation(conversation)?;
+        let number = match self.find_conversation(conversation)? {
+            Some(number) => number,
+            None => {
+                let begin = "INSERT INTO conversations (user, topic, owner, remote) VALUES (?, ?, ?, ?)";
+                self.execute(begin, conversation.key())?;
+                self.connection.last_insert_rowid()
+            }
+        };
         let json = serde_json::to_string(line).map_err(failed)?;
         self.execute("INSERT INTO lines (conversation, json) VALUES (?, ?)", params![number, json])?;
         for id in ids_in(line) {
@@ -28,7 +30,8 @@ impl Db {
     }
 
     fn find_conversation(&self, conversation: &Conversation) -> Result<Option<i64>, Fault> {
-        self.one(FIND_CONVERSATION, conversation.key(), |row| row.get(0))
+        let select = "SELECT number FROM conversations WHERE user = ? AND topic = ? AND owner = ? AND remote = ?";
+        self.one(select, conversation.key(), |row| row.get(0))
     }
 }
 
@@ -53,12 +56,14 @@ impl Conversations for SqliteStore {
         self.readers.read(list).await
     }
 
-    async fn lines(&self, conversation: &Conversation) -> Result<Vec<Line>> {
+    async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>> {
         let conversation = conversation.clone();
-        let select = format!("SELECT json FROM lines WHERE conversation = ({FIND_CONVERSATION}) ORDER BY number");
-        let lines: Vec<String> =
-            self.readers.read(move |db| db.all(&select, conversation.key(), |row| row.get(0))).await?;
-        lines.iter().map(|json| read_line(json)).collect()
+        let read = move |db: &Db| {
+            let select = "SELECT number, json FROM lines WHERE conversation = ? AND number >= ? ORDER BY number";
+            db.all(select, params![db.find_conversation(&conversation)?, first.cast_signed()], |row| row.try_into())
+        };
+        let lines: Vec<(i64, String)> = self.readers.read(read).await?;
+        lines.iter().map(|(number, json)| Ok((number.unsigned_abs(), read_line(json)?))).collect()
     }
 
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {

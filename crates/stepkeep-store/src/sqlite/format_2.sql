@@ -26,6 +26,7 @@ INSERT INTO ends SELECT count(end_number) FROM runs;
 
 DROP INDEX runs_by_end;
 CREATE INDEX runs_by_end ON runs (flow, end_number) WHERE end_number IS NOT NULL;
+CREATE INDEX runs_by_needs ON runs (needs, wake_at) WHERE status = 'queued' OR wake_at IS NOT NULL;
 CREATE INDEX runs_by_user ON runs (user);
 CREATE INDEX runs_by_original ON runs (original) WHERE original IS NOT NULL;
 CREATE INDEX runs_by_family ON runs (family) WHERE family IS NOT NULL;

@@ -23,17 +23,19 @@ impl Db {
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::millis));
         let terms = (!filter.terms.is_empty()).then(|| json!(filter.terms).to_string());
+        let ids = (!filter.ids.is_empty()).then(|| json!(filter.ids).to_string());
         let (few, has_terms) = (
             self.runs_of_rare_term(&filter.terms)?,
             has_terms("(SELECT search FROM summaries WHERE run = runs.number)"),
         );
         // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
-        let narrow = if ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
+        let narrow = if ids.is_some() || ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
         // One user has few runs, and a status or a flow may have most of the store's.
         let is_few = filter.user.is_some() || few.is_some();
         let of_user = if is_few { "+" } else { narrow };
         let (of_status, of_flow) = (format!("{of_user}status = ?"), if is_few { "+flow = ?" } else { "flow = ?" });
-        let conditions: [(&str, Option<&dyn ToSql>); 12] = [
+        let conditions: [(&str, Option<&dyn ToSql>); 13] = [
+            ("id IN (SELECT value FROM json_each(?))", ids.as_ref().map(|value| value as _)),
             ("number IN (SELECT value FROM json_each(?))", few.as_ref().map(|value| value as _)),
             ("created >= ?", since.as_ref().map(|value| value as _)),
             ("created < ?", until.as_ref().map(|value| value as _)),
@@ -91,18 +93,35 @@ impl Db {
     /// In the order of [`Store::claim_due`](crate::Store::claim_due).
     pub(super) fn due(&self, due: &DueQuery) -> Result<Vec<String>> {
         // A plus keeps SQLite from the index of statuses, where that of alarms is narrower.
-        const SELECT: &str = "\
-            WITH wanted AS NOT MATERIALIZED (SELECT * FROM runs \
+        const ANY_NEEDS: &str = "\
+            timers AS (SELECT id, number, wake_at FROM wanted \
+                WHERE +status = 'waiting' AND wake_at <= :now ORDER BY wake_at LIMIT :limit), \
+            queued AS (SELECT id, number, updated FROM wanted WHERE status = 'queued' ORDER BY number LIMIT :window)";
+        // It steps from one value of `needs` to the next, and so reads none of the runs that it passes over.
+        const SOME_NEEDS: &str = "\
+            pending AS NOT MATERIALIZED (SELECT * FROM runs INDEXED BY runs_by_needs \
+                WHERE (status = 'queued' OR wake_at IS NOT NULL)), \
+            kinds (kind) AS (SELECT min(needs) FROM pending \
+                UNION ALL SELECT (SELECT min(needs) FROM pending WHERE needs > kind) FROM kinds WHERE kind IS NOT NULL), \
+            met AS (SELECT kind FROM kinds WHERE kind NOT IN (SELECT value FROM json_each(:needs))), \
+            timers AS (SELECT id, number, wake_at FROM met CROSS JOIN runs WHERE number IN (SELECT number FROM pending \
+                WHERE needs = kind AND wake_at <= :now AND status = 'waiting' \
+                AND flow NOT IN (SELECT value FROM json_each(:flows)) ORDER BY wake_at LIMIT :limit)), \
+            queued AS (SELECT id, number, updated FROM met CROSS JOIN runs WHERE number IN (SELECT number FROM pending \
+                WHERE needs = kind AND wake_at IS NULL \
+                AND flow NOT IN (SELECT value FROM json_each(:flows)) ORDER BY number LIMIT :window) \
+                ORDER BY number LIMIT :window)";
+        let select = format!(
+            "WITH wanted AS NOT MATERIALIZED (SELECT * FROM runs \
                 WHERE needs NOT IN (SELECT value FROM json_each(:needs)) \
                 AND flow NOT IN (SELECT value FROM json_each(:flows))), \
             orphans AS (SELECT id, number, NULL AS since FROM wanted \
                 WHERE status = 'running' AND owner IN (SELECT value FROM json_each(:dead)) \
-                ORDER BY number LIMIT :limit), \
-            timers AS (SELECT id, number, wake_at FROM wanted \
-                WHERE +status = 'waiting' AND wake_at <= :now ORDER BY wake_at LIMIT :limit), \
-            queued AS (SELECT id, number, updated FROM wanted WHERE status = 'queued' ORDER BY number LIMIT :window) \
+                ORDER BY number LIMIT :limit), {} \
             SELECT * FROM orphans UNION ALL SELECT * FROM timers UNION ALL SELECT * FROM queued \
-            ORDER BY since, number LIMIT :limit";
+            ORDER BY since, number LIMIT :limit",
+            if due.except_needs.is_empty() { ANY_NEEDS } else { SOME_NEEDS }
+        );
 
         // A worker is listed as alive from its first look.
         self.owners.own_name()?;
@@ -117,7 +136,7 @@ impl Db {
             ":limit": limit(Some(due.limit)),
             ":window": limit(Some(due.queue_window())),
         };
-        self.all(SELECT, params, |row| row.get(0))
+        self.all(&select, params, |row| row.get(0))
     }
 
     pub(super) fn backlog(&self) -> Result<u64> {

@@ -31,6 +31,9 @@ use crate::{
     Index, Items, Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
+/// In records. A run with more at once has other work to do during their commit.
+const MAX_SMALL_BATCH: usize = 12;
+
 pub struct SqliteStore {
     /// They close first, so that the writer is the last connection and can fold the log into the file.
     readers: Readers,
@@ -109,7 +112,7 @@ impl Store for SqliteStore {
 
     async fn create_to_drive(&self, header: Header, first: Record) -> Result<Created> {
         let first = codec::encode(&first)?;
-        self.writer.write(move |db| db.create(&header, &first, true)).await
+        self.writer.write_quickly(move |db| db.create(&header, &first, true)).await
     }
 
     async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
@@ -143,7 +146,9 @@ impl Store for SqliteStore {
         // Encoded here, since all runs wait for the writer's one thread.
         let records = batch.records.iter().map(codec::encode).collect::<Result<Vec<_>>>()?;
         let (lease, batch) = (lease.clone(), batch.without_records());
-        self.writer.write(move |db| db.append(&lease, &records, &batch)).await
+        let is_small = records.len() <= MAX_SMALL_BATCH;
+        let append = move |db: &Db| db.append(&lease, &records, &batch);
+        if is_small { self.writer.write_quickly(append).await } else { self.writer.write(append).await }
     }
 
     async fn amend(&self, id: &str, mut amendment: Amendment) -> Result<bool> {

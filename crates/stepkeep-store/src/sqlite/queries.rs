@@ -292,10 +292,12 @@ impl Db {
     }
 
     fn release(&self, run: Number, Release { status, wake_at, checkpoint }: &Release) -> Result<()> {
+        if let Some(fold) = checkpoint {
+            self.execute("REPLACE INTO checkpoints VALUES (?, ?)", params![run, fold])?;
+        } else if status.has_ended() {
+            self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
+        }
         if !status.has_ended() {
-            if let Some(fold) = checkpoint {
-                self.execute("REPLACE INTO checkpoints VALUES (?, ?)", params![run, fold])?;
-            }
             let update = "UPDATE runs SET owner = NULL, status = ?, wake_at = ? WHERE number = ?";
             return self.execute(update, params![status.name(), wake_at.map(Timestamp::millis), run]).map(drop);
         }
@@ -309,7 +311,6 @@ impl Db {
                 holders += 1;
             }
         }
-        self.execute("DELETE FROM checkpoints WHERE run = ?", [run])?;
         if *status != Status::Failed {
             self.remove_secrets(run)?;
         }
@@ -439,6 +440,7 @@ impl Db {
             "DELETE FROM gates WHERE run = ?",
             "DELETE FROM inbox WHERE run = ?",
             "DELETE FROM cache WHERE run = ?",
+            "DELETE FROM checkpoints WHERE run = ?",
             "DELETE FROM terms WHERE run = ?1 AND term IN (SELECT value FROM summaries, json_each(search) WHERE run = ?1)",
             "DELETE FROM summaries WHERE run = ?",
             "DELETE FROM gate_summaries WHERE run = ?",

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 use stepkeep_core::Record;
 
@@ -17,7 +18,7 @@ use crate::{Result, StoreError};
 const APPLICATION_ID: u32 = 0x5374_6B70;
 
 /// How long to wait for another process's transaction.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A script, and then whatever must be read from the journals.
 type Migration = (&'static str, fn(&Db) -> Result<(), Fault>);
@@ -121,6 +122,8 @@ fn connect(path: &Path) -> Result<Connection, Fault> {
     }
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
+    // Or else a statement is planned again each time that its `LIMIT` is bound.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     format_of(&connection, path, MIGRATIONS.len())?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 8388608; \

@@ -1,17 +1,22 @@
-//! The one thread that changes the database. All writes that are waiting share a transaction, and
-//! so a flush of the disk.
+//! The one connection that changes the database. All writes that wait for its thread share a transaction, and so a flush
+//! of the disk. A lone run commits on its own thread instead, since handing over takes longer than a fast disk does.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Fault;
 use super::files::OpenFiles;
-use super::queries::Db;
+use super::queries::{Db, failed};
+use super::schema::BUSY_TIMEOUT;
 use crate::{Lease, Result, StoreError};
 
 /// SQLite cannot tell one process of another's commit, so an owner looks for mail this often.
@@ -20,8 +25,8 @@ const MAIL_POLL: Duration = Duration::from_millis(50);
 /// Bounds how long other processes wait for the write lock.
 const MAX_GROUP: usize = 1024;
 
-/// How long the thread stays awake after a commit. A run's next write often follows sooner than it could be woken.
-const SPIN_AFTER_COMMIT: Duration = Duration::from_micros(200);
+/// After a commit that took longer, no caller's thread is held up for the next.
+const MAX_QUICK_COMMIT: Duration = Duration::from_millis(2);
 
 trait Write: Send {
     /// Makes its changes, and returns whether it succeeded. It runs again if the transaction is undone.
@@ -57,7 +62,8 @@ impl<T: Send, F: Fn(&Db) -> Result<T, Fault> + Send> Write for Action<T, F> {
 enum Job {
     Write(Box<dyn Write>),
     Alone(Box<dyn FnOnce(&Db) + Send>),
-    Watch(String, Watcher),
+    /// There is a watcher again, so it must poll.
+    Poll,
     Abandon(Lease),
 }
 
@@ -66,7 +72,20 @@ struct Watcher {
     reply: oneshot::Sender<Result<()>>,
 }
 
+/// What the thread and the callers share.
+struct Shared {
+    db: Mutex<Db>,
+    files: OpenFiles,
+    /// By run.
+    watchers: Mutex<HashMap<String, Watcher>>,
+    /// How many writes have been sent to the thread, and have no answer yet.
+    queued: AtomicUsize,
+    /// The last commit was quick, and had only one write.
+    is_quiet: AtomicBool,
+}
+
 pub(super) struct Writer {
+    shared: Arc<Shared>,
     /// Both are taken only by `drop`.
     jobs: Option<Sender<Job>>,
     thread: Option<JoinHandle<()>>,
@@ -75,9 +94,16 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn start(db: Db) -> Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let files = OpenFiles::of(&db.path);
-        let thread = std::thread::Builder::new().name("store".into()).spawn(move || serve(&db, &files, &queue));
-        Ok(Self { jobs: Some(jobs), thread: Some(thread.map_err(|error| StoreError::Failed(error.to_string()))?) })
+        let shared = Arc::new(Shared {
+            files: OpenFiles::of(&db.path),
+            db: Mutex::new(db),
+            watchers: Mutex::default(),
+            queued: AtomicUsize::new(0),
+            is_quiet: AtomicBool::new(false),
+        });
+        let for_thread = shared.clone();
+        let thread = std::thread::Builder::new().name("store".into()).spawn(move || for_thread.serve(&queue));
+        Ok(Self { shared, jobs: Some(jobs), thread: Some(thread.map_err(failed)?) })
     }
 
     /// Resolves after the commit. A write that fails is undone alone.
@@ -85,7 +111,25 @@ impl Writer {
         &self,
         action: impl Fn(&Db) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.ask(|reply| Job::Write(Box::new(Action { action, result: None, reply }))).await
+        let (reply, answer) = oneshot::channel();
+        self.queue(Box::new(Action { action, result: None, reply }));
+        answered(answer).await
+    }
+
+    /// The same, for a small write that a run waits for.
+    pub(super) async fn write_quickly<T: Send + 'static>(
+        &self,
+        action: impl Fn(&Db) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, answer) = oneshot::channel();
+        let mut writes: Vec<Box<dyn Write>> = vec![Box::new(Action { action, result: None, reply })];
+        self.shared.try_commit_here(&mut writes);
+        match writes.pop() {
+            Some(write) => self.queue(write),
+            // A run of many steps would otherwise never let go of this thread.
+            None => tokio::task::yield_now().await,
+        }
+        answered(answer).await
     }
 
     /// For statements that cannot run in a transaction, such as a checkpoint of the log.
@@ -93,32 +137,44 @@ impl Writer {
         &self,
         action: impl FnOnce(&Db) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.ask(|reply| {
-            Job::Alone(Box::new(move |db| {
-                let _ = reply.send(action(db).map_err(|fault| fault.at(&db.path)));
-            }))
-        })
-        .await
+        let (reply, answer) = oneshot::channel();
+        self.send(Job::Alone(Box::new(move |db| {
+            let _ = reply.send(action(db).map_err(|fault| fault.at(&db.path)));
+        })));
+        answered(answer).await
     }
 
     pub(super) async fn watch(&self, run: String, after: u64) -> Result<()> {
-        self.ask(|reply| Job::Watch(run, Watcher { after, reply })).await
+        let (reply, answer) = oneshot::channel();
+        {
+            let mut watchers = self.shared.watchers.lock();
+            if watchers.is_empty() {
+                self.send(Job::Poll);
+            }
+            watchers.insert(run, Watcher { after, reply });
+        }
+        answered(answer).await
     }
 
     /// Tries at each poll, until the lease is gone.
     pub(super) fn abandon_later(&self, lease: Lease) {
-        if let Some(jobs) = &self.jobs {
-            let _ = jobs.send(Job::Abandon(lease));
-        }
+        self.send(Job::Abandon(lease));
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(oneshot::Sender<Result<T>>) -> Job) -> Result<T> {
-        let (reply, answer) = oneshot::channel();
-        if let Some(jobs) = &self.jobs {
-            let _ = jobs.send(job(reply));
-        }
-        answer.await.unwrap_or_else(|_| Err(StoreError::Failed("its thread has ended".into())))
+    fn queue(&self, write: Box<dyn Write>) {
+        self.shared.queued.fetch_add(1, Ordering::SeqCst);
+        self.send(Job::Write(write));
     }
+
+    fn send(&self, job: Job) {
+        if let Some(jobs) = &self.jobs {
+            let _ = jobs.send(job);
+        }
+    }
+}
+
+async fn answered<T>(answer: oneshot::Receiver<Result<T>>) -> Result<T> {
+    answer.await.unwrap_or_else(|_| Err(failed("its thread has ended")))
 }
 
 impl Drop for Writer {
@@ -131,96 +187,102 @@ impl Drop for Writer {
     }
 }
 
-fn serve(db: &Db, files: &OpenFiles, queue: &Receiver<Job>) {
-    let (mut watchers, mut abandoned) = (HashMap::new(), Vec::new());
-    let (mut polled, mut has_committed) = (Instant::now(), false);
-    loop {
-        let first = match spin_for_job(queue, has_committed) {
-            Some(job) => Ok(job),
-            None if watchers.is_empty() && abandoned.is_empty() => queue.recv().map_err(RecvTimeoutError::from),
-            None => queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed())),
+impl Shared {
+    fn serve(&self, queue: &Receiver<Job>) {
+        let (mut abandoned, mut polled) = (Vec::new(), Instant::now());
+        loop {
+            let first = if self.watchers.lock().is_empty() && abandoned.is_empty() {
+                queue.recv().map_err(RecvTimeoutError::from)
+            } else {
+                queue.recv_timeout(MAIL_POLL.saturating_sub(polled.elapsed()))
+            };
+            if let Err(RecvTimeoutError::Disconnected) = first {
+                return;
+            }
+            let (db, mut writes) = (self.db.lock(), Vec::new());
+            for job in first.into_iter().chain(queue.try_iter()).take(MAX_GROUP) {
+                match job {
+                    Job::Write(write) => writes.push(write),
+                    Job::Alone(action) => action(&db),
+                    Job::Poll => {}
+                    Job::Abandon(lease) => abandoned.push(lease),
+                }
+            }
+            if polled.elapsed() >= MAIL_POLL {
+                self.wake_watchers(&db);
+                // After a fault, the rest wait for the next poll.
+                while abandoned.pop_if(|lease| !matches!(db.abandon(lease), Err(Fault::Sqlite(_)))).is_some() {}
+                polled = Instant::now();
+            }
+            if !writes.is_empty() {
+                let count = writes.len();
+                let committed = self.commit(&db, &mut writes);
+                drop(db);
+                self.queued.fetch_sub(count, Ordering::SeqCst);
+                writes.into_iter().for_each(|write| write.answer(&committed));
+            }
+        }
+    }
+
+    /// Takes the writes out, unless they are for the thread. It never waits for another process.
+    fn try_commit_here(&self, writes: &mut Vec<Box<dyn Write>>) {
+        let has_other_threads = || Handle::try_current().is_ok_and(|runtime| runtime.metrics().num_workers() > 1);
+        if self.is_quiet.load(Ordering::SeqCst)
+            && self.queued.load(Ordering::SeqCst) == 0
+            && has_other_threads()
+            && let Some(db) = self.db.try_lock()
+            && db.connection.busy_timeout(Duration::ZERO).is_ok()
+        {
+            let committed = self.commit(&db, writes);
+            // It only sets a number, and has just worked.
+            let _ = db.connection.busy_timeout(BUSY_TIMEOUT);
+            if !matches!(committed, Err(StoreError::Locked(_))) {
+                writes.drain(..).for_each(|write| write.answer(&committed));
+            }
+        }
+    }
+
+    /// A write that is refused has changed nothing. The rare one that fails midway is answered and taken out, and the
+    /// transaction is made again, which costs less than a savepoint around each.
+    fn commit(&self, db: &Db, writes: &mut Vec<Box<dyn Write>>) -> Result<()> {
+        let (began, is_alone) = (Instant::now(), writes.len() == 1);
+        let run = |statement| db.execute(statement, []).map(drop).map_err(|fault| fault.at(&db.path));
+        let fails_midway = |write: &mut Box<dyn Write>| {
+            let before = db.connection.total_changes();
+            // Some errors, a full disk among them, end the whole transaction.
+            !write.run(db) && (db.connection.total_changes() != before || db.connection.is_autocommit())
         };
-        if let Err(RecvTimeoutError::Disconnected) = first {
+        let committed = loop {
+            if let Err(error) = self.files.check().and_then(|()| run("BEGIN IMMEDIATE")) {
+                break Err(error);
+            }
+            let Some(failed) = writes.iter_mut().position(fails_midway) else {
+                break run("COMMIT").and_then(|()| self.files.check());
+            };
+            let _ = run("ROLLBACK");
+            writes.remove(failed).answer(&Ok(()));
+        };
+        if !db.connection.is_autocommit() {
+            let _ = run("ROLLBACK");
+        }
+        self.is_quiet.store(is_alone && began.elapsed() <= MAX_QUICK_COMMIT, Ordering::SeqCst);
+        committed
+    }
+
+    fn wake_watchers(&self, db: &Db) {
+        let mut watchers = self.watchers.lock();
+        watchers.retain(|_, watcher| !watcher.reply.is_closed());
+        if watchers.is_empty() {
             return;
         }
-        let mut writes = Vec::new();
-        for job in first.into_iter().chain(queue.try_iter()).take(MAX_GROUP) {
-            match job {
-                Job::Write(write) => writes.push(write),
-                Job::Alone(action) => action(db),
-                Job::Watch(run, watcher) => {
-                    watchers.insert(run, watcher);
-                }
-                Job::Abandon(lease) => abandoned.push(lease),
+        // A look that fails is made again at the next poll, and no run is released over unread mail.
+        let newest_mail = MutexGuard::unlocked(&mut watchers, || db.newest_mail().unwrap_or_default());
+        for (run, newest) in newest_mail {
+            if let Entry::Occupied(watcher) = watchers.entry(run)
+                && watcher.get().after < newest
+            {
+                let _ = watcher.remove().reply.send(Ok(()));
             }
-        }
-        has_committed = !writes.is_empty();
-        if has_committed {
-            commit(db, files, writes);
-        }
-        if polled.elapsed() >= MAIL_POLL {
-            wake(db, &mut watchers);
-            while let Some(lease) = abandoned.last() {
-                if let Err(Fault::Sqlite(_)) = db.abandon(lease) {
-                    // The rest wait for the next poll.
-                    break;
-                }
-                abandoned.pop();
-            }
-            polled = Instant::now();
-        }
-    }
-}
-
-fn spin_for_job(queue: &Receiver<Job>, has_committed: bool) -> Option<Job> {
-    let began = Instant::now();
-    while has_committed && began.elapsed() < SPIN_AFTER_COMMIT {
-        match queue.try_recv() {
-            Ok(job) => return Some(job),
-            Err(_) => std::thread::yield_now(),
-        }
-    }
-    None
-}
-
-/// A write that is refused has changed nothing. For the rare one that fails midway, the transaction is made
-/// again without it, which costs less than a savepoint around each.
-fn commit(db: &Db, files: &OpenFiles, mut writes: Vec<Box<dyn Write>>) {
-    let run = |statement| db.execute(statement, []).map(drop).map_err(|fault| fault.at(&db.path));
-    let fails_midway = |write: &mut Box<dyn Write>| {
-        let before = db.connection.total_changes();
-        // Some errors, a full disk among them, end the whole transaction.
-        !write.run(db) && (db.connection.total_changes() != before || db.connection.is_autocommit())
-    };
-    let committed = loop {
-        if let Err(error) = files.check().and_then(|()| run("BEGIN IMMEDIATE")) {
-            break Err(error);
-        }
-        let Some(failed) = writes.iter_mut().position(fails_midway) else {
-            break run("COMMIT").and_then(|()| files.check());
-        };
-        let _ = run("ROLLBACK");
-        writes.remove(failed).answer(&Ok(()));
-    };
-    if !db.connection.is_autocommit() {
-        let _ = run("ROLLBACK");
-    }
-    for write in writes {
-        write.answer(&committed);
-    }
-}
-
-fn wake(db: &Db, watchers: &mut HashMap<String, Watcher>) {
-    watchers.retain(|_, watcher| !watcher.reply.is_closed());
-    if watchers.is_empty() {
-        return;
-    }
-    // A look that fails is made again at the next poll, and no run is released over unread mail.
-    for (run, newest) in db.newest_mail().unwrap_or_default() {
-        if let Entry::Occupied(watcher) = watchers.entry(run)
-            && watcher.get().after < newest
-        {
-            let _ = watcher.remove().reply.send(Ok(()));
         }
     }
 }
@@ -274,6 +336,23 @@ mod tests {
             go.send(()).unwrap();
         };
         tokio::join!(biased; busy_reader, write).0.unwrap().unwrap();
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+    async fn a_lone_write_is_made_on_its_callers_thread_unless_it_would_wait_for_another_process() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.db");
+        let writer = Writer::start(Db::open(&path).unwrap()).unwrap();
+        let write = || {
+            writer.shared.is_quiet.store(true, Ordering::SeqCst);
+            writer.write_quickly(|_| Ok(std::thread::current().id()))
+        };
+        assert_eq!(write().await.unwrap(), std::thread::current().id());
+
+        let other = Connection::open(&path).unwrap();
+        other.execute_batch("BEGIN IMMEDIATE").unwrap();
+        let (written_by, ()) = tokio::join!(biased; write(), async { other.execute_batch("COMMIT").unwrap() });
+        assert_ne!(written_by.unwrap(), std::thread::current().id());
     }
 
     #[tokio::test]

@@ -8,7 +8,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use serde_json::json;
 use stepkeep_core::Run;
-use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, Leased, NewRun};
+use stepkeep_engine::{DriveOptions, Engine, EngineError, Event, Leased, NewRun, Stay};
 use stepkeep_store::{DueQuery, StoreError, Taken};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -158,7 +158,7 @@ impl<'a> Process<'a> {
         let options = DriveOptions {
             secrets: manifest.secrets(),
             undoer: Some(self.versions.undoer(manifest)),
-            stay_for_timers: self.world.draw(|chance| chance.bool()),
+            stay_for_timers: self.world.draw(|chance| if chance.bool() { Stay::Always } else { Stay::IfCheaper }),
             interrupt: Some(self.stop.clone().cancelled_owned().boxed()),
             observer: Some(Arc::new(observer)),
             ..DriveOptions::default()
