@@ -165,7 +165,7 @@ def test_a_user_is_forgotten_once_their_runs_have_ended(project, outside, any_st
 
     zebra.send(f"/v1/runs/{waiting}/cancel", {})
     server.reaches(waiting, "cancelled")
-    assert project.run("forget", "--user", "ZEBRA") == {"runs": 3, "conversations": 1, "tokens": 1}
+    assert project.run("forget", "--user", "ZEBRA") == {"runs": 3, "conversations": 1, "tokens": 1, "memories": 0}
     assert zebra.send("/v1/runs").status == 401 and len(runs(server)) == 2
     assert "ZEBRA" not in server.send("/v1/conversations").text and "horse" in horse.send("/v1/conversations").text
     if "STEPKEEP_STORE" not in project.env:

@@ -24,7 +24,15 @@ from served import (
     start,
 )
 
-OPEN = {"GET /", "GET /ui/{file}", "GET /healthz", "GET /openapi.json", "POST /hooks/{name}"}
+OPEN = {
+    "GET /.well-known/oauth-protected-resource",
+    "GET /.well-known/oauth-protected-resource/mcp",
+    "GET /",
+    "GET /ui/{file}",
+    "GET /healthz",
+    "GET /openapi.json",
+    "POST /hooks/{name}",
+}
 OPEN |= {"GET /v1/sign-in", "POST /v1/sign-in", "POST /v1/session"}
 
 

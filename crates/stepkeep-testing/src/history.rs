@@ -125,11 +125,10 @@ impl Reader {
                 self.end_try(effect, Err(TryError::Transient { failure: error.clone(), after: None }), None);
             }
             EventKind::EffectEnded { effect, .. }
-                if matches!(effect.purpose.kind, EffectKind::Timer | EffectKind::Timeout) =>
+                if matches!(effect.purpose.kind, EffectKind::Timer | EffectKind::Timeout)
+                    && self.continuing(&effect.id).is_none() =>
             {
-                if self.continuing(&effect.id).is_none() {
-                    self.act(event, Act::TimePassed);
-                }
+                self.act(event, Act::TimePassed);
             }
             EventKind::EffectEnded { effect, source, result, usage } if effect.is_call() => {
                 self.end_call(effect, *source, result, *usage);

@@ -236,11 +236,8 @@ impl World {
         state.last_tries.insert(call.clone(), (position, Given::StandIn { tool: tool.into(), at }));
 
         let is_same = |write: &Write| write.call == call && write.idempotency_key == cx.idempotency_key;
-        if !cx.effect.is_read()
-            && !is_aside
-            && stand_in.answer.is_ok()
-            && !(is_idempotent && state.writes.iter().any(is_same))
-        {
+        let is_safe_repeat = is_idempotent && state.writes.iter().any(is_same);
+        if !cx.effect.is_read() && !is_aside && stand_in.answer.is_ok() && !is_safe_repeat {
             let idempotency_key = cx.idempotency_key.clone();
             state.writes.push(Write { tool: tool.into(), args: cx.arguments.clone(), call, idempotency_key });
         }

@@ -106,8 +106,8 @@ impl Worker {
         driven_by: DrivenBy,
     ) -> Result<(Started, Option<Leased>), Error> {
         match driven_by {
-            DrivenBy::AnyWorker => self.state.store_run(&*program, new, false).await,
-            DrivenBy::Caller => self.state.store_run(&*program, new, true).await,
+            DrivenBy::AnyWorker => Box::pin(self.state.store_run(&*program, new, false)).await,
+            DrivenBy::Caller => Box::pin(self.state.store_run(&*program, new, true)).await,
             DrivenBy::ThisRuntime => Ok((self.start_own(program, new).await?, None)),
         }
     }

@@ -28,6 +28,9 @@ const MAX_GROUP: usize = 1024;
 /// After a commit that took longer, no caller's thread is held up for the next.
 const MAX_QUICK_COMMIT: Duration = Duration::from_millis(2);
 
+/// A run of many steps lets go of its thread this often. Each time, it is apt to move to a core with a cold cache.
+const TIME_SLICE: Duration = Duration::from_millis(5);
+
 trait Write: Send {
     /// Makes its changes, and returns whether it succeeded. It runs again if the transaction is undone.
     fn run(&mut self, db: &Db) -> bool;
@@ -86,6 +89,7 @@ struct Shared {
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
+    yielded: Mutex<Instant>,
     /// Both are taken only by `drop`.
     jobs: Option<Sender<Job>>,
     thread: Option<JoinHandle<()>>,
@@ -103,7 +107,12 @@ impl Writer {
         });
         let for_thread = shared.clone();
         let thread = std::thread::Builder::new().name("store".into()).spawn(move || for_thread.serve(&queue));
-        Ok(Self { shared, jobs: Some(jobs), thread: Some(thread.map_err(failed)?) })
+        Ok(Self {
+            shared,
+            yielded: Mutex::new(Instant::now()),
+            jobs: Some(jobs),
+            thread: Some(thread.map_err(failed)?),
+        })
     }
 
     /// Resolves after the commit. A write that fails is undone alone.
@@ -126,8 +135,8 @@ impl Writer {
         self.shared.try_commit_here(&mut writes);
         match writes.pop() {
             Some(write) => self.queue(write),
-            // A run of many steps would otherwise never let go of this thread.
-            None => tokio::task::yield_now().await,
+            None if self.is_time_to_yield() => tokio::task::yield_now().await,
+            None => {}
         }
         answered(answer).await
     }
@@ -159,6 +168,15 @@ impl Writer {
     /// Tries at each poll, until the lease is gone.
     pub(super) fn abandon_later(&self, lease: Lease) {
         self.send(Job::Abandon(lease));
+    }
+
+    fn is_time_to_yield(&self) -> bool {
+        let mut yielded = self.yielded.lock();
+        let is_time = yielded.elapsed() >= TIME_SLICE;
+        if is_time {
+            *yielded = Instant::now();
+        }
+        is_time
     }
 
     fn queue(&self, write: Box<dyn Write>) {
