@@ -1,8 +1,10 @@
 //! The one HTTP client, and the few facts about answers that models and tools both need.
 
 pub mod open_files;
+mod server;
 mod tls;
 
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -14,22 +16,24 @@ use reqwest::redirect::{Action, Attempt, Policy};
 pub use reqwest::{Error, Method, Request, RequestBuilder, Response, StatusCode, Url, header, multipart};
 use rustls::ClientConfig;
 
-const MAX_REDIRECTS: usize = 5;
+use self::server::Server;
 
-/// One of reqwest's clients keeps one HTTP/2 connection to a server, and servers take about this many requests on it.
-const MAX_IN_FLIGHT: usize = 100;
+const MAX_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Past this many, all are forgotten. Their calls in flight go on.
+const MAX_SERVERS: usize = 256;
 
 /// Never repeats a request by itself: only its caller knows whether that is safe.
 #[derive(Default)]
 pub struct Client {
-    direct: Clients,
-    /// They honour the proxy variables.
-    outward: Clients,
+    direct: OnceLock<reqwest::Client>,
+    /// Honours the proxy variables.
+    outward: OnceLock<reqwest::Client>,
+    /// Those with TLS, by origin.
+    servers: Mutex<HashMap<String, Arc<Server>>>,
     tls: OnceLock<ClientConfig>,
 }
-
-/// Each request in flight holds a reference to its own.
-type Clients = Mutex<Vec<Arc<reqwest::Client>>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
@@ -82,41 +86,55 @@ impl Client {
     }
 
     async fn send_once(&self, request: Request) -> Result<Response, Error> {
-        let client = self.for_url(request.url())?;
+        let url = request.url();
+        if url.scheme() != "https" {
+            return self.for_url(url)?.execute(request).await;
+        }
+        let client = self.server(url)?.client(|| self.builder(url)).await?;
         let mut response = client.execute(request).await?;
         response.extensions_mut().insert(client);
         Ok(response)
     }
 
-    /// It follows no redirect.
-    pub fn for_url(&self, url: &Url) -> Result<Arc<reqwest::Client>, Error> {
-        let mut clients = if is_loopback(url) { &self.direct } else { &self.outward }.lock();
-        // Only TLS can lead to HTTP/2.
-        let has_room = |client: &&Arc<_>| url.scheme() != "https" || Arc::strong_count(client) <= MAX_IN_FLIGHT;
-        if let Some(client) = clients.iter().find(has_room) {
-            return Ok(client.clone());
+    fn server(&self, url: &Url) -> Result<Arc<Server>, Error> {
+        let (origin, mut servers) = (url.origin().ascii_serialization(), self.servers.lock());
+        if let Some(server) = servers.get(&origin) {
+            return Ok(server.clone());
         }
-        let client = Arc::new(build(url, Policy::none(), self.tls.get_or_init(tls::config).clone())?);
-        clients.push(client.clone());
-        Ok(client)
+        if servers.len() >= MAX_SERVERS {
+            servers.clear();
+        }
+        let server = Arc::new(Server::new(self.builder(url))?);
+        servers.insert(origin, server.clone());
+        Ok(server)
+    }
+
+    /// It follows no redirect.
+    pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
+        let slot = if is_loopback(url) { &self.direct } else { &self.outward };
+        if let Some(client) = slot.get() {
+            return Ok(client);
+        }
+        let client = self.builder(url).build()?;
+        Ok(slot.get_or_init(|| client))
     }
 
     /// For a library that makes its own requests to one server. It follows 307 and 308 within that origin.
     pub fn for_server(url: &Url) -> Result<reqwest::Client, Error> {
-        build(url, Policy::custom(follow_within_origin), tls::config())
+        Self::default().builder(url).redirect(Policy::custom(follow_within_origin)).build()
     }
-}
 
-fn build(url: &Url, redirects: Policy, tls: ClientConfig) -> Result<reqwest::Client, Error> {
-    let builder = reqwest::Client::builder()
-        .tls_backend_preconfigured(tls)
-        .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirects)
-        .retry(reqwest::retry::never())
-        .connect_timeout(Duration::from_secs(15))
-        // Servers commonly close an idle connection at 5 s, and a write sent just then is in doubt.
-        .pool_idle_timeout(Duration::from_secs(4));
-    if is_loopback(url) { builder.no_proxy() } else { builder }.build()
+    fn builder(&self, url: &Url) -> reqwest::ClientBuilder {
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(self.tls.get_or_init(tls::config).clone())
+            .user_agent(concat!("stepkeep/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            .retry(reqwest::retry::never())
+            .connect_timeout(CONNECT_TIMEOUT)
+            // Servers commonly close an idle connection at 5 s, and a write sent just then is in doubt.
+            .pool_idle_timeout(Duration::from_secs(4));
+        if is_loopback(url) { builder.no_proxy() } else { builder }
+    }
 }
 
 fn follow_within_origin(attempt: Attempt<'_>) -> Action {

@@ -1,7 +1,5 @@
 //! The forms that a request's body can have.
 
-use std::sync::Arc;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use stepkeep_core::{Failure, json};
@@ -35,7 +33,7 @@ impl Body {
             Self::Multipart(fields) => {
                 let unfit = |error: stepkeep_http::Error| failure(error.without_url().to_string());
                 request.headers_mut().remove(CONTENT_TYPE);
-                let client = Arc::unwrap_or_clone(client.for_url(request.url()).map_err(unfit)?);
+                let client = client.for_url(request.url()).map_err(unfit)?.clone();
                 return RequestBuilder::from_parts(client, request)
                     .multipart(multipart(fields)?)
                     .build()
