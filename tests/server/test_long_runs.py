@@ -67,7 +67,7 @@ def claims(project):
 
 
 def waiting_items(project, size):
-    project.write("flow", "Flow", "steps: {a: {start: true, for_each: '{{ input.items }}', wait: {for: 20ms}}}")
+    project.write("flow", "Flow", "steps: {a: {start: true, for_each: '{{ input.items }}', wait: {for: 5ms}}}")
     server = project.serve()
     server.send("/v1/runs", {"flow": "flow", "id": "r", "input": {"items": list(range(size))}})
     return server
@@ -75,7 +75,18 @@ def waiting_items(project, size):
 
 def test_a_long_for_each_is_not_taken_up_again_for_each_timer(project):
     assert len(waiting_items(project, 1600).reaches("r", "completed")["output"]) == 1600
-    assert claims(project) < 20
+    assert claims(project) < 1600 / 16 * 0.8
+
+
+def test_a_step_that_keeps_waiting_leaves_room_for_other_runs(project):
+    step = "{start: true, for_each: '{{ range(9000) | list }}', concurrency: 1, wait: {for: 20ms}}"
+    project.write("long", "Flow", f"steps: {{a: {step}}}")
+    project.write("short", "Flow", "steps: {a: {start: true}}")
+    server = project.serve(".", "--concurrency", "1")
+    server.send("/v1/runs", {"flow": "long", "id": "long"})
+    until(lambda: len(project.events("long")) > 300)
+    server.send("/v1/runs", {"flow": "short", "id": "short"})
+    server.reaches("short", "completed")
 
 
 def test_a_run_that_stays_for_its_timers_can_be_cancelled(project):

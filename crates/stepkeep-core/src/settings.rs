@@ -96,6 +96,11 @@ impl Edition {
         self >= Self::Second
     }
 
+    /// The digest of a turn's history goes on from the last one's, and does not hash all of the run's lines again.
+    pub fn chains_history_digests(self) -> bool {
+        self >= Self::Second
+    }
+
     /// An image or a PDF in a tool's result is an attachment.
     pub fn attaches_results(self) -> bool {
         self >= Self::Second

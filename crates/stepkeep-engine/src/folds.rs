@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use stepkeep_core::{Corrupt, Entry, Record, Run, Start, Status, json};
+use stepkeep_core::{Corrupt, Entry, Record, Run, Start, Status, VisitId, json};
 use stepkeep_store::Summary;
 
 use crate::{Engine, EngineError};
@@ -114,7 +114,9 @@ impl Engine {
 
     /// As it was begun, if its fold is at hand.
     pub(crate) fn kept_start(&self, run: &Summary) -> Option<Arc<Start>> {
-        self.folds.get(&run.id).filter(|kept| kept.number == run.number).map(|kept| kept.run.start().clone())
+        let kept = self.folds.get(&run.id)?;
+        let is_same = kept.number == run.number && kept.run.visit(VisitId::RUN)?.began == run.created;
+        is_same.then(|| kept.run.start().clone())
     }
 
     async fn kept_fold(&self, id: &str) -> Result<Option<(Run, ReadCost)>, EngineError> {

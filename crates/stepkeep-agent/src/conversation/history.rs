@@ -70,8 +70,8 @@ impl History {
             let history = now.insert(Self::of(reading.turns.clone()));
             let (turns, cut, outside) = (history.sent.end, history.sent.start, history.outside(agent.window, text));
             // Lines are only ever added, and no two turns have one name.
-            let digest =
-                json::digest(&json!([extent.last_turn, extent.stored_lines, reading.digest.as_slice(), outside]));
+            let said_here = reading.said_here(cx, &parties, &extent);
+            let digest = json::digest(&json!([extent.last_turn, extent.stored_lines, said_here, outside]));
             json!(HistoryMark { extent, digest, turns, cut, outside })
         };
         let found = HistoryMark::deserialize(&*cx.note_history(look).await?).unwrap_or_default();

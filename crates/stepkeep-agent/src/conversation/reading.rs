@@ -43,7 +43,7 @@ pub(super) struct Reading {
     pub(super) turns: Turns,
     own_lines: usize,
     /// Stands for its own lines, if it has any.
-    pub(super) digest: Option<Value>,
+    digest: Option<Value>,
 }
 
 /// Of the run's own lines, each has those before the first turn that was under way.
@@ -54,8 +54,9 @@ impl Reading {
     pub(super) async fn begin(cx: &Context, recent: &RecentConversations, parties: &Parties) -> Self {
         let earlier = cx.memo::<ReadingsOfRun>().0.lock().get(parties).cloned();
         match earlier {
-            Some(reading) => reading,
-            None => Self::after(recent.of_other_runs(cx, parties).await),
+            // A fork does not hold its topic, so the conversation can be deleted between two of its turns.
+            Some(reading) if cx.run().forked_from().is_none() => reading,
+            _ => Self::after(recent.of_other_runs(cx, parties).await),
         }
     }
 
@@ -81,6 +82,15 @@ impl Reading {
         cx.memo::<ReadingsOfRun>().0.lock().insert(parties.clone(), self.clone());
         self.add(rest, &extent);
         extent
+    }
+
+    /// What stands for the run's own lines in the digest of a history.
+    pub(super) fn said_here(&self, cx: &Context, parties: &Parties, extent: &Extent) -> Value {
+        if cx.run().settings.edition.chains_history_digests() {
+            return json!(self.digest.as_slice());
+        }
+        let own = cx.own_lines(parties, 0).into_iter().take(extent.own_lines);
+        own.filter(|line| !extent.under_way.contains(&line.turn)).map(|line| json!(line.content)).collect()
     }
 
     /// The turns as an earlier [`Reading::finish`] has found them.

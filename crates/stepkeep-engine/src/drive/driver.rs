@@ -21,7 +21,7 @@ use crate::folds::ReadCost;
 use crate::live::{Activity, Live, Shared};
 use crate::{Context, EngineError, Flow};
 
-/// A visit that is taken up again goes through all its effects. Each is worth staying this long for a timer.
+/// A visit that is taken up again goes through all its effects. Each lets a drive last this long to save that.
 const STAY_PER_EFFECT: Duration = Duration::from_millis(1);
 /// A run with fewer never keeps its process, so that a loop of short waits leaves room for others and for an upgrade.
 const MIN_EFFECTS_TO_STAY: usize = 64;
@@ -45,6 +45,7 @@ pub(super) struct Driver {
     shared: Arc<Shared>,
     lease: Lease,
     stay_for_timers: Stay,
+    began: Timestamp,
     tasks: FuturesUnordered<BoxFuture<'static, Task>>,
     visits: BTreeSet<VisitId>,
     notices: usize,
@@ -116,6 +117,7 @@ impl Driver {
         drop(live);
         Self {
             mail: await_mail(shared.clone(), lease.clone()),
+            began: shared.engine.now(),
             shared,
             lease,
             stay_for_timers,
@@ -409,7 +411,7 @@ impl Driver {
                 let effects: usize =
                     self.visits.iter().filter_map(|id| run.visit(*id)).map(|visit| visit.effects.len()).sum();
                 let longest = STAY_PER_EFFECT.saturating_mul(effects.try_into().unwrap_or(u32::MAX)).min(MAX_STAY);
-                effects >= MIN_EFFECTS_TO_STAY && due.since(self.shared.engine.now()) <= longest
+                effects >= MIN_EFFECTS_TO_STAY && due.since(self.began) <= longest
             }
         }
     }

@@ -44,7 +44,7 @@ pub type Observer = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 pub enum Stay {
     #[default]
     Never,
-    /// For a timer that is short beside the work of taking the run up again, as in a long `for_each`.
+    /// While the drive is still short beside the work of taking the run up again, as in a long `for_each`.
     IfCheaper,
     Always,
 }

@@ -15,6 +15,7 @@ use crate::people::JournalView;
 use crate::worker::{Following, Notification};
 use crate::{Error, Permission, Person};
 
+const SETTLING: Duration = Duration::from_millis(250);
 const PAGE: usize = 256;
 /// Past this many pieces that wait for their record, text is dropped.
 const MAX_TEXTS: usize = 2048;
@@ -100,8 +101,9 @@ impl Follower {
         self.after
     }
 
-    /// What has happened since the last call, or `None` once the run has ended. After any other change, at a stop and
-    /// every few seconds, the list is empty, so that the caller can look at other things. Dropping the future loses nothing.
+    /// What has happened since the last call, or `None` once the run has ended. A moment after the last record, after any
+    /// other change, at a stop and every few seconds, the list is empty, so that the caller can look at other things.
+    /// Dropping the future loses nothing.
     pub fn updates(&mut self) -> BoxFuture<'_, Result<Option<Vec<Update>>, Error>> {
         Box::pin(async move {
             if !self.store_may_have_more {
@@ -129,7 +131,8 @@ impl Follower {
         let is_driven_here = self.following.job.is_driving();
         let (store, id) = (self.engine.store(), &self.following.job.id);
         let run = store.summary(id).await?;
-        self.patience = self.following.patience(&run);
+        // A caller may take the first empty list after some records to mean that the run has come to rest.
+        self.patience = if run.last_seq > self.after { SETTLING } else { self.following.patience(&run) };
         if self.user.as_ref().is_some_and(|user| !user.person.may(Permission::ReadOwn) || !user.person.can_see(&run)) {
             return Err(StoreError::NoSuchRun(id.clone()).into());
         }
