@@ -80,14 +80,14 @@ def claim_millis(db: Postgres, api: str, ended: int) -> float:
     )
     db.sql(f"VACUUM ANALYZE {schema}.runs")
     queue(db, schema, RUNS, 0)
+    db.sql("SELECT pg_stat_statements_reset()")
     drain(db, schema, api, 1, 1)
-    time.sleep(1)
-    claims = f"pg_stat_user_functions WHERE (schemaname, funcname) = ('{schema}', 'claim_due')"
-    return float(db.sql(f"SELECT total_time / calls FROM {claims}"))
+    return float(db.sql("SELECT mean_exec_time FROM pg_stat_statements WHERE query LIKE '%WITH RECURSIVE wanted%'"))
 
 
 def claims() -> None:
-    with running("track_functions=pl") as db, serve(Slow()) as api:
+    with running("shared_preload_libraries=pg_stat_statements") as db, serve(Slow()) as api:
+        db.sql("CREATE EXTENSION pg_stat_statements")
         empty, full = (claim_millis(db, api, ended) for ended in (0, 1_000_000))
     print(f"a claim: {empty:.2f} ms with no ended run, {full:.2f} ms with a million ({full / empty:.2f}x)")
 

@@ -3,16 +3,14 @@
 import argparse
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from functools import partial
-from http.client import HTTPConnection
 from pathlib import Path
 from statistics import median
 
 from postgres import running
 from results import expect
-from waiting import CLIENTS, Server, seconds, send, serving
+from waiting import Server, seconds, send, serving
 
 USERS = 100
 ROUNDS = 100
@@ -32,21 +30,11 @@ PAGES = {
 def fill(server: Server, size: int) -> None:
     """Every run waits at a gate, which is the worst for the inbox."""
 
-    def queue(first: int) -> None:
-        with closing(HTTPConnection(server.connection.host, server.connection.port)) as connection:
-            for number in range(first, size, CLIENTS):
-                given = {"order": f"o{number}x", "note": "a parcel for the coast"}
-                labels = {"batch": str(number // 100)}
-                send(
-                    connection,
-                    "/v1/runs",
-                    {"flow": "waiting", "user": f"u{number % USERS}", "input": given, "labels": labels},
-                    201,
-                )
+    def request(number: int) -> object:
+        given, labels = {"order": f"o{number}x", "note": "a parcel for the coast"}, {"batch": str(number // 100)}
+        return {"flow": "waiting", "user": f"u{number % USERS}", "input": given, "labels": labels}
 
-    with ThreadPoolExecutor(CLIENTS) as pool:
-        list(pool.map(queue, range(CLIENTS)))
-    server.connection.close()
+    server.start_many(size, request)
     while f'stepkeep_runs{{status="waiting"}} {size}\n'.encode() not in send(server.connection, "/metrics"):
         time.sleep(0.1)
     expect(send(server.connection, "/v1/usage")["total"]["runs"], size)

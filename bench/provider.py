@@ -21,7 +21,8 @@ def last_message(request: bytes) -> Any:
 
 def completion(**message: object) -> object:
     reason = "tool_calls" if "tool_calls" in message else "stop"
-    return {"choices": [{"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}]}
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": reason}
+    return {"id": "answer", "object": "chat.completion", "created": 1, "model": "instant", "choices": [choice]}
 
 
 class Provider:

@@ -10,6 +10,8 @@ FACES = ["rust", "yaml"]
 PYTHON = "python"
 PYTHON_PEERS = ["langgraph", "dbos", "crewai"]
 BARE = "bare"
+# Over HTTP/1.1 and over HTTP/2, each with its limit in MiB.
+CROWDS = {"crowd": 500, "crowd-h2": 250}
 NAMES = {
     "rust": "Rust API",
     "yaml": "YAML",
@@ -18,6 +20,7 @@ NAMES = {
     "dbos": "DBOS",
     "crewai": "CrewAI",
     "adk-graph": "adk-graph",
+    "pydantic_ai": "Pydantic AI on DBOS",
     BARE: "Bare SQLite",
 }
 MIB = 1 << 20
@@ -64,6 +67,8 @@ FIGURES: list[tuple[str, str, Callable[[Sample, int], str]]] = [
     ("turns", "sent", lambda sample, _: f"{sample.sent / 1e6:,.2f} MB"),
     ("crowd", "time", duration),
     ("crowd", "peak memory", memory),
+    ("crowd-h2", "time", duration),
+    ("crowd-h2", "peak memory", memory),
 ]
 
 
@@ -117,7 +122,7 @@ class Report:
 
     def targets(self) -> Iterator[list[str]]:
         peers, python = [*PYTHON_PEERS, "adk-graph"], "as fast as the best Python peer"
-        yield from self.beside("chain", [BARE], "as fast as bare commits", "≥", 0.8)
+        yield from self.beside("chain", [BARE], "as fast as bare commits", "≥", 0.85)
         yield from self.beside("chain", peers, "as fast as the best peer", ">", 1)
         yield from self.beside("many", PYTHON_PEERS, python, "≥", 100)
         yield from self.beside("many", ["adk-graph"], "as fast as adk-graph", "≥", 5)
@@ -129,7 +134,8 @@ class Report:
         yield from self.beside("cold", PYTHON_PEERS, python, "≥", 50)
         yield from self.memory_under("cold", 25)
         yield from self.beside("turns", ["langgraph"], "as fast as LangGraph", "≥", 10)
-        yield from self.memory_under("crowd", 500, 10)
+        for crowd, limit in CROWDS.items():
+            yield from self.memory_under(crowd, limit, 10)
 
     def python_targets(self) -> Iterator[list[str]]:
         for workload, limit in {"chain": 2.5, "many": 15, "fan-out": 10, "cold": 8, "turns": 5}.items():

@@ -12,16 +12,21 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+from chart import svg
+from http2 import in_front_of
 from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, python_package, python_peer, timed
 from provider import Holding, Provider, serve
-from report import BARE, FACES, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
+from report import BARE, CROWDS, FACES, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
 from results import expect
 
-SIZES = {"chain": 2000, "many": 500, "growth": 1000, "fan-out": 1000, "cold": 3, "turns": 50, "crowd": 1000}
-ALL_PEERS = [*PYTHON_PEERS, "adk-graph"]
+SIZES = {"chain": 2000, "many": 500, "growth": 1000, "fan-out": 1000, "cold": 3, "turns": 50}
+SIZES |= dict.fromkeys(CROWDS, 1000)
+ALL_PEERS = [*PYTHON_PEERS, "adk-graph", "pydantic_ai"]
+# What a workload's program calls it, where that is another name.
+RUN_AS = {"cold": "chain", "crowd-h2": "crowd"}
 ADK_GRAPH = PEERS / "adk-graph/release/adk-graph-workloads"
 SPARE_FILES = 256
 NO_TELEMETRY = {
@@ -38,13 +43,15 @@ NO_TELEMETRY = {
 
 def cases(workload: str, size: int, peers: list[str], tenfold: bool) -> Iterator[Case]:
     """In the order of a round. The bare commits come between the faces, so that both see the same disk."""
-    takers = {"turns": ["langgraph"], "crowd": []}.get(workload, ALL_PEERS)
+    takers = ["langgraph", "pydantic_ai"] if workload == "turns" else [*PYTHON_PEERS, "adk-graph"]
     bare = [BARE] if workload == "chain" else []
-    python = [] if workload == "crowd" else [PYTHON]
+    python = [PYTHON]
+    if workload in CROWDS:
+        takers, python = [], []
     for who in "rust", *bare, "yaml", *python, *(peer for peer in takers if peer in peers):
         yield Case(workload, who, size)
     # The crowd's own target is at the larger size.
-    if workload == "crowd" or (tenfold and workload != "cold"):
+    if workload in CROWDS or (tenfold and workload != "cold"):
         yield from (Case(workload, face, 10 * size) for face in [*FACES, *python])
 
 
@@ -92,7 +99,7 @@ class Bench:
         if (case.workload, case.who) == ("cold", "yaml"):
             given = json.dumps({"steps": case.size})
             return [BINARY, "run", str(HERE / "flows/chain.yaml"), "--input", given, "--store", str(store)]
-        face, workload = [case.who] if case.who in FACES else [], "chain" if case.workload == "cold" else case.workload
+        face, workload = [case.who] if case.who in FACES else [], RUN_AS.get(case.workload, case.workload)
         return [*self.programs[case.who], str(store), *face, workload, str(case.size)]
 
     def sending_seconds(self, lengths: list[int], folder: Path, env: dict[str, str]) -> float:
@@ -101,10 +108,10 @@ class Bench:
         return timed([*self.programs[BARE], "lengths", "send", str(len(lengths))], folder, env).reported_seconds()
 
     def trial(self, case: Case) -> Sample:
-        provider = Holding(case.size) if case.workload == "crowd" else Provider()
+        provider = Holding(case.size) if case.workload in CROWDS else Provider()
         # What the last trial wrote and deleted must not be flushed at this one's cost.
         os.sync()
-        with tempfile.TemporaryDirectory(dir=self.stores) as scratch, serve(provider) as url:
+        with tempfile.TemporaryDirectory(dir=self.stores) as scratch, serve(provider) as url, ExitStack() as stack:
             folder, store, memory = Path(scratch), Path(scratch, "store.db"), Path(scratch, "memory")
             env = {
                 "HOME": scratch,
@@ -112,9 +119,11 @@ class Bench:
                 "OPENAI_BASE_URL": url,
                 "OPENAI_API_KEY": "unused",
             }
+            if case.workload == "crowd-h2":
+                env |= stack.enter_context(in_front_of(url, folder))
             run = timed([self.time, "-f%M", f"-o{memory}", *self.command(case, store)], folder, env | NO_TELEMETRY)
             lengths = provider.request_bytes.copy()
-            expect(len(lengths), 2 * case.size if case.workload in ("turns", "crowd") else 0)
+            expect(len(lengths), 2 * case.size if case.workload in ("turns", *CROWDS) else 0)
             if isinstance(provider, Holding) and provider.peaks != [case.size] * 2:
                 raise SystemExit(f"{case} had only {min(provider.peaks[:2])} calls in flight at once")
             if (case.workload, case.who) == ("cold", "yaml"):
@@ -137,6 +146,7 @@ def options() -> argparse.Namespace:
     parser.add_argument("--no-tenfold", action="store_true", help="leave out the runs at ten times the size")
     parser.add_argument("--no-build", action="store_true", help="take Stepkeep's programs as they were last built")
     parser.add_argument("--stores", type=Path, default=TARGET, help="a folder on the disk to measure (default: target)")
+    parser.add_argument("--chart", type=Path, help="also draw the speeds, as SVG in this file")
     args = parser.parse_args()
     if args.runs < 1 or args.scale <= 0:
         parser.error("--runs and --scale must be positive")
@@ -151,8 +161,8 @@ def main() -> None:
         if workload in args.workloads
     }
     plan = [case for each in sizes for case in cases(each, sizes[each], args.peers, not args.no_tenfold)]
-    if "crowd" in sizes:
-        allow_open_files(10 * sizes["crowd"] + SPARE_FILES)
+    for crowd in sizes.keys() & CROWDS:
+        allow_open_files(10 * sizes[crowd] + SPARE_FILES)
     if not args.no_build:
         cargo_build("--bins", "--example", "workloads", "--target-dir", str(TARGET))
     args.stores.mkdir(parents=True, exist_ok=True)
@@ -168,7 +178,10 @@ def main() -> None:
             name = f"{case.workload} {case.size}, {NAMES[case.who]}"
             print(f"{number}/{args.runs} {name}: {sample.seconds:.4f} s", file=sys.stderr)
     print(f"Medians of {args.runs}, taken in {(time.monotonic() - began) / 60:.1f} minutes.\n")
-    print(Report(samples, sizes))
+    report = Report(samples, sizes)
+    print(report)
+    if args.chart:
+        args.chart.write_text(svg(report))
 
 
 if __name__ == "__main__":
