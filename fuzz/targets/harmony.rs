@@ -45,6 +45,10 @@ fuzz_target!(|data: &[u8]| {
     let said = usize::from(turn.calls.is_empty() || !turn.text.is_empty());
     assert_eq!(prompt(&body).matches("<|").count(), 4 + 4 * (thoughts + said) + 9 * turn.calls.len());
 
+    // A blank turn is sent with a placeholder for its text.
+    if turn.calls.is_empty() && turn.text.trim().is_empty() {
+        return;
+    }
     // What is rendered reads back the same, as far as the result of the first call.
     let again = parse(&[prompt(&body).split_once("<|end|>").unwrap().1], "stop").0.unwrap().turn;
     assert_eq!(again.text, turn.text.replace("<|", "< |"));
