@@ -1,6 +1,7 @@
 import pytest
 from harness import Outside, Project
 from postgres import running
+from reader import Reader
 
 
 @pytest.fixture
@@ -16,6 +17,13 @@ def project(tmp_path, outside):
     project = Project(tmp_path, outside)
     yield project
     project.close()
+
+
+@pytest.fixture
+def reader(project, tmp_path_factory):
+    reader = Reader(project, tmp_path_factory.mktemp("terminal") / "log")
+    yield reader
+    reader.close()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The `stepkeep` command."""
 
 import os
+import shutil
 import signal
 import sys
 
@@ -17,7 +18,9 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Standard output is for the result, which a script may be reading.
     sys.stdout = sys.stderr
-    name = "stepkeep" if os.path.basename(sys.argv[0]) == "__main__.py" else sys.argv[0]
+    # Hints name the command as it was typed. A script that was found on the PATH is only told its whole path.
+    is_plain = os.path.basename(sys.argv[0]) == "__main__.py" or sys.argv[0] == shutil.which("stepkeep")
+    name = "stepkeep" if is_plain else sys.argv[0]
     environment = Environment()
     status = _native.main(process().bridge, [name, *sys.argv[1:]], FileFinder(environment), environment.models)
     wait_for_cleanup()

@@ -40,7 +40,7 @@ class Error(Exception):
 
 
 class Rejected(Error):
-    """A person has turned down an approval, a question or a call."""
+    """A person has turned down an approval, a question or a call. Its message ends with any reason they gave."""
 
     kind = "rejected"
 

@@ -40,7 +40,7 @@ class Service(ABC):
             inputs: Its parameters by name, or a message.
             id: If this run exists with the same flow and input, it is the one returned.
             user: Who the run is for.
-            topic: The runs on a user's topic take turns, and an agent goes on with its conversation there.
+            topic: The runs on a user's topic go one at a time, and an agent goes on with its conversation there.
             context: For steps and tools to read. No model is sent it, except by an agent's `context_prompt`.
             secrets: For tools alone. They are stored encrypted under `STEPKEEP_SECRET_KEY`.
             labels: Names and values to find it by.

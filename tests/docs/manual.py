@@ -7,7 +7,15 @@ from pathlib import Path
 
 from harness import BINARY, ROOT
 
-PAGES = ["README.md", "CONTRIBUTING.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
+
+def pages(*patterns):
+    return [str(path.relative_to(ROOT)) for pattern in patterns for path in sorted(ROOT.glob(pattern))]
+
+
+# A reader follows these from top to bottom, in tests/guides.
+GUIDES = pages("docs/tutorials/*.md", "docs/how-to/*.md", "docs/explanation/how-it-works.md")
+GENERATED = [f"docs/reference/{name}.md" for name in ("commands", "fields", "http-api", "python-api")]
+PAGES = [page for page in pages("docs/*/*.md") if page not in GUIDES + GENERATED]
 
 
 def blocks(page, language):

@@ -2,9 +2,9 @@ import json
 import threading
 
 import pytest
-from harness import calls, says
+from harness import calls, says, until
 
-EXAMPLE = "research/flow.yaml"
+EXAMPLE = "research"
 QUESTION = "How many of our vans should go electric when the leases end?"
 PARTS = {
     "How far do electric vans go in winter?": (
@@ -47,7 +47,7 @@ def but(role, model):
     return lambda messages: (model if messages[0]["content"].startswith(role) else team)(messages)
 
 
-def test_researchers_work_at_once_and_the_critic_gets_a_second_draft(example, outside):
+def test_researchers_work_at_once_and_the_critic_gets_a_second_draft(example, project, outside):
     together = threading.Barrier(len(PARTS), timeout=60)
 
     def researcher(messages):
@@ -55,28 +55,46 @@ def test_researchers_work_at_once_and_the_critic_gets_a_second_draft(example, ou
         return team(messages)
 
     outside.model = but("You research", researcher)
-    output = example.run(QUESTION)["output"]
+    output = project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]
     assert (example.folder / output["report"]).read_text() == f"{REPORT}\n"
     assert (output["drafts"], output["open_faults"]) == (2, [])
     assert any("tripped overnight" in request.text for request in outside.requests)
-    example.record()
 
 
-def test_an_invented_quote_never_reaches_the_writer(example, outside):
-    assert [finding["file"] for finding in example.run(QUESTION)["output"]["dropped_findings"]] == ["lease-quote.md"]
+def test_an_invented_quote_never_reaches_the_writer(example, project, outside):
+    assert [
+        finding["file"]
+        for finding in project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]["dropped_findings"]
+    ] == ["lease-quote.md"]
     prompt = next(request.text for request in outside.requests if "You write" in request.text)
     assert "six 11 kW chargers" in prompt and "cheaper" not in prompt
 
 
-def test_a_critic_who_is_never_content_gets_three_drafts(example, outside):
+def test_a_critic_who_is_never_content_gets_three_drafts(example, project, outside):
     outside.model = but("You check", lambda messages: says('{"faults": ["Too long."]}'))
-    output = example.run(QUESTION)["output"]
+    output = project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]
     assert (output["drafts"], output["open_faults"]) == (3, ["Too long."])
 
 
 def test_the_budget_holds_the_run_until_more_is_granted(example, project, outside):
     project.env["MAX_CALLS"] = "6"
-    [gate] = example.run(QUESTION, status=3)["gates"]
+    [gate] = project.run("run", "flow.yaml", QUESTION, "--id", "demo", status=3)["gates"]
     assert (gate["kind"], len(outside.requests)) == ("budget", 6)
     assert project.run("approve", "demo")["output"]["drafts"] == 2
     assert len(outside.requests) == 12
+
+
+def test_the_readme(example):
+    example.follow("examples/research/README.md")
+
+
+def test_a_kill_repeats_only_the_call_that_it_cuts_off(example, project, outside):
+    is_killed = threading.Event()
+    outside.model = but("You write", lambda messages: is_killed.wait(60) and team(messages))
+    process = project.spawn("run", "flow.yaml", QUESTION, "--id", "demo")
+    until(lambda: any("You write" in request.text for request in outside.requests))
+    process.kill()
+    process.wait()
+    is_killed.set()
+    assert project.run("resume", "demo")["output"]["drafts"] == 2
+    assert len(outside.requests) == 12 + 1

@@ -37,7 +37,9 @@ def with_provider(text):
 
 
 def outcome(folder, outside, example, way=None):
-    shutil.copytree(ROOT / "examples", folder, ignore=shutil.ignore_patterns(".stepkeep"))
+    shutil.copytree(ROOT / "tests/files/samples", folder)
+    for name in "reader", "refund":
+        shutil.copytree(ROOT / "examples" / name, folder / name, ignore=shutil.ignore_patterns(".stepkeep"))
     for path in map(folder.joinpath, EXAMPLES) if way else []:
         text = path.read_text()
         save(path, with_provider(text) if way == "letter_case" else text, YAML[way])
@@ -49,12 +51,6 @@ def outcome(folder, outside, example, way=None):
         run = project.run("approve", "r")
     result = {field: run[field] for field in ("flow", "status", "output", "state", "usage", "warnings")}
     return result, [request.json for request in outside.requests]
-
-
-def test_every_example_is_tried():
-    """Those with a recording have tests of their own, in tests/examples."""
-    files = [path for path in ROOT.glob("examples/*/*.yaml") if not path.with_name("recording.jsonl").exists()]
-    assert {f"{path.parent.name}/{path.name}" for path in files if ".test" not in path.name} == set(EXAMPLES)
 
 
 @pytest.mark.parametrize("way", [*YAML, "path"])

@@ -56,3 +56,9 @@ def drive_every_run_to_its_end(project, outside):
     assert {run["id"]: run["output"] for run in project.run("runs")} == {run: end for run, (*_, end) in RUNS.items()}
     assert len(outside.hits("/pay")) == 2
     assert all(project.run("replay", run)["same"] for run in RUNS)
+
+
+@pytest.mark.parametrize("export", sorted(Path(__file__).parent.glob("recordings/*")), ids=lambda export: export.stem)
+def test_a_released_export_replays_with_no_model_tool_or_variable(project, export):
+    project.env = {}
+    assert project.run("replay", export)["same"]

@@ -1,4 +1,4 @@
-# Only what is unsupported on purpose. docs/mcp.md and docs/mcp-server.md give the reasons.
+# Only what is unsupported on purpose. docs/reference/mcp.md and docs/reference/mcp-server.md give the reasons.
 client:
   - auth/client-credentials-jwt
   - auth/wif-jwt-bearer

@@ -80,7 +80,7 @@ def test_a_flow_is_a_tool_with_its_schema_and_reports_progress(project, mode):
 
     result = talk(on_stdio(project), conversation, mode=mode)
     assert result.content[0].text == "ok" and notes == ["Step call", "Calling call"]
-    assert result.structured_content.keys() == json.loads(blocks("docs/mcp-server.md", "json")[1]).keys()
+    assert result.structured_content.keys() == json.loads(blocks("docs/reference/mcp-server.md", "json")[1]).keys()
     assert len(project.run("runs")) == 2
 
 

@@ -26,14 +26,10 @@ def files(page):
 
 def model(messages):
     system, last = messages[0]["content"], messages[-1]
-    if "posts" in system:
-        return says("Tides turn.")
     if "analyst" in system:
         return says(f'{{"trends": ["Costs are falling"], "confidence": {0.9 if "bears" in last["content"] else 0.5}}}')
     if last["role"] != "tool":
-        return calls(departure={"island": "Hydra"}) if "ferries" in system else calls(look_up={"order": "A-1042"})
-    if "ferries" in system:
-        return says(f"The ferry to Hydra leaves at {last['content']}.")
+        return calls(look_up={"order": "A-1042"})
     return says('{"amount": "25.00", "reason": "Both broke."}')
 
 
@@ -46,27 +42,14 @@ def shell(project, outside):
 
 
 def test_the_tutorial_shows_the_examples_as_they_are():
-    shown = files("docs/python.md")
+    shown = files("docs/tutorials/python-flows.md")
     assert sorted(shown) == sorted(path.name for path in EXAMPLES.glob("*.py"))
     for name, code in shown.items():
         assert (EXAMPLES / name).read_text().split("\n", 2)[2] == code, name
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/python-steps.md"])
-def test_each_command_prints_what_the_page_says(project, shell, page):
-    for name, code in files(page).items():
-        (project.folder / name).write_text(code)
-    sessions = [block for block in blocks(page, "console") if ".py" in block]
-    assert sessions
-    for line, shown in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", "".join(sessions)):
-        process = shell(line)
-        said = process.communicate(timeout=120)[0]
-        assert process.returncode in (0, 3) and all(part in said for part in shown.splitlines()), f"{line}\n{said}"
-
-
-def test_the_examples_own_tests_pass(project, shell):
-    shutil.copytree(EXAMPLES, project.folder, dirs_exist_ok=True)
-    assert "2 passed" in shell("python -m pytest test_refund.py").communicate(timeout=120)[0]
+def test_a_step_runs_again_as_the_page_says(reader):
+    reader.follow("docs/explanation/python-steps.md", "")
 
 
 def test_the_web_application_pays_once_across_a_kill(project, shell):

@@ -53,7 +53,7 @@ def test_the_official_client_streams_an_answer_and_goes_through_an_approval(proj
     deploys(outside)
     for_user = DEPLOYER.replace("method: POST", "method: POST, approvers: user")
     server = serve(project, refunds=for_user if role == "user" else DEPLOYER)
-    [shown] = blocks("docs/ag-ui.md", "js")
+    [shown] = blocks("docs/reference/ag-ui.md", "js")
     watched = (
         "agent.subscribe({ onTextMessageContentEvent: ({ event }) => console.log(event.delta) });\nagent.addMessage"
     )

@@ -11,7 +11,7 @@ from served import ASK, AUTH, CALL, TALKER, begin, decide, follow, journal, prob
 def test_the_documented_types_are_those_of_the_journal():
     source = (ROOT / "crates/stepkeep-core/src/entry.rs").read_text()
     variants = re.findall(r"^    ([A-Z]\w+)", source.split("pub enum Entry {")[1].split("\n}")[0], re.M)
-    table = (ROOT / "docs/http.md").read_text().split("| Type | Fields | Meaning |")[1].split("\n\n")[0]
+    table = (ROOT / "docs/reference/http.md").read_text().split("| Type | Fields | Meaning |")[1].split("\n\n")[0]
     documented = re.findall(r"`(\w+)`", "".join(re.findall(r"^\|(.*?)\|", table, re.M)))
     assert sorted(documented) == sorted(re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in variants)
 

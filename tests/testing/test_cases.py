@@ -213,7 +213,8 @@ def test_the_schema_for_editors_takes_the_examples_and_refuses_a_typo(project):
         jsonschema.validate(json.loads(json.dumps(file).replace('"expect"', '"expekt"')), schema)
 
 
-@pytest.mark.parametrize("example", [path.name for path in ROOT.glob("examples/*/") if path.name != "python"])
+# The others are of Python code, or are run as their READMEs say, in tests/examples.
+@pytest.mark.parametrize("example", ["reader", "refund", "research"])
 def test_an_example_passes_its_cases_through_every_crash(project, example):
     project.env = {}
     reports = project.run("test", ROOT / "examples" / example, "--crashes")["cases"]

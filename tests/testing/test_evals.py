@@ -93,7 +93,7 @@ def test_a_run_becomes_a_case_that_survives_an_edit_of_the_prompt(project, outsi
     outside.api = lambda request: request.path
     project.run("run", clerk, "Pay.", "--id", "r1", status=3)
     project.run("approve", "r1", "--args", '{"sum": 5}')
-    [line] = (line for line in commands("docs/testing.md") if " case " in line)
+    [line] = (line for line in commands("docs/reference/testing.md") if " case " in line)
     typed(project, line)
     typed(project, "stepkeep case r1 > real.test.yaml")
 
@@ -108,26 +108,27 @@ def test_a_run_becomes_a_case_that_survives_an_edit_of_the_prompt(project, outsi
     assert problems(project.run("test", "real.test.yaml", status=1)["cases"]) == ["the calls are not these"]
 
 
-@pytest.mark.parametrize(
-    "recording", sorted(ROOT.glob("examples/*/recording.jsonl")), ids=lambda path: path.parent.name
-)
-def test_an_examples_recording_becomes_a_case(project, recording):
-    [file] = (path for name in ("flow.yaml", "agent.yaml") if (path := recording.with_name(name)).exists())
-    head, _, rest = typed(project, f"stepkeep case {recording} --script 2>/dev/null").partition("  file: ")
-    (project.folder / "case.yaml").write_text(f"{head}  file: {file}\n" + rest.partition("\n")[2])
+@pytest.mark.parametrize("recording", sorted(ROOT.glob("tests/formats/recordings/*")), ids=lambda path: path.stem)
+def test_a_released_recording_becomes_a_case(project, recording):
+    definition = json.loads(recording.read_text().splitlines()[0])["definition"]
+    for name, text in definition["texts"].items():
+        (project.folder / name).write_text(text)
+    for folder in "work", "documents":
+        (project.folder / folder).mkdir()
+    typed(project, f"stepkeep case {recording} --script > case.yaml")
     assert project.run("test", "case.yaml", "--crashes")["passed"] == 1
 
 
 def test_the_manuals_file(project):
     (project.folder / "agent.yaml").write_text((ROOT / "examples/refund/agent.yaml").read_text())
-    (project.folder / "refund.test.yaml").write_text(blocks("docs/testing.md", "yaml")[0])
-    for block in blocks("docs/testing.md", "console"):
+    (project.folder / "refund.test.yaml").write_text(blocks("docs/reference/testing.md", "yaml")[0])
+    for block in blocks("docs/reference/testing.md", "console"):
         line, shown = block.splitlines()
         assert shown in typed(project, line.removeprefix("$ "))
 
 
 def test_the_manuals_parts_fit_into_a_file(project):
-    _, *of_case, of_spec = (yaml.safe_load(block) for block in blocks("docs/testing.md", "yaml"))
+    _, *of_case, of_spec = (yaml.safe_load(block) for block in blocks("docs/reference/testing.md", "yaml"))
     tools = ", ".join(f"{{name: {name}}}" for name in ["get_order", "refund", "notify", "search_help"])
     file = project.write("agent", "Agent", f"role: You help.\ntools: [{tools}]")
     project.run(

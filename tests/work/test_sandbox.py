@@ -197,3 +197,9 @@ def test_a_system_that_cannot_enforce_it_runs_nothing_unless_it_is_turned_off(pr
     status, has_run, said = run("")
     assert (status, has_run) == (2, False) and "cannot enforce a sandbox" in said and "`sandbox: false`" in said
     assert run(", sandbox: false")[:2] == (0, True)
+
+
+def test_a_path_with_an_unset_variable_is_reported_as_that_variable_alone(project):
+    tools = "tools: [{type: shell, readable: ['${DATA}']}, {type: files, root: '${DATA}/notes'}]"
+    [report] = project.run("check", project.write("agent", "Agent", f"role: r\n{tools}"))
+    assert report["needs"] == ["the variable DATA is not set; set it in the environment or in .env"]

@@ -14,7 +14,6 @@ use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::Parser;
 use stepkeep_llm::Provider;
 use stepkeep_runtime::code::CodeLoader;
 use tokio::runtime::Builder;
@@ -37,7 +36,7 @@ pub struct Python {
 /// Runs the command with these arguments, of which the first is its own name. Returns the exit status.
 pub fn main(arguments: Vec<OsString>, python: Option<Python>) -> u8 {
     let program_name = arguments.first().map_or("stepkeep".into(), |name| name.to_string_lossy().into());
-    let args = Args::parse_from(arguments);
+    let args = Args::read(arguments);
     stepkeep_http::open_files::raise_limit();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
     let (mut runtime, shutdown_grace) = match args.command {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, Ending, Entry, InheritedGate, Past, Place, Record, Recording, Renames, Run, ScopeId, Secrets,
-    Shape, VisitId, Write, did_you_mean,
+    Data, EffectId, Ending, Entry, InheritedGate, Past, Place, Record, RecordedVisit, Recording, Renames, Run, ScopeId,
+    Secrets, Shape, VisitId, Write, did_you_mean,
 };
 use stepkeep_store::MemoryStore;
 
@@ -106,12 +106,20 @@ impl Engine {
 }
 
 /// Whether the original stopped in this visit, or before it could begin.
-fn was_cut_off(replayed: &Run, visit: VisitId) -> bool {
+fn was_cut_off(original: &Run, replayed: &Run, visit: VisitId) -> bool {
     let mut outwards = [visit].into_iter().chain(replayed.parents(visit).map(|parent| parent.visit));
     match outwards.find_map(|visit| replayed.recorded_visit(visit)) {
-        Some(recorded) => recorded.ended.is_none(),
+        Some(recorded) => recorded.ended.is_none() || is_open_again(original, recorded),
         None => replayed.start().past.as_ref().is_some_and(|past| past.recording.visits.is_empty()),
     }
+}
+
+/// A visit in a child run that has failed goes on when its parent is tried again. The recording has only that first end.
+fn is_open_again(original: &Run, recorded: &RecordedVisit) -> bool {
+    original.scopes().flat_map(|(_, scope)| scope.visits()).any(|id| {
+        let is_open = original.visit(id).is_some_and(|visit| visit.began == recorded.began && visit.failure.is_none());
+        is_open && original.place(id) == recorded.place
+    })
 }
 
 fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
@@ -128,7 +136,7 @@ fn compare(original: &Run, replayed: &Run) -> Option<Difference> {
         let Some((_, new)) = new.min_by_key(|(_, effect)| effect.seq) else { continue };
         let mut here = unmatched.iter().filter(|old| old.place == place && old.purpose.item == new.purpose.item);
         let old = here.clone().find(|old| old.purpose.kind == new.purpose.kind).or_else(|| here.next());
-        if old.is_some() || !was_cut_off(replayed, id) {
+        if old.is_some() || !was_cut_off(original, replayed, id) {
             let recorded = old.map(|old| shown(&old.purpose.name, &old.request));
             return Some(Difference {
                 place: Some(place),

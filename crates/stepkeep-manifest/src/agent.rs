@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::fields::{STATE_MODES, STRATEGIES};
+use crate::in_scope::RUN;
 use crate::reader::Reader;
 use crate::skills;
 use crate::yaml::{Entry, Kind, Node};
@@ -69,7 +70,7 @@ impl Reader<'_> {
             (None, Some(llm)) => (self.model(llm), self.sampling(llm)),
             (None, None) => Default::default(),
         };
-        let context_prompt = spec.get("context_prompt").and_then(|text| self.template(text, &["context", "run"]));
+        let context_prompt = spec.get("context_prompt").and_then(|text| self.template(text, RUN));
         let context_prompt = context_prompt.map(|text| Arc::new(move |names: &Names| Ok(text.text(names)?)) as _);
         let agent = Arc::new(Agent {
             context_prompt,

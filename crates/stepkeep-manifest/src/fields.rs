@@ -1,6 +1,10 @@
 //! Every field of every file. The reader finds unknown fields by these tables, and the JSON Schema
 //! is made from them.
 
+use crate::in_scope::{
+    self, AFTER, CALL, CHAIN, CONCURRENCY_KEY, DELIVERY, FLOW_OUTPUT, INBOX_RULE, ITEM, LINK, LISTENER, NOTICE, RUN,
+    SECRETS, TOOL_REMINDER, UNDO, VERIFIED, VERIFY, VISIT,
+};
 use crate::tool::{ALL_FIELDS, TYPE_NAMES};
 
 #[derive(Clone, Copy)]
@@ -8,6 +12,14 @@ pub(crate) struct Field {
     pub(crate) name: &'static str,
     pub(crate) shape: Shape,
     pub(crate) doc: &'static str,
+    pub(crate) expression: Option<Expression>,
+}
+
+/// How a field is worked out as the run goes, and the names that it may read.
+#[derive(Clone, Copy)]
+pub(crate) enum Expression {
+    Template(&'static [in_scope::Names]),
+    Condition(&'static [in_scope::Names]),
 }
 
 pub(crate) type Table = &'static [Field];
@@ -31,10 +43,20 @@ pub(crate) enum Shape {
     Note,
 }
 
+use Expression::{Condition, Template};
 use Shape::{Any, Choice, Duration, Either, Flag, ListOf, MapOf, Names, Note, Number, Object, Schema, Text};
 
 macro_rules! table {
-    ($($name:literal: $shape:expr, $doc:literal;)*) => { &[$($crate::fields::Field { name: $name, shape: $shape, doc: $doc }),*] };
+    (@optional) => { None };
+    (@optional $expression:expr) => { Some($expression) };
+    ($($name:literal: $shape:expr, $doc:literal $(, $expression:expr)?;)*) => {
+        &[$($crate::fields::Field {
+            name: $name,
+            shape: $shape,
+            doc: $doc,
+            expression: $crate::fields::table!(@optional $($expression)?),
+        }),*]
+    };
 }
 pub(crate) use table;
 
@@ -72,35 +94,36 @@ const APPROVERS: Shape = Either(&[
     }),
 ]);
 
-const ON_GATE: Shape = Object(table! {
-    "tool": Text, "A tool of `tools`.";
-    "args": Any, "Its arguments, with `gate` in scope.";
-    "link_for": Names, "The call is made for each of these people, with `approver` and their signed `link` in scope.";
-    "link_expires": Duration, "How long such a link works. Default: 3d.";
-});
+/// A call that tells someone of a gate: the fields given, and then those that all have.
+macro_rules! message {
+    ([$($names:expr),*] $($more:tt)*) => { Object(table! {
+        $($more)*
+        "tool": Text, "A tool of `tools`.";
+        "args": Any, "Its arguments.", Template(&[$($names,)* LINK]);
+        "link_for": Names, "The call is made for each of these people, with a signed link to the gate.", Template(&[$($names),*]);
+        "link_expires": Duration, "How long such a link works. Default: 3d.";
+    }) };
+}
 
-const REMIND: Shape = ListOf(&Object(table! {
-    "after": Duration, "How long the gate has been open.";
-    "tool": Text, "A tool of `tools`.";
-    "args": Any, "Its arguments, with `gate` in scope.";
-    "link_for": Names, "The call is made for each of these people, with `approver` and their signed `link` in scope.";
-    "link_expires": Duration, "How long such a link works. Default: 3d.";
-}));
+const ON_GATE: Shape = message!([NOTICE]);
+const TOOL_REMINDERS: Shape = ListOf(&message!([TOOL_REMINDER] "after": Duration, "How long the gate has been open.";));
+const STEP_REMINDERS: Shape =
+    ListOf(&message!([VISIT, ITEM, &["gate"]] "after": Duration, "How long the gate has been open.";));
 
 const TRIGGERS: Shape = ListOf(&Object(table! {
     "cron": Text, "Minute, hour, day, month and weekday.";
     "timezone": Text, "cron: such as Europe/Paris. Default: UTC.";
     "every": Duration, "An interval.";
     "overlap": Flag, "cron, every: fire even while the last tick's run is unfinished.";
-    "input": Any, "cron, every: the run's input. webhook: a template for it, over `input` and `event`.";
+    "input": Any, "webhook: the run's input, in place of the body. cron, every: the same, with no template.", Template(&[DELIVERY]);
     "after": Text, "The name of a flow. The input is its run, as `show --json` prints it.";
     "status": Choice(&["completed", "failed", "cancelled"]), "after: how that run must end. Default: completed.";
     "webhook": Text, "Serves POST /hooks/NAME. The body is the input.";
     "secret": Text, "webhook: what the body is signed with, or the bearer token.";
     "events": Names, "webhook: the names of the events that fire it. Default: all.";
-    "if": Either(&[Text, Flag]), "webhook: a condition over `input` and `event`.";
-    "id": Text, "webhook: the run's id, as a template over `input`.";
-    "signal": Text, "webhook: sends the body to the run `id` as this event, and starts none.";
+    "if": Either(&[Text, Flag]), "webhook: it fires only if this holds.", Condition(&[DELIVERY]);
+    "id": Text, "webhook: the run's id.", Template(&[DELIVERY]);
+    "signal": Text, "webhook: sends the body to the run `id` as this event, and starts none.", Template(&[DELIVERY]);
 }));
 
 const GOVERNANCE: Shape = Object(table! {
@@ -124,34 +147,34 @@ pub(crate) const COMMON_TOOL: Table = table! {
     "input_schema": Schema, "The same as `parameters`.";
     "effect": Choice(EFFECTS), "What it does to the world. Default: read for GET and HEAD, else destructive.";
     "idempotent": Flag, "Whether it is safe to repeat. Default: true for a read.";
-    "idempotency_key": Text, "A template over `args`. Default: unique to the call.";
+    "idempotency_key": Text, "What tells its receiver of a repeat. Default: unique to the call.", Template(&[CALL]);
     "timeout": Duration, "For one try. Default: 60s.";
     "retry": RETRY, "Tries of one call. Default: 3 for an idempotent HTTP call, else 1.";
-    "approval": Either(&[Choice(&["always", "never"]), Text]), "always, never, or a condition over `args`.";
+    "approval": Either(&[Choice(&["always", "never"]), Text]), "always, never, or which calls need it. Default: as the mode says.", Condition(&[CALL]);
     "approval_timeout": Duration, "An approval still open after this long is rejected.";
     "approvers": APPROVERS, "Who approves its calls, and settles those in doubt.";
     "parse": Flag, "With false, output stays text even if it is JSON.";
     "max_output": Number, "Bytes of output that are kept. Default: 1 MiB for a model, 16 MiB for a step.";
     "toolNames": Names, "The same as `include`.";
     "cache": Duration, "How long a read's result serves equal calls.";
-    "once": Text, "A business key, as a template over `args`. Of all calls that have it, only the first is sent.";
+    "once": Text, "A business key. Of all calls that have it, only the first is sent.", Template(&[CALL]);
     "undo": Object(table! {
         "tool": Text, "A tool beside this one.";
-        "args": Any, "Its arguments, with the call's `args` and `output` in scope.";
+        "args": Any, "Its arguments.", Template(&[UNDO]);
     }), "Takes a successful call back if its run fails or is cancelled.";
     "verify": Object(table! {
         "tool": Text, "A read beside this tool.";
-        "args": Any, "Its arguments, with the call's `args` and `idempotency_key` in scope.";
-        "if": Either(&[Text, Flag]), "A condition over `output`: the call has happened, and that is its result.";
+        "args": Any, "Its arguments.", Template(&[VERIFY]);
+        "if": Either(&[Text, Flag]), "If it holds, the call has happened, and the read's output is its result.", Condition(&[VERIFIED]);
         "else": Choice(&["ask", "resend"]), "Open a gate, which is the default, or send the call again, once.";
     }), "Looks for a call that is in doubt.";
     "rate_limit": Text, "Such as 5/s or 100/m, for this tool's name in all runs.";
     "max_concurrency": Number, "The most calls at a time, for this tool's name in all runs.";
-    "remind": REMIND, "Calls to make while one of its gates stays open.";
+    "remind": TOOL_REMINDERS, "Calls to make while one of its gates stays open.";
     "config": Any, "Any of a tool's fields may stand in here.";
     "capabilities": Note, "";
     "version": Note, "";
-    "output": Any, "chain: its result. Default: all of `calls`.";
+    "output": Any, "chain: its result. Default: all of `calls`.", Template(&[CHAIN]);
     "output_schema": Note, "";
     "outputSchema": Note, "";
 };
@@ -208,7 +231,7 @@ const LLM: Shape = Object(sampling! {
 macro_rules! agent {
     ($($more:tt)*) => { table! {
         "role": Text, "The start of the system prompt.";
-        "context_prompt": Text, "The end of the system prompt, as a template over `context` and `run`.";
+        "context_prompt": Text, "The end of the system prompt.", Template(&[RUN]);
         "prompts": Object(table! {
             "system": Either(&[Text, Object(table! { "template": Text, "The text."; "version": Note, ""; })]), "Follows `role` in the system prompt.";
             "few_shot_examples": ListOf(&Object(table! {
@@ -303,21 +326,21 @@ pub(crate) const LISTEN: Table = table! {
     "all": Names, "Fires when each has emitted since this step last fired.";
     "settled": Names, "Fires when one has emitted and nothing can still lead to any of them.";
     "first": Names, "Fires at the first emission, and withdraws the others.";
-    "state": Text, "Fires each time a patch turns this condition true.";
+    "state": Text, "Fires each time a patch turns this condition true.", Condition(&[LISTENER]);
 };
 
 pub(crate) const WAIT: Table = table! {
-    "for": Duration, "A duration.";
-    "until": Text, "A time with its offset, as in 2030-01-31T09:00:00Z.";
-    "event": Text, "The name of an event that `signal` sends.";
+    "for": Duration, "A duration.", Template(&[VISIT, ITEM]);
+    "until": Text, "A time with its offset, as in 2030-01-31T09:00:00Z.", Template(&[VISIT, ITEM]);
+    "event": Text, "The name of an event that `signal` sends.", Template(&[VISIT, ITEM]);
 };
 
 pub(crate) const ROUTE: Table = table! {
-    "if": Either(&[Text, Flag]), "A condition. Without one, the rule always applies.";
+    "if": Either(&[Text, Flag]), "The rule applies if this holds. Default: always.", Condition(&[AFTER]);
     "goto": Names, "Starts these steps.";
     "emit": Names, "Emits these labels.";
-    "halt": Any, "Completes the run with this output.";
-    "fail": Text, "Fails the run with this message.";
+    "halt": Any, "Completes the run with this output.", Template(&[AFTER]);
+    "fail": Text, "Fails the run with this message.", Template(&[AFTER]);
 };
 
 pub(crate) const STEP: Table = table! {
@@ -325,44 +348,44 @@ pub(crate) const STEP: Table = table! {
     "start": Flag, "Runs when the flow starts.";
     "listen": Either(&[Names, Object(LISTEN)]), "The steps or labels that it runs after.";
     "agent": Text, "Gives `prompt` to this agent.";
-    "prompt": Text, "The agent's task.";
-    "expected_output": Text, "What the agent's answer should be, in words.";
-    "attachments": Any, "Images and PDFs for the agent: templates that give attachments, paths, or {file: TEMPLATE}.";
+    "prompt": Text, "The agent's task.", Template(&[VISIT, ITEM]);
+    "expected_output": Text, "What the agent's answer should be, in words.", Template(&[VISIT, ITEM]);
+    "attachments": Any, "Images and PDFs for the agent: templates that give attachments, paths, or {file: TEMPLATE}.", Template(&[VISIT, ITEM]);
     "schema": Schema, "A JSON Schema for the answer of an agent or a person.";
     "escalate": Object(table! {
         "to": Text, "The agent that takes over.";
-        "if": Either(&[Text, Flag]), "A condition over `output`. A failure escalates in any case.";
+        "if": Either(&[Text, Flag]), "It takes over if this holds. A failure escalates in any case.", Condition(&[VISIT, ITEM, &["output"]]);
     }), "Gives the task to a second agent.";
     "tool": Text, "Calls this tool.";
-    "args": Any, "The arguments of a tool or a command.";
-    "command": ListOf(&Text), "Runs this program. No shell reads it.";
+    "args": Any, "The arguments of a tool or a command.", Template(&[VISIT, ITEM]);
+    "command": ListOf(&Text), "Runs this program. No shell reads it.", Template(&[VISIT, ITEM, &["args"]]);
     "effect": Choice(EFFECTS), "What the command does to the world. Default: destructive.";
     "idempotent": Flag, "Whether the command is safe to repeat.";
-    "env": MapOf(&Text), "Variables for the command.";
+    "env": MapOf(&Text), "Variables for the command.", Template(&[RUN, SECRETS]);
     "parse": Flag, "With false, the command's output stays text even if it is JSON.";
     "exit_codes": EXIT_CODES, "What the command's exit codes mean.";
     "sandbox": Flag, "Confines the command to the flow's folder, which it can read, and the run's, which it can write.";
     "network": Flag, "In a sandbox: the command may use the network.";
     "readable": Names, "In a sandbox: more files and folders that the command may read and run.";
     "writable": Names, "In a sandbox: more that it may change.";
-    "approve": Text, "Goes on only if a person approves. A rejection fails the step.";
-    "ask": Text, "Asks a person. Their answer, a rejection too, is the output.";
-    "remind": REMIND, "Calls to make while one of its gates stays open.";
+    "approve": Text, "Goes on only if a person approves. A rejection fails the step.", Template(&[VISIT, ITEM]);
+    "ask": Text, "Asks a person. Their answer, a rejection too, is the output.", Template(&[VISIT, ITEM]);
+    "remind": STEP_REMINDERS, "Calls to make while one of its gates stays open.";
     "approvers": APPROVERS, "Who decides its gate. A tool or a command then needs their approval.";
     "stream": Flag, "The run's user is shown what its agent writes, and can steer it.";
     "wait": Object(WAIT), "Waits for a time or an event.";
     "flow": Text, "Runs this file as a child run.";
-    "input": Any, "The child run's input.";
-    "value": Any, "Outputs this value.";
-    "for_each": Any, "Does the action for each item of this list.";
+    "input": Any, "The child run's input.", Template(&[VISIT, ITEM]);
+    "value": Any, "Outputs this value.", Template(&[VISIT, ITEM]);
+    "for_each": Any, "Does the action for each item of this list.", Template(&[VISIT]);
     "concurrency": Number, "How many items at once. Default: 16.";
     "retry": RETRY, "Attempts at the whole action.";
     "timeout": Duration, "Fails an attempt that takes longer, waiting included.";
     "on_error": Text, "The step to go to on a failure, or `continue`.";
-    "set": MapOf(&Any), "Replaces keys of the state.";
-    "append": MapOf(&Any), "Adds one element to lists of the state.";
-    "extend": MapOf(&Any), "Adds a list's elements to lists of the state.";
-    "add": MapOf(&Any), "Adds to numbers of the state.";
+    "set": MapOf(&Any), "Replaces keys of the state.", Template(&[AFTER]);
+    "append": MapOf(&Any), "Adds one element to lists of the state.", Template(&[AFTER]);
+    "extend": MapOf(&Any), "Adds a list's elements to lists of the state.", Template(&[AFTER]);
+    "add": MapOf(&Any), "Adds to numbers of the state.", Template(&[AFTER]);
     "route": Either(&[ListOf(&Object(ROUTE)), Object(ROUTE)]), "The first rule that holds applies. With none, the step emits its name.";
 };
 
@@ -372,15 +395,15 @@ pub(crate) const FLOW: Table = table! {
     "state": MapOf(&Any), "The state that a run begins with.";
     "limits": LIMITS, "Budgets for the run and its children.";
     "concurrency": Object(table! {
-        "key": Text, "A template over `input` and `run`. Default: one key for all runs.";
+        "key": Text, "Which runs count together. Default: all.", Template(&[CONCURRENCY_KEY]);
         "limit": Number, "How many unfinished runs of one key go on at a time. Default: 1.";
-    }), "Makes runs take turns, in the order started.";
+    }), "Limits how many runs go on at a time. The others wait, in the order started.";
     "agents": MapOf(&Either(&[Object(AGENT), Object(INCLUDE)])), "The agents that steps name.";
     "tools": TOOLS, "The tools that steps name.";
     "on_gate": ON_GATE, "A tool to call for each gate that opens.";
     "triggers": TRIGGERS, "What starts a run under `serve`.";
     "steps": MapOf(&Object(STEP)), "The steps, by name.";
-    "output": Any, "The run's output. Default: that of the visit that finished last.";
+    "output": Any, "The run's output. Default: that of the visit that finished last.", Template(&[FLOW_OUTPUT]);
 };
 
 pub(crate) const FLOW_FILE: Table = table! {
@@ -400,7 +423,7 @@ pub(crate) const TEAM_FILE: Table = table! {
         "roles": MapOf(&Object(ROLE)), "The agents, by name.";
         "peers": MapOf(&Text), "The files of other agents, teams or flows that roles can write to.";
         "inbox": ListOf(&Object(table! {
-            "if": Either(&[Text, Flag]), "A condition over `input` and `sender`.";
+            "if": Either(&[Text, Flag]), "The rule applies if this holds. Default: always.", Condition(&[INBOX_RULE]);
             "to": Text, "The role that takes the message.";
         })), "The first rule that holds takes a message. Default: the first role takes all.";
         "limits": LIMITS, "Budgets for a message, and all that it leads to.";
@@ -437,8 +460,10 @@ mod tests {
 
     #[test]
     fn the_manual_lists_exactly_the_fields_of_an_agent_that_have_an_effect() {
-        let page =
-            include_str!("../../../docs/agents.md").split("\n## ").find(|part| part.starts_with("Fields")).unwrap();
+        let page = include_str!("../../../docs/reference/agents.md")
+            .split("\n## ")
+            .find(|part| part.starts_with("Fields"))
+            .unwrap();
         let cells = page.lines().filter_map(|line| line.strip_prefix("| `")?.split(" | ").next());
         let listed: BTreeSet<_> = cells
             .flat_map(|cell| cell.split('`').step_by(2))

@@ -10,6 +10,7 @@ mod data;
 mod diagnostic;
 mod fields;
 mod flow;
+mod in_scope;
 mod limits;
 mod load;
 mod needs;

@@ -1,7 +1,7 @@
 //! What a process must have in order to drive a run. One that lacks any of it leaves the run alone.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use stepkeep_agent::{Agent, DeclaredNames};
@@ -37,11 +37,16 @@ impl Needs {
     pub(crate) fn missing_for_tools(&self) -> BTreeSet<String> {
         let mut missing = self.missing.clone();
         missing.extend(self.unset.iter().map(|name| Unset(name.clone()).to_string()));
-        for folder in self.folders.iter().filter(|folder| !folder.is_dir()) {
+        for folder in self.folders.iter().filter(|folder| !folder.is_dir() && !self.names_unset_variable(folder)) {
             missing.insert(format!("the folder {} does not exist, and tools work in it", folder.display()));
         }
         missing.extend(self.tokens.iter().filter_map(|file| Some(file.read().err()?.message)));
         missing
+    }
+
+    /// Such a path does not exist, but the variable is all that needs to be reported.
+    pub(crate) fn names_unset_variable(&self, path: &Path) -> bool {
+        self.unset.iter().any(|name| path.to_string_lossy().contains(&format!("${{{name}}}")))
     }
 
     /// Each with its name, as they are now.

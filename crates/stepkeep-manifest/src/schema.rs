@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::fields::{AGENT_FILE, FLOW_FILE, Shape, TEAM_FILE, TOOLS_FILE, Table};
+use crate::fields::{AGENT_FILE, Expression, FLOW_FILE, Field, Shape, TEAM_FILE, TOOLS_FILE, Table};
 use crate::test::TEST_FILE;
 
 pub fn schema() -> Value {
@@ -30,12 +30,21 @@ fn object(table: Table, closed: bool) -> Value {
     let properties = table.iter().map(|field| {
         let mut schema = of(field.shape, closed);
         if !field.doc.is_empty() {
-            schema["description"] = field.doc.into();
+            schema["description"] = description(field).into();
         }
         (field.name, schema)
     });
     // A step with no fields is written as its name alone.
     json!({"type": ["object", "null"], "properties": properties.collect::<Value>(), "patternProperties": {"^x-": {}}, "additionalProperties": !closed})
+}
+
+fn description(field: &Field) -> String {
+    let (kind, names) = match field.expression {
+        None => return field.doc.into(),
+        Some(Expression::Template(names)) => ("template", names),
+        Some(Expression::Condition(names)) => ("condition", names),
+    };
+    format!("{}\nA {kind}, which sees `{}`.", field.doc, names.concat().join("`, `"))
 }
 
 fn of(shape: Shape, closed: bool) -> Value {

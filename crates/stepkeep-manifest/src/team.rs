@@ -6,6 +6,7 @@ use std::sync::Arc;
 use stepkeep_agent::{INBOX, InboxRule, Judge, Peer, Role, SEND_MESSAGE, Team};
 use stepkeep_expr::Names;
 
+use crate::in_scope::INBOX_RULE;
 use crate::reader::Reader;
 use crate::unit::Unit;
 use crate::yaml::{Entry, Node};
@@ -96,7 +97,7 @@ impl Reader<'_> {
     }
 
     fn inbox_rule(&mut self, rule: &Node, roles: &BTreeSet<&str>) -> Option<InboxRule> {
-        let when = rule.get("if").and_then(|when| self.condition(when, &["input", "sender"])).map(|condition| {
+        let when = rule.get("if").and_then(|when| self.condition(when, INBOX_RULE)).map(|condition| {
             let written = condition.0.written().to_owned();
             let judge: Arc<Judge> = Arc::new(move |input, _, sender| {
                 Ok(condition.holds(&Names::default().with("input", input).with("sender", &Arc::new(sender.into())))?)

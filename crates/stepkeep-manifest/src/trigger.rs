@@ -10,6 +10,7 @@ use serde_json::json;
 use stepkeep_core::{Data, Status, Timestamp};
 use stepkeep_expr::{Condition, Pattern, Template, expand};
 
+use crate::in_scope::DELIVERY;
 use crate::reader::Reader;
 use crate::unit::Unit;
 use crate::yaml::Node;
@@ -62,9 +63,6 @@ pub enum BadTrigger {
     #[error("expected a name of letters, digits, `-` and `_`")]
     WebhookName,
 }
-
-/// What a webhook's templates can read.
-const DELIVERY: &[&str] = &["input", "event"];
 
 const CRON_HELP: &str = "write minute, hour, day, month and weekday, as in \"0 9 * * MON-FRI\"";
 

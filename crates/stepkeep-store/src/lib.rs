@@ -16,6 +16,8 @@ mod memory;
 mod postgres;
 mod sqlite;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use stepkeep_core::{AttachedFile, Data, Decision, GateId, Queue, Record, Status, Steering, Timestamp};
@@ -340,9 +342,9 @@ pub trait Store: Send + Sync {
     /// that have been due longest: a waiting run since its timer, and a queued one since its last record.
     async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>>;
 
-    /// Resolves when it is worth asking again what is due.
-    async fn await_work(&self) {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    /// Resolves when it is worth asking again what is due. A worker that has long been idle asks less often.
+    async fn await_work(&self, idle_for: Duration) {
+        tokio::time::sleep((idle_for / 20).clamp(Duration::from_millis(50), Duration::from_millis(200))).await;
     }
 
     /// Commits all of the batch durably, or none of it, and renews the lease.

@@ -1,14 +1,16 @@
 //! The command line. Its names are a promise: add to them, and change nothing.
 
+mod help;
 mod people;
 mod search;
 mod testing;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use stepkeep_core::{GateId, Mode, Status, parse_duration};
 
@@ -29,12 +31,20 @@ pub(crate) struct Args {
     pub(crate) global: Global,
 }
 
+impl Args {
+    /// Exits if they are wrong, or ask for help.
+    pub(crate) fn read(arguments: Vec<OsString>) -> Self {
+        let matches = help::with_groups(Self::command()).get_matches_from(arguments);
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options for every command")]
 pub(crate) struct Global {
     /// The store [default: STEPKEEP_STORE, else `store` in stepkeep.toml, else .stepkeep/store.db]
     #[arg(long, global = true, value_name = "PATH|URL")]
-    pub(crate) store: Option<std::ffi::OsString>,
+    pub(crate) store: Option<OsString>,
     /// Print the result as JSON, with no progress and no questions
     #[arg(long, global = true)]
     pub(crate) json: bool,

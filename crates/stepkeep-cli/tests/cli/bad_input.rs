@@ -68,7 +68,7 @@ fn the_examples_have_no_error_and_no_warning() {
     for folder in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap() {
         let folder = folder.unwrap().path();
         // Those are checked by the Python package's tests.
-        if folder.ends_with("python") {
+        if folder.ends_with("python") || folder.ends_with("support") {
             continue;
         }
         let files = folder.read_dir().unwrap().map(|file| file.unwrap().path());

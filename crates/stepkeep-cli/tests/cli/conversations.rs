@@ -13,7 +13,8 @@ fn texts(shell: &Shell, filter: &str) -> Vec<Value> {
 #[test]
 fn the_team_example_is_killed_and_resumed() {
     let shell = Shell::new();
-    shell.copy_examples();
+    shell.copy("examples/refund");
+    shell.copy("tests/files/samples/support");
     let model = |hangs: bool| {
         move |request: &Request| {
             let messages = request.body["messages"].as_array().unwrap();
@@ -26,13 +27,13 @@ fn the_team_example_is_killed_and_resumed() {
         }
     };
     shell.server.script(model(true));
-    let process = shell.spawn("run examples/support/team.yaml help --topic t --id r --mode auto --model openai:m");
+    let process = shell.spawn("run support/team.yaml help --topic t --id r --mode auto --model openai:m");
     until(|| (shell.server.hits("/v1").len() == 3).then_some(()));
     drop(process);
 
     shell.server.script(model(false));
     assert_eq!(shell.run("resume r", 0).out, "Refunded 25 for order A-1\n");
-    assert_eq!(std::fs::read_to_string(shell.path("examples/refund/ledger.txt")).unwrap().lines().count(), 1);
+    assert_eq!(std::fs::read_to_string(shell.path("refund/ledger.txt")).unwrap().lines().count(), 1);
     for filter in ["--owner support.billing", "--remote support.billing"] {
         assert_eq!(texts(&shell, filter), ["Refund 25 for A-1.", "Refunded 25 for order A-1"]);
     }

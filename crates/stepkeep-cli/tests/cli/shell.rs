@@ -50,11 +50,10 @@ impl Shell {
         std::fs::write(self.path(name), contents).unwrap();
     }
 
-    pub(crate) fn copy_examples(&self) {
-        finish(
-            Command::new("cp").args(["-r", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]).arg(self.path(".")),
-            0,
-        );
+    /// Copies a folder of the repository into the working folder.
+    pub(crate) fn copy(&self, folder: &str) {
+        let source = format!("{}/../../{folder}", env!("CARGO_MANIFEST_DIR"));
+        finish(Command::new("cp").args(["-r", &source]).arg(self.path(".")), 0);
     }
 
     /// Writes `agent.yaml`.

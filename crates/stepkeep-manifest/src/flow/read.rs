@@ -11,6 +11,7 @@ use super::act::Action;
 use super::check::Places;
 use super::{FileFlow, questions};
 use crate::Concurrency;
+use crate::in_scope::{CONCURRENCY_KEY, FLOW_OUTPUT};
 use crate::reader::Reader;
 use crate::yaml::{Entry, Node};
 
@@ -45,9 +46,7 @@ impl Reader<'_> {
             concurrency: spec.get("concurrency").filter(|node| node.is_map()).and_then(|node| self.concurrency(node)),
             limits: self.limits(spec.get("limits")),
             notice: spec.get("on_gate").and_then(|notice| self.notice(notice, &declared.tools)),
-            output: spec
-                .get("output")
-                .map(|output| self.pattern(output, &["input", "state", "steps", "visits", "last", "run", "context"])),
+            output: spec.get("output").map(|output| self.pattern(output, FLOW_OUTPUT)),
         };
         for at in 0..flow.bodies.len() {
             if matches!(flow.bodies[at].action, Action::Ask(_, None)) {
@@ -85,7 +84,7 @@ impl Reader<'_> {
         }
         let limit = node.get("limit").map_or(Some(NonZeroU32::MIN), |limit| self.limit(limit));
         let key = match node.get("key") {
-            Some(key) => Some(key_rule(self.template(key, &["input", "run", "context"])?)),
+            Some(key) => Some(key_rule(self.template(key, CONCURRENCY_KEY)?)),
             None => None,
         };
         Some(Concurrency { key, limit: limit? })

@@ -11,13 +11,11 @@ use super::act::{Action, AgentTask, Attached};
 use super::check::{Places, Reads};
 use super::read::Declared;
 use super::{StepBody, Then};
+use crate::in_scope::{AFTER, ITEM, LISTENER, VISIT};
 use crate::reader::Reader;
 use crate::yaml::{Entry, Kind, Node, Span};
 
 const DEFAULT_CONCURRENCY: usize = 16;
-
-const VISIT: &[&str] = &["input", "state", "steps", "visits", "last", "run", "context", "now"];
-const AFTER: &[&str] = &["input", "state", "steps", "visits", "last", "run", "context", "now", "output", "decisions"];
 
 const ACTIONS: &[&str] = &["agent", "tool", "command", "approve", "ask", "wait", "flow", "value"];
 
@@ -71,7 +69,7 @@ impl Reader<'_> {
         let mut scope = VISIT.to_vec();
         if let Some(list) = node.get("for_each") {
             body.for_each = Some(self.for_each(list, node.get("concurrency")));
-            scope.extend(["item", "index"]);
+            scope.extend(ITEM);
         }
         body.reminders = self.reminders(node.get("remind"), &declared.tools, &[&scope[..], &["gate"]].concat());
         let mentioned = self.mentions.len();
@@ -233,9 +231,7 @@ impl Reader<'_> {
             None => ("any", node),
         };
         if kind == "state" {
-            let when = body
-                .wakes_when
-                .insert(self.condition(value, &["input", "state", "steps", "visits", "run", "context"])?);
+            let when = body.wakes_when.insert(self.condition(value, LISTENER)?);
             let changing =
                 when.0.paths().iter().filter(|path| !["input", "run", "context"].contains(&path.root.as_str()));
             let reads = changing.map(|path| path.keys.first().filter(|_| path.root == "state").cloned()).collect();

@@ -7,6 +7,7 @@ use stepkeep_core::{Env, closest, did_you_mean};
 use stepkeep_expr::{Condition, ExprError, Path, Pattern, Template};
 
 use super::Reader;
+use crate::in_scope::SECRETS;
 use crate::yaml::{Kind, Node, Span};
 
 pub(crate) struct Mention {
@@ -49,7 +50,7 @@ impl Reader<'_> {
 
     /// Headers, or variables for a command. They can also read `secrets`.
     pub(crate) fn templates(&mut self, node: Option<&Node>, scope: &[&str]) -> Vec<(String, Template)> {
-        let scope = &[scope, &["secrets"]].concat();
+        let scope = &[scope, SECRETS].concat();
         let entries = self.map(node).iter().filter_map(|entry| {
             self.note_credentials(&entry.name, entry.value.text().unwrap_or_default());
             Some((entry.name.to_string(), self.template(&entry.value, scope)?))

@@ -6,7 +6,8 @@ use stepkeep_schema::Schema;
 
 use super::{Declaration, ToolType};
 use crate::fields::Shape::{Any, Either, ListOf, Object, Text};
-use crate::fields::{Table, table};
+use crate::fields::{Expression, Table, table};
+use crate::in_scope::CHAIN;
 use crate::reader::Reader;
 use crate::yaml::{Node, Span};
 
@@ -20,10 +21,8 @@ const FIELDS: Table = table! {
 const LINK: Table = table! {
     "id": Text, "Names its result, as `calls.ID`.";
     "tool": Text, "The tool to call.";
-    "args": Any, "Its arguments, with `args` and `calls` in scope.";
+    "args": Any, "Its arguments.", Expression::Template(&[CHAIN]);
 };
-
-const SCOPE: &[&str] = &["args", "calls"];
 
 /// A link's use of a tool, which can be checked only when all the tools beside its chain are known.
 pub(crate) struct LinkUse {
@@ -61,7 +60,7 @@ impl Reader<'_> {
             stages.push(links.collect());
         }
         let output = output
-            .map(|output| if calls.is_some() { self.over_results(output, &ids) } else { self.pattern(output, SCOPE) });
+            .map(|output| if calls.is_some() { self.over_results(output, &ids) } else { self.pattern(output, CHAIN) });
         let tool = Tool::new(name, Chain::new(calls.map(|_| stages), output));
         match calls {
             Some(_) => tool,
@@ -74,7 +73,7 @@ impl Reader<'_> {
     }
 
     fn over_results(&mut self, node: &Node, ids: &[String]) -> Pattern {
-        let (mentioned, pattern) = (self.mentions.len(), self.pattern(node, SCOPE));
+        let (mentioned, pattern) = (self.mentions.len(), self.pattern(node, CHAIN));
         for mention in self.mentions.extract_if(mentioned.., |mention| mention.path.root == "calls").collect::<Vec<_>>()
         {
             if let Some(id) = mention.path.keys.first().filter(|id| !ids.contains(id)) {

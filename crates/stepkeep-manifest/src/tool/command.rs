@@ -10,17 +10,18 @@ use stepkeep_engine::Retry;
 use stepkeep_expr::{Names, Template};
 use stepkeep_tools::{Command, ExitCodes, Program, Sandbox};
 
-use super::{CALL, Declaration, ToolType, sandbox};
+use super::{Declaration, ToolType, sandbox};
 use crate::fields::Shape::{ListOf, MapOf, Text};
-use crate::fields::{EXIT_CODES, Table, table};
+use crate::fields::{EXIT_CODES, Expression, Table, table};
+use crate::in_scope::{CALL, RUN, SECRETS};
 use crate::reader::Reader;
 use crate::yaml::{Kind, Node};
 
 pub(super) const TYPE: ToolType = ToolType { also_reads: &sandbox::FIELDS, ..ToolType::new("command", FIELDS, read) };
 
 const FIELDS: Table = table! {
-    "command": ListOf(&Text), "command: the program and its arguments. No shell reads them.";
-    "env": MapOf(&Text), "command, shell, mcp: variables to set.";
+    "command": ListOf(&Text), "command: the program and its arguments. No shell reads them. mcp: the same, with no template.", Expression::Template(&[CALL]);
+    "env": MapOf(&Text), "command, shell, mcp: variables to set.", Expression::Template(&[CALL, SECRETS]);
     "exit_codes": EXIT_CODES, "command: what its exit codes mean.";
 };
 
@@ -96,7 +97,7 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
 impl Reader<'_> {
     pub(crate) fn step_command(&mut self, name: &str, step: &Node) -> Tool {
         self.loader.needs.names.tools.insert(name.into());
-        self.command_tool(Declaration(step), &["run", "context"], |setup| Tool::new(name, StepCommand(setup)))
+        self.command_tool(Declaration(step), RUN, |setup| Tool::new(name, StepCommand(setup)))
     }
 
     fn command_tool(&mut self, fields: Declaration<'_>, scope: &[&str], make: impl FnOnce(Setup) -> Tool) -> Tool {

@@ -32,11 +32,9 @@ pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
 use self::types::{FUNCTION, TYPES, ToolType};
 use self::writes::Unlinked;
 use crate::fields::EFFECTS;
+use crate::in_scope::CALL;
 use crate::reader::{Reader, as_flag};
 use crate::yaml::Node;
-
-/// What a tool's templates can read.
-const CALL: &[&str] = &["args", "run", "context"];
 
 /// The most that `max_output` may be. A journal entry holds the whole of it.
 const MAX_OUTPUT: u64 = 64 << 20;

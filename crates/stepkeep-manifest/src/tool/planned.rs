@@ -7,13 +7,14 @@ use stepkeep_core::format_duration;
 use stepkeep_engine::GateLink;
 use stepkeep_expr::Pattern;
 
+use crate::in_scope::{LINK, NOTICE};
 use crate::reader::Reader;
 use crate::yaml::Node;
 
 impl Reader<'_> {
     /// `on_gate`.
     pub(crate) fn notice(&mut self, node: &Node, tools: &[Tool]) -> Option<PlannedCall> {
-        self.message(node, tools, &["gate", "input", "state", "steps", "visits", "run", "context", "now"])
+        self.message(node, tools, NOTICE)
     }
 
     pub(crate) fn reminders(&mut self, node: Option<&Node>, tools: &[Tool], scope: &[&str]) -> Vec<Reminder> {
@@ -41,7 +42,7 @@ impl Reader<'_> {
             None => GateLink::DEFAULT_LIFETIME,
         };
         let people = self.pattern(people, scope);
-        let mut call = self.planned_call(node, tools, &[scope, &["link", "approver"]].concat())?;
+        let mut call = self.planned_call(node, tools, &[scope, LINK].concat())?;
         call.links = Some(Links { names: Arc::new(move |names| Ok(people.value(names)?)), lifetime });
         Some(call)
     }

@@ -61,11 +61,11 @@ impl Reader<'_> {
         let Some(node) = fields.get(name) else { return Vec::new() };
         self.refuse_template(name, node);
         let paths: Vec<_> = self.names(node).into_iter().map(|(path, _)| self.folder.join(path)).collect();
-        for path in paths.iter().filter(|path| !path.exists()) {
-            self.loader
-                .needs
-                .missing
-                .insert(format!("{} does not exist, and a sandbox has it as `{name}`", path.display()));
+        let needs = &mut self.loader.needs;
+        for path in &paths {
+            if !path.exists() && !needs.names_unset_variable(path) {
+                needs.missing.insert(format!("{} does not exist, and a sandbox has it as `{name}`", path.display()));
+            }
         }
         paths
     }

@@ -10,9 +10,10 @@ use stepkeep_expr::{Names, Template};
 use stepkeep_schema::Schema;
 use stepkeep_tools::{Program, Sandbox, ShellEnd, ShellResult, run_shell, shell_argv};
 
-use super::{CALL, Declaration, ToolType};
+use super::{Declaration, ToolType};
 use crate::fields::Shape::{Flag, Names as Paths};
 use crate::fields::{Table, table};
+use crate::in_scope::CALL;
 use crate::reader::Reader;
 
 pub(super) const TYPE: ToolType = ToolType { also_reads: &["env"], ..ToolType::new("shell", FIELDS, read) };

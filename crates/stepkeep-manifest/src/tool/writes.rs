@@ -6,17 +6,13 @@ use std::sync::Arc;
 use stepkeep_agent::{Chain, ChildRun, Mcp, PlannedCall, Rule, Tool, Undo, Verify, key_rule};
 use stepkeep_engine::Rate;
 
-use super::{CALL, Declaration, files};
+use super::{Declaration, files};
+use crate::in_scope::{CALL, TOOL_REMINDER, UNDO, VERIFIED, VERIFY};
 use crate::reader::Reader;
 use crate::yaml::Node;
 
 const FOR_WRITES: [&str; 3] = ["once", "undo", "verify"];
 const LIMITS: [&str; 2] = ["rate_limit", "max_concurrency"];
-
-const UNDO: &[&str] = &["args", "output", "run", "context"];
-const VERIFY: &[&str] = &["args", "idempotency_key", "run", "context"];
-const VERIFIED: &[&str] = &["args", "idempotency_key", "output", "run", "context"];
-const REMIND: &[&str] = &["args", "gate", "run", "context"];
 
 /// The settings of one tool that can be read only when all the tools beside it are known.
 pub(super) struct Unlinked {
@@ -98,8 +94,9 @@ impl Reader<'_> {
                 tools[*at].verify = self.verify(node, tools).map(Arc::new);
             }
             if remind.is_some() {
-                tools[*at].reminders =
-                    self.leniently(|reader| Some(reader.reminders(remind.as_ref(), tools, REMIND))).unwrap_or_default();
+                tools[*at].reminders = self
+                    .leniently(|reader| Some(reader.reminders(remind.as_ref(), tools, TOOL_REMINDER)))
+                    .unwrap_or_default();
             }
             self.check_argument_mentions(mentioned, &tools[*at]);
         }

@@ -85,7 +85,7 @@ fn what_is_ambiguous_in_yaml_is_refused_with_its_cause() {
 fn no_damage_to_a_file_panics_the_reader() {
     let (world, chance) = (World::new(0), &mut fastrand::Rng::with_seed(1));
     let examples = [
-        include_str!("../../../../examples/analysis/flow.yaml"),
+        include_str!("../../../../tests/files/samples/analysis/flow.yaml"),
         include_str!("../../../../examples/refund/agent.yaml"),
     ];
     let bits = [

@@ -102,7 +102,7 @@ impl Follower {
     }
 
     /// What has happened since the last call, or `None` once the run has ended. A moment after the last record, after any
-    /// other change, at a stop and every few seconds, the list is empty, so that the caller can look at other things.
+    /// other change, at a stop and twice a minute, the list is empty, so that the caller can look at other things.
     /// Dropping the future loses nothing.
     pub fn updates(&mut self) -> BoxFuture<'_, Result<Option<Vec<Update>>, Error>> {
         Box::pin(async move {

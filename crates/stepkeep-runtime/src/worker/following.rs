@@ -13,11 +13,11 @@ use super::{Job, Notification, Worker};
 const POLL: Duration = Duration::from_millis(250);
 
 /// The pause is at least this many times as long as the query took, up to a bound.
-const PAUSE_FACTOR: u32 = 100;
+const PAUSE_FACTOR: u32 = 200;
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
 /// How long one who is told of changes waits for the next, before looking at other things.
-const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct FollowedRuns {

@@ -87,6 +87,7 @@ impl Queue {
     async fn take_runs(self: Arc<Self>, stop: CancellationToken) {
         let (mut drives, mut round_robin) = (JoinSet::new(), RoundRobin::default());
         let mut is_failing = false;
+        let mut last_busy = Instant::now();
         self.worker.queues.fetch_add(1, Ordering::SeqCst);
         while !stop.is_cancelled()
             && let Some(Some(mut slots)) = stop.run_until_cancelled(self.free_slots()).await
@@ -120,11 +121,14 @@ impl Queue {
                 drives.spawn(self.clone().run_job(taken, slots.split(1)));
             }
             drop(slots);
+            if !drives.is_empty() {
+                last_busy = Instant::now();
+            }
             if found_none {
                 tokio::select! {
                     () = stop.cancelled() => {}
                     () = self.worker.work_queued.notified() => {}
-                    () = self.worker.engine.store().await_work() => {}
+                    () = self.worker.engine.store().await_work(last_busy.elapsed()) => {}
                     Some(_) = drives.join_next() => {}
                 }
             }

@@ -169,7 +169,7 @@ impl Store for PostgresStore {
         self.db.claim_due(&due).await
     }
 
-    async fn await_work(&self) {
+    async fn await_work(&self, _idle_for: Duration) {
         let _ = tokio::time::timeout(POLL, self.db.notifications.work.notified()).await;
     }
 

@@ -15,19 +15,20 @@ pub(crate) use self::auth::TokenFile;
 use self::paging::Paged;
 pub(super) use self::written::Format;
 use self::written::{FORMATS, METHODS};
-use super::{CALL, Declaration, ToolType};
+use super::{Declaration, ToolType};
 use crate::fields::Shape::{Any, Choice, Flag, MapOf, Text};
-use crate::fields::{Table, table};
+use crate::fields::{Expression, Table, table};
+use crate::in_scope::{CALL, SECRETS};
 use crate::reader::Reader;
 use crate::yaml::Node;
 
 pub(super) const TYPE: ToolType = ToolType::new("http", FIELDS, read);
 
 const FIELDS: Table = table! {
-    "endpoint": Text, "http: the URL. `{{ args.x }}` in it is percent-encoded. openapi: what paths are added to.";
+    "endpoint": Text, "http, mcp: the URL. Each value in it is percent-encoded. openapi: what paths are added to.", Expression::Template(&[CALL, SECRETS]);
     "method": Choice(METHODS), "http: the method. Default: GET.";
-    "headers": MapOf(&Text), "http, openapi: headers to send.";
-    "body": Any, "http: the body, with templates over `args`. Default: the arguments that nothing else reads.";
+    "headers": MapOf(&Text), "http, openapi, mcp: headers to send.", Expression::Template(&[CALL, SECRETS]);
+    "body": Any, "http: the body. Default: the arguments that nothing else reads.", Expression::Template(&[CALL]);
     "body_format": Choice(FORMATS), "http: how the body is sent. Default: as `Content-Type` says, or else json.";
     "auth": auth::SHAPE, "http, openapi, mcp: a credential to send.";
     "full_response": Flag, "http, openapi: the output is {status, headers, body}.";
@@ -59,7 +60,7 @@ impl Reader<'_> {
         if !["http://", "https://", "${", "{{"].iter().any(|start| written.to_lowercase().starts_with(start)) {
             self.error_if_strict(&node.span, "an endpoint must begin with http:// or https://");
         }
-        self.compile(node, &[CALL, &["secrets"]].concat(), Template::url)
+        self.compile(node, &[CALL, SECRETS].concat(), Template::url)
     }
 
     pub(super) fn http_settings(&mut self, fields: Declaration<'_>) -> Settings {

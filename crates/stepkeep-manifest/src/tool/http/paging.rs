@@ -15,21 +15,21 @@ use stepkeep_tools::{Content, HttpAnswer, HttpCall, Output};
 
 use super::action::{Http, value_of};
 use crate::fields::Shape::{Any, Choice, Either, Number, Object, Text};
-use crate::fields::{Shape, table};
+use crate::fields::{Expression, Shape, table};
+use crate::in_scope::PAGE;
 use crate::reader::Reader;
 use crate::yaml::Node;
 
 pub(super) const SHAPE: Shape = Either(&[
     Choice(&["link"]),
     Object(table! {
-        "items": Text, "The list in each page, as a template over `body`. Default: the body itself.";
-        "next": Any, "The next page's URL, or a map of its arguments. Default: the Link header.";
-        "if": Text, "A condition that holds while there are more pages.";
+        "items": Text, "The list in each page. Default: the body itself.", Expression::Template(&[PAGE]);
+        "next": Any, "The next page's URL, or a map of its arguments. Default: the Link header.", Expression::Template(&[PAGE]);
+        "if": Text, "It holds while there are more pages.", Expression::Condition(&[PAGE]);
         "max_pages": Number, "Default: 100.";
     }),
 ]);
 
-const PAGE: &[&str] = &["body", "headers", "args", "run", "context"];
 const DEFAULT_MAX_PAGES: u64 = 100;
 
 /// A page is parsed whole, whoever has called the tool.

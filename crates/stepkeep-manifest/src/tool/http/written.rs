@@ -10,8 +10,9 @@ use stepkeep_http::Method;
 use stepkeep_tools::{Body, HttpCall, form_pairs};
 
 use super::action::{Mapping, remove_read};
+use crate::in_scope::CALL;
 use crate::reader::Reader;
-use crate::tool::{CALL, Declaration};
+use crate::tool::Declaration;
 use crate::yaml::Node;
 
 pub(super) const METHODS: &[&str] = &["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"];

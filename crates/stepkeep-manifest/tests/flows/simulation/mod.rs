@@ -225,7 +225,7 @@ fn every_promise_holds_under_faults() {
 #[test]
 fn seeds_that_have_found_a_fault_pass() {
     let folder = tempfile::tempdir().unwrap();
-    for seed in [301, 449] {
+    for seed in [301, 449, 52_117] {
         in_virtual_time(simulate(seed, folder.path()));
     }
 }
