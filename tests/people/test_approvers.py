@@ -132,6 +132,7 @@ def test_a_fork_asks_again_before_it_writes_whatever_its_file_says(project, outs
     while fork["gates"][0]["approvers"] is None:
         fork = project.run("approve", fork["id"], status=3)
     assert fork["gates"][0]["approvers"] == {"group": "finance", "count": 2}
+    assert f"is about to run `{fork['gates'][0]['tool']}`" in fork["gates"][0]["prompt"]
     assert "forked" in project.run("approve", fork["id"], "--by", "ann", status=2)
     project.run("approve", fork["id"], "--by", "bob", status=3)
     assert paid(outside) == [{"amount": 90}]

@@ -164,3 +164,8 @@ def test_a_webhook_filters_names_and_signals(project):
     for _ in range(2):
         assert deliver(server, "end", {"n": 1}, "d").json == {"outcome": "signalled", "id": "alert-1"}
         assert server.reaches("alert-1", "completed")["output"] == {"n": 1}
+
+
+def test_check_says_that_a_webhook_lacks_its_secret(project):
+    file = project.write("hook", "Flow", "triggers: [{webhook: w, secret: '${HOOK}'}]\nsteps: {a: {start: true}}")
+    assert "webhook w, which is off: the variable HOOK is not set" in project.run("check", file)[0]["plan"][-1]

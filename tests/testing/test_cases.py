@@ -107,6 +107,16 @@ def test_stand_ins_fail_are_lost_and_choose_by_arguments(project):
     play(project, file, case | settled, case | {"expect": {"status": "waiting"}}, options=["--crashes"])
 
 
+def test_a_notice_can_leave_gates_out(project):
+    steps = "ok: {start: true, approve: Pay?}, hear: {listen: ok, wait: {event: paid}}"
+    notice = "on_gate: {tool: look, if: gate.kind != 'event', args: {kind: '{{ gate.kind }}'}}"
+    case = {
+        "gates": ["approve", {"signal": "paid"}],
+        "expect": {"calls": [{"tool": "look", "args": {"kind": "approval"}}]},
+    }
+    play(project, flow(project, steps, more=notice), case, tools={"look": {"result": 1}})
+
+
 def test_the_clock_skips_to_timers_reminders_and_deadlines(project):
     steps = """nap: {start: true, wait: {for: 30d}},
       ok: {listen: nap, approve: Pay?, timeout: 3d, remind: [{after: 1d, tool: look}]},
@@ -116,6 +126,7 @@ def test_the_clock_skips_to_timers_reminders_and_deadlines(project):
         project,
         file,
         {"gates": ["approve", signal], "expect": {"calls": [], "output": {"equals": 7}}},
+        {"gates": [signal, "approve"], "expect": {"output": {"equals": 7}}},
         {"gates": [{"wait": "32d"}, "approve", signal], "expect": {"calls": [{"tool": "look"}]}},
         {"expect": {"status": "failed", "error": {"contains": {"step": "ok", "kind": "timeout"}}}},
         {"gates": ["approve", "cancel"], "expect": {"status": "cancelled"}},

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from cases import CLERK, play, problems, write
+from cases import CLERK, LOOK, PAY, flow, play, problems, write
 from harness import ROOT, calls, says
 from manual import blocks, commands, typed
 
@@ -106,6 +106,15 @@ def test_a_run_becomes_a_case_that_survives_an_edit_of_the_prompt(project, outsi
 
     made[1] = calls(look={"id": 1})
     assert problems(project.run("test", "real.test.yaml", status=1)["cases"]) == ["the calls are not these"]
+
+
+def test_a_run_that_a_verify_has_settled_becomes_a_case(project, outside):
+    outside.api = lambda request: (502, {}) if request.path == "/pay" else {"paid": True}
+    pay = PAY.replace("name: pay,", "name: pay, verify: {tool: look, if: output.paid},")
+    project.run("run", flow(project, "pay: {start: true, tool: pay}", [pay, LOOK]), "--id", "r")
+    typed(project, "stepkeep case r --script > case.yaml")
+    assert "no_answer: true" in (project.folder / "case.yaml").read_text()
+    assert project.run("test", "case.yaml", "--crashes")["passed"] == 1
 
 
 @pytest.mark.parametrize("recording", sorted(ROOT.glob("tests/formats/recordings/*")), ids=lambda path: path.stem)

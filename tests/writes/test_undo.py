@@ -120,6 +120,23 @@ def test_a_fork_reuses_no_undone_call_and_one_that_it_has_taken_is_asked_about(p
     assert [body["n"] for body in bodies(outside, "/hold")] == [1, 2, 1, 2]
 
 
+def test_a_fork_asks_about_a_write_that_came_after_an_undone_call(project, outside):
+    outside.api = lambda _: "ok"
+    steps = [
+        "before: {start: true, tool: grant, args: {n: 0}}",
+        "one: {listen: before, tool: hold, args: {n: 1}}",
+        "after: {listen: one, tool: grant, args: {n: 1}}",
+        "ok: {listen: after, approve: Go}",
+    ]
+    project.run("run", flow(project, [*TOOLS, post("grant")], steps), "--id", "r", status=3)
+    project.run("reject", "r", status=1)
+    [gate] = project.run("fork", "r", "--id", "again", status=3)["gates"]
+    assert gate["step"] == "after" and "already wrote" in gate["prompt"]
+    project.run("approve", "again", status=3)
+    assert project.run("approve", "again")["status"] == "completed"
+    assert [body["n"] for body in bodies(outside, "/grant")] == [0, 1, 1]
+
+
 def test_a_cancel_over_http(project, outside):
     server = project.serve(flow(project, TOOLS, [*HOLDS, GATE]))
     for run, keep, undone in ("kept", True, 0), ("undone", False, 2):

@@ -19,6 +19,8 @@ pub struct PlannedCall {
     /// A parameter that it needs, and that nothing would fill.
     pub(crate) unfilled: Option<String>,
     pub links: Option<Links>,
+    /// A notice or a reminder is made only if this holds.
+    pub when: Option<Rule<bool>>,
 }
 
 /// Has a notice or a reminder made once for each of some people, with `approver` and their own `link` in scope.
@@ -53,7 +55,13 @@ impl Links {
 
 impl PlannedCall {
     pub fn new(tool: Tool, args: Option<Pattern>) -> Self {
-        Self { tool, args: Arc::new(move |names| arguments(args.as_ref(), names)), unfilled: None, links: None }
+        Self {
+            tool,
+            args: Arc::new(move |names| arguments(args.as_ref(), names)),
+            unfilled: None,
+            links: None,
+            when: None,
+        }
     }
 
     /// For code. Each parameter gets the argument of its name in the call of `original`, but one called `output` gets that
@@ -72,7 +80,7 @@ impl PlannedCall {
             }
             Ok(Arc::new(args.into()))
         };
-        Self { tool, args: Arc::new(args), unfilled, links: None }
+        Self { tool, args: Arc::new(args), unfilled, links: None, when: None }
     }
 
     pub(crate) async fn make(&self, cx: &Context, host: &Arc<Host>, key: &str, names: &Names) -> Result<Data, Failure> {
@@ -104,6 +112,11 @@ impl PlannedCall {
             fields.retain(|name, _| !["found", "approvers", "votes", "digest"].contains(&name.as_str()));
         }
         let names = names.clone().with("gate", &Arc::new(fields));
+        if let Some(when) = &self.when
+            && !when(&names)?
+        {
+            return Ok(());
+        }
         let Some(links) = &self.links else { return self.make(cx, host, key, &names).await.map(drop) };
         let base = host.link_base().map_err(|why| Failure::new(FailureKind::Tool, why))?;
         let mut told = Ok(());
@@ -159,7 +172,7 @@ impl Reminder {
             }
             Ok(Arc::new(parameters_from(&schema, &values).into()))
         });
-        Self { after, call: Arc::new(PlannedCall { tool, args, unfilled: None, links }) }
+        Self { after, call: Arc::new(PlannedCall { tool, args, unfilled: None, links, when: None }) }
     }
 
     /// As the engine takes them. Their arguments see `names` and `gate`.

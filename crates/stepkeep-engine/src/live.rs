@@ -6,8 +6,8 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 
 use futures::channel::oneshot;
@@ -33,6 +33,8 @@ pub(crate) struct Shared {
     /// The token of the lease.
     pub(crate) lease: u64,
     pub(crate) replay: bool,
+    /// In a fork: the position in its original of the first result that has been undone.
+    pub(crate) first_undone: OnceLock<Option<u64>>,
     /// The open visits only run as far as the journal answers them, to see what an upgrade would change.
     pub(crate) is_rehearsal: bool,
     pub(crate) exclusive: ReentrantMutex<()>,
@@ -194,6 +196,7 @@ impl Shared {
             undoer,
             lease,
             replay: dry == Some(Dry::Replay),
+            first_undone: OnceLock::new(),
             is_rehearsal: dry == Some(Dry::Rehearsal),
             exclusive: ReentrantMutex::new(()),
             wakeup: Arc::default(),

@@ -100,6 +100,7 @@ macro_rules! message {
         $($more)*
         "tool": Text, "A tool of `tools`.";
         "args": Any, "Its arguments.", Template(&[$($names,)* LINK]);
+        "if": Either(&[Text, Flag]), "The call is made only if this holds.", Condition(&[$($names),*]);
         "link_for": Names, "The call is made for each of these people, with a signed link to the gate.", Template(&[$($names),*]);
         "link_expires": Duration, "How long such a link works. Default: 3d.";
     }) };

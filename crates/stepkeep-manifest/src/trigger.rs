@@ -145,7 +145,10 @@ impl Trigger {
                 format!("cron {} in {}", cron.as_str(), zone.iana_name().unwrap_or("UTC"))
             }
             Self::After { flow, status } => format!("after {flow} is {}", status.name()),
-            Self::Webhook(hook) => format!("webhook {}", hook.name),
+            Self::Webhook(hook) => match &hook.secret {
+                Ok(_) => format!("webhook {}", hook.name),
+                Err(why) => format!("webhook {}, which is off: {why}", hook.name),
+            },
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stepkeep_agent::{is_result, is_summary_call, listed_server};
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, Ending, Failure, FailureKind, Gate, GateId, GateKind, Record, Timestamp,
-    TryError, Usage, VisitId,
+    TryError, Usage, VisitId, verify_part,
 };
 use stepkeep_llm::{Completion, Turn};
 use stepkeep_manifest::test::Reply;
@@ -120,6 +120,7 @@ impl Reader {
         match &event.kind {
             EventKind::VisitStarted(visit) => drop(self.history.visited.insert(visit.place())),
             EventKind::EffectRequested(effect) if effect.role() == Some("remind") => self.act(event, Act::TimePassed),
+            EventKind::EffectRequested(effect) if effect.role() == Some("verify") => self.begin_verify(effect),
             EventKind::TryStarted(effect) => self.begin_try(effect, event.seq),
             EventKind::TryFailed { effect, error, .. } => {
                 self.end_try(effect, Err(TryError::Transient { failure: error.clone(), after: None }), None);
@@ -163,6 +164,14 @@ impl Reader {
         }
     }
 
+    /// It shows that the call which it looks for has had no answer.
+    fn begin_verify(&mut self, read: &Effect) {
+        let mut sent = self.history.unanswered.values().map(|(call, _)| call);
+        if let Some(call) = sent.find(|call| read.id.key.starts_with(&format!("{}/", verify_part(call.seq)))).cloned() {
+            self.end_try(&call, Err(no_answer()), None);
+        }
+    }
+
     fn add_call(&mut self, effect: &Arc<Effect>, was_sent: bool) {
         self.open.insert(effect.id.clone(), self.history.calls.len());
         self.history.calls.push(Call { effect: effect.clone(), was_sent, answers: Vec::new() });
@@ -173,8 +182,8 @@ impl Reader {
         if is_reused && effect.calls_a_tool() && self.continuing(&effect.id).is_none() {
             self.add_call(effect, false);
         }
-        // Any other end comes from a person or a hook.
-        if source != Source::Other {
+        // Any other end comes from a person, a hook or a verify.
+        if is_reused || (source != Source::Other && self.history.unanswered.contains_key(&effect.id)) {
             self.end_try(effect, result.clone().map(Arc::unwrap_or_clone).map_err(TryError::Final), usage);
         }
         self.open.remove(&effect.id);
@@ -231,11 +240,7 @@ impl Reader {
         if let Some(effect) = effect.filter(|effect| self.history.unanswered.contains_key(&effect.id))
             && gate.question.kind == GateKind::InDoubt
         {
-            self.end_try(
-                effect,
-                Err(TryError::Unanswered(Failure::new(FailureKind::Timeout, "it gave no answer"))),
-                None,
-            );
+            self.end_try(effect, Err(no_answer()), None);
         }
         // A stand-in gives the whole result of a call, and asks nothing on the way.
         let is_inside_call = gate.effect.as_ref().is_some_and(|id| {
@@ -266,6 +271,10 @@ impl Reader {
         };
         self.act(event, act);
     }
+}
+
+fn no_answer() -> TryError {
+    TryError::Unanswered(Failure::new(FailureKind::Timeout, "it gave no answer"))
 }
 
 fn place_of(effect: &Effect) -> String {

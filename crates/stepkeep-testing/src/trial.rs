@@ -254,7 +254,8 @@ impl<'a> Trial<'a> {
                 self.decide(report, gate, decision.clone(), by.as_deref()).await?;
             }
             Move::Signal { event, value } => {
-                if report.gates.iter().all(|gate| gate.event.as_ref() != Some(event)) {
+                // While the run waits for a person, the signal comes early and is kept.
+                if !report.gates.iter().any(|gate| gate.kind != GateKind::Event || gate.event.as_ref() == Some(event)) {
                     return Ok(false);
                 }
                 let signal = Signal { event: event.clone(), value: Arc::new(Value::clone(value)), delivery: None };

@@ -1,6 +1,6 @@
 //! Who has decided, and the approvers whom a fork or an upgrade must not pass by.
 
-use stepkeep_core::{Decider, EffectId, GateKind, Question};
+use stepkeep_core::{Approvers, Decider, EffectId, GateKind, Question};
 
 use super::Context;
 use crate::{Approval, Call};
@@ -20,12 +20,17 @@ impl Context {
     }
 
     /// What a fork must ask before this call, if its original has come to a gate with approvers.
-    pub(super) fn inherited_question(&self, id: &EffectId) -> Option<Question> {
+    pub(super) fn inherited_question(&self, id: &EffectId, call: &Call) -> Option<Question> {
         if !self.is_in_step() {
             return None;
         }
         let (position, gate) = self.with_run(|run| run.owed_before(id).map(|(at, gate)| (at, gate.clone())))?;
-        let prompt = format!("This run is a fork, so this is asked again before it writes: {}", gate.prompt);
+        // The gate may be about another call than this one, which a user is not shown.
+        let about_to = if gate.approvers == Approvers::User { "write".into() } else { format!("run `{}`", call.name) };
+        let prompt = format!(
+            "This run is a fork, and is about to {about_to}. First, what its original asked is asked again: {}",
+            gate.prompt
+        );
         Some(Question {
             approvers: Some(gate.approvers),
             inherited: Some(position),

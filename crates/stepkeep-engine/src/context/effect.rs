@@ -144,7 +144,8 @@ impl Context {
         };
         let mut usable = recorded.filter(|recorded| {
             let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
-            let is_outdated = lineage.after_fork_point || (follows_from_earlier && lineage.diverged) || recorded.undone;
+            let rests_on_earlier = follows_from_earlier || self.may_rest_on_undone(recorded);
+            let is_outdated = lineage.after_fork_point || (rests_on_earlier && lineage.diverged) || recorded.undone;
             replay || !(is_outdated || was_denied(recorded))
         });
         if !replay && let Some(call) = usable.as_ref().and_then(|recorded| recorded.undoable.as_ref()) {
@@ -168,6 +169,15 @@ impl Context {
             None if replay => self.park(pending()).await,
             None => {}
         }
+    }
+
+    /// An undo may have taken a later write with it, as deleting an account does with the rights that it was given.
+    fn may_rest_on_undone(&self, recorded: &RecordedEffect) -> bool {
+        let first_undone = self.shared.first_undone.get_or_init(|| {
+            let effects = self.run().past.iter().flat_map(|past| &past.recording.effects);
+            effects.filter(|effect| effect.undone).filter_map(|effect| Some(effect.end.as_ref()?.seq)).min()
+        });
+        recorded.wrote && first_undone.zip(recorded.end.as_ref()).is_some_and(|(undone, end)| undone < end.seq)
     }
 
     /// Makes visits end in the order in which they ended in the past run.

@@ -63,7 +63,7 @@ impl Context {
         if !self.pass_hooks(id, effect, call).await {
             return false;
         }
-        let Some(question) = self.inherited_question(id) else { return true };
+        let Some(question) = self.inherited_question(id, call) else { return true };
         Box::pin(self.await_approval(id, call, question)).await;
         false
     }

@@ -51,7 +51,7 @@ const GATES: Shape = ListOf(&Either(&[
         "step": Text, "It is for a gate of this step. Default: the first that is open.";
         "tool": Text, "It is for a gate about a call of this tool.";
         "when": Text, "It is for a gate whose prompt or arguments have this text.";
-        "signal": Text, "Sends this event, once the run waits for it.";
+        "signal": Text, "Sends this event, once the run waits for it or for a person.";
         "value": Any, "The value of `signal`.";
         "wait": Duration, "Lets this much time pass, with its reminders and deadlines.";
     }),

@@ -25,8 +25,17 @@ impl Reader<'_> {
         reminders.collect()
     }
 
-    /// A notice or a reminder, which may carry links.
+    /// A notice or a reminder.
     fn message(&mut self, node: &Node, tools: &[Tool], scope: &[&str]) -> Option<PlannedCall> {
+        let when = node.get("if").and_then(|when| self.condition(when, scope));
+        let mut call = self.call_with_links(node, tools, scope)?;
+        if let Some(when) = when {
+            call.when = Some(Arc::new(move |names| Ok(when.holds(names)?)));
+        }
+        Some(call)
+    }
+
+    fn call_with_links(&mut self, node: &Node, tools: &[Tool], scope: &[&str]) -> Option<PlannedCall> {
         let Some(people) = node.get("link_for") else {
             if let Some(stray) = node.entry("link_expires") {
                 self.error(&stray.span, "`link_expires` has no effect without `link_for`");
