@@ -1,11 +1,13 @@
 """Writes a store for `test_formats.py`. Run it once for each new format, and never for a released one.
 
-cd tests && python -m formats.make formats/format_2.db    # SQLite
-cd tests && PYTHONPATH=../bench python -m formats.make formats/format_2.sql    # PostgreSQL
+cd tests && python -m formats.make formats/format_3.db    # SQLite
+cd tests && PYTHONPATH=../bench python -m formats.make formats/format_3.sql    # PostgreSQL
 
-A file whose name begins with `family` gets only a waiting run and its fork, which has paid.
+A file whose name begins with `family` gets only a waiting run and its fork, which has paid. One that begins with
+`work` gets what format 2 has added: votes, undos, keys, queues, secrets, tokens, memories, attachments and upgrades.
 """
 
+import json
 import sqlite3
 import sys
 import tempfile
@@ -14,6 +16,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import Outside, Project, calls, says, until
+from media import png
 from postgres import running
 
 TOOLS = 'tools: [{type: http, name: pay, method: POST, endpoint: "${API}/pay"}, {name: lookup}]'
@@ -38,6 +41,24 @@ FILES = {
         """,
     ),
 }
+SECRET_KEY = "ab" * 32
+PAYMENT = """
+concurrency: {key: "{{ input.message }}"}
+tools:
+  - {type: http, name: hold, method: POST, endpoint: "${API}/hold", undo: {tool: release, args: {n: "{{ args.n }}"}}}
+  - {type: http, name: release, method: POST, endpoint: "${API}/release"}
+  - type: http
+    name: pay
+    method: POST
+    endpoint: "${API}/pay"
+    headers: {authorization: "{{ secrets.bank }}"}
+    once: "{{ args.n }}"
+    rate_limit: 100/s
+steps:
+  hold: {start: true, tool: hold, args: {n: "{{ input.message }}"}}
+  check: {listen: hold, approve: Pay?, approvers: {group: finance, count: 2}}
+  pay: {listen: check, tool: pay, args: {n: "{{ input.message }}"}}
+"""
 
 
 def model(messages):
@@ -89,6 +110,37 @@ def fill_with_a_family(project, outside):
     project.run("approve", "fork")
 
 
+def work_model(messages):
+    """It remembers or recalls when it is told to, and otherwise says how many images it has been sent."""
+    told = messages[-1]["content"]
+    if told in ("remember", "recall"):
+        return calls(remember={"text": "Lives in Graz"}) if told == "remember" else calls(recall={"query": "Graz"})
+    return says(told if messages[-1]["role"] == "tool" else f"{json.dumps(messages).count('data:image/png')} image")
+
+
+def fill_with_work(project, outside):
+    project.env["STEPKEEP_SECRET_KEY"], outside.model = SECRET_KEY, work_model
+    project.write("payment", "Flow", PAYMENT)
+    project.write("friend", "Agent", "role: friend\ntools: [{type: memory}]")
+    (project.folder / "scan.png").write_bytes(png())
+
+    project.run("run", "friend.yaml", "remember", "--user", "cy", "--id", "remembered")
+    project.run("run", "friend.yaml", "look", "--attach", "scan.png", "--user", "cy", "--topic", "t", "--id", "seen")
+    given = ["--secret", "bank=the-runs-own-key", "--context", '{"team": "a"}', "--label", "batch=first"]
+    for run, invoice in ("paid", "A"), ("voted", "B"), ("behind", "B"), ("held", "C"), ("again", "A"):
+        project.run("run", "payment.yaml", invoice, *given, "--id", run, status=3)
+        if run == "paid":
+            project.run("approve", run, "--by", "ann", status=3)
+            project.run("approve", run, "--by", "bob")
+    project.run("approve", "voted", "--by", "ann", status=3)
+    project.write("payment", "Flow", PAYMENT.replace("check", "review"))
+    project.run("upgrade", "voted", "--rename", "check=review")
+    project.run("usage")
+    # The store has only its hash, so the test needs it beside the store.
+    token = project.run("tokens", "create", "dee", "--role", "approver", "--group", "finance")["token"]
+    Path(f"{sys.argv[1]}.token").write_text(token)
+
+
 def make_sqlite(project, outside, fill, file):
     fill(project, outside)
     with closing(sqlite3.connect(project.folder / ".stepkeep/store.db")) as store:
@@ -108,5 +160,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         outside = Outside()
         make = make_postgres if sys.argv[1].endswith(".sql") else make_sqlite
-        is_family = Path(sys.argv[1]).name.startswith("family")
-        make(Project(Path(folder), outside), outside, fill_with_a_family if is_family else fill, sys.argv[1])
+        fills = {"format": fill, "family": fill_with_a_family, "work": fill_with_work}
+        make(Project(Path(folder), outside), outside, fills[Path(sys.argv[1]).name.split("_")[0]], sys.argv[1])

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from formats.make import model
+from harness import until
 
 SQLITE_STORES = sorted(Path(__file__).parent.glob("format_*.db"))
 POSTGRES_DUMPS = sorted(Path(__file__).parent.glob("format_*.sql"))
@@ -42,6 +43,8 @@ def test_every_run_of_a_sqlite_store_goes_on(request, project, outside, store, i
 @pytest.mark.parametrize("dump", POSTGRES_DUMPS, ids=lambda dump: dump.stem)
 def test_every_run_of_a_postgres_store_goes_on(project, outside, db, dump):
     db.restore(dump)
+    # A database that has just started gives each lease a full term, that of the killed process too.
+    until(lambda: not project.run("workers"))
     drive_every_run_to_its_end(project, outside)
 
 
