@@ -16,11 +16,12 @@ def make_branch(repository: str, base: str, diff: str, message: str, branch: str
             return subprocess.check_output(["git", "-C", repository, *args], input=text, env=env, text=True).strip()
 
         git("read-tree", base)
-        # A step's output comes without its last newline.
-        git("apply", "--cached", text=f"{diff}\n")
-        author = ["-c", "user.name=Coder", "-c", "user.email=coder@example.com"]
-        commit = git(*author, "commit-tree", git("write-tree"), "-p", base, text=message)
-        git("branch", "--force", branch, commit)
+        git("apply", "--cached", text=diff)
+        tree = git("write-tree")
+        # After a crash the branch may be there already. Any other of that name is left alone, and this fails.
+        if git("for-each-ref", "--format=%(tree) %(parent)", f"refs/heads/{branch}") != f"{tree} {base}":
+            author = ["-c", "user.name=Coder", "-c", "user.email=coder@example.com"]
+            git("branch", branch, git(*author, "commit-tree", tree, "-p", base, text=message))
 
 
 if __name__ == "__main__":

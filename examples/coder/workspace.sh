@@ -16,6 +16,10 @@ test)
   ;;
 diff)
   git add --all
-  git diff --cached --binary "$2"
+  # No setting that the model has left in .git can hide a change from its reviewer.
+  git diff --cached --text --no-ext-diff --no-textconv "$2" >"$TMPDIR/diff"
+  # A step's output is text, so this refuses a change that is not UTF-8. The step drops the last newline.
+  iconv -f UTF-8 -t UTF-8 "$TMPDIR/diff"
+  echo
   ;;
 esac

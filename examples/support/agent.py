@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from stepkeep import Agent, Approvers, Limits, ToolError, Tools, current_run, tool
 
+SHOP_URL = os.environ.get("SHOP_URL", "http://127.0.0.1:8000")
+
 
 class Order(BaseModel):
     id: str
@@ -20,7 +22,7 @@ class Order(BaseModel):
 def shop() -> httpx.AsyncClient:
     """It acts as the customer, so no prompt can talk it into another's orders."""
     headers = {"Authorization": f"Bearer {current_run().secrets['shop']}"}
-    return httpx.AsyncClient(base_url=os.environ.get("SHOP_URL", "http://127.0.0.1:8000"), headers=headers)
+    return httpx.AsyncClient(base_url=SHOP_URL, headers=headers, timeout=60)
 
 
 @tool(effect="read")

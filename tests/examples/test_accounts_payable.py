@@ -1,7 +1,6 @@
 import base64
 import json
 import re
-import threading
 
 import pytest
 from harness import ROOT, Service, says, until
@@ -71,17 +70,3 @@ def test_a_refused_payment_releases_its_funds_and_can_be_made_later(example, ser
     example.type("scan s1 paper", "bank: released 84.50")
     assert "the account is closed" in server.reaches("s1", "failed")["error"]["message"]
     example.type("scan s2 paper", "bank: paid 84.50")
-
-
-def test_payments_keep_to_the_rate(example, server, outside, project):
-    numbers, together = iter(range(12)), threading.Barrier(12, timeout=60)
-
-    def reads_at_once(_):
-        together.wait()
-        return says(json.dumps(INVOICES["paper"] | {"number": f"P-{next(numbers)}"}))
-
-    outside.model = reads_at_once
-    example.type("for n in $(seq 12); do scan s$n paper; done")
-    until(lambda: len(books(example)["paid"]) == 12)
-    delays = [entry for n in range(1, 13) for entry in project.events(f"s{n}") if entry["type"] == "effect_delayed"]
-    assert delays

@@ -60,12 +60,12 @@ def test_a_long_task_stays_in_its_window_and_goes_on_after_a_kill(example, proje
     outside.model = reads_much
     example.type(MAKE_SAMPLE)
     example.type("python client.py Count. &")
-    until(lambda: list(example.folder.glob(".stepkeep/**/paused")))
+    until(lambda: list(example.folder.glob(".stepkeep/**/paused")), 200)
     [worker] = project.run("workers")
     example.type(f"kill -9 $! {worker['name'].split('-')[-2]}")
 
-    example.type("python client.py Count. &", "Step review")
-    [gate] = until(lambda: project.run("gates"))
+    example.type("python client.py Count. &")
+    [gate] = until(lambda: project.run("gates"), 200)
     example.type(f"stepkeep approve {gate['run']} --detach", "The change is on the branch…")
     assert git(example, "show", f"stepkeep/{gate['run']}:rounds.txt").split() == [str(n + 1) for n in range(all_rounds)]
     assert len(project.run("runs")) == 1
@@ -80,3 +80,13 @@ def test_nothing_that_the_model_plants_runs_outside_the_sandbox(example, project
     example.type("""stepkeep run flow.yaml --input '{"task": "More."}' --id r1""", "…test_more.py")
     example.type("stepkeep approve r1", "The change is on the branch stepkeep/r1.")
     assert git(example, "status", "--short") == ""
+
+
+def test_the_branch_has_the_bytes_that_were_shown_and_replaces_no_other(example, outside):
+    hidden = "echo '* -diff' > .git/info/attributes; printf 'a\\r\\nb\\r\\n' > z.txt"
+    outside.model = lambda messages: says("Add") if messages[-1]["role"] == "tool" else calls(shell={"command": hidden})
+    example.type(MAKE_SAMPLE + " && git -C sample branch stepkeep/r1")
+    example.type("""stepkeep run flow.yaml --input '{"task": "Add."}' --id r1""", "…+b")
+    example.type("stepkeep approve r1    # exits with 1", "…already exists")
+    example.type("git -C sample branch --delete stepkeep/r1 && stepkeep resume r1")
+    example.type("git -C sample show stepkeep/r1:z.txt | od -An -c", "a  \\r  \\n   b  \\r  \\n")

@@ -92,17 +92,18 @@ def test_an_answer_streams_and_is_interrupted(chat, outside):
     ended = threading.Event()
 
     def slow_story():
-        yield {"choices": [{"delta": {"content": "Once upon a time"}}]}
+        # A last letter that could begin a credential would be held back.
+        yield {"choices": [{"delta": {"content": "Once upon a time,"}}]}
         ended.wait(60)
 
     outside.model = lambda messages: slow_story() if "story" in messages[-1]["content"] else assistant(messages)
-    chat.say("Tell me a story.", "Once upon a time")
+    chat.say("Tell me a story.", "Once upon a time,")
     chat.say("Never mind.", "re: Never mind.")
     ended.set()
     expect(chat.page.locator("#log p")).to_have_text(
-        ["Tell me a story.", "Once upon a time…", "Never mind.", "re: Never mind."]
+        ["Tell me a story.", "Once upon a time,…", "Never mind.", "re: Never mind."]
     )
-    assert "Once upon a time" in json.dumps(outside.requests[-1].json)
+    assert "Once upon a time," in json.dumps(outside.requests[-1].json)
 
 
 @pytest.mark.parametrize("chat", [600], indirect=True)

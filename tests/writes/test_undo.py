@@ -137,6 +137,15 @@ def test_a_fork_asks_about_a_write_that_came_after_an_undone_call(project, outsi
     assert [body["n"] for body in bodies(outside, "/grant")] == [0, 1, 1]
 
 
+def test_a_fork_reuses_a_write_that_came_after_the_undo_itself(project, outside):
+    child = project.folder / flow(project, TOOLS, [HOLDS[0], "end: {listen: one, tool: refuse}"])
+    child.rename(project.folder / "child.yaml")
+    steps = ["child: {start: true, flow: child.yaml, on_error: instead}", "instead: {tool: grant}"]
+    project.run("run", flow(project, [post("grant")], steps), "--id", "r")
+    assert project.run("fork", "r")["status"] == "completed"
+    assert (len(outside.hits("/hold")), len(outside.hits("/grant"))) == (2, 1)
+
+
 def test_a_cancel_over_http(project, outside):
     server = project.serve(flow(project, TOOLS, [*HOLDS, GATE]))
     for run, keep, undone in ("kept", True, 0), ("undone", False, 2):

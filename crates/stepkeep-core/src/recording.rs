@@ -85,6 +85,9 @@ pub struct RecordedEffect {
     /// It has been undone, or is about to be.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub undone: bool,
+    /// The position of its undo's end, once that has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone_at: Option<u64>,
 }
 
 /// A result, with its position in the journal.
@@ -230,6 +233,7 @@ impl Reading {
                         undoable: None,
                         has_undo: false,
                         undone: false,
+                        undone_at: None,
                     };
                     latest.insert(id.clone(), record.seq);
                     effects.insert(record.seq, effect);
@@ -263,6 +267,7 @@ impl Reading {
                 Entry::UndoEnded { call, undone } => {
                     if let Some(recorded) = effects.get_mut(call) {
                         recorded.undone = *undone;
+                        recorded.undone_at = undone.then_some(record.seq);
                     }
                 }
                 Entry::EffectRetried { id, .. } => {

@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::take;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
@@ -33,8 +34,8 @@ pub(crate) struct Shared {
     /// The token of the lease.
     pub(crate) lease: u64,
     pub(crate) replay: bool,
-    /// In a fork: the position in its original of the first result that has been undone.
-    pub(crate) first_undone: OnceLock<Option<u64>>,
+    /// In a fork: the positions in its original from each undone call to its undo.
+    pub(crate) undone_spans: OnceLock<Vec<Range<u64>>>,
     /// The open visits only run as far as the journal answers them, to see what an upgrade would change.
     pub(crate) is_rehearsal: bool,
     pub(crate) exclusive: ReentrantMutex<()>,
@@ -196,7 +197,7 @@ impl Shared {
             undoer,
             lease,
             replay: dry == Some(Dry::Replay),
-            first_undone: OnceLock::new(),
+            undone_spans: OnceLock::new(),
             is_rehearsal: dry == Some(Dry::Rehearsal),
             exclusive: ReentrantMutex::new(()),
             wakeup: Arc::default(),

@@ -16,11 +16,20 @@ const form = document.forms[0];
 
 /** The id of the run that is answering, if there is one. */
 let running = "";
+let isWithStaff = false;
 
 /** @param {string} path @param {object} [body] @param {AbortSignal} [signal] */
-function request(path, body, signal) {
+async function request(path, body, signal) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
-  return fetch(server + path, { method: body ? "POST" : "GET", headers, body: JSON.stringify(body), signal });
+  const response = await fetch(server + path, {
+    method: body ? "POST" : "GET",
+    headers,
+    body: JSON.stringify(body),
+    signal,
+  });
+  // The token has expired, and loading the page gets another.
+  if (response.status === 401) location.reload();
+  return response;
 }
 
 /** @param {string} path */
@@ -59,7 +68,8 @@ async function* watch(run) {
 /** A customer sees no gate of the staff's, only that the run waits. @param {string} run @param {AbortSignal} signal */
 async function showIfWaiting(run, signal) {
   const response = await request(`/v1/runs/${run}?wait=300`, undefined, signal);
-  if ((await response.json()).status === "waiting") status.textContent = WITH_STAFF;
+  isWithStaff = (await response.json()).status === "waiting";
+  if (isWithStaff) status.textContent = WITH_STAFF;
 }
 
 /** @param {string} run */
@@ -69,6 +79,7 @@ async function showTurn(run) {
   for await (const event of watch(run)) {
     if (event.type === "call_started") {
       betweenCalls.abort();
+      isWithStaff = false;
       answer.textContent = status.textContent = "";
       await showConversation();
     } else if (event.type === "text") {
@@ -98,8 +109,7 @@ async function follow(run) {
 async function send(message) {
   if (running) {
     // An interruption would withdraw a refund that waits for staff.
-    const interrupt = status.textContent !== WITH_STAFF;
-    const steered = await request(`/v1/runs/${running}/messages`, { message, interrupt });
+    const steered = await request(`/v1/runs/${running}/messages`, { message, interrupt: !isWithStaff });
     if (steered.status !== 409) return steered;
   }
   const started = await request("/v1/runs", { flow: "support", topic: TOPIC, input: { message } });

@@ -171,13 +171,14 @@ impl Context {
         }
     }
 
-    /// An undo may have taken a later write with it, as deleting an account does with the rights that it was given.
+    /// An undo may take with it a write that was made while its call stood, as deleting an account takes its rights.
     fn may_rest_on_undone(&self, recorded: &RecordedEffect) -> bool {
-        let first_undone = self.shared.first_undone.get_or_init(|| {
+        let spans = self.shared.undone_spans.get_or_init(|| {
             let effects = self.run().past.iter().flat_map(|past| &past.recording.effects);
-            effects.filter(|effect| effect.undone).filter_map(|effect| Some(effect.end.as_ref()?.seq)).min()
+            let span = |call: &RecordedEffect| Some(call.end.as_ref()?.seq..call.undone_at.unwrap_or(u64::MAX));
+            effects.filter(|call| call.undone).filter_map(span).collect()
         });
-        recorded.wrote && first_undone.zip(recorded.end.as_ref()).is_some_and(|(undone, end)| undone < end.seq)
+        recorded.wrote && recorded.end.as_ref().is_some_and(|end| spans.iter().any(|span| span.contains(&end.seq)))
     }
 
     /// Makes visits end in the order in which they ended in the past run.
