@@ -14,6 +14,9 @@ use super::turns::Turns;
 /// The bytes that a line takes in memory besides its text.
 const LINE_OVERHEAD: usize = 600;
 
+/// A shorter conversation is quickly read again, and most never get another turn.
+const MIN_KEPT: usize = 16 << 10;
+
 /// The stored conversations that this process has read lately.
 #[derive(Default)]
 pub(crate) struct RecentConversations(Recent<Conversation, Stored>);
@@ -138,7 +141,7 @@ impl RecentConversations {
             (stored.last_number, stored.size) = (*number, stored.size + json::size(&line.content) + LINE_OVERHEAD);
         }
         let mut turns = stored.turns.clone();
-        if !before_own.is_empty() {
+        if !before_own.is_empty() && stored.size >= MIN_KEPT {
             let size = stored.size;
             self.0.insert(conversation, stored, size);
         }
