@@ -126,7 +126,8 @@ def test_a_lost_folder_is_noticed(project):
 
 
 def test_a_command_that_a_crash_cuts_off_is_not_run_again(project, outside):
-    script(outside, ("shell", {"command": "echo $$ >> pids; sleep 100"}))
+    # The watchdog hears of a program only just after it has started.
+    script(outside, ("shell", {"command": "sleep 1; echo $$ >> pids; sleep 100"}))
     process = project.spawn("run", agent(project, "tools: [{type: shell}]"), "Go.", "--id", "r")
     [pids] = until(lambda: [file for file in made(project, "pids") if file.read_text()])
     process.kill()

@@ -71,11 +71,7 @@ fn the_examples_have_no_error_and_no_warning() {
         if folder.ends_with("python") || folder.ends_with("support") {
             continue;
         }
-        let files = folder.read_dir().unwrap().map(|file| file.unwrap().path());
-        let printed = finish(
-            shell.command("check").args(files.filter(|file| file.extension().is_some_and(|end| end == "yaml"))),
-            0,
-        );
+        let printed = finish(shell.command("check").arg(folder), 0);
         assert_eq!(printed.err, "");
     }
 }
