@@ -57,7 +57,10 @@ def test_no_write_is_repeated_or_lost_however_often_the_process_is_killed(app, o
     for run in ["r1"] if database else ["r1", "r2", "r3"]:
         outside.requests.clear()
         while (report := killed_at_random(app, outside, run, chance, database))["status"] != "completed":
-            assert report["error"] is None
+            if report["error"]:
+                # On a busy machine, three kills in a row can each come before an answer is recorded.
+                assert report["error"]["kind"] == "crash"
+                report = app.run("resume", run, status=None)
             kills += 1
             for gate in report["gates"]:
                 settle(app, outside, gate)

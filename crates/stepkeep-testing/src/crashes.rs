@@ -51,7 +51,8 @@ pub(crate) async fn crash_at_each_commit(plan: Plan<'_>, first: &[Played]) -> Re
                     Problem::new(&plan.case.at, format!("{when}, a write is repeated or changed"))
                         .showing(expected.writes.into(), actual.writes.into())
                 }
-                _ if trial.has_other_course && at == last => continue,
+                // No crash excuses a step that asks for another call than its journal has.
+                _ if trial.has_other_course && at == last && actual.status["error"]["kind"] != "changed" => continue,
                 Some(fault) => Problem::new(&fault.at, format!("{when}, {}", fault.message)),
                 None if actual == expected => continue,
                 None => Problem::new(&plan.case.at, format!("{when}, the run ends otherwise"))
