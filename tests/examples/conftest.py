@@ -3,11 +3,10 @@ import subprocess
 
 import pytest
 from harness import ROOT
-from reader import Reader
 
 
 @pytest.fixture
-def example(project, request, tmp_path_factory):
+def example(project, reader, request):
     """A reader in a copy of the example that the test's module names in EXAMPLE, as a fresh clone has it."""
     source = ROOT / "examples" / request.module.EXAMPLE
     shutil.copytree(
@@ -15,8 +14,6 @@ def example(project, request, tmp_path_factory):
     )
     for command in ["init", "--quiet"], ["clean", "-ffdXq"]:
         subprocess.run(["git", *command], cwd=project.folder, env=project.env, check=True)
-    reader = Reader(project, tmp_path_factory.mktemp("terminal") / "log")
     for path in [*project.folder.glob("*.py"), *project.folder.glob("*.toml")]:
         path.write_text(reader.local(path.read_text()))
-    yield reader
-    reader.close()
+    return reader

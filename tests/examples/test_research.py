@@ -6,6 +6,7 @@ from harness import calls, says, until
 
 EXAMPLE = "research"
 QUESTION = "How many of our vans should go electric when the leases end?"
+RUN = ["run", "flow.yaml", QUESTION, "--id", "demo"]
 PARTS = {
     "How far do electric vans go in winter?": (
         "pilot-report.md",
@@ -55,30 +56,28 @@ def test_researchers_work_at_once_and_the_critic_gets_a_second_draft(example, pr
         return team(messages)
 
     outside.model = but("You research", researcher)
-    output = project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]
+    output = project.run(*RUN)["output"]
     assert (example.folder / output["report"]).read_text() == f"{REPORT}\n"
     assert (output["drafts"], output["open_faults"]) == (2, [])
     assert any("tripped overnight" in request.text for request in outside.requests)
+    assert project.run("replay", "demo", "--file", "flow.yaml")["same"]
 
 
 def test_an_invented_quote_never_reaches_the_writer(example, project, outside):
-    assert [
-        finding["file"]
-        for finding in project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]["dropped_findings"]
-    ] == ["lease-quote.md"]
+    assert [finding["file"] for finding in project.run(*RUN)["output"]["dropped_findings"]] == ["lease-quote.md"]
     prompt = next(request.text for request in outside.requests if "You write" in request.text)
     assert "six 11 kW chargers" in prompt and "cheaper" not in prompt
 
 
 def test_a_critic_who_is_never_content_gets_three_drafts(example, project, outside):
     outside.model = but("You check", lambda messages: says('{"faults": ["Too long."]}'))
-    output = project.run("run", "flow.yaml", QUESTION, "--id", "demo")["output"]
+    output = project.run(*RUN)["output"]
     assert (output["drafts"], output["open_faults"]) == (3, ["Too long."])
 
 
 def test_the_budget_holds_the_run_until_more_is_granted(example, project, outside):
     project.env["MAX_CALLS"] = "6"
-    [gate] = project.run("run", "flow.yaml", QUESTION, "--id", "demo", status=3)["gates"]
+    [gate] = project.run(*RUN, status=3)["gates"]
     assert (gate["kind"], len(outside.requests)) == ("budget", 6)
     assert project.run("approve", "demo")["output"]["drafts"] == 2
     assert len(outside.requests) == 12
@@ -91,7 +90,7 @@ def test_the_readme(example):
 def test_a_kill_repeats_only_the_call_that_it_cuts_off(example, project, outside):
     is_killed = threading.Event()
     outside.model = but("You write", lambda messages: is_killed.wait(60) and team(messages))
-    process = project.spawn("run", "flow.yaml", QUESTION, "--id", "demo")
+    process = project.spawn(*RUN)
     until(lambda: any("You write" in request.text for request in outside.requests))
     process.kill()
     process.wait()

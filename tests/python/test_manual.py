@@ -10,12 +10,9 @@ from pathlib import Path
 import httpx
 import pytest
 from harness import ROOT, calls, says, until
+from manual import blocks
 
 EXAMPLES = ROOT / "examples/python"
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
 
 
 def files(page):
