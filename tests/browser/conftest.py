@@ -12,9 +12,9 @@ OFFLINE = [
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-PATIENCE_MS = 60_000
+TIMEOUT_MS = 60_000
 
-expect.set_options(timeout=PATIENCE_MS)
+expect.set_options(timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def browser():
 def page(browser, project):
     """It asks for `project` so that it closes before the server does."""
     context = browser.new_context()
-    context.set_default_timeout(PATIENCE_MS)
+    context.set_default_timeout(TIMEOUT_MS)
     page, faults = context.new_page(), []
 
     def note(message):

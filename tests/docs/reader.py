@@ -6,7 +6,8 @@
 | `diff` | The edit is made to the file after `---` |
 | `console` | Each `$` line is typed. The lines below it must be printed, by it or by a job in the background |
 
-In those lines `…` stands for any text. A command must exit with 0 or 3, unless it ends with `# exits with N`.
+In those lines `…` stands for any text. They must come in that order, unless a job in the background may mix its own in.
+A command must exit with 0 or 3, unless it ends with `# exits with N`.
 """
 
 import os
@@ -21,7 +22,7 @@ from pathlib import Path
 
 from harness import ROOT
 
-PATIENCE = 90
+TIMEOUT_SECONDS = 90
 # A reader sees that a run is not there yet, and looks again.
 LOOKS = ("cat ", "stepkeep show ", "stepkeep gates")
 # What the tests' environment has done already.
@@ -37,6 +38,7 @@ def free_ports(count):
 class Reader:
     def __init__(self, project, log):
         self.folder, self.log = project.folder, log
+        self.has_background_job = False
         self.addresses = dict(zip(["7420", "8000"], free_ports(2), strict=True))
         env = project.env | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{project.env['PATH']}",
@@ -93,7 +95,10 @@ class Reader:
         line = self.local(re.sub(r"^stepkeep serve \S+", r"\g<0> --listen 127.0.0.1:7420", line))
         line, _, status = line.partition("    # exits with ")
         patterns = [".*".join(map(re.escape, self.local(text).strip().split("…"))) for text in shown]
-        start, deadline = self.log.stat().st_size, time.monotonic() + PATIENCE
+        self.has_background_job |= line.rstrip().endswith("&")
+        if not self.has_background_job:
+            patterns = ["(?s:.*?)".join(patterns)]
+        start, deadline = self.log.stat().st_size, time.monotonic() + TIMEOUT_SECONDS
 
         def wait_for(condition):
             while not condition():

@@ -70,3 +70,14 @@ def test_a_refused_payment_releases_its_funds_and_can_be_made_later(example, ser
     example.type("scan s1 paper", "bank: released 84.50")
     assert "the account is closed" in server.reaches("s1", "failed")["error"]["message"]
     example.type("scan s2 paper", "bank: paid 84.50")
+
+
+def test_a_payment_past_the_rate_limit_waits_with_its_funds_held(example, project):
+    flow = project.folder / "flow.yaml"
+    flow.write_text(flow.read_text().replace("rate_limit: 5/s", "rate_limit: 1/h"))
+    example.follow(README, "Start it")
+    example.type("scan s1 paper", "bank: paid 84.50")
+    example.type("scan s2 toner", "bank: reserved 131.00")
+    run = Service(None, example.url("7420")).reaches("s2", "waiting")
+    assert "`rate_limit` of `pay`" in run["waiting_for"][0]
+    assert books(example) == {"held": ["131.00"], "paid": ["DE111111111/P-17"]}

@@ -43,11 +43,11 @@ def test_the_readme(reader, outside):
     reader.follow("README.md", "An agent that waits for approval")
 
 
-@pytest.mark.parametrize("line, shown", [("echo one", "two"), ("false", "")])
+@pytest.mark.parametrize("line, shown", [("echo one", ["two"]), ("echo a; echo b", ["b", "a"]), ("false", [])])
 def test_a_page_that_is_wrong_fails(reader, monkeypatch, line, shown):
-    monkeypatch.setattr("reader.PATIENCE", 1)
+    monkeypatch.setattr("reader.TIMEOUT_SECONDS", 1)
     with pytest.raises(AssertionError):
-        reader.type(line, shown)
+        reader.type(line, *shown)
 
 
 def test_a_hint_names_the_command_as_it_was_typed(reader, project):

@@ -52,6 +52,20 @@ def test_a_call_is_expected_as_its_approver_has_edited_it(project, clerk):
     assert [report["status"] for report in play(project, clerk, *cases, status=1)] == ["passed", "failed"]
 
 
+def test_each_expected_call_needs_a_call_of_its_own(project):
+    steps = "a: {start: true, tool: look, args: {id: 1, n: 2}}, b: {listen: a, tool: look, args: {id: 1, n: 3}}, "
+    file = flow(project, steps + "c: {listen: b, tool: pay}")
+    either, first = {"tool": "look", "args": {"id": 1}}, {"tool": "look", "args": {"n": 2}}
+    # `either` fits both calls of `look`, and must leave the first one to `first`.
+    passing = [{"called": ["look", "look"]}, {"called": [either, first]}]
+    passing.append({"calls": [either, first, "pay"], "any_order": True})
+    failing = [{"called": ["pay", "pay"]}, {"called": [first, first]}, {"called": ["look", either, first]}]
+    tools = {"look": {"result": 1}, "pay": {"result": 1}}
+    play(project, file, *({"expect": each} for each in passing), tools=tools)
+    found = problems(play(project, file, *({"expect": each} for each in failing), tools=tools, status=1))
+    assert all(problem and "not made often enough" in problem for problem in found), found
+
+
 def test_a_model_can_fail_for_one_try_or_for_good(project, clerk):
     once = {"input": "Hi", "model": [{"error": "busy"}, {"say": "Hello."}]}
     failed = {"status": "failed", "error": {"contains": "bad key"}}
@@ -224,8 +238,13 @@ def test_the_schema_for_editors_takes_the_examples_and_refuses_a_typo(project):
         jsonschema.validate(json.loads(json.dumps(file).replace('"expect"', '"expekt"')), schema)
 
 
-# The others are of Python code, or are run as their READMEs say, in tests/examples.
-@pytest.mark.parametrize("example", ["reader", "refund", "research"])
+# The cases of these are run as their READMEs say, in tests/examples and tests/python.
+FOLLOWED = ["accounts-payable", "coder", "python", "support"]
+
+
+@pytest.mark.parametrize(
+    "example", [path.name for path in sorted(ROOT.glob("examples/*/")) if path.name not in FOLLOWED]
+)
 def test_an_example_passes_its_cases_through_every_crash(project, example):
     project.env = {}
     reports = project.run("test", ROOT / "examples" / example, "--crashes")["cases"]
