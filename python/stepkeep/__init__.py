@@ -11,21 +11,23 @@ from . import sync
 from ._agent import Agent
 from ._attachments import Attachment
 from ._class_flow import Flow
-from ._effects import approve, ask, current_run, event, now, random, sleep
+from ._declared_tools import Tools
+from ._effects import current_run
 from ._errors import DefinitionError, Error, InDoubt, Rejected, ToolError, Waiting
 from ._function_flow import FunctionFlow, flow
 from ._manifest import Manifest, load
 from ._native import VERSION as __version__
 from ._options import Limits, Retry, Trigger
 from ._people import Approval, Approvers
+from ._reminders import Reminder
 from ._run import Run
 from ._runtime import Runtime
 from ._steps import and_, listen, or_, router, start
 from ._task import Task
 from ._team import Team
 from ._tool import Tool, tool
-from ._tools import Tools
-from ._writes import Concurrency, Reminder
+from ._waits import approve, ask, event, now, random, sleep
+from ._writes import Concurrency
 
 if TYPE_CHECKING:
     from . import hooks, model

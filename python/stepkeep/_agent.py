@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from . import _effects, _native
 from ._attachments import listed
+from ._declared_tools import Tools
 from ._environment import Environment
 from ._errors import DefinitionError
 from ._models import is_model
-from ._options import NO_LIMITS, Limits, check_count
+from ._options import NO_LIMITS, Limits, check_count, check_name, check_natively
 from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame, calling_place, is_async_function
 from ._tool import Tool
-from ._tools import Tools
 from ._values import Codec, codec_for
-from ._writes import check_natively
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -187,11 +186,6 @@ def answer_schema(codec: Codec[Any]) -> dict[str, Any] | None:
 def schema_text(codec: Codec[Any]) -> str | None:
     schema = answer_schema(codec)
     return None if schema is None else json.dumps(schema)
-
-
-def check_name(name: object, what: str) -> None:
-    if not isinstance(name, str) or not name or not name.isprintable() or "/" in name or "[" in name:
-        raise DefinitionError(f"{name!r} cannot be the name of {what}: give text with no `/` or `[`", calling_place())
 
 
 def read_tools(given: Iterable[AnyTool]) -> list[Tool[..., Any] | Tools | Runnable[Any]]:

@@ -70,11 +70,11 @@ class Branch:
         """Counting by name keeps its key apart from whatever else has been started, as by a library."""
         return Branch(self.attempt, self, self.next_key(f"{name}.") + "/", is_users)
 
-    def deputy(self) -> Branch:
+    def continuation(self) -> Branch:
         """A branch that goes on with this one's numbers, while this one waits for it."""
-        deputy = Branch(self.attempt, self, self.path, self.is_users)
-        deputy._counts = self._counts
-        return deputy
+        branch = Branch(self.attempt, self, self.path, self.is_users)
+        branch._counts = self._counts
+        return branch
 
     def count_wait(self, change: int) -> None:
         self.waits += change

@@ -11,11 +11,10 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, cast
 
 from . import _native
-from ._agent import check_name
 from ._code_flow import CodeFlow, FlowOptions, Prepared
 from ._errors import DefinitionError, Error
 from ._graph import Graph
-from ._options import NO_LIMITS, Limits, Trigger
+from ._options import NO_LIMITS, Limits, Trigger, check_name
 from ._runnable import Runnable, run_async, run_blocking
 from ._signature import Signature
 from ._source import calling_place, signature_of

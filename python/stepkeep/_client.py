@@ -161,7 +161,10 @@ class Exchange:
             status, problem = self._response.status, await self.read_json()
             error = problem.get("error")
             is_input = isinstance(error, dict) and error.get("code") == "invalid_input"
-            kind = "schema" if is_input else "refused" if status < 500 else "store"
+            if is_input:
+                kind = "schema"
+            else:
+                kind = "refused" if status < 500 else "store"
             raise error_of(kind, f"the server answered {status}: {problem.get('detail')}")
 
     async def read_json(self) -> Json:
@@ -200,7 +203,7 @@ class RemoteRun:
                 return run
             await asyncio.sleep(GATE_POLL_SECONDS)
 
-    async def output_at_hand(self) -> None:
+    async def output_without_report(self) -> None:
         return None
 
     async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None:

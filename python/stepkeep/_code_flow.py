@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from . import _native
 from ._attempt import Attempt, Outcome
-from ._errors import DefinitionError, Error, error_of
-from ._graph import Graph, did_you_mean
+from ._errors import DefinitionError, Error, did_you_mean, error_of
+from ._graph import Graph
 from ._labels import label_of
 from ._options import Limits, Trigger
 from ._process import process
+from ._reminders import native_reminders
 from ._runnable import Runnable, fields_of
 from ._source import package_of
 from ._values import dump_plain, parse
-from ._writes import Concurrency, key_rule, native_reminders
+from ._writes import Concurrency, key_rule
 
 if TYPE_CHECKING:
     from ._environment import Environment
@@ -161,8 +162,7 @@ class StepRunner:
             return step.signature.fields.load(parse(native.input()))
         if not (codecs := self._graph.arguments[self._name]):
             return {}
-        is_join = step.condition is not None and step.condition.kind == "all"
-        values = parse(heard) if is_join else [parse(heard)]
+        values = parse(heard) if step.is_join else [parse(heard)]
         return {
             name: codec.load_value(value, f"the argument `{name}` of `{self._name}`")
             for (name, codec), value in zip(codecs.items(), values, strict=False)
@@ -177,7 +177,9 @@ class StepRunner:
         return Outcome(codec.dump(returned, what), changed)
 
     def _labels(self, returned: Any) -> list[str]:
-        given = [] if returned is None else returned if isinstance(returned, (list, tuple)) else [returned]
+        if returned is None:
+            return []
+        given = returned if isinstance(returned, (list, tuple)) else [returned]
         labels, possible = [label_of(label) for label in given], self._graph.possible_labels(self._name)
         for label in labels:
             if label not in possible:

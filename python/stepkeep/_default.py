@@ -89,7 +89,7 @@ async def _result_of(access: LocalRun, flow: Runnable[T], on_state: Callable[[di
         # One that cannot be resumed gives its own error below.
         with suppress(Error):
             await run.resume()
-    if on_state is None and (output := await access.output_at_hand()) is not None:
+    if on_state is None and (output := await access.output_without_report()) is not None:
         return flow._read_output(output)
     report = await run.wait()
     if on_state is not None:

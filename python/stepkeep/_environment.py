@@ -54,9 +54,9 @@ class Environment:
         self._host = self.runtime = None
         self._made.clear()
 
-    def cached(self, owner: object, make: Callable[[], T], variant: Hashable = None) -> T:
+    def cached(self, declared: object, make: Callable[[], T], variant: Hashable = None) -> T:
         """Makes the native form of a tool or a flow once, for as long as that lives."""
-        made: dict[Hashable, T] = self._made.get(owner) or self._made.setdefault(owner, {})
+        made: dict[Hashable, T] = self._made.get(declared) or self._made.setdefault(declared, {})
         if variant not in made:
             made[variant] = make()
         return made[variant]

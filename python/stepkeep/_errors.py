@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -147,6 +147,14 @@ def with_place(error: Error) -> str:
     if not frames or isinstance(error, Rejected):
         return message + heading + tools_frames
     return f"{message}\n\n{TRACEBACK}\n{frames}{tools_frames}"
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    names = [*dict.fromkeys(known)]
+    close = difflib.get_close_matches(name, names, n=1)
+    return f"did you mean `{close[0]}`?" if close else f"there are {', '.join(f'`{name}`' for name in names)}"
 
 
 def _users_part(error: BaseException) -> traceback.TracebackException:

@@ -7,16 +7,16 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
 
 from . import _effects, _native
-from ._agent import check_name
 from ._branches import current_branch
 from ._code_flow import CodeFlow, FlowOptions, Prepared
 from ._graph import Graph
-from ._options import NO_LIMITS, Duration, Limits, Retry, Trigger, optional_seconds, retry_options
+from ._options import NO_LIMITS, Duration, Limits, Retry, Trigger, check_name, optional_seconds, retry_options
+from ._reminders import Remind, read_reminders
 from ._runnable import run_async, run_blocking
 from ._signature import Signature
 from ._source import calling_frame
 from ._steps import Step
-from ._writes import Concurrency, Remind, read_reminders
+from ._writes import Concurrency
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -129,7 +129,7 @@ def flow(function: Callable[..., Any] | None = None, /, **options: Unpack[Functi
         timeout: Fails an attempt that takes longer, waiting included.
         remind: Tools to call if one of its gates stays open so long. Their parameters get the gate's fields by name.
         stream: The run's user is shown what its agents write. By default they see only its output.
-        concurrency: Makes the runs of one key take turns.
+        concurrency: Bounds how many runs of one key go on at a time.
     """
     if function is None:
         return lambda function: FunctionFlow(function, **options)

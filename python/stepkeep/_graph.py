@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from ._errors import DefinitionError, Place
+from ._errors import DefinitionError, Place, did_you_mean
 from ._labels import labels_of
 from ._signature import Field, Fields
 from ._steps import Step
@@ -92,7 +92,9 @@ class Graph:
     def _read_input(self) -> Fields:
         fields: dict[str, Field] = {}
         for step in self.steps.values():
-            for name, field in step.signature.fields.fields.items() if step.is_start else ():
+            if not step.is_start:
+                continue
+            for name, field in step.signature.fields.fields.items():
                 other = fields.setdefault(name, field)
                 if other.codec.annotation != field.codec.annotation:
                     raise step.signature.fault(f"another start step gives the input `{name}` another type")
@@ -102,11 +104,10 @@ class Graph:
 
     def _read_arguments(self, step: Step) -> dict[str, Codec[Any]]:
         fields, names = step.signature.fields.fields, self.names_heard_by(step)
-        is_join = step.condition is not None and step.condition.kind == "all"
-        sources = [[name] for name in names] if is_join else [[*names]]
+        sources = [[name] for name in names] if step.is_join else [[*names]]
         required = [name for name, field in fields.items() if field.make_default is None]
         if fields and not len(required) <= len(sources) <= len(fields):
-            wanted = f"one for each of {', '.join(names)}" if is_join else "one for the output of what it hears"
+            wanted = f"one for each of {', '.join(names)}" if step.is_join else "one for the output of what it hears"
             raise step.signature.fault(f"it must take no argument, or {wanted}")
         arguments = {}
         for (name, field), heard in zip(fields.items(), sources, strict=False):
@@ -128,7 +129,7 @@ class Graph:
             if router not in seen and name in self.possible_labels(router):
                 seen.add(router)
                 step = self.steps[router]
-                if step.condition is not None and step.condition.kind == "all":
+                if step.is_join:
                     types.append(Any)
                     continue
                 types += [found for heard in self.names_heard_by(step) for found in self._types_passed_on(heard, seen)]
@@ -141,9 +142,9 @@ class Graph:
             return own
         for listener, arguments in self.arguments.items():
             if self.names_heard_by(self.steps[listener]) == (name,):
-                for codec in [*arguments.values()][:1]:
-                    if codec.annotation is not Any:
-                        return codec
+                first = next(iter(arguments.values()), ANY)
+                if first.annotation is not Any:
+                    return first
         return own
 
 
@@ -161,11 +162,3 @@ def _json_kind(annotation: Any) -> str | None:
         return "object"
     kinds = {str: "text", int: "number", float: "number", bool: "flag", type(None): "null"}
     return "list" if kind in (list, tuple, set, frozenset) else kinds.get(kind)
-
-
-def did_you_mean(name: str, known: Iterable[str]) -> str:
-    import difflib
-
-    names = [*dict.fromkeys(known)]
-    close = difflib.get_close_matches(name, names, n=1)
-    return f"did you mean `{close[0]}`?" if close else f"there are {', '.join(f'`{name}`' for name in names)}"

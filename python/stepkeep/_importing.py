@@ -16,15 +16,14 @@ from typing import Any
 
 from . import _native
 from ._class_flow import Flow, runnable_of
+from ._declared_tools import declare_all
 from ._default import DEFAULT
 from ._environment import Environment
-from ._errors import DefinitionError, Error, Place, summary
-from ._graph import did_you_mean
+from ._errors import DefinitionError, Error, Place, did_you_mean, summary
 from ._process import process
 from ._runnable import Runnable
 from ._source import Author, author_of
 from ._tool import ALL_TOOLS
-from ._tools import declare_all
 from ._writes import MANIFESTS
 
 

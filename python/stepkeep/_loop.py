@@ -135,7 +135,7 @@ def _make_task(loop: asyncio.AbstractEventLoop, coro: Any, **options: Any) -> as
         raise Error("asyncio would start these in any order; give it tasks, from `asyncio.create_task`")
     # Before Python 3.12 `wait_for` starts a task, and later it does not. A run must have the same keys on both.
     if starter == "wait_for":
-        branch = parent.deputy()
+        branch = parent.continuation()
     else:
         branch = parent.child(branch_name(coro), parent.is_on_users_behalf(caller))
     given = options.pop("context", None)

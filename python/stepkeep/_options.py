@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
+from . import _native
 from ._errors import DefinitionError
 from ._source import calling_place
 
@@ -36,6 +37,18 @@ def check_choice(value: object, name: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         listed = ", ".join(f'"{choice}"' for choice in choices)
         raise DefinitionError(f"`{name}` must be one of {listed}; it is {value!r}", calling_place())
+
+
+def check_name(name: object, what: str) -> None:
+    if not isinstance(name, str) or not name or not name.isprintable() or "/" in name or "[" in name:
+        raise DefinitionError(f"{name!r} cannot be the name of {what}: give text with no `/` or `[`", calling_place())
+
+
+def check_natively(check: Callable[[], None], name: str) -> None:
+    try:
+        check()
+    except _native.NativeError as fault:
+        raise DefinitionError(f"`{name}`: {fault.args[-1]}", calling_place()) from None
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ def approvers_json(approvers: ApproversOption) -> Any:
     return approvers
 
 
-def given_json(context: Mapping[str, Any] | None, secrets: Mapping[str, str] | None) -> dict[str, Any]:
+def context_and_secrets(context: Mapping[str, Any] | None, secrets: Mapping[str, str] | None) -> dict[str, Any]:
     """It leaves out what is not given, which an older server would refuse."""
     fields: dict[str, Any] = {}
     if context is not None:
@@ -78,11 +78,11 @@ def given_json(context: Mapping[str, Any] | None, secrets: Mapping[str, str] | N
 
 
 def run_options_json(options: RunOptions) -> dict[str, Any]:
-    for name in options.keys() - RunOptions.__annotations__:
-        raise TypeError(f"a run has no option `{name}`; it has {', '.join(RunOptions.__annotations__)}")
+    if unknown := options.keys() - RunOptions.__annotations__:
+        raise TypeError(f"a run has no option `{min(unknown)}`; it has {', '.join(RunOptions.__annotations__)}")
     fields = {name: options.get(name) for name in ("id", "user", "topic", "by")}
     if labels := options.get("labels"):
         if not all(isinstance(text, str) for pair in labels.items() for text in pair):
             raise TypeError("`labels` must map names to text")
         fields["labels"] = dict(labels)
-    return fields | given_json(options.get("context"), options.get("secrets"))
+    return fields | context_and_secrets(options.get("context"), options.get("secrets"))

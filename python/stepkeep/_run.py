@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 
 from ._attachments import KEY, Attachment, Attachments, read_all
 from ._errors import Error, error_of
-from ._people import given_json
+from ._people import context_and_secrets
 from ._values import dump_for_reader
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class RunAccess(Protocol):
 
     async def report(self) -> Json: ...
     async def wait(self, until: Literal["gate", "idle", "ended"]) -> Json: ...
-    async def output_at_hand(self) -> str | None:
+    async def output_without_report(self) -> str | None:
         """The output, if it can be had without a report."""
 
     async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None: ...
@@ -61,7 +61,7 @@ class Run(Generic[T]):
 
     async def output(self) -> T:
         """Waits until it has ended, however long its gates take. Returns its output, or raises its error."""
-        if (text := await self._access.output_at_hand()) is not None:
+        if (text := await self._access.output_without_report()) is not None:
             return self._read_output(text)
         return self._output_in(_report_from(await self._access.wait("ended")))
 
@@ -122,7 +122,7 @@ class Run(Generic[T]):
 
         It has this run's context, and only the `secrets` that it is given.
         """
-        return Run(await self._access.fork(id, from_step, given_json(None, secrets), by), self._read_output)
+        return Run(await self._access.fork(id, from_step, context_and_secrets(None, secrets), by), self._read_output)
 
     async def export(self) -> str:
         """Its whole journal as JSON Lines, for `stepkeep.testing.replay`."""

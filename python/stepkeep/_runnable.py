@@ -11,10 +11,10 @@ from typing import Any, Generic, TypeVar, cast
 from . import _effects, _native
 from ._attachments import Attachments, read_all
 from ._branches import current_branch
+from ._declared_tools import declare_all
 from ._environment import Environment
 from ._errors import Error, native_errors
 from ._people import RunOptions
-from ._tools import declare_all
 from ._values import dump_for_reader
 from ._writes import declare_undos
 

@@ -15,8 +15,7 @@ from . import _native
 from ._attempt import wait_for_cleanup
 from ._class_flow import Startable, runnable
 from ._environment import Environment
-from ._errors import Error, error_of, native_errors
-from ._graph import did_you_mean
+from ._errors import Error, did_you_mean, error_of, native_errors
 from ._options import check_choice
 from ._process import Done, block, operate, process
 from ._run import Json, Run
@@ -152,7 +151,7 @@ class Runtime(Service):
         return {}
 
     async def _wait(self, run: _native.Run, until: str) -> Json:
-        return cast(Json, json.loads(await self._operate(partial(run.wait, until), only_waits=True)))
+        return dict(await self._operate_json(partial(run.wait, until), only_waits=True))
 
     def _open(self) -> _native.Runtime:
         if self._native is None:
@@ -165,6 +164,9 @@ class Runtime(Service):
         self._open()
         self._environment.note_caller()
         return await operate(begin, only_waits=only_waits)
+
+    async def _operate_json(self, begin: Callable[[Done], _native.Operation], *, only_waits: bool = False) -> Any:
+        return json.loads(await self._operate(begin, only_waits=only_waits))
 
     def _named(self, name: str) -> Runnable[Any]:
         known = self._finder.by_name
@@ -185,9 +187,7 @@ class Runtime(Service):
 
     async def _upgrade(self, flow: Runnable[Any], options: Json) -> Json:
         self.add(flow)
-        return cast(
-            Json, json.loads(await self._operate(partial(self._open().upgrade, flow.name, json.dumps(options))))
-        )
+        return dict(await self._operate_json(partial(self._open().upgrade, flow.name, json.dumps(options))))
 
     async def _run(self, id: str) -> Run[Any]:
         run, name = await self._operate(partial(self._open().run, id))
@@ -196,19 +196,19 @@ class Runtime(Service):
 
     async def _runs(self, query: Json, limit: int) -> list[Json]:
         options = json.dumps({**query, "limit": limit})
-        return cast(list[Json], json.loads(await self._operate(partial(self._open().runs, options))))
+        return list(await self._operate_json(partial(self._open().runs, options)))
 
     async def _mint_token(self, fields: Json, lifetime: float) -> str:
         return cast(str, await self._operate(partial(self._open().mint_token, json.dumps(fields), lifetime)))
 
     async def _memories(self, user: str) -> list[Json]:
-        return list(json.loads(await self._operate(partial(self._open().memories, user))))
+        return list(await self._operate_json(partial(self._open().memories, user)))
 
     async def _gates(self) -> list[Json]:
-        return cast(list[Json], json.loads(await self._operate(self._open().gates)))
+        return list(await self._operate_json(self._open().gates))
 
     async def _conversations(self, user: str | None, topic: str | None) -> list[Json]:
-        return cast(list[Json], json.loads(await self._operate(partial(self._open().conversations, user, topic))))
+        return list(await self._operate_json(partial(self._open().conversations, user, topic)))
 
 
 def _callbacks_of(hook: Hook, environment: Environment) -> object:
@@ -243,12 +243,12 @@ class LocalRun:
         self._runtime, self._native, self._operate = runtime, native, runtime._operate
 
     async def report(self) -> Json:
-        return cast(Json, json.loads(await self._operate(self._native.report)))
+        return dict(await self._runtime._operate_json(self._native.report))
 
     async def wait(self, until: str) -> Json:
         return await self._runtime._wait(self._native, until)
 
-    async def output_at_hand(self) -> str | None:
+    async def output_without_report(self) -> str | None:
         return cast(str | None, await self._operate(self._native.output_of_drive, only_waits=True))
 
     async def decide(self, gate: str | None, decision: Json, digest: str | None, by: str | None) -> None:
@@ -264,7 +264,7 @@ class LocalRun:
         return bytes(await self._operate(partial(self._native.attachment, id)))
 
     async def cancel(self, by: str | None, keep: bool) -> Json:
-        return cast(Json, json.loads(await self._operate(partial(self._native.cancel, by, keep))))
+        return dict(await self._runtime._operate_json(partial(self._native.cancel, by, keep)))
 
     async def interrupt(self) -> None:
         await self._operate(self._native.interrupt)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args, overload
 
 from ._class_flow import Flow, Startable, runnable
 from ._options import Duration, check_choice, check_count, seconds
-from ._people import given_json, run_options_json
+from ._people import context_and_secrets, run_options_json
 from ._run import Json, Run, RunAccess
 from ._runnable import Runnable, with_attachments
 
@@ -149,7 +149,7 @@ class Service(ABC):
         """
         listed = [flows] if isinstance(flows, str) else flows
         names = [flow if isinstance(flow, str) else runnable(flow).name for flow in listed]
-        fields = {"user": user, "flows": names, **given_json(context, secrets)}
+        fields = {"user": user, "flows": names, **context_and_secrets(context, secrets)}
         return await self._mint_token(fields, seconds(expires_in, "expires_in"))
 
     @abstractmethod

@@ -26,9 +26,10 @@ class Field(NamedTuple):
 class Fields:
     """The arguments of a tool, or the input of a flow."""
 
-    def __init__(self, owner: str, fields: Mapping[str, Field], *, is_class: bool = False) -> None:
-        self.owner, self.fields, self.is_class = owner, dict(fields), is_class
-        self._what = {name: f"the argument `{name}` of `{owner}`" for name in fields}
+    def __init__(self, subject: str, fields: Mapping[str, Field], *, is_class: bool = False) -> None:
+        """`subject` is the name of the tool or the flow."""
+        self.subject, self.fields, self.is_class = subject, dict(fields), is_class
+        self._what = {name: f"the argument `{name}` of `{subject}`" for name in fields}
 
     def dump(self, values: Mapping[str, Any]) -> str:
         self.check_names(values)
@@ -47,7 +48,7 @@ class Fields:
             elif field.make_default is not None:
                 loaded[name] = field.make_default()
             else:
-                raise error_of("schema", f"`{self.owner}` needs `{name}`")
+                raise error_of("schema", f"`{self.subject}` needs `{name}`")
         return loaded
 
     def defaults(self) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Fields:
             if name not in self.fields:
                 known = ", ".join(f"`{known}`" for known in self.fields) or "nothing"
                 takes = "its start steps take" if self.is_class else "it takes"
-                raise error_of("schema", f"`{self.owner}` has no parameter `{name}`; {takes} {known}")
+                raise error_of("schema", f"`{self.subject}` has no parameter `{name}`; {takes} {known}")
 
     @cached_property
     def schema(self) -> dict[str, Any]:
@@ -106,9 +107,11 @@ class Signature:
             raise self.fault("it is a generator, and a journal holds one result; return a list")
         self.python = signature_of(function)
         parameters = list(self.python.parameters.values())
-        if is_method and not parameters:
-            raise self.fault("it is a method, and so needs `self`")
-        self.parameters = [parameter for parameter in parameters[is_method:] if parameter.name not in hidden]
+        if is_method:
+            if not parameters:
+                raise self.fault("it is a method, and so needs `self`")
+            parameters = parameters[1:]
+        self.parameters = [parameter for parameter in parameters if parameter.name not in hidden]
         for parameter in self.parameters:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise self.fault(f"a journal holds arguments by name, so `{parameter}` must be an ordinary parameter")

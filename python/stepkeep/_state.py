@@ -22,9 +22,9 @@ class StateType:
             message = f"`{type_name(annotation)}` cannot be a state, which needs a default for each field: {why}"
             raise DefinitionError(message, place) from None
         again = self.dump(self._codec.load("{}", "an empty state"))
-        for name in [name for name, value in self.initial.items() if again[name] != value]:
+        if varying := [name for name, value in self.initial.items() if again[name] != value]:
             message = (
-                f"all runs begin with one state, so the default of `{name}` cannot differ each time; "
+                f"all runs begin with one state, so the default of `{varying[0]}` cannot differ each time; "
                 "set it in a start step, from `current_run().id`, `now()` or `random()`"
             )
             raise DefinitionError(message, place)
@@ -34,8 +34,8 @@ class StateType:
 
     def dump(self, state: Any) -> dict[str, Any]:
         if type(state) is not dict and dataclasses.is_dataclass(state):
-            for name in getattr(state, "__dict__", {}).keys() - {field.name for field in dataclasses.fields(state)}:
-                raise error_of("schema", f"the state has no field `{name}`; add it to `{type(state).__name__}`")
+            if unknown := getattr(state, "__dict__", {}).keys() - {field.name for field in dataclasses.fields(state)}:
+                raise error_of("schema", f"the state has no field `{min(unknown)}`; add it to `{type(state).__name__}`")
         fields = self._codec.dump_value(state, "the state")
         if not isinstance(fields, dict):
             raise error_of("schema", "the state must be a dict, a Pydantic model or a dataclass")
@@ -65,8 +65,8 @@ class VisitState:
         if self._before is None:
             return None
         after = self._kind.dump(self._value)
-        for name in self._before.keys() - after.keys():
-            raise error_of("patch", f"`{name}` cannot be removed from the state; set it to `None`")
+        if removed := self._before.keys() - after.keys():
+            raise error_of("patch", f"`{min(removed)}` cannot be removed from the state; set it to `None`")
         # By their text, since Python takes 1 and True for equal.
         changed = {
             name: value

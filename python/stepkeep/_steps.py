@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from ._errors import DefinitionError
 from ._options import Duration, Retry, optional_seconds, retry_options
+from ._reminders import Remind, Reminders, read_reminders
 from ._signature import Signature
 from ._source import calling_place, name_of
-from ._writes import Remind, Reminders, read_reminders
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -36,6 +36,10 @@ class Step(NamedTuple):
     condition: Condition | None = None
     reminders: Reminders = ()
     stream: bool = False
+
+    @property
+    def is_join(self) -> bool:
+        return self.condition is not None and self.condition.kind == "all"
 
 
 def start(

@@ -7,10 +7,10 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._agent import Agent, check_name
+from ._agent import Agent
 from ._class_flow import Startable, runnable
 from ._errors import DefinitionError, Place
-from ._options import NO_LIMITS, Limits
+from ._options import NO_LIMITS, Limits, check_name
 from ._runnable import Runnable, run_async, run_blocking
 from ._source import calling_frame, calling_place
 
@@ -52,8 +52,8 @@ class Team(Runnable[str]):
             raise DefinitionError(f"team `{name}` needs a list of agents as its `roles`", self._place)
         first, *others = [member.name for member in (*self._roles, *self._peers)]
         self._talks_to = {first: others} if talks_to is None else {role: [*to] for role, to in talks_to.items()}
-        for role in self._talks_to.keys() - {role.name for role in self._roles}:
-            raise DefinitionError(f"team `{name}` has no role `{role}`, which `talks_to` names", self._place)
+        if unknown := self._talks_to.keys() - {role.name for role in self._roles}:
+            raise DefinitionError(f"team `{name}` has no role `{min(unknown)}`, which `talks_to` names", self._place)
 
     def run(self, message: str, **options: Unpack[RunOptions]) -> Coroutine[Any, Any, str]:
         """Returns the reply. In a step it is a child run, and outside one a run of its own."""

@@ -33,7 +33,8 @@ class Pool(Executor):
         """The job must not raise."""
         with self._lock:
             needs_thread = self._idle == 0
-            self._idle -= not needs_thread
+            if not needs_thread:
+                self._idle -= 1
         if needs_thread:
             threading.Thread(target=self._work, name="stepkeep-worker", daemon=True).start()
         self._jobs.put(job)

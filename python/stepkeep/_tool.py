@@ -15,23 +15,23 @@ from . import _effects, _native
 from ._branches import current_branch
 from ._callbacks import Callback, lost_connection
 from ._errors import Error, InDoubt, ToolError, summary, with_traceback
-from ._options import Duration, Retry, check_choice, check_count, optional_seconds, retry_options, seconds
+from ._options import (
+    Duration,
+    Retry,
+    check_choice,
+    check_count,
+    check_natively,
+    optional_seconds,
+    retry_options,
+    seconds,
+)
 from ._people import ApproversOption, approvers_json
 from ._process import process
+from ._reminders import Remind, native_reminders, read_reminders
 from ._signature import Signature
 from ._source import is_async_function
 from ._values import dump_for_reader, parse
-from ._writes import (
-    TOOLS_WITH_UNDO,
-    Key,
-    Remind,
-    check_key,
-    check_natively,
-    key_rule,
-    native_reminders,
-    planned_tool,
-    read_reminders,
-)
+from ._writes import TOOLS_WITH_UNDO, Key, check_key, key_rule, planned_tool
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

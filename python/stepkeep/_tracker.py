@@ -15,7 +15,7 @@ class Tracker:
     def __init__(self, note_branch: Callable[[str, bool], None] | None) -> None:
         """`note_branch` is told when a branch begins or ceases to be at work or in a queue."""
         self.moved: set[Branch] = set()
-        """Only these are looked at again, so a turn does not cost the number of branches."""
+        """Only these are looked at again, so a batch does not cost the number of branches."""
         self._note_branch = note_branch
         self._tasks: set[Branch] = set()
         self._working: set[Branch] = set()
@@ -61,7 +61,7 @@ class Tracker:
         return not all(branch.waits for branch in [*self._threads])
 
     def do_threads_only_wait(self) -> bool:
-        """Whether each waits for an effect, for another thread, or for its turn in a pool that those hold up."""
+        """Whether each waits for an effect, for another thread, or for a place in a pool that those hold up."""
         threads, frames = [*self._threads], sys._current_frames()
         others = [branch for branch in threads if not branch.waits and branch.thread is not None]
         return any(branch.waits for branch in threads) and all(

@@ -47,7 +47,7 @@ class ToolSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """A whole conversation, for the model to add a turn to."""
+    """A whole conversation, for the model to reply to."""
 
     system: str
     messages: Sequence[Message]
@@ -62,7 +62,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's turn. With no calls, it is the answer."""
+    """A model's reply. With no calls, it is the answer."""
 
     text: str = ""
     calls: Sequence[ToolCall] = ()

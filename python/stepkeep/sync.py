@@ -6,13 +6,13 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from . import _effects, _run, _runtime, _service
+from . import _effects, _run, _runtime, _service, _waits
 from ._class_flow import Flow, Startable
+from ._declared_tools import Tools
 from ._options import Duration
 from ._people import Approval, ApproversOption
 from ._process import block
 from ._runnable import Runnable
-from ._tools import Tools
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -31,7 +31,7 @@ Output = TypeVar("Output", covariant=True)
 
 def approve(prompt: str, *, approvers: ApproversOption = None) -> Approval:
     """Waits until a person approves, or all of `approvers`, and returns who did. Raises `Rejected` if one does not."""
-    return _effects.blocking(_effects.approve_request(prompt, approvers), "stepkeep.approve")
+    return _effects.blocking(_waits.approve_request(prompt, approvers), "stepkeep.approve")
 
 
 @overload
@@ -42,7 +42,7 @@ def ask(prompt: str, answer: type[T], *, approvers: ApproversOption = None) -> T
 def ask(prompt: str, answer: Any, *, approvers: ApproversOption = None) -> Any: ...
 def ask(prompt: str, answer: Any = str, *, approvers: ApproversOption = None) -> Any:
     """Waits for a person's answer, which must fit the type `answer`. Raises `Rejected` if they decline."""
-    return _effects.blocking(_effects.ask_request(prompt, answer, approvers), "stepkeep.ask")
+    return _effects.blocking(_waits.ask_request(prompt, answer, approvers), "stepkeep.ask")
 
 
 @overload
@@ -51,22 +51,22 @@ def event(name: str, value: type[T]) -> T: ...
 def event(name: str, value: Any = ...) -> Any: ...
 def event(name: str, value: Any = Any) -> Any:
     """Waits for a signal with this name, or takes one that came early."""
-    return _effects.blocking(_effects.event_request(name, value), "stepkeep.event")
+    return _effects.blocking(_waits.event_request(name, value), "stepkeep.event")
 
 
 def sleep(seconds: Duration | datetime) -> None:
     """Waits so long, or until then, on a timer in the journal."""
-    _effects.blocking(_effects.sleep_request(seconds), "stepkeep.sleep")
+    _effects.blocking(_waits.sleep_request(seconds), "stepkeep.sleep")
 
 
 def now() -> datetime:
     """The time in UTC, as it was when the step first came here."""
-    return _effects.blocking(_effects.now_request(), "stepkeep.now")
+    return _effects.blocking(_waits.now_request(), "stepkeep.now")
 
 
 def random() -> float:
     """A number from 0 up to 1 that stays the same when the step runs again."""
-    return _effects.blocking(_effects.random_request(), "stepkeep.random")
+    return _effects.blocking(_waits.random_request(), "stepkeep.random")
 
 
 def call(tools: Tools, name: str, /, **arguments: Any) -> Any:

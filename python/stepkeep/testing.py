@@ -90,7 +90,7 @@ class Runtime(sync.Runtime):
         self._service = _TestRuntime(model or Script(), tools or {}, flows=flows, mode=mode, hooks=hooks)
 
     def advance(self, by: Duration) -> None:
-        """Moves the clock on, once the runs have come as far as they can. Timers on the way fire in turn."""
+        """Moves the clock on, once the runs have come as far as they can. Timers on the way fire in order."""
         block(self._service.advance(seconds(by, "by")))
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ from harness import TOKEN, until
 from people import KEY, Caller
 
 from stepkeep import Agent, Approvers, Error, Gate, approve, ask, current_run, flow, sync, testing, tool
-from stepkeep._writes import GATE_FIELDS
+from stepkeep._reminders import GATE_FIELDS
 
 
 def test_two_people_approve_and_the_step_learns_who(runtime):
