@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from report import BARE, FACES, NAMES, PYTHON, Report
+from report import APIS, BARE, NAMES, PYTHON, Report
 
 TITLES = {
     "chain": "A chain of durable steps",
@@ -17,15 +17,21 @@ WIDTH, HEIGHT, ROW, LABEL, BAR = 410, 175, 19, 150, 195
 OURS, THEIRS = "#1f6feb", "#aab1ba"
 
 
+def multiple(speed: float) -> str:
+    if speed >= 10:
+        return f"{speed:.0f}×"
+    return f"{speed:.1f}×" if speed >= 0.1 else f"{speed:.2f}×"
+
+
 def panel(title: str, speeds: dict[str, float]) -> Iterator[str]:
     yield f'<text x="12" y="20" font-weight="bold">{title}</text>'
     for row, (who, speed) in enumerate(speeds.items()):
         top, length = 30 + row * ROW, max(1, BAR * speed / max(speeds.values()))
-        is_ours, digits = who in (*FACES, PYTHON), 0 if speed >= 10 else 1 if speed >= 0.1 else 2
-        name, figure = f"Stepkeep, {NAMES[who]}" if is_ours else NAMES[who], f"{speed:.{digits}f}×"
+        is_ours = who in (*APIS, PYTHON)
+        name = f"Stepkeep, {NAMES[who]}" if is_ours else NAMES[who]
         yield f'<text x="{LABEL - 6}" y="{top + 11}" text-anchor="end">{name}</text>'
         yield f'<rect x="{LABEL}" y="{top}" width="{length:.0f}" height="14" fill="{OURS if is_ours else THEIRS}"/>'
-        yield f'<text x="{LABEL + length + 5:.0f}" y="{top + 11}">{figure}</text>'
+        yield f'<text x="{LABEL + length + 5:.0f}" y="{top + 11}">{multiple(speed)}</text>'
 
 
 def svg(report: Report) -> str:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, timed
+from measure import BINARY, HERE, store_bytes, timed
 from provider import serve
 from results import expect
 
@@ -25,7 +25,7 @@ def trial(turns: int, url: str) -> tuple[float, int]:
             run = timed(command, folder, {"OPENAI_BASE_URL": url, "API": url})
             expect(run.output, "The sum is 3.")
             seconds.append(run.seconds)
-        stored = sum(path.stat().st_size for path in folder.rglob("store.db*") if path.is_file())
+        stored = store_bytes(folder)
         expect(timed([BINARY, "conversations", "show"], folder).output.count("The sum is 3."), turns)
         return median(seconds[-LATEST:]), stored
 

@@ -10,20 +10,21 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, timed
+from live_server import TOKEN, Server, send, serving
+from measure import BINARY, HERE, seconds, timed
 from provider import Provider, completion, serve
 from report import table, verdict
 from results import expect
-from waiting import TOKEN, Server, seconds, send, serving
 
 FLOWS = HERE / "flows/costs"
 # How many requests of one kind are timed at each size.
 ROUNDS = 100
 IDLE_SECONDS = 20
-# What may pass for flat, at ten times the size or more.
+# The greatest ratio at which a cost still counts as flat, when the size grows ten times or more.
 FLAT = 1.5
 
 
@@ -56,7 +57,7 @@ def start(server: Server, flow: str, given: object) -> str:
 
 
 def await_status(server: Server, status: str, pause: float = 0.02) -> None:
-    """That of every run. It reads the store, so that asking costs the server nothing."""
+    """Waits until every run has this status. It reads the store, so that asking costs the server nothing."""
     with closing(sqlite3.connect(server.folder / ".stepkeep/store.db")) as store:
         while (found := {found for (found,) in store.execute("SELECT status FROM runs")}) != {status}:
             expect(found - {"queued", "running", "waiting", status}, set())
@@ -88,7 +89,7 @@ def decision_among_items(size: int) -> float:
 
 
 def signal(server: Server, run: str) -> None:
-    """Until the run has taken it, and waits again."""
+    """Sends a signal, and returns once the run has taken it and waits again."""
     send(server.connection, f"/v1/runs/{run}/signals/tick", True)
     await_status(server, "waiting", 0.0005)
 
@@ -127,7 +128,7 @@ def team_message_after(earlier: int) -> float:
         await_status(server, "completed")
     times = talker.times[earlier:]
     expect(len(times), ROUNDS + 1)
-    return median(later - sooner for sooner, later in zip(times, times[1:], strict=False))
+    return median(later - sooner for sooner, later in pairwise(times))
 
 
 def add_long_runs(server: Server, count: int, steps: int) -> None:
@@ -191,7 +192,7 @@ def idle_beside_runs_of_others(folder: Path, count: int) -> float:
     with serving(folder, FLOWS / "steps.yaml") as server:
         share = idle_share(server)
         server.connection.close()
-        expect(f'stepkeep_runs{{status="queued"}} {count}\n'.encode() in send(server.connection, "/metrics"), True)
+        expect(server.has_runs("queued", count), True)
         return share
 
 

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -10,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from measure import timed
+from measure import free_port, timed
 
 CONFIG = """
 daemon off;
@@ -42,8 +41,7 @@ def in_front_of(provider: str, folder: Path) -> Iterator[dict[str, str]]:
     """Yields the variables that lead a client to it."""
     nginx = shutil.which("nginx") or sys.exit("nginx is missing; Debian calls the package `nginx-light`")
     timed(CERTIFY.split(), folder, dict(os.environ))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     (folder / "nginx.conf").write_text(CONFIG.format(port=port, provider=provider))
     with subprocess.Popen([nginx, "-p", str(folder), "-c", "nginx.conf", "-e", "nginx.log"]) as server:
         try:

@@ -4,7 +4,6 @@ Usage: llama_pool.py LLAMA_SERVER MODEL.gguf
 """
 
 import json
-import socket
 import subprocess
 import sys
 import tempfile
@@ -14,16 +13,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from measure import BINARY, HERE, timed
+from measure import BINARY, HERE, free_port, timed
 from results import expect
 
 CALLS = 12
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 def wait_until(holds: Callable[[], bool]) -> None:

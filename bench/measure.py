@@ -1,10 +1,12 @@
-"""Finding the programs, and timing whole processes."""
+"""Finding the programs, and timing processes and calls."""
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +36,22 @@ def timed(command: list[str], folder: Path, env: dict[str, str] | None = None, e
     if done.returncode != exit_status:
         raise SystemExit(f"{command} exited with {done.returncode}:\n{done.stderr}")
     return Timed(seconds, done.stdout.strip())
+
+
+def seconds(work: Callable[[], None]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def store_bytes(folder: Path) -> int:
+    """The size of the SQLite store in this folder, with its write-ahead log."""
+    return sum(path.stat().st_size for path in folder.rglob("store.db*") if path.is_file())
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def python_peer(name: str) -> list[str]:

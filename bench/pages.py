@@ -2,15 +2,15 @@
 
 import argparse
 import tempfile
-import time
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from statistics import median
 
+from live_server import Server, send, serving
+from measure import seconds
 from postgres import running
 from results import expect
-from waiting import Server, seconds, send, serving
 
 USERS = 100
 ROUNDS = 100
@@ -35,8 +35,7 @@ def fill(server: Server, size: int) -> None:
         return {"flow": "waiting", "user": f"u{number % USERS}", "input": given, "labels": labels}
 
     server.start_many(size, request)
-    while f'stepkeep_runs{{status="waiting"}} {size}\n'.encode() not in send(server.connection, "/metrics"):
-        time.sleep(0.1)
+    server.await_waiting_runs(size)
     expect(send(server.connection, "/v1/usage")["total"]["runs"], size)
 
 

@@ -53,11 +53,11 @@ class Provider:
 
 
 class Holding(Provider):
-    """Holds its answers until `size` calls are in flight, or until no new one has come for `patience` seconds."""
+    """Holds its answers until `size` calls are in flight, or until no new one has come for `timeout` seconds."""
 
-    def __init__(self, size: int, patience: float = 20) -> None:
+    def __init__(self, size: int, timeout: float = 20) -> None:
         super().__init__()
-        self.size, self.patience = size, patience
+        self.size, self.timeout = size, timeout
         self.held: list[asyncio.Future[None]] = []
         self.timer: asyncio.TimerHandle | None = None
         # How many were in flight each time that it answered.
@@ -65,22 +65,24 @@ class Holding(Provider):
 
     def release(self) -> None:
         self.peaks.append(len(self.held))
-        # A client that could not fill one wave will fill no other.
-        self.size = len(self.held) if len(self.held) == self.size else 1
-        for turn in self.held:
-            turn.set_result(None)
+        # A client that did not reach `size` this time never will, so later calls are not held.
+        if len(self.held) != self.size:
+            self.size = 1
+        for released in self.held:
+            released.set_result(None)
         self.held.clear()
 
     async def answer(self, path: str, body: bytes) -> object:
         loop = asyncio.get_running_loop()
-        self.held.append(turn := loop.create_future())
+        released = loop.create_future()
+        self.held.append(released)
         if self.timer:
             self.timer.cancel()
         if len(self.held) == self.size:
             self.release()
         else:
-            self.timer = loop.call_later(self.patience, self.release)
-        await turn
+            self.timer = loop.call_later(self.timeout, self.release)
+        await released
         return await super().answer(path, body)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 from typing import NamedTuple
 
-FACES = ["rust", "yaml"]
+# The two ways in which the program `workloads` runs Stepkeep.
+APIS = ["rust", "yaml"]
 # The Python package. It has targets of its own.
 PYTHON = "python"
 PYTHON_PEERS = ["langgraph", "dbos", "crewai"]
@@ -106,17 +107,17 @@ class Report:
         comparison: str,
         limit: float,
         field: str = "seconds",
-        faces: list[str] = FACES,
+        apis: list[str] = APIS,
     ) -> Iterator[list[str]]:
         """How many times less than the best of those peers that ran."""
         if theirs := {who: getattr(sample, field) for who, sample in self.found(workload, peers).items()}:
             best = min(theirs, key=theirs.__getitem__)
-            ratios = (theirs[best] / getattr(ours, field) for ours in self.found(workload, faces).values())
+            ratios = (theirs[best] / getattr(ours, field) for ours in self.found(workload, apis).values())
             target = f"{comparison} {limit}× {title}" + (f" ({NAMES[best]})" if len(peers) > 1 else "")
             yield [workload, target, *(verdict(ratio, comparison, limit) for ratio in ratios)]
 
     def memory_under(self, workload: str, limit: int, times: int = 1) -> Iterator[list[str]]:
-        if found := self.found(workload, FACES, times):
+        if found := self.found(workload, APIS, times):
             cells = (verdict(ours.memory / MIB, "<", limit, " MiB") for ours in found.values())
             yield [workload, f"< {limit} MiB at size {times * self.sizes[workload]:,}", *cells]
 
@@ -127,7 +128,7 @@ class Report:
         yield from self.beside("many", PYTHON_PEERS, python, "≥", 100)
         yield from self.beside("many", ["adk-graph"], "as fast as adk-graph", "≥", 5)
         yield from self.beside("growth", peers, "as small as the best peer's store", ">", 1, "stored")
-        if found := self.found("growth", FACES):
+        if found := self.found("growth", APIS):
             ratios = (ours.stored / (1024 * self.sizes["growth"]) for ours in found.values())
             yield ["growth", "≤ 1.8× the payload", *(verdict(ratio, "≤", 1.8) for ratio in ratios)]
         yield from self.beside("fan-out", PYTHON_PEERS, python, "≥", 30)
@@ -140,18 +141,18 @@ class Report:
     def python_targets(self) -> Iterator[list[str]]:
         for workload, limit in {"chain": 2.5, "many": 15, "fan-out": 10, "cold": 8, "turns": 5}.items():
             title = "as fast as the best Python peer"
-            yield from self.beside(workload, PYTHON_PEERS, title, "≥", limit, faces=[PYTHON])
+            yield from self.beside(workload, PYTHON_PEERS, title, "≥", limit, apis=[PYTHON])
 
     def tenfold(self) -> Iterator[list[str]]:
         for workload, size in self.sizes.items():
-            for face, large in self.found(workload, [*FACES, PYTHON], 10).items():
-                small = self.found(workload, [face])[face]
+            for api, large in self.found(workload, [*APIS, PYTHON], 10).items():
+                small = self.found(workload, [api])[api]
                 time = verdict((large.seconds - large.sending) / (small.seconds - small.sending), "≤", 12)
                 if small.sending:
                     time = f"{large.seconds / small.seconds:.2f}×; less the sending, {time}"
                 yield [
                     f"{workload} {size:,} → {10 * size:,}",
-                    NAMES[face],
+                    NAMES[api],
                     f"{millis(small.seconds)} → {millis(large.seconds)}: {time}",
                     f"{memory(small, size)} → {memory(large, size)}: {verdict(large.memory / small.memory, '≤', 12)}",
                     f"{large.sent / small.sent:.1f}×" if small.sent else "",
@@ -170,8 +171,8 @@ class Report:
     def __str__(self) -> str:
         tables = [
             table(["Workload", *(NAMES[who] for who in self.columns)], self.figures()),
-            table(["Workload", "Target", *(NAMES[face] for face in FACES)], self.targets()),
+            table(["Workload", "Target", *(NAMES[api] for api in APIS)], self.targets()),
             table(["Workload", "Target", NAMES[PYTHON]], self.python_targets()),
-            table(["Ten times the size", "Face", "Time, ≤ 12×", "Peak memory, ≤ 12×", "Bytes sent"], self.tenfold()),
+            table(["Ten times the size", "API", "Time, ≤ 12×", "Peak memory, ≤ 12×", "Bytes sent"], self.tenfold()),
         ]
         return "\n".join(filter(None, [*tables, *self.notes()])).rstrip()

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, timed
+from measure import BINARY, HERE, store_bytes, timed
 from provider import serve
 from results import expect
 
@@ -23,7 +23,7 @@ def trial(workload: str, size: int, url: str) -> tuple[float, int]:
         if waits:
             run = timed([BINARY, "approve", "r", "--json"], folder)
         expect(json.loads(run.output)["output"], size)
-        return run.seconds, sum(path.stat().st_size for path in folder.rglob("store.db*") if path.is_file())
+        return run.seconds, store_bytes(folder)
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
-from measure import BINARY, HERE, timed
+from live_server import Server, send, serving
+from measure import BINARY, HERE, seconds, timed
 from results import expect
-from waiting import Server, seconds, send, serving
 
 # Their frequencies follow Zipf's law, as those of a language do.
 WORDS = [f"w{rank}" for rank in range(1, 50_001)]

@@ -14,9 +14,9 @@ from statistics import median
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 from jwt.algorithms import RSAAlgorithm
-from measure import BINARY, timed
+from live_server import PAGE, TOKEN, Server, fill, send, serving
+from measure import BINARY, seconds, timed
 from results import expect
-from waiting import PAGE, TOKEN, Server, fill, seconds, send, serving
 
 ROUNDS = 2_000
 LISTS = 200

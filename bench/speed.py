@@ -19,7 +19,7 @@ from chart import svg
 from http2 import in_front_of
 from measure import BINARY, HERE, PEERS, TARGET, WORKLOADS, python_package, python_peer, timed
 from provider import Holding, Provider, serve
-from report import BARE, CROWDS, FACES, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
+from report import APIS, BARE, CROWDS, NAMES, PYTHON, PYTHON_PEERS, Case, Report, Sample
 from results import expect
 
 SIZES = {"chain": 2000, "many": 500, "growth": 1000, "fan-out": 1000, "cold": 3, "turns": 50}
@@ -42,17 +42,17 @@ NO_TELEMETRY = {
 
 
 def cases(workload: str, size: int, peers: list[str], tenfold: bool) -> Iterator[Case]:
-    """In the order of a round. The bare commits come between the faces, so that both see the same disk."""
-    takers = ["langgraph", "pydantic_ai"] if workload == "turns" else [*PYTHON_PEERS, "adk-graph"]
+    """In the order of a round. The bare commits come between Rust and YAML, so that both see the same disk."""
+    rivals = ["langgraph", "pydantic_ai"] if workload == "turns" else [*PYTHON_PEERS, "adk-graph"]
     bare = [BARE] if workload == "chain" else []
     python = [PYTHON]
     if workload in CROWDS:
-        takers, python = [], []
-    for who in "rust", *bare, "yaml", *python, *(peer for peer in takers if peer in peers):
+        rivals, python = [], []
+    for who in "rust", *bare, "yaml", *python, *(peer for peer in rivals if peer in peers):
         yield Case(workload, who, size)
     # The crowd's own target is at the larger size.
     if workload in CROWDS or (tenfold and workload != "cold"):
-        yield from (Case(workload, face, 10 * size) for face in [*FACES, *python])
+        yield from (Case(workload, api, 10 * size) for api in [*APIS, *python])
 
 
 def cargo_build(*arguments: str) -> None:
@@ -62,7 +62,7 @@ def cargo_build(*arguments: str) -> None:
 
 def install(who: str, builds: bool) -> list[str]:
     """Returns the start of its command."""
-    if who in FACES:
+    if who in APIS:
         return [WORKLOADS]
     if who == PYTHON:
         return python_package(builds)
@@ -99,8 +99,9 @@ class Bench:
         if (case.workload, case.who) == ("cold", "yaml"):
             given = json.dumps({"steps": case.size})
             return [BINARY, "run", str(HERE / "flows/chain.yaml"), "--input", given, "--store", str(store)]
-        face, workload = [case.who] if case.who in FACES else [], RUN_AS.get(case.workload, case.workload)
-        return [*self.programs[case.who], str(store), *face, workload, str(case.size)]
+        api = [case.who] if case.who in APIS else []
+        workload = RUN_AS.get(case.workload, case.workload)
+        return [*self.programs[case.who], str(store), *api, workload, str(case.size)]
 
     def sending_seconds(self, lengths: list[int], folder: Path, env: dict[str, str]) -> float:
         """How long a bare socket takes over requests of the same lengths."""

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
+from live_server import fill, serving
 from measure import BINARY, HERE, timed
 from results import expect
-from waiting import fill, serving
 
 SIZES = 1_000, 10_000
 ROUNDS = 5
