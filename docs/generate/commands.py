@@ -9,7 +9,7 @@ from markup import code
 
 def help_of(binary: str, *words: str) -> str:
     text = subprocess.check_output(["stepkeep", *words, "--help"], executable=binary, env={}, text=True)
-    # The first page has those.
+    # The options for every command are left out, since the first page lists them.
     return re.sub(r"Options for every command:\n(.+\n)+\n?", "", re.sub(r"(?m) +$", "", text))
 
 

@@ -76,15 +76,15 @@ def kind(schema: Schema) -> str:
         return "map"
     if "examples" in schema:
         return "duration"
-    simple = {
+    if not isinstance(types, list):
+        return {"array": "list", "boolean": "flag", None: "any"}[types]
+    unions = {
         "string,number,boolean": "text",
         "number,string": "number",
         "string,array": "text or list",
         "object,boolean": "JSON Schema",
     }
-    return (
-        simple[",".join(types)] if isinstance(types, list) else {"array": "list", "boolean": "flag", None: "any"}[types]
-    )
+    return unions[",".join(types)]
 
 
 class Sections:

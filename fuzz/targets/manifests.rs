@@ -1,7 +1,7 @@
 //! Any bytes, as files that are loaded, whose faults are shown, and whose expressions are evaluated.
 //!
 //! The definition is sealed and its flow is never run, so this reads no file, starts no program and opens no
-//! connection. `Manifest::lacks` and `secrets` read token files, and must not be called here.
+//! connection. `Manifest::missing_requirements` and `secrets` read token files, and must not be called here.
 
 #![no_main]
 
