@@ -12,6 +12,7 @@ use stepkeep_expr::{Condition, Names, Pattern, Template};
 use stepkeep_schema::Schema;
 
 use super::{FileFlow, StepBody};
+use crate::reader::has_template_tags;
 use crate::unit::Unit;
 
 #[derive(Default)]
@@ -54,7 +55,9 @@ impl Attached {
         Ok(match self {
             Self::Value(value) => Attach::Value(value.value(names)?),
             Self::File { path, folder } => {
-                Attach::File { path: path.text(names)?, folder: folder.clone(), is_confined: !path.paths().is_empty() }
+                // The text decides, so that the guard does not depend on finding every name that the template reads.
+                let is_confined = has_template_tags(path.written());
+                Attach::File { path: path.text(names)?, folder: folder.clone(), is_confined }
             }
         })
     }

@@ -239,6 +239,11 @@ pub(crate) fn as_flag(text: &str) -> Option<bool> {
     }
 }
 
+/// Whether filling it as a template would evaluate anything.
+pub(crate) fn has_template_tags(text: &str) -> bool {
+    text.contains("{{") || text.contains("{%")
+}
+
 /// Whether it is a template of ours, and not another program's.
 pub(crate) fn reads_run_data(text: &str) -> bool {
     let is_ours = |path: &Path| ["run", "context", "secrets", "args", "input", "state"].contains(&path.root.as_str());

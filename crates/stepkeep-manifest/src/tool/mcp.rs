@@ -69,8 +69,7 @@ impl Reader<'_> {
             self.confine(&mut server.fixed.transport, fields);
         }
         let tool = self.with_declared_effect(Tool::new(name, Unbound), fields);
-        let include =
-            fields.get("include").or(fields.get("toolNames")).map(|names| self.names(names)).unwrap_or_default();
+        let include = fields.include().map(|names| self.names(names)).unwrap_or_default();
         let mcp = Mcp {
             server: server.ok().map(Arc::new),
             include: include.into_iter().map(|(name, _)| name).collect(),

@@ -47,6 +47,11 @@ impl<'n> Declaration<'n> {
     pub(crate) fn get(self, name: &str) -> Option<&'n Node> {
         self.0.get(name).or_else(|| self.0.get("config")?.get(name))
     }
+
+    /// `include`, under either of its names.
+    fn include(self) -> Option<&'n Node> {
+        self.get("include").or(self.get("toolNames"))
+    }
 }
 
 impl Reader<'_> {
@@ -205,7 +210,8 @@ impl Reader<'_> {
                 self.error_if_strict(&stray.span, format!("`{name}` has no effect: each of the {kind}s has its own"));
             }
         }
-        let Some(names) = fields.get("include").map(|names| self.names(names)) else { return tools };
+        let include = if self.reads_newer_fields() { fields.include() } else { fields.get("include") };
+        let Some(names) = include.map(|names| self.names(names)) else { return tools };
         for (name, span) in names.iter().filter(|(name, _)| tools.iter().all(|tool| tool.name != *name)) {
             self.unknown(span, kind, name, tools.iter().map(|tool| tool.name.as_str()));
         }

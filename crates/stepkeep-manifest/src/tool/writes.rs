@@ -8,7 +8,7 @@ use stepkeep_engine::Rate;
 
 use super::{Declaration, files};
 use crate::in_scope::{CALL, TOOL_REMINDER, UNDO, VERIFIED, VERIFY};
-use crate::reader::Reader;
+use crate::reader::{Reader, has_template_tags};
 use crate::yaml::Node;
 
 const FOR_WRITES: [&str; 3] = ["once", "undo", "verify"];
@@ -66,7 +66,7 @@ impl Reader<'_> {
     }
 
     fn business_key(&mut self, node: &Node) -> Option<Rule<String>> {
-        if node.text().is_none_or(|text| !text.contains("{{") && !text.contains("{%")) {
+        if !node.text().is_some_and(has_template_tags) {
             self.error_if_strict(&node.span, "`once` needs a template, or all calls would have the same key")
                 .help("write it as in \"{{ args.invoice }}\"");
             return None;

@@ -1,4 +1,4 @@
-//! Chains, agents as tools, and the cache of reads.
+//! Chains, agents as tools, the tools that a declaration offers, and the files that a step may attach.
 
 use serde_json::json;
 use stepkeep_core::{GateKind, Mode};
@@ -99,4 +99,52 @@ async fn a_child_agent_has_its_callers_mode_and_budget() {
     }
     assert_eq!((&*world.drive("r", &manifest).await.output, world.sent("pay")), (&json!("7"), json!([7])));
     world.assert_replays(&manifest).await;
+}
+
+/// Its second operation alone says where it is served.
+const API: &str = "openapi: 3.1.0
+paths:
+  /a: {get: {operationId: a}}
+  /b: {get: {operationId: b, servers: [{url: 'https://shop.example'}]}}";
+
+/// An agent with `look`, `pay` and this declaration, and the names of the tools that the declaration adds.
+fn declaring(declaration: &str) -> (Manifest, Vec<String>) {
+    let world = World::new(0);
+    world.write_text("api.yaml", API);
+    let manifest = world.load_text("agent.yaml", &text(declaration, ""));
+    let added = manifest.agents().flat_map(|agent| &agent.tools).skip(2).map(|tool| tool.name.clone()).collect();
+    (manifest, added)
+}
+
+#[test]
+fn tool_names_is_the_same_as_include() {
+    assert_eq!(declaring("{type: files, root: ., toolNames: [read_file]}").1, ["read_file"]);
+    assert_eq!(declaring("{type: openapi, spec: api.yaml, endpoint: 'https://shop.example', toolNames: [b]}").1, ["b"]);
+}
+
+#[test]
+fn an_operation_with_no_server_does_not_hide_those_after_it() {
+    let (manifest, added) = declaring("{type: openapi, spec: api.yaml}");
+    assert_eq!(added, ["b"]);
+    assert!(manifest.warnings.render(false).contains("`endpoint` is missing"));
+}
+
+#[test]
+fn an_auth_that_sends_nothing_is_warned_of() {
+    let (manifest, _) =
+        declaring("{type: http, name: get, endpoint: 'https://shop.example', auth: {username: u, password: p}}");
+    assert!(manifest.warnings.render(false).contains("so nothing is sent"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_form_of_template_lets_an_attachments_path_leave_the_folder() {
+    let private = tempfile::NamedTempFile::new().unwrap();
+    for path in ["{{ input.path }}", "{{ input.path[:999] }}"] {
+        let world = World::new(0);
+        let step = format!("{{start: true, agent: a, prompt: read, attachments: {{file: '{path}'}}}}");
+        let manifest = world.load(&format!("steps: {{read: {step}}}"));
+        world.start_with("r", &manifest, json!({"path": private.path()}), None).await;
+        let error = world.drive("r", &manifest).await.error.unwrap();
+        assert!(error.to_string().contains("outside the folder"), "{path}: {error}");
+    }
 }

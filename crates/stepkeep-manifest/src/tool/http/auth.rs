@@ -115,6 +115,10 @@ impl Reader<'_> {
                 return None;
             }
         };
+        if auth.is_map() && auth.get("credentials").is_none() && auth.get("tokenPath").is_none() {
+            self.warn(&auth.span, "this `auth` has neither `credentials` nor `tokenPath`, so nothing is sent")
+                .help("give one of them, or write `type: basic` or `type: oauth2`");
+        }
         if let Some(value) = auth.get("credentials").and_then(|node| self.credentials(node, header, prefix)) {
             return Some(Auth::Variable(header, value));
         }

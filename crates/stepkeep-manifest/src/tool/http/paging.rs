@@ -278,9 +278,19 @@ impl Paging {
         self.when.is_none() && self.next.as_ref().is_some_and(|next| !next.reads("body") && !next.reads("headers"))
     }
 
+    /// For the cache. A recorded page holds what these expressions made of the answer, and not the answer itself.
     fn identity(&self) -> String {
-        let patterns = [&self.items, &self.next].map(|pattern| format!("{:?}", pattern.as_ref().map(Pattern::paths)));
-        format!("{patterns:?} {:?}", self.when.as_ref().map(|when| when.0.written()))
+        let when = self.when.as_ref().map(|when| when.0.written());
+        json!([self.items.as_ref().map(as_written), self.next.as_ref().map(as_written), when]).to_string()
+    }
+}
+
+fn as_written(pattern: &Pattern) -> Value {
+    match pattern {
+        Pattern::Literal(value) => Value::clone(value),
+        Pattern::Template(template) => template.written().into(),
+        Pattern::List(items) => items.iter().map(as_written).collect(),
+        Pattern::Map(fields) => fields.iter().map(|(name, field)| (name.clone(), as_written(field))).collect(),
     }
 }
 
@@ -319,5 +329,24 @@ impl Reader<'_> {
             when: node.get("if").and_then(|when| self.condition(when, PAGE)),
             max_pages: node.get("max_pages").and_then(|most| self.count(most, 1)),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use stepkeep_core::Env;
+    use stepkeep_expr::Template;
+
+    use super::*;
+
+    #[test]
+    fn expressions_that_read_the_same_names_do_not_share_cached_pages() {
+        let pattern = |text: &str| Some(Pattern::Template(Template::new(text, &Env::default()).unwrap()));
+        let identity =
+            |items, next| Paging { items: pattern(items), next: pattern(next), ..Paging::default() }.identity();
+        let plain = identity("{{ body.data }}", "{{ body.next }}");
+        assert_eq!(plain, identity("{{ body.data }}", "{{ body.next }}"));
+        assert_ne!(plain, identity("{{ body.data | sort }}", "{{ body.next }}"));
+        assert_ne!(plain, identity("{{ body.data }}", "{{ body.next }}&all=true"));
     }
 }

@@ -94,8 +94,9 @@ pub(super) fn with_own_settings(fields: Declaration<'_>, operation: &str) -> Opt
     let own = &naming.first()?.value;
     let mut entries: Vec<_> = naming.iter().flat_map(|entry| entry.value.entries()).cloned().collect();
     if let Some(headers) = entries.iter_mut().find(|entry| &*entry.name == "headers") {
-        let holders = [fields.0].into_iter().chain(naming.iter().rev().map(|entry| &entry.value));
-        let all = holders.filter_map(|holder| holder.get("headers")).flat_map(Node::entries);
+        // Headers add up: first those of the declaration, and last those of the narrowest name.
+        let own_headers = naming.iter().rev().filter_map(|entry| entry.value.get("headers"));
+        let all = fields.get("headers").into_iter().chain(own_headers).flat_map(Node::entries);
         headers.value.kind = Kind::Map(all.cloned().collect());
     }
     // That of the declaration describes no single operation.
@@ -139,7 +140,7 @@ impl Reader<'_> {
     }
 
     fn operations_in(&mut self, document: &Document, fields: Declaration<'_>, spec: &Node) -> Vec<Arc<Operation>> {
-        let included = fields.get("include").map(|names| self.names(names));
+        let included = fields.include().map(|names| self.names(names));
         let is_wanted = |name: &str| included.as_ref().is_none_or(|all| all.iter().any(|(one, _)| is_named(one, name)));
         let listed =
             read::operations(document, &is_wanted, &|operation, place, name| is_fixed(fields, operation, place, name));
@@ -180,6 +181,7 @@ impl Reader<'_> {
         let mentioned = self.mentions.len();
         let shared = self.connection(fields);
         let mut tools = Vec::new();
+        let mut is_endpoint_reported = false;
         for operation in &api.operations {
             let own = with_own_settings(fields, &operation.name);
             let fields = own.as_ref().map_or(fields, Declaration);
@@ -189,13 +191,14 @@ impl Reader<'_> {
             let (endpoint, settings) = if own.is_some() { self.connection(fields) } else { shared.clone() };
             let server = || Template::new(operation.server.as_ref()?, &Default::default()).ok();
             let Some(endpoint) = endpoint.or_else(server) else {
-                if fields.get("endpoint").is_none() {
+                if fields.get("endpoint").is_none() && !is_endpoint_reported {
+                    is_endpoint_reported = true;
                     self.error_if_strict(
                         &fields.0.span,
                         "`endpoint` is missing, and the document has no whole URL under `servers`",
                     );
                 }
-                break;
+                continue;
             };
             let http = Http { endpoint, settings, mapping: operation.clone() };
             let description = own.as_ref().and_then(|own| self.text(own.get("description")?));
@@ -259,4 +262,20 @@ fn compile(schema: &Data) -> Result<Schema, SchemaError> {
         drop_patterns(&mut looser);
         Schema::new(looser)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::yaml::Documents;
+
+    #[test]
+    fn an_operations_headers_add_to_those_of_the_declaration_wherever_they_stand() {
+        let fields = "{headers: {shared: a}, operations: {add: {headers: {own: b}}}}";
+        for text in [fields.to_owned(), format!("config: {fields}")] {
+            let declaration = Documents::new(&text).next().ok().flatten().unwrap();
+            let merged = with_own_settings(Declaration(&declaration), "add").unwrap();
+            assert_eq!(merged.get("headers").unwrap().as_written(), json!({"shared": "a", "own": "b"}), "{text}");
+        }
+    }
 }
