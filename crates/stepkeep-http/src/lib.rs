@@ -27,9 +27,9 @@ const MAX_SERVERS: usize = 256;
 /// Never repeats a request by itself: only its caller knows whether that is safe.
 #[derive(Default)]
 pub struct Client {
-    direct: OnceLock<reqwest::Client>,
+    loopback: OnceLock<reqwest::Client>,
     /// Honours the proxy variables.
-    outward: OnceLock<reqwest::Client>,
+    remote: OnceLock<reqwest::Client>,
     /// Those with TLS, by origin.
     servers: Mutex<HashMap<String, Arc<Server>>>,
     tls: OnceLock<ClientConfig>,
@@ -46,12 +46,20 @@ pub enum SendError {
 impl SendError {
     /// Leaves the URL's path and query out, since they may hold a credential.
     pub fn new(url: &Url, error: Error) -> Self {
-        let (origin, sent) = (url.origin().ascii_serialization(), !(error.is_connect() || error.is_builder()));
+        let origin = url.origin().ascii_serialization();
         let error = error.without_url();
-        let root = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        let reason = root.map_or_else(|| error.to_string(), ToString::to_string);
-        if sent { Self::Broken { origin, reason } } else { Self::NotSent { origin, reason } }
+        let reason = root_cause(&error).unwrap_or_else(|| error.to_string());
+        if error.is_connect() || error.is_builder() {
+            Self::NotSent { origin, reason }
+        } else {
+            Self::Broken { origin, reason }
+        }
     }
+}
+
+/// The innermost cause, if there is one. The error itself would show the URL, which may hold a credential.
+pub fn root_cause(error: &Error) -> Option<String> {
+    std::iter::successors(error.source(), |cause| (*cause).source()).last().map(ToString::to_string)
 }
 
 impl Client {
@@ -61,19 +69,18 @@ impl Client {
             let mut redirects = 0;
             loop {
                 let url = request.url().clone();
-                let again =
-                    matches!(*request.method(), Method::GET | Method::HEAD).then(|| request.try_clone()).flatten();
+                let may_follow = matches!(*request.method(), Method::GET | Method::HEAD) && redirects < MAX_REDIRECTS;
+                let copy = if may_follow { request.try_clone() } else { None };
                 let response = self.send_once(request).await.map_err(|error| match SendError::new(&url, error) {
                     // The server that redirected it did get it.
                     SendError::NotSent { origin, reason } if redirects > 0 => SendError::Broken { origin, reason },
                     error => error,
                 })?;
-                let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-                let target = location.and_then(|location| url.join(location.to_str().ok()?).ok());
-                let (Some(next), Some(target), true) = (again, target, redirects < MAX_REDIRECTS) else {
+                let (Some(copy), Some(target)) = (copy, redirect_target(&url, &response)) else {
                     return Ok(response);
                 };
-                (request, redirects) = (next, redirects + 1);
+                request = copy;
+                redirects += 1;
                 if target.origin() != url.origin() {
                     let kept =
                         request.headers().iter().filter(|(name, _)| [RANGE, ACCEPT, ACCEPT_ENCODING].contains(name));
@@ -111,7 +118,7 @@ impl Client {
 
     /// It follows no redirect.
     pub fn for_url(&self, url: &Url) -> Result<&reqwest::Client, Error> {
-        let slot = if is_loopback(url) { &self.direct } else { &self.outward };
+        let slot = if is_loopback(url) { &self.loopback } else { &self.remote };
         if let Some(client) = slot.get() {
             return Ok(client);
         }
@@ -135,6 +142,13 @@ impl Client {
             .pool_idle_timeout(Duration::from_secs(4));
         if is_loopback(url) { builder.no_proxy() } else { builder }
     }
+}
+
+fn redirect_target(from: &Url, response: &Response) -> Option<Url> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    from.join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
 }
 
 fn follow_within_origin(attempt: Attempt<'_>) -> Action {

@@ -18,11 +18,11 @@ const MAX_IN_FLIGHT: usize = 100;
 
 /// Each request in flight holds a reference to its client.
 pub(crate) struct Server {
-    /// It agrees on a version with each connection.
+    /// It negotiates the HTTP version on each connection.
     first: Arc<Client>,
-    /// What that has last found.
+    /// What `first` last negotiated.
     speaks_http2: watch::Receiver<Option<bool>>,
-    /// They take HTTP/2 for granted, or each request of a burst would begin a connection of its own.
+    /// They assume HTTP/2. Otherwise each request of a burst would open a connection of its own.
     others: Mutex<Vec<Arc<Client>>>,
 }
 
@@ -48,7 +48,7 @@ impl Server {
 
     async fn speaks_http2(&self) -> bool {
         let mut found = self.speaks_http2.clone();
-        // Those who were connecting may all have been stopped.
+        // The requests that were connecting may all have been cancelled, so this may never be known.
         let _ = tokio::time::timeout(CONNECT_TIMEOUT, found.wait_for(Option::is_some)).await;
         *self.speaks_http2.borrow() == Some(true)
     }

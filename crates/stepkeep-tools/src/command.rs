@@ -33,7 +33,7 @@ impl Command {
 
         let (mut output, mut errors) = (Output::default(), Tail::default());
         let exit = bounds.in_time(async {
-            let mut talk = pin!(async {
+            let mut pipes = pin!(async {
                 let write = async {
                     if let Some(mut stdin) = stdin {
                         // A command need not read its input.
@@ -46,13 +46,13 @@ impl Command {
                     drain(stderr, |bytes| errors.push(bytes))
                 );
             });
-            let (exit, has_talked) = tokio::select! {
+            let (exit, are_pipes_closed) = tokio::select! {
                 exit = child.wait() => (exit, false),
-                () = &mut talk => (child.wait().await, true),
+                () = &mut pipes => (child.wait().await, true),
             };
             group.leader = None;
-            if !has_talked {
-                let _ = tokio::time::timeout(OUTPUT_GRACE, talk).await;
+            if !are_pipes_closed {
+                let _ = tokio::time::timeout(OUTPUT_GRACE, pipes).await;
             }
             exit.map_err(|error| TryError::Unanswered(failure(format!("lost track of `{program}`: {error}"))))
         });
@@ -68,12 +68,12 @@ impl Command {
     }
 }
 
-fn failed(program: &str, exit: ExitStatus, meanings: &ExitCodes, said: &str) -> TryError {
-    let said = Some(said).filter(|said| !said.is_empty()).map(|said| format!(": {said}")).unwrap_or_default();
+fn failed(program: &str, exit: ExitStatus, meanings: &ExitCodes, printed: &str) -> TryError {
+    let detail = if printed.is_empty() { String::new() } else { format!(": {printed}") };
     match exit.code() {
         Some(code) => {
             let failure =
-                failure(format!("`{program}` exited with status {code}{said}")).with_status(code.try_into().ok());
+                failure(format!("`{program}` exited with status {code}{detail}")).with_status(code.try_into().ok());
             let is_in = |codes: &[u8]| codes.iter().any(|listed| i32::from(*listed) == code);
             if is_in(&meanings.unknown) {
                 TryError::Unanswered(failure)
@@ -83,6 +83,6 @@ fn failed(program: &str, exit: ExitStatus, meanings: &ExitCodes, said: &str) -> 
                 TryError::Final(failure)
             }
         }
-        None => TryError::Unanswered(failure(format!("`{program}` was ended by {exit}{said}"))),
+        None => TryError::Unanswered(failure(format!("`{program}` was ended by {exit}{detail}"))),
     }
 }

@@ -11,6 +11,7 @@ mod sandbox;
 mod shell;
 mod watchdog;
 
+use std::path::Path;
 use std::time::Duration;
 
 pub use self::http::{Body, Content, HttpAnswer, HttpCall, basic_auth, form_pairs};
@@ -51,4 +52,9 @@ impl Bounds {
 
 fn failure(message: impl Into<String>) -> Failure {
     Failure::new(FailureKind::Tool, message)
+}
+
+/// Whether `path` is `file`, or begins with its name as `store.db-wal` does.
+fn is_named_after(path: &Path, file: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes())
 }

@@ -13,9 +13,8 @@ use tokio::time::Instant;
 
 use crate::{Body, Bounds, Content, HttpCall, basic_auth, failure};
 
-/// A token is renewed this long before it expires, or halfway if it lasts less than twice that.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(30);
-const MAX_ANSWER: usize = 1 << 20;
+pub(crate) const MAX_ANSWER: usize = 1 << 20;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ClientCredentials {
@@ -131,9 +130,14 @@ impl Slot {
             .parse()
             .ok()
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        self.renew_at = lasts.and_then(|lasts| asked.checked_add(lasts - RENEWAL_MARGIN.min(lasts / 2)));
+        self.renew_at = lasts.and_then(|lasts| asked.checked_add(renewal_age(lasts)));
         Ok(self.token.insert(token.into()).clone())
     }
+}
+
+/// A token is renewed a little before it expires, or halfway if its life is short.
+pub(crate) fn renewal_age(lifetime: Duration) -> Duration {
+    lifetime - RENEWAL_MARGIN.min(lifetime / 2)
 }
 
 fn before_the_call(mut error: TryError) -> TryError {

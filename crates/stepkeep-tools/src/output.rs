@@ -3,7 +3,7 @@ use stepkeep_core::{Secrets, json, text};
 
 const MAX_TAIL: usize = 16 << 10;
 
-/// The end of what a process has said.
+/// The end of what a process has printed.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tail(pub(crate) Vec<u8>);
 
@@ -73,15 +73,19 @@ impl Output {
         // What stands before the first gap may be the rest of a credential.
         let end = text::end(&end, bytes).split_once(char::is_whitespace).map(|(_, whole)| whole.to_owned());
         let start = self.into_text(secrets);
-        end.map_or(start.clone(), |end| format!("{start}\n[It ends with:]\n{end}"))
+        match end {
+            Some(end) => format!("{start}\n[It ends with:]\n{end}"),
+            None => start,
+        }
     }
 
     /// JSON if it may be parsed and does parse, and otherwise text without its final newline.
     pub fn into_value(self, parse: bool, secrets: &Secrets) -> Value {
         let text = self.into_text(secrets);
-        parse.then(|| json::parse(&text).ok()).flatten().unwrap_or_else(|| {
-            text.strip_suffix('\n').map_or(&*text, |line| line.strip_suffix('\r').unwrap_or(line)).into()
-        })
+        if parse && let Ok(value) = json::parse(&text) {
+            return value;
+        }
+        text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).into()
     }
 }
 

@@ -107,7 +107,8 @@ impl Program {
 }
 
 pub(crate) async fn drain(pipe: Option<impl AsyncRead + Unpin>, mut take: impl FnMut(&[u8])) {
-    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 << 10]) else { return };
+    let Some(mut pipe) = pipe else { return };
+    let mut buffer = vec![0; 16 << 10];
     while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
         take(&buffer[..len]);
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use super::Files;
+use crate::is_named_after;
 
 impl Files {
     /// The real place of a path that need not exist yet.
@@ -26,7 +27,6 @@ impl Files {
     }
 
     pub(super) fn is_store(&self, real: &Path) -> bool {
-        let bytes = real.as_os_str().as_encoded_bytes();
-        self.store.as_ref().is_some_and(|store| bytes.starts_with(store.as_os_str().as_encoded_bytes()))
+        self.store.as_ref().is_some_and(|store| is_named_after(real, store))
     }
 }

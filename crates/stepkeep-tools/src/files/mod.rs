@@ -79,12 +79,13 @@ pub struct Files {
 impl Files {
     pub async fn call(self, tool: FileTool, arguments: Value, bounds: Bounds) -> Result<Output, TryError> {
         let path = arguments["path"].as_str().unwrap_or(".").to_owned();
-        self.at(path, bounds, move |files, path| files.run(tool, path, &arguments, bounds.max_output)).await
+        self.on_blocking_thread(path, bounds, move |files, path| files.run(tool, path, &arguments, bounds.max_output))
+            .await
     }
 
     /// An inline attachment, or `None` if the file is neither an image nor a PDF.
     pub async fn read_media(self, path: &str, bounds: Bounds) -> Result<Option<Value>, TryError> {
-        self.at(path.into(), bounds, |files, path| {
+        self.on_blocking_thread(path.into(), bounds, |files, path| {
             let (real, mut start) = (files.confine(path)?, Vec::new());
             if real.metadata()?.is_file() {
                 File::open(&real)?.take(32).read_to_end(&mut start)?;
@@ -97,7 +98,7 @@ impl Files {
         .await
     }
 
-    async fn at<T: Send + 'static>(
+    async fn on_blocking_thread<T: Send + 'static>(
         self,
         path: String,
         bounds: Bounds,
@@ -122,12 +123,11 @@ impl Files {
     }
 
     fn run(&self, tool: FileTool, path: &str, arguments: &Value, limit: usize) -> io::Result<Output> {
-        let (real, text) = (self.confine(path)?, |name: &str| arguments[name].as_str().unwrap_or_default());
+        let real = self.confine(path)?;
+        let text = |name: &str| arguments[name].as_str().unwrap_or_default();
         let mut output = Output::default();
         // Two edits of one file at once would each save a copy without the other's change.
-        let _lock = (!tool.effect().is_read())
-            .then(|| File::open(&self.root).and_then(|root| root.lock().map(|()| root)))
-            .transpose()?;
+        let _lock = if tool.effect().is_read() { None } else { Some(self.lock_root()?) };
         match tool {
             FileTool::Read => {
                 let mut file = open_text(&real)?;
@@ -162,6 +162,12 @@ impl Files {
         Ok(output)
     }
 
+    fn lock_root(&self) -> io::Result<File> {
+        let root = File::open(&self.root)?;
+        root.lock()?;
+        Ok(root)
+    }
+
     fn entries(&self, folder: &Path) -> io::Result<Vec<PathBuf>> {
         let mut entries: Vec<_> = folder.read_dir()?.flatten().map(|entry| entry.path()).collect();
         entries.retain(|entry| !self.is_store(entry));
@@ -172,12 +178,15 @@ impl Files {
     /// Passes over hidden entries, links and files that are not text.
     fn search(&self, start: PathBuf, query: &str, output: &mut Output, limit: usize) -> io::Result<()> {
         start.metadata()?;
-        let (root, mut open) = (self.root.canonicalize()?, vec![start]);
-        while let Some(path) = open.pop().filter(|_| !output.cut) {
+        let root = self.root.canonicalize()?;
+        let mut pending = vec![start];
+        while !output.cut
+            && let Some(path) = pending.pop()
+        {
             let is_hidden =
                 |entry: &PathBuf| entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
             let inside = self.entries(&path).into_iter().flatten().rev();
-            open.extend(inside.filter(|entry| !entry.is_symlink() && !is_hidden(entry)));
+            pending.extend(inside.filter(|entry| !entry.is_symlink() && !is_hidden(entry)));
             let Ok(file) = open_text(&path) else { continue };
             for (at, line) in file.take(MAX_FILE).split(b'\n').map_while(Result::ok).enumerate() {
                 let line = String::from_utf8_lossy(&line);

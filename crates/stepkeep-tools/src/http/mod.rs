@@ -33,14 +33,14 @@ impl HttpCall {
         let url = request.url().clone();
         bounds
             .in_time(async {
-                let response = client.send(request).await.map_err(unreached)?;
+                let response = client.send(request).await.map_err(try_error)?;
                 // 303 is how a server says that a write is done.
                 if !response.status().is_success() && response.status() != StatusCode::SEE_OTHER {
                     return Err(self.refusal(&url, response).await);
                 }
                 let limit = if answer::may_be_media(&response) { bounds.max_media } else { bounds.max_output };
                 let answer = HttpAnswer::read(response, limit).await;
-                answer.map_err(|error| unreached(SendError::new(&url, error)))
+                answer.map_err(|error| try_error(SendError::new(&url, error)))
             })
             .await
     }
@@ -48,12 +48,12 @@ impl HttpCall {
     async fn refusal(&self, url: &Url, response: Response) -> TryError {
         let (status, after, was_redirected) =
             (response.status(), retry_after(response.headers()), response.url() != url);
-        let said = match HttpAnswer::read(response, MAX_ERROR_BODY).await.map(|answer| answer.content) {
+        let body = match HttpAnswer::read(response, MAX_ERROR_BODY).await.map(|answer| answer.content) {
             Ok(Content::Text(text)) => String::from_utf8_lossy(&text.bytes).trim().to_owned(),
             Ok(Content::Binary { media_type, .. }) => format!("[{media_type}]"),
             Err(_) => String::new(),
         };
-        let failure = failure(format!("HTTP {status}: {said}")).with_status(Some(status.as_u16()));
+        let failure = failure(format!("HTTP {status}: {body}")).with_status(Some(status.as_u16()));
         match status.as_u16() {
             // The gateway does not know what the server behind it did.
             502 | 504 => TryError::Unanswered(failure),
@@ -97,7 +97,7 @@ pub fn basic_auth(user: &str, password: &str) -> String {
     BASE64_STANDARD.encode(format!("{user}:{password}"))
 }
 
-fn unreached(error: SendError) -> TryError {
+fn try_error(error: SendError) -> TryError {
     let failure = failure(error.to_string());
     match error {
         SendError::NotSent { .. } => TryError::Transient { failure, after: None },

@@ -42,28 +42,28 @@ pub(super) struct Connection {
     /// Set once `rmcp` knows which. It learns that only from a list on this connection.
     knows_headers: OnceCell<()>,
     /// The end of its standard error, and of all else that it wrote that is not a message.
-    said: Arc<Mutex<Tail>>,
+    last_output: Arc<Mutex<Tail>>,
     is_broken: AtomicBool,
     _process: Option<(Child, Group, Option<TempDir>)>,
 }
 
-/// Holds a way to each call that is under way.
+/// Holds, for each call under way, the channel that takes the server's questions to it.
 #[derive(Default)]
 pub(super) struct Handler(Mutex<Vec<mpsc::UnboundedSender<Elicitation>>>);
 
 impl Connection {
     pub(super) async fn open(transport: &Transport, token: Option<&str>, timeout: Duration) -> Result<Self, Fault> {
-        let said = Arc::<Mutex<Tail>>::default();
+        let last_output = Arc::<Mutex<Tail>>::default();
         let probe = ClientLifecycleMode::Auto {
             preferred_versions: vec![ProtocolVersion::V_2026_07_28],
             legacy_version: Some(ProtocolVersion::V_2025_11_25),
         };
         let opening = async {
-            match Self::start(transport, token, probe, &said).await {
+            match Self::start(transport, token, probe, &last_output).await {
                 // Some older servers exit, or fail, at any first request but the one that they know.
                 Err(Fault { kind: Kind::Unanswered | Kind::Stale, .. }) => {
-                    *said.lock() = Tail::default();
-                    Self::start(transport, token, ClientLifecycleMode::Initialize, &said).await
+                    *last_output.lock() = Tail::default();
+                    Self::start(transport, token, ClientLifecycleMode::Initialize, &last_output).await
                 }
                 started => started,
             }
@@ -72,9 +72,9 @@ impl Connection {
         match tokio::time::timeout(timeout, opening).await.unwrap_or_else(late) {
             Ok(connection) => Ok(connection),
             Err(fault) => {
-                // Its last words may still be in the pipe.
+                // Its last output may still be in the pipe.
                 tokio::time::sleep(Duration::from_millis(50)).await;
-                Err(with_last_output(fault.before_the_call(), &said.lock()))
+                Err(with_last_output(fault.before_the_call(), &last_output.lock()))
             }
         }
     }
@@ -83,25 +83,25 @@ impl Connection {
         transport: &Transport,
         token: Option<&str>,
         lifecycle: ClientLifecycleMode,
-        said: &Arc<Mutex<Tail>>,
+        last_output: &Arc<Mutex<Tail>>,
     ) -> Result<Self, Fault> {
         let (service, process) = match transport {
             Transport::Stdio(program) => {
-                let unstarted = |why: String| Fault::new(Kind::Unavailable(None), why);
+                let not_started = |why: String| Fault::new(Kind::Unavailable(None), why);
                 // Runs share a server, so in a sandbox it has a folder of its own to write in.
                 let scratch = program.sandbox.as_ref().map(|_| TempDir::new()).transpose();
-                let scratch = scratch.map_err(|error| unstarted(format!("it has no temporary folder: {error}")))?;
+                let scratch = scratch.map_err(|error| not_started(format!("it has no temporary folder: {error}")))?;
                 let program = match &scratch {
                     Some(scratch) => program.clone().with_scratch_folder(scratch.path().into()),
                     None => program.clone(),
                 };
-                let (mut child, group) = program.spawn(Stop::Gently).map_err(|failure| unstarted(failure.message))?;
+                let (mut child, group) = program.spawn(Stop::Gently).map_err(|failure| not_started(failure.message))?;
                 let pipes = child.stdin.take().zip(child.stdout.take());
-                let (stdin, stdout) = pipes.ok_or_else(|| unstarted("it has no pipes".into()))?;
-                let (messages, sifted) = tokio::io::duplex(64 << 10);
-                let (errors, tail) = (child.stderr.take(), said.clone());
+                let (stdin, stdout) = pipes.ok_or_else(|| not_started("it has no pipes".into()))?;
+                let (messages, forwarded) = tokio::io::duplex(64 << 10);
+                let (errors, tail) = (child.stderr.take(), last_output.clone());
                 tokio::spawn(async move { drain(errors, |bytes| tail.lock().push(bytes)).await });
-                tokio::spawn(sift(stdout, sifted, said.clone()));
+                tokio::spawn(forward_messages(stdout, forwarded, last_output.clone()));
                 (
                     Handler::default().serve_with_lifecycle((messages, stdin), lifecycle).await,
                     Some((child, group, scratch)),
@@ -131,7 +131,7 @@ impl Connection {
             token: token.map(String::from),
             has_headers,
             knows_headers: OnceCell::new(),
-            said: said.clone(),
+            last_output: last_output.clone(),
             is_broken: AtomicBool::new(false),
             _process: process,
         })
@@ -157,7 +157,7 @@ impl Connection {
     }
 
     /// Unless the server has answered, the next call gets a new connection.
-    pub(super) fn after(&self, mut fault: Fault) -> Fault {
+    pub(super) fn note_fault(&self, mut fault: Fault) -> Fault {
         // A new connection reads the list of tools again.
         if self.has_headers && fault.kind == Kind::Answered(ErrorCode::HEADER_MISMATCH) {
             fault.kind = Kind::Stale;
@@ -166,7 +166,7 @@ impl Connection {
             return fault;
         }
         self.is_broken.store(true, Ordering::SeqCst);
-        with_last_output(fault, &self.said.lock())
+        with_last_output(fault, &self.last_output.lock())
     }
 
     pub(super) fn expect_questions(&self, call: mpsc::UnboundedSender<Elicitation>) {
@@ -176,26 +176,36 @@ impl Connection {
     }
 }
 
-fn with_last_output(mut fault: Fault, said: &Tail) -> Fault {
-    let said = said.text();
-    if !said.is_empty() {
-        fault.why += &format!("; its last output: {said}");
+fn with_last_output(mut fault: Fault, last_output: &Tail) -> Fault {
+    let last_output = last_output.text();
+    if !last_output.is_empty() {
+        fault.why += &format!("; its last output: {last_output}");
     }
     fault
 }
 
 /// Passes messages on, and keeps anything else for an error to show.
-async fn sift(stdout: ChildStdout, mut messages: DuplexStream, said: Arc<Mutex<Tail>>) -> std::io::Result<()> {
+async fn forward_messages(
+    stdout: ChildStdout,
+    mut messages: DuplexStream,
+    last_output: Arc<Mutex<Tail>>,
+) -> std::io::Result<()> {
     let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-    while (1..MAX_LINE as usize).contains(&(&mut stdout).take(MAX_LINE).read_until(b'\n', &mut line).await?) {
+    loop {
+        let length = (&mut stdout).take(MAX_LINE).read_until(b'\n', &mut line).await?;
+        if length == 0 || length as u64 == MAX_LINE {
+            break;
+        }
         if json::has_too_many_values(&line) {
-            said.lock().push(format!("a message that passes the limit of {} JSON values", json::MAX_VALUES).as_bytes());
+            last_output
+                .lock()
+                .push(format!("a message that passes the limit of {} JSON values", json::MAX_VALUES).as_bytes());
             break;
         }
         if serde_json::from_slice::<Value>(&line).is_ok_and(|message| message["jsonrpc"] == "2.0") {
             messages.write_all(&line).await?;
         } else {
-            said.lock().push(&line);
+            last_output.lock().push(&line);
         }
         line.clear();
     }

@@ -1,4 +1,4 @@
-//! What `rmcp`'s errors mean for a call, in words that name no type.
+//! What `rmcp`'s errors mean for a call, and how to say it without Rust's type names.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 use rmcp::{ErrorData, ServiceError};
 use stepkeep_core::{Failure, TryError};
-use stepkeep_http::{StatusCode, parse_retry_after};
+use stepkeep_http::{StatusCode, parse_retry_after, root_cause};
 
 pub(super) struct Fault {
     pub(super) kind: Kind,
@@ -105,9 +105,9 @@ impl Fault {
                 }
             }
             StreamableHttpError::Client(error) if error.is_connect() => {
-                return Self::new(Kind::Unavailable(None), format!("cannot connect: {}", root_cause(error)));
+                return Self::new(Kind::Unavailable(None), format!("cannot connect: {}", describe_client_error(error)));
             }
-            StreamableHttpError::Client(error) => root_cause(error),
+            StreamableHttpError::Client(error) => describe_client_error(error),
             StreamableHttpError::ReservedHeaderConflict(name) => {
                 return Self::new(Kind::TurnedAway, format!("the protocol sets the header `{name}`; leave it out"));
             }
@@ -165,11 +165,10 @@ fn too_large(limit: usize) -> String {
     format!("its answer passes the limit of {} MiB", limit >> 20)
 }
 
-/// The outermost error would show the URL, which may hold a credential.
-fn root_cause(error: &stepkeep_http::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| (*cause).source());
-    match (causes.last(), error.status()) {
-        (Some(cause), _) => cause.to_string(),
+/// Without the URL, which may hold a credential.
+fn describe_client_error(error: &stepkeep_http::Error) -> String {
+    match (root_cause(error), error.status()) {
+        (Some(cause), _) => cause,
         (None, Some(status)) => format!("HTTP {status}"),
         (None, None) => "the connection broke".into(),
     }

@@ -1,4 +1,4 @@
-//! `rmcp`'s HTTP client, with one mend.
+//! `rmcp`'s HTTP client, with a fix for errors that have no id.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -18,11 +18,9 @@ use stepkeep_core::{Env, json};
 use stepkeep_http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use stepkeep_http::{Client, Request, SendError, Url, read_up_to};
 
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_ANSWER: usize = 1 << 20;
+use crate::oauth::{MAX_ANSWER, renewal_age};
 
-/// A token is renewed this many seconds before it expires, or halfway if it lasts less than twice that.
-const RENEWAL_MARGIN: u64 = 30;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoginError {
@@ -223,8 +221,10 @@ impl Login {
         let lasts = json!(self.credentials.token_response)["expires_in"].as_u64();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let age = self.credentials.token_received_at.map(|received| now.saturating_sub(received));
-        let is_spent = lasts.zip(age).is_some_and(|(lasts, age)| age >= lasts - RENEWAL_MARGIN.min(lasts / 2));
-        self.token().filter(|token| !is_spent && refused != Some(token))
+        let is_due = lasts
+            .zip(age)
+            .is_some_and(|(lasts, age)| Duration::from_secs(age) >= renewal_age(Duration::from_secs(lasts)));
+        self.token().filter(|token| !is_due && refused != Some(token))
     }
 }
 
@@ -245,7 +245,7 @@ fn read(path: &Path) -> Result<Option<Login>, LoginError> {
     }
 }
 
-/// Whole or not at all, and for its owner alone, as a temporary file is.
+/// Through a temporary file, so that it is written whole or not at all, and only this user can read it.
 fn write(path: &Path, login: &Login) -> Result<(), LoginError> {
     let save = || {
         let folder = path.parent().unwrap_or(path);

@@ -252,10 +252,12 @@ async fn send(
         if let Err(fault) =
             tokio::time::timeout(bounds.timeout, connection.prepare_for_calls()).await.unwrap_or_else(late)
         {
-            return Ok(Err(connection.after(fault)));
+            return Ok(Err(connection.note_fault(fault)));
         }
     }
-    bounds.in_time(async { Ok(exchange(&connection, request).await.map_err(|fault| connection.after(fault))) }).await
+    bounds
+        .in_time(async { Ok(exchange(&connection, request).await.map_err(|fault| connection.note_fault(fault))) })
+        .await
 }
 
 async fn connect(

@@ -7,7 +7,8 @@ use landlock::{
     RulesetCreatedAttr, RulesetError, Scope,
 };
 
-use super::{SYSTEM, Sandbox};
+use super::{SYSTEM, Sandbox, real_paths};
+use crate::is_named_after;
 
 /// Before this version, any file could be emptied.
 const REQUIRED: ABI = ABI::V3;
@@ -36,19 +37,19 @@ pub(super) fn restrict(sandbox: &Sandbox) -> Result<(), RulesetError> {
 }
 
 fn grants(sandbox: &Sandbox) -> Vec<(PathBuf, Rights)> {
-    let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
-    let (read, hidden) = (AccessFs::from_read(WANTED), real(&sandbox.hidden));
+    let hidden = real_paths(&sandbox.hidden);
+    let read = AccessFs::from_read(WANTED);
     let write = AccessFs::from_all(WANTED) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
     let mut grants = vec![("/dev/null".into(), AccessFs::from_file(WANTED))];
 
-    let closed = Closed { folders: &real(&sandbox.projects), files: &hidden };
+    let closed = Closed { folders: &real_paths(&sandbox.projects), files: &hidden };
     for path in SYSTEM {
         closed.grant_around(path.into(), read, &mut grants);
     }
     let closed = Closed { folders: &[], files: &hidden };
     for (paths, rights) in [(&sandbox.readable, read), (&sandbox.writable, write)] {
-        for path in real(paths) {
-            if closed.is_below(&path) {
+        for path in real_paths(paths) {
+            if closed.has_any_below(&path) {
                 grants.push((path.clone(), AccessFs::ReadDir.into()));
             }
             closed.grant_around(path, rights, &mut grants);
@@ -65,7 +66,7 @@ struct Closed<'a> {
 impl Closed<'_> {
     /// A rule covers all that is below its folder. So one with something closed in it is granted entry by entry.
     fn grant_around(&self, path: PathBuf, rights: Rights, grants: &mut Vec<(PathBuf, Rights)>) {
-        if !self.is_below(&path) {
+        if !self.has_any_below(&path) {
             grants.push((path, rights));
             return;
         }
@@ -77,13 +78,11 @@ impl Closed<'_> {
         }
     }
 
-    fn is_below(&self, path: &Path) -> bool {
+    fn has_any_below(&self, path: &Path) -> bool {
         self.folders.iter().chain(self.files).any(|closed| closed.starts_with(path))
     }
 
     fn has(&self, path: &Path) -> bool {
-        let begins_with =
-            |file: &PathBuf| path.as_os_str().as_encoded_bytes().starts_with(file.as_os_str().as_encoded_bytes());
-        self.folders.iter().any(|folder| folder == path) || self.files.iter().any(begins_with)
+        self.folders.iter().any(|folder| folder == path) || self.files.iter().any(|file| is_named_after(path, file))
     }
 }

@@ -53,17 +53,18 @@ impl Sandbox {
         Self::default().run(|| ())
     }
 
-    /// A rule covers all that is below its folder, so the folders above this file get none of their own.
+    /// A hidden file inside a writable folder. A rule covers all that is below its folder, so the folders above such a
+    /// file cannot be made writable.
     pub fn closed_file_in_writable(&self) -> Option<PathBuf> {
-        let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
-        let writable = real(&self.writable);
-        real(&self.hidden).into_iter().find(|file| writable.iter().any(|folder| file.starts_with(folder)))
+        let writable = real_paths(&self.writable);
+        real_paths(&self.hidden).into_iter().find(|file| writable.iter().any(|folder| file.starts_with(folder)))
     }
 
     /// Does the work, and whatever it starts, inside the sandbox.
     #[cfg(target_os = "linux")]
     pub(crate) fn run<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, SandboxError> {
-        let (sandbox, (report, outcome)) = (self.clone(), std::sync::mpsc::channel());
+        let sandbox = self.clone();
+        let (report, outcome) = std::sync::mpsc::channel();
         let confined = move || drop(report.send(files::restrict(&sandbox).map(|()| work())));
         threads::spawn(self.network, Box::new(confined))?;
         let done = outcome.recv().map_err(|_| SandboxError::from_cause("it cannot start a thread"))?;
@@ -83,4 +84,9 @@ impl Sandbox {
         };
         path.split(':').filter(is_open).collect::<Vec<_>>().join(":")
     }
+}
+
+/// With links resolved, and without those that do not exist.
+fn real_paths(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }

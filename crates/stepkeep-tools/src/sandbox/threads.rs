@@ -30,7 +30,8 @@ pub(super) fn spawn(allows_network: bool, work: Work) -> Result<(), SandboxError
 }
 
 fn start_parent(allows_network: bool) -> Result<Sender<Work>, SandboxError> {
-    let ((parent, queue), (report, outcome)) = (channel::<Work>(), channel());
+    let (parent, queue) = channel::<Work>();
+    let (report, outcome) = channel();
     let serve = move || {
         let restricted = restrict(allows_network);
         let is_restricted = restricted.is_ok();
