@@ -30,8 +30,10 @@ pub(crate) fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStr
         }
         (None, other) => return Err(Error::new_spanned(other, "name this flow with `#[flow(name = \"…\")]`")),
     };
-    let (constants, input, limits) = (steps.iter().map(Step::constant), &start.input, limits.iter());
-    let additions = steps.iter().map(|step| step.addition(&steps)).collect::<Result<Vec<_>>>()?;
+    let constants = steps.iter().map(Step::constant);
+    let input = &start.input;
+    let limits = limits.iter();
+    let additions = steps.iter().map(|step| step.add_to_graph(&steps)).collect::<Result<Vec<_>>>()?;
     let (generics, _, bounds) = block.generics.split_for_impl();
     let target = &block.self_ty;
     Ok(quote! {

@@ -80,7 +80,7 @@ impl Step {
         };
         for attribute in &ours {
             if !matches!(attribute.meta, Meta::Path(_)) {
-                attribute.parse_nested_meta(|option| step.read(&option))?;
+                attribute.parse_nested_meta(|option| step.read_option(&option))?;
             }
             if attribute.path().is_ident("listen")
                 && step.listen.is_none()
@@ -92,7 +92,7 @@ impl Step {
         Ok(Some(step))
     }
 
-    fn read(&mut self, option: &ParseNestedMeta<'_>) -> Result<()> {
+    fn read_option(&mut self, option: &ParseNestedMeta<'_>) -> Result<()> {
         let name = option.path.require_ident()?.clone();
         let is_bare = option.input.is_empty() || option.input.peek(Token![,]);
         let mut names = Vec::new();
@@ -129,7 +129,7 @@ impl Step {
     }
 
     /// The statement that adds it to `graph`.
-    pub(crate) fn addition(&self, all: &[Self]) -> Result<TokenStream> {
+    pub(crate) fn add_to_graph(&self, all: &[Self]) -> Result<TokenStream> {
         let known: Vec<_> = all.iter().map(|step| step.name.to_string()).collect();
         let step = |name: &Ident| match constant_of(name) {
             constant if known.contains(&name.to_string()) => Ok(quote_spanned!(name.span()=> Self::#constant)),

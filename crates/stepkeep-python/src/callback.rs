@@ -10,7 +10,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use crate::bridge::Target;
 use crate::json;
 
-enum Said {
+enum ReplyPart {
     Text(String),
     Answer(Result<Data, TryError>),
 }
@@ -20,20 +20,20 @@ enum Said {
 pub(crate) struct Reply {
     #[pyo3(get)]
     id: u64,
-    sender: UnboundedSender<Said>,
+    sender: UnboundedSender<ReplyPart>,
 }
 
 #[pymethods]
 impl Reply {
     fn send(&self, value: &str) -> PyResult<()> {
-        let _ = self.sender.send(Said::Answer(Ok(json::data(value)?)));
+        let _ = self.sender.send(ReplyPart::Answer(Ok(json::data(value)?)));
         Ok(())
     }
 
     /// `outcome` is `final`, `transient` or `unanswered`.
     fn fail(&self, outcome: &str, message: String) {
         let failure = Failure::new(FailureKind::Tool, message);
-        let _ = self.sender.send(Said::Answer(Err(match outcome {
+        let _ = self.sender.send(ReplyPart::Answer(Err(match outcome {
             "final" => TryError::Final(failure),
             "transient" => TryError::Transient { failure, after: None },
             _ => TryError::Unanswered(failure),
@@ -42,7 +42,7 @@ impl Reply {
 
     /// The next piece of what a model writes.
     fn stream(&self, text: String) {
-        let _ = self.sender.send(Said::Text(text));
+        let _ = self.sender.send(ReplyPart::Text(text));
     }
 }
 
@@ -70,13 +70,14 @@ pub(crate) fn next_id() -> u64 {
 impl Target {
     /// Calls `start(reply, request)`, and `cancel(reply.id)` if this is dropped before the answer.
     pub(crate) async fn ask(&self, request: &Value, on_text: &(dyn Fn(&str) + Sync)) -> Result<Data, TryError> {
-        let ((sender, mut said), id) = (unbounded_channel(), next_id());
+        let (sender, mut parts) = unbounded_channel();
+        let id = next_id();
         self.post("start", (Reply { id, sender }, request.to_string()));
         let mut guard = CancelGuard { target: self, id, is_answered: false };
         loop {
-            match said.recv().await {
-                Some(Said::Text(text)) => on_text(&text),
-                Some(Said::Answer(answer)) => {
+            match parts.recv().await {
+                Some(ReplyPart::Text(text)) => on_text(&text),
+                Some(ReplyPart::Answer(answer)) => {
                     guard.is_answered = true;
                     return answer;
                 }

@@ -17,7 +17,7 @@ pub(crate) struct PythonHook {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Said {
+enum PythonVerdict {
     Continue,
     Rewrite(Data),
     Deny(String),
@@ -26,15 +26,15 @@ enum Said {
 
 /// A hook that fails lets nothing through.
 async fn ask(target: &Target, request: &Value) -> Verdict {
-    let said = match target.ask(request, &|_| {}).await {
-        Ok(said) => Said::deserialize(&*said).map_err(|fault| fault.to_string()),
+    let verdict = match target.ask(request, &|_| {}).await {
+        Ok(verdict) => PythonVerdict::deserialize(&*verdict).map_err(|fault| fault.to_string()),
         Err(mut error) => Err(error.failure_mut().message.clone()),
     };
-    match said {
-        Ok(Said::Continue) => Verdict::Continue,
-        Ok(Said::Rewrite(request)) => Verdict::Rewrite(request),
-        Ok(Said::Deny(reason)) => Verdict::Deny(reason),
-        Ok(Said::Ask(prompt)) => Verdict::Ask(prompt),
+    match verdict {
+        Ok(PythonVerdict::Continue) => Verdict::Continue,
+        Ok(PythonVerdict::Rewrite(request)) => Verdict::Rewrite(request),
+        Ok(PythonVerdict::Deny(reason)) => Verdict::Deny(reason),
+        Ok(PythonVerdict::Ask(prompt)) => Verdict::Ask(prompt),
         Err(why) => Verdict::Deny(format!("a hook failed: {why}")),
     }
 }

@@ -40,7 +40,8 @@ pub(crate) fn compile(template: &str, name: &str) -> PyResult<Template> {
     let template = Template::new(template, &Env::default()).map_err(Error::refused)?;
     match template.paths().iter().find(|path| ![name, "run", "context"].contains(&path.root.as_str())) {
         Some(path) => {
-            Err(Error::refused(format!("there is no name `{}` here, only `{name}` and `run`", path.root)).into())
+            let known = if name == "context" { "`run`".into() } else { format!("`{name}`, `run`") };
+            Err(Error::refused(format!("there is no name `{}` here, only {known} and `context`", path.root)).into())
         }
         None => Ok(template),
     }

@@ -22,7 +22,7 @@ pub struct Error {
     /// The effects that a new try must make again.
     #[serde(skip)]
     causes: Vec<String>,
-    /// What an agent goes by, once the error has passed through a hook.
+    /// Why a model failed. An agent needs it back after the error has passed through a hook.
     #[serde(skip)]
     fault: Option<ModelFault>,
 }
@@ -152,8 +152,8 @@ impl Error {
             let first: &(dyn std::error::Error + 'static) = &*error;
             let causes = || std::iter::successors(Some(first), |cause| cause.source());
             let mut kinds = causes().filter_map(|cause| cause.downcast_ref().map(Self::kind));
-            let said = kinds.find(|kind| matches!(kind, ErrorKind::Unanswered | ErrorKind::Transient));
-            Self::new(said.unwrap_or(kind), causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
+            let outcome = kinds.find(|kind| matches!(kind, ErrorKind::Unanswered | ErrorKind::Transient));
+            Self::new(outcome.unwrap_or(kind), causes().map(ToString::to_string).collect::<Vec<_>>().join(": "))
         })
     }
 

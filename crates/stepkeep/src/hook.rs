@@ -88,7 +88,7 @@ impl<H: Hook> engine::Hook for Adapter<H> {
     }
 
     async fn after_step(&self, cx: &engine::Context, result: Result<Data, Failure>) -> Result<Data, Failure> {
-        inward(self.0.after_step(visit(cx), outward(result)).await)
+        to_engine(self.0.after_step(visit(cx), to_public(result)).await)
     }
 
     async fn before_call(&self, cx: &engine::Context, made: &engine::Call) -> engine::Verdict {
@@ -101,7 +101,7 @@ impl<H: Hook> engine::Hook for Adapter<H> {
         made: &engine::Call,
         result: Result<Data, Failure>,
     ) -> Result<Data, Failure> {
-        inward(self.0.after_call(call(cx, made), outward(result)).await)
+        to_engine(self.0.after_call(call(cx, made), to_public(result)).await)
     }
 }
 
@@ -129,11 +129,11 @@ fn verdict(verdict: Verdict) -> engine::Verdict {
     }
 }
 
-fn outward(result: Result<Data, Failure>) -> Result<Value> {
+fn to_public(result: Result<Data, Failure>) -> Result<Value> {
     Ok(Arc::unwrap_or_clone(result.map_err(Error::of)?))
 }
 
-fn inward(result: Result<Value>) -> Result<Data, Failure> {
+fn to_engine(result: Result<Value>) -> Result<Data, Failure> {
     result
         .map_err(|error| Error::of_user(error, ErrorKind::Denied))
         .and_then(|value| crate::data::write(&value))

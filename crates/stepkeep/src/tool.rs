@@ -55,7 +55,7 @@ impl Tool {
                 secrets: cx.secrets().clone(),
             };
             let called = data::accept("the arguments", &cx.arguments).map(|arguments| function(arguments, attempt));
-            Box::pin(async move { crate::context::written(called.map_err(Error::into_failure)?.await) })
+            Box::pin(async move { crate::context::try_result(called.map_err(Error::into_failure)?.await) })
         });
 
         // Without a schema, the arguments are still checked by being read.
@@ -88,7 +88,8 @@ impl Tool {
         self
     }
 
-    /// It is safe to repeat with the same idempotency key, so it is never in doubt.
+    /// It is safe to repeat with the same idempotency key, so it is in doubt only if no try succeeds after one that
+    /// got no answer.
     pub fn idempotent(mut self) -> Self {
         self.0.idempotent = true;
         self

@@ -38,7 +38,7 @@ impl Effect {
 
     /// What it is done with. People see this at its gates, and a resume or a replay checks it.
     pub fn args(self, args: &impl Serialize) -> Self {
-        Self(self.0.and_then(|call| Ok(Call { request: data::show(args)?, ..call })))
+        Self(self.0.and_then(|call| Ok(Call { request: data::write_arguments(args)?, ..call })))
     }
 
     /// Its tries in all. The default is one.
@@ -69,7 +69,7 @@ impl<S> Context<S> {
         let key = self.next_key();
         async move {
             let fits: fn(&Value) -> bool = |answer| T::deserialize(answer).is_ok();
-            let call = Call { fits: Some(Arc::new(fits)), ..self.noted(effect.0, None)? };
+            let call = Call { fits: Some(Arc::new(fits)), ..self.note_error(effect.0, None)? };
             let (what, asked) = (format!("the result of `{}`", call.name), call.request.clone());
             let send = |attempt: stepkeep_engine::Try| {
                 let (run, user) = (self.run_id().into(), self.step.user().into());
@@ -81,11 +81,11 @@ impl<S> Context<S> {
                         Error::new(ErrorKind::Denied, "the arguments of an effect cannot be edited; only a tool's can")
                             .into_failure()
                     };
-                    written(working.ok_or_else(uneditable)?.await).map(Reply::from)
+                    try_result(working.ok_or_else(uneditable)?.await).map(Reply::from)
                 }
             };
             let output = self.step.effect(&key, call, send).await.map_err(Error::of)?;
-            self.noted(data::read(&what, &output), None)
+            self.note_error(data::read(&what, &output), None)
         }
     }
 
@@ -95,7 +95,7 @@ impl<S> Context<S> {
         tool: impl Into<Tool>,
         arguments: impl Serialize,
     ) -> impl Future<Output = Result<T, Error>> {
-        let (key, Tool(tool), arguments) = (self.next_key(), tool.into(), data::show(&arguments));
+        let (key, Tool(tool), arguments) = (self.next_key(), tool.into(), data::write_arguments(&arguments));
         async move {
             let what = format!("the result of `{}`", tool.name);
             let output = self.step.call(&key, tool, arguments?).await.map_err(Error::of)?;
@@ -138,7 +138,7 @@ impl<S> Context<S> {
     /// Goes on only if a person approves, and returns who did. A rejection is an [`ErrorKind::Rejected`].
     pub fn approve(&self, prompt: impl Into<String>) -> impl Future<Output = Result<Vec<String>, Error>> {
         let approval = self.step.approve(&self.next_key(), prompt.into(), None);
-        async move { self.noted(data::read("the approvers", &approval.await.map_err(Error::of)?["by"]), None) }
+        async move { self.note_error(data::read("the approvers", &approval.await.map_err(Error::of)?["by"]), None) }
     }
 
     /// The same, where only these people can approve.
@@ -148,7 +148,7 @@ impl<S> Context<S> {
         prompt: impl Into<String>,
     ) -> impl Future<Output = Result<Approval, Error>> {
         let approval = self.step.approve(&self.next_key(), prompt.into(), Some(approvers.0));
-        async move { self.noted(data::read("the approval", &*approval.await.map_err(Error::of)?), None) }
+        async move { self.note_error(data::read("the approval", &*approval.await.map_err(Error::of)?), None) }
     }
 
     pub(crate) fn ask_for<A, T>(
@@ -166,7 +166,7 @@ impl<S> Context<S> {
                 .await
                 .map_err(Error::of)?;
             let answer = if is_confirmation { answer.get("approved").unwrap_or(&answer) } else { &answer };
-            self.noted(read(answer), Some(&key))
+            self.note_error(read(answer), Some(&key))
         }
     }
 
@@ -175,7 +175,7 @@ impl<S> Context<S> {
         let key = self.next_key();
         async move {
             let value = self.step.event(&key, name.into()).await.map_err(Error::of)?;
-            self.noted(data::accept("the event's value", &value), Some(&key))
+            self.note_error(data::accept("the event's value", &value), Some(&key))
         }
     }
 
@@ -199,7 +199,8 @@ impl<S> Context<S> {
         let now = self.step.now(&self.next_key());
         async move {
             let now = now.await.map_err(Error::of)?;
-            Ok(UNIX_EPOCH + self.noted(data::read::<Timestamp>("the time", &now), None)?.since(Timestamp::default()))
+            Ok(UNIX_EPOCH
+                + self.note_error(data::read::<Timestamp>("the time", &now), None)?.since(Timestamp::default()))
         }
     }
 
@@ -208,13 +209,13 @@ impl<S> Context<S> {
         let number = self.step.random(&self.next_key());
         async move {
             let number = number.await.map_err(Error::of)?;
-            self.noted(data::read("the random number", &number), None)
+            self.note_error(data::read("the random number", &number), None)
         }
     }
 }
 
 /// What a tool or an effect returned. If that cannot be recorded, the work has happened all the same.
-pub(crate) fn written<T: Json>(result: Result<T>) -> Result<Value, TryError> {
+pub(crate) fn try_result<T: Json>(result: Result<T>) -> Result<Value, TryError> {
     let written = data::write(&result.map_err(Error::of_try)?);
     written.map(Arc::unwrap_or_clone).map_err(|error| TryError::Unanswered(error.into_failure()))
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use stepkeep_runtime::code::StepContext;
 
 pub use self::effects::Effect;
-pub(crate) use self::effects::written;
+pub(crate) use self::effects::try_result;
 pub(crate) use self::state::read as read_state;
 use crate::{Error, Result};
 
@@ -99,8 +99,8 @@ impl<S> Context<S> {
         self.step.part(&format!("branch.{}", self.next_key()))
     }
 
-    /// Tells the attempt of an error that the step is given. With `key`, a new attempt makes that effect again.
-    fn noted<T>(&self, result: Result<T, Error>, key: Option<&str>) -> Result<T, Error> {
+    /// Passes `result` on, and tells the runtime of its error. With `key`, a retry of the step makes that effect again.
+    fn note_error<T>(&self, result: Result<T, Error>, key: Option<&str>) -> Result<T, Error> {
         result.inspect_err(|error| self.step.note_failure(error.clone().into_failure(), key))
     }
 }

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Json, State, data};
 impl<S: State> Context<S> {
     /// The state as it was when this visit began, with this visit's own changes.
     pub fn state(&self) -> Result<S, Error> {
-        self.noted(self.step.state().map_err(Error::of).and_then(|state| read(&state)), None)
+        self.note_error(self.step.state().map_err(Error::of).and_then(|state| read(&state)), None)
     }
 
     /// Changes the state, when the step succeeds. The journal gets only the fields that differ, and of a
@@ -66,47 +66,56 @@ impl<S: State> Context<S> {
 
 /// A state with no fields is `()`.
 pub(crate) fn read<S: State>(state: &Value) -> Result<S, Error> {
-    data::read("the state", state)
-        .or_else(|error| S::deserialize(&Value::Null).ok().filter(|_| *state == json!({})).ok_or(error))
+    match data::read("the state", state) {
+        Err(error) if *state == json!({}) => S::deserialize(&Value::Null).map_err(|_| error),
+        read => read,
+    }
 }
 
+/// The patch that does what `change` does.
 fn diff<S: State>(mut state: S, change: impl FnOnce(&mut S)) -> Result<Vec<Change>, Error> {
     let before = serde_json::to_value(&state).unwrap_or_default();
     change(&mut state);
     let after = data::write(&state)?;
-    let fields = after.as_object().into_iter().flatten();
-    // A patch cannot take a field away, so one that is now left out becomes empty.
-    let gone = before.as_object().into_iter().flatten().filter(|(key, _)| after.get(key).is_none());
-    let emptied: Vec<_> = gone
-        .map(|(key, old)| {
-            (
-                key,
-                if old.is_array() {
-                    json!([])
-                } else if old.is_object() {
-                    json!({})
-                } else {
-                    Value::Null
-                },
-            )
-        })
-        .collect();
-    let changed = fields
-        .chain(emptied.iter().map(|(key, empty)| (*key, empty)))
-        .filter(|(key, new)| before.get(key) != Some(new));
-    let patch: Vec<_> = changed.map(|(key, new)| Change::between(key, &before[key], new)).collect();
-    if !emptied.is_empty() {
-        let mut patched = stepkeep_core::State::new(&before);
-        patch.iter().try_for_each(|change| patched.apply(change)).map_err(Error::of)?;
-        if !read::<S>(&patched.to_value())
-            .and_then(|state| data::write(&state))
-            .is_ok_and(|again| data::is_alike(&again, &after))
-        {
-            return Err(Error::new(
-                ErrorKind::Schema,
-                format!("`{}` is left out of the state's JSON, and a patch cannot do that", emptied[0].0),
-            ));
+
+    let mut patch = Vec::new();
+    for (key, new) in after.as_object().into_iter().flatten() {
+        if before.get(key) != Some(new) {
+            patch.push(Change::between(key, &before[key], new));
         }
     }
+    // A patch cannot take a field away, so one that is now left out becomes empty.
+    let removed: Vec<_> =
+        before.as_object().into_iter().flatten().filter(|(key, _)| after.get(key).is_none()).collect();
+    for (key, old) in &removed {
+        let empty = empty_like(old);
+        if **old != empty {
+            patch.push(Change::between(key, old, &empty));
+        }
+    }
+    if let Some((key, _)) = removed.first()
+        && !leads_to::<S>(&before, &patch, &after)?
+    {
+        let message = format!("`{key}` is left out of the state's JSON, and a patch cannot do that");
+        return Err(Error::new(ErrorKind::Schema, message));
+    }
     Ok(patch)
+}
+
+fn empty_like(value: &Value) -> Value {
+    match value {
+        Value::Array(_) => json!([]),
+        Value::Object(_) => json!({}),
+        _ => Value::Null,
+    }
+}
+
+/// Whether `before`, once patched and read as an `S`, is `after`.
+fn leads_to<S: State>(before: &Value, patch: &[Change], after: &Value) -> Result<bool, Error> {
+    let mut patched = stepkeep_core::State::new(before);
+    for change in patch {
+        patched.apply(change).map_err(Error::of)?;
+    }
+    let written = read::<S>(&patched.to_value()).and_then(|state| data::write(&state));
+    Ok(written.is_ok_and(|written| data::is_alike(&written, after)))
 }

@@ -29,7 +29,7 @@ pub(crate) fn write<T: Json>(value: &T) -> Result<Data, Error> {
     let refuse = |why: &dyn std::fmt::Display| {
         Error::new(ErrorKind::Schema, format!("this `{}` does not survive JSON: {why}", type_name::<T>()))
     };
-    let written = finite::check(value).and_then(|()| serde_json::to_value(value)).map_err(|error| refuse(&error))?;
+    let written = to_finite_json(value).map_err(|error| refuse(&error))?;
     if json::too_deep(&written) {
         return Err(refuse(&json::BadJson::TooDeep));
     }
@@ -38,12 +38,15 @@ pub(crate) fn write<T: Json>(value: &T) -> Result<Data, Error> {
 }
 
 /// For arguments, which are never read back as their own type.
-pub(crate) fn show(value: &impl Serialize) -> Result<Data, Error> {
-    let shown = finite::check(value).and_then(|()| serde_json::to_value(value));
-    write(
-        &shown
-            .map_err(|error| Error::new(ErrorKind::Schema, format!("these arguments do not survive JSON: {error}")))?,
-    )
+pub(crate) fn write_arguments(value: &impl Serialize) -> Result<Data, Error> {
+    let arguments = to_finite_json(value)
+        .map_err(|error| Error::new(ErrorKind::Schema, format!("these arguments do not survive JSON: {error}")))?;
+    write(&arguments)
+}
+
+fn to_finite_json(value: &impl Serialize) -> Result<Value, serde_json::Error> {
+    finite::check(value)?;
+    serde_json::to_value(value)
 }
 
 /// For what this code, or an earlier version of it, has written. `what` names it.

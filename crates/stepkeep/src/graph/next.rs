@@ -8,9 +8,9 @@ use stepkeep_core::{self as core, Data};
 use crate::{Approvers, Error, Json, Result, Step, data};
 
 /// A step's choice of what follows it. `Out` is what it passes to the steps that run after it.
-pub struct Next<Out = ()>(Result<Way, Error>, PhantomData<fn() -> Out>);
+pub struct Next<Out = ()>(Result<Outcome, Error>, PhantomData<fn() -> Out>);
 
-pub(super) enum Way {
+pub(super) enum Outcome {
     Known(Data, Option<core::Next>),
     /// The question, what checks its answer, and the step that takes it.
     Interrupt(Question<()>, fn(&serde_json::Value) -> Result<Data, Error>, &'static str),
@@ -18,7 +18,7 @@ pub(super) enum Way {
 
 impl<Out> Next<Out> {
     fn new<T: Json>(output: &T, next: impl FnOnce(&Data) -> Option<core::Next>) -> Self {
-        Self(data::write(output).map(|output| Way::Known(output.clone(), next(&output))), PhantomData)
+        Self(data::write(output).map(|output| Outcome::Known(output.clone(), next(&output))), PhantomData)
     }
 
     /// Falls through to the steps that run after this one, as a step that returns a plain value does.
@@ -41,19 +41,10 @@ impl<Out> Next<Out> {
 
     /// Asks a person, and runs `step` with their answer.
     pub fn interrupt<A: Json, T>(question: Question<A>, step: Step<A, T>) -> Self {
-        Self(
-            Ok(Way::Interrupt(
-                Question {
-                    prompt: question.prompt,
-                    schema: question.schema,
-                    approvers: question.approvers,
-                    answer: PhantomData,
-                },
-                |answer| data::write(&data::accept::<A>("the answer", answer)?),
-                step.name,
-            )),
-            PhantomData,
-        )
+        let Question { prompt, schema, approvers, .. } = question;
+        let untyped = Question { prompt, schema, approvers, answer: PhantomData };
+        let read = |answer: &serde_json::Value| data::write(&data::accept::<A>("the answer", answer)?);
+        Self(Ok(Outcome::Interrupt(untyped, read, step.name)), PhantomData)
     }
 }
 
@@ -102,12 +93,12 @@ pub trait Returned {
     type Out;
 
     #[doc(hidden)]
-    fn into_way(self) -> Result<Sealed>;
+    fn into_outcome(self) -> Result<Sealed>;
 }
 
 /// Public, but with no path to it from outside.
 mod sealed {
-    pub struct Sealed(pub(in crate::graph) super::Way);
+    pub struct Sealed(pub(in crate::graph) super::Outcome);
 }
 
 use sealed::Sealed;
@@ -115,15 +106,15 @@ use sealed::Sealed;
 impl<T: Json> Returned for Result<T> {
     type Out = T;
 
-    fn into_way(self) -> Result<Sealed> {
-        self.map(Next::pass).into_way()
+    fn into_outcome(self) -> Result<Sealed> {
+        self.map(Next::pass).into_outcome()
     }
 }
 
 impl<T> Returned for Result<Next<T>> {
     type Out = T;
 
-    fn into_way(self) -> Result<Sealed> {
+    fn into_outcome(self) -> Result<Sealed> {
         Ok(Sealed(self?.0?))
     }
 }

@@ -9,7 +9,7 @@ use stepkeep_agent::{Links, Reminder};
 use stepkeep_core::{self as core, Route, Target};
 use stepkeep_runtime::code::{CodeStep, StepContext, StepOutput};
 
-use super::next::Way;
+use super::next::Outcome;
 use crate::context::read_state;
 use crate::{Context, Error, ErrorKind, Json, Listen, Result, Returned, State, Tool, data};
 
@@ -52,9 +52,8 @@ impl<In: Json, Out> Step<In, Out> {
             let cx = Context::new(step);
             let running = data::read("its input", &input).map(|input| code(cx.clone(), input));
             Box::pin(async move {
-                let way = running.map_err(Error::into_failure)?.await.into_way();
-                let output = match way {
-                    Ok(way) => follow(&cx, way.0).await,
+                let output = match running.map_err(Error::into_failure)?.await.into_outcome() {
+                    Ok(outcome) => step_output(&cx, outcome.0).await,
                     Err(error) => Err(error),
                 };
                 output.map_err(|error| Error::of_user(error, ErrorKind::Fail).into_failure())
@@ -64,10 +63,10 @@ impl<In: Json, Out> Step<In, Out> {
     }
 }
 
-async fn follow<S>(cx: &Context<S>, way: Way) -> Result<StepOutput> {
-    Ok(match way {
-        Way::Known(output, next) => StepOutput { output, next },
-        Way::Interrupt(question, read, then) => {
+async fn step_output<S>(cx: &Context<S>, outcome: Outcome) -> Result<StepOutput> {
+    Ok(match outcome {
+        Outcome::Known(output, next) => StepOutput { output, next },
+        Outcome::Interrupt(question, read, then) => {
             StepOutput { output: cx.ask_for(question, read).await?, next: Some(core::Next::Goto(vec![then.into()])) }
         }
     })

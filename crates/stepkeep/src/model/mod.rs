@@ -17,7 +17,7 @@ pub trait Model: Send + Sync + 'static {
     fn complete(&self, request: Request<'_>) -> impl Future<Output = Result<Reply>> + Send;
 }
 
-/// A whole conversation, for the model to add a turn to.
+/// A whole conversation, for the model to reply to.
 #[non_exhaustive]
 pub struct Request<'a> {
     /// What follows the colon in the model's name.
@@ -121,7 +121,7 @@ pub struct ToolSpec<'a> {
     pub parameters: &'a Value,
 }
 
-/// A model's turn. With no calls, it is the answer.
+/// A model's reply. With no calls, it is the answer.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Reply {

@@ -2,8 +2,10 @@
 
 mod builder;
 mod events;
+mod gate;
 mod list;
 mod memories;
+mod options;
 mod people;
 mod report;
 mod run;
@@ -23,10 +25,12 @@ use stepkeep_store::Filter;
 
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
+pub use self::gate::{Decided, Decision, Gate, GateKind};
 pub use self::list::{RunFilter, RunSummary};
 pub use self::memories::Memory;
-pub use self::people::{RunOptions, UserToken};
-pub use self::report::{Decided, Decision, Gate, GateKind, InDoubt, Report, Status, Undone, Usage};
+pub use self::options::RunOptions;
+pub use self::people::UserToken;
+pub use self::report::{InDoubt, Report, Status, Undone, Usage};
 pub use self::run::{Fork, Run, Steering};
 #[cfg(feature = "serve")]
 pub use self::serve::ServeOptions;

@@ -46,7 +46,7 @@ impl Run {
     pub async fn decide(&self, gate: &str, decision: Decision) -> Result<(), Error> {
         let gate = gate.parse().map_err(|error| Error::new(ErrorKind::Refused, error))?;
         let service = service(self.0.runtime(), decision.by);
-        let asked = GateDecision { gate: Some(gate), decision: decision.said?, digest: decision.digest };
+        let asked = GateDecision { gate: Some(gate), decision: decision.decision?, digest: decision.digest };
         service.decide(self.id(), asked).await.map_err(Error::of_runtime)?;
         self.0.drive_if_able().await.map_err(Error::of_runtime)
     }

@@ -8,7 +8,7 @@ use super::report::system_time;
 use super::{Run, Runtime};
 use crate::{Attachment, Error, Flow, Json};
 
-/// One user's topic. Its runs take turns in the order started, and an agent or a team goes on with the
+/// One user's topic. Its runs go one at a time, in the order started, and an agent or a team goes on with the
 /// conversation that it has there.
 #[derive(Clone)]
 pub struct Topic {
@@ -16,11 +16,11 @@ pub struct Topic {
     pub(super) settings: Settings,
 }
 
-/// What an owner keeps of its messages with one party.
+/// What an agent or a role keeps of its messages with one party.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Conversation {
-    /// An agent, or a role as `team.role`.
+    /// Who keeps it: an agent, or a role as `team.role`.
     pub owner: String,
     /// The user, or another agent, role, team or flow.
     pub remote: String,
@@ -32,7 +32,7 @@ pub struct Conversation {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Said {
-    /// Its owner, or the other party.
+    /// Who sent it.
     pub from: String,
     /// What was said.
     pub text: String,
