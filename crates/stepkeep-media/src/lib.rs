@@ -78,7 +78,7 @@ pub fn inline_base64(name: &str, media_type: &str, base64: &str) -> Value {
     json!({Attachment::KEY: format!("data:{media_type};base64,{base64}"), "name": name, "media_type": media_type})
 }
 
-/// The same, from a file.
+/// Reads a file as an [`inline`] attachment.
 pub fn read(path: &Path) -> Result<Value, MediaError> {
     let bytes = read_bytes(path).map_err(|fault| fault.of(&path.to_string_lossy()))?;
     Ok(inline(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes))
@@ -115,10 +115,11 @@ pub async fn text_of_pdf(base64: String) -> Result<String, Fault> {
     decoding(move || Ok(text_of_pages(&decode(&base64)?)?.join("\n\n").trim().to_owned())).await
 }
 
+/// Runs `work` on a blocking thread, once no other file is being decoded.
 async fn decoding<T: Send + 'static>(work: impl FnOnce() -> Result<T, Fault> + Send + 'static) -> Result<T, Fault> {
-    let turn = DECODER.acquire().await;
+    let permit = DECODER.acquire().await;
     let decoded = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
+        let _permit = permit;
         work()
     });
     decoded.await.unwrap_or_else(|_| Err(Fault::Damaged("its decoder gave up".into())))
@@ -130,14 +131,16 @@ fn describe(name: String, base64: String) -> Result<AttachedFile, Fault> {
         return Err(Fault::TooLarge);
     }
     let media_type = media_type(&bytes).ok_or(Fault::UnknownType)?;
-    // The store keeps it as it does any long text of a journal, so the two can be one.
+    // The store keeps a journal's long texts by the hash of their JSON. With the same hash, one copy serves both.
     let id = json::sha256(format!("\"{base64}\"").as_bytes());
     let mut attachment =
         Attachment { id, name, media_type: media_type.into(), size: bytes.len() as u64, ..Attachment::default() };
     if attachment.is_pdf() {
         attachment.pages = Some(pdf::count_pages(&bytes)?);
     } else {
-        (attachment.width, attachment.height) = Some(image::dimensions(&bytes)?).unzip();
+        let (width, height) = image::dimensions(&bytes)?;
+        attachment.width = Some(width);
+        attachment.height = Some(height);
     }
     Ok(AttachedFile { attachment, base64 })
 }

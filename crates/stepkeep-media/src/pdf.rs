@@ -19,7 +19,7 @@ const MAX_PAGE: usize = 2 << 20;
 const MAX_TEXT: usize = 8 << 20;
 
 thread_local! {
-    /// Those of the file that is being loaded. The parser takes a plain function, which can have no state of its own.
+    /// The tokens counted in the file that is being loaded. The parser's filter is a plain function, with no state.
     static TOKENS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -29,7 +29,9 @@ pub(crate) fn count_pages(bytes: &[u8]) -> Result<u32, Fault> {
 
 /// A page that is only a picture, or whose fonts do not say what their letters are, gives no text.
 pub fn text_of_pages(bytes: &[u8]) -> Result<Vec<String>, Fault> {
-    let ((document, pages), mut texts, mut size) = (load(bytes)?, Vec::new(), 0);
+    let (document, pages) = load(bytes)?;
+    let mut texts = Vec::new();
+    let mut size = 0;
     for page in 1..=pages {
         let text: String = document.extract_text_chunks_with_limit(&[page], MAX_PAGE).into_iter().flatten().collect();
         size += text.len();
@@ -41,7 +43,7 @@ pub fn text_of_pages(bytes: &[u8]) -> Result<Vec<String>, Fault> {
     Ok(texts)
 }
 
-/// With the number of its pages.
+/// Returns the document, and how many pages it has.
 fn load(bytes: &[u8]) -> Result<(Document, u32), Fault> {
     if is_cut(bytes) {
         return Err(Fault::Damaged("its end is missing".into()));
@@ -50,7 +52,10 @@ fn load(bytes: &[u8]) -> Result<(Document, u32), Fault> {
     if TOKENS.get() > MAX_TOKENS {
         return Err(Fault::TooComplex);
     }
-    let options = LoadOptions { filter: Some(admit), ..LoadOptions::with_max_decompressed_size(MAX_OBJECT_STREAM) };
+    let options = LoadOptions {
+        filter: Some(keep_within_token_limit),
+        ..LoadOptions::with_max_decompressed_size(MAX_OBJECT_STREAM)
+    };
     let document = match Document::load_mem_with_options(bytes, options) {
         _ if TOKENS.get() > MAX_TOKENS => return Err(Fault::TooComplex),
         Ok(document) if document.is_encrypted() => return Err(Fault::Encrypted),
@@ -65,14 +70,15 @@ fn load(bytes: &[u8]) -> Result<(Document, u32), Fault> {
     }
 }
 
-/// The parser makes do with the objects that it finds. A file may have several ends, and other data after its last.
+/// The parser accepts a truncated file, so this checks that an end marker follows the last object. A file may have
+/// several such markers, and other data after the last.
 fn is_cut(bytes: &[u8]) -> bool {
     let last = |mark: &[u8]| bytes.windows(mark.len()).rposition(|found| found == mark);
     last(b"%%EOF") <= last(b" 0 obj")
 }
 
-/// Counts the tokens that are packed into an object, before they are parsed.
-fn admit(id: ObjectId, object: &mut Object) -> Option<(ObjectId, Object)> {
+/// Counts the tokens that are packed into an object, before they are parsed. Past the limit, every object is dropped.
+fn keep_within_token_limit(id: ObjectId, object: &mut Object) -> Option<(ObjectId, Object)> {
     if let Object::Stream(stream) = object
         && stream.dict.has_type(b"ObjStm")
         && TOKENS.get() <= MAX_TOKENS
