@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use stepkeep_core::{Env, json};
-use stepkeep_http::header::{ACCEPT_ENCODING, AUTHORIZATION, ETAG, HeaderValue, RANGE};
+use stepkeep_http::header::{ACCEPT_ENCODING, AUTHORIZATION, ETAG, HeaderMap, HeaderValue, RANGE};
 use stepkeep_http::{Client, Method, Request, SendError, StatusCode, Url};
 use stepkeep_llm::{Class, ModelError};
 use tokio::time::{sleep, timeout};
@@ -19,20 +19,26 @@ pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
 pub(crate) const WEIGHTS: &str = "model.safetensors";
 
-const STALL: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// The repositories that were tried, each with its revision and the SHA-256 of its weights.
-const PINNED: [[&str; 3]; 2] = [
-    [
-        DEFAULT_MODEL,
-        "a10cc1512eabd3dde888204e902eca88bddb4951",
-        "e6bffe7435d7ddc10fd3b9a9efd429dafbacb1cb17015fb5562664e7532bf86e",
-    ],
-    [
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "12fd25f77366fa6b3b4b768ec3050bf629380bac",
-        "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
-    ],
+/// A repository that has been tested at this revision.
+struct Pinned {
+    name: &'static str,
+    revision: &'static str,
+    weights_sha256: &'static str,
+}
+
+const PINNED: [Pinned; 2] = [
+    Pinned {
+        name: DEFAULT_MODEL,
+        revision: "a10cc1512eabd3dde888204e902eca88bddb4951",
+        weights_sha256: "e6bffe7435d7ddc10fd3b9a9efd429dafbacb1cb17015fb5562664e7532bf86e",
+    },
+    Pinned {
+        name: "HuggingFaceTB/SmolLM2-135M-Instruct",
+        revision: "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+        weights_sha256: "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c",
+    },
 ];
 
 pub(crate) struct Repo {
@@ -52,9 +58,12 @@ impl Repo {
                 "`{name}` is neither a folder nor a Hugging Face repository like {DEFAULT_MODEL}"
             )));
         }
-        let pinned = PINNED.iter().find(|[pinned, ..]| *pinned == name);
-        let revision = pinned.map_or("main", |[_, revision, _]| revision).into();
-        Ok(Self { name: name.into(), revision, sha256: pinned.map(|[.., sha256]| (*sha256).into()) })
+        let pinned = PINNED.iter().find(|pinned| pinned.name == name);
+        Ok(Self {
+            name: name.into(),
+            revision: pinned.map_or("main", |pinned| pinned.revision).into(),
+            sha256: pinned.map(|pinned| pinned.weights_sha256.into()),
+        })
     }
 }
 
@@ -83,29 +92,35 @@ impl Hub {
     }
 
     async fn download(&self, repo: &Repo, file: &str, folder: &Path) -> Result<(), ModelError> {
-        let (partial, on_disk) = (folder.join(format!("{file}.part")), |error| unwritable(folder, &error));
-        let cut = |why: String| {
+        let partial = folder.join(format!("{file}.part"));
+        let on_disk = |error| unwritable(folder, &error);
+        let interrupted = |why: String| {
             ModelError::new(
                 Class::Transient,
                 format!("the download of {} stopped, and goes on at the next try: {why}", repo.name),
             )
         };
-        let stalled = |_| cut("the server said nothing for five minutes".into());
+        let stalled = |_| interrupted("the server said nothing for five minutes".into());
         let mut out = File::options().create(true).append(true).open(&partial).map_err(on_disk)?;
         let mut done = out.metadata().map_err(on_disk)?.len();
         // The last byte is fetched again, so that the range is never empty.
         done = done.saturating_sub(1);
         let request = self.request(repo, file, done)?;
         let url = request.url().clone();
-        let mut response =
-            timeout(STALL, self.client.send(request)).await.map_err(stalled)?.map_err(|e| cut(e.to_string()))?;
+        let mut response = timeout(STALL_TIMEOUT, self.client.send(request))
+            .await
+            .map_err(stalled)?
+            .map_err(|e| interrupted(e.to_string()))?;
         match response.status() {
             StatusCode::PARTIAL_CONTENT => {}
             StatusCode::OK => done = 0,
             StatusCode::RANGE_NOT_SATISFIABLE => {
-                return out.set_len(0).map_err(on_disk).and(Err(cut("the file has changed".into())));
+                out.set_len(0).map_err(on_disk)?;
+                return Err(interrupted("the file has changed".into()));
             }
-            status if stepkeep_http::is_transient(status.as_u16()) => return Err(cut(format!("HTTP {status}"))),
+            status if stepkeep_http::is_transient(status.as_u16()) => {
+                return Err(interrupted(format!("HTTP {status}")));
+            }
             status => {
                 return Err(invalid(format!(
                     "HTTP {status} for {file} of {}; check the name, and set HF_TOKEN if it is private",
@@ -115,12 +130,12 @@ impl Hub {
         }
         out.set_len(done).map_err(on_disk)?;
         let total = response.content_length().map(|rest| rest.saturating_add(done));
-        let stated =
-            response.headers().get("x-linked-etag").or(response.headers().get(ETAG).filter(|_| *response.url() == url));
-        let stated = stated.and_then(|tag| tag.to_str().ok()).map(|tag| tag.trim_matches('"').to_owned());
-        let sha256 = repo.sha256.clone().or(stated.filter(|tag| tag.len() == 64)).filter(|_| file == WEIGHTS);
-        let broken = |error| cut(SendError::new(&url, error).to_string());
-        while let Some(bytes) = timeout(STALL, response.chunk()).await.map_err(stalled)?.map_err(broken)? {
+        let sha256 = match file {
+            WEIGHTS => repo.sha256.clone().or_else(|| stated_sha256(response.headers(), *response.url() != url)),
+            _ => None,
+        };
+        let broken = |error| interrupted(SendError::new(&url, error).to_string());
+        while let Some(bytes) = timeout(STALL_TIMEOUT, response.chunk()).await.map_err(stalled)?.map_err(broken)? {
             out.write_all(&bytes).map_err(on_disk)?;
             done += bytes.len() as u64;
             (self.on_progress)(Download { model: &repo.name, file, done, total });
@@ -129,13 +144,11 @@ impl Hub {
         let whole = folder.join(file);
         let is_sound =
             tokio::task::spawn_blocking(move || out.sync_all().and_then(|()| promote(&partial, &whole, sha256)));
-        match is_sound.await.map_err(invalid)?.map_err(on_disk)? {
-            true => Ok(()),
-            false => Err(ModelError::new(
-                Class::Transient,
-                format!("{file} of {} failed its checksum, and was removed", repo.name),
-            )),
+        if !is_sound.await.map_err(invalid)?.map_err(on_disk)? {
+            let message = format!("{file} of {} failed its checksum, and was removed", repo.name);
+            return Err(ModelError::new(Class::Transient, message));
         }
+        Ok(())
     }
 
     fn request(&self, repo: &Repo, file: &str, from: u64) -> Result<Request, ModelError> {
@@ -143,14 +156,24 @@ impl Hub {
         let url = Url::parse(&format!("{endpoint}/{}/resolve/{}/{file}", repo.name, repo.revision));
         let mut request =
             Request::new(Method::GET, url.map_err(|error| invalid(format!("HF_ENDPOINT is not a URL: {error}")))?);
-        let token = self.env.filled("HF_TOKEN").map(|token| (AUTHORIZATION, format!("Bearer {}", token.trim())));
-        for (name, value) in token.into_iter().chain((from > 0).then(|| (RANGE, format!("bytes={from}-")))) {
-            request.headers_mut().insert(name, value.parse().map_err(|_| invalid("HF_TOKEN is not a token"))?);
+        if let Some(token) = self.env.filled("HF_TOKEN") {
+            let bearer = format!("Bearer {}", token.trim()).parse().map_err(|_| invalid("HF_TOKEN is not a token"))?;
+            request.headers_mut().insert(AUTHORIZATION, bearer);
+        }
+        if from > 0 {
+            request.headers_mut().insert(RANGE, format!("bytes={from}-").parse().map_err(invalid)?);
         }
         // Sizes and ranges count the bytes of the file itself.
         request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         Ok(request)
     }
+}
+
+/// The hub gives a large file's SHA-256 as its tag. After a redirect, the plain `ETag` is another server's own.
+fn stated_sha256(headers: &HeaderMap, was_redirected: bool) -> Option<String> {
+    let etag = if was_redirected { None } else { headers.get(ETAG) };
+    let tag = headers.get("x-linked-etag").or(etag)?.to_str().ok()?.trim_matches('"');
+    (tag.len() == 64).then(|| tag.into())
 }
 
 async fn lock(folder: &Path) -> io::Result<File> {
@@ -167,7 +190,9 @@ async fn lock(folder: &Path) -> io::Result<File> {
 
 /// Gives a download its real name, or removes it and returns `false` if it is not what it should be.
 fn promote(partial: &Path, whole: &Path, sha256: Option<String>) -> io::Result<bool> {
-    let (mut file, mut hasher, mut buffer) = (File::open(partial)?, Sha256::new(), vec![0; 1 << 20]);
+    let mut file = File::open(partial)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 20];
     while let len @ 1.. = file.read(&mut buffer)? {
         hasher.update(&buffer[..len]);
     }

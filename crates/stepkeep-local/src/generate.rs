@@ -1,4 +1,4 @@
-//! Writing one turn, token by token, within its grammar.
+//! Writing one reply, token by token, within its grammar.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::vocabulary::Vocabulary;
 const DEFAULT_MAX_TOKENS: u64 = 512;
 
 /// How many tokens of a prompt are read between checks for a stop.
-const STRIDE: usize = 256;
+const PROMPT_CHUNK: usize = 256;
 
 pub(crate) struct Generator {
     llama: Llama,
@@ -29,15 +29,15 @@ pub(crate) struct Generator {
 
 impl Generator {
     pub(crate) fn load(folder: &Path) -> Result<Self, ModelError> {
-        let unfit =
+        let bad_file =
             |file: &str, why: &dyn std::fmt::Display| invalid(format!("{}: {why}", folder.join(file).display()));
-        let read = |file| std::fs::read(folder.join(file)).map_err(|error| unfit(file, &error));
-        let config: Config = serde_json::from_slice(&read(CONFIG)?).map_err(|error| unfit(CONFIG, &error))?;
+        let read = |file| std::fs::read(folder.join(file)).map_err(|error| bad_file(file, &error));
+        let config: Config = serde_json::from_slice(&read(CONFIG)?).map_err(|error| bad_file(CONFIG, &error))?;
         if config.model_type != "llama" || config.rope_scaling.is_some() {
-            return Err(unfit(CONFIG, &"only plain Llama models run here; serve this one with llama.cpp or Ollama"));
+            return Err(bad_file(CONFIG, &"only plain Llama models run here; serve this one with llama.cpp or Ollama"));
         }
         let llama = llama::weights(read(WEIGHTS)?).and_then(|weights| Llama::new(config, &weights));
-        let llama = llama.map_err(|error| unfit(WEIGHTS, &error))?;
+        let llama = llama.map_err(|error| bad_file(WEIGHTS, &error))?;
         let vocabulary = Arc::new(Vocabulary::load(&folder.join(TOKENIZER), llama.config.vocab_size)?);
         let mut grammars = ParserFactory::new_simple(&(vocabulary.clone() as TokEnv)).map_err(invalid)?;
         grammars.quiet();
@@ -79,11 +79,11 @@ impl Generator {
                 break true;
             }
             let mut logits = Vec::new();
-            for stride in unread.chunks(STRIDE) {
+            for chunk in unread.chunks(PROMPT_CHUNK) {
                 if texts.is_closed() {
                     return Err(invalid("the call was stopped"));
                 }
-                logits = self.llama.read(stride).map_err(invalid)?;
+                logits = self.llama.read(chunk).map_err(invalid)?;
             }
             let allowed = matcher.compute_mask_or_eos().map_err(invalid)?;
             let choices = (0..).zip(logits).filter(|(token, _)| allowed.is_allowed(*token));
@@ -103,13 +103,16 @@ impl Generator {
                 let _ = texts.send(more.into());
             }
         };
-        Ok(Completion::new(prompt.turn(&String::from_utf8_lossy(&written), cut), Some(usage)))
+        Ok(Completion::new(prompt.reply(&String::from_utf8_lossy(&written), cut), Some(usage)))
     }
 }
 
 /// The likeliest token, or with a temperature a draw by the Gumbel trick.
 fn sample(logits: impl Iterator<Item = (u32, f32)>, temperature: Option<f64>) -> Option<u32> {
-    let noise = || temperature.filter(|heat| *heat > 0.0).map_or(0.0, |heat| -heat * (-fastrand::f64().ln()).ln());
+    let noise = || match temperature {
+        Some(temperature) if temperature > 0.0 => -temperature * (-fastrand::f64().ln()).ln(),
+        _ => 0.0,
+    };
     logits
         .map(|(token, logit)| (token, f64::from(logit) + noise()))
         .max_by(|a, b| a.1.total_cmp(&b.1))

@@ -75,10 +75,14 @@ impl Model for LocalModel {
             Source::Folder(folder) => folder.clone(),
             Source::Hub(hub, repo) => hub.fetch(repo).await?,
         };
+        let request = request.into_owned();
         // If this call is dropped, so is the receiver, and the work stops at its next token.
-        let (request, (texts, mut written)) = (request.into_owned(), mpsc::unbounded_channel());
+        let (texts, mut written) = mpsc::unbounded_channel();
         let work = tokio::task::spawn_blocking(move || {
-            let mut generator = slot.take().map_or_else(|| Generator::load(&folder), Ok)?;
+            let mut generator = match slot.take() {
+                Some(generator) => generator,
+                None => Generator::load(&folder)?,
+            };
             let completion = generator.complete(&request, &texts);
             *slot = Some(generator);
             completion.map(|completion| Completion { warnings, ..completion })

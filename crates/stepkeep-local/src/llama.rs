@@ -61,14 +61,14 @@ impl Config {
 impl Llama {
     pub(crate) fn new(config: Config, weights: &VarBuilder<'_>) -> Result<Self> {
         let (hidden, inner, eps) = (config.hidden_size, config.intermediate_size, config.rms_norm_eps);
-        let shared = config.head_size().saturating_mul(config.num_key_value_heads);
+        let key_value_size = config.head_size().saturating_mul(config.num_key_value_heads);
         let layer = |index: usize| {
             let at = weights.pp(format!("model.layers.{index}"));
             Ok(Layer {
                 before_attention: rms_norm(hidden, eps, at.pp("input_layernorm"))?,
                 query: linear_no_bias(hidden, hidden, at.pp("self_attn.q_proj"))?,
-                key: linear_no_bias(hidden, shared, at.pp("self_attn.k_proj"))?,
-                value: linear_no_bias(hidden, shared, at.pp("self_attn.v_proj"))?,
+                key: linear_no_bias(hidden, key_value_size, at.pp("self_attn.k_proj"))?,
+                value: linear_no_bias(hidden, key_value_size, at.pp("self_attn.v_proj"))?,
                 out: linear_no_bias(hidden, hidden, at.pp("self_attn.o_proj"))?,
                 before_mlp: rms_norm(hidden, eps, at.pp("post_attention_layernorm"))?,
                 gate: linear_no_bias(hidden, inner, at.pp("mlp.gate_proj"))?,
@@ -93,7 +93,7 @@ impl Llama {
         })
     }
 
-    /// Forgets all but the start that it shares with `tokens`, and returns those still to be read.
+    /// Cuts the cache back to the prefix that it shares with `tokens`, and returns the tokens that are still to be read.
     pub(crate) fn rewind<'a>(&mut self, tokens: &'a [u32]) -> &'a [u32] {
         let shared = self.read.iter().zip(tokens).take_while(|(old, new)| old == new).count();
         // The last token is always read again, for its logits.
@@ -106,7 +106,7 @@ impl Llama {
         let positions = self.positions(tokens.len())?;
         let mut x = self.embedding.forward(&Tensor::new(tokens, &Device::Cpu)?)?;
         for layer in &mut self.layers {
-            x = (layer.attend(&layer.before_attention.forward(&x)?, &self.config, &positions)? + x)?;
+            x = (layer.attention(&layer.before_attention.forward(&x)?, &self.config, &positions)? + x)?;
             let normed = layer.before_mlp.forward(&x)?;
             x = (layer.down.forward(&(layer.gate.forward(&normed)?.silu()? * layer.up.forward(&normed)?)?)? + x)?;
         }
@@ -128,13 +128,14 @@ impl Llama {
 }
 
 impl Layer {
-    fn attend(&mut self, x: &Tensor, config: &Config, at: &Positions) -> Result<Tensor> {
-        let (count, size, heads, groups) =
-            (x.dim(0)?, config.head_size(), config.num_attention_heads, config.num_key_value_heads);
+    fn attention(&mut self, x: &Tensor, config: &Config, at: &Positions) -> Result<Tensor> {
+        let count = x.dim(0)?;
+        let size = config.head_size();
+        let (heads, groups) = (config.num_attention_heads, config.num_key_value_heads);
         let by_head =
             |projection: &Linear| projection.forward(x)?.reshape((1, count, (), size))?.transpose(1, 2)?.contiguous();
-        let turned = |projection| candle_nn::rotary_emb::rope(&by_head(projection)?, &at.cos, &at.sin);
-        let (query, mut key, mut value) = (turned(&self.query)?, turned(&self.key)?, by_head(&self.value)?);
+        let rotated = |projection| candle_nn::rotary_emb::rope(&by_head(projection)?, &at.cos, &at.sin);
+        let (query, mut key, mut value) = (rotated(&self.query)?, rotated(&self.key)?, by_head(&self.value)?);
         if let Some((keys, values)) = self.cache.as_ref().filter(|_| at.start > 0) {
             key = Tensor::cat(&[&keys.narrow(2, 0, at.start)?, &key], 2)?.contiguous()?;
             value = Tensor::cat(&[&values.narrow(2, 0, at.start)?, &value], 2)?.contiguous()?;

@@ -44,12 +44,15 @@ impl<'a> Prompt<'a> {
 
     pub(crate) fn lines(&self) -> Vec<Line> {
         let mut lines = vec![("system", self.request.system.trim().to_owned())];
-        lines.extend(EXAMPLES.iter().filter(|_| self.has_tools()).map(|(role, text)| (*role, (*text).to_owned())));
+        if self.has_tools() {
+            lines.extend(EXAMPLES.iter().map(|(role, text)| (*role, (*text).to_owned())));
+        }
         let signature = |tool: &ToolSpec| {
             let names: Vec<_> = parameters(tool).into_iter().map(|(name, _)| name).collect();
             format!("{}({}): {}\n", tool.name, names.join(", "), json::excerpt(&tool.description, 200))
         };
-        let (tools, mut task): (String, _) = (self.request.tools.iter().map(signature).collect(), "");
+        let tools: String = self.request.tools.iter().map(signature).collect();
+        let mut task = "";
         for message in &self.request.messages {
             lines.push(match &**message {
                 Message::User { text, .. } if self.has_tools() => {
@@ -58,7 +61,7 @@ impl<'a> Prompt<'a> {
                 }
                 Message::User { text, .. } => ("user", text.clone()),
                 Message::Assistant(turn) if !turn.calls.is_empty() => {
-                    ("assistant", turn.calls.iter().map(|call| self.written(call)).collect::<Vec<_>>().join("\n"))
+                    ("assistant", turn.calls.iter().map(write_call).collect::<Vec<_>>().join("\n"))
                 }
                 Message::Assistant(turn) if self.has_tools() => ("assistant", format!("{ANSWER} {}", turn.text)),
                 Message::Assistant(turn) => ("assistant", turn.text.clone()),
@@ -69,12 +72,6 @@ impl<'a> Prompt<'a> {
             });
         }
         lines
-    }
-
-    fn written(&self, call: &ToolCall) -> String {
-        let arguments = call.echoed();
-        let values: Vec<_> = arguments.as_object().into_iter().flatten().map(|(_, value)| value.to_string()).collect();
-        format!("{}({})", call.name, values.join(", "))
     }
 
     /// In Lark. Without `exact`, any JSON stands in for each schema.
@@ -107,7 +104,7 @@ impl<'a> Prompt<'a> {
         if self.has_tools() { written.strip_prefix(ANSWER).map(str::trim_start) } else { Some(written) }
     }
 
-    pub(crate) fn turn(&self, written: &str, cut: bool) -> Turn {
+    pub(crate) fn reply(&self, written: &str, cut: bool) -> Turn {
         if let Some(answer) = self.answer_in(written) {
             return Turn { text: answer.trim_end().into(), cut, ..Turn::default() };
         }
@@ -123,6 +120,13 @@ impl<'a> Prompt<'a> {
     }
 }
 
+/// In the syntax of the examples.
+fn write_call(call: &ToolCall) -> String {
+    let arguments = call.echoed();
+    let values: Vec<_> = arguments.as_object().into_iter().flatten().map(|(_, value)| value.to_string()).collect();
+    format!("{}({})", call.name, values.join(", "))
+}
+
 /// The required parameters, in order. A tool with none gets its first.
 fn parameters(tool: &ToolSpec) -> Vec<(&str, &Value)> {
     let properties = &tool.parameters["properties"];
@@ -134,7 +138,7 @@ fn parameters(tool: &ToolSpec) -> Vec<(&str, &Value)> {
     names.into_iter().map(|name| (name, &properties[name])).collect()
 }
 
-/// Left free to add fields, a small model never stops adding them.
+/// The schema with no additional properties allowed. Left free to add fields, a small model never stops adding them.
 fn closed(schema: &Value) -> Value {
     let mut schema = schema.clone();
     let required: Vec<_> = schema["required"]
@@ -187,6 +191,6 @@ mod tests {
         };
         assert!(takes("pay(\"a), b\", 5)") && takes("Answer: no\nneed"));
         assert!(!takes("pay(\"a\", \"5\")") && !takes("pay(\"a\")") && !takes("steal()"));
-        assert_eq!(prompt.turn("pay(\"a), b\", 5)", false).calls[0].parsed(), Ok(json!({"to": "a), b", "sum": 5})));
+        assert_eq!(prompt.reply("pay(\"a), b\", 5)", false).calls[0].parsed(), Ok(json!({"to": "a), b", "sum": 5})));
     }
 }
