@@ -72,21 +72,28 @@ impl Tracker {
 
     fn load(&mut self, run: &Run) {
         self.seq = run.seq();
+        // Undos, notices and the like belong to no step, so no scope lists their visit.
+        self.load_effects(run, VisitId::RUN);
         // A child's scope comes after its parent's.
         for (scope_id, scope) in run.scopes() {
             self.open_scope(scope_id, scope.graph.clone(), scope.parent.as_ref());
             for (id, visit) in scope.visits().filter_map(|id| Some((id, run.visit(id)?))) {
                 self.open_visit(id, scope_id, &visit.step, visit.seq, visit.began);
-                for (key, state) in &visit.effects {
-                    if state.child.is_some() || !matches!(state.progress, Progress::Done(_)) {
-                        self.open_effect(&EffectId::new(id, key), &state.purpose, &state.request, state.seq);
-                    }
-                }
+                self.load_effects(run, id);
             }
         }
         for gate in run.gates() {
             if let Some(open) = gate.effect.as_ref().and_then(|id| self.effects.get_mut(id)) {
                 open.gate = Some(gate.id);
+            }
+        }
+    }
+
+    fn load_effects(&mut self, run: &Run, id: VisitId) {
+        let Some(visit) = run.visit(id) else { return };
+        for (key, state) in &visit.effects {
+            if state.child.is_some() || !matches!(state.progress, Progress::Done(_)) {
+                self.open_effect(&EffectId::new(id, key), &state.purpose, &state.request, state.seq);
             }
         }
     }
@@ -339,5 +346,43 @@ impl Tracker {
 
     fn event(&self, kind: EventKind) -> Event {
         Event { seq: self.seq, time: self.time, kind }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_drive_reports_a_call_of_the_run_itself_that_an_earlier_drive_requested() {
+        let start = stepkeep_core::Start {
+            version: stepkeep_core::JOURNAL_VERSION,
+            id: "run".into(),
+            flow: "flow".into(),
+            input: Data::default(),
+            settings: Default::default(),
+            nonce: String::new(),
+            state: Arc::new(json!({})),
+            graph: Arc::new(Vec::new().into()),
+            definition: Data::default(),
+            past: None,
+            concurrency: None,
+            started_by: Vec::new(),
+            secrets: None,
+        };
+        let record = |seq, entry| Record { seq, time: Timestamp::default(), entry };
+        let id = EffectId::new(VisitId::RUN, "undo.3/call");
+        let purpose = serde_json::from_value(json!({"kind": "tool", "name": "refund", "hash": ""})).unwrap();
+        let requested = Entry::EffectRequested { id: id.clone(), purpose, request: Data::default() };
+        let run = Run::of(&[record(1, Entry::RunStarted(Arc::new(start))), record(2, requested)]).unwrap();
+
+        let mut tracker = Tracker::default();
+        tracker.load(&run);
+        let started = Entry::EffectStarted { id, reserved: Default::default(), accounts: Vec::new() };
+        let events = tracker.record(&record(3, started));
+        let [Event { kind: EventKind::TryStarted(effect), .. }] = &events[..] else { panic!("{events:?}") };
+        assert_eq!(effect.role(), Some("undo"));
     }
 }
