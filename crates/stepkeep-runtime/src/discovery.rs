@@ -16,6 +16,7 @@ const DEPTH: usize = 4;
 const PAUSE_FACTOR: u32 = 200;
 const MAX_PAUSE: Duration = Duration::from_secs(10);
 
+/// A file's modification time and size, if it exists.
 pub(crate) type Stamp = Option<(SystemTime, u64)>;
 
 /// A search that is made again and again.
@@ -28,7 +29,8 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    /// A file that is named or that `is_known` counts whatever it holds. In a large folder, a new one is found late.
+    /// A file that is in `paths`, or that `is_known`, is returned whatever it holds. Searches of a large folder are
+    /// spaced out, so a new file there is found late.
     pub(crate) fn definitions(
         &mut self,
         paths: &[PathBuf],
@@ -53,7 +55,7 @@ impl Search {
             }
         }
         let next = Some(Instant::now() + (began.elapsed() * PAUSE_FACTOR).min(MAX_PAUSE));
-        *self = Self { found: without_twins(found).into_iter().collect(), passed_over, next };
+        *self = Self { found: without_duplicates(found).into_iter().collect(), passed_over, next };
         Ok(self.found.clone())
     }
 }
@@ -72,11 +74,11 @@ fn files_in(folder: &Path, is_wanted: fn(&Path) -> bool) -> io::Result<Vec<PathB
     let mut files = Vec::new();
     find(folder, 0, &mut files)?;
     files.retain(|path| is_wanted(path));
-    Ok(without_twins(files))
+    Ok(without_duplicates(files))
 }
 
 /// Of a file that is reached in two ways, the first is kept.
-fn without_twins(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
+fn without_duplicates(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
     let mut real_paths = HashSet::new();
     files.retain(|path| real_paths.insert(path.canonicalize().unwrap_or(path.clone())));
     files
@@ -107,20 +109,21 @@ fn find(path: &Path, depth: usize, found: &mut Vec<PathBuf>) -> io::Result<()> {
 pub fn is_test_file(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.to_string_lossy().ends_with(".test.yaml"))
         || (path.is_file()
-            && read_text(File::open(path), None).is_ok_and(|text| names_our_version(&text) && is_test(&text)))
+            && read_text(File::open(path), None).is_ok_and(|text| has_our_api_version(&text) && is_test(&text)))
 }
 
-/// A folder also holds tests, data, exports, tools files and the schema for editors.
+/// Whether it is an agent, a flow or a team. A folder also holds tests, data, exports, tools files and the
+/// schema for editors.
 pub(crate) fn is_definition(path: &Path) -> bool {
     match read_text(File::open(path), None) {
-        Ok(text) => !text.starts_with("{\"seq\"") && names_our_version(&text) && !is_test(&text),
+        Ok(text) => !text.starts_with("{\"seq\"") && has_our_api_version(&text) && !is_test(&text),
         Err(error) => matches!(error, ReadError::Io(_)),
     }
 }
 
-fn names_our_version(text: &str) -> bool {
-    let mut versions =
-        text.split("apiVersion").skip(1).map(|rest| rest.trim_start_matches([' ', '\n', ':', '"', '\'']));
+fn has_our_api_version(text: &str) -> bool {
+    let is_separator = |c: char| c.is_ascii_whitespace() || matches!(c, ':' | '"' | '\'');
+    let mut versions = text.split("apiVersion").skip(1).map(|rest| rest.trim_start_matches(is_separator));
     versions.any(|version| {
         ["ossa/", "stepkeep/"]
             .iter()
@@ -130,4 +133,17 @@ fn names_our_version(text: &str) -> bool {
 
 pub(crate) fn stamp(file: &Path) -> Stamp {
     file.metadata().ok().and_then(|found| Some((found.modified().ok()?, found.len())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_white_space_may_come_before_the_api_version() {
+        for space in [" ", "\t", "\n  ", "\r\n  "] {
+            assert!(has_our_api_version(&format!("apiVersion:{space}stepkeep/v1")), "{space:?}");
+        }
+        assert!(!has_our_api_version("apiVersion: apps/v1"));
+    }
 }
