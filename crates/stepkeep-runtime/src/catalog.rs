@@ -36,7 +36,7 @@ struct Tracked {
     /// The last version that loaded.
     served: Option<Arc<FileProgram>>,
     fault: Option<String>,
-    /// Each file that was read, as it was before.
+    /// Each file that the last load read, with its stamp from before that load.
     stamps: Vec<(PathBuf, Stamp)>,
 }
 
@@ -84,12 +84,13 @@ impl Catalog {
             }
             is_found
         });
-        // Of two files with one name the first is served, and a copy has the longer path.
+        // Of two files that declare one name, the first is served. Shorter paths go first, so an original wins
+        // over its copy.
         let mut found = Vec::from_iter(found);
         found.sort_by_key(|path| path.as_os_str().len());
         for path in found {
             let old = files.remove(&path).unwrap_or_default();
-            // What mends a fault may be a file that was never read.
+            // A broken file is always loaded again, since the fix may be in a file that was never read.
             let is_current = old.fault.is_none()
                 && !old.stamps.is_empty()
                 && old.stamps.iter().all(|(file, was)| stamp(file) == *was);

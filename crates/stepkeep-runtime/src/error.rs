@@ -66,7 +66,7 @@ impl Error {
         }
     }
 
-    pub fn store_error(&self) -> Option<&StoreError> {
+    pub(crate) fn store_error(&self) -> Option<&StoreError> {
         match self {
             Self::Engine(EngineError::Store(error)) => Some(error),
             _ => None,
@@ -74,7 +74,7 @@ impl Error {
     }
 
     /// Whether another process may be able to drive the run that this one cannot.
-    pub fn is_for_another_process(&self) -> bool {
+    pub(crate) fn is_for_another_process(&self) -> bool {
         matches!(self, Self::File(_) | Self::MissingRequirements(_) | Self::NoCode { .. } | Self::Forbidden { .. })
             || matches!(self.store_error(), Some(StoreError::NewerRun { .. }))
     }

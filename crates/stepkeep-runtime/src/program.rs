@@ -41,7 +41,7 @@ pub trait Program: Send + Sync {
         Vec::new()
     }
 
-    /// Those of the tools that it is known to have. The host knows those that a step in code may call.
+    /// The undos of the tools that it is known to have. The host has those of the tools that a step in code may call.
     fn undos(&self) -> Arc<Undos> {
         if let Some(manifest) = self.manifest() {
             return manifest.undos.clone();
@@ -249,7 +249,7 @@ pub enum TriggerMismatch {
     FollowsItself,
 }
 
-/// The same program, saying something else of itself.
+/// The same program, with a changed [`Info`].
 pub fn amended(program: Arc<dyn Program>, change: impl FnOnce(&mut Info)) -> Arc<dyn Program> {
     let mut info = program.info().clone();
     change(&mut info);

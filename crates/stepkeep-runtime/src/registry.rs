@@ -40,7 +40,7 @@ impl Registry {
 
     /// Lets requests and its own triggers start it. It replaces any program of its name.
     pub fn serve(&self, program: Arc<dyn Program>) {
-        self.note_code(&program);
+        self.register_code(&program);
         self.programs.lock().served.insert(program.info().name.clone(), program);
     }
 
@@ -50,7 +50,7 @@ impl Registry {
     }
 
     /// If it is Rust code, it drives all runs of its name from now on.
-    pub(crate) fn note_code(&self, program: &Arc<dyn Program>) {
+    pub(crate) fn register_code(&self, program: &Arc<dyn Program>) {
         if program.definition().is_null() {
             self.programs.lock().code.insert(program.info().name.clone(), program.clone());
         }
@@ -118,7 +118,7 @@ impl Registry {
             return Ok(program.clone());
         }
         let program: Arc<dyn Program> = FileProgram::load(Definition::of_run(run).ok_or_else(no_code)?, &self.host)?;
-        // One that lacks something is not kept, so that it works as soon as that is mended.
+        // A program with missing requirements is not cached, so that it works as soon as they are met.
         if program.missing_requirements(&run.settings).is_empty() {
             let loaded = &mut self.programs.lock().loaded;
             loaded.retain(|_, (loaded_at, _)| loaded_at.elapsed() < RELOAD_AFTER);

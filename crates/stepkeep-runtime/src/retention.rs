@@ -11,6 +11,7 @@ use crate::{Actor, Pruned, Runtime};
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_INTERVAL: Duration = Duration::from_secs(3600);
 
+const FOLDER_INTERVAL: Duration = Duration::from_secs(3600);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(600);
 
 /// It never returns.
@@ -44,7 +45,7 @@ pub(crate) async fn keep_removing_folders(runtime: &Runtime) {
                 error!(run = id, error = runtime.host().redacted(&error), "cannot remove a run's folder");
             }
         }
-        tokio::time::sleep(MAX_INTERVAL).await;
+        tokio::time::sleep(FOLDER_INTERVAL).await;
     }
 }
 

@@ -107,7 +107,8 @@ impl Runtime {
         &self.0.engine
     }
 
-    /// Removes a run with its folder, or returns `false` if it has not ended. It is for the same callers.
+    /// Removes a run with its folder, or returns `false` if it has not ended. It authorises nothing. Refresh the index
+    /// first, so that the totals of usage still count the run.
     pub async fn remove_run(&self, id: &str) -> Result<bool, StoreError> {
         let store = self.engine().store();
         let is_removed = store.remove(id).await?;
@@ -192,16 +193,16 @@ impl Runtime {
     }
 
     pub fn note_request(&self, route: &str, status: &str, seconds: f64) {
-        self.worker().start_telemetry().metrics.request(route, status, seconds);
+        self.worker().start_telemetry().metrics.observe_request(route, status, seconds);
     }
 
     /// In the OpenMetrics text format.
     pub async fn metrics(&self) -> Result<String, Error> {
         let metrics = &self.worker().start_telemetry().metrics;
         for status in Status::ALL.into_iter().filter(|status| !status.has_ended()) {
-            metrics.stored(status, self.engine().store().count(status).await?);
+            metrics.set_stored_runs(status, self.engine().store().count(status).await?);
         }
-        metrics.driving(self.worker().active_runs());
+        metrics.set_driven_runs(self.worker().active_runs());
         Ok(metrics.text())
     }
 

@@ -43,14 +43,14 @@ struct Mark {
     end_number: Option<u64>,
 }
 
-/// What saves this process some looks at the store.
+/// What this process remembers of a trigger, so that it asks the store less often.
 #[derive(Default)]
 struct TriggerState {
     /// There is nothing to do in this time. It has a start, since the clock may be put back.
     idle: Range<Timestamp>,
     /// The numbers of the ends past the mark that have started their runs.
     followed: HashSet<u64>,
-    /// The latest end that had been seen at one time.
+    /// The latest end number that had been seen at this instant. The mark moves to it after [`MAX_COMMIT_DELAY`].
     seen: Option<(Instant, u64)>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) async fn keep_firing(runtime: &Runtime) {
                     Trigger::Webhook(_) => Ok(()),
                 };
                 if let Err(error) = fired {
-                    firing.report(&error);
+                    firing.log_failure(&error);
                     state.idle = now..runtime.now().plus(RETRY_AFTER);
                 }
             }
@@ -99,7 +99,8 @@ impl Firing<'_> {
     ) -> Result<(), EngineError> {
         let engine = self.runtime.engine();
         let Some((stored, mark)) = self.mark(None).await? else { return Ok(()) };
-        let (now, tick) = (engine.now(), schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX)));
+        let now = engine.now();
+        let tick = schedule.after(mark.at).unwrap_or(Timestamp::from_millis(i64::MAX));
         if mark.at.since(now) > MAX_CLOCK_SKEW {
             warn!(flow = self.program.info().name, last_tick = %mark.at, "the clock has been put back, so a trigger counts from now");
             return self.move_mark(Some(&stored), Mark { at: now, ..mark }).await;
@@ -132,7 +133,7 @@ impl Firing<'_> {
             let runs = engine.store().list(filter).await?;
             let end_number =
                 runs.iter().filter(|run| run.ended <= Some(mark.at)).filter_map(|run| run.end_number).max();
-            return self.move_mark(Some(&stored), Mark { end_number: end_number.or(Some(0)), ..mark }).await;
+            return self.move_mark(Some(&stored), Mark { end_number: Some(end_number.unwrap_or(0)), ..mark }).await;
         };
         let settled = state.seen.take_if(|(when, _)| when.elapsed() > MAX_COMMIT_DELAY);
         let ended = engine.store().list(Filter { ended_after: Some(dealt_with), ..filter }).await?;
@@ -145,12 +146,14 @@ impl Firing<'_> {
                 Err(
                     error @ (EngineError::Corrupt(_)
                     | EngineError::Store(StoreError::NoSuchRun(_) | StoreError::Damaged { .. })),
-                ) => self.report(&error),
+                ) => self.log_failure(&error),
                 Err(error) => return Err(error),
             }
         }
         state.followed = ended.iter().filter_map(|run| run.end_number).collect();
-        state.seen = state.seen.or_else(|| Some((Instant::now(), *state.followed.iter().max()?)));
+        if state.seen.is_none() {
+            state.seen = state.followed.iter().max().map(|latest| (Instant::now(), *latest));
+        }
         let now = engine.now();
         state.idle = now..now.plus(ENDED_RUNS_POLL);
         match settled.filter(|(_, end)| *end > dealt_with) {
@@ -171,12 +174,12 @@ impl Firing<'_> {
             Ok(_) | Err(Error::Engine(EngineError::Refused(Refusal::OtherRun { .. }))) => {}
             Err(Error::Engine(error)) => return Err(error),
             // Another try would fail alike, so the trigger moves on.
-            Err(error) => self.report(&error),
+            Err(error) => self.log_failure(&error),
         }
         Ok(id)
     }
 
-    /// As it is stored, and as read. A trigger that no server has seen before begins now.
+    /// Returns the mark as stored text, and parsed. If none can be read, it stores one for now and returns `None`.
     async fn mark(&self, followed_flow: Option<&str>) -> Result<Option<(String, Mark)>, EngineError> {
         let store = self.runtime.engine().store();
         let stored = store.ledger().mark(&self.key).await?;
@@ -195,10 +198,11 @@ impl Firing<'_> {
 
     /// If it has moved meanwhile, another server has done the same.
     async fn move_mark(&self, old: Option<&str>, new: Mark) -> Result<(), EngineError> {
-        Ok(self.runtime.engine().store().ledger().move_mark(&self.key, old, &json!(new).to_string()).await.map(drop)?)
+        self.runtime.engine().store().ledger().move_mark(&self.key, old, &json!(new).to_string()).await?;
+        Ok(())
     }
 
-    fn report(&self, error: &dyn std::fmt::Display) {
+    fn log_failure(&self, error: &dyn std::fmt::Display) {
         error!(
             flow = self.program.info().name,
             error = self.runtime.host().redacted(error),

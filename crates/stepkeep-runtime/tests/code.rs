@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 use stepkeep_agent::Host;
-use stepkeep_core::{Data, Decision, Env, Failure, Settings};
-use stepkeep_engine::GateDecision;
-use stepkeep_engine::{Limits, Report};
+use stepkeep_core::{Data, Decision, Entry, Env, Failure, FailureKind, Record, Settings, Steering};
+use stepkeep_engine::{GateDecision, Limits, Report};
 use stepkeep_runtime::code::{CodeFlow, CodeStep, StepContext, StepOutput};
 use stepkeep_runtime::{Actor, DrivenBy, Options, RunHandle, RunRequest, Runtime, Until};
-use stepkeep_store::MemoryStore;
+use stepkeep_store::{Amendment, MemoryStore};
 
 async fn start<F>(code: impl Fn(StepContext) -> F + Send + Sync + 'static) -> RunHandle
 where
@@ -72,4 +71,16 @@ async fn a_key_that_could_give_one_effect_anothers_result_is_refused() {
         let error = run.wait(Until::Ended).await.unwrap().error.unwrap();
         assert!(error["message"].as_str().unwrap().contains(cause), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_run_whose_code_had_changed_is_recovered_though_a_message_was_recorded_after_its_end() {
+    let run = start(|_| async { Err(Failure::new(FailureKind::Changed, "it has changed")) }).await;
+    run.wait(Until::Ended).await.unwrap();
+    let (store, now) = (run.runtime().engine().store(), run.runtime().now());
+    let after = store.summary(run.id()).await.unwrap().last_seq;
+    let entry = Entry::SteeringReceived { message: Steering::default(), by: "test".into(), at: now };
+    let records = vec![Record { seq: after + 1, time: now, entry }];
+    assert!(store.amend(run.id(), Amendment { after, records, ..Amendment::default() }).await.unwrap());
+    assert_eq!(run.runtime().recover().await.unwrap().len(), 1);
 }

@@ -21,21 +21,22 @@ struct LimitedModel {
     model: Arc<dyn Model>,
 }
 
-pub(super) fn shared(store: &WeakStore, spec: &EndpointSpec, model: Arc<dyn Model>) -> Arc<dyn Model> {
+/// Makes the model keep to its endpoint's limits together with all other processes.
+pub(super) fn with_shared_limits(store: &WeakStore, spec: &EndpointSpec, model: Arc<dyn Model>) -> Arc<dyn Model> {
     if spec.max_concurrency.or(spec.requests_per_minute).or(spec.tokens_per_minute).is_none() {
         return model;
     }
     // The same loopback address on two machines is two servers.
-    let is_own = model
-        .server()
-        .and_then(|server| server.parse::<Url>().ok())
-        .map_or(spec.model.provider != nodes::PROVIDER, |url| is_loopback(&url));
+    let is_on_this_machine = match model.server().and_then(|server| server.parse::<Url>().ok()) {
+        Some(url) => is_loopback(&url),
+        None => spec.model.provider != nodes::PROVIDER,
+    };
     let key = json::digest(&json!([
         spec.model.to_string(),
         model.server(),
         spec.base_url,
         spec.api_key_env,
-        is_own.then(host_name)
+        is_on_this_machine.then(host_name)
     ]));
     Arc::new(LimitedModel { store: store.clone(), spec: spec.clone(), key, model })
 }

@@ -14,7 +14,7 @@ pub use self::nodes::Node;
 pub(crate) fn join(models: &mut Models, store: &Arc<PostgresStore>) {
     let store = WeakStore(Arc::downgrade(store));
     models.providers.insert(nodes::PROVIDER.into(), Arc::new(nodes::Nodes(store.clone())));
-    models.wrap = Some(Box::new(move |spec, model| limits::shared(&store, spec, model)));
+    models.wrap = Some(Box::new(move |spec, model| limits::with_shared_limits(&store, spec, model)));
 }
 
 /// A loaded flow keeps its models after its runtime is dropped. They must not keep the store, and so its leases, alive.

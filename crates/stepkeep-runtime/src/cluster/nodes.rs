@@ -20,7 +20,7 @@ pub(super) const PROVIDER: &str = "nodes";
 /// The calls that a node takes at once for an endpoint with no `max_concurrency`.
 const DEFAULT_CONCURRENCY: u64 = 4;
 
-/// A node whose model is failing would otherwise take every call, being the quickest.
+/// How long a node pauses after a failure. One whose model fails at once would otherwise take every call.
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 
 /// Workers and nodes of different versions exchange this, and the [`Answer`]: add to them, and change nothing.
@@ -71,7 +71,7 @@ impl Model for Pool {
         let store = self.store.get()?;
         store.connect().map_err(unavailable)?;
         let owners = stepkeep_store::Store::owners(&*store).await.map_err(unavailable)?;
-        owners.iter().any(|owner| owner.serves.contains(&self.name)).then_some(()).ok_or_else(|| self.unserved())
+        if owners.iter().any(|owner| owner.serves.contains(&self.name)) { Ok(()) } else { Err(self.unserved()) }
     }
 }
 
@@ -113,7 +113,10 @@ impl Node {
     }
 
     async fn serve(self) {
-        let (node, mut calls, mut working) = (Arc::new(self), JoinSet::new(), HashMap::new());
+        let node = Arc::new(self);
+        let mut calls = JoinSet::new();
+        // The id of the call that each task is answering.
+        let mut working = HashMap::new();
         while node.store.serve(&node.pool).await.is_err() {
             tokio::time::sleep(RETRY_AFTER).await;
         }
@@ -139,9 +142,12 @@ impl Node {
             }
             let in_hand: Vec<String> = working.values().cloned().collect();
             match node.store.take_calls(&node.pool, node.concurrency - calls.len(), &in_hand).await {
-                Ok(taken) => working.extend(
-                    taken.into_iter().map(|(id, call)| (calls.spawn(node.clone().answer(id.clone(), call)).id(), id)),
-                ),
+                Ok(taken) => {
+                    for (id, call) in taken {
+                        let task = calls.spawn(node.clone().answer(id.clone(), call));
+                        working.insert(task.id(), id);
+                    }
+                }
                 Err(error) => {
                     error!(%error, "cannot take calls");
                     tokio::time::sleep(RETRY_AFTER).await;

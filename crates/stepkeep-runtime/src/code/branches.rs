@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tracing::Instrument;
 
 use super::StepContext;
-use super::effects::closed;
+use super::effects::context_closed;
 
 impl StepContext {
     /// A branch keeps the run in memory until it is dropped, except while an effect of the returned context waits.
@@ -50,9 +50,9 @@ impl StepContext {
                 (index, result)
             }
         });
-        // As one effect, or the run could be suspended between the end of one item and the start of the next.
+        // In one `Access::run`, or the run could be suspended between the end of one item and the start of the next.
         let all = self.attempt.access.run(branches.buffer_unordered(concurrency.max(1)).collect::<Vec<_>>());
-        let mut results = all.await.ok_or_else(closed)?;
+        let mut results = all.await.ok_or_else(context_closed)?;
         results.sort_by_key(|(index, _)| *index);
         Ok(results.into_iter().map(|(_, result)| result).collect())
     }
@@ -92,7 +92,7 @@ impl StepContext {
             match joined.await {
                 Some(Ok(Ok(output))) => Ok(output),
                 Some(Ok(Err(panic))) => resume_unwind(panic),
-                Some(Err(_)) | None => Err(closed()),
+                Some(Err(_)) | None => Err(context_closed()),
             }
         }
     }

@@ -88,8 +88,8 @@ impl StepContext {
         Self { engine: self.engine.item(index), attempt: self.attempt.clone() }
     }
 
-    /// Tells the attempt of a failure that the step is given, other than an effect's own. With `key`, the fault
-    /// lies in the result of that effect, so a new attempt makes it again.
+    /// Notes a failure that the step's code is about to be given. Effects note their own. With `key`, the cause is the
+    /// result of that effect, so a new attempt makes the effect again.
     pub fn note_failure(&self, failure: Failure, key: Option<&str>) {
         let failure = match key {
             Some(key) => failure.caused_by(self.engine.key(key)),
@@ -103,7 +103,7 @@ impl StepContext {
         self.note_failure(Failure::new(FailureKind::Fail, ""), Some(key));
     }
 
-    /// Of the effects that the next attempt would make again, keeps those whose key in this part passes.
+    /// Narrows the effects of this part that the next attempt makes again, to those whose key `keep` accepts.
     pub(super) fn retain_causes(&self, keep: impl Fn(&str) -> bool) {
         let part = self.engine.key("");
         for failure in self.attempt.failures.lock().iter_mut() {
@@ -126,7 +126,7 @@ impl StepContext {
     /// The attempt's outcome, given what its code returned.
     pub(super) fn outcome(&self, result: Result<StepOutput, Failure>) -> Result<Outcome, Failure> {
         let failures = std::mem::take(&mut *self.attempt.failures.lock());
-        // Whatever the step made of that, it must not go on as if nothing had happened.
+        // Code that differs from its journal fails the step, even if the step has caught that error.
         if let Some(changed) = failures.iter().find(|failure| failure.kind == FailureKind::Changed) {
             return Err(changed.clone());
         }

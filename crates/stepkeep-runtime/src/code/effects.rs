@@ -148,7 +148,7 @@ impl StepContext {
             };
             result.inspect_err(|failure| step.note_failure(failure.clone(), None))
         });
-        async move { guarded.await.unwrap_or_else(|| Err(closed())) }
+        async move { guarded.await.unwrap_or_else(|| Err(context_closed())) }
     }
 
     fn check_key(&self, key: &str, layout: Layout) -> Result<(), Failure> {
@@ -166,7 +166,7 @@ impl StepContext {
     }
 }
 
-pub(super) fn closed() -> Failure {
+pub(super) fn context_closed() -> Failure {
     let message = "this step has ended, or has been suspended to wait, so its context makes no more effects; \
                    await a task before the step returns, and start it with `spawn`";
     Failure::new(FailureKind::Denied, message)

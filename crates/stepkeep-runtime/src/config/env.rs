@@ -7,10 +7,10 @@ use stepkeep_core::Env;
 
 use super::{ConfigError, read_optional};
 
-/// Stands for a `$` that is no variable's while `dotenvy` reads the text. Unicode keeps it for such uses.
+/// Replaces each literal `$` while `dotenvy` reads the text. Unicode reserves this noncharacter for internal uses.
 const PLAIN_DOLLAR: &str = "\u{FDD0}";
 
-/// The process's variables, over those of the folder's `.env`.
+/// The process's variables, which override those of the folder's `.env`.
 pub fn read_env(folder: &Path) -> Result<Env, ConfigError> {
     let path = folder.join(".env");
     let text = with_plain_dollars(&read_optional(&path)?);
@@ -20,7 +20,10 @@ pub fn read_env(folder: &Path) -> Result<Env, ConfigError> {
         ConfigError::Unreadable(format!("{}{line}: {why}", path.display()))
     };
     let from_file = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>().map_err(|error| {
-        let at = if let dotenvy::Error::LineParse(line, _) = &error { text.find(line.trim()) } else { None };
+        let at = match &error {
+            dotenvy::Error::LineParse(line, _) => text.find(line.trim()),
+            _ => None,
+        };
         let line = at.map(|at| text[..at].matches('\n').count() + 1);
         invalid(line, "expected NAME=value; put a value with spaces or quotes in it inside quotes")
     })?;
@@ -35,12 +38,8 @@ pub fn read_env(folder: &Path) -> Result<Env, ConfigError> {
         let line = text.lines().zip(1..).filter(|(line, _)| sets_it(line)).nth(1).map(|(_, number)| number);
         return Err(invalid(line, &format!("{twice} is given twice, and programs differ on which counts; remove one")));
     }
-    Ok(Env::of_os(
-        from_file
-            .into_iter()
-            .map(|(name, value)| (name.into(), value.replace(PLAIN_DOLLAR, "$").into()))
-            .chain(std::env::vars_os()),
-    ))
+    let from_file = from_file.into_iter().map(|(name, value)| (name.into(), value.replace(PLAIN_DOLLAR, "$").into()));
+    Ok(Env::of_os(from_file.chain(std::env::vars_os())))
 }
 
 /// `dotenvy` would drop a `$word` that names no variable, which cuts a piece out of a password.

@@ -17,7 +17,7 @@ pub(crate) use self::view::{JournalView, details_for_user, outcome_for_user, rep
 use crate::Error;
 
 /// The user of a run that names none.
-const NOBODY: &str = "user";
+const DEFAULT_USER: &str = "user";
 
 /// Someone who has signed in.
 #[derive(Clone, Debug)]
@@ -54,7 +54,7 @@ impl Person {
         self.role.grants(permission) && (self.link.is_none() || is_for_links)
     }
 
-    /// Refuses one whom no token can stand for.
+    /// Checks that a token can be made for this person.
     pub fn check(&self) -> Result<(), Error> {
         check_name("person's name", &self.name)?;
         for group in &self.groups {
@@ -66,8 +66,10 @@ impl Person {
         if self.flows.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::Unfit("name the `flows` that this user may start".into()));
         }
-        if self.name == NOBODY {
-            return Err(Error::Unfit(format!("`{NOBODY}` stands for runs that name no user; choose another name")));
+        if self.name == DEFAULT_USER {
+            return Err(Error::Unfit(format!(
+                "`{DEFAULT_USER}` stands for runs that name no user; choose another name"
+            )));
         }
         if self.role != Role::User && (self.flows.is_some() || self.context.is_some() || !self.secrets.is_empty()) {
             return Err(Error::Unfit("only the role `user` has flows, a context or secrets of its own".into()));
@@ -89,7 +91,7 @@ impl Person {
         self.has_flow(name) || name.rsplit_once('.').is_some_and(|(flow, _)| self.has_flow(flow))
     }
 
-    /// To anyone else, it does not exist.
+    /// A run that they cannot see is reported to them as one that does not exist.
     pub(crate) fn can_see(&self, run: &Summary) -> bool {
         match &self.link {
             Some(link) => link.run == run.id,

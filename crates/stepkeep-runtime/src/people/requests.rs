@@ -10,7 +10,7 @@ use stepkeep_engine::Rate;
 #[derive(Default)]
 pub(crate) struct RequestCounts(Mutex<Window>);
 
-/// All users' counts begin again together, so none is kept for longer.
+/// All users share one window, so no count is kept past its end.
 #[derive(Default)]
 struct Window {
     began: Timestamp,

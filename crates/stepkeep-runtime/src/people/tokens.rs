@@ -155,7 +155,7 @@ impl Tokens<'_> {
         let StoredToken { report, context, secrets, .. } =
             stored.filter(|stored| stored.hash == hash).ok_or(BadToken::Unknown)?;
         let TokenReport { name, role, groups, flows, expires_at: expires, .. } = report;
-        self.check_time(&name, expires)?;
+        self.check_expiry(&name, expires)?;
         let secrets = secrets.map(|sealed| RunSecrets::open(self.keyring, &sealed, &hash)).transpose()?;
         Ok(Person { name, role, groups, flows, context, secrets: secrets.unwrap_or_default(), expires, link: None })
     }
@@ -163,7 +163,7 @@ impl Tokens<'_> {
     /// A link proves only a name. The role and the groups are those of that name's token, as it is now.
     async fn follow_link(&self, token: &str) -> Result<Person, BadToken> {
         let link = GateLink::of_token(token, self.keyring).ok_or(BadToken::Forged)?;
-        self.check_time(&link.name, Some(link.expires))?;
+        self.check_expiry(&link.name, Some(link.expires))?;
         let revoked = self.items().get(REVOKED, &sha256(link.name.as_bytes())).await?;
         if revoked.as_ref().and_then(|at| at.parse::<Timestamp>().ok()).is_some_and(|at| link.issued <= at) {
             return Err(BadToken::Revoked(link.name));
@@ -177,7 +177,7 @@ impl Tokens<'_> {
         if run.settings.user() == link.name {
             person.role = Role::User;
         } else if let Some(StoredToken { report, .. }) = self.get(NAMED, &link.name).await? {
-            self.check_time(&link.name, report.expires_at)?;
+            self.check_expiry(&link.name, report.expires_at)?;
             (person.role, person.groups) = (report.role, report.groups);
         } else if revoked.is_some() {
             return Err(BadToken::Revoked(link.name));
@@ -185,7 +185,7 @@ impl Tokens<'_> {
         Ok(Person { link: Some(link), ..person })
     }
 
-    fn check_time(&self, name: &str, expires: Option<Timestamp>) -> Result<(), BadToken> {
+    fn check_expiry(&self, name: &str, expires: Option<Timestamp>) -> Result<(), BadToken> {
         match expires {
             Some(at) if at <= self.engine.now() => Err(BadToken::Expired { name: name.into(), at }),
             _ => Ok(()),

@@ -56,7 +56,9 @@ pub(crate) fn report_for_user(report: Report) -> Report {
 
 /// Nothing of the run but its status, and the link's gate while that is open.
 pub(crate) fn report_for_link(mut report: Report, gate: Option<GateReport>) -> Report {
-    (report.user, report.topic, report.output) = (String::new(), None, Data::default());
+    report.user.clear();
+    report.topic = None;
+    report.output = Data::default();
     report.gates.clear();
     report.decisions.clear();
     let usage = UsageReport {
@@ -73,7 +75,8 @@ pub(crate) fn report_for_link(mut report: Report, gate: Option<GateReport>) -> R
 /// For a gate that is theirs. They see the call that they approve, unless a fork has only put the gate before it.
 fn gate_for_user(mut gate: GateReport) -> GateReport {
     if gate.is_inherited {
-        (gate.tool, gate.arguments) = (None, None);
+        gate.tool = None;
+        gate.arguments = None;
     }
     GateReport { step: String::new(), path: String::new(), ..gate }
 }

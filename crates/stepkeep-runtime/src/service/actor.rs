@@ -39,7 +39,7 @@ impl Actor {
 }
 
 impl Who {
-    /// For the record.
+    /// What the journal records as who did something.
     pub fn name(&self) -> &str {
         match self {
             Self::Trusted(name) | Self::Shared(name) => name,

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use stepkeep_core::{AttachedFile, Attachment, Data};
 use stepkeep_media as media;
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, Permission};
 
 /// In one input, signal or message.
@@ -35,7 +35,7 @@ pub fn with_attachments(mut input: Data, attachments: Vec<Value>) -> Result<Data
 
 impl Service {
     /// With its media type. Its id is only known to those who have been shown it.
-    pub fn attachment<'a>(&'a self, run: &'a str, id: &'a str) -> Answer<'a, (&'static str, Vec<u8>)> {
+    pub fn attachment<'a>(&'a self, run: &'a str, id: &'a str) -> ServiceFuture<'a, (&'static str, Vec<u8>)> {
         Box::pin(async move {
             self.authorize(Permission::SignedIn, run).await?;
             let store = self.engine().store();

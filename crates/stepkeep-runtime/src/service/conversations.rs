@@ -4,7 +4,7 @@ use stepkeep_agent::ConversationReport;
 use stepkeep_core::Topic;
 use stepkeep_store::ConversationFilter;
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, Permission, Person};
 
 pub enum Deletion {
@@ -16,7 +16,7 @@ pub enum Deletion {
 
 impl Service {
     /// Each comes with its number in the store.
-    pub fn conversations(&self, filter: ConversationFilter) -> Answer<'_, Vec<(u64, ConversationReport)>> {
+    pub fn conversations(&self, filter: ConversationFilter) -> ServiceFuture<'_, Vec<(u64, ConversationReport)>> {
         Box::pin(async move {
             self.who().require(Permission::ReadOwn)?;
             match self.who().user() {
@@ -47,7 +47,7 @@ impl Service {
         Ok(found)
     }
 
-    pub fn delete_conversations(&self, filter: ConversationFilter) -> Answer<'_, Deletion> {
+    pub fn delete_conversations(&self, filter: ConversationFilter) -> ServiceFuture<'_, Deletion> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             let conversations = self.engine().store().conversations();

@@ -5,7 +5,7 @@ use serde::Serialize;
 use stepkeep_engine::check_name;
 use stepkeep_store::{ConversationFilter, Filter, StoreError};
 
-use super::{Answer, Deletion, MemoryFilter, Service};
+use super::{Deletion, MemoryFilter, Service, ServiceFuture};
 use crate::{Error, Permission};
 
 /// How much has been removed. The JSON form is a promise: add to it, and change nothing.
@@ -19,7 +19,7 @@ pub struct Forgotten {
 
 impl Service {
     /// For a run that has ended.
-    pub fn remove<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
+    pub fn remove<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             self.engine().refresh_index().await?;
@@ -31,7 +31,7 @@ impl Service {
     }
 
     /// It removes nothing while one of their runs is unfinished. If it is cut off, doing it again removes the rest.
-    pub fn forget<'a>(&'a self, user: &'a str) -> Answer<'a, Forgotten> {
+    pub fn forget<'a>(&'a self, user: &'a str) -> ServiceFuture<'a, Forgotten> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             check_name("user", user)?;
@@ -41,7 +41,7 @@ impl Service {
                 return Err(Error::Unfinished(run.id));
             }
 
-            // First, so that they start nothing behind it.
+            // Their tokens go first, so that they cannot start a run while the rest is being removed.
             let tokens = self.runtime.tokens().remove_those_of_user(user).await?;
             self.engine().refresh_index().await?;
             let mut runs = 0;

@@ -3,37 +3,37 @@
 use stepkeep_core::GateId;
 use stepkeep_engine::{EngineError, GateDecision, GateDetails, GateOutcome, Inbox, InboxQuery, Refusal};
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::people::{details_for_user, outcome_for_user};
 use crate::{Error, Permission};
 
 impl Service {
     /// It takes effect when the run is next driven. A gate that needs more people stays open.
-    pub fn decide<'a>(&'a self, id: &'a str, mut asked: GateDecision) -> Answer<'a, ()> {
+    pub fn decide<'a>(&'a self, id: &'a str, mut asked: GateDecision) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.authorize(Permission::Decide, id).await?;
             self.authorize_link(asked.gate)?;
             asked.decision.redact(&self.authorize_mail(id).await?);
-            self.engine().decide(id, asked, &self.who().identity()).await.map_err(|error| self.discreet(error))?;
+            self.engine().decide(id, asked, &self.who().identity()).await.map_err(|error| self.hide_decider(error))?;
             self.runtime.worker().wake();
             Ok(())
         })
     }
 
     /// A user, and the holder of a link, get only one that is theirs to decide.
-    pub fn gate<'a>(&'a self, id: &'a str, gate: GateId) -> Answer<'a, GateDetails> {
+    pub fn gate<'a>(&'a self, id: &'a str, gate: GateId) -> ServiceFuture<'a, GateDetails> {
         Box::pin(async move {
             self.authorize(Permission::SignedIn, id).await?;
             self.authorize_link(Some(gate))?;
             let (who, must_be_theirs) = (self.who().identity(), !self.who().may(Permission::ReadAll));
             let gate =
-                self.engine().gate(id, gate, &who, must_be_theirs).await.map_err(|error| self.discreet(error))?;
+                self.engine().gate(id, gate, &who, must_be_theirs).await.map_err(|error| self.hide_decider(error))?;
             Ok(if self.who().user().is_some() { details_for_user(gate) } else { gate })
         })
     }
 
     /// For the same gates, open or closed.
-    pub fn gate_outcome<'a>(&'a self, id: &'a str, gate: GateId) -> Answer<'a, GateOutcome> {
+    pub fn gate_outcome<'a>(&'a self, id: &'a str, gate: GateId) -> ServiceFuture<'a, GateOutcome> {
         Box::pin(async move {
             self.authorize(Permission::SignedIn, id).await?;
             self.authorize_link(Some(gate))?;
@@ -43,7 +43,7 @@ impl Service {
         })
     }
 
-    pub fn inbox(&self, query: InboxQuery) -> Answer<'_, Inbox> {
+    pub fn inbox(&self, query: InboxQuery) -> ServiceFuture<'_, Inbox> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             if query.mine && !self.who().may(Permission::Decide) {
@@ -54,7 +54,7 @@ impl Service {
         })
     }
 
-    pub fn inbox_of<'a>(&'a self, id: &'a str, limit: usize) -> Answer<'a, Inbox> {
+    pub fn inbox_of<'a>(&'a self, id: &'a str, limit: usize) -> ServiceFuture<'a, Inbox> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             Ok(self.engine().inbox_of(id, limit, &self.who().identity()).await?)
@@ -71,7 +71,7 @@ impl Service {
     }
 
     /// A user is not told who of the staff has decided.
-    fn discreet(&self, error: EngineError) -> Error {
+    fn hide_decider(&self, error: EngineError) -> Error {
         match error {
             EngineError::Refused(Refusal::GateClosed { gate, .. }) if self.who().user().is_some() => {
                 Refusal::GateClosed { gate, how: "the run no longer waits for it".into() }.into()

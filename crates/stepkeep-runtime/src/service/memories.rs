@@ -3,7 +3,7 @@
 use stepkeep_agent::{Memories, Memory};
 use stepkeep_engine::check_name;
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, Permission};
 
 #[derive(Clone, Copy, Default)]
@@ -15,7 +15,7 @@ pub struct MemoryFilter<'a> {
 
 impl Service {
     /// Newest first.
-    pub fn memories<'a>(&'a self, filter: MemoryFilter<'a>) -> Answer<'a, Vec<Memory>> {
+    pub fn memories<'a>(&'a self, filter: MemoryFilter<'a>) -> ServiceFuture<'a, Vec<Memory>> {
         Box::pin(async move {
             self.who().require(Permission::ReadOwn)?;
             check_name("user", filter.user)?;
@@ -33,7 +33,7 @@ impl Service {
     }
 
     /// Returns how many there were.
-    pub fn delete_memories<'a>(&'a self, filter: MemoryFilter<'a>) -> Answer<'a, usize> {
+    pub fn delete_memories<'a>(&'a self, filter: MemoryFilter<'a>) -> ServiceFuture<'a, usize> {
         Box::pin(async move {
             self.who().require(Permission::Start)?;
             Ok(self.memories_of(filter.user).delete(&self.memories(filter).await?).await?)

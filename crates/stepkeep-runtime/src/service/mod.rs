@@ -31,7 +31,7 @@ pub use self::upgrade::{UpgradeReport, UpgradeRequest, UpgradeTarget};
 use crate::{ClaimFilter, Error, Permission, Runtime};
 
 /// Boxed, so that the engine is not compiled again in every crate that awaits one.
-type Answer<'a, T> = BoxFuture<'a, Result<T, Error>>;
+type ServiceFuture<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// A runtime, as one actor may use it.
 #[derive(Clone)]
@@ -45,7 +45,7 @@ impl Service {
         Self { runtime, actor }
     }
 
-    pub fn signal<'a>(&'a self, id: &'a str, mut signal: Signal) -> Answer<'a, ()> {
+    pub fn signal<'a>(&'a self, id: &'a str, mut signal: Signal) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.authorize(Permission::Operate, id).await?;
             let secrets = self.authorize_mail(id).await?;
@@ -59,7 +59,7 @@ impl Service {
 
     /// Ends a run, and waits for a live owner to stop its calls. It needs none of the run's code, so a run that has calls
     /// to undo is only queued. With `keep`, nothing is undone.
-    pub fn cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
+    pub fn cancel<'a>(&'a self, id: &'a str, keep: bool) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.authorize_cancel(id, keep).await?;
             self.engine().cancel(id, self.who().name(), keep).await?;
@@ -69,7 +69,7 @@ impl Service {
     }
 
     /// Only records the cancel. It takes effect when the run is next driven.
-    pub fn request_cancel<'a>(&'a self, id: &'a str, keep: bool) -> Answer<'a, ()> {
+    pub fn request_cancel<'a>(&'a self, id: &'a str, keep: bool) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.authorize_cancel(id, keep).await?;
             Ok(self.engine().request_cancel(id, self.who().name(), keep).await?)
@@ -77,7 +77,7 @@ impl Service {
     }
 
     /// Takes a run's failure back, and queues it.
-    pub fn resume<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
+    pub fn resume<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.authorize(Permission::Operate, id).await?;
             self.authorize_mode(self.engine().start_of(id).await?.settings.mode)?;
@@ -89,7 +89,7 @@ impl Service {
 
     async fn authorize_cancel(&self, id: &str, keep: bool) -> Result<(), Error> {
         self.authorize(Permission::Start, id).await?;
-        // A user must not keep what a run has reserved for them, and leave the rest undone.
+        // Skipping the undos needs more, or a user could cancel a run and keep what it has reserved for them.
         if keep { self.who().require(Permission::Operate) } else { Ok(()) }
     }
 

@@ -6,14 +6,14 @@ use futures::{StreamExt, stream};
 use stepkeep_core::Timestamp;
 use stepkeep_store::{Filter, StoreError, Summary};
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, Permission};
 
 /// How many runs are listed at a time.
 const BATCH: usize = 500;
 
-/// So many removals can share a commit. More would hold other work up.
-const AT_ONCE: usize = 16;
+/// How many runs are removed at a time, and so can share a commit. More would hold other work up.
+const CONCURRENCY: usize = 16;
 
 /// What has become of one run that is old enough.
 pub enum Pruned {
@@ -28,20 +28,21 @@ impl Service {
         &'a self,
         older_than: Duration,
         mut each: impl FnMut(String, Pruned) + Send + 'a,
-    ) -> Answer<'a, ()> {
+    ) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
-            // So that the totals still count them.
+            let cutoff = self.engine().now().minus(older_than);
+            // So that the totals still count every run that had ended by then.
             self.engine().refresh_index().await?;
-            let (cutoff, mut after) = (self.engine().now().minus(older_than), None);
+            let mut after = None;
             loop {
                 let mut batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;
-                // Runs are listed as they were made, and none can have ended before that.
+                // Runs are listed oldest first, and one that was created after the cutoff cannot have ended before it.
                 let is_last = batch.len() < BATCH || batch.iter().all(|run| run.created > cutoff);
                 after = batch.last().map(|run| run.number);
                 batch.retain(|run| is_old(run, cutoff));
                 let prune = |run: Summary| async move { (self.prune_run(&run.id).await, run.id) };
-                let mut results = stream::iter(batch).map(prune).buffered(AT_ONCE);
+                let mut results = stream::iter(batch).map(prune).buffered(CONCURRENCY);
                 while let Some((pruned, id)) = results.next().await {
                     if let Some(pruned) = pruned? {
                         each(id, pruned);

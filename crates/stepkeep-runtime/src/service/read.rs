@@ -6,7 +6,7 @@ use stepkeep_core::{Entry, Graph, Queue, Record, Run, ScopeId, Start, Status, To
 use stepkeep_engine::{EngineError, Report, SummaryReport, UsageQuery, UsageSummary};
 use stepkeep_store::{Filter, Owner, Summary};
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::people::{report_for_link, report_for_user};
 use crate::watch::{Follower, Watch};
 use crate::{Error, Permission, Program, registry};
@@ -63,9 +63,10 @@ impl Service {
         }
         let store = self.engine().store();
         let Some(user) = self.who().user() else { return Ok(store.list(filter).await?) };
-        if filter.user.get_or_insert(user.name.clone()) != &user.name {
+        if filter.user.as_ref().is_some_and(|asked| *asked != user.name) {
             return Ok(Vec::new());
         }
+        filter.user = Some(user.name.clone());
         let (limit, mut runs) = (filter.limit.unwrap_or(usize::MAX), Vec::new());
         loop {
             let page = store.list(filter.clone()).await?;
@@ -87,7 +88,7 @@ impl Service {
         Ok(runs.into_iter().map(SummaryReport::from).collect())
     }
 
-    pub fn usage(&self, query: UsageQuery) -> Answer<'_, UsageSummary> {
+    pub fn usage(&self, query: UsageQuery) -> ServiceFuture<'_, UsageSummary> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             self.engine().refresh_index().await?;
@@ -95,13 +96,13 @@ impl Service {
         })
     }
 
-    /// The run whose turn it is on a topic.
+    /// The run that is first in a topic's queue.
     pub async fn topic_holder(&self, topic: &Topic) -> Result<Option<Summary>, Error> {
         let queue = self.list(Filter { queued_on: Some(Queue::Topic(topic.clone())), ..Filter::default() }).await?;
         Ok(queue.into_iter().find(|run| run.behind.is_none()))
     }
 
-    pub fn start_of<'a>(&'a self, id: &'a str) -> Answer<'a, Arc<Start>> {
+    pub fn start_of<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, Arc<Start>> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             Ok(self.engine().start_of(id).await?)
@@ -109,7 +110,7 @@ impl Service {
     }
 
     /// The run as it was after the entry at `seq`.
-    pub fn run_at<'a>(&'a self, id: &'a str, seq: u64) -> Answer<'a, Run> {
+    pub fn run_at<'a>(&'a self, id: &'a str, seq: u64) -> ServiceFuture<'a, Run> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             Ok(self.engine().run_at(id, seq).await?)
@@ -117,7 +118,7 @@ impl Service {
     }
 
     /// That of the run's own flow, or of one of its child runs.
-    pub fn graph<'a>(&'a self, id: &'a str, scope: ScopeId) -> Answer<'a, Option<Arc<Graph>>> {
+    pub fn graph<'a>(&'a self, id: &'a str, scope: ScopeId) -> ServiceFuture<'a, Option<Arc<Graph>>> {
         Box::pin(async move {
             let start = self.start_of(id).await?;
             if scope.is_root() {
@@ -138,7 +139,7 @@ impl Service {
     }
 
     /// The whole journal.
-    pub fn records<'a>(&'a self, id: &'a str) -> Answer<'a, Vec<Record>> {
+    pub fn records<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, Vec<Record>> {
         Box::pin(async move {
             self.who().require(Permission::ReadAll)?;
             Ok(self.engine().records(id).await?)
@@ -159,21 +160,23 @@ impl Service {
         Watch::new(self.follow(id, 0))
     }
 
-    /// With nothing running. For a user, it may be a gate that they are not shown.
+    /// Whether it waits at a gate, with nothing running. For a user, it may be a gate that they are not shown.
     pub async fn is_at_gate(&self, id: &str) -> Result<bool, Error> {
         Ok(self.summary(id).await?.status == Status::Waiting && self.engine().load(id).await?.gates().next().is_some())
     }
 
     /// Resolves once the run has ended, or is at a gate with nothing running. It drives nothing itself.
-    pub fn await_end_or_gate<'a>(&'a self, id: &'a str) -> Answer<'a, ()> {
+    pub fn await_end_or_gate<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             let following = self.runtime.worker().follow(id);
             loop {
-                let (drive_ended, run) = (following.job.drive_ended.notified(), self.summary(id).await?);
+                // Before the read, so that no change after it is missed.
+                let drive_ended = following.job.drive_ended.notified();
+                let run = self.summary(id).await?;
                 if run.status.has_ended() || (run.status == Status::Waiting && self.is_at_gate(id).await?) {
                     return Ok(());
                 }
-                let _ = tokio::time::timeout(following.patience(&run), drive_ended).await;
+                let _ = tokio::time::timeout(following.recheck_after(&run), drive_ended).await;
             }
         })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use stepkeep_core::{Data, Settings, Start};
 use stepkeep_engine::{Leased, NewRun, Refusal, RunSecrets, Started};
 
-use super::{Answer, Service, Who};
+use super::{Service, ServiceFuture, Who};
 use crate::{Error, Permission, Person, Program, RunHandle, check_requirements};
 
 /// A run to start, whose id and input have been checked.
@@ -85,7 +85,7 @@ pub struct StartedRun {
 
 impl Service {
     /// The run is durable when this returns.
-    pub fn start(&self, mut request: RunRequest, driven_by: DrivenBy) -> Answer<'_, StartedRun> {
+    pub fn start(&self, mut request: RunRequest, driven_by: DrivenBy) -> ServiceFuture<'_, StartedRun> {
         Box::pin(async move {
             self.authorize_start(&mut request)?;
             if request.fork.is_none() {
@@ -108,7 +108,7 @@ impl Service {
                     Some(self.engine().prepare_fork(&original, &*program.flow(self.runtime.host()), from).await?);
             }
             if driven_by != DrivenBy::AnyWorker {
-                self.runtime.registry().note_code(&program);
+                self.runtime.registry().register_code(&program);
             }
             let handle = self.runtime.handle(&new.id);
             let (started, leased) = match self.runtime.worker().create(program, new, driven_by).await {
@@ -154,7 +154,7 @@ impl Service {
             named => request.new.started_by.push(named.name().into()),
         }
         match self.who().user() {
-            Some(user) => confine(request, user),
+            Some(user) => restrict_to_user(request, user),
             None => Ok(()),
         }
     }
@@ -172,13 +172,14 @@ impl Service {
     }
 }
 
-fn confine(request: &mut RunRequest, user: &Person) -> Result<(), Error> {
+/// Refuses what a user may not ask for, and gives the run their name, context and secrets.
+fn restrict_to_user(request: &mut RunRequest, user: &Person) -> Result<(), Error> {
     let RunRequest { program, new, .. } = request;
     let refuse = |why: &str| Err(Error::NotPermitted(why.into()));
     if !user.has_flow(&program.info().name) {
         return refuse("this token is not for that flow");
     }
-    if new.settings.user.get_or_insert(user.name.clone()) != &user.name {
+    if new.settings.user.as_ref().is_some_and(|asked| *asked != user.name) {
         return refuse("a user starts runs only for themselves; leave `user` out");
     }
     if new.settings.context.is_some() {
@@ -192,6 +193,7 @@ fn confine(request: &mut RunRequest, user: &Person) -> Result<(), Error> {
     if new.id.contains('@') {
         return refuse("a user cannot choose an id with `@` in it");
     }
+    new.settings.user = Some(user.name.clone());
     new.settings.context.clone_from(&user.context);
     new.secrets.clone_from(&user.secrets);
     Ok(())

@@ -6,7 +6,7 @@ use serde_json::Value;
 use stepkeep_core::{Attachment, Steering};
 use stepkeep_engine::random_hex;
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, Permission};
 
 #[derive(Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct SteeringRequest {
 
 impl Service {
     /// It is refused if the turn ends first.
-    pub fn steer<'a>(&'a self, id: &'a str, request: SteeringRequest) -> Answer<'a, ()> {
+    pub fn steer<'a>(&'a self, id: &'a str, request: SteeringRequest) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             let SteeringRequest { mut text, attachments, interrupt, delivery } = request;
             self.authorize(Permission::Start, id).await?;
@@ -30,8 +30,12 @@ impl Service {
             }
             let mut attachments = Arc::new(attachments.into());
             self.keep_attachments(&mut attachments, id).await?;
-            // Apart from those of signals, or a user could have a signal taken for a repeat.
-            let delivery = format!("message {}", delivery.map_or_else(|| random_hex(12), Ok)?);
+            let delivery = match delivery {
+                Some(delivery) => delivery,
+                None => random_hex(12)?,
+            };
+            // The prefix keeps these ids apart from those of signals, or a user could have a signal dropped as a repeat.
+            let delivery = format!("message {delivery}");
             let message = Steering { delivery, text, attachments: Attachment::all_in(&attachments), interrupt };
             self.engine().steer(id, message, self.who().name()).await?;
             self.runtime.worker().wake();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stepkeep_core::{format_duration, json};
 use stepkeep_engine::check_name;
 
-use super::{Answer, Service, Who};
+use super::{Service, ServiceFuture, Who};
 use crate::{Error, Permission, Person, TokenReport};
 
 /// These two are for a temporary token.
@@ -13,8 +13,9 @@ const DEFAULT_LIFETIME: Duration = Duration::from_secs(3600);
 const MAX_LIFETIME: Duration = Duration::from_secs(86_400);
 
 impl Service {
-    /// A name has one. No request can make one, or an admin could approve as any number of people.
-    pub fn create_token<'a>(&'a self, person: &'a Person) -> Answer<'a, String> {
+    /// Makes a named token, of which a person has at most one. Only a caller with the store itself may, or an admin
+    /// could approve as any number of people.
+    pub fn create_token<'a>(&'a self, person: &'a Person) -> ServiceFuture<'a, String> {
         Box::pin(async move {
             if !matches!(self.who(), Who::Trusted(_)) {
                 return Err(Error::NotPermitted("only `stepkeep tokens create` makes a named token".into()));
@@ -23,8 +24,8 @@ impl Service {
         })
     }
 
-    /// A temporary token, for a user's browser or for a session. Returns the person with their token's end.
-    pub fn mint_token(&self, mut person: Person, lifetime: Option<Duration>) -> Answer<'_, (String, Person)> {
+    /// A temporary token, for a user's browser or for a session. Also returns the person, with `expires` set.
+    pub fn mint_token(&self, mut person: Person, lifetime: Option<Duration>) -> ServiceFuture<'_, (String, Person)> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             let lifetime = lifetime.unwrap_or(DEFAULT_LIFETIME);
@@ -46,7 +47,7 @@ impl Service {
     }
 
     /// Ends this name's token, its temporary ones and its links. Returns how many tokens that was.
-    pub fn revoke_tokens<'a>(&'a self, name: &'a str) -> Answer<'a, usize> {
+    pub fn revoke_tokens<'a>(&'a self, name: &'a str) -> ServiceFuture<'a, usize> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             check_name("person's name", name)?;

@@ -14,11 +14,11 @@ use stepkeep_engine::{NewDefinition, Refusal};
 use stepkeep_manifest::Definition;
 use stepkeep_store::{Filter, StoreError};
 
-use super::{Answer, Service};
+use super::{Service, ServiceFuture};
 use crate::{Error, FileProgram, Permission, Program};
 
 /// How many runs are upgraded at a time. Their commits then share the waits for the disk.
-const AT_ONCE: usize = 32;
+const CONCURRENCY: usize = 32;
 /// How many runs are listed at a time.
 const PAGE: usize = 1000;
 /// How long to wait for a process to let a run go.
@@ -64,14 +64,14 @@ pub struct RefusedRun {
 
 impl Service {
     /// It drives no run. One that is refused is left as it was, and keeps no other from moving.
-    pub fn upgrade(&self, request: UpgradeRequest) -> Answer<'_, UpgradeReport> {
+    pub fn upgrade(&self, request: UpgradeRequest) -> ServiceFuture<'_, UpgradeReport> {
         Box::pin(async move {
             self.who().require(Permission::Operate)?;
             let ids = self.runs_to_upgrade(&request).await?;
             let upgrader = Upgrader { service: self, request: &request, moves: Mutex::default() };
             let upgrader = &upgrader;
             let mut results =
-                stream::iter(ids).map(|id| async move { (upgrader.upgrade(&id).await, id) }).buffered(AT_ONCE);
+                stream::iter(ids).map(|id| async move { (upgrader.upgrade(&id).await, id) }).buffered(CONCURRENCY);
             let mut report = UpgradeReport::default();
             while let Some((result, id)) = results.next().await {
                 match result {
@@ -89,7 +89,7 @@ impl Service {
     }
 
     /// Whether the run's flow is no longer the one that it has. Unlike a dry run, this runs none of its steps.
-    pub fn is_outdated<'a>(&'a self, id: &'a str) -> Answer<'a, bool> {
+    pub fn is_outdated<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, bool> {
         Box::pin(async move {
             let (run, registry) = (self.start_of(id).await?, self.runtime.registry());
             let Some(own) = Definition::of_run(&run) else {
@@ -180,7 +180,7 @@ impl Upgrader<'_> {
                 return Ok(Some(changes));
             }
             // Before the run can be woken, or the old code might drive it.
-            self.service.runtime.registry().note_code(&new);
+            self.service.runtime.registry().register_code(&new);
             if engine.apply_upgrade(plan).await? {
                 return Ok(Some(changes));
             }

@@ -12,19 +12,19 @@ use stepkeep_core::{EffectKind, Status};
 
 use super::span::{Span, Subject};
 
-type By<M> = Family<Vec<(&'static str, String)>, M>;
+type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
 pub(crate) struct Metrics {
     registry: Registry,
-    runs: By<Gauge>,
+    runs: Labelled<Gauge>,
     driving: Gauge,
-    ended: By<Counter>,
-    visits: By<Counter>,
-    gates: By<Counter>,
-    calls: By<Histogram>,
-    tokens: By<Counter>,
-    cost: By<Counter<f64, AtomicU64>>,
-    requests: By<Histogram>,
+    ended: Labelled<Counter>,
+    visits: Labelled<Counter>,
+    gates: Labelled<Counter>,
+    calls: Labelled<Histogram>,
+    tokens: Labelled<Counter>,
+    cost: Labelled<Counter<f64, AtomicU64>>,
+    requests: Labelled<Histogram>,
 }
 
 impl Metrics {
@@ -37,22 +37,26 @@ impl Metrics {
                 metric
             }};
         }
-        let seconds = || By::new_with_constructor(|| Histogram::new(exponential_buckets(0.004, 4.0, 9)));
+        let seconds = || Labelled::new_with_constructor(|| Histogram::new(exponential_buckets(0.004, 4.0, 9)));
         Self {
-            runs: add!("runs", "Unfinished runs in the store", By::<Gauge>::default()),
+            runs: add!("runs", "Unfinished runs in the store", Labelled::<Gauge>::default()),
             driving: add!("runs_driven", "Runs that this process is driving", Gauge::default()),
-            ended: add!("runs_ended", "Runs that this process drove to an end", By::<Counter>::default()),
-            visits: add!("visits", "Visits that have ended", By::<Counter>::default()),
-            gates: add!("gates_opened", "Gates that have opened", By::<Counter>::default()),
+            ended: add!("runs_ended", "Runs that this process drove to an end", Labelled::<Counter>::default()),
+            visits: add!("visits", "Visits that have ended", Labelled::<Counter>::default()),
+            gates: add!("gates_opened", "Gates that have opened", Labelled::<Counter>::default()),
             calls: add!("call_seconds", "Tries at model and tool calls", seconds()),
-            tokens: add!("tokens", "Tokens that models reported", By::<Counter>::default()),
-            cost: add!("cost_usd", "The cost of calls to priced models", By::<Counter<f64, AtomicU64>>::default()),
+            tokens: add!("tokens", "Tokens that models reported", Labelled::<Counter>::default()),
+            cost: add!(
+                "cost_usd",
+                "The cost of calls to priced models",
+                Labelled::<Counter<f64, AtomicU64>>::default()
+            ),
             requests: add!("request_seconds", "HTTP requests, up to the head of their answer", seconds()),
             registry,
         }
     }
 
-    pub(super) fn note(&self, span: &Span<'_>) {
+    pub(super) fn observe_span(&self, span: &Span<'_>) {
         match &span.subject {
             Subject::Run(status) => {
                 self.ended.get_or_create(&labels([("flow", &span.run.flow), ("status", status.name())])).inc();
@@ -80,19 +84,19 @@ impl Metrics {
         }
     }
 
-    pub(super) fn gate(&self, kind: &str) {
+    pub(super) fn count_gate(&self, kind: &str) {
         self.gates.get_or_create(&labels([("kind", kind)])).inc();
     }
 
-    pub(crate) fn driving(&self, runs: usize) {
+    pub(crate) fn set_driven_runs(&self, runs: usize) {
         self.driving.set(runs.try_into().unwrap_or(i64::MAX));
     }
 
-    pub(crate) fn stored(&self, status: Status, runs: u64) {
+    pub(crate) fn set_stored_runs(&self, status: Status, runs: u64) {
         self.runs.get_or_create(&labels([("status", status.name())])).set(runs.cast_signed());
     }
 
-    pub(crate) fn request(&self, route: &str, status: &str, seconds: f64) {
+    pub(crate) fn observe_request(&self, route: &str, status: &str, seconds: f64) {
         self.requests.get_or_create(&labels([("route", route), ("status", status)])).observe(seconds);
     }
 

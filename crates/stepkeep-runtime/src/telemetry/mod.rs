@@ -1,5 +1,6 @@
 //! Logs, metrics and traces of runs. All are read off events, and so off records that are durable.
 
+mod exporter;
 mod log;
 mod metrics;
 mod span;
@@ -26,20 +27,20 @@ impl Telemetry {
     /// Sends traces for as long as `work` lasts, and then those that are left.
     pub(crate) async fn export_during(&self, work: impl Future<Output = ()>) {
         let Some(traces) = &self.traces else { return work.await };
-        tokio::join!(traces.export(), async {
+        tokio::join!(traces.exporter.export(), async {
             work.await;
-            traces.close();
+            traces.exporter.close();
         });
     }
 
     pub(crate) fn observe(&self, run: &RunInfo, event: &Event) {
         if let EventKind::GateOpened { gate, .. } = &event.kind {
-            self.metrics.gate(gate.question.kind.name());
+            self.metrics.count_gate(gate.question.kind.name());
         }
         for span in span::ended_by(run, event) {
-            self.metrics.note(&span);
+            self.metrics.observe_span(&span);
             if let Some(traces) = &self.traces {
-                traces.note(&span);
+                traces.observe_span(&span);
             }
         }
     }

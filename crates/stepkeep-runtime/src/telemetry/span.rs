@@ -12,7 +12,7 @@ const ROOT: u64 = 1;
 /// A run, as it was when a drive began.
 pub(crate) struct RunInfo {
     pub(super) start: Arc<Start>,
-    /// A run and its open visits end again after each of these.
+    /// How often it has been resumed after a failure. It and its open visits end again each time, as new spans.
     revivals: u32,
     began: Timestamp,
 }
@@ -27,7 +27,7 @@ impl RunInfo {
 pub(super) struct Span<'a> {
     pub(super) run: &'a Start,
     pub(super) subject: Subject<'a>,
-    /// Positions in the journal, which name it and what it lies in.
+    /// The positions in the journal that identify this span and its parent.
     pub(super) seq: u64,
     pub(super) parent: Option<u64>,
     pub(super) revivals: u32,

@@ -179,7 +179,7 @@ impl Effect {
         self.purpose.kind == EffectKind::Model
     }
 
-    /// Why the run itself makes it, unless it is a step's or a notice.
+    /// For an effect of the run itself, which of these it is: `undo`, `verify` or `remind`. `None` for a notice too.
     pub fn role(&self) -> Option<&'static str> {
         let (part, _) = self.id.key.split_once('.').filter(|_| self.visit.is_none())?;
         ["undo", "verify", "remind"].into_iter().find(|role| *role == part)

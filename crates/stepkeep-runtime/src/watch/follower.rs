@@ -15,7 +15,8 @@ use crate::people::JournalView;
 use crate::worker::{Following, Notification};
 use crate::{Error, Permission, Person};
 
-const SETTLING: Duration = Duration::from_millis(250);
+/// How long after the last new record a follower is given an empty list.
+const SETTLE_DELAY: Duration = Duration::from_millis(250);
 const PAGE: usize = 256;
 /// Past this many pieces that wait for their record, text is dropped.
 const MAX_TEXTS: usize = 2048;
@@ -37,8 +38,8 @@ pub struct Text {
 pub struct Follower {
     engine: Engine,
     following: Following,
-    /// How long it waits for a notification.
-    patience: Duration,
+    /// How long it waits for a notification before it reads the store anyway.
+    recheck_after: Duration,
     /// The position of the last record given out.
     after: u64,
     /// `None` for one that ends at the last record that there is now.
@@ -78,7 +79,7 @@ impl Follower {
             engine,
             notifications: Some(notifications),
             following,
-            patience: Duration::ZERO,
+            recheck_after: Duration::ZERO,
             after,
             texts: texts.into(),
             store_may_have_more: true,
@@ -118,7 +119,7 @@ impl Follower {
     async fn await_notification(&mut self) {
         let notification = match &mut self.notifications {
             Some(notifications) => {
-                tokio::time::timeout(self.patience, notifications.recv()).await.ok().and_then(Result::ok)
+                tokio::time::timeout(self.recheck_after, notifications.recv()).await.ok().and_then(Result::ok)
             }
             None => None,
         };
@@ -132,7 +133,7 @@ impl Follower {
         let (store, id) = (self.engine.store(), &self.following.job.id);
         let run = store.summary(id).await?;
         // A caller may take the first empty list after some records to mean that the run has come to rest.
-        self.patience = if run.last_seq > self.after { SETTLING } else { self.following.patience(&run) };
+        self.recheck_after = if run.last_seq > self.after { SETTLE_DELAY } else { self.following.recheck_after(&run) };
         if self.user.as_ref().is_some_and(|user| !user.person.may(Permission::ReadOwn) || !user.person.can_see(&run)) {
             return Err(StoreError::NoSuchRun(id.clone()).into());
         }

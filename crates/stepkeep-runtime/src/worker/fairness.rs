@@ -1,4 +1,4 @@
-//! Turns between flows. The store hands runs out by how long they have been due, so one flow's backlog would
+//! Rotation between flows. The store hands runs out by how long they have been due, so one flow's backlog would
 //! otherwise hold up every other flow until it is gone.
 
 use std::collections::BTreeSet;
@@ -11,7 +11,7 @@ const SEARCH_PAUSE_FACTOR: u32 = 10;
 
 #[derive(Default)]
 pub(super) struct RoundRobin {
-    /// The flows that have had a turn in this round.
+    /// The flows that have had runs claimed in this round.
     served: BTreeSet<String>,
     next_search: Option<Instant>,
 }
@@ -23,7 +23,7 @@ impl RoundRobin {
         if taken.is_empty() {
             taken = store.claim_due(due).await?;
             if taken.len() < limit {
-                // Nothing is left waiting, so nobody needs a turn.
+                // Nothing is left waiting, so no flow is being held up.
                 self.served.clear();
                 return Ok(taken);
             }

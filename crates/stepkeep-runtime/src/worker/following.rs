@@ -16,8 +16,8 @@ const POLL: Duration = Duration::from_millis(250);
 const PAUSE_FACTOR: u32 = 200;
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
-/// How long one who is told of changes waits for the next, before looking at other things.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a follower waits for a notification before it reads the store anyway, while the poller is running.
+const RECHECK_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct FollowedRuns {
@@ -54,10 +54,10 @@ impl Worker {
 }
 
 impl Following {
-    /// How long to wait for news, before asking the store oneself. `run` is as it was last seen.
-    pub(crate) fn patience(&self, run: &Summary) -> Duration {
-        // What becomes of the run that holds its queue may matter too.
-        if self.all.lock().poller.strong_count() > 0 && run.behind.is_none() { PATIENCE } else { POLL }
+    /// How long to wait for a notification before reading the store. `run` is as it was last seen.
+    pub(crate) fn recheck_after(&self, run: &Summary) -> Duration {
+        // The poller does not watch the run that this one is queued behind, and what becomes of that may matter too.
+        if self.all.lock().poller.strong_count() > 0 && run.behind.is_none() { RECHECK_AFTER } else { POLL }
     }
 }
 
@@ -66,7 +66,9 @@ impl Drop for Following {
         let mut runs = self.all.lock();
         match runs.jobs.get_mut(&self.job.id) {
             Some((_, count @ 2..)) => *count -= 1,
-            _ => drop(runs.jobs.remove(&self.job.id)),
+            _ => {
+                runs.jobs.remove(&self.job.id);
+            }
         }
     }
 }
@@ -85,7 +87,7 @@ impl Poller {
             let found: HashMap<_, _> = found.into_iter().map(|run| (run.id.clone(), run)).collect();
             for job in jobs {
                 if found.get(&job.id).is_none_or(|run| seen.get(&job.id) != Some(run)) {
-                    tell(&job);
+                    notify_changed(&job);
                 }
             }
             seen = found;
@@ -103,13 +105,15 @@ impl Poller {
 }
 
 impl Drop for Poller {
-    /// At a stop, they go on by themselves.
+    /// Wakes the followers, which from now on poll the store themselves.
     fn drop(&mut self) {
-        self.0.lock().jobs.values().for_each(|(job, _)| tell(job));
+        for (job, _) in self.0.lock().jobs.values() {
+            notify_changed(job);
+        }
     }
 }
 
-fn tell(job: &Job) {
+fn notify_changed(job: &Job) {
     job.notify_watchers(|| Notification::Changed);
     job.drive_ended.notify_waiters();
 }

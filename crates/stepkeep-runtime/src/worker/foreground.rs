@@ -17,7 +17,7 @@ const POLL: Duration = Duration::from_millis(40);
 /// How long a queued run is left for the process that started it, which may be waiting to print its result.
 const HANDOVER_DELAY: Duration = Duration::from_millis(400);
 /// How long to wait for a queue whose holder no process is driving.
-const UNATTENDED_TIMEOUT: Duration = Duration::from_secs(2);
+const UNDRIVEN_HOLDER_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Why the caller drives the run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub enum Intent {
 
 pub struct Foreground {
     pub intent: Intent,
-    /// Whether it stays for timers, for its turn and for another owner. Otherwise it only does what is due.
+    /// Whether it stays for timers, for the runs ahead of it and for another owner. Otherwise it only does what is due.
     pub waits: bool,
     /// Stops the run, and leaves it queued.
     pub interrupt: CancellationToken,
@@ -40,7 +40,8 @@ pub struct Foreground {
 }
 
 impl Runtime {
-    /// Drives a run until it ends or can only wait. Returns `None` if another process has the run, or it must wait its turn.
+    /// Drives a run until it ends or can only wait. Returns `None` if another process has the run, or it is queued
+    /// behind another run.
     pub fn drive_here<'a>(
         &'a self,
         id: &'a str,
@@ -65,7 +66,7 @@ impl Runtime {
                 };
                 match error.refusal() {
                     Some(Refusal::Behind { .. }) if !self.summary(id).await?.status.has_ended() => {
-                        if !waits || !self.await_turn(id, &interrupt).await? {
+                        if !waits || !self.await_front_of_queue(id, &interrupt).await? {
                             return Ok(None);
                         }
                     }
@@ -81,7 +82,7 @@ impl Runtime {
         })
     }
 
-    /// Drives a run whose turn has come, unless another process does. Returns it as it then stands.
+    /// Drives the run that is next in this queue, unless another process does. Returns it as it then stands.
     pub fn drive_next_in<'a>(
         &'a self,
         queue: &'a Queue,
@@ -109,16 +110,16 @@ impl Runtime {
         })
     }
 
-    /// Waits for as long as a process is at work on the runs before this one. Returns whether its turn has come.
-    async fn await_turn(&self, id: &str, interrupt: &CancellationToken) -> Result<bool, Error> {
-        let mut last_attended = Instant::now();
+    /// Waits for as long as a process is at work on the runs before this one. Returns whether they are all gone.
+    async fn await_front_of_queue(&self, id: &str, interrupt: &CancellationToken) -> Result<bool, Error> {
+        let mut last_driven = Instant::now();
         while let Some(holder) = self.summary(id).await?.behind {
             match self.summary(&holder).await {
-                Ok(holder) if holder.owner_alive || holder.status.has_ended() => last_attended = Instant::now(),
+                Ok(holder) if holder.owner_alive || holder.status.has_ended() => last_driven = Instant::now(),
                 Ok(holder) if holder.status != Status::Queued => return Ok(false),
                 _ => {}
             }
-            if interrupt.is_cancelled() || last_attended.elapsed() > UNATTENDED_TIMEOUT {
+            if interrupt.is_cancelled() || last_driven.elapsed() > UNDRIVEN_HOLDER_TIMEOUT {
                 return Ok(false);
             }
             tokio::time::sleep(POLL).await;
@@ -126,7 +127,7 @@ impl Runtime {
         Ok(true)
     }
 
-    async fn summary(&self, id: &str) -> Result<Summary, Error> {
+    pub(super) async fn summary(&self, id: &str) -> Result<Summary, Error> {
         Ok(self.engine().store().summary(id).await?)
     }
 }

@@ -19,7 +19,8 @@ pub(super) struct Jobs(Arc<Mutex<HashMap<String, Weak<Job>>>>);
 
 pub(crate) struct Job {
     pub(crate) id: String,
-    /// Also when another run has woken this one, or another process has changed one that is followed.
+    /// Notified when a drive ends, and also when another run has woken this one,
+    /// or another process has changed one that is followed.
     pub(crate) drive_ended: Notify,
     /// This process has cancelled the run, which then starts nothing and so needs no slot.
     pub(super) cancelled: CancellationToken,
@@ -73,7 +74,7 @@ impl Jobs {
     }
 
     /// How many runs are being driven.
-    pub(super) fn drives(&self) -> usize {
+    pub(super) fn count_driven(&self) -> usize {
         // Collected first, since dropping a job takes the lock.
         let jobs: Vec<_> = self.0.lock().values().filter_map(Weak::upgrade).collect();
         jobs.iter().filter(|job| job.is_driving()).count()

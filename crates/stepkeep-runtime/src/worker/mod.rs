@@ -12,6 +12,7 @@ mod handle;
 mod job;
 mod own;
 mod queue;
+mod recovery;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -60,7 +61,7 @@ struct WorkerState {
     /// See [`DriveOptions::quarantine`](stepkeep_engine::DriveOptions::quarantine).
     quarantine: Arc<tokio::sync::Mutex<()>>,
     work_queued: Arc<Notify>,
-    /// A run has ended here, and so may have passed its turn on.
+    /// A run has ended here, so the next in its queue may be due.
     run_ended: Notify,
 }
 
@@ -122,7 +123,7 @@ impl Worker {
     }
 
     pub(crate) fn active_runs(&self) -> usize {
-        self.state.jobs.drives()
+        self.state.jobs.count_driven()
     }
 
     pub(crate) fn start_telemetry(&self) -> &Telemetry {
@@ -167,7 +168,7 @@ impl Worker {
 }
 
 impl WorkerState {
-    /// Whether its own runs that find no free slot are left to a queue, where flows take turns, and not kept waiting here.
+    /// Whether its own runs that find no free slot are left to a queue, which rotates between flows, and not kept here.
     fn leaves_runs_to_queue(&self) -> bool {
         match self.concurrency {
             None => false,

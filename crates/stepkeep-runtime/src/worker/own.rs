@@ -1,5 +1,5 @@
 //! The runs that this runtime has started or decided. It drives them in the background, through their timers and
-//! their turns on a topic. One that waits is out of memory, but for a small task if it has a timer.
+//! the queues of their topics. One that waits is not kept in memory, except for a small task if it has a timer.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -85,7 +85,8 @@ impl Worker {
 
 impl Queue {
     async fn take_runs(self: Arc<Self>, stop: CancellationToken) {
-        let (mut drives, mut round_robin) = (JoinSet::new(), RoundRobin::default());
+        let mut drives = JoinSet::new();
+        let mut round_robin = RoundRobin::default();
         let mut is_failing = false;
         let mut last_busy = Instant::now();
         self.worker.queues.fetch_add(1, Ordering::SeqCst);
@@ -227,7 +228,10 @@ impl Queue {
     }
 
     fn count_refusal(&self, run: &str) -> u32 {
-        *self.refusals.lock().entry(run.into()).and_modify(|count| *count += 1).or_insert(1)
+        let mut refusals = self.refusals.lock();
+        let count = refusals.entry(run.into()).or_default();
+        *count += 1;
+        *count
     }
 
     async fn set_aside(&self, lease: &Lease, error: &str) {

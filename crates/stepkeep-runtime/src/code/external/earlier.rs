@@ -23,7 +23,7 @@ pub(super) struct Earlier {
     writes_after_failure: HashMap<String, Vec<String>>,
     /// The inner keys of all tasks.
     tasks: HashSet<String>,
-    /// Those of the tasks whose answers have gone to another prompt.
+    /// The inner keys of the recorded tasks that the code has since asked for with another prompt.
     reworded: HashSet<String>,
 }
 
@@ -70,13 +70,16 @@ impl Earlier {
             // Whether a timeout is recorded at all can depend on timing.
             } else if inner_key != DEADLINE || recorded.has_ended {
                 earlier.expected.insert(recorded.requested, part.clone());
-                earlier.expected_writes.extend(recorded.write.is_some().then(|| part.clone()));
+                if recorded.write.is_some() {
+                    earlier.expected_writes.insert(part.clone());
+                }
             }
         }
         earlier
     }
 
-    /// The error is what the journal has in this effect's place, in words.
+    /// Finds the records of an effect that the code asks for, or a place for new ones. If the journal has another effect
+    /// there, the error describes that one.
     pub(super) fn claim(&mut self, cx: &Context, key: &str, effect: &Effect) -> Result<Slot, String> {
         let inner_key = effect.inner_key();
         let identity = if self.unclaimed.is_empty() { None } else { effect.identity(cx) };
@@ -124,8 +127,9 @@ impl Earlier {
                 return Err(recorded.description);
             }
             Some(old) if old != inner_key => {
-                // A change of wording strands no run. But a prompt that the journal has elsewhere is no such change,
-                // and a side branch may have been given another's work, as from a set that is now in another order.
+                // A task whose prompt was reworded keeps its recorded answer, so that the edit fails no run. That does
+                // not hold if the journal has the new prompt elsewhere, or in a side branch, which may have been given
+                // another branch's work, as when a set is iterated in another order.
                 let are_tasks = old.starts_with(TASK) && inner_key.starts_with(TASK);
                 if !are_tasks || part.contains('/') || self.tasks.contains(&inner_key) {
                     if may_differ && cx.part(&part).drop_outdated() {
@@ -155,8 +159,8 @@ impl Earlier {
         !self.expected_writes.is_empty()
     }
 
-    /// An unclaimed write, in words, that a new one with this identity would repeat or stand in for. A branch that
-    /// `is_active` may only be later this time, as after another has got a lock first.
+    /// Describes an unclaimed write that a new one with this identity would repeat or replace. A branch that `is_active`
+    /// may yet ask for its write: it may just be slower this time, as when another branch has got a lock first.
     pub(super) fn conflict(&self, identity: &Option<String>, is_active: impl Fn(&str) -> bool) -> Option<&str> {
         self.expected_writes.iter().find_map(|part| {
             let recorded = self.unclaimed.get(part)?;

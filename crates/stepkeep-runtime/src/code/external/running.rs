@@ -48,7 +48,7 @@ impl Running {
             {
                 return Ended { key, result: Some(result) };
             }
-            // Few are stopped, and all would carry its size.
+            // Boxed, since few effects are stopped, and otherwise every effect's future would be as large as this one.
             Box::pin(stop(key, cx, work)).await
         });
         self.effects.push(Box::pin(async move {

@@ -25,7 +25,7 @@ pub async fn run(
 ) -> Result<StepOutput, Failure> {
     let mut session = Session::new(cx);
     loop {
-        session.tell_driver();
+        session.update_holds();
         let catch_up_by = session.catch_up_by;
         tokio::select! {
             biased;
@@ -71,6 +71,7 @@ struct Session {
     code: Code,
     /// The code has been found to differ from the journal, and gets nothing more.
     has_changed: bool,
+    /// Held while the code is not idle.
     busy: Option<Hold>,
     computing: Option<Hold>,
 }
@@ -93,8 +94,8 @@ impl Code {
         self.has_ended_turn && self.answers_taken == self.answers_sent
     }
 
-    /// Whether only an answer can move it.
-    fn stands_still(&self) -> bool {
+    /// Whether it can do nothing more until it gets an answer.
+    fn is_idle(&self) -> bool {
         self.is_settled() && !self.is_working
     }
 }
@@ -118,8 +119,9 @@ impl Session {
         }
     }
 
-    fn tell_driver(&mut self) {
-        let is_busy = !self.has_changed && !self.code.stands_still();
+    /// Tells the driver whether the code is a reason to keep the run in memory.
+    fn update_holds(&mut self) {
+        let is_busy = !self.has_changed && !self.code.is_idle();
         let is_computing = is_busy && (!self.code.is_settled() || self.running.is_empty());
         if self.busy.is_some() != is_busy {
             self.busy = is_busy.then(|| self.cx.busy());
@@ -133,7 +135,8 @@ impl Session {
         let code = &mut self.code;
         code.has_ended_turn = !turn.is_partial;
         if code.has_ended_turn {
-            (code.answers_taken, code.is_working) = (turn.answers_taken, turn.is_working);
+            code.answers_taken = turn.answers_taken;
+            code.is_working = turn.is_working;
         }
         for (path, is_active) in turn.active_branches {
             if is_active {
@@ -167,7 +170,8 @@ impl Session {
             self.moved.insert(key.clone(), slot.part.clone());
         }
         if slot.is_new && effect.may_write() {
-            return self.held_writes.push((key, slot, effect));
+            self.held_writes.push((key, slot, effect));
+            return;
         }
         if !slot.is_new {
             self.catch_up_by = None;
@@ -213,15 +217,18 @@ impl Session {
     }
 
     fn due_answers(&mut self) -> Vec<Answer> {
-        if self.code.stands_still() && self.results.is_empty() {
+        if self.code.is_idle() && self.results.is_empty() {
             self.decide_held_writes();
             self.fail_effects_cancelled_before();
         }
         let first = self.results.first_key_value().map(|((position, _), _)| *position);
-        let is_early =
-            first.is_some_and(|first| self.earlier.expects_request_before(first)) && !self.code.stands_still();
+        let is_early = first.is_some_and(|first| self.earlier.expects_request_before(first)) && !self.code.is_idle();
         let is_held_up = !self.has_changed && (is_early || !self.held_writes.is_empty());
-        self.catch_up_by = is_held_up.then(|| self.catch_up_by.unwrap_or_else(|| Instant::now() + CATCH_UP_TIMEOUT));
+        if is_held_up {
+            self.catch_up_by.get_or_insert_with(|| Instant::now() + CATCH_UP_TIMEOUT);
+        } else {
+            self.catch_up_by = None;
+        }
         let Some(first) = first else { return Vec::new() };
 
         // What the code does with a recorded result may lead to one that was recorded before the next.
@@ -274,7 +281,8 @@ impl Session {
 
     /// The code is not told, or it could catch the failure and go on. The driver ends the visit.
     fn fail(&mut self, failure: Failure) {
-        if !std::mem::replace(&mut self.has_changed, true) {
+        if !self.has_changed {
+            self.has_changed = true;
             self.cx.engine.fail(failure);
         }
     }
@@ -304,15 +312,17 @@ impl Session {
         }
     }
 
-    /// A failure, a timeout or a cancel stands if the code has dealt with it and has written since. To make that effect
-    /// again could pay by card after the transfer that was its fallback.
+    /// The next attempt does not repeat an effect that failed, timed out or was cancelled, if the code has handled that
+    /// and has written since. Otherwise a card payment could be tried again after its fallback, a transfer, was made.
     fn keep_what_was_acted_on(&self, raised: &[String]) {
         let (mut last_write, mut ends) = (0, HashMap::new());
         self.cx.engine.read_effects(|key, effect| {
             if effect.wrote {
                 last_write = last_write.max(effect.seq);
             }
-            ends.extend(effect.ended.map(|position| (key.to_owned(), position)));
+            if let Some(position) = effect.ended {
+                ends.insert(key.to_owned(), position);
+            }
         });
         let raised_at = raised.iter().filter_map(|key| Some(last_result(&self.part_of(key))?.0));
         let again_from = raised_at.fold(last_write, u64::min);
