@@ -19,14 +19,16 @@ fn fill(schema: &Parts<'_>, value: &mut Value) {
             }
         }
         Value::Object(fields) => {
+            for (name, field) in fields.iter_mut() {
+                fill(&schema.property(name), field);
+            }
+            // A default is taken as it is. Filling that in too would never end in a schema that refers to itself.
             for name in schema.property_names() {
-                let property = schema.property(name);
-                if let Some(field) = fields.get_mut(name) {
-                    fill(&property, field);
+                if fields.contains_key(name) {
                     continue;
                 }
                 // Schemas made from code often give null as the default of a field that may only be left out.
-                if let Some(default) = property.keyword("default").find(|default| !default.is_null()) {
+                if let Some(default) = schema.property(name).keyword("default").find(|default| !default.is_null()) {
                     fields.insert(name.clone(), default.clone());
                 }
             }
@@ -47,5 +49,16 @@ mod tests {
         let mut value = json!({"size": 5, "next": {"next": {}}});
         fill_defaults(&node, &mut value);
         assert_eq!(value, json!({"size": 5, "next": {"size": 1, "next": {"size": 1}}}));
+    }
+
+    #[test]
+    fn a_recursive_default_is_filled_once_though_its_field_is_declared_twice() {
+        let node = json!({
+            "properties": {"next": {"$ref": "#", "default": {}}},
+            "allOf": [{"properties": {"next": {"type": "object"}}}],
+        });
+        let mut value = json!({});
+        fill_defaults(&node, &mut value);
+        assert_eq!(value, json!({"next": {}}));
     }
 }
