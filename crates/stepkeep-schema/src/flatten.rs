@@ -8,6 +8,7 @@ use crate::walk::list;
 /// A `$ref` may lead in a circle.
 const MAX_BRANCHES: usize = 200;
 
+/// The keywords that are taken off the root.
 const FOLDED: [&str; 10] = ["$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const", "if", "then", "else"];
 
 /// One object with the properties of all branches. It requires only what every value must have.
@@ -17,8 +18,10 @@ pub fn flatten(root: &Value) -> Value {
     }
     let (mut properties, mut required) = (Map::new(), Vec::new());
     // Each with whether it always applies.
-    let (mut branches, mut at) = (vec![(root, true)], 0);
-    while let Some(&(branch, always)) = branches.get(at).filter(|_| at < MAX_BRANCHES) {
+    let mut branches = vec![(root, true)];
+    let mut at = 0;
+    while at < branches.len().min(MAX_BRANCHES) {
+        let (branch, always) = branches[at];
         for (name, property) in branch["properties"].as_object().into_iter().flatten() {
             match properties.get_mut(name) {
                 None => {

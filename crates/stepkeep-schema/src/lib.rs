@@ -39,7 +39,7 @@ impl Schema {
         Ok(Self { source, validator: Some(Arc::new(validator)) })
     }
 
-    /// One that describes a value, and lets any pass.
+    /// A schema that only describes values: its [`Schema::check`] accepts them all.
     pub fn unchecked(source: Data) -> Self {
         Self { source, validator: None }
     }

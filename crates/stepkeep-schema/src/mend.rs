@@ -1,4 +1,4 @@
-//! Taking a model's arguments in the one sense that they can have.
+//! Correcting a model's arguments where there is only one thing that it can have meant.
 
 use serde_json::{Map, Value};
 use stepkeep_core::json;

@@ -30,7 +30,7 @@ impl<'s> Parts<'s> {
     }
 
     /// The ways in which a value can fit: one for each branch of an `anyOf` or a `oneOf`.
-    pub(crate) fn branches(&self) -> Vec<Self> {
+    fn branches(&self) -> Vec<Self> {
         let choices: Vec<_> = self.keyword("anyOf").chain(self.keyword("oneOf")).take(1).flat_map(list).collect();
         if choices.is_empty() {
             return vec![self.clone()];
@@ -50,7 +50,7 @@ impl<'s> Parts<'s> {
             return fitting.pop();
         }
         fitting.retain(|branch| branch.has_required_fields(value));
-        // What holds for all of them still holds.
+        // If several are left, only what the schema says outside its branches is known to apply.
         if fitting.len() == 1 { fitting.pop() } else { Some(self.clone()) }
     }
 
