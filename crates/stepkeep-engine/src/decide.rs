@@ -1,12 +1,10 @@
 //! Deciding a gate: which one, whether this person may, and whether it takes that decision.
 
-use serde::{Deserialize, Serialize};
-use stepkeep_core::{Approvers, Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Run, Vote};
+use stepkeep_core::{Counted, Decision, EffectKind, Entry, Gate, GateId, GateKind, Run, Vote};
 use stepkeep_schema::Schema;
 use stepkeep_store::{Mail, Posted, Request};
 
-use crate::mail::follow_mail;
-use crate::{Engine, EngineError, GateDetails, Refusal};
+use crate::{Engine, EngineError, GateDetails, Identity, Proof, Refusal};
 
 pub struct GateDecision {
     /// With none, the only one that is open.
@@ -22,88 +20,6 @@ impl GateDecision {
     }
 }
 
-/// A name, and how far it can be believed.
-#[derive(Clone, Debug)]
-pub struct Identity {
-    pub name: String,
-    pub proof: Proof,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Proof {
-    /// They have the store itself, so the name is taken on trust, and for a member of any group.
-    Trusted,
-    /// They have the server's own token, which is nobody's name.
-    Shared,
-    /// They have signed in as one of the staff.
-    Staff { groups: Vec<String> },
-    /// They have signed in as someone whom runs are for.
-    User,
-}
-
-impl Identity {
-    pub fn trusted(name: impl Into<String>) -> Self {
-        Self { name: name.into(), proof: Proof::Trusted }
-    }
-
-    pub fn is_verified(&self) -> bool {
-        matches!(self.proof, Proof::Staff { .. } | Proof::User)
-    }
-
-    /// Whether this gate is theirs to decide.
-    pub(crate) fn check(&self, run: &Run, gate: &Gate) -> Result<(), Refusal> {
-        match Eligibility::of(run, gate).excludes(self) {
-            Some(why) => Err(Refusal::NotAnApprover { gate: gate.id, why }),
-            None => Ok(()),
-        }
-    }
-}
-
-/// All that says who may decide a gate. The index stores this.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Eligibility {
-    approvers: Option<Approvers>,
-    user: String,
-    started_by: Vec<String>,
-    voted: Vec<String>,
-}
-
-impl Eligibility {
-    pub(crate) fn of(run: &Run, gate: &Gate) -> Self {
-        Self {
-            approvers: gate.question.approvers.clone(),
-            user: run.start().settings.user().into(),
-            started_by: run.start().started_by.clone(),
-            voted: run.votes_at(gate.id).iter().map(|vote| vote.by.clone()).collect(),
-        }
-    }
-
-    pub(crate) fn waits_for(&self, who: &Identity) -> bool {
-        self.excludes(who).is_none() && !self.voted.contains(&who.name)
-    }
-
-    /// Says why, in words that follow the gate's name.
-    pub(crate) fn excludes(&self, Identity { name, proof }: &Identity) -> Option<String> {
-        Some(match (&self.approvers, proof) {
-            (None | Some(Approvers::Staff { .. }), Proof::User) => "is for the staff to decide".into(),
-            (None, _) => return None,
-            (Some(approvers), Proof::Shared) => {
-                format!("needs {approvers}, and STEPKEEP_TOKEN is nobody's name; sign in, or use a named token")
-            }
-            (Some(Approvers::User), _) if self.user == *name => return None,
-            (Some(Approvers::User), _) => format!("is for the run's user, `{}`, and not for {name}", self.user),
-            _ if self.user == *name => format!("needs someone other than {name}, whom the run is for"),
-            _ if self.started_by.contains(name) => {
-                format!("needs someone other than {name}, who has started or forked the run")
-            }
-            (Some(Approvers::Staff { group: Some(group), .. }), Proof::Staff { groups }) if !groups.contains(group) => {
-                format!("is for the group `{group}`, which {name} is not in")
-            }
-            _ => return None,
-        })
-    }
-}
-
 impl Engine {
     /// It takes effect when the run is next driven. A gate that needs more people stays open.
     pub async fn decide(&self, id: &str, asked: GateDecision, by: &Identity) -> Result<GateId, EngineError> {
@@ -116,7 +32,9 @@ impl Engine {
             let why = "is for you to approve or reject, and only the staff can edit a call".into();
             return Err(Refusal::NotAnApprover { gate: gate.id, why }.into());
         }
-        let (at, verified, current) = (self.now(), by.is_verified(), run.digest_of(gate));
+        let at = self.now();
+        let verified = by.is_verified();
+        let current = run.digest_of(gate);
         if let Some(deadline) = gate.question.deadline.filter(|deadline| at >= *deadline) {
             return Err(Refusal::TooLate { gate: gate.id, deadline }.into());
         }
@@ -166,7 +84,7 @@ impl Engine {
             ([gate], _) => return Ok(gate),
             ([], Some(named)) if named < run.next_gate() => self.why_closed(id, named).await?,
             ([], Some(gate)) => Refusal::UnknownGate { run: id.into(), gate },
-            ([], None) => self.ended(id).await?.unwrap_or(Refusal::NoGate(id.into())),
+            ([], None) => self.refusal_if_ended(id).await?.unwrap_or(Refusal::NoGate(id.into())),
             (several, _) => {
                 let open = several.iter().map(|gate| gate.id.to_string()).collect::<Vec<_>>().join(", ");
                 Refusal::SeveralGates { run: id.into(), open }
@@ -175,7 +93,8 @@ impl Engine {
         Err(refusal.into())
     }
 
-    /// The store takes any vote, and the order of the inbox says which ones count. So this looks at what has become of it.
+    /// The store takes any vote, and the order of the inbox says which ones count. So this looks at what has become of
+    /// it.
     async fn vote(&self, id: &str, gate: GateId, vote: Vote, digest: String) -> Result<(), EngineError> {
         let Vote { decision, by, verified, at } = vote;
         let mail =
@@ -196,11 +115,14 @@ impl Engine {
     }
 
     async fn why_closed(&self, id: &str, gate: GateId) -> Result<Refusal, EngineError> {
-        let (inbox, records) = (self.store.inbox(id).await?, self.records(id).await?);
-        let mut how = records.iter().find_map(|record| how_decided(&record.entry, gate));
-        let mut run = Run::of(&records)?;
-        follow_mail(&mut run, inbox, |_, entry| how = how.take().or(how_decided(entry, gate)))?;
-        Ok(match (how, self.ended(id).await?) {
+        let mut how = None;
+        self.load_showing_entries(id, |_, entry| {
+            if how.is_none() {
+                how = how_decided(entry, gate);
+            }
+        })
+        .await?;
+        Ok(match (how, self.refusal_if_ended(id).await?) {
             (None, Some(ended)) => ended,
             (how, _) => Refusal::GateClosed { gate, how: how.unwrap_or("the run no longer waits for it".into()) },
         })

@@ -26,7 +26,7 @@ pub struct Engine {
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) hooks: Vec<Arc<dyn Hook>>,
     pub(crate) keyring: Keyring,
-    /// For each tool with limits, whose turn it is to change their item.
+    /// For each tool with limits, the lock that a call in this process holds while it changes their item.
     pub(crate) item_locks: Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>>,
     pub(crate) indexing: Arc<tokio::sync::Mutex<()>>,
     /// By run.
@@ -85,7 +85,7 @@ fn check_labels(labels: &Labels) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// So many bytes, fit for a secret.
+/// This many random bytes, in hex. They are fit for use as a secret.
 pub fn random_hex(bytes: usize) -> Result<String, EngineError> {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).map_err(|error| StoreError::Failed(format!("no random numbers: {error}")))?;
@@ -180,7 +180,8 @@ impl Engine {
         if self.store.create(header, first).await? { Ok(Started::New) } else { self.started_before(&start).await }
     }
 
-    /// The same, for a caller that goes on to [drive](Self::drive_keeping_lease) the run, with the lease if it gets that.
+    /// The same, for a caller that goes on to [drive](Self::drive_keeping_lease) the run, with the lease if it gets
+    /// that.
     pub async fn start_to_drive(
         &self,
         flow: &dyn Flow,
@@ -245,7 +246,8 @@ impl Engine {
             secrets: about_secrets,
         };
         start.redact(credentials);
-        // Not in its flow, which whoever starts a run could otherwise rewrite by their choice of a secret.
+        // The run's own secrets are not redacted in its flow, or whoever starts a run could rewrite the flow by their
+        // choice of a secret.
         let mut own = Secrets::default();
         secrets.add_to(&mut own);
         start.redact_given(&own);
@@ -297,12 +299,17 @@ impl Engine {
     pub async fn start_of(&self, id: &str) -> Result<Arc<Start>, EngineError> {
         let summary = self.store.summary(id).await?;
         if summary.needs.ends_with(UPGRADED) {
-            return Ok(self.fold(id).await?.0.start().clone());
+            return Ok(self.read_run(id).await?.start().clone());
         }
         if let Some(start) = self.kept_start(&summary) {
             return Ok(start);
         }
         Ok(Run::of(&self.store.read(id, 0, 1).await?)?.start().clone())
+    }
+
+    /// The run as its journal has it, without its mail.
+    pub async fn read_run(&self, id: &str) -> Result<Run, EngineError> {
+        Ok(self.fold(id).await?.0)
     }
 
     /// The whole journal.
@@ -348,14 +355,15 @@ impl Engine {
     }
 }
 
-/// Ends the needs of a run whose first record no longer has its definition.
+/// The suffix of an upgraded run's `needs`. It says that the first record no longer has the run's definition.
 pub(crate) const UPGRADED: &str = " upgraded";
 
+/// A digest of what a process must have to drive the run. A worker that cannot drive one run skips all with its digest.
 pub(crate) fn needs_of(start: &Start) -> String {
     let Settings { model, default_model, mode, .. } = &start.settings;
     let mut needs =
         vec![json!(start.version), json!(start.flow), json!(start.definition), json!(model), json!(default_model)];
-    // A read-only server passes other runs over by their needs, and must not pass its own over with them.
+    // A read-only server skips the runs of other modes, so its own must have another digest.
     if *mode == Mode::ReadOnly {
         needs.push(json!(Mode::ReadOnly));
     }

@@ -27,8 +27,9 @@ const MIN_KEPT: usize = 64 << 10;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ReadCost {
     checkpoint: usize,
-    /// Those that follow it, and how many they are.
+    /// The records after the checkpoint.
     records: usize,
+    /// How many those are.
     count: usize,
 }
 
@@ -64,8 +65,9 @@ impl ReadCost {
     /// For a run that is being left in this status, if one is due.
     pub(crate) fn checkpoint(self, run: &Run, status: Status) -> Option<String> {
         if !status.has_ended() {
-            // Each one is paid for by as much in records, so writing all of them stays linear.
-            return (self.count >= MIN_RECORDS && self.records >= self.checkpoint).then(|| checkpoint(run))?;
+            // The records since the last one must be as large as it, so the cost of writing them all stays linear.
+            let is_due = self.count >= MIN_RECORDS && self.records >= self.checkpoint;
+            return if is_due { checkpoint(run) } else { None };
         }
         // This one stays as long as the run, so it must be small beside the journal.
         let length = usize::try_from(run.seq()).ok().filter(|length| *length >= MIN_RECORDS)?;
@@ -80,11 +82,14 @@ impl ReadCost {
 impl Engine {
     pub(crate) fn fold<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<(Run, ReadCost), EngineError>> {
         Box::pin(async move {
-            let (mut run, cost) = match self.kept_fold(id).await? {
-                None => self.store.checkpoint(id).await?.and_then(|text| of_checkpoint(&text)).unzip(),
-                kept => kept.unzip(),
+            let cached = match self.kept_fold(id).await? {
+                None => self.store.checkpoint(id).await?.and_then(|text| of_checkpoint(&text)),
+                kept => kept,
             };
-            let mut cost = cost.unwrap_or_default();
+            let (mut run, mut cost) = match cached {
+                Some((run, cost)) => (Some(run), cost),
+                None => (None, ReadCost::default()),
+            };
             self.read(id, run.as_ref().map_or(0, Run::seq), |record| {
                 cost.add(&record);
                 match &mut run {

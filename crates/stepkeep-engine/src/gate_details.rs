@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::json;
 use stepkeep_core::{Attachment, Data, Decision, EffectKind, Gate, GateKind, Progress, Run, Timestamp, json};
 
-use crate::decide::{Eligibility, check_fit};
+use crate::decide::check_fit;
+use crate::identity::Eligibility;
 use crate::{GateReport, Identity, Proof, Refusal};
 
 /// A longer input is cut, since each of a run's gates has it.
@@ -51,7 +52,7 @@ pub enum Choice {
 impl GateDetails {
     pub(crate) fn new(run: &Run, gate: &Gate, who: &Identity) -> Self {
         let effect = gate.effect.as_ref().and_then(|id| run.effect(id));
-        let turn = asking_turn(run, gate);
+        let reply = asking_reply(run, gate);
         let (input, written) = (&run.start().input, run.start().input.to_string());
         Self {
             gate: GateReport::new(run, gate),
@@ -62,9 +63,9 @@ impl GateDetails {
                 input.clone()
             },
             attachments: attachments(run, gate),
-            by_agent: turn.is_some(),
-            reason: turn
-                .and_then(|turn| turn["text"].as_str())
+            by_agent: reply.is_some(),
+            reason: reply
+                .and_then(|reply| reply["text"].as_str())
                 .filter(|text| !text.trim().is_empty())
                 .map(String::from),
             description: gate.question.description.clone(),
@@ -104,18 +105,18 @@ fn choices(run: &Run, gate: &Gate, who: &Identity) -> Vec<Choice> {
     all.into_iter().map(|(choice, _)| choice).collect()
 }
 
-/// The last answer that a model gave before this call, in a part of the visit that the call lies in.
-pub(crate) fn asking_turn<'a>(run: &'a Run, gate: &Gate) -> Option<&'a Data> {
+/// The last reply that a model gave before this call, in a part of the visit that the call lies in.
+pub(crate) fn asking_reply<'a>(run: &'a Run, gate: &Gate) -> Option<&'a Data> {
     run.call_at(gate)?;
     let id = gate.effect.as_ref()?;
     let requested = run.effect(id)?.seq;
-    let turns = run.visit(id.visit)?.effects.iter().filter(|(key, effect)| {
+    let model_calls = run.visit(id.visit)?.effects.iter().filter(|(key, effect)| {
         let part = &key[..key.rfind('/').map_or(0, |at| at + 1)];
         effect.purpose.kind == EffectKind::Model && effect.seq < requested && id.key.starts_with(part)
     });
-    let (_, turn) = turns.max_by_key(|(_, effect)| effect.seq)?;
-    let Progress::Done(Ok(answer)) = &turn.progress else { return None };
-    // An answer with no calls has not asked for this one.
-    answer["calls"].get(0)?;
-    Some(answer)
+    let (_, last) = model_calls.max_by_key(|(_, effect)| effect.seq)?;
+    let Progress::Done(Ok(reply)) = &last.progress else { return None };
+    // A reply with no calls has not asked for this one.
+    reply["calls"].get(0)?;
+    Some(reply)
 }

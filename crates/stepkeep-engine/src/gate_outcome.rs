@@ -2,11 +2,8 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use stepkeep_core::{
-    Data, Decision, EffectId, EffectKind, Ending, Entry, Gate, GateId, GateKind, Record, Run, Status, Vote,
-};
+use stepkeep_core::{Data, Decision, EffectId, EffectKind, Ending, Entry, Gate, GateId, GateKind, Run, Status, Vote};
 
-use crate::mail::follow_mail;
 use crate::{Engine, EngineError, Identity, Refusal};
 
 /// How many of the writes after a gate are told of.
@@ -53,7 +50,7 @@ pub enum CallStatus {
 }
 
 /// Follows one gate through a journal.
-struct Story {
+struct GateTracker {
     id: GateId,
     gate: Option<Gate>,
     is_about_a_call: bool,
@@ -68,8 +65,7 @@ impl Engine {
         gate: GateId,
         who: Option<&Identity>,
     ) -> Result<GateOutcome, EngineError> {
-        // In this order, so that mail which is taken meanwhile is found in the journal.
-        let (run_status, inbox) = (self.store.summary(id).await?.status, self.store.inbox(id).await?);
+        let run_status = self.store.summary(id).await?.status;
         let outcome = GateOutcome {
             status: GateStatus::Open,
             decisions: Vec::new(),
@@ -77,31 +73,24 @@ impl Engine {
             run_status,
             run_error: None,
         };
-        let mut story = Story { id: gate, gate: None, is_about_a_call: false, outcome };
-        let mut run = self.run_at(id, 1).await?;
-        let each = |record: Record| {
-            run.apply(&record)?;
-            story.take(&run, &record.entry);
-            Ok::<_, EngineError>(())
-        };
-        self.read(id, 1, each).await?;
-        follow_mail(&mut run, inbox, |run, entry| story.take(run, entry))?;
-        let found = story.gate.ok_or_else(|| Refusal::UnknownGate { run: id.into(), gate })?;
+        let mut tracker = GateTracker { id: gate, gate: None, is_about_a_call: false, outcome };
+        let run = self.load_showing_entries(id, |run, entry| tracker.apply(run, entry)).await?;
+        let found = tracker.gate.ok_or_else(|| Refusal::UnknownGate { run: id.into(), gate })?;
         if let Some(who) = who {
             who.check(&run, &found)?;
         }
         if let Some(ending) = run.ended() {
-            story.outcome.run_status = ending.status();
+            tracker.outcome.run_status = ending.status();
         }
         if let Some(Ending::Failed(failure)) = run.ended() {
-            story.outcome.run_error = Some(failure.message.clone());
+            tracker.outcome.run_error = Some(failure.message.clone());
         }
-        Ok(story.outcome)
+        Ok(tracker.outcome)
     }
 }
 
-impl Story {
-    fn take(&mut self, run: &Run, entry: &Entry) {
+impl GateTracker {
+    fn apply(&mut self, run: &Run, entry: &Entry) {
         match entry {
             Entry::GateOpened { gate } if gate.id == self.id => self.open(run, gate),
             _ if self.gate.is_none() => {}

@@ -25,7 +25,7 @@ pub enum KeyError {
 #[derive(Clone)]
 pub struct Keyring(Result<Arc<[Key]>, KeyError>);
 
-/// One of them, with a key of its own for each use.
+/// One key from the variable. A separate key is derived from it for each use.
 struct Key {
     id: String,
     cipher: LessSafeKey,
@@ -72,22 +72,24 @@ impl Keyring {
         self.find(key_id).map(drop)
     }
 
-    /// The result opens only for the same `owner`, so it is of no use in another's row.
-    pub fn seal(&self, text: &str, owner: &str) -> Result<String, KeyError> {
-        let (key, mut nonce, mut bytes) = (self.current()?, [0; NONCE_LEN], text.as_bytes().to_vec());
+    /// The result opens only with the same `bound_to`, so it is of no use if it is copied to another row.
+    pub fn seal(&self, text: &str, bound_to: &str) -> Result<String, KeyError> {
+        let key = self.current()?;
+        let mut nonce = [0; NONCE_LEN];
+        let mut bytes = text.as_bytes().to_vec();
         getrandom::fill(&mut nonce).map_err(|_| KeyError::NoRandomness)?;
         key.cipher
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(owner), &mut bytes)
+            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(bound_to), &mut bytes)
             .map_err(|_| KeyError::Altered)?;
         Ok(format!("{}.{}", key.id, BASE64_URL_SAFE_NO_PAD.encode([&nonce[..], &bytes].concat())))
     }
 
-    pub fn open(&self, sealed: &str, owner: &str) -> Result<String, KeyError> {
+    pub fn open(&self, sealed: &str, bound_to: &str) -> Result<String, KeyError> {
         let (key_id, encoded) = sealed.split_once('.').ok_or(KeyError::Altered)?;
         let key = self.find(key_id)?;
         let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(encoded).map_err(|_| KeyError::Altered)?;
         let (nonce, rest) = bytes.split_first_chunk_mut::<NONCE_LEN>().ok_or(KeyError::Altered)?;
-        let opened = key.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(owner), rest);
+        let opened = key.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(bound_to), rest);
         String::from_utf8(opened.map_err(|_| KeyError::Altered)?.to_vec()).map_err(|_| KeyError::Altered)
     }
 
@@ -100,8 +102,8 @@ impl Keyring {
     /// The text, if one of these keys has signed it.
     pub(crate) fn verify(&self, signed: &str) -> Option<Vec<u8>> {
         let (text, signature) = signed.split_once('.')?;
-        let (text, signature) =
-            (BASE64_URL_SAFE_NO_PAD.decode(text).ok()?, BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?);
+        let text = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?;
         let is_signed = self.keys().ok()?.iter().any(|key| hmac::verify(&key.signer, &text, &signature).is_ok());
         is_signed.then_some(text)
     }
@@ -129,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_sealed_opens_only_with_its_key_and_for_its_owner() {
+    fn what_is_sealed_opens_only_with_its_key_and_for_what_it_is_bound_to() {
         let sealed = keyring(&['a']).seal("hush", "r1").unwrap();
         assert_eq!(keyring(&['b', 'A']).open(&sealed, "r1").unwrap(), "hush");
         assert!(matches!(keyring(&['b']).open(&sealed, "r1"), Err(KeyError::OtherKey)));

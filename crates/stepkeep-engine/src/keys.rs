@@ -1,4 +1,4 @@
-//! What the store knows of a business key, and of a result that another run may take.
+//! What the store knows of a business key.
 //!
 //! A key is claimed before its call's intent is recorded, and gets its result before the journal does. So a claim with
 //! no result says nothing by itself: its holder's journal tells whether the call was sent.
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use stepkeep_core::{Data, EffectId, Progress, Run, ScopeId, json};
 use stepkeep_store::StoreError;
 
-use crate::items::{Line, Seen};
+use crate::items::Seen;
+use crate::wait_queue::WaitQueue;
 use crate::{Engine, EngineError};
 
 const KEYS: &str = "key";
-const RESULTS: &str = "result";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Key {
@@ -90,18 +90,6 @@ pub(crate) enum Holder {
     Kept,
 }
 
-/// Whichever comes first holds: a result is either taken by another run or undone, unless a person overrules that.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Fate {
-    Taken {
-        by: String,
-    },
-    /// Another part of its own run has taken it, which may outlast the child run that made it.
-    Shared,
-    Undone,
-}
-
 impl Engine {
     pub(crate) async fn read_key(&self, name: &str) -> Result<Seen<Key>, StoreError> {
         self.read_item(KEYS, name).await
@@ -132,49 +120,11 @@ impl Engine {
                 return Ok(());
             }
             if self.replace_item(&seen, None, None).await? {
-                return Line::new(self, name).wake_all().await;
+                return WaitQueue::new(self, name).wake_all().await;
             }
         }
     }
 
-    /// Gives the result of this call a fate, unless it has one. Returns the one that holds.
-    pub(crate) async fn propose_fate(&self, call: &str, fate: Fate) -> Result<Fate, StoreError> {
-        loop {
-            let seen = self.read_item(RESULTS, call).await?;
-            match seen.value {
-                Some(Fate::Shared) if matches!(fate, Fate::Taken { .. }) => {}
-                Some(earlier) => return Ok(earlier),
-                None => {}
-            }
-            if self.replace_item(&seen, Some(&fate), None).await? {
-                return Ok(fate);
-            }
-        }
-    }
-
-    pub(crate) async fn fate_of(&self, call: &str) -> Result<Option<Fate>, StoreError> {
-        Ok(self.read_item(RESULTS, call).await?.value)
-    }
-
-    /// For a result that is to be undone with all that shares it. Returns the fate that holds.
-    pub(crate) async fn undo_shared(&self, call: &str) -> Result<Fate, StoreError> {
-        loop {
-            let seen = self.read_item(RESULTS, call).await?;
-            match seen.value {
-                Some(taken @ Fate::Taken { .. }) => return Ok(taken),
-                _ if self.replace_item(&seen, Some(&Fate::Undone), None).await? => return Ok(Fate::Undone),
-                _ => {}
-            }
-        }
-    }
-
-    pub(crate) async fn set_fate(&self, call: &str, fate: Option<Fate>) -> Result<(), StoreError> {
-        while !self.replace_item(&self.read_item(RESULTS, call).await?, fate.as_ref(), None).await? {}
-        Ok(())
-    }
-}
-
-impl Engine {
     /// Takes a user's name and results out of the business keys that their runs have used. The keys stay used.
     pub async fn forget_results_of(&self, user: &str) -> Result<(), StoreError> {
         for item in self.store.items().of_user(user).await?.iter().filter(|item| item.namespace == KEYS) {

@@ -33,7 +33,7 @@ pub(crate) struct Shared {
     pub(crate) undoer: Option<Arc<dyn Undoer>>,
     /// The token of the lease.
     pub(crate) lease: u64,
-    pub(crate) replay: bool,
+    pub(crate) is_replay: bool,
     /// In a fork: the positions in its original from each undone call to its undo.
     pub(crate) undone_spans: OnceLock<Vec<Range<u64>>>,
     /// The open visits only run as far as the journal answers them, to see what an upgrade would change.
@@ -70,8 +70,10 @@ pub(crate) struct Live {
     /// Ahead of the store by the records that are not yet durable.
     pub(crate) run: Run,
     pub(crate) pending: Vec<Record>,
+    /// The position of the last record that the store has.
     pub(crate) durable: u64,
-    /// The last record that must be durable before a new visit runs. A visit's start is not one: if lost, it is recorded again.
+    /// The last record that must be durable before a new visit runs. A visit's start is not one: if lost, it is
+    /// recorded again.
     pub(crate) must_be_durable: u64,
     /// Where this process noted that it took the run over from one that died.
     pub(crate) recovered_at: u64,
@@ -86,7 +88,7 @@ pub(crate) struct Live {
     pub(crate) has_family: bool,
     /// Something that a visit may be waiting for has happened.
     pub(crate) changed: bool,
-    /// That may have stopped a call.
+    /// What has happened may have stopped or interrupted a call.
     pub(crate) may_have_stopped: bool,
     pub(crate) fault: Option<EngineError>,
     /// The scopes whose code is at hand. A child's comes when its parent's visit asks for it.
@@ -94,7 +96,8 @@ pub(crate) struct Live {
     /// Open visits that the driver has yet to give a task.
     pub(crate) unspawned: Vec<VisitId>,
     /// Reminders that are due, and that the driver has yet to give a task.
-    pub(crate) notices: Vec<BoxFuture<'static, ()>>,
+    pub(crate) due_reminders: Vec<BoxFuture<'static, ()>>,
+    /// The names of all reminders that this process has handed to the driver.
     pub(crate) reminded: HashSet<String>,
     /// See [`Live::clean_up`].
     pub(crate) clean_ups: Vec<BoxFuture<'static, ()>>,
@@ -165,7 +168,7 @@ impl Shared {
             mail_taken: Vec::new(),
             last_mail: 0,
             wakes: 0,
-            notices: Vec::new(),
+            due_reminders: Vec::new(),
             reminded: HashSet::new(),
             clean_ups: Vec::new(),
             rehearsal: Rehearsal::default(),
@@ -196,7 +199,7 @@ impl Shared {
             run_secrets,
             undoer,
             lease,
-            replay: dry == Some(Dry::Replay),
+            is_replay: dry == Some(Dry::Replay),
             undone_spans: OnceLock::new(),
             is_rehearsal: dry == Some(Dry::Rehearsal),
             exclusive: ReentrantMutex::new(()),
@@ -215,7 +218,7 @@ impl Shared {
 
     /// Nothing is sent, and nothing is stored.
     pub(crate) fn is_dry(&self) -> bool {
-        self.replay || self.is_rehearsal
+        self.is_replay || self.is_rehearsal
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Live> {
@@ -242,10 +245,11 @@ impl Shared {
         self.wakeup.clone().wake();
     }
 
-    /// Has those that wait look again, if anything has changed.
+    /// Wakes whatever waits for a change, if there has been one.
     pub(crate) fn wake_visits(&self) {
         let mut live = self.lock();
-        let (changed, may_have_stopped) = (take(&mut live.changed), take(&mut live.may_have_stopped));
+        let changed = take(&mut live.changed);
+        let may_have_stopped = take(&mut live.may_have_stopped);
         drop(live);
         if changed {
             self.changed.notify_waiters();
@@ -260,11 +264,11 @@ impl Shared {
         self.look_after_each(&self.changed, look).await
     }
 
-    /// It sleeps through the progress of other calls, or each answer of a fan-out would wake all that are under way.
+    /// The progress of other calls does not wake it. Otherwise each answer in a fan-out would wake every call under way.
     pub(crate) async fn until_call_is_stopped(&self, id: &EffectId) {
         // An undo is stopped by what becomes of other calls.
-        let news = if id.visit == VisitId::RUN { &self.changed } else { &self.may_have_stopped };
-        self.look_after_each(news, |live| live.is_stopped(id).then_some(())).await;
+        let notify = if id.visit == VisitId::RUN { &self.changed } else { &self.may_have_stopped };
+        self.look_after_each(notify, |live| live.is_stopped(id).then_some(())).await;
     }
 
     pub(crate) async fn until_interruption(&self) {
@@ -272,9 +276,9 @@ impl Shared {
         self.look_after_each(&self.may_have_stopped, |live| is_interrupted(live).then_some(())).await;
     }
 
-    async fn look_after_each<T>(&self, news: &Notify, mut look: impl FnMut(&Live) -> Option<T>) -> T {
+    async fn look_after_each<T>(&self, notify: &Notify, mut look: impl FnMut(&Live) -> Option<T>) -> T {
         loop {
-            let next = news.notified();
+            let next = notify.notified();
             if let Some(found) = look(&self.lock()) {
                 return found;
             }
@@ -329,13 +333,14 @@ impl Live {
         }
     }
 
-    /// Has the driver tell the store something that others would otherwise have to find out. It may fail.
+    /// Has the driver make a change to the store in the background, such as freeing a slot. Errors are ignored: the
+    /// change only saves others from having to find that out for themselves.
     pub(crate) fn clean_up(&mut self, work: impl Future<Output = Result<(), StoreError>> + Send + 'static) {
         self.clean_ups.push(Box::pin(async move { drop(work.await) }));
         self.changed = true;
     }
 
-    /// With its gate, since that of a call in doubt would stay.
+    /// It withdraws the gate too, since the gate of a call in doubt would otherwise stay open.
     pub(crate) fn drop_effect(&mut self, id: EffectId) {
         if let Some(gate) = self.run.effect(&id).and_then(|effect| effect.gate) {
             self.record(Entry::GateWithdrawn { gate });
@@ -360,9 +365,11 @@ impl Live {
     }
 
     fn next_due(&self) -> Option<(ScopeId, String)> {
-        let mut ready =
-            self.run.ready().filter(|(scope, _)| self.fault.is_none() && self.inherited.contains_key(scope));
-        ready.next().map(|(scope, step)| (scope, step.into()))
+        if self.fault.is_some() {
+            return None;
+        }
+        let (scope, step) = self.run.ready().find(|(scope, _)| self.inherited.contains_key(scope))?;
+        Some((scope, step.into()))
     }
 
     /// Whether this process is on its way to leaving the run.

@@ -12,7 +12,8 @@ use crate::{DriveOptions, Engine, EngineError, GRACE, Refusal, steering};
 /// The entries by which an owner takes this mail. There are none if it no longer means anything.
 pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
     let Mail { by, verified, at, request } = mail;
-    vec![match request {
+    let entry = match request {
+        // The deadline was its step's, and not the gate's own.
         Request::Decide { gate, decision: Decision::Expire }
             if run.gate(gate).is_some_and(|gate| !gate.question.expires) =>
         {
@@ -22,19 +23,20 @@ pub(crate) fn entries_for(run: &Run, mail: Mail) -> Vec<Entry> {
         Request::Decide { gate, decision: Decision::Expire } if run.gate(gate).is_none() => return Vec::new(),
         Request::Decide { gate, decision } => Entry::GateDecided { gate, decision, by, verified, at },
         Request::Vote { gate, decision, digest } => {
-            return Vec::from_iter(count(run, gate, Vote { decision, by, verified, at }, &digest));
+            return Vec::from_iter(vote_entry(run, gate, Vote { decision, by, verified, at }, &digest));
         }
         Request::Signal(Signal { delivery: Some(delivery), .. }) if run.has_received(&delivery) => return Vec::new(),
         Request::Signal(Signal { event, value, delivery }) => Entry::SignalReceived { event, value, by, at, delivery },
         Request::Steer(message) if run.has_received(&message.delivery) => return Vec::new(),
         Request::Steer(message) => return steering::entries_for(run, message, by, at),
-        Request::Cancel { keep } if run.ended().is_none() => return cancel(run, by, keep),
+        Request::Cancel { keep } if run.ended().is_none() => return cancel_entries(run, by, keep),
         Request::Cancel { .. } | Request::Wake => return Vec::new(),
-    }]
+    };
+    vec![entry]
 }
 
 /// A vote counts only for what its sender was shown.
-fn count(run: &Run, gate: GateId, vote: Vote, digest: &str) -> Option<Entry> {
+fn vote_entry(run: &Run, gate: GateId, vote: Vote, digest: &str) -> Option<Entry> {
     let open = run.decidable_gate(gate).filter(|open| run.digest_of(open) == digest)?;
     match run.count_vote(open, vote) {
         Counted::Repeated => None,
@@ -45,7 +47,7 @@ fn count(run: &Run, gate: GateId, vote: Vote, digest: &str) -> Option<Entry> {
     }
 }
 
-fn cancel(run: &Run, by: String, keep: bool) -> Vec<Entry> {
+fn cancel_entries(run: &Run, by: String, keep: bool) -> Vec<Entry> {
     let may_undo = run.undoables().next().is_some()
         || run.unsettled().any(|id| run.effect(&id).is_some_and(|call| call.purpose.has_undo));
     let mut entries = Vec::new();
@@ -66,11 +68,7 @@ pub(crate) fn apply_mail(run: &mut Run, inbox: Vec<(u64, Mail)>) -> Result<(), C
 }
 
 /// The same, and shows `each` every entry, with the run as it is after that.
-pub(crate) fn follow_mail(
-    run: &mut Run,
-    inbox: Vec<(u64, Mail)>,
-    mut each: impl FnMut(&Run, &Entry),
-) -> Result<(), Corrupt> {
+fn follow_mail(run: &mut Run, inbox: Vec<(u64, Mail)>, mut each: impl FnMut(&Run, &Entry)) -> Result<(), Corrupt> {
     for (_, mail) in inbox {
         let time = mail.at;
         for entry in entries_for(run, mail) {
@@ -88,6 +86,26 @@ impl Engine {
         let inbox = self.store.inbox(id).await?;
         let (mut run, _) = self.fold(id).await?;
         apply_mail(&mut run, inbox)?;
+        Ok(run)
+    }
+
+    /// As [`Engine::load`], from the journal's start. It shows `each` every later entry, with the run as it is after
+    /// that.
+    pub(crate) async fn load_showing_entries(
+        &self,
+        id: &str,
+        mut each: impl FnMut(&Run, &Entry) + Send,
+    ) -> Result<Run, EngineError> {
+        // The inbox is read first, so that mail which is taken meanwhile is found in the journal.
+        let inbox = self.store.inbox(id).await?;
+        let mut run = self.run_at(id, 1).await?;
+        self.read(id, 1, |record| {
+            run.apply(&record)?;
+            each(&run, &record.entry);
+            Ok::<_, EngineError>(())
+        })
+        .await?;
+        follow_mail(&mut run, inbox, each)?;
         Ok(run)
     }
 
@@ -155,11 +173,11 @@ impl Engine {
     pub(crate) async fn post(&self, id: &str, request: Request, by: &str) -> Result<(), EngineError> {
         match self.store.post(id, Mail { by: by.into(), verified: false, at: self.now(), request }).await? {
             Posted::Accepted => Ok(()),
-            _ => Err(self.ended(id).await?.unwrap_or(Refusal::Held(id.into())).into()),
+            _ => Err(self.refusal_if_ended(id).await?.unwrap_or(Refusal::Held(id.into())).into()),
         }
     }
 
-    pub(crate) async fn ended(&self, id: &str) -> Result<Option<Refusal>, EngineError> {
+    pub(crate) async fn refusal_if_ended(&self, id: &str) -> Result<Option<Refusal>, EngineError> {
         let status = self.store.summary(id).await?.status;
         Ok(status.has_ended().then(|| Refusal::Ended { run: id.into(), status }))
     }

@@ -33,7 +33,7 @@ impl<K: Hash + Eq, V> Recent<K, V> {
     }
 
     pub fn insert(&self, key: K, value: V, size: usize) {
-        // They are freed after the lock, since that can take long.
+        // Declared before the lock is taken, so that these are freed after it is released: freeing can take long.
         let mut removed = Vec::new();
         let entries = &mut *self.0.lock();
         entries.size += size;

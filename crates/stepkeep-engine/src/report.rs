@@ -183,7 +183,7 @@ impl Report {
     }
 }
 
-/// Calls of one turn can reach their gates in any order; they are shown in call order.
+/// The calls of one reply can reach their gates in any order; they are shown in call order.
 pub(crate) fn gates_in_order(run: &Run) -> Vec<&Gate> {
     let mut gates: Vec<_> = run.gates().collect();
     gates.sort_by_key(|gate| gate.effect.as_ref().map(|id| (id.visit, run.effect(id).map(|effect| effect.seq))));

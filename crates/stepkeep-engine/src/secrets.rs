@@ -56,7 +56,7 @@ impl RunSecrets {
     }
 
     /// `None` if there are none.
-    pub fn seal(&self, keyring: &Keyring, owner: &str) -> Result<Option<String>, Refusal> {
+    pub fn seal(&self, keyring: &Keyring, bound_to: &str) -> Result<Option<String>, Refusal> {
         if self.is_empty() {
             return Ok(None);
         }
@@ -71,11 +71,11 @@ impl RunSecrets {
         if text.len() > MAX_SIZE {
             return Err(Refusal::TooLarge("secrets"));
         }
-        Ok(Some(keyring.seal(&text, owner)?))
+        Ok(Some(keyring.seal(&text, bound_to)?))
     }
 
-    pub fn open(keyring: &Keyring, sealed: &str, owner: &str) -> Result<Self, KeyError> {
-        serde_json::from_str(&keyring.open(sealed, owner)?).map_err(|_| KeyError::Altered)
+    pub fn open(keyring: &Keyring, sealed: &str, bound_to: &str) -> Result<Self, KeyError> {
+        serde_json::from_str(&keyring.open(sealed, bound_to)?).map_err(|_| KeyError::Altered)
     }
 
     pub(crate) fn names(&self) -> Vec<String> {

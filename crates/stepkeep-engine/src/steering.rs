@@ -5,7 +5,7 @@ use std::time::Duration;
 use stepkeep_core::{Decision, Entry, Gate, GateKind, Run, Status, Steering, Timestamp};
 use stepkeep_store::{Mail, Request};
 
-use crate::gate_details::asking_turn;
+use crate::gate_details::asking_reply;
 use crate::{Engine, EngineError, Refusal};
 
 /// How long a sender waits for the run's owner to take the message, and how often it looks.
@@ -18,7 +18,7 @@ pub(crate) fn entries_for(run: &Run, message: Steering, by: String, at: Timestam
         message.interrupt
             && gate.question.kind == GateKind::Approval
             && gate.effect.as_ref().is_some_and(|call| run.can_be_interrupted(call.visit))
-            && asking_turn(run, gate).is_some()
+            && asking_reply(run, gate).is_some()
     };
     let reject = |gate: &Gate| Entry::GateDecided {
         gate: gate.id,
@@ -47,7 +47,7 @@ impl Engine {
             Err(EngineError::Refused(Refusal::Ended { .. })) => {}
             Err(error) => return Err(error),
         }
-        let Some(ended) = self.ended(id).await? else { return Ok(()) };
+        let Some(ended) = self.refusal_if_ended(id).await? else { return Ok(()) };
         let run = self.load(id).await?;
         let is_unread = run.unread_steering().iter().any(|message| message.delivery == delivery);
         if is_unread || !run.has_received(&delivery) { Err(ended.into()) } else { Ok(()) }

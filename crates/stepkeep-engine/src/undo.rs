@@ -8,7 +8,7 @@ use futures::FutureExt;
 use stepkeep_core::{Decision, Entry, Failure, Start, Undoable, Write};
 
 use crate::drive::panicked;
-use crate::keys::Fate;
+use crate::fate::Fate;
 use crate::{Context, Reminder};
 
 /// Finds the undo of a call again, long after its visit has ended.
@@ -30,7 +30,7 @@ pub trait Undoer: Send + Sync {
 }
 
 pub(crate) async fn undo(cx: Context, call: Undoable) {
-    let undone = cx.shared().replay || undo_live(&cx, &call).await;
+    let undone = cx.shared().is_replay || undo_live(&cx, &call).await;
     cx.shared().record(Entry::UndoEnded { call: call.requested, undone });
 }
 
@@ -47,7 +47,8 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
         let prompt = format!("{who} the result of `{}`, and may rely on it. Undo it all the same?", call.tool);
         decision = cx.ask_about_undo("taken", prompt, call).await;
         if matches!(decision, Decision::Reject { .. }) {
-            return leave(cx, call);
+            cx.warn(not_undone(call));
+            return false;
         }
         cx.ask_store(engine.set_fate(&id, Some(Fate::Undone))).await;
     }
@@ -57,6 +58,7 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
         }
         let key = format!("failed.{attempt}");
         let result = match &undoer {
+            // This attempt has failed before. The question on record has the reason.
             _ if cx.has(&key) => Err(String::new()),
             Some(undoer) => {
                 let made = AssertUnwindSafe(undoer.undo(&cx.part(&attempt.to_string()), call)).catch_unwind().await;
@@ -73,7 +75,8 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
         if can_be_taken {
             cx.ask_store(engine.set_fate(&id, None)).await;
         }
-        return leave(cx, call);
+        cx.warn(not_undone(call));
+        return false;
     }
     if let Some(key) = &call.business_key {
         cx.ask_store(engine.free_key(key, &id)).await;
@@ -85,7 +88,7 @@ async fn undo_live(cx: &Context, call: &Undoable) -> bool {
     true
 }
 
-/// The start of a sentence. With none, nobody can take the result from now on.
+/// Who has taken the result, as the start of a sentence. If nobody has, then nobody can from now on.
 async fn who_relies_on(cx: &Context, call: &Undoable, id: &str) -> Option<String> {
     let engine = &cx.shared().engine;
     // A question that is on record stands.
@@ -100,11 +103,6 @@ async fn who_relies_on(cx: &Context, call: &Undoable, id: &str) -> Option<String
         Fate::Shared => Some("Another step of this run has taken".into()),
         Fate::Undone => None,
     }
-}
-
-fn leave(cx: &Context, call: &Undoable) -> bool {
-    cx.warn(not_undone(call));
-    false
 }
 
 pub(crate) fn not_undone(call: &Undoable) -> String {

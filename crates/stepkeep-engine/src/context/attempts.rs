@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use futures::future::{Either, pending, select};
 use stepkeep_core::{
-    CANCEL, Data, EffectId, EffectKind, Entry, Failure, FailureKind, Progress, WORKING_TIMEOUT, format_duration,
+    CANCEL, Data, EffectId, EffectKind, Entry, Failure, FailureKind, Gate, Progress, Timestamp, WORKING_TIMEOUT,
+    format_duration,
 };
 
 use super::{Context, Wait};
@@ -106,11 +107,11 @@ impl Context {
         Err(Failure::new(FailureKind::Timeout, message()).caused_by(&id.key))
     }
 
-    async fn fire_working_timeout(&self, id: &EffectId, limit: Duration, awake: stepkeep_core::Timestamp) {
+    async fn fire_working_timeout(&self, id: &EffectId, limit: Duration, awake: Timestamp) {
         if self.shared.is_rehearsal {
             return;
         }
-        if self.shared.replay {
+        if self.shared.is_replay {
             return self.take_from_past(id).await;
         }
         let time_worked = |live: &Live| {
@@ -132,14 +133,14 @@ impl Context {
         if self.shared.is_rehearsal {
             return;
         }
-        if self.shared.replay {
+        if self.shared.is_replay {
             return self.take_from_past(id).await;
         }
         let timer = self.effect_state(id).await;
         let (Progress::Requested, Some(due)) = (&timer.progress, timer.due()) else { return };
         self.await_deadline(due).await;
         // Each gate settles its own deadline in the store first, so no timely decision is lost.
-        let overdue = |gate: &stepkeep_core::Gate| {
+        let overdue = |gate: &Gate| {
             gate.question.deadline.is_some_and(|deadline| deadline <= due)
                 && gate.effect.as_ref().is_some_and(|at| at.visit == id.visit && at.key.starts_with(id.part()))
         };

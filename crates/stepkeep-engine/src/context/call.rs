@@ -34,6 +34,7 @@ impl Context {
         self.call_boxed(key, call, &|attempt| send(attempt).boxed()).await
     }
 
+    /// Erases the type of `send`, so that the call's future is compiled only once.
     fn call_boxed<'a>(
         &'a self,
         key: &'a str,
@@ -70,7 +71,7 @@ impl Context {
                 self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts: vec![] });
                 continue;
             }
-            self.tidy_up(&id, &effect, &call).await;
+            self.after_call_ends(&id, &effect, &call).await;
             let in_doubt = self.is_in_doubt(&id, &effect, doubt.is_some());
             let is_at_gate = effect.gate.is_some() || effect.decision.is_some();
             let may_send = match effect.progress {
@@ -95,7 +96,7 @@ impl Context {
                 self.await_doubt(&id, &effect).await;
                 continue;
             }
-            let _permit = match self.await_turn_to_send(&id, &call, in_doubt).await {
+            let _permit = match self.await_limits_and_key(&id, &call, in_doubt).await {
                 Ok(permit) => permit,
                 Err(KeyCheck::Adopted) => {
                     doubt = Some(ADOPTED.into());
@@ -110,8 +111,8 @@ impl Context {
         }
     }
 
-    /// What follows from a call's end, whichever way that came.
-    async fn tidy_up(&self, id: &EffectId, effect: &EffectState, call: &Call) {
+    /// Once a write has ended, in whatever way: registers its undo, or gives up what it had claimed if it has failed.
+    async fn after_call_ends(&self, id: &EffectId, effect: &EffectState, call: &Call) {
         if call.effect.is_read() || !matches!(effect.progress, Progress::Done(_)) {
             return;
         }
@@ -126,7 +127,12 @@ impl Context {
 
     /// Waits for the tool's limits and claims its business key. The key comes last, so that it is held by no call that
     /// only waits.
-    async fn await_turn_to_send(&self, id: &EffectId, call: &Call, in_doubt: bool) -> Result<Option<Permit>, KeyCheck> {
+    async fn await_limits_and_key(
+        &self,
+        id: &EffectId,
+        call: &Call,
+        in_doubt: bool,
+    ) -> Result<Option<Permit>, KeyCheck> {
         let check = async |intent| match call.business_key {
             None => Ok(()),
             Some(_) => match Box::pin(self.check_key(id, call, intent)).await {
@@ -182,6 +188,7 @@ impl Context {
         let accounts = if call.kind == EffectKind::Model { Self::accounts(&self.budgets) } else { Vec::new() };
         self.shared.record(Entry::EffectStarted { id: id.clone(), reserved: call.estimate, accounts });
         self.shared.durable().await;
+        // That commit may have told of a fork. The write must then be claimed in the family first.
         if !had_family && !effect.may_have_written() && self.family_write(id).is_some() {
             let error = Failure::new(FailureKind::Tool, "it was not sent yet, since the run had just been forked");
             self.shared.record(Entry::EffectRetried { id: id.clone(), error, at: self.now(), unanswered: false });
@@ -305,7 +312,7 @@ impl Context {
         let question = Question::new(GateKind::Tool, format!("Give the result of `{}`", call.name));
         loop {
             let effect = self.effect_state(&id).await;
-            self.tidy_up(&id, &effect, &call).await;
+            self.after_call_ends(&id, &effect, &call).await;
             let at_own_gate =
                 self.with_run(|run| effect.gate.and_then(|id| run.gate(id)).map(|gate| gate.question.kind));
             match (&effect.progress, &effect.decision) {

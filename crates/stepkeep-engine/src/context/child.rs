@@ -60,7 +60,9 @@ impl Context {
                     budgets.push(Budget { account: AccountId(scope.0.to_string()), limits: flow.limits(), scope });
                 }
                 if effect.child.is_none() {
-                    let (state, graph, accounts) = (flow.initial_state(), flow.graph(), Self::accounts(&budgets));
+                    let state = flow.initial_state();
+                    let graph = flow.graph();
+                    let accounts = Self::accounts(&budgets);
                     self.shared.record(Entry::ChildStarted(Child {
                         scope,
                         parent: id.clone(),
@@ -71,7 +73,9 @@ impl Context {
                 } else {
                     self.upgrade_child(scope, &*flow)?;
                 }
-                let (deadline, senders, reminders) = (self.deadline, senders.clone(), self.reminders.clone());
+                let deadline = self.deadline;
+                let senders = senders.clone();
+                let reminders = self.reminders.clone();
                 let inherited = Inherited { flow: flow.clone(), budgets, deadline, depth, senders, reminders };
                 self.shared.lock().attach_scope(scope, inherited);
                 let _attached = ScopeGuard(&self.shared, scope);
@@ -83,7 +87,7 @@ impl Context {
                     }
                     // Its step timed out first, and says so whichever task is polled next.
                     Err(_) if self.is_late() && self.with_run(|run| run.is_stopped(&id)) => self.park(pending()).await,
-                    result => self.end(&id, result.map_err(|failure| of_child(&*flow, failure)), None),
+                    result => self.end(&id, result.map_err(|failure| failure_of_child(&*flow, failure)), None),
                 }
             }
         })
@@ -116,7 +120,7 @@ impl Context {
     }
 }
 
-fn of_child(flow: &dyn Flow, failure: Failure) -> Failure {
+fn failure_of_child(flow: &dyn Flow, failure: Failure) -> Failure {
     let step = failure.step.as_ref().map(|step| format!(" at `{step}`")).unwrap_or_default();
     let message = format!("the child run `{}` failed{step}: {}", flow.name(), failure.message);
     Failure { message, step: None, ..failure }

@@ -9,7 +9,7 @@ use crate::Call;
 pub struct OwnLine {
     pub turn: String,
     pub content: Data,
-    /// Whether the visit that takes its turn is.
+    /// Whether the visit that added it is still open, and has not failed.
     pub is_at_work: bool,
 }
 
@@ -23,9 +23,9 @@ impl Context {
         self.visit.scope.is_root()
     }
 
-    /// What the store has, from the line of this number on, each with its own. A replay has none of it.
+    /// The stored lines from number `first` on, each with its number. A replay gets none.
     pub async fn stored_lines(&self, conversation: &Conversation, first: u64) -> Vec<(u64, Line)> {
-        if self.shared.replay {
+        if self.shared.is_replay {
             return Vec::new();
         }
         self.ask_store(self.shared.engine.store.conversations().lines_from(conversation, first)).await

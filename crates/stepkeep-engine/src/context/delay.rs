@@ -7,11 +7,11 @@ use futures::future::select;
 use stepkeep_core::{Delay, EffectId, Entry, Timestamp};
 
 use super::Context;
-use crate::items::Waiter;
 use crate::live::Activity;
+use crate::wait_queue::Waiter;
 
-/// A wait keeps its process for this long, since most are over by then and taking a run up again costs more.
-const BRIEF: Duration = Duration::from_millis(500);
+/// A waiting run stays in memory for this long, since most waits are over by then, and loading it again costs more.
+const MAX_WAIT_IN_MEMORY: Duration = Duration::from_millis(500);
 
 /// A call that nobody wakes looks again after a tenth of its wait so far, within these bounds.
 const MIN_PAUSE: Duration = Duration::from_millis(250);
@@ -33,18 +33,18 @@ impl Context {
         Waiter { run: self.run().id.clone(), call: self.run().call_id(effect.seq), since }
     }
 
-    /// For [`Context::await_wake`]. It is read before a look, so that no wake-up after that is missed.
+    /// The count of wake-ups, for [`Context::await_wake`]. Read it before asking the store, so that none is missed.
     pub(super) fn wakes(&self) -> u64 {
         self.shared.lock().wakes
     }
 
-    /// Resolves when it is worth looking again. With `is_timer`, a command stays for that.
+    /// Resolves when it is worth looking again. With `is_timer`, the command line keeps running until then.
     pub(super) async fn await_wake(&self, wakes: u64, since: Timestamp, is_timer: bool) {
         let mut woken = pin!(self.shared.until(|live| (live.wakes != wakes).then_some(())));
         let waited = self.now().since(since);
-        if is_timer && waited < BRIEF {
+        if is_timer && waited < MAX_WAIT_IN_MEMORY {
             let _busy = self.shared.begin(Activity::Busy);
-            if tokio::time::timeout(BRIEF - waited, woken.as_mut()).await.is_ok() {
+            if tokio::time::timeout(MAX_WAIT_IN_MEMORY - waited, woken.as_mut()).await.is_ok() {
                 return;
             }
         }
@@ -53,13 +53,14 @@ impl Context {
         self.park(select(woken, self.shared.engine.clock.sleep_until(until))).await;
     }
 
-    pub(super) async fn await_turn(&self, turn: Timestamp) {
-        let left = turn.since(self.now());
-        if left <= BRIEF {
+    /// Waits until the time that a `rate_limit` has given the call.
+    pub(super) async fn await_rate_limit(&self, time: Timestamp) {
+        let left = time.since(self.now());
+        if left <= MAX_WAIT_IN_MEMORY {
             let _busy = self.shared.begin(Activity::Busy);
             // Not by the engine's clock, which a test moves only once the run is idle.
             tokio::time::sleep(left + Duration::from_millis(1)).await;
         }
-        self.sleep_until(turn).await;
+        self.sleep_until(time).await;
     }
 }

@@ -17,7 +17,7 @@ pub(super) fn awaits_resend(effect: &EffectState) -> bool {
     effect.purpose.idempotent_write && effect.may_have_written() && !matches!(effect.progress, Progress::Done(_))
 }
 
-/// A model that is told `null` might make the call again.
+/// What a model is told in place of `null`, at which it might make the call again.
 const HAPPENED: &str = "The answer to this call was lost. A person has checked, and it did happen.";
 
 impl Context {
@@ -27,7 +27,7 @@ impl Context {
             return effect.progress == Progress::Started;
         }
         let was_put_to_a_person = effect.gate.is_some() || effect.decision.is_some();
-        // An undo cannot fail its run, so this is what ends a row of crashes.
+        // An undo cannot fail its run, so only this stops one that keeps crashing its process.
         let is_given_up =
             || self.with_run(|run| run.is_stopped(id) || (self.is_in_undo() && run.crashes() >= MAX_CRASHES));
         awaits_resend(effect) && (is_out_of_tries || was_put_to_a_person || is_given_up())
@@ -111,7 +111,9 @@ impl Context {
         let cx = Self::of_scope(&self.shared, &self.shared.lock(), self.visit.scope, self.step());
         let Some(cx) = cx else { return self.park(pending()).await };
         let cx = Self { branch: self.current_branch(), ..cx }.part(&verify_part(effect.seq));
-        let (own, mut is_first) = (effect.tries.to_string(), true);
+        // Each try has a part of its own, so an effect in another part is from an earlier doubt.
+        let own = effect.tries.to_string();
+        let mut is_first = true;
         cx.read_effects(|key, _| is_first &= key.split('/').next() == Some(&own));
         let attempt = Try { request: effect.request.clone(), idempotency_key: self.idempotency_key(id, effect) };
         Ok(((verify.look)(cx.part(&own), attempt).await?, is_first))
@@ -121,8 +123,8 @@ impl Context {
         !self.is_in_step() && self.part.starts_with("verify.")
     }
 
-    /// Whether a stop waits a little for the answer to a try. An idempotent write is aborted where it has run out of time
-    /// itself, or where a resume would send it again.
+    /// Whether a stop waits a little for the answer to a try. An idempotent write is aborted where it has run out of
+    /// time itself, or where a resume would send it again.
     pub(super) fn gets_grace(&self, effect: &EffectState) -> bool {
         effect.purpose.once || (effect.purpose.idempotent_write && !self.is_late() && !self.shared.lock().is_leaving())
     }

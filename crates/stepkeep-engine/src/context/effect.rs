@@ -1,4 +1,4 @@
-//! What all effects share: being requested once, taken from a past run, stopped and ended.
+//! What all effects share: being requested once, stopped and ended.
 
 use std::pin::pin;
 
@@ -6,16 +6,14 @@ use futures::channel::oneshot;
 use futures::future::{Either, pending, select};
 use serde_json::{Value, json};
 use stepkeep_core::{
-    Data, EffectId, EffectInfo, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Progress, RecordedEffect,
-    RecordedEnd, Spend, Timestamp, Usage, json,
+    Data, EffectId, EffectInfo, EffectKind, EffectState, Entry, Failure, FailureKind, Progress, Timestamp, Usage, json,
 };
 use stepkeep_store::StoreError;
 
 use super::Context;
 use super::wait::DEADLINE;
-use crate::keys::Fate;
+use crate::Call;
 use crate::live::{Activity, Live};
-use crate::{Call, Limits};
 
 impl Context {
     /// Records the request, unless the journal has it, and takes a past run's result if it may.
@@ -37,21 +35,21 @@ impl Context {
         if self.shared.is_rehearsal {
             self.note_in_rehearsal(&id, call);
         }
-        match self
-            .with_run(|run| run.effect(&id).map(|effect| (effect.purpose.clone(), run.predates_upgrade(effect.seq))))
-        {
+        let on_record = self
+            .with_run(|run| run.effect(&id).map(|effect| (effect.purpose.clone(), run.predates_upgrade(effect.seq))));
+        match on_record {
             // A model call is matched by key alone, so that a change of wording strands no run.
             // A timer keeps the time that it was set for.
             Some((old, _))
                 if old.kind == call.kind
                     && matches!(call.kind, EffectKind::Model | EffectKind::Timer | EffectKind::Timeout) => {}
-            Some((old, true)) if old != purpose() && self.can_ask() => {
+            Some((old, predates_upgrade)) if predates_upgrade && old != purpose() && self.can_ask() => {
                 self.reconcile(&id, &self.effect_state(&id).await, purpose(), call)?;
             }
             Some((old, _)) if old.hash == hash => {}
             // A notice shows the run as it is now, and is not given twice for that.
             Some(_) if !self.is_in_step() => {}
-            Some((old, _)) => return Err(self.changed(&id, &old, call)),
+            Some((old, _)) => return Err(self.changed_failure(&id, &old, call)),
             None => {}
         }
         let (is_new, is_superseded) = self.with_run(|run| {
@@ -106,7 +104,7 @@ impl Context {
         (request, hash)
     }
 
-    fn changed(&self, id: &EffectId, old: &EffectInfo, call: &Call) -> Failure {
+    fn changed_failure(&self, id: &EffectId, old: &EffectInfo, call: &Call) -> Failure {
         let before = self.with_run(|run| run.effect(id).map(|effect| effect.request.to_string())).unwrap_or_default();
         let message = format!(
             "step `{}` now asks for {} with {}, where its journal has {} with {}; \
@@ -120,89 +118,6 @@ impl Context {
         Failure::new(FailureKind::Changed, message)
     }
 
-    pub(super) async fn take_from_past(&self, id: &EffectId) {
-        let effect = self.effect_state(id).await;
-        if effect.progress != Progress::Requested || effect.gate.is_some() || effect.decision.is_some() {
-            return;
-        }
-        let replay = self.shared.replay;
-        let recorded = self.with_run(|run| run.recorded(id).cloned());
-        // A stop must wait for a replayed write, as it did for the original.
-        if replay && recorded.as_ref().is_some_and(|recorded| recorded.sent && recorded.purpose.can_be_in_doubt()) {
-            self.shared.record(Entry::EffectStarted {
-                id: id.clone(),
-                reserved: Spend::default(),
-                accounts: Vec::new(),
-            });
-        }
-        self.await_recorded_order(recorded.as_ref().and_then(|recorded| recorded.end.as_ref()).map(|end| end.seq))
-            .await;
-        let lineage = self.with_run(|run| run.visit(id.visit).map(|visit| visit.lineage.clone())).unwrap_or_default();
-        // A fork may have another mode, so its hooks are asked again.
-        let was_denied = |recorded: &RecordedEffect| {
-            recorded.end.iter().flat_map(|end| &end.error).any(|failure| failure.kind == FailureKind::Denied)
-        };
-        let mut usable = recorded.filter(|recorded| {
-            let follows_from_earlier = recorded.decided || recorded.purpose.kind == EffectKind::History;
-            let rests_on_earlier = follows_from_earlier || self.may_rest_on_undone(recorded);
-            let is_outdated = lineage.after_fork_point || (rests_on_earlier && lineage.diverged) || recorded.undone;
-            replay || !(is_outdated || was_denied(recorded))
-        });
-        if !replay && let Some(call) = usable.as_ref().and_then(|recorded| recorded.undoable.as_ref()) {
-            let taken = Fate::Taken { by: self.run().id.clone() };
-            if self.ask_store(self.shared.engine.propose_fate(call, taken)).await == Fate::Undone {
-                usable = None;
-            }
-            self.effect_state(id).await;
-        }
-        match usable.and_then(|recorded| Some((recorded.end?.into_result(), recorded.rewritten, recorded.wrote))) {
-            Some((result, rewritten, wrote)) => {
-                if let Some(request) = rewritten {
-                    self.shared.record(Entry::EffectRewritten { id: id.clone(), request });
-                }
-                let mut entry = ending(id, result, None, true);
-                if let Entry::EffectFailed { happened, .. } = &mut entry {
-                    *happened = wrote;
-                }
-                self.shared.record(entry);
-            }
-            None if replay => self.park(pending()).await,
-            None => {}
-        }
-    }
-
-    /// An undo may take with it a write that was made while its call stood, as deleting an account takes its rights.
-    fn may_rest_on_undone(&self, recorded: &RecordedEffect) -> bool {
-        let spans = self.shared.undone_spans.get_or_init(|| {
-            let effects = self.run().past.iter().flat_map(|past| &past.recording.effects);
-            let span = |call: &RecordedEffect| Some(call.end.as_ref()?.seq..call.undone_at.unwrap_or(u64::MAX));
-            effects.filter(|call| call.undone).filter_map(span).collect()
-        });
-        recorded.wrote && recorded.end.as_ref().is_some_and(|end| spans.iter().any(|span| span.contains(&end.seq)))
-    }
-
-    /// Makes visits end in the order in which they ended in the past run.
-    pub(crate) async fn await_recorded_end(&self, is_stopped: bool) {
-        let Some(past) = &self.run().past else { return };
-        let recorded = self.with_run(|run| run.recorded_visit(self.visit.id).map(|visit| visit.ended));
-        let runaway = self.visit.id.0 > past.recording.visits.len() as u64 + Limits::DEFAULT_VISITS;
-        if self.shared.replay && !is_stopped && (recorded == Some(None) || runaway) {
-            self.park(pending::<()>()).await;
-        }
-        self.await_recorded_order(recorded.flatten()).await;
-    }
-
-    /// In a replay, stops the visit's scope where a limit stopped it in the past run.
-    pub(crate) async fn repeat_stop(&self) {
-        let stop = self.with_run(|run| run.recorded_visit(self.visit.id)?.stopped.clone());
-        if self.shared.replay
-            && let Some(RecordedEnd { seq, error: Some(failure), .. }) = stop
-        {
-            self.await_recorded_order(Some(seq)).await;
-            self.shared.record(Entry::RunStopping { scope: self.visit.scope, ending: Ending::Failed(failure) });
-        }
-    }
-
     /// Decisions and timers that came while no process was looking take effect in the order of their
     /// times, so that the earlier wins a race.
     pub(super) async fn await_arrival(&self, time: Timestamp) {
@@ -211,17 +126,6 @@ impl Context {
             let live = &mut *self.shared.lock();
             live.next_waiter += 1;
             live.arrivals.insert((time, live.next_waiter), waiter);
-        }
-        let _ = resumed.await;
-    }
-
-    /// Waits until all that came earlier in the past run has happened. With no position, it goes last.
-    async fn await_recorded_order(&self, position: Option<u64>) {
-        let (waiter, resumed) = oneshot::channel();
-        {
-            let live = &mut *self.shared.lock();
-            live.next_waiter += 1;
-            live.recorded_results.insert((position.unwrap_or(u64::MAX), live.next_waiter), waiter);
         }
         let _ = resumed.await;
     }
@@ -238,7 +142,7 @@ impl Context {
     pub(super) fn end(&self, id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>) {
         let live = &mut *self.shared.lock();
         if live.run.effect(id).is_some() {
-            live.record(ending(id, result, usage, false));
+            live.record(result_entry(id, result, usage, false));
         }
     }
 
@@ -275,8 +179,8 @@ impl Context {
         pending().await
     }
 
-    /// Runs `work` until this part is stopped and none of its calls is unanswered. It comes pinned, or
-    /// this future would hold room for it twice.
+    /// Runs `work` until this part is stopped and none of its calls is unanswered. The caller pins it,
+    /// since this future would otherwise be twice as large.
     pub async fn until_stopped<T>(&self, work: impl Future<Output = T> + Unpin) -> Option<T> {
         let part = self.id("");
         let over = |live: &Live| live.run.is_stopped(&part) && !live.run.has_unanswered(part.visit, &part.key);
@@ -302,7 +206,7 @@ pub(super) fn outcome(id: &EffectId, result: Result<Data, Failure>) -> Result<Da
     result.map_err(|failure| failure.caused_by(&id.key))
 }
 
-fn ending(id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>, reused: bool) -> Entry {
+pub(super) fn result_entry(id: &EffectId, result: Result<Data, Failure>, usage: Option<Usage>, reused: bool) -> Entry {
     match result {
         Ok(output) => Entry::EffectFinished { id: id.clone(), output, usage, reused, cached: false },
         Err(error) => Entry::EffectFailed {

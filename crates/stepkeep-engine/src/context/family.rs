@@ -17,7 +17,8 @@ impl Context {
             return None;
         }
         let write = self.family_write(id)?;
-        let (families, reused) = (self.shared.engine.store.families(), self.with_run(|run| run.reused(&write)));
+        let families = self.shared.engine.store.families();
+        let reused = self.with_run(|run| run.reused(&write));
         let other = self.ask_store(families.other_writer(&self.run().id, &write, reused)).await?;
         Some(self.repeat_question(&other, call))
     }
@@ -35,7 +36,8 @@ impl Context {
             self.add_write(id).await;
             return true;
         }
-        let (families, reused) = (self.shared.engine.store.families(), self.with_run(|run| run.reused(&write)));
+        let families = self.shared.engine.store.families();
+        let reused = self.with_run(|run| run.reused(&write));
         let Some(other) = self.ask_store(families.claim_write(&self.run().id, &write, reused)).await else {
             return true;
         };
@@ -55,7 +57,8 @@ impl Context {
     }
 
     /// Tells the family if the write has failed for good. Should that go wrong, a person is only asked needlessly.
-    /// Between two tries it says nothing, since the word could reach the store after the next try has claimed the write.
+    /// Between two tries it says nothing, since the withdrawal could reach the store after the next try has claimed the
+    /// write.
     pub(super) async fn withdraw_failed_write(&self, id: &EffectId, effect: &EffectState) {
         if !matches!(effect.progress, Progress::Done(_)) || effect.may_have_written() {
             return;

@@ -140,7 +140,8 @@ impl Context {
     }
 
     pub(super) fn new_gate(&self, question: Question) -> Gate {
-        let (id, step) = (self.with_run(|run| run.next_gate()), self.step().into());
+        let id = self.with_run(|run| run.next_gate());
+        let step = self.step().into();
         Gate { id, scope: self.visit.scope, step, question, effect: None, limit: None }
     }
 

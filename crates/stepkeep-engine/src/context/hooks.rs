@@ -3,6 +3,7 @@
 use futures::future::pending;
 use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, EffectState, Ending, Entry, Failure, FailureKind, Gate, GateKind, Question,
+    ReachedLimit,
 };
 
 use super::Context;
@@ -58,7 +59,8 @@ impl Context {
         result
     }
 
-    /// Takes one move towards sending a call, and returns whether it may be sent now.
+    /// Returns whether the call may be sent now. If not, it has ended or waited at a gate, and its state must be read
+    /// again.
     pub(super) async fn authorize_call(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
         if !self.pass_hooks(id, effect, call).await {
             return false;
@@ -135,13 +137,14 @@ impl Context {
 
     /// Only for the descendants of a fork of journal version 1, whose original may be gone with no trace but this.
     fn repeats_a_write(&self, call: &Call) -> bool {
-        let fresh =
-            |run: &stepkeep_core::Run| run.visit(self.visit.id).is_none_or(|visit| visit.lineage.after_fork_point);
         let Some(past) = &self.run().past else { return false };
         if call.effect.is_read() {
             return false;
         }
-        self.with_run(|run| !fresh(run) && past.recording.wrote.contains(&run.place(self.visit.id).without_items()))
+        self.with_run(|run| {
+            run.visit(self.visit.id).is_some_and(|visit| !visit.lineage.after_fork_point)
+                && past.recording.wrote.contains(&run.place(self.visit.id).without_items())
+        })
     }
 
     pub(super) async fn after_call(&self, call: &Call, mut result: Result<Data, Failure>) -> Result<Data, Failure> {
@@ -161,7 +164,7 @@ impl Context {
         }
         let gate = self.account(budget).gate.unwrap_or_else(|| {
             let question = Question::new(GateKind::Budget, format!("{message}. Grant as much again?"));
-            let limit = Some(stepkeep_core::ReachedLimit { account: budget.account.clone(), name: limit.into() });
+            let limit = Some(ReachedLimit { account: budget.account.clone(), name: limit.into() });
             self.open_gate(Gate { scope: budget.scope, limit, ..self.new_gate(question) })
         });
         self.await_closing(gate).await;

@@ -22,6 +22,7 @@ mod hooks;
 mod limits;
 mod link;
 mod once;
+mod past;
 mod reminders;
 mod steering;
 mod text;
@@ -113,7 +114,7 @@ pub struct Context {
 impl Context {
     pub(crate) fn of_visit(shared: &Arc<Shared>, live: &Live, id: VisitId) -> Option<Self> {
         let visit = live.run.visit(id)?;
-        let recorded = if shared.replay { live.run.recorded_visit(id) } else { None };
+        let recorded = if shared.is_replay { live.run.recorded_visit(id) } else { None };
         let info = VisitInfo {
             id,
             scope: visit.scope,
@@ -307,11 +308,12 @@ impl Context {
     /// The one value of this type that all steps share while this process holds the run. It is for caches.
     pub fn memo<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let memos = &mut self.shared.lock().memos;
-        memos.iter().find_map(|memo| memo.clone().downcast().ok()).unwrap_or_else(|| {
-            let memo = Arc::<T>::default();
-            memos.push(memo.clone());
-            memo
-        })
+        if let Some(memo) = memos.iter().find_map(|memo| memo.clone().downcast::<T>().ok()) {
+            return memo;
+        }
+        let memo = Arc::<T>::default();
+        memos.push(memo.clone());
+        memo
     }
 
     /// Whether a write has succeeded in this part.
@@ -352,7 +354,7 @@ impl Context {
         self.shared.engine.store.ledger()
     }
 
-    /// The same.
+    /// For use within a try at a call, whose result is recorded.
     pub fn items(&self) -> &dyn stepkeep_store::Items {
         self.shared.engine.store.items()
     }

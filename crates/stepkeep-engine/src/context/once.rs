@@ -6,8 +6,10 @@ use stepkeep_core::{Data, Delay, EffectId, EffectState, Entry, Failure, FailureK
 
 use super::Context;
 use crate::Call;
-use crate::items::{Line, Seen};
-use crate::keys::{Fate, Holder, Key, KeyState, stored_name};
+use crate::fate::Fate;
+use crate::items::Seen;
+use crate::keys::{Holder, Key, KeyState, stored_name};
+use crate::wait_queue::WaitQueue;
 
 /// What a look at a call's key has led to.
 pub(super) enum KeyCheck {
@@ -44,7 +46,8 @@ impl Context {
     }
 
     pub(super) async fn check_key(&self, id: &EffectId, call: &Call, intent: Intent) -> KeyCheck {
-        let (wakes, effect) = (self.wakes(), self.effect_state(id).await);
+        let wakes = self.wakes();
+        let effect = self.effect_state(id).await;
         let name = match self.key_name(call, &effect) {
             Ok(Some(name)) => name,
             Err(failure) if !effect.may_have_written() => {
@@ -58,7 +61,8 @@ impl Context {
             self.shared.durable().await;
         }
         let engine = &self.shared.engine;
-        let (seen, own) = (self.ask_store(engine.read_key(&name)).await, self.new_key(id, &effect));
+        let seen = self.ask_store(engine.read_key(&name)).await;
+        let own = self.new_key(id, &effect);
         let Some(key) = &seen.value else { return self.claim(&seen, own, intent).await };
         if key.is_done() && self.take_result(id, &own, key).await {
             return KeyCheck::Again;
@@ -91,7 +95,7 @@ impl Context {
             Holder::AtWork { is_live } => {
                 let waiter = self.note_delay(id, Delay::BusinessKey { holder: key.run.clone() }).await;
                 // The key may have been settled just before it joined, so it then looks once more.
-                if !self.ask_store(Line::new(engine, &name).join(&waiter)).await {
+                if !self.ask_store(WaitQueue::new(engine, &name).join(&waiter)).await {
                     self.await_wake(wakes, waiter.since, is_live).await;
                 }
                 KeyCheck::Again
@@ -109,7 +113,8 @@ impl Context {
     /// For a call in doubt, whose answer may have reached its key and not the journal. Returns whether it has ended.
     pub(super) async fn take_settled_key(&self, id: &EffectId, effect: &EffectState, call: &Call) -> bool {
         let Ok(Some(name)) = self.key_name(call, effect) else { return false };
-        let (seen, own) = (self.ask_store(self.shared.engine.read_key(&name)).await, self.new_key(id, effect));
+        let seen = self.ask_store(self.shared.engine.read_key(&name)).await;
+        let own = self.new_key(id, effect);
         match seen.value.filter(Key::is_done) {
             Some(key) => self.take_result(id, &own, &key).await,
             None => false,
@@ -155,8 +160,8 @@ impl Context {
         true
     }
 
-    /// Tells the key that its call has happened. `output` is `None` if a hook has refused it. Returns whether it was this
-    /// run that sent it; if not, the call takes its result as any later one does.
+    /// Tells the key that its call has happened. `output` is `None` if a hook has refused it. Returns whether it was
+    /// this run that sent it; if not, the call takes its result as any later one does.
     pub(super) async fn settle_key(&self, id: &EffectId, call: &Call, output: Option<&Data>) -> bool {
         let Some(effect) = self.with_run(|run| run.effect(id).cloned()) else { return true };
         let Ok(Some(name)) = self.key_name(call, &effect) else { return true };
@@ -180,7 +185,7 @@ impl Context {
             };
             if self.ask_store(engine.replace_item(&seen, Some(&key), Some(&key.user))).await {
                 let engine = engine.clone();
-                self.shared.lock().clean_up(async move { Line::new(&engine, &name).wake_all().await });
+                self.shared.lock().clean_up(async move { WaitQueue::new(&engine, &name).wake_all().await });
                 return adopted.is_none();
             }
         }
@@ -215,7 +220,7 @@ impl Context {
     }
 }
 
-/// The error ends a sentence about the first call.
+/// The error completes the sentence "a call with its `once` key has been made …".
 fn result_for(own: &Key, first: &Key) -> Result<Data, String> {
     match &first.state {
         _ if first.user != own.user => Err("for another user".into()),

@@ -44,7 +44,7 @@ impl Context {
             let Some((cx, report)) = cx.zip(report) else { return };
             if live.reminded.insert(name.clone()) {
                 let send = send.clone();
-                live.notices.push(Box::pin(async move {
+                live.due_reminders.push(Box::pin(async move {
                     let (cx, _branch) = cx.part(&name).branch();
                     let sent =
                         std::panic::AssertUnwindSafe(async { send(cx.clone(), report).await }).catch_unwind().await;

@@ -25,7 +25,9 @@ impl Context {
         let Ok(Some(name)) = self.key_name(call, &effect) else { return };
         match result {
             _ if self.shared.is_dry() || effect.is_taken => {}
-            Ok(output) => drop(self.settle_key(&id, call, Some(output)).await),
+            Ok(output) => {
+                self.settle_key(&id, call, Some(output)).await;
+            }
             Err(_) => self.ask_store(self.shared.engine.free_key(&name, &self.run().call_id(effect.seq))).await,
         }
     }
@@ -38,7 +40,7 @@ impl Context {
         }
         let Some(declared_in) = call.undo.clone() else { return };
         let Some(effect) = self.with_run(|run| run.effect(id).cloned()) else { return };
-        let is_own = if self.shared.replay {
+        let is_own = if self.shared.is_replay {
             self.with_run(|run| run.recorded(id).is_some_and(|recorded| recorded.has_undo))
         } else {
             !effect.is_taken

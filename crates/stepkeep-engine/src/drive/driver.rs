@@ -21,14 +21,14 @@ use crate::folds::ReadCost;
 use crate::live::{Activity, Live, Shared};
 use crate::{Context, EngineError, Flow};
 
-/// A visit that is taken up again goes through all its effects. Each lets a drive last this long to save that.
+/// A resumed visit runs through all its effects again. To save that work, a drive may last this long for each effect.
 const STAY_PER_EFFECT: Duration = Duration::from_millis(1);
-/// A run with fewer never keeps its process, so that a loop of short waits leaves room for others and for an upgrade.
+/// A run with fewer is always released at a timer, so that a loop of short waits holds up no other run and no upgrade.
 const MIN_EFFECTS_TO_STAY: usize = 64;
 const MAX_STAY: Duration = Duration::from_secs(60);
 
 /// A task may keep an effect that it no longer polls, such as the loser of a `select!`. After this long, the effects
-/// that wait for their turn go on without it.
+/// that wait to be resumed in order go on without it.
 const UNPOLLED_TIMEOUT: Duration = Duration::from_secs(1);
 
 type Inbox = Result<Vec<(u64, Mail)>, StoreError>;
@@ -48,6 +48,7 @@ pub(super) struct Driver {
     began: Timestamp,
     tasks: FuturesUnordered<BoxFuture<'static, Task>>,
     visits: BTreeSet<VisitId>,
+    /// How many notices and reminders are under way.
     notices: usize,
     is_undoing: bool,
     /// The gates whose notice has been started.
@@ -79,7 +80,7 @@ impl Future for Driver {
             if shared.lock().releasing.is_some() {
                 return Poll::Pending;
             }
-            self.poll_outside(cx)?;
+            self.poll_mail_and_interrupt(cx)?;
             self.schedule();
             if self.poll_tasks()? || self.resume_next_in_order(cx) {
                 continue;
@@ -92,10 +93,11 @@ impl Future for Driver {
 }
 
 impl Drop for Driver {
-    /// A reminder that was never started holds the run that holds it.
+    /// Breaks a reference cycle: a reminder that was never started is kept in `Shared`, and has a context that points
+    /// to it.
     fn drop(&mut self) {
-        let notices = std::mem::take(&mut self.shared.lock().notices);
-        drop(notices);
+        let reminders = std::mem::take(&mut self.shared.lock().due_reminders);
+        drop(reminders);
     }
 }
 
@@ -158,14 +160,16 @@ impl Driver {
         Ok(Some(appended))
     }
 
-    fn poll_outside(&mut self, cx: &mut task::Context<'_>) -> Result<(), EngineError> {
+    fn poll_mail_and_interrupt(&mut self, cx: &mut task::Context<'_>) -> Result<(), EngineError> {
         while let Poll::Ready(inbox) = self.mail.poll_unpin(cx) {
             self.shared.lock().take_mail(inbox?);
             self.mail = await_mail(self.shared.clone(), self.lease.clone());
         }
         if self.interrupt.take_if(|interrupt| interrupt.poll_unpin(cx).is_ready()).is_some() {
             let live = &mut *self.shared.lock();
-            (live.interrupted, live.changed, live.may_have_stopped) = (true, true, true);
+            live.interrupted = true;
+            live.changed = true;
+            live.may_have_stopped = true;
         }
         Ok(())
     }
@@ -198,7 +202,7 @@ impl Driver {
                 self.spawn(live, visit);
             }
         }
-        for reminder in std::mem::take(&mut live.notices) {
+        for reminder in std::mem::take(&mut live.due_reminders) {
             self.notices += 1;
             self.tasks.push(reminder.map(|()| Task::Notice).boxed());
         }
@@ -296,7 +300,7 @@ impl Driver {
         let waiter = match live.arrivals.pop_first() {
             Some((_, waiter)) => Some(waiter),
             None if live.is_active(Activity::Flushing) => None,
-            None if self.shared.replay && live.is_active(Activity::Computing) => None,
+            None if self.shared.is_replay && live.is_active(Activity::Computing) => None,
             None => live.recorded_results.pop_first().map(|(_, waiter)| waiter),
         };
         let Some(waiter) = waiter else { return false };
@@ -365,7 +369,8 @@ impl Driver {
         Ok(true)
     }
 
-    /// The status to leave the run in, if this process has nothing more to do for it.
+    /// The status to leave the run in, and when to wake it, if this process has nothing more to do for it. If the run is
+    /// over, this first records its end.
     fn release(&mut self) -> Option<(Status, Option<Timestamp>)> {
         let live = self.shared.lock();
         if live.is_active(Activity::InCall) {

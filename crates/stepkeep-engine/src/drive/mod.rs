@@ -185,7 +185,9 @@ impl Engine {
             Some(quarantine) if recovered && run.crashes() > 0 => Some(quarantine.lock_owned().await),
             _ => None,
         };
-        let (resume, stay_for_timers, interrupt) = (options.resume, options.stay_for_timers, options.interrupt.take());
+        let resume = options.resume;
+        let stay_for_timers = options.stay_for_timers;
+        let interrupt = options.interrupt.take();
         let run_secrets = if flow.is_some() { self.secrets_of(run.start()).await? } else { RunSecrets::default() };
         run_secrets.add_to(&mut options.secrets);
         let shared = Shared::new(self.clone(), *run, lease.token, options, run_secrets, None);
@@ -210,14 +212,14 @@ impl Engine {
                 live.record(Entry::RunStopping { scope: ScopeId::ROOT, ending });
             }
         }
-        let probation = async {
+        let end_quarantine = async {
             if quarantine.is_some() {
                 shared.until(|live| (live.run.crashes() == 0).then_some(())).await;
             }
             drop(quarantine);
             std::future::pending().await
         };
-        let cost = tokio::select! { biased; driven = driver => driven?, never = probation => never };
+        let cost = tokio::select! { biased; driven = driver => driven?, never = end_quarantine => never };
         let durable = shared.lock().durable;
         let run = Shared::into_run(shared);
         if run.seq() == durable {

@@ -37,9 +37,12 @@ pub(super) async fn visit(cx: Context, awaits_commit: bool) {
 /// `result` is `None` if the visit was stopped first.
 fn end(cx: &Context, result: Option<Result<Data, Failure>>) {
     let shared = cx.shared();
-    let (visit, live) = (cx.visit_id(), shared.lock());
+    let visit = cx.visit_id();
+    let live = shared.lock();
     let Some(open) = live.run.visit(visit) else { return };
-    let (withdrawn, failing, stopped) = (open.withdrawn, open.failure.clone(), live.run.scope_is_stopped(open.scope));
+    let withdrawn = open.withdrawn;
+    let failing = open.failure.clone();
+    let stopped = live.run.scope_is_stopped(open.scope);
     let Some(now) = live.run.scope(open.scope).map(|scope| scope.view.clone()) else { return };
     drop(live);
     if withdrawn {

@@ -9,8 +9,8 @@ use serde_json::json;
 use stepkeep_core::{GateId, GateKind, Run, Timestamp};
 use stepkeep_store::IndexedGate;
 
-use super::{passing_over, terms};
-use crate::decide::Eligibility;
+use super::{skip_unreadable, terms};
+use crate::identity::Eligibility;
 use crate::{Engine, EngineError, GateDetails, GateReport, Identity};
 
 /// Counting stops here, so that a long inbox costs no more than this.
@@ -68,14 +68,15 @@ impl Engine {
     /// The [index](Engine::refresh_index) says which gates. Each is then read from its run, as that now is.
     pub async fn inbox(&self, query: InboxQuery, who: &Identity) -> Result<Inbox, EngineError> {
         let listed = self.listed_gates(&query, who).await?;
-        let (mut runs, mut inbox) = (HashMap::new(), Inbox { gates: Vec::new(), count: listed.len() });
+        let mut runs = HashMap::new();
+        let mut inbox = Inbox { gates: Vec::new(), count: listed.len() };
         for Listed { run: id, gate, .. } in listed {
             if inbox.gates.len() == query.limit {
                 break;
             }
             let run = match runs.entry(id.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(passing_over(self.load(&id).await)?),
+                Entry::Vacant(new) => new.insert(skip_unreadable(self.load(&id).await)?),
             };
             match run.as_ref().and_then(|run| Some(GateDetails::new(run, run.decidable_gate(gate)?, who))) {
                 Some(details) => inbox.gates.push(details),

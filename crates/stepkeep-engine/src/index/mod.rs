@@ -20,16 +20,16 @@ pub use self::terms::Search;
 pub use self::usage::{UsageQuery, UsageRow, UsageSummary};
 use crate::{Engine, EngineError};
 
-/// How many runs go into one commit, and how many of them are read at a time.
+/// How many runs go into one commit.
 const BATCH: usize = 256;
-const AT_ONCE: usize = 8;
+const READS_AT_ONCE: usize = 8;
 
 impl Engine {
     /// Takes in what journals have gained. That is one quick query if they have gained nothing.
     pub fn refresh_index(&self) -> BoxFuture<'_, Result<(), EngineError>> {
         Box::pin(async move {
             // Two at a time would only do the same work.
-            let _turn = self.indexing.lock().await;
+            let _guard = self.indexing.lock().await;
             let mut after = None;
             loop {
                 let filter =
@@ -44,7 +44,7 @@ impl Engine {
                 });
                 let updates: Vec<_> = stream::iter(behind)
                     .map(|(run, old)| self.update_for(run, old))
-                    .buffered(AT_ONCE)
+                    .buffered(READS_AT_ONCE)
                     .try_collect()
                     .await?;
                 if !updates.is_empty() {
@@ -57,7 +57,7 @@ impl Engine {
         })
     }
 
-    /// It reads only what the index lacks of each journal, and writes nothing.
+    /// It reads only the records that the index has not taken in, and writes nothing.
     pub fn summaries(&self, runs: Vec<Summary>) -> BoxFuture<'_, Result<Vec<SummaryReport>, EngineError>> {
         Box::pin(async move {
             let mut reports = Vec::new();
@@ -81,21 +81,22 @@ impl Engine {
 
     async fn update_for(&self, run: Summary, old: Option<Indexed>) -> Result<IndexUpdate, EngineError> {
         let (overview, mut update) = self.catch_up(&run, old).await?;
-        if overview.may_have_gates() {
-            update.gates = passing_over(self.fold(&run.id).await)?
-                .map_or(Vec::new(), |(fold, _)| inbox::indexed(run.number, &fold));
+        if overview.may_have_gates()
+            && let Some(fold) = skip_unreadable(self.read_run(&run.id).await)?
+        {
+            update.gates = inbox::indexed(run.number, &fold);
         }
         Ok(IndexUpdate { json: json!(overview).to_string(), ..update })
     }
 
-    /// The update that it returns still lacks the JSON and the gates.
+    /// The caller must add the JSON and the gates to the update.
     async fn catch_up(&self, run: &Summary, old: Option<Indexed>) -> Result<(Overview, IndexUpdate), EngineError> {
         let (from, mut overview) = match old {
             Some(old) => (old.seq, serde_json::from_str(&old.json).unwrap_or_default()),
             None => (0, Overview::default()),
         };
-        let (mut update, mut usage) =
-            (IndexUpdate { run: run.number, from, seq: from, ..IndexUpdate::default() }, usage::Added::default());
+        let mut update = IndexUpdate { run: run.number, from, seq: from, ..IndexUpdate::default() };
+        let mut usage = usage::UsageDelta::default();
         if from < run.last_seq {
             let read = self.read(&run.id, from, |record| {
                 if let Entry::RunStarted(start) = &record.entry {
@@ -105,14 +106,14 @@ impl Engine {
                 update.seq = record.seq;
                 Ok(())
             });
-            passing_over(read.await)?;
+            skip_unreadable(read.await)?;
         }
         Ok((overview, IndexUpdate { last_seq: update.seq.max(run.last_seq), usage: usage.rows(run), ..update }))
     }
 }
 
 /// A run that is damaged, gone or a later version's must not keep the others out of the index.
-fn passing_over<T>(result: Result<T, EngineError>) -> Result<Option<T>, EngineError> {
+fn skip_unreadable<T>(result: Result<T, EngineError>) -> Result<Option<T>, EngineError> {
     use StoreError::{Damaged, DamagedMail, NewerRun, NoSuchRun};
     match result {
         Err(

@@ -8,7 +8,7 @@ use serde_json::Value;
 use stepkeep_core::{EffectId, EffectKind, Entry, GateId, GateKind, Labels, Record, Status, Timestamp, Usage, json};
 use stepkeep_store::{Summary, Totals};
 
-use super::usage::{Added, totals_of};
+use super::usage::{UsageDelta, totals_of};
 
 const EXCERPT: usize = 160;
 
@@ -57,7 +57,8 @@ impl SummaryReport {
     pub(super) fn new(run: Summary, overview: Overview) -> Self {
         let Overview { topic, labels, about, failure, nano_usd, has_unpriced_calls, .. } = overview;
         let cost_usd = if has_unpriced_calls { None } else { nano_usd.map(|nano| nano as f64 / 1e9) };
-        let (forked_from, failure) = (run.forked_from.clone(), failure.map(|(_, message)| message));
+        let forked_from = run.forked_from.clone();
+        let failure = failure.map(|(_, message)| message);
         Self { topic, forked_from, labels, about, failure, cost_usd, ..run.into() }
     }
 }
@@ -84,10 +85,11 @@ impl Overview {
         !self.gates.is_empty()
     }
 
-    pub(super) fn apply(&mut self, Record { time, entry, .. }: &Record, added: &mut Added) {
+    pub(super) fn apply(&mut self, Record { time, entry, .. }: &Record, added: &mut UsageDelta) {
         match entry {
             Entry::RunStarted(start) => {
-                (self.topic, self.labels) = (start.settings.topic.clone(), start.settings.labels.clone());
+                self.topic = start.settings.topic.clone();
+                self.labels = start.settings.labels.clone();
                 self.about = json::excerpt(&as_line(&start.input), EXCERPT);
                 added.add(*time, "", Totals { runs: 1, ..Totals::default() });
             }
@@ -106,7 +108,7 @@ impl Overview {
             }
             Entry::EffectFinished { id, usage, reused, .. } => {
                 let model = self.models.remove(&name_of(id));
-                if let (Some(usage), false) = (usage, reused) {
+                if !*reused && let Some(usage) = usage {
                     self.charge(usage);
                     added.add(*time, model.as_deref().unwrap_or_default(), totals_of(usage));
                 }
@@ -120,7 +122,7 @@ impl Overview {
         }
     }
 
-    fn take_failure_back(&mut self, added: &mut Added) {
+    fn take_failure_back(&mut self, added: &mut UsageDelta) {
         if let Some((time, _)) = self.failure.take() {
             added.add(time, "", Totals { failures: -1, ..Totals::default() });
         }
@@ -133,7 +135,7 @@ impl Overview {
         }
     }
 
-    fn close_gate(&mut self, gate: GateId, at: Timestamp, added: &mut Added) {
+    fn close_gate(&mut self, gate: GateId, at: Timestamp, added: &mut UsageDelta) {
         if let Some(Some(opened)) = self.gates.remove(&gate) {
             added.add(
                 at,

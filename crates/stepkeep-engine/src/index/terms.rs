@@ -1,6 +1,7 @@
 //! The terms that runs and gates are found by: words in lower case, and digests for what must match whole.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -39,10 +40,10 @@ pub(super) fn searched(text: Option<&str>) -> Vec<String> {
     let text = text.unwrap_or_default().trim();
     let mut terms: Vec<_> = words(text).into_iter().take(MAX_SEARCHED).collect();
     if terms.is_empty() && !text.is_empty() {
-        // Nothing has this, and with no term everything would be found.
+        // With no term, everything would be found. This one matches nothing.
         terms.push(whole("text", text));
     }
-    terms.sort_by_key(|term| usize::MAX - term.len());
+    terms.sort_by_key(|term| Reverse(term.len()));
     terms
 }
 
@@ -110,13 +111,17 @@ impl Words {
         {
             self.add(text);
         }
-        settings.labels.keys().for_each(|name| self.add(name));
+        for name in settings.labels.keys() {
+            self.add(name);
+        }
         self.add_value(&start.input);
     }
 
     /// The shortest texts go first, so that a long letter does not crowd out the order's number.
     fn add_value(&mut self, value: &Value) {
-        let (mut texts, mut names, mut rest) = (Vec::new(), Vec::new(), vec![value]);
+        let mut texts = Vec::new();
+        let mut names = Vec::new();
+        let mut rest = vec![value];
         while let Some(value) = rest.pop() {
             match value {
                 Value::String(text) => texts.push(Cow::from(text)),

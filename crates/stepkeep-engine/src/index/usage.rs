@@ -129,9 +129,9 @@ fn largest(mut rows: Vec<(String, Totals)>) -> Vec<UsageRow> {
 
 /// What a run's new records add, by day and model.
 #[derive(Default)]
-pub(super) struct Added(BTreeMap<(i64, String), Totals>);
+pub(super) struct UsageDelta(BTreeMap<(i64, String), Totals>);
 
-impl Added {
+impl UsageDelta {
     pub(super) fn add(&mut self, time: Timestamp, model: &str, totals: Totals) {
         *self.0.entry((time.day(), model.into())).or_default() += totals;
     }

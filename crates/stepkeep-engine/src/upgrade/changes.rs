@@ -14,7 +14,9 @@ pub(super) fn describe(before: &Run, records: &[Record], new: &NewDefinition) ->
         match &record.entry {
             Entry::RunUpgraded(upgrade) => {
                 changes.extend(of_scope(&run, ScopeId::ROOT, &upgrade.shape));
-                changes.extend(upgrade.input.as_ref().map(|_| "its input gets the new defaults".into()));
+                if upgrade.input.is_some() {
+                    changes.push("its input gets the new defaults".into());
+                }
             }
             Entry::ChildUpgraded { scope, shape } => changes.extend(of_scope(&run, *scope, shape)),
             Entry::EffectDropped { id } => changes.extend(of_dropped(&run, id)),
@@ -72,7 +74,8 @@ fn new_state<'a>(old: &'a Scope, new: &'a Scope) -> impl Iterator<Item = &'a str
 
 fn of_dropped(run: &Run, id: &EffectId) -> Option<String> {
     let (effect, step) = (run.effect(id)?, run.place(id.visit));
-    let (name, is_done) = (&effect.purpose.name, matches!(effect.progress, Progress::Done(_)));
+    let name = &effect.purpose.name;
+    let is_done = matches!(effect.progress, Progress::Done(_));
     Some(match (effect.gate, effect.purpose.kind) {
         (Some(gate), _) => format!("gate {gate} in `{step}` is withdrawn, since what it is for has changed"),
         (_, kind) if effect.decision.is_some() || kind == EffectKind::Question => {

@@ -1,8 +1,8 @@
 //! Moving a run to a new definition.
 //!
-//! A *rehearsal* runs the open visits on a copy of the run, as far as the journal answers them. It shows which child runs and
-//! effects the new definition changes, whatever language that is written in. The upgrade and all that follows from it
-//! then go into the journal as one amendment, so a refused one changes nothing.
+//! A *rehearsal* runs the open visits on a copy of the run, as far as the journal answers them. It shows which child
+//! runs and effects the new definition changes, whatever language that is written in. The upgrade and all that follows
+//! from it then go into the journal as one amendment, so a refused one changes nothing.
 
 mod approvers;
 mod changes;
@@ -85,11 +85,6 @@ fn refuse<T>(why: impl ToString) -> Result<T, EngineError> {
 }
 
 impl Engine {
-    /// The run as its journal has it, without its mail.
-    pub async fn read_run(&self, id: &str) -> Result<Run, EngineError> {
-        Ok(self.fold(id).await?.0)
-    }
-
     /// It changes nothing.
     pub async fn plan_upgrade(&self, before: Run, new: &NewDefinition) -> Result<Plan, EngineError> {
         check_state(&before)?;
@@ -104,22 +99,24 @@ impl Engine {
         if let Err(obstacle) = before.root().moved_to(&shape) {
             return refuse(obstacle);
         }
-        let (by, definition, child_renames) = (new.by.clone(), new.definition.clone(), new.renames.clone());
+        let by = new.by.clone();
+        let definition = new.definition.clone();
+        let child_renames = new.renames.clone();
         let input = (new.input != before.start().input).then(|| new.input.clone());
         let upgrade = Upgrade { by, definition, input, edition: Edition::default(), shape, child_renames };
         let mut draft = Draft { engine: self, secrets: &new.secrets, run: before.clone(), records: Vec::new() };
         draft.record(Entry::RunUpgraded(Arc::new(upgrade)))?;
 
         let old = match &new.old_flow {
-            Some(flow) => self.try_out(&before, flow, &new.secrets).await?.1,
+            Some(flow) => self.rehearse(&before, flow, &new.secrets).await?.1,
             None => Rehearsal::default(),
         };
-        let (tried, rehearsal) = self.try_out(&draft.run, &new.flow, &new.secrets).await?;
+        let (rehearsed, rehearsal) = self.rehearse(&draft.run, &new.flow, &new.secrets).await?;
         let resumed = self.resumed(&draft.run)?;
         check_failures(&rehearsal)?;
-        check_repeats(&tried)?;
+        check_repeats(&rehearsed)?;
         approvers::check_kept(&before, &resumed, &rehearsal)?;
-        let outdated = outdated_effects(&resumed, &tried, &old, &rehearsal)?;
+        let outdated = outdated_effects(&resumed, &rehearsed, &old, &rehearsal)?;
 
         let needs_drive = !outdated.is_empty()
             // Its limit may have changed.
@@ -155,7 +152,9 @@ impl Engine {
         }
         let mut changes = changes::describe(&before, &records, new)?;
         let is_current = new.old_flow.is_some() && records.len() == 1 && !has_renames && run.start() == before.start();
-        changes.extend(is_current.then(|| "it has this definition already".into()));
+        if is_current {
+            changes.push("it has this definition already".into());
+        }
         let open: BTreeSet<_> = run.gates().map(|gate| gate.id).collect();
         let amendment = Amendment {
             after: before.seq(),
@@ -175,7 +174,7 @@ impl Engine {
         }
     }
 
-    async fn try_out(
+    async fn rehearse(
         &self,
         run: &Run,
         flow: &Arc<dyn Flow>,
@@ -235,10 +234,10 @@ fn check_failures(rehearsal: &Rehearsal) -> Result<(), EngineError> {
 }
 
 /// A write that has moved to another key would be made there again, and whatever took its place never.
-fn check_repeats(tried: &Run) -> Result<(), EngineError> {
-    for (id, effect) in effects_of(tried) {
-        if tried.visit(id.visit).is_some_and(|visit| visit.superseded.contains(&effect.purpose.hash)) {
-            let (step, tool) = (tried.place(id.visit), &effect.purpose.name);
+fn check_repeats(rehearsed: &Run) -> Result<(), EngineError> {
+    for (id, effect) in effects_of(rehearsed) {
+        if rehearsed.visit(id.visit).is_some_and(|visit| visit.superseded.contains(&effect.purpose.hash)) {
+            let (step, tool) = (rehearsed.place(id.visit), &effect.purpose.name);
             return refuse(format!(
                 "step `{step}` has called `{tool}`, and would make that call again in another place"
             ));
@@ -248,7 +247,12 @@ fn check_repeats(tried: &Run) -> Result<(), EngineError> {
 }
 
 /// The decisions that no longer hold though their requests are the same, or that the step no longer comes to.
-fn outdated_effects(run: &Run, tried: &Run, old: &Rehearsal, new: &Rehearsal) -> Result<Vec<EffectId>, EngineError> {
+fn outdated_effects(
+    run: &Run,
+    rehearsed: &Run,
+    old: &Rehearsal,
+    new: &Rehearsal,
+) -> Result<Vec<EffectId>, EngineError> {
     let has_moved = |id: &EffectId| old.fingerprints.get(id).is_some_and(|old| new.fingerprints.get(id) != Some(old));
     let dropped: HashSet<_> = new
         .entries
@@ -262,7 +266,7 @@ fn outdated_effects(run: &Run, tried: &Run, old: &Rehearsal, new: &Rehearsal) ->
     for (id, effect) in effects_of(run) {
         let is_gone = dropped.contains(&id) || run.parents(id.visit).any(|parent| dropped.contains(parent));
         // A child run that the rehearsal has seen to its end has been asked for all that it needs.
-        if is_gone || effect.follows_failure || run.is_stopped(&id) || tried.visit(id.visit).is_none() {
+        if is_gone || effect.follows_failure || run.is_stopped(&id) || rehearsed.visit(id.visit).is_none() {
             continue;
         }
         let item = effect.purpose.item.map(|item| EffectId::new(id.visit, format!("{item}/")));

@@ -21,10 +21,12 @@ impl Engine {
         }
         let (mut past, mut calls) = (None::<Run>, BTreeMap::new());
         self.read(&run.start().id, 0, |record| {
-            let past = match &mut past {
-                _ if record.seq > end => return Ok(()),
-                Some(past) => past,
-                None => return Run::begin(&record).map(|first| past = Some(first)).map_err(EngineError::from),
+            if record.seq > end {
+                return Ok(());
+            }
+            let Some(past) = &mut past else {
+                past = Some(Run::begin(&record)?);
+                return Ok(());
             };
             past.apply(&record)?;
             match record.entry {
@@ -48,10 +50,12 @@ impl Engine {
                         calls.insert(call.requested, call);
                     }
                 }
-                Entry::UndoRegistered(call) => drop(calls.remove(&call.requested)),
+                Entry::UndoRegistered(call) => {
+                    calls.remove(&call.requested);
+                }
                 _ => {}
             }
-            Ok(())
+            Ok::<_, EngineError>(())
         })
         .await?;
         if calls.is_empty() {

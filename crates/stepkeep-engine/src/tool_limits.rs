@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stepkeep_core::{Timestamp, json, parse_duration};
 
-/// How long after its turn a call may come, before those behind it stop keeping to their own.
+/// If a call is this late for its reservation, the queue counts as abandoned, and new calls no longer go behind it.
 const MAX_LATENESS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
@@ -49,12 +49,13 @@ impl Rate {
         self.per
     }
 
-    /// A little longer than `per`, since a receiver counts a call when it arrives, and some take longer to.
+    /// A little longer than `per`, since a receiver counts a call when it arrives, and some calls take longer to arrive.
     fn span(self) -> Duration {
         self.per.saturating_add((self.per / 50).min(Duration::from_secs(1)))
     }
 
-    fn step(self) -> Duration {
+    /// The time between two calls that are evenly spread.
+    fn interval(self) -> Duration {
         self.span() / self.calls.get()
     }
 }
@@ -81,7 +82,7 @@ impl fmt::Display for Rate {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Usage {
+pub(crate) struct LimitState {
     pub(crate) slots: Vec<Slot>,
     /// By the length of their span, in milliseconds.
     windows: BTreeMap<u64, Window>,
@@ -101,9 +102,10 @@ pub(crate) struct Slot {
 struct Window {
     /// How many calls were let through by each of these times, in milliseconds. Oldest first.
     sent: Vec<(i64, u32)>,
-    /// The last turn that has been given out.
-    last_turn: Timestamp,
-    /// When the next call that has a turn should come.
+    /// The latest time that has been reserved for a call.
+    #[serde(rename = "last_turn")]
+    last_reservation: Timestamp,
+    /// When the next call that has a reservation should come.
     expected: Timestamp,
 }
 
@@ -111,19 +113,19 @@ struct Window {
 pub(crate) enum Admission {
     Admitted,
     NoSlot,
-    /// It has this turn, behind all that have one.
-    Turn(Timestamp),
-    /// It keeps its turn, and comes again then.
+    /// This time is reserved for it, after all earlier reservations.
+    Reserved(Timestamp),
+    /// It keeps its reservation, and asks again at this time.
     NotBefore(Timestamp),
 }
 
-impl Usage {
-    /// `turn` is the one that the call was given, and has waited for.
+impl LimitState {
+    /// `reservation` is the time that the call was given earlier, and has waited for.
     pub(crate) fn admit(
         &mut self,
         limits: CallLimits,
         slot: Slot,
-        turn: Option<Timestamp>,
+        reservation: Option<Timestamp>,
         now: Timestamp,
     ) -> Admission {
         self.slots.retain(|other| other.expires > now && other.call != slot.call);
@@ -132,12 +134,14 @@ impl Usage {
         }
         if let Some(rate) = limits.rate {
             let window = self.windows.entry(rate.per.as_millis().try_into().unwrap_or(u64::MAX)).or_default();
-            match window.admit(rate, turn, now) {
+            match window.admit(rate, reservation, now) {
                 Admission::Admitted => {}
                 refused => return refused,
             }
         }
-        self.slots.extend(limits.concurrency.map(|_| slot));
+        if limits.concurrency.is_some() {
+            self.slots.push(slot);
+        }
         Admission::Admitted
     }
 
@@ -147,26 +151,27 @@ impl Usage {
 }
 
 impl Window {
-    /// Turns only say when to come. What keeps the limit is the count, so calls that all come late make no burst.
-    fn admit(&mut self, rate: Rate, turn: Option<Timestamp>, now: Timestamp) -> Admission {
+    /// A reservation only says when to ask again. The count enforces the limit, so calls that all come late make no
+    /// burst.
+    fn admit(&mut self, rate: Rate, reservation: Option<Timestamp>, now: Timestamp) -> Admission {
         self.sent.retain(|(time, _)| Timestamp::from_millis(*time).plus(rate.span()) > now);
         let free_at = self.free_at(rate).unwrap_or(now);
-        // Those with turns may all have been cancelled.
-        let has_line = self.last_turn > now && now <= self.expected.plus(rate.step()).plus(MAX_LATENESS);
-        if free_at == now && (turn.is_some() || !has_line) {
+        // The calls with reservations may all have been cancelled.
+        let has_queue = self.last_reservation > now && now <= self.expected.plus(rate.interval()).plus(MAX_LATENESS);
+        if free_at == now && (reservation.is_some() || !has_queue) {
             self.count(rate, now);
             return Admission::Admitted;
         }
-        if turn.is_some_and(|turn| now.since(turn) <= rate.span()) {
+        if reservation.is_some_and(|reservation| now.since(reservation) <= rate.span()) {
             self.expected = self.expected.max(free_at);
             return Admission::NotBefore(free_at);
         }
-        if has_line {
-            self.last_turn = self.last_turn.plus(rate.step()).max(free_at);
+        if has_queue {
+            self.last_reservation = self.last_reservation.plus(rate.interval()).max(free_at);
         } else {
-            (self.last_turn, self.expected) = (free_at, free_at);
+            (self.last_reservation, self.expected) = (free_at, free_at);
         }
-        Admission::Turn(self.last_turn)
+        Admission::Reserved(self.last_reservation)
     }
 
     /// `None` if there is room now.
@@ -187,7 +192,7 @@ impl Window {
             Some((last, count)) if *last >= time => *count += 1,
             _ => self.sent.push((time, 1)),
         }
-        self.expected = now.plus(rate.step());
+        self.expected = now.plus(rate.interval());
     }
 }
 
@@ -203,10 +208,12 @@ mod tests {
     fn sends(rate: &str, arrivals: impl Iterator<Item = i64>, mut lateness: impl FnMut() -> i64) -> Vec<i64> {
         let (rate, mut window, mut sent) = (rate.parse().unwrap(), Window::default(), Vec::new());
         let mut calls: BTreeMap<_, _> = arrivals.zip(0..).map(|arrival| (arrival, None)).collect();
-        while let Some(((now, number), turn)) = calls.pop_first() {
-            match window.admit(rate, turn, at(now)) {
-                Admission::Turn(turn) => calls.insert((turn.millis() + lateness(), number), Some(turn)),
-                Admission::NotBefore(time) => calls.insert((time.millis() + lateness(), number), turn),
+        while let Some(((now, number), reservation)) = calls.pop_first() {
+            match window.admit(rate, reservation, at(now)) {
+                Admission::Reserved(reservation) => {
+                    calls.insert((reservation.millis() + lateness(), number), Some(reservation))
+                }
+                Admission::NotBefore(time) => calls.insert((time.millis() + lateness(), number), reservation),
                 _ => {
                     sent.push(now);
                     None
@@ -236,7 +243,7 @@ mod tests {
     }
 
     #[test]
-    fn turns_that_nobody_comes_for_hold_no_call_up() {
+    fn reservations_that_nobody_comes_for_hold_no_call_up() {
         let (rate, mut window) = ("1/s".parse().unwrap(), Window::default());
         for _ in 0..1000 {
             window.admit(rate, None, at(1));
