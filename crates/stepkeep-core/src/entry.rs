@@ -99,7 +99,7 @@ pub enum Entry {
         id: EffectId,
         request: Data,
     },
-    /// It waits for its turn.
+    /// A limit or a business key holds the call back.
     EffectDelayed {
         #[serde(flatten)]
         id: EffectId,

@@ -44,17 +44,19 @@ impl Env {
     }
 
     fn find_secrets(&self) -> Secrets {
-        let has_password = |value: &str| {
-            let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-            authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
-        };
         let mut secrets = Secrets::default();
-        for (name, value) in self.iter().filter(|(name, value)| Secrets::is_named_like_one(name) || has_password(value))
-        {
-            secrets.add(name, value);
+        for (name, value) in self.iter() {
+            if Secrets::is_named_like_one(name) || is_url_with_password(value) {
+                secrets.add(name, value);
+            }
         }
         secrets
     }
+}
+
+fn is_url_with_password(value: &str) -> bool {
+    let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    authority.and_then(|authority| authority.rsplit_once('@')).is_some_and(|(user, _)| user.contains(':'))
 }
 
 #[cfg(test)]

@@ -56,7 +56,7 @@ pub struct Failure {
     pub usage: Option<Box<Usage>>,
 }
 
-/// The ways in which a model call can fail that an agent has an answer to.
+/// The failures of a model call that an agent can recover from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ModelFault {

@@ -15,7 +15,7 @@ pub const MAX_DEPTH: usize = 100;
 /// The most values that one JSON text may hold. Each takes a hundred bytes of memory or more, in each of its copies.
 pub const MAX_VALUES: usize = 1_000_000;
 
-/// It counts without parsing, and so needs no memory.
+/// Whether a JSON text passes [`MAX_VALUES`]. It counts without parsing, and so needs no memory.
 pub fn has_too_many_values(json: &[u8]) -> bool {
     if json.len() < 2 * MAX_VALUES || !matches!(json.trim_ascii_start().first(), Some(b'[' | b'{')) {
         return false;
@@ -68,20 +68,25 @@ pub fn parse(text: &str) -> Result<Value, BadJson> {
     if has_too_many_values(text.as_bytes()) {
         return Err(BadJson::TooManyValues);
     }
-    let value = serde_json::from_str(text)?;
-    let value = quote_long_integers(text).map_or(Ok(value), |quoted| serde_json::from_str(&quoted))?;
+    let mut value: Value = serde_json::from_str(text)?;
+    if let Some(quoted) = quote_long_integers(text) {
+        value = serde_json::from_str(&quoted)?;
+    }
     if too_deep(&value) { Err(BadJson::TooDeep) } else { Ok(value) }
 }
 
-/// A whole number too long for 64 bits, such as an id, would lose digits, so it becomes text.
+/// A whole number too long for 64 bits, such as an id, would lose digits, so it becomes text. `json` must be valid.
+/// Returns `None` if it has no such number.
 fn quote_long_integers(json: &str) -> Option<String> {
-    let (bytes, mut quoted, mut copied, mut at) = (json.as_bytes(), String::new(), 0, 0);
+    let bytes = json.as_bytes();
+    let mut quoted = String::new();
+    let (mut copied, mut at) = (0, 0);
     while let Some(byte) = bytes.get(at) {
         let start = at;
         at += 1;
         if *byte == b'"' {
             while *bytes.get(at)? != b'"' {
-                at += 1 + usize::from(bytes[at] == b'\\');
+                at += if bytes[at] == b'\\' { 2 } else { 1 };
             }
             at += 1;
         } else if matches!(byte, b'-' | b'0'..=b'9') {
@@ -134,7 +139,9 @@ pub fn portable_key(name: &str) -> String {
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     let mut text = String::with_capacity(2 * bytes.len());
-    bytes.iter().for_each(|byte| text.extend([digit(byte >> 4), digit(byte & 15)]));
+    for byte in bytes {
+        text.extend([digit(byte >> 4), digit(byte & 15)]);
+    }
     text
 }
 
@@ -149,7 +156,7 @@ pub fn digest(value: &Value) -> String {
 
 /// The digest of a list of these, with no copy of them made.
 pub fn digest_list(items: &[&Value]) -> String {
-    digest_of(|bytes| spell_list(bytes, items.iter().copied()))
+    digest_of(|bytes| write_list(bytes, items.iter().copied()))
 }
 
 fn digest_of(write: impl FnOnce(&mut Vec<u8>)) -> String {
@@ -160,19 +167,19 @@ fn digest_of(write: impl FnOnce(&mut Vec<u8>)) -> String {
 
 fn write_canonical(bytes: &mut Vec<u8>, value: &Value) {
     match value {
-        Value::Array(items) => spell_list(bytes, items.iter()),
+        Value::Array(items) => write_list(bytes, items.iter()),
         Value::Object(fields) => {
             let mut sorted: Vec<_> = fields.iter().collect();
             sorted.sort_by_key(|(key, _)| *key);
             bytes.push(b'{');
             for (key, field) in sorted {
-                spell_text(bytes, key);
+                write_text(bytes, key);
                 write_canonical(bytes, field);
             }
             bytes.push(b'}');
         }
-        Value::String(text) => spell_text(bytes, text),
-        // serde_json has changed how it writes these.
+        Value::String(text) => write_text(bytes, text),
+        // By its bits, since versions of serde_json differ in how they write a float.
         Value::Number(number) if number.is_f64() => {
             bytes.extend(format!("f{:016x};", number.as_f64().unwrap_or_default().to_bits()).bytes());
         }
@@ -183,13 +190,15 @@ fn write_canonical(bytes: &mut Vec<u8>, value: &Value) {
     }
 }
 
-fn spell_list<'a>(bytes: &mut Vec<u8>, items: impl Iterator<Item = &'a Value>) {
+fn write_list<'a>(bytes: &mut Vec<u8>, items: impl Iterator<Item = &'a Value>) {
     bytes.push(b'[');
-    items.for_each(|item| write_canonical(bytes, item));
+    for item in items {
+        write_canonical(bytes, item);
+    }
     bytes.push(b']');
 }
 
-fn spell_text(bytes: &mut Vec<u8>, text: &str) {
+fn write_text(bytes: &mut Vec<u8>, text: &str) {
     bytes.push(b'"');
     let _ = serde_json::to_writer(&mut *bytes, &text.len());
     bytes.push(b':');

@@ -14,6 +14,7 @@ mod gate;
 mod graph;
 mod ids;
 pub mod json;
+mod place;
 mod queue;
 mod recording;
 mod redaction;
@@ -21,6 +22,7 @@ mod secrets;
 mod settings;
 mod spend;
 mod state;
+mod status;
 mod steering;
 mod suggest;
 pub mod text;
@@ -40,18 +42,20 @@ pub use env::Env;
 pub use failure::{Failure, FailureKind, ModelFault, TryError};
 pub use fold::{
     Account, Conclusion, Corrupt, Counted, EffectState, InDoubt, Lineage, MAX_CHILD_DEPTH, Obstacle, Progress, Run,
-    Scope, Status, View, Visit, WORKING_TIMEOUT, timer_due, undo_part, verify_part,
+    Scope, View, Visit, WORKING_TIMEOUT, timer_due, undo_part, verify_part,
 };
 pub use gate::{Decision, Gate, GateKind, Question, ReachedLimit, ToolCall};
 pub use graph::{Graph, Listen, Route, Step, Target};
 pub use ids::{AccountId, EffectId, GateId, ScopeId, VisitId};
 pub use json::Data;
+pub use place::Place;
 pub use queue::{Concurrency, Delay, Queue};
-pub use recording::{CANCEL, Place, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
+pub use recording::{CANCEL, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
 pub use settings::{Edition, Labels, Mode, Settings, parse_label};
 pub use spend::{Spend, Usage};
 pub use state::{Change, Op, Slot, State};
+pub use status::Status;
 pub use steering::Steering;
 pub use suggest::{closest, did_you_mean};
 pub use time::{BadDuration, Timestamp, format_duration, parse_duration};

@@ -1,4 +1,4 @@
-//! What runs and calls take turns at.
+//! The queues that runs wait in, and the reasons why a call waits.
 //!
 //! Journals hold the types here that are serialized: add to them, and change nothing.
 
@@ -13,7 +13,7 @@ pub struct Concurrency {
     pub limit: u32,
 }
 
-/// Runs that take turns, in the order in which they were started.
+/// Runs that wait for each other, and go on in the order in which they were started.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Queue {
     Topic(Topic),
@@ -43,7 +43,7 @@ impl Start {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delay {
-    /// The turn holds only while the tool has this rate.
+    /// It may be sent at the time `turn`, provided that the tool still has this `rate`.
     RateLimit {
         turn: Timestamp,
         rate: String,

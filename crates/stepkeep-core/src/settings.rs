@@ -61,7 +61,7 @@ pub enum Edition {
 }
 
 impl Edition {
-    /// That of whatever was stored without one.
+    /// The edition of whatever was stored without one.
     pub fn first() -> Self {
         Self::First
     }
@@ -82,7 +82,7 @@ impl Edition {
     }
 
     /// A retry or a resume does not go past a `fail`, even where a call of another branch has failed too.
-    pub fn never_passes_a_fail(self) -> bool {
+    pub(crate) fn never_passes_a_fail(self) -> bool {
         self >= Self::Second
     }
 

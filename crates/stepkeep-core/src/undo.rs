@@ -41,8 +41,8 @@ pub struct Undone {
 }
 
 impl Ending {
-    /// A run that changed code or a crash has stopped is meant to go on once that is mended.
-    pub fn awaits_repair(&self) -> bool {
+    /// Whether changed code or a crash has stopped the run. It is meant to be resumed once that is fixed, so nothing is undone.
+    pub(crate) fn awaits_repair(&self) -> bool {
         matches!(self, Self::Failed(failure) if matches!(failure.kind, FailureKind::Changed | FailureKind::Crash))
     }
 

@@ -22,7 +22,7 @@ pub struct Upgrade {
     pub input: Option<Data>,
     #[serde(flatten)]
     pub shape: Shape,
-    /// For each child run that has lost a step of such a name.
+    /// These apply to each child run whose flow no longer has a step of the old name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub child_renames: Renames,
 }
@@ -38,7 +38,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The one that it has.
+    /// The shape that leaves this scope as it is.
     pub fn of(scope: &Scope) -> Self {
         Self { graph: scope.graph.clone(), state: Data::default(), renames: Renames::new() }
     }

@@ -19,7 +19,7 @@ pub struct Write {
     pub request: String,
 }
 
-/// How many writes like one that it is about to make a fork has taken from its original.
+/// For a write that a fork is about to make: how many results of writes like it the fork has taken from its original.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reused {
     pub same_place: u64,
@@ -35,7 +35,7 @@ impl Write {
         }
     }
 
-    /// Those that the run itself has made, or may have, and has not undone.
+    /// The writes that the run itself has made, or may have, and has not undone.
     pub fn all_in(records: &[Record]) -> Result<Vec<Self>, Corrupt> {
         let (first, rest) = records.split_first().ok_or(Corrupt::NoStart)?;
         let mut run = Run::begin(first)?;
@@ -64,7 +64,10 @@ impl Write {
                 }
                 _ => continue,
             };
-            let Some(effect) = run.write(id).and(run.effect(id)) else { continue };
+            if run.write(id).is_none() {
+                continue;
+            }
+            let Some(effect) = run.effect(id) else { continue };
             if is_made_outside || effect.may_have_written() {
                 writes.insert(effect.seq, (run.place(id.visit), effect.purpose.clone()));
             } else {

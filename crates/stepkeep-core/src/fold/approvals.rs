@@ -1,4 +1,4 @@
-//! Gates with approvers: counting their votes, and what a fork owes to those of its original.
+//! Gates with approvers: counting their votes, and which of its original's gates a fork must still ask at.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -9,7 +9,7 @@ use crate::{
     Vote, json,
 };
 
-/// What one more vote does at a gate. It comes back with the edited arguments, if it approves those.
+/// What one more vote does at a gate. The vote is handed back, and an approval then holds any edited arguments.
 pub enum Counted {
     /// This person's vote for the same thing has been counted already.
     Repeated,
@@ -93,13 +93,15 @@ impl Run {
         gates.iter().enumerate().find(|(at, gate)| {
             let came_before = ended_in_original.is_some_and(|ended| ended < gate.opened);
             let is_approved = effect.approved_by.iter().any(|approvers| approvers.covers(&gate.approvers));
-            // The fork's file may no longer give this tool its approvers, or may call it a read, so each of its calls is asked about.
+            // The fork's file may no longer give this tool its approvers, or may call it a read. So each of its calls
+            // needs them, even once the gate is settled.
             let is_its_tool = gate.tool.as_ref() == Some(&effect.purpose.name);
             let is_settled = self.inheritances.get(at).is_some_and(|inheritance| inheritance.is_settled());
             !came_before && !is_approved && (is_its_tool || (!is_settled && !effect.purpose.effect.is_read()))
         })
     }
 
+    /// The arguments that the latest vote at this gate has approved, if they were edited.
     fn edit_at(&self, gate: GateId) -> Option<&Data> {
         match &self.votes.get(&gate)?.last()?.decision {
             Decision::Approve { args } => args.as_ref(),
@@ -114,8 +116,8 @@ impl Run {
         }
     }
 
-    /// Puts the decision that closes a gate on record. It comes before the gate is closed, while its votes are known.
-    pub(super) fn note_closing(&mut self, id: GateId, last: &Vote) {
+    /// Notes who has decided a gate. Call this before the gate is closed, since that forgets its earlier votes.
+    pub(super) fn note_deciding_vote(&mut self, id: GateId, last: &Vote) {
         let Some(gate) = self.gates.get(&id).cloned() else { return };
         if last.decision == Decision::Expire {
             return;
@@ -175,12 +177,13 @@ impl Run {
 }
 
 impl InheritedGate {
-    /// Those that a fork of this journal's run has.
+    /// The gates that a fork of this journal's run inherits.
     pub fn all_in(records: &[Record]) -> Result<Vec<Self>, Corrupt> {
-        let mut run = Run::of(records.get(..1).unwrap_or_default())?;
+        let (first, rest) = records.split_first().ok_or(Corrupt::NoStart)?;
+        let mut run = Run::begin(first)?;
         let of_earlier_runs = run.start.past.iter().flat_map(|past| &past.gates);
         let mut all: Vec<_> = of_earlier_runs.map(|gate| Self { opened: 0, ..gate.clone() }).collect();
-        for record in &records[1..] {
+        for record in rest {
             run.apply(record)?;
             let Entry::GateOpened { gate } = &record.entry else { continue };
             let (Some(approvers), Some(effect), None) =

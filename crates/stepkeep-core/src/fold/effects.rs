@@ -51,9 +51,9 @@ pub struct EffectState {
     pub decision: Option<Decision>,
     /// When that decision was made, or that signal sent.
     pub decided_at: Timestamp,
-    /// At all of its gates, in order.
+    /// Who has decided its gates, in order.
     pub decided_by: Vec<Decider>,
-    /// Those that its own step or tool has asked for.
+    /// The approvers that its own step or tool has asked for, as opposed to those of an inherited gate.
     pub approvers: Option<Box<Approvers>>,
     /// Those who have approved its request as that now is.
     pub(super) approved_by: Vec<Approvers>,
@@ -65,7 +65,7 @@ pub struct EffectState {
     /// How many of those writes this run has sent, and how many of them have an undo.
     pub(super) writes: u32,
     pub undos: u32,
-    /// Its result is that of another call.
+    /// It was not sent: its result is from the cache, a business key or a fork's original.
     pub is_taken: bool,
     /// A signal has been used up here, or in this child run.
     pub took_signal: bool,
@@ -73,7 +73,9 @@ pub struct EffectState {
     pub sent: Timestamp,
     /// For a working timeout, the spans that it has counted.
     pub(super) worked: Vec<(Timestamp, Timestamp)>,
+    /// The position, in the past run's recording, of the effect that it matched.
     pub(super) recorded: Option<usize>,
+    /// For a model call that is under way: what is held for it, and on which accounts.
     pub(super) reserved: Option<(Spend, Vec<AccountId>)>,
 }
 
@@ -98,8 +100,10 @@ impl EffectState {
 
     /// Whether this call has changed the world, or may have.
     pub fn may_have_written(&self) -> bool {
+        if self.purpose.effect.is_read() {
+            return false;
+        }
         match self.progress {
-            _ if self.purpose.effect.is_read() => false,
             Progress::Requested => false,
             Progress::Started => true,
             Progress::Retrying(_) => self.lost_answer,
@@ -118,7 +122,8 @@ impl EffectState {
     }
 
     pub(super) fn decide(&mut self, gate: GateKind, decision: &Decision, at: Timestamp) {
-        (self.decision, self.decided_at) = (Some(decision.clone()), at);
+        self.decision = Some(decision.clone());
+        self.decided_at = at;
         self.decided = match decision {
             Decision::Approve { .. } => self.purpose.kind == EffectKind::Question,
             // What a person says of a call that was made is that call's result.
@@ -262,7 +267,9 @@ impl Run {
         }
         let effect = self.effect_mut(id)?;
         let before = std::mem::replace(&mut effect.progress, Progress::Started);
-        (effect.decision, effect.delayed, effect.sent) = (None, None, now);
+        effect.decision = None;
+        effect.delayed = None;
+        effect.sent = now;
         effect.tries = effect.tries.saturating_add(1);
         if effect.purpose.kind == EffectKind::Model && effect.reserved.is_none() {
             let accounts: Vec<_> = accounts.iter().cloned().chain([AccountId::default()]).collect();
@@ -307,8 +314,9 @@ impl Run {
         usage: Option<Usage>,
         reused: bool,
     ) -> Result<(), InvalidEntry> {
-        let was_decided = self.recorded(id).is_some_and(|recorded| reused && recorded.decided);
-        if self.recorded(id).is_some_and(|recorded| reused && recorded.wrote)
+        let original = if reused { self.recorded(id) } else { None };
+        let was_decided = original.is_some_and(|original| original.decided);
+        if original.is_some_and(|original| original.wrote)
             && let Some(Write { place, request, .. }) = self.write(id)
         {
             for digest in [place, request] {
@@ -333,7 +341,9 @@ impl Run {
             self.forget_part_of_run(&part);
         }
         self.crashes = 0;
-        self.tool_calls += u64::from(answered_by_caller && succeeded);
+        if answered_by_caller && succeeded {
+            self.tool_calls += 1;
+        }
         self.mark_answered(id);
         let used = match usage {
             Some(usage) => Some(Spend::from(usage)),
@@ -343,7 +353,7 @@ impl Run {
         };
         self.charge(id, used);
         if let Some(usage) = usage {
-            self.usage = Some(self.usage.map_or(usage, |total| total + usage));
+            self.add_usage(usage);
         }
         if wrote {
             self.note_write(id)?;
@@ -352,7 +362,7 @@ impl Run {
             self.mark_upwards(id, |effect| effect.took_signal = true)?;
         }
         if !reused && is_recorded && self.start.past.is_some() {
-            self.mark_live(id.visit);
+            self.mark_diverged(id.visit);
         }
         if kind == EffectKind::Timeout {
             self.visit_mut(id.visit)?.stopped.insert(id.part().into());
@@ -373,7 +383,10 @@ impl Run {
     /// Marks an effect, and each child run that it lies in.
     pub(super) fn mark_upwards(&mut self, id: &EffectId, mark: fn(&mut EffectState)) -> Result<(), InvalidEntry> {
         let parents: Vec<_> = self.parents(id.visit).cloned().collect();
-        parents.iter().chain([id]).try_for_each(|id| self.effect_mut(id).map(mark))
+        for id in parents.iter().chain([id]) {
+            mark(self.effect_mut(id)?);
+        }
+        Ok(())
     }
 
     /// Turns an effect's reservation into spending: what it `used`, or else all of it.
@@ -393,6 +406,11 @@ impl Run {
         for account in accounts.clone() {
             self.accounts.entry(account).or_default().spent += Spend::from(usage);
         }
+        self.add_usage(usage);
+    }
+
+    /// The total starts as `None` and not as zero, since a default [`Usage`] has no cost, and would make the sum's unknown.
+    fn add_usage(&mut self, usage: Usage) {
         self.usage = Some(self.usage.map_or(usage, |total| total + usage));
     }
 

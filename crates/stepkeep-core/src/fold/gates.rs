@@ -1,17 +1,17 @@
 //! Open gates, and signals that wait for one.
 
 use super::{InvalidEntry, Run};
-use crate::{Data, Decision, Ending, Failure, FailureKind, Gate, GateId, GateKind, Timestamp};
+use crate::{Data, Decision, Ending, Failure, FailureKind, Gate, GateId, GateKind, ReachedLimit, Timestamp};
 
 impl Run {
     /// The gates that can be decided now.
     pub fn gates(&self) -> impl Iterator<Item = &Gate> {
-        self.gates.values().filter(|gate| self.ended.is_none() && !self.is_stale(gate))
+        self.gates.values().filter(|gate| self.is_decidable(gate))
     }
 
     /// One of [`Run::gates`].
     pub fn decidable_gate(&self, id: GateId) -> Option<&Gate> {
-        self.gate(id).filter(|gate| self.ended.is_none() && !self.is_stale(gate))
+        self.gate(id).filter(|gate| self.is_decidable(gate))
     }
 
     pub fn gate(&self, id: GateId) -> Option<&Gate> {
@@ -36,9 +36,15 @@ impl Run {
         self.deliveries.contains(delivery)
     }
 
+    fn is_decidable(&self, gate: &Gate) -> bool {
+        self.ended.is_none() && !self.is_stale(gate)
+    }
+
     fn is_stale(&self, gate: &Gate) -> bool {
+        if gate.question.kind == GateKind::InDoubt {
+            return false;
+        }
         match &gate.effect {
-            _ if gate.question.kind == GateKind::InDoubt => false,
             Some(id) => self.is_stopped(id) || self.effect(id).is_none_or(|effect| effect.gate != Some(gate.id)),
             None => self.scope_is_stopped(gate.scope),
         }
@@ -52,7 +58,7 @@ impl Run {
                 effect.approvers = Some(Box::new(approvers.clone()));
             }
         }
-        if let Some(crate::ReachedLimit { account, .. }) = &gate.limit {
+        if let Some(ReachedLimit { account, .. }) = &gate.limit {
             self.accounts.entry(account.clone()).or_default().gate = Some(gate.id);
         }
         self.last_gate = self.last_gate.max(gate.id.0);
@@ -84,24 +90,26 @@ impl Run {
         let gate = self.gates.remove(&id)?;
         self.gates_opened.remove(&id);
         self.votes.remove(&id);
-        match (&gate.effect, &gate.limit) {
-            (Some(effect), _) => self.effect_mut(effect).ok()?.gate.take_if(|open| *open == id),
-            (_, Some(crate::ReachedLimit { account, .. })) => {
-                self.accounts.get_mut(account)?.gate.take_if(|open| *open == id)
-            }
-            (None, None) => None,
-        }?;
+        let open_gate = match (&gate.effect, &gate.limit) {
+            (Some(effect), _) => &mut self.effect_mut(effect).ok()?.gate,
+            (None, Some(limit)) => &mut self.accounts.get_mut(&limit.account)?.gate,
+            (None, None) => return None,
+        };
+        if *open_gate != Some(id) {
+            return None;
+        }
+        *open_gate = None;
         Some(gate)
     }
 
-    /// A decision can cross the withdrawal of its gate. It is then on record, and changes nothing.
+    /// A decision may be recorded just after its gate was withdrawn. It then changes nothing.
     pub(super) fn decide_gate(&mut self, id: GateId, decision: &Decision, by: &str, at: Timestamp) {
         let Some(gate) = self.close_gate(id) else { return };
         if let Some(effect) = gate.effect.and_then(|id| self.effect_mut(&id).ok()) {
             effect.decide(gate.question.kind, decision, at);
             effect.may_repeat |= gate.question.repeats && matches!(decision, Decision::Approve { .. });
         }
-        let Some(crate::ReachedLimit { account, name: limit }) = gate.limit else { return };
+        let Some(ReachedLimit { account, name: limit }) = gate.limit else { return };
         if let Decision::Reject { reason } = decision {
             let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
             let message = format!("{by} refused to go past the `{limit}` limit{reason}");

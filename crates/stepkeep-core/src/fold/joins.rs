@@ -30,14 +30,17 @@ impl Scope {
         self.push_due(DueVisit { step, last, failed: BTreeSet::new(), lineage: lineage.clone() });
     }
 
+    /// Does nothing if the visit's branch has lost a race, and so is too late to run this step.
     fn push_due(&mut self, mut due_visit: DueVisit) {
-        if due_visit.lineage.lost.iter().all(|(_, loser)| *loser != due_visit.step) {
-            due_visit.lineage.lost.retain(|(join, _)| *join != due_visit.step);
-            self.due.push_back(due_visit);
+        if due_visit.lineage.lost.iter().any(|(_, loser)| *loser == due_visit.step) {
+            return;
         }
+        // A branch that comes to the join itself has left that race behind.
+        due_visit.lineage.lost.retain(|(join, _)| *join != due_visit.step);
+        self.due.push_back(due_visit);
     }
 
-    /// Tells the listeners of `labels`, and returns the races that `step` won by it.
+    /// Passes `output` to the listeners of `labels`, and returns the races that `step` has thereby won.
     pub(super) fn emit(&mut self, step: usize, labels: &[String], output: &Data, lineage: &Lineage) -> Vec<Race> {
         let graph = self.graph.clone();
         let mut races = Vec::<Race>::new();
@@ -139,10 +142,12 @@ impl Scope {
         }
     }
 
+    /// Whether a step that can still run could send this join one of its labels. `from_other_settled` also counts the
+    /// steps behind other `settled` joins that are waiting.
     fn can_hear_more(&self, join: usize, from_other_settled: bool) -> bool {
-        let arrived = |join, label: &str| self.rounds.get(&join).is_some_and(|r| r.arrivals.contains_key(label));
+        let arrived = |join, label: &str| self.has_arrived(join, label);
         let (settled, all): (Vec<_>, Vec<_>) = self.rounds.keys().partition(|&&step| self.is_settled_join(step));
-        let active: Vec<_> = self.visits.values().copied().chain(self.due.iter().map(|t| t.step)).collect();
+        let active: Vec<_> = self.active_steps().collect();
         // A half-met `all` that only this join can complete lies behind it. One that nothing can
         // complete holds it back, so that it does not fire on a part of its input.
         let eventually = self.graph.reach(active.iter().chain(&settled).copied(), None, arrived);
@@ -167,6 +172,15 @@ impl Scope {
             let missing = self.labels(join).iter().filter(|label| !round.arrivals.contains_key(*label));
             (self.graph.steps()[join].name.as_str(), missing.map(String::as_str).collect())
         })
+    }
+
+    /// The steps of the visits that are open or due.
+    pub(super) fn active_steps(&self) -> impl Iterator<Item = usize> {
+        self.visits.values().copied().chain(self.due.iter().map(|due_visit| due_visit.step))
+    }
+
+    pub(super) fn has_arrived(&self, join: usize, label: &str) -> bool {
+        self.rounds.get(&join).is_some_and(|round| round.arrivals.contains_key(label))
     }
 
     fn is_settled_join(&self, step: usize) -> bool {

@@ -39,41 +39,6 @@ use crate::{
     RecordedEffect, Renames, ScopeId, Start, Steering, Timestamp, Usage, VisitId, Vote,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Queued,
-    Running,
-    Waiting,
-    Completed,
-    Failed,
-    Cancelled,
-}
-
-impl Status {
-    pub const ALL: [Self; 6] =
-        [Self::Queued, Self::Running, Self::Waiting, Self::Completed, Self::Failed, Self::Cancelled];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
-    }
-
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|status| status.name() == name)
-    }
-
-    pub fn has_ended(self) -> bool {
-        matches!(self, Self::Completed | Self::Failed | Self::Cancelled)
-    }
-}
-
 /// The records are not a journal that this version can follow.
 #[derive(Debug, thiserror::Error)]
 pub enum Corrupt {
@@ -98,7 +63,7 @@ pub struct Run {
     seq: u64,
     updated: Timestamp,
     ended: Option<Ending>,
-    /// These and the visits are boxed, since a map takes room for eleven at a time.
+    /// These and the visits are boxed, since a `BTreeMap` allocates room for eleven values at a time.
     scopes: BTreeMap<ScopeId, Box<Scope>>,
     /// The scopes that have a visit due.
     ready: BTreeSet<ScopeId>,
@@ -108,11 +73,13 @@ pub struct Run {
     /// All that have been cast at each open gate.
     votes: BTreeMap<GateId, Vec<Vote>>,
     decisions: Vec<Decided>,
-    /// By the positions of the gates that it has inherited.
+    /// What a fork has done about each gate that it has inherited, by position in [`Past::gates`](crate::Past::gates).
     inheritances: BTreeMap<usize, Inheritance>,
     /// Calls that can be in doubt, were started and have no answer.
     unanswered: BTreeMap<VisitId, BTreeMap<String, InDoubt>>,
+    /// By event, the signals that no wait has taken yet, oldest first.
     signals: BTreeMap<String, VecDeque<(Timestamp, Data)>>,
+    /// The ids of the signals and steering messages that it has received, by which a repeat is known.
     deliveries: RedBlackTreeSetSync<String>,
     unread_steering: Vec<Steering>,
     accounts: BTreeMap<AccountId, Account>,
@@ -152,7 +119,7 @@ impl Run {
             seq: first.seq,
             updated: first.time,
             ended: None,
-            visits: [(VisitId::RUN, Visit::of_run(root.view.clone(), first.time).into())].into(),
+            visits: [(VisitId::RUN, Visit::blank(root.view.clone(), first.time).into())].into(),
             scopes: [(ScopeId::ROOT, root.into())].into(),
             ready: [ScopeId::ROOT].into(),
             gates: BTreeMap::new(),
@@ -195,7 +162,8 @@ impl Run {
         if record.seq.checked_sub(1) != Some(self.seq) {
             return Err(corrupt(InvalidEntry(format!("the one before it is {}", self.seq))));
         }
-        (self.seq, self.updated) = (record.seq, record.time);
+        self.seq = record.seq;
+        self.updated = record.time;
         self.apply_entry(&record.entry, record.time).map_err(corrupt)
     }
 
@@ -254,10 +222,8 @@ impl Run {
             Entry::GateOpened { gate } => self.open_gate(gate, time)?,
             Entry::GateVoted { gate, vote } => self.add_vote(*gate, vote),
             Entry::GateDecided { gate, decision, by, verified, at } => {
-                self.note_closing(
-                    *gate,
-                    &Vote { decision: decision.clone(), by: by.clone(), verified: *verified, at: *at },
-                );
+                let vote = Vote { decision: decision.clone(), by: by.clone(), verified: *verified, at: *at };
+                self.note_deciding_vote(*gate, &vote);
                 self.decide_gate(*gate, decision, by, *at);
             }
             Entry::GateWithdrawn { gate } => {
@@ -279,8 +245,10 @@ impl Run {
         Ok(())
     }
 
+    /// Unlike a failed run, this one cannot be resumed, and so needs its lines no longer.
     fn end_for_good(&mut self, ending: Ending) {
-        (self.ended, self.lines) = (Some(ending), Lines::default());
+        self.ended = Some(ending);
+        self.lines = Lines::default();
     }
 
     pub fn start(&self) -> &Arc<Start> {
@@ -394,15 +362,5 @@ impl Run {
 
     fn effect_mut(&mut self, id: &EffectId) -> Result<&mut EffectState, InvalidEntry> {
         self.visit_mut(id.visit)?.effects.get_mut(&id.key).map(Box::as_mut).ok_or_else(|| unknown(id))
-    }
-}
-
-impl Ending {
-    pub fn status(&self) -> Status {
-        match self {
-            Self::Halted(_) => Status::Completed,
-            Self::Failed(_) => Status::Failed,
-            Self::Cancelled { .. } => Status::Cancelled,
-        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Corrupt, EffectState, Progress, Run};
-use crate::recording::{Reading, Unmatched};
+use crate::recording::{IndexedRecording, Unmatched};
 use crate::{Entry, Past, Record, Recording, VisitId};
 
 impl Run {
@@ -13,7 +13,7 @@ impl Run {
         let Some(at) = records.iter().rposition(|record| matches!(record.entry, Entry::RunUpgraded(_))) else {
             return Ok(None);
         };
-        let is_part_of_it = |record: &&Record| {
+        let belongs_to_upgrade = |record: &&Record| {
             use Entry::{ChildUpgraded, EffectDropped, EffectKept, GateWithdrawn, UndoRegistered};
             matches!(
                 record.entry,
@@ -24,18 +24,19 @@ impl Run {
                     | UndoRegistered(_)
             )
         };
-        let (before, after) = records.split_at(at + 1 + records[at + 1..].iter().take_while(is_part_of_it).count());
+        let end_of_upgrade = at + 1 + records[at + 1..].iter().take_while(belongs_to_upgrade).count();
+        let (before, after) = records.split_at(end_of_upgrade);
         let mut run = Self::of(before)?;
         let is_resumed = after.iter().any(|record| record.entry == Entry::RunResumed);
         if is_resumed && (run.ended.is_some() || run.root().ending.is_some()) {
             run.revive();
         }
-        run.begin_replay(Reading::of(records)?);
+        run.begin_replay(IndexedRecording::of(records)?);
         Ok(Some(run))
     }
 
     /// Whatever is unfinished goes back to being only requested, so that the recording answers it.
-    fn begin_replay(&mut self, mut later: Reading) {
+    fn begin_replay(&mut self, mut later: IndexedRecording) {
         self.forget_what_was_made_again(&later);
         let mut recording = Recording::default();
         for (id, visit) in self.visits.iter_mut().filter(|(id, _)| **id != VisitId::RUN) {
@@ -43,16 +44,18 @@ impl Run {
             for effect in visit.effects.values_mut() {
                 effect.recorded = None;
                 if !matches!(effect.progress, Progress::Done(_)) {
-                    (effect.progress, effect.gate, effect.decision) = (Progress::Requested, None, None);
+                    effect.progress = Progress::Requested;
+                    effect.gate = None;
+                    effect.decision = None;
                     effect.lost_answer = false;
                     effect.recorded = later.effects.remove(&effect.seq).map(|it| push(&mut recording.effects, it));
                 }
             }
         }
-        let matched = (recording.visits.len(), recording.effects.len());
+        let (matched_visits, matched_effects) = (recording.visits.len(), recording.effects.len());
         recording.visits.extend(later.visits.split_off(&self.next_visit()).into_values());
         recording.effects.extend(later.effects.split_off(&self.seq).into_values());
-        self.unmatched = Unmatched::after(&recording, matched);
+        self.unmatched = Unmatched::after(&recording, matched_visits, matched_effects);
         self.gates.clear();
         self.votes.clear();
         // A stop still waits for the calls that the recording is to answer.
@@ -69,7 +72,7 @@ impl Run {
     }
 
     /// A recording leaves out the failures that a resume has gone past, and has the later request in their place.
-    fn forget_what_was_made_again(&mut self, later: &Reading) {
+    fn forget_what_was_made_again(&mut self, later: &IndexedRecording) {
         let mut gone = Vec::new();
         for (id, visit) in self.visits.iter().filter(|(id, _)| **id != VisitId::RUN) {
             let is_gone =

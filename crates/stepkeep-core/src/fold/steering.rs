@@ -16,7 +16,7 @@ impl Run {
         graph.position(&visit.step).is_some_and(|at| graph.steps()[at].stream)
     }
 
-    /// The same, or it works for such an agent, in a child run that a model's call has started.
+    /// Whether this visit can be steered, or is in a child run that the model of such a visit has started as a tool.
     pub fn can_be_interrupted(&self, visit: VisitId) -> bool {
         let Some(parent) = self.visit(visit).and_then(|visit| self.scope(visit.scope)?.parent.as_ref()) else {
             return self.can_be_steered(visit);
@@ -32,7 +32,7 @@ impl Run {
         self.unmatched.has_effect(&self.place(visit), purpose)
     }
 
-    /// `read` lists the oldest ones.
+    /// `read` is the list of messages that an agent has read, which are always the oldest.
     pub(super) fn note_steering_read(&mut self, read: &Data) {
         let count = read.as_array().map_or(0, Vec::len);
         self.unread_steering.drain(..count.min(self.unread_steering.len()));

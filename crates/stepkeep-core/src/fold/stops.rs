@@ -20,7 +20,7 @@ impl Run {
             || (self.scope_is_stopped(visit.scope) && !(id.visit == VisitId::RUN && self.is_undoing()))
     }
 
-    /// `false` for the plain progress of a call, by which no effect of a step [is stopped](Self::is_stopped).
+    /// Whether this entry can [stop](Self::is_stopped) an effect of a step. The plain progress of a call cannot.
     pub fn may_stop_effects(&self, entry: &Entry) -> bool {
         match entry {
             Entry::EffectRequested { .. } | Entry::EffectStarted { .. } => false,
@@ -66,7 +66,8 @@ impl Run {
         }
     }
 
-    /// By a `fail` of its flow. A step in code fails with the same kind, and its visit then has the failure.
+    /// Whether a `fail` route has ended the scope. A step in code fails with the same kind, but then its visit has the
+    /// failure too.
     fn has_failed_by_rule(&self, id: ScopeId) -> bool {
         let Some(scope) = self.scopes.get(&id) else { return false };
         let mut failures = scope.visits().filter_map(|id| self.visit(id)?.failure.as_ref());
@@ -83,7 +84,7 @@ impl Run {
         matches!(&scope.ending, Some(Ending::Failed(failure)) if failure.kind != FailureKind::Fail || failed_visit())
     }
 
-    /// The first ending holds.
+    /// A scope that has been stopped already keeps its first ending.
     pub(super) fn stop_scope(&mut self, id: ScopeId, ending: Ending) {
         if let Some(scope) = self.scopes.get_mut(&id) {
             scope.ending.get_or_insert(ending);
@@ -93,7 +94,8 @@ impl Run {
 
     pub(super) fn revive(&mut self) {
         self.ended = None;
-        (self.crashes, self.revivals) = (0, self.revivals.saturating_add(1));
+        self.crashes = 0;
+        self.revivals = self.revivals.saturating_add(1);
         self.revive_scope(ScopeId::ROOT);
     }
 
@@ -122,9 +124,12 @@ impl Run {
         }
         for key in &failure.causes {
             let id = EffectId::new(visit, key);
-            let is_undone = self.child_at(&id).is_some_and(|child| child.is_undone);
+            if self.child_at(&id).is_some_and(|child| child.is_undone) {
+                self.restart_child(&id);
+                continue;
+            }
             match self.effect_mut(&id).ok() {
-                _ if is_undone => self.restart_child(&id),
+                // A write that has happened is never made again.
                 Some(effect) if effect.wrote && effect.child.is_none() => {}
                 Some(effect) if effect.child.is_some() => {
                     effect.progress = Progress::Requested;
@@ -152,7 +157,7 @@ impl Run {
     pub(super) fn forget_effect(&mut self, visit: VisitId, key: &str) {
         let id = EffectId::new(visit, key);
         self.charge(&id, None);
-        // While the child can still find its parents.
+        // The child goes first, since it finds its parent through this effect.
         if let Some(child) = self.effect(&id).and_then(|effect| effect.child) {
             self.drop_scope(child);
         }

@@ -95,7 +95,7 @@ impl Run {
     }
 
     /// Whether calls were undone because of this scope's end, or of the end of a child run that failed it.
-    pub fn was_undone(&self, id: ScopeId) -> bool {
+    pub(super) fn was_undone(&self, id: ScopeId) -> bool {
         if !self.undos.has_any {
             return false;
         }
@@ -142,7 +142,8 @@ impl Run {
         Ok(())
     }
 
-    /// Makes due what a scope's stop undoes. A halt keeps the scope's own calls, and cancels its unfinished children.
+    /// Marks as due the calls that this scope's stop must undo. A halt keeps the scope's own calls, but cancels its
+    /// unfinished children, and so undoes theirs.
     pub(super) fn collect_undos(&mut self, id: ScopeId) {
         let Some(ending) = self.scope(id).and_then(|scope| scope.ending.as_ref()) else { return };
         if !self.undos.has_any || ending.awaits_repair() {

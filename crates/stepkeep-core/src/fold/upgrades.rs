@@ -39,14 +39,15 @@ impl Run {
             return None;
         }
         let scope = self.scope(child)?;
-        let lacks_state = new_keys(&scope.view, &state).next().is_some();
+        let has_new_keys = new_keys(&scope.view, &state).next().is_some();
         // A name that the child's flow still has may be meant for another flow, unless another step takes it.
         let is_meant =
             |old: &String| graph.position(old).is_none() || self.child_renames.values().any(|new| new == old);
         let mut renames = self.child_renames.clone();
         renames.retain(|old, _| self.predates_upgrade(scope.shaped_at) && is_meant(old));
-        let is_same = !lacks_state && scope.graph == graph;
-        Some(scope.shape(graph, state, &renames)).filter(|shape| !is_same || !shape.renames.is_empty())
+        let is_same = !has_new_keys && scope.graph == graph;
+        let shape = scope.shape(graph, state, &renames);
+        if is_same && shape.renames.is_empty() { None } else { Some(shape) }
     }
 
     /// The path of the scope whose steps this entry renames, before it is applied.
@@ -65,12 +66,14 @@ impl Run {
         }
         self.reshape(ScopeId::ROOT, &upgrade.shape)?;
         let start = Arc::make_mut(&mut self.start);
-        (start.graph, start.definition) = (upgrade.shape.graph.clone(), upgrade.definition.clone());
+        start.graph = upgrade.shape.graph.clone();
+        start.definition = upgrade.definition.clone();
         start.settings.edition = upgrade.edition;
         if let Some(from) = start.past.as_mut().and_then(|past| past.from.as_mut()) {
             *from = upgrade.shape.name_of(from).into();
         }
-        (self.upgraded, self.child_renames) = (self.seq, upgrade.child_renames.clone());
+        self.upgraded = self.seq;
+        self.child_renames = upgrade.child_renames.clone();
         Ok(())
     }
 
@@ -134,7 +137,8 @@ impl Run {
 }
 
 impl Scope {
-    /// With those of `renames` that are meant for it. A flow of one step, such as an agent, needs none.
+    /// The shape that moves this scope to `graph`, with those of `renames` that apply to it. A flow of one step, such as
+    /// an agent, needs none: its step is renamed by itself.
     pub fn shape(&self, graph: Arc<Graph>, state: Data, renames: &Renames) -> Shape {
         let mut renames = self.renames_to(&graph, renames);
         if let ([old], [new]) = (self.graph.steps(), graph.steps())
@@ -146,11 +150,12 @@ impl Scope {
         Shape { graph, state, renames }
     }
 
-    /// Runs that are upgraded together may differ in whether they have the new names already. Where names move along or
-    /// change places, to rename those again would put them at another step.
+    /// Those of the `given` renames that this scope still needs. Of runs that are upgraded together, some may have the
+    /// new names already. With a chain (`a` to `b`, and `b` to `c`) or a swap, renaming those again would move them to the
+    /// wrong step.
     fn renames_to(&self, graph: &Arc<Graph>, given: &Renames) -> Renames {
-        let (had, has) =
-            (|name: &str| self.graph.position(name).is_some(), |name: &str| graph.position(name).is_some());
+        let had = |name: &str| self.graph.position(name).is_some();
+        let has = |name: &str| graph.position(name).is_some();
         let was_forgotten = |old: &str, new: &str| !had(old) && self.has_begun(old) && !self.has_begun(new);
         let mut renames = given.clone();
         renames.retain(|old, new| {
@@ -173,6 +178,7 @@ impl Scope {
         self.begun.contains_key(step)
     }
 
+    /// This scope as it would be in that shape.
     pub fn moved_to(&self, shape: &Shape) -> Result<Self, Obstacle> {
         let mut names = BTreeSet::new();
         let visited = self.graph.steps().iter().filter(|step| self.begun.contains_key(&step.name));
@@ -209,7 +215,7 @@ impl Scope {
         moved.begun.retain(|_, begun| *begun > 0);
         for (join, round) in &self.rounds {
             if let Ok(join) = position(*join) {
-                moved.take_round(join, round.clone(), &self.graph, shape);
+                moved.adopt_round(join, round.clone(), &self.graph, shape);
             }
         }
         let stuck_before: BTreeSet<_> =
@@ -224,12 +230,12 @@ impl Scope {
 
     /// The steps that are open or due, and all that they can lead to.
     pub fn steps_ahead(&self) -> BTreeSet<usize> {
-        let active = self.visits.values().copied().chain(self.due.iter().map(|due_visit| due_visit.step));
         let settled = self.rounds.keys().copied().filter(|join| !is_all_join(&self.graph, *join));
-        self.graph.reach(active.chain(settled), None, |join, label| self.has_arrived(join, label))
+        self.graph.reach(self.active_steps().chain(settled), None, |join, label| self.has_arrived(join, label))
     }
 
-    fn take_round(&mut self, join: usize, mut round: Round, old: &Graph, shape: &Shape) {
+    /// Takes over what a join had heard in the `old` graph. If that is all that it now listens for, it fires.
+    fn adopt_round(&mut self, join: usize, mut round: Round, old: &Graph, shape: &Shape) {
         let arrivals = round.arrivals.into_iter().map(|(label, output)| (shape.name_of(&label).to_owned(), output));
         round.arrivals = arrivals.filter(|(label, _)| self.labels(join).contains(label)).collect();
         round.failed = round.failed.iter().map(|label| shape.name_of(label).into()).collect();
@@ -258,10 +264,6 @@ impl Scope {
             }
         }
         stuck
-    }
-
-    fn has_arrived(&self, join: usize, label: &str) -> bool {
-        self.rounds.get(&join).is_some_and(|round| round.arrivals.contains_key(label))
     }
 }
 

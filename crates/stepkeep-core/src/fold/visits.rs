@@ -11,7 +11,7 @@ use crate::{
     VisitId,
 };
 
-/// The fold takes a deeper journal for damaged, so raising this needs a new `JOURNAL_VERSION`.
+/// The fold rejects a journal with deeper child runs as damaged, so raising this needs a new `JOURNAL_VERSION`.
 pub const MAX_CHILD_DEPTH: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,11 +47,13 @@ pub struct Visit {
     pub(super) restarts: BTreeMap<String, u32>,
     /// The hashes of the writes that it had sent, and asks for differently since an upgrade.
     pub superseded: BTreeSet<String>,
+    /// The position, in the past run's recording, of the visit that it matched.
     pub(super) recorded: Option<usize>,
 }
 
 impl Visit {
-    pub(super) fn of_run(view: View, began: Timestamp) -> Self {
+    /// A visit of no step, as [`VisitId::RUN`] is.
+    pub(super) fn blank(view: View, began: Timestamp) -> Self {
         Self {
             scope: ScopeId::ROOT,
             step: String::new(),
@@ -111,30 +113,29 @@ impl Run {
     pub(super) fn start_visit(
         &mut self,
         id: VisitId,
-        of: ScopeId,
+        scope_id: ScopeId,
         step: &str,
         now: Timestamp,
     ) -> Result<(), InvalidEntry> {
         if id != self.next_visit() {
             return Err(InvalidEntry(format!("{id:?} is out of order")));
         }
-        let scope = self.scopes.get_mut(&of).ok_or_else(|| unknown(of))?;
+        let scope = self.scopes.get_mut(&scope_id).ok_or_else(|| unknown(scope_id))?;
         let position = scope.due.iter().position(|due_visit| scope.graph.steps()[due_visit.step].name == step);
         let due_visit = position.and_then(|at| scope.due.remove(at));
         let due_visit = due_visit.ok_or_else(|| InvalidEntry(format!("nothing has triggered `{step}`")))?;
         scope.visits.insert(id, due_visit.step);
         let number = *scope.begun.entry(step.into()).and_modify(|begun| *begun += 1).or_insert(1);
         if scope.due.is_empty() {
-            self.ready.remove(&of);
+            self.ready.remove(&scope_id);
         }
         let accounts = std::iter::once(AccountId::default()).chain(scope.accounts.iter().cloned());
         let ordinals = accounts.map(|account| self.accounts.entry(account).or_default().count_visit()).collect();
         let mut lineage = due_visit.lineage;
         lineage.after_fork_point |=
-            of.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
-        let opened = Visit::of_run(scope.view.clone(), now);
+            scope_id.is_root() && self.start.past.as_ref().is_some_and(|past| past.from.as_deref() == Some(step));
         let visit = Visit {
-            scope: of,
+            scope: scope_id,
             step: step.into(),
             last: due_visit.last,
             failed: due_visit.failed,
@@ -142,7 +143,7 @@ impl Run {
             ordinals,
             number,
             seq: self.seq,
-            ..opened
+            ..Visit::blank(scope.view.clone(), now)
         };
         self.last_visit = id.0;
         self.visits.insert(id, Box::new(visit));
@@ -156,7 +157,7 @@ impl Run {
     pub(super) fn finish_visit(&mut self, id: VisitId, outcome: &Outcome) -> Result<(), InvalidEntry> {
         let recorded = self.recorded_visit(id).and_then(|recorded| recorded.outcome.as_ref());
         if self.start.past.is_some() && recorded != Some(&outcome.digest()) {
-            self.mark_live(id);
+            self.mark_diverged(id);
         }
         let (visit, step) = self.close_visit(id)?;
         let scope = self.scopes.get_mut(&visit.scope).ok_or_else(|| unknown(visit.scope))?;
@@ -193,28 +194,29 @@ impl Run {
         let visit = self.visit_mut(id)?;
         let failure = visit.failure.get_or_insert_with(|| Failure { causes: Vec::new(), ..error.clone() });
         failure.causes.extend(error.causes.iter().cloned());
-        let of = visit.scope;
-        let scope = self.scope_mut(of)?;
+        let scope_id = visit.scope;
+        let scope = self.scope_mut(scope_id)?;
         let step = &scope.graph.steps()[*scope.visits.get(&id).ok_or_else(|| unknown(id))?];
         // Code that no longer matches its journal is for a person to put right.
-        let rescue = match &step.on_error {
+        let handler = match &step.on_error {
             Some(name) if error.kind != FailureKind::Changed => scope.graph.position(name),
             _ => None,
         };
-        if rescue.is_none() {
-            self.stop_scope(of, Ending::Failed(error.clone()));
+        if handler.is_none() {
+            self.stop_scope(scope_id, Ending::Failed(error.clone()));
         }
-        Ok(rescue)
+        Ok(handler)
     }
 
     pub(super) fn fail_visit(&mut self, id: VisitId, error: &Failure) -> Result<(), InvalidEntry> {
-        let Some(rescue) = self.stop_visit(id, error)? else { return Ok(()) };
+        let Some(handler) = self.stop_visit(id, error)? else { return Ok(()) };
         let (visit, _) = self.close_visit(id)?;
-        let of = visit.scope;
-        let (scope, error) = (self.scope_mut(of)?, Arc::new(error.to_value()));
-        scope.trigger(rescue, error.clone(), &visit.lineage);
+        let scope_id = visit.scope;
+        let scope = self.scope_mut(scope_id)?;
+        let error = Arc::new(error.to_value());
+        scope.trigger(handler, error.clone(), &visit.lineage);
         scope.settle_with_error(&visit.step, &error, &visit.lineage);
-        self.advance(of)
+        self.advance(scope_id)
     }
 
     pub(super) fn withdraw_visit(&mut self, id: VisitId) -> Result<(), InvalidEntry> {
@@ -273,12 +275,13 @@ impl Run {
     }
 
     fn close_visit(&mut self, id: VisitId) -> Result<(Visit, usize), InvalidEntry> {
-        let of = self.visit_mut(id)?.scope;
-        let step = self.scope_mut(of)?.visits.remove(&id).ok_or_else(|| unknown(id))?;
+        let scope_id = self.visit_mut(id)?.scope;
+        let step = self.scope_mut(scope_id)?.visits.remove(&id).ok_or_else(|| unknown(id))?;
         self.crashes = 0;
         Ok((self.drop_visit(id).ok_or_else(|| unknown(id))?, step))
     }
 
+    /// After a change in a scope: fires the `settled` joins that can fire, and notes whether a visit is due.
     pub(super) fn advance(&mut self, id: ScopeId) -> Result<(), InvalidEntry> {
         let scope = self.scope_mut(id)?;
         scope.fire_settled();
@@ -290,8 +293,8 @@ impl Run {
         Ok(())
     }
 
-    /// Notes that a fork has left its recording here, and so in each parent visit.
-    pub(super) fn mark_live(&mut self, id: VisitId) {
+    /// Notes that a fork no longer follows its recording in this visit, nor in the visits that it is a child run of.
+    pub(super) fn mark_diverged(&mut self, id: VisitId) {
         let parents: Vec<_> = self.parents(id).map(|parent| parent.visit).collect();
         for id in parents.into_iter().chain([id]) {
             if let Some(visit) = self.visits.get_mut(&id) {

@@ -22,7 +22,7 @@ impl Run {
         let mut spans = self.effect(timeout).map(|timeout| timeout.worked.clone()).unwrap_or_default();
         let since = self.busy_since(timeout.visit, timeout.part(), awake);
         if let Some(since) = since {
-            cover(&mut spans, since, now);
+            add_span(&mut spans, since, now);
         }
         (spans.iter().map(|(from, to)| to.since(*from)).sum(), since.is_some())
     }
@@ -48,7 +48,7 @@ impl Run {
             for segment in id.part().split_inclusive('/') {
                 key.extend([segment, WORKING_TIMEOUT]);
                 if let Some(timeout) = visit.effects.get_mut(&key) {
-                    cover(&mut timeout.worked, sent, now);
+                    add_span(&mut timeout.worked, sent, now);
                 }
                 key.truncate(key.len() - WORKING_TIMEOUT.len());
             }
@@ -56,8 +56,8 @@ impl Run {
     }
 }
 
-/// Adds a span that ends last of all, so that calls made at once count once.
-fn cover(spans: &mut Vec<(Timestamp, Timestamp)>, mut from: Timestamp, to: Timestamp) {
+/// Adds a span that ends no earlier than the others, and merges those that it overlaps, so that parallel calls count once.
+fn add_span(spans: &mut Vec<(Timestamp, Timestamp)>, mut from: Timestamp, to: Timestamp) {
     while let Some((earlier, _)) = spans.pop_if(|(_, end)| *end >= from) {
         from = from.min(earlier);
     }

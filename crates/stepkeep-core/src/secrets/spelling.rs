@@ -1,4 +1,5 @@
-//! Finding a value that some program has escaped. Each escapes another set of characters, so they are matched one by one.
+//! Finding a value that some program has escaped. Programs differ in which characters they escape, so each character is
+//! matched on its own.
 
 use std::ops::Range;
 
