@@ -37,7 +37,9 @@ impl Layout {
                 slots.push(slot(row, if path.len() == 1 { label_width(&edge.label) } else { 0.0 }));
                 path.push(slots.len() - 1);
             }
-            path.extend((top != bottom).then_some(bottom));
+            if top != bottom {
+                path.push(bottom);
+            }
             for pair in path.windows(2) {
                 slots[pair[0]].below.push(pair[1]);
                 slots[pair[1]].above.push(pair[0]);
@@ -52,39 +54,45 @@ impl Layout {
     /// Sweeps down and up, moving each slot towards its neighbours in the row just passed.
     fn arrange(&mut self) {
         let mut rows = vec![Vec::new(); self.slots.iter().map(|slot| slot.row + 1).max().unwrap_or(0)];
-        self.slots.iter().enumerate().for_each(|(at, slot)| rows[slot.row].push(at));
+        for (at, slot) in self.slots.iter().enumerate() {
+            rows[slot.row].push(at);
+        }
         for sweep in 0..=SWEEPS {
             for row in &mut rows {
                 let wanted = |at: usize| {
                     let slot = &self.slots[at];
-                    let pulls = if sweep % 2 == 0 { &slot.above } else { &slot.below };
-                    let sum: f64 = pulls.iter().map(|&other| self.slots[other].x).sum();
-                    if pulls.is_empty() { slot.x } else { sum / pulls.len() as f64 }
+                    let neighbours = if sweep % 2 == 0 { &slot.above } else { &slot.below };
+                    let sum: f64 = neighbours.iter().map(|&other| self.slots[other].x).sum();
+                    if neighbours.is_empty() { slot.x } else { sum / neighbours.len() as f64 }
                 };
-                let mut wishes: Vec<_> = row.iter().map(|&at| (at, wanted(at))).collect();
-                wishes.sort_by(|a, b| a.1.total_cmp(&b.1));
-                *row = wishes.iter().map(|(at, _)| *at).collect();
-                self.place(&wishes);
+                let mut targets: Vec<_> = row.iter().map(|&at| (at, wanted(at))).collect();
+                targets.sort_by(|a, b| a.1.total_cmp(&b.1));
+                *row = targets.iter().map(|(at, _)| *at).collect();
+                self.place(&targets);
             }
             rows.reverse();
         }
     }
 
-    /// Puts slots as near their wishes as their order allows: those that collide move as one block.
-    fn place(&mut self, wishes: &[(usize, f64)]) {
-        let (mut offsets, mut edge, mut blocks) = (Vec::new(), 0.0, Vec::<(f64, usize)>::new());
-        for &(at, wish) in wishes {
+    /// Puts the slots of a row as near their target `x` as their order allows: those that collide move as one block.
+    fn place(&mut self, targets: &[(usize, f64)]) {
+        // Where each slot would be if the row were packed from 0, and where that packing has come to.
+        let mut offsets = Vec::new();
+        let mut edge = 0.0;
+        // For each block, the sum of the shifts that its slots want, and their number. It is shifted by the mean.
+        let mut blocks = Vec::<(f64, usize)>::new();
+        for &(at, target) in targets {
             let offset = edge + self.slots[at].width / 2.0;
             offsets.push(offset);
             edge += self.slots[at].width + GAP;
-            let (mut sum, mut count) = (wish - offset, 1);
+            let (mut sum, mut count) = (target - offset, 1);
             while let Some((left, size)) = blocks.pop_if(|(left, size)| *left / *size as f64 > sum / count as f64) {
                 (sum, count) = (sum + left, count + size);
             }
             blocks.push((sum, count));
         }
         let shifts = blocks.into_iter().flat_map(|(sum, count)| std::iter::repeat_n(sum / count as f64, count));
-        for ((&(at, _), offset), shift) in wishes.iter().zip(offsets).zip(shifts) {
+        for ((&(at, _), offset), shift) in targets.iter().zip(offsets).zip(shifts) {
             self.slots[at].x = offset + shift;
         }
     }
@@ -94,7 +102,9 @@ impl Layout {
 fn ranks(picture: &Picture) -> Vec<usize> {
     let count = picture.nodes.len();
     let mut next = vec![Vec::new(); count];
-    picture.edges.iter().for_each(|edge| next[edge.from].push(edge.to));
+    for edge in &picture.edges {
+        next[edge.from].push(edge.to);
+    }
     let (mut seen, mut order) = (vec![false; count], Vec::new());
     let start = picture.nodes.iter().position(|node| node.is_terminal);
     let mut stack: Vec<_> = (0..count).rev().chain(start).map(|node| (node, false)).collect();

@@ -50,7 +50,7 @@ impl Mark {
 }
 
 impl Picture {
-    /// With how far it has come.
+    /// The run's flow, with each step marked by how far the run has come.
     pub fn of_run(run: &Run) -> Self {
         let open: Vec<_> =
             run.root().visits().filter_map(|id| run.visit(id)).map(|visit| visit.step.as_str()).collect();
@@ -60,6 +60,7 @@ impl Picture {
             _ => (run.root().view.visits(step) > 0).then_some(Mark::Finished),
         })
     }
+
     pub fn new(graph: &Graph) -> Self {
         Self::marked(graph, |_| None)
     }
@@ -78,56 +79,66 @@ impl Picture {
             Node { title: printable(&step.name), detail: printable(&detail.join(" · ")), is_terminal: false, mark }
         });
         let mut picture = Self { nodes: nodes.collect(), edges: Vec::new() };
-        let start = picture.terminal("start");
-        graph.starts().for_each(|step| picture.edge(start, step, "", false));
-        (0..graph.steps().len()).for_each(|step| picture.leave(graph, step));
+        let start = picture.add_terminal("start");
+        for step in graph.starts() {
+            picture.add_edge(start, step, "", false);
+        }
+        for step in 0..graph.steps().len() {
+            picture.add_edges_from(graph, step);
+        }
         picture
     }
 
-    fn leave(&mut self, graph: &Graph, from: usize) {
+    fn add_edges_from(&mut self, graph: &Graph, from: usize) {
         let step = &graph.steps()[from];
         let otherwise = if step.routes.iter().any(|route| route.when.is_some()) { "else" } else { "" };
         for route in step.live_routes() {
             let when = route.when.as_deref().unwrap_or(otherwise);
             match &route.to {
                 Target::Goto(steps) => {
-                    steps.iter().filter_map(|name| graph.position(name)).for_each(|to| self.edge(from, to, when, false))
+                    for to in steps.iter().filter_map(|name| graph.position(name)) {
+                        self.add_edge(from, to, when, false);
+                    }
                 }
                 Target::Emit(labels) => {
                     for label in labels {
                         let text = if when.is_empty() { label.clone() } else { format!("{label}: {when}") };
-                        graph.listeners(label).iter().for_each(|&to| self.edge(from, to, &text, false));
+                        for &to in graph.listeners(label) {
+                            self.add_edge(from, to, &text, false);
+                        }
                     }
                 }
                 end => {
-                    let to = self.terminal(if *end == Target::Halt { "halt" } else { "fail" });
-                    self.edge(from, to, when, false);
+                    let to = self.add_terminal(if *end == Target::Halt { "halt" } else { "fail" });
+                    self.add_edge(from, to, when, false);
                 }
             }
         }
         if step.falls_through() {
-            graph.listeners(&step.name).iter().for_each(|&to| self.edge(from, to, otherwise, false));
+            for &to in graph.listeners(&step.name) {
+                self.add_edge(from, to, otherwise, false);
+            }
         }
         if let Some(to) = step.on_error.as_ref().and_then(|name| graph.position(name)) {
-            self.edge(from, to, "on error", true);
+            self.add_edge(from, to, "on error", true);
         }
         for name in &step.talks_to {
-            let to = graph.position(name).unwrap_or_else(|| self.terminal(&printable(name)));
-            self.edge(from, to, "message", true);
+            let to = graph.position(name).unwrap_or_else(|| self.add_terminal(&printable(name)));
+            self.add_edge(from, to, "message", true);
         }
         for to in graph.woken_by(from) {
             if let Some(Listen::State { when, .. }) = &graph.steps()[to].listen {
-                self.edge(from, to, when, true);
+                self.add_edge(from, to, when, true);
             }
         }
     }
 
-    fn terminal(&mut self, title: &str) -> usize {
+    fn add_terminal(&mut self, title: &str) -> usize {
         self.nodes.push(Node { title: title.into(), detail: String::new(), is_terminal: true, mark: None });
         self.nodes.len() - 1
     }
 
-    fn edge(&mut self, from: usize, to: usize, label: &str, is_dashed: bool) {
+    fn add_edge(&mut self, from: usize, to: usize, label: &str, is_dashed: bool) {
         self.edges.push(Edge { from, to, label: printable(label), is_dashed });
     }
 }

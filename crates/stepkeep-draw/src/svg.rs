@@ -2,8 +2,7 @@
 
 use crate::Picture;
 use crate::layout::Layout;
-use crate::picture::Mark;
-use crate::picture::{Edge, Node};
+use crate::picture::{Edge, Mark, Node};
 
 const ROW: f64 = 48.0;
 const MARGIN: f64 = 36.0;
@@ -33,22 +32,9 @@ impl Picture {
 
         let (mut lines, mut labels, mut boxes) = (String::new(), String::new(), String::new());
         for (edge, path) in self.edges.iter().zip(&layout.paths).filter(|(edge, _)| edge.from != edge.to) {
-            let mut points: Vec<_> = path.iter().map(|&at| center(at)).collect();
+            let points: Vec<_> = path.iter().map(|&at| center(at)).collect();
             labels += &label(&edge.label, points[1]);
-            let last = points.len() - 1;
-            for (end, neighbour, down) in [(0, 1, 1.0), (last, last - 1, -1.0)] {
-                let (node, reach) = (&self.nodes[path[end]], (width(&self.nodes[path[end]]) / 2.0 - 14.0).max(0.0));
-                points[end].0 += ((points[neighbour].0 - points[end].0) / 4.0).clamp(-reach, reach);
-                points[end].1 += down * height(node) / 2.0;
-            }
-            if path[0] != edge.from {
-                points.reverse();
-            }
-            let curves = points.windows(2).map(|pair| {
-                let ((x0, y0), (x1, y1)) = (pair[0], pair[1]);
-                format!(" C{x0:.0},{middle:.0} {x1:.0},{middle:.0} {x1:.0},{y1:.0}", middle = f64::midpoint(y0, y1))
-            });
-            lines += &line(edge, &format!("M{:.0},{:.0}{}", points[0].0, points[0].1, curves.collect::<String>()));
+            lines += &line(edge, &self.curve(edge, path, points));
         }
         for (at, node) in self.nodes.iter().enumerate() {
             let (x, y) = center(at);
@@ -72,6 +58,26 @@ impl Picture {
              <rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n\
              <g class=\"edges\">{lines}</g><g class=\"labels\">{labels}</g>{boxes}</svg>"
         )
+    }
+
+    /// The SVG path of an edge. `points` are the centres of the slots in `path`, from the upper end to the lower.
+    fn curve(&self, edge: &Edge, path: &[usize], mut points: Vec<(f64, f64)>) -> String {
+        // Each end moves from its node's centre to its border, and a little towards where the edge goes.
+        let last = points.len() - 1;
+        for (end, neighbour, down) in [(0, 1, 1.0), (last, last - 1, -1.0)] {
+            let node = &self.nodes[path[end]];
+            let reach = (width(node) / 2.0 - 14.0).max(0.0);
+            points[end].0 += ((points[neighbour].0 - points[end].0) / 4.0).clamp(-reach, reach);
+            points[end].1 += down * height(node) / 2.0;
+        }
+        if path[0] != edge.from {
+            points.reverse();
+        }
+        let curves = points.windows(2).map(|pair| {
+            let ((x0, y0), (x1, y1)) = (pair[0], pair[1]);
+            format!(" C{x0:.0},{middle:.0} {x1:.0},{middle:.0} {x1:.0},{y1:.0}", middle = f64::midpoint(y0, y1))
+        });
+        format!("M{:.0},{:.0}{}", points[0].0, points[0].1, curves.collect::<String>())
     }
 }
 
@@ -104,12 +110,12 @@ fn label(label: &str, (x, y): (f64, f64)) -> String {
         return String::new();
     }
     let wide = label_width(label);
-    let ground = format!(
+    let background = format!(
         "<rect x=\"{:.0}\" y=\"{:.0}\" width=\"{wide:.0}\" height=\"14\" fill=\"white\"/>",
         x - wide / 2.0,
         y - 7.0
     );
-    ground + &text(label, (x, y + 4.0), "font-size=\"11\" fill=\"#1f2328\"")
+    background + &text(label, (x, y + 4.0), "font-size=\"11\" fill=\"#1f2328\"")
 }
 
 fn shape(node: &Node, (x, y): (f64, f64)) -> String {
