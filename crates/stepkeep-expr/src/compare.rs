@@ -1,4 +1,4 @@
-//! `<` and its kin, for values of one kind only.
+//! `<`, `<=`, `>` and `>=`, for values of one kind only.
 //!
 //! MiniJinja orders all values, with every text above every number. A confidence that came as "0.9"
 //! would then take the wrong route in silence.
@@ -7,6 +7,7 @@ use minijinja::{Error, Value};
 use stepkeep_core::json;
 
 use crate::language::invalid;
+use crate::products::{CLOSING, OPENING};
 use crate::values::to_data;
 
 const ORDERINGS: &[&str] = &["<", "<=", ">", ">="];
@@ -18,9 +19,14 @@ const BOUNDS: &[&str] = &["and", "or", "not", "if", "else", ",", ":", "=", "==",
 /// `a < b < c` is left as it is.
 pub(crate) fn guarded(words: Vec<String>) -> Vec<String> {
     let mut guarded = words.clone();
+    // A final `recursive` belongs to the `for` tag that the expression is in, unless it names an attribute.
+    let words = match words.as_slice() {
+        [before @ .., last] if last == "recursive" && before.last().is_some_and(|word| word != ".") => before,
+        all => all,
+    };
     for at in (0..words.len()).filter(|&at| ORDERINGS.contains(&words[at].as_str())) {
-        let left = operand(words[..at].iter().rev(), [")", "]", "}"], ["(", "[", "{"]);
-        let right = operand(words[at + 1..].iter(), ["(", "[", "{"], [")", "]", "}"]);
+        let left = operand(words[..at].iter().rev(), CLOSING, OPENING);
+        let right = operand(words[at + 1..].iter(), OPENING, CLOSING);
         if let (Some(left @ 1..), Some(right @ 1..)) = (left, right) {
             guarded[at - left].insert_str(0, "((");
             guarded[at] = format!(")|_compare(\"{}\",", words[at]);
@@ -31,7 +37,7 @@ pub(crate) fn guarded(words: Vec<String>) -> Vec<String> {
 }
 
 /// How many of these words make up the operand, or `None` if another comparison shares it.
-fn operand<'a>(words: impl ExactSizeIterator<Item = &'a String>, opens: [&str; 3], closes: [&str; 3]) -> Option<usize> {
+fn operand<'a>(words: impl ExactSizeIterator<Item = &'a String>, opens: &[&str], closes: &[&str]) -> Option<usize> {
     let (mut depth, all) = (0, words.len());
     for (taken, word) in words.map(String::as_str).enumerate() {
         match depth {

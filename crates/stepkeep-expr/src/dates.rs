@@ -10,10 +10,11 @@ use stepkeep_core::json;
 
 use crate::language::invalid;
 
-/// A longer format is no format, and each directive can print hundreds of characters.
+/// In bytes. No real format is longer, and each directive can print hundreds of characters.
 const MAX_FORMAT: usize = 200;
 
-/// As seconds this is the year 5138, and as milliseconds 1973.
+/// A number from here on counts milliseconds, and a smaller one seconds. As seconds it would be the year 5138, and as
+/// milliseconds it is 1973.
 const FIRST_IN_MILLIS: f64 = 1e11;
 
 pub(crate) fn add_to(language: &mut Environment<'static>) {
@@ -27,14 +28,14 @@ fn date(value: &Value, format: Option<&str>, options: Kwargs) -> Result<String, 
     let zone = zone_in(&options)?;
     let Some(format) = format else { return canonical(read(value, &zone)?) };
     let text = value.to_string();
-    let unfit =
+    let mismatch =
         |error: jiff::Error| invalid(format!("`{}` does not fit `{format}`: {error}", json::excerpt(&text, 60)));
-    let parsed = BrokenDownTime::parse(checked(format)?, text.trim()).map_err(unfit)?;
+    let parsed = BrokenDownTime::parse(checked(format)?, text.trim()).map_err(mismatch)?;
     let time = match parsed.iana_time_zone() {
         Some(_) => parsed.to_zoned_datetime().map(|zoned| zoned.timestamp()),
         None => parsed.to_timestamp().or_else(|_| zone.to_timestamp(parsed.to_datetime()?)),
     };
-    canonical(time.map_err(unfit)?)
+    canonical(time.map_err(mismatch)?)
 }
 
 /// Days, months and years are those of the zone's calendar.
@@ -100,6 +101,9 @@ fn read(value: &Value, zone: &TimeZone) -> Result<Timestamp, Error> {
 }
 
 fn since_1970(number: f64) -> Result<Timestamp, Error> {
+    if number.is_nan() {
+        return Err(invalid("NaN is not a date".into()));
+    }
     let millis = if number.abs() < FIRST_IN_MILLIS { number * 1000.0 } else { number };
     Timestamp::from_millisecond(millis.round() as i64).map_err(|_| out_of_range())
 }
@@ -163,6 +167,7 @@ mod tests {
         for (expression, cause) in [
             ("'01/02/2030' | date", "give its format"),
             ("none | date", "not a date"),
+            ("'nan' | float | date", "not a date"),
             ("'2030-02-30' | date('%F')", "does not fit"),
             ("'2030-01-31' | date_add('soon')", "not an amount of time"),
             ("'2030-01-31' | date_add('9000y')", "outside the years"),

@@ -102,7 +102,8 @@ fn flatten(state: &State, lists: Value) -> Result<Value, Error> {
     let mut all = Vec::new();
     for (at, list) in lists.try_iter()?.enumerate() {
         // About half a unit for each item that is visited, as MiniJinja's own filters charge.
-        state.consume_fuel(u64::from(at % 2 == 0) + list.len().filter(|_| is_list(&list)).unwrap_or(0) as u64 / 2)?;
+        let inner_items = if is_list(&list) { list.len().unwrap_or(0) } else { 0 };
+        state.consume_fuel(u64::from(at % 2 == 0) + inner_items as u64 / 2)?;
         if is_list(&list) {
             all.extend(list.try_iter()?);
         } else {
@@ -131,14 +132,17 @@ impl Write for BoundedText {
 }
 
 fn to_text(value: &Value) -> Result<String, Error> {
-    value.as_str().map_or_else(|| to_data(value).map(|data| json::to_text(&data)), |text| Ok(text.into()))
+    match value.as_str() {
+        Some(text) => Ok(text.into()),
+        None => to_data(value).map(|data| json::to_text(&data)),
+    }
 }
 
 fn child(parent: &Value, key: &Value) -> Option<Value> {
     parent.get_item(key).ok().filter(|child| !child.is_undefined())
 }
 
-/// `path` begins with the name of `root`.
+/// The value at `path`, or else a message that says which part of it is missing. `path` begins with the name of `root`.
 fn follow(root: Value, path: &[Value]) -> Result<Value, String> {
     let shown = |len: usize| {
         let keys = path[..len].iter().enumerate().map(|(at, key)| match key.as_str() {

@@ -9,7 +9,7 @@ use stepkeep_core::{Data, Graph, Slot, Start, Timestamp, View};
 
 use crate::values::{Appended, from_data};
 
-/// Most expressions read one or two, so each is made only when it is read.
+/// The names that an expression can read. Most expressions read only one or two, so a value is made only when it is read.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     scope: Option<Arc<Scope>>,

@@ -8,16 +8,16 @@ use std::collections::BTreeSet;
 /// What binds more loosely than `*`. So does `-`, where it stands between two operands.
 const BOUNDS: &[&str] =
     &["and", "or", "not", "if", "else", ",", ":", "=", "==", "!=", "in", "<", "<=", ">", ">=", "+", "~", "recursive"];
-const OPENING: &[&str] = &["(", "[", "{"];
-const CLOSING: &[&str] = &[")", "]", "}"];
+pub(crate) const OPENING: &[&str] = &["(", "[", "{"];
+pub(crate) const CLOSING: &[&str] = &[")", "]", "}"];
 const OPERATORS: &[&str] = &["-", "*", "/", "//", "%", "**"];
 
 /// Passes each product among the words of an expression through the filter `_product`, which charges for its size.
 pub(crate) fn charged(words: Vec<String>) -> Vec<String> {
     let (mut starts, mut ends) = (BTreeSet::new(), BTreeSet::new());
     for at in (0..words.len()).filter(|&at| words[at] == "*") {
-        let left = reach(&words, (0..at).rev(), CLOSING, OPENING);
-        let right = reach(&words, at + 1..words.len(), OPENING, CLOSING);
+        let left = operand_len(&words, (0..at).rev(), CLOSING, OPENING);
+        let right = operand_len(&words, at + 1..words.len(), OPENING, CLOSING);
         // With nothing on its left, it spreads a list over the arguments of a call.
         if left > 0 && right > 0 {
             starts.insert(at - left);
@@ -37,8 +37,8 @@ pub(crate) fn charged(words: Vec<String>) -> Vec<String> {
     charged
 }
 
-/// How many of the words at these positions belong to the product.
-fn reach(words: &[String], positions: impl Iterator<Item = usize>, enters: &[&str], leaves: &[&str]) -> usize {
+/// How many of the words at these positions, which lead away from a `*`, belong to the product.
+fn operand_len(words: &[String], positions: impl Iterator<Item = usize>, enters: &[&str], leaves: &[&str]) -> usize {
     let mut depth = 0;
     let belongs = |at: &usize| {
         let word = words[*at].as_str();

@@ -1,7 +1,7 @@
 //! Turns an author's text into the MiniJinja source that is compiled.
 //!
-//! `a.b[c]` becomes `(a|_at("a", "b", …))`, since MiniJinja itself neither names a missing path nor
-//! minds one inside a list or a filter. Literal text and variables become string expressions, so that
+//! `a.b[c]` becomes `(a|_at("a", "b", …))`, since MiniJinja itself does not name a missing path, and
+//! accepts one inside a list or a filter. Literal text and variables become string expressions, so that
 //! a variable's value is never read as source.
 
 use minijinja::machinery::{Token, tokenize};
@@ -90,7 +90,7 @@ pub(crate) fn rewrite(text: &str, bare: bool, env: &Env) -> Result<(Source, Uses
 }
 
 impl Rewriter {
-    /// Text, and the tag that follows it.
+    /// Rewrites some text, and the tag that follows it.
     fn part(&mut self, mut words: &[Word<'_>]) -> Result<String, ExprError> {
         let mut source = String::new();
         while let [(Token::TemplateData(text), _), rest @ ..] = words {
@@ -103,7 +103,7 @@ impl Rewriter {
                 source += &format!("{{{{ {} }}}}", self.tag(inner)?);
             }
             [(Token::BlockStart, _), inner @ .., (Token::BlockEnd, _)] => {
-                check_size(inner)?;
+                check_tag_size(inner)?;
                 // What a statement binds is left as it is written.
                 let ends_head: fn(&Word<'_>) -> bool = match inner.first().map(|(_, text)| *text) {
                     Some("for") => |(_, text)| *text == "in",
@@ -114,7 +114,8 @@ impl Rewriter {
                 let (head, rest) = inner.split_at(inner.iter().position(ends_head).map_or(inner.len(), |at| at + 1));
                 let head: Vec<_> = head.iter().map(|(_, text)| *text).collect();
                 source += &format!("{{% {} {} %}}", head.join(" "), self.expression(rest));
-                // By a field of a namespace, a loop can nest a value without end, or put it inside itself.
+                // By setting a field of a namespace, a loop can nest a value without end, or put it inside itself. So the
+                // field's depth is checked after each `set`.
                 if let ["set", targets @ .., "="] = head.as_slice() {
                     let targets = targets.split(|word| ["(", ",", ")"].contains(word));
                     for field in targets.filter(|target| target.contains(&".")) {
@@ -128,27 +129,32 @@ impl Rewriter {
     }
 
     fn tag(&mut self, words: &[Word<'_>]) -> Result<String, ExprError> {
-        check_size(words).map(|()| self.expression(words))
+        check_tag_size(words)?;
+        Ok(self.expression(words))
     }
 
     fn expression(&mut self, words: &[Word<'_>]) -> String {
         let (mut source, mut at) = (Vec::new(), 0);
         while let Some((token, text)) = words.get(at) {
             let before = |back: usize| at.checked_sub(back).map_or("", |at| words[at].1);
-            let (after_pipe, after_is) =
-                (before(1) == "|", before(1) == "is" || (before(2), before(1)) == ("is", "not"));
+            let after_pipe = before(1) == "|";
+            let after_is = before(1) == "is" || (before(2), before(1)) == ("is", "not");
             let after_dot = before(1) == ".";
             at += 1;
             source.push(match token {
                 Token::Str(text) => self.string(text),
                 Token::String(text) => self.string(text),
                 Token::Ident(name) if name.contains(MARK) => format!("({}|_typed)", self.string(name)),
-                Token::Ident(name) if after_pipe || (after_is && *name != "not") => {
-                    if after_pipe { &mut self.uses.filters } else { &mut self.uses.tests }.push((*name).into());
+                Token::Ident(name) if after_pipe => {
+                    self.uses.filters.push((*name).into());
+                    (*name).into()
+                }
+                Token::Ident(name) if after_is && *name != "not" => {
+                    self.uses.tests.push((*name).into());
                     (*name).into()
                 }
                 Token::Ident("null") if !after_dot => "none".into(),
-                Token::Ident(name) if !after_dot && !KEYWORDS.contains(name) && !starts(&words[at..], &["="]) => {
+                Token::Ident(name) if !after_dot && !KEYWORDS.contains(name) && !starts_with(&words[at..], &["="]) => {
                     let (path, taken) = self.path(name, &words[at..]);
                     at += taken;
                     path
@@ -159,7 +165,7 @@ impl Rewriter {
         crate::compare::guarded(crate::products::charged(source)).join(" ")
     }
 
-    /// Also returns how many of the words after the root belong to the path.
+    /// Rewrites the path that begins at `root`. Also returns how many of the words after the root belong to the path.
     fn path(&mut self, root: &str, words: &[Word<'_>]) -> (String, usize) {
         let (mut rest, mut keys, mut literal) = (words, vec![Value::from(root).to_string()], Vec::new());
         loop {
@@ -193,7 +199,7 @@ impl Rewriter {
             &["is", "not", "defined"],
             &["is", "not", "undefined"],
         ];
-        let filter = if guards.iter().any(|guard| starts(rest, guard)) { "_maybe" } else { "_at" };
+        let filter = if guards.iter().any(|guard| starts_with(rest, guard)) { "_maybe" } else { "_at" };
         (format!("({root}|{filter}({}))", keys.join(", ")), words.len() - rest.len())
     }
 
@@ -215,7 +221,7 @@ impl Rewriter {
     }
 }
 
-fn starts(words: &[Word<'_>], texts: &[&str]) -> bool {
+fn starts_with(words: &[Word<'_>], texts: &[&str]) -> bool {
     words.iter().map(|(_, text)| text).take(texts.len()).eq(texts)
 }
 
@@ -239,7 +245,7 @@ fn subscript<'a, 'b>(words: &'a [Word<'b>]) -> Option<&'a [Word<'b>]> {
     (!is_slice && !inner.is_empty()).then_some(inner)
 }
 
-fn check_size(words: &[Word<'_>]) -> Result<(), ExprError> {
+fn check_tag_size(words: &[Word<'_>]) -> Result<(), ExprError> {
     if words.len() > MAX_TOKENS || depths(words).any(|depth| depth > MAX_BRACKETS) {
         let limit = format!("{MAX_TOKENS} tokens and {MAX_BRACKETS} nested brackets");
         return Err(ExprError(format!("it passes the limit of {limit} for one expression")));

@@ -20,12 +20,12 @@ enum Key {
 
 /// A list or a map somewhere inside a shared value.
 #[derive(Debug)]
-struct Inside {
+struct JsonRef {
     whole: Data,
     path: Vec<Key>,
 }
 
-impl Inside {
+impl JsonRef {
     fn get(&self) -> Option<&Json> {
         if meter::has_run_out() {
             return None;
@@ -47,7 +47,7 @@ impl Inside {
     }
 }
 
-impl Object for Inside {
+impl Object for JsonRef {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         if self.get().is_some_and(Json::is_array) { ObjectRepr::Seq } else { ObjectRepr::Map }
     }
@@ -95,13 +95,16 @@ impl Object for Appended {
 }
 
 pub(crate) fn from_data(data: &Data) -> Value {
-    Inside { whole: data.clone(), path: Vec::new() }.into_value().unwrap_or_default()
+    JsonRef { whole: data.clone(), path: Vec::new() }.into_value().unwrap_or_default()
 }
 
 pub(crate) fn to_data(value: &Value) -> Result<Data, Error> {
-    match value.downcast_object_ref::<Inside>() {
+    match value.downcast_object_ref::<JsonRef>() {
         Some(inside) if inside.path.is_empty() => Ok(inside.whole.clone()),
-        _ => to_json(value, json::MAX_DEPTH, &mut { MAX_RESULT }).map(Arc::new),
+        _ => {
+            let mut room = MAX_RESULT;
+            to_json(value, json::MAX_DEPTH, &mut room).map(Arc::new)
+        }
     }
 }
 
@@ -116,13 +119,13 @@ fn too_deep(what: &str) -> Error {
 /// Charges for all that a value holds, however often a part of it is shared, and refuses one that is too deep: MiniJinja
 /// prints, compares and drops values by recursion. What was read from a run has been checked before.
 pub(crate) fn check_size(state: &State, value: &Value, depth: usize) -> Result<(), Error> {
-    let is_read = value.downcast_object_ref::<Inside>().is_some() || value.downcast_object_ref::<Appended>().is_some();
+    let is_read = value.downcast_object_ref::<JsonRef>().is_some() || value.downcast_object_ref::<Appended>().is_some();
     if is_read || !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::Map) {
         return Ok(());
     }
     let depth = depth.checked_sub(1).ok_or_else(|| too_deep("a value"))?;
     for (at, item) in value.try_iter()?.enumerate() {
-        // At eight bytes each, as in a result.
+        // An item counts as eight bytes, as it does in `to_json`, and a unit of fuel as 64.
         state.consume_fuel(u64::from(at % 8 == 0))?;
         check_size(state, &item, depth)?;
         if value.kind() == ValueKind::Map {
@@ -132,6 +135,7 @@ pub(crate) fn check_size(state: &State, value: &Value, depth: usize) -> Result<(
     Ok(())
 }
 
+/// `depth` and `room` are the levels and the bytes that are left.
 fn to_json(value: &Value, depth: usize, room: &mut usize) -> Result<Json, Error> {
     *room = room.checked_sub(value.as_str().map_or(0, str::len) + 8).ok_or_else(too_large)?;
     let deeper = || depth.checked_sub(1).ok_or_else(|| too_deep("its result"));

@@ -27,9 +27,11 @@ pub(crate) fn pieces(text: &str) -> Vec<Piece<'_>> {
     // Without this bound, each unclosed default would be searched to the end of the text.
     let closable = &text[..text.rfind('}').map_or(0, |at| at + 1)];
     for (at, _) in closable.match_indices("${") {
-        let Some((variable, len)) = Some(&closable[at + 2..]).filter(|_| at >= taken).and_then(variable) else {
+        // It is inside the default of the variable before it.
+        if at < taken {
             continue;
-        };
+        }
+        let Some((variable, len)) = variable(&closable[at + 2..]) else { continue };
         let end = at + 2 + len;
         match text[taken..at].strip_suffix('$') {
             Some(before) => pieces.extend([Piece::Text(before), Piece::Text(&text[at..end])]),

@@ -60,6 +60,12 @@ fn unlike_values_cannot_be_ordered() {
 }
 
 #[test]
+fn the_condition_of_a_recursive_loop_can_compare() {
+    assert_eq!(fill("{% for x in [1, 2] if x < 2 recursive %}{{ x }}{% endfor %}"), Ok(json!("1")));
+    assert_eq!(fill("{{ 1 < {'recursive': 2}.recursive }}"), Ok(json!(true)));
+}
+
+#[test]
 fn values_and_variables_are_never_evaluated_again() {
     assert_eq!(fill("<{{ input.text }}>"), Ok(json!("<{{ 7*7 }} ${API}>")));
     assert_eq!(fill("${TRAP}|{{ '${TRAP}' }}"), Ok(json!("{{ 7*7 }}\" ${API}|{{ 7*7 }}\" ${API}")));
