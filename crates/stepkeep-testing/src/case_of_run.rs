@@ -100,7 +100,7 @@ fn settings(start: &Start, began: Timestamp, notes: &mut Vec<String>) -> Value {
     case
 }
 
-/// They name their step and their task only where there are several.
+/// A reply names its step and its task only where there are several.
 fn replies(replies: &[Reply]) -> Value {
     let steps: HashSet<_> = replies.iter().map(|reply| &reply.step).collect();
     let with_tasks: HashSet<_> = replies.iter().filter(|reply| reply.task > Some(1)).map(|reply| &reply.step).collect();
@@ -126,7 +126,10 @@ fn replies(replies: &[Reply]) -> Value {
         let args = |call: &ToolCall| call.parsed().unwrap_or(json!(call.arguments));
         match turn.calls.as_slice() {
             [] => {}
-            [call] => (fields["call"], fields["args"]) = (json!(call.name), args(call)),
+            [call] => {
+                fields["call"] = json!(call.name);
+                fields["args"] = args(call);
+            }
             calls => {
                 fields["calls"] = calls.iter().map(|call| json!({"tool": call.name, "args": args(call)})).collect()
             }
@@ -138,21 +141,21 @@ fn replies(replies: &[Reply]) -> Value {
 
 /// Of each server's tools, those that were called.
 fn servers(history: &History) -> Value {
+    let mut names: HashSet<&str> = history.calls.iter().map(Call::tool).collect();
+    // A call that was denied or rejected was never sent, but its tool must still be there.
+    for completion in history.replies.iter().flat_map(|reply| &reply.answer) {
+        names.extend(completion.turn.calls.iter().map(|call| call.name.as_str()));
+    }
+    for (_, act) in &history.acts {
+        if let Act::Decided { gate, .. } = act
+            && let Some((tool, _)) = &gate.call
+        {
+            names.insert(tool.as_str());
+        }
+    }
     let was_called = |tool: &&Value| {
         let name = stepkeep_agent::portable(tool["name"].as_str().unwrap_or_default());
-        let asked =
-            history.replies.iter().flat_map(|reply| &reply.answer).flat_map(|completion| &completion.turn.calls);
-        let gated = history.acts.iter().filter_map(|(_, act)| match act {
-            Act::Decided { gate, .. } => gate.call.as_ref().map(|(tool, _)| tool.as_str()),
-            _ => None,
-        });
-        history
-            .calls
-            .iter()
-            .map(Call::tool)
-            .chain(asked.map(|call| call.name.as_str()))
-            .chain(gated)
-            .any(|called| called.ends_with(&name))
+        names.iter().any(|called| called.ends_with(&name))
     };
     let called = |tools: &Value| tools.as_array().into_iter().flatten().filter(was_called).cloned().collect::<Value>();
     history.servers.iter().map(|(server, tools)| (server.clone(), called(tools))).collect()
@@ -204,7 +207,7 @@ fn written_answer(answer: &Result<Value, TryError>) -> Value {
     fields
 }
 
-/// A test's people act at once, so a `wait` lets the timers come first that did in the run.
+/// In a test, people act at once. So where a timer fired before a move in the run, a `wait` goes before that move.
 fn moves(acts: &[(Timestamp, Act)], began: Timestamp) -> Vec<Value> {
     let (mut moves, mut last_move, mut last_timer) = (Vec::new(), began, None);
     for (time, act) in acts {
@@ -213,7 +216,7 @@ fn moves(acts: &[(Timestamp, Act)], began: Timestamp) -> Vec<Value> {
                 last_timer = Some(*time);
                 continue;
             }
-            Act::Decided { gate, decision, by, has_twin } => written_decision(gate, decision, by, *has_twin),
+            Act::Decided { gate, decision, by, is_ambiguous } => written_decision(gate, decision, by, *is_ambiguous),
             Act::Signalled { event, value } => json!({"signal": event, "value": value}),
             Act::Cancelled => json!("cancel"),
         };
@@ -226,8 +229,8 @@ fn moves(acts: &[(Timestamp, Act)], began: Timestamp) -> Vec<Value> {
     moves
 }
 
-/// `has_twin` says that its step had another gate open.
-fn written_decision(open: &OpenGate, decision: &Decision, by: &str, has_twin: bool) -> Value {
+/// `is_ambiguous` says that its step had another gate open, so the move must say which one it is for.
+fn written_decision(open: &OpenGate, decision: &Decision, by: &str, is_ambiguous: bool) -> Value {
     let mut fields = match decision {
         Decision::Approve { args: Some(args) } => json!({"approve": true, "args": args}),
         Decision::Approve { args: None } => json!({"approve": true}),
@@ -235,8 +238,9 @@ fn written_decision(open: &OpenGate, decision: &Decision, by: &str, has_twin: bo
         Decision::Reject { reason: None } | Decision::Expire => json!({"reject": true}),
         Decision::Answer { value } => json!({"answer": value}),
     };
-    (fields["by"], fields["step"]) = (json!(by), json!(open.place));
-    if has_twin {
+    fields["by"] = json!(by);
+    fields["step"] = json!(open.place);
+    if is_ambiguous {
         fields["when"] =
             json!(open.call.as_ref().map_or(open.gate.question.prompt.clone(), |(_, args)| args.to_string()));
         if let Some((tool, _)) = &open.call {
@@ -254,7 +258,8 @@ fn expect(run: &Run, history: &History, is_scripted: bool) -> Value {
         Some(ending) => json!({"status": ending.status()}),
         None => json!({"status": "waiting"}),
     };
-    // The case has no cache or original, so it sends what those have answered, once.
+    // The case has no cache and no original run. So it really sends a call that those have answered, the first time that
+    // it makes that call.
     let mut seen = HashSet::new();
     let sent = history
         .calls

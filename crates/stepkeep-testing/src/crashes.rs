@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
+use stepkeep_core::{FailureKind, Status};
 use stepkeep_manifest::test::{StandIn, ToolScript};
 use stepkeep_runtime::Error;
 use stepkeep_store::MemoryStore;
@@ -20,10 +21,13 @@ pub(crate) struct Crashes {
 /// How a turn has ended, as far as a crash must not change that.
 #[derive(PartialEq)]
 struct Ending {
-    status: Value,
+    status: Status,
+    /// Only its step and its kind.
+    error: Option<Value>,
     /// Only the names of their tools, unless the case does the same each time.
     writes: Vec<Value>,
-    values: Option<Value>,
+    /// Its output and its state, if the case does the same each time.
+    output_and_state: Option<(Value, Value)>,
 }
 
 /// `first` has the turns of a trial that has passed.
@@ -51,8 +55,9 @@ pub(crate) async fn crash_at_each_commit(plan: Plan<'_>, first: &[Played]) -> Re
                     Problem::new(&plan.case.at, format!("{when}, a write is repeated or changed"))
                         .showing(expected.writes.into(), actual.writes.into())
                 }
-                // No crash excuses a step that asks for another call than its journal has.
-                _ if trial.has_other_course && at == last && actual.status["error"]["kind"] != "changed" => continue,
+                // A crash can rightly change how a run ends. It never excuses a step that asks for another call than its
+                // journal has.
+                _ if trial.has_diverged && at == last && !has_failed_with(&turn, FailureKind::Changed) => continue,
                 Some(fault) => Problem::new(&fault.at, format!("{when}, {}", fault.message)),
                 None if actual == expected => continue,
                 None => Problem::new(&plan.case.at, format!("{when}, the run ends otherwise"))
@@ -76,7 +81,7 @@ async fn play_again<'a>(
     let (mut trial, mut turns) = (Trial::new(plan, tools.clone(), store), Vec::new());
     for (turn, recorded) in plan.case.turns.iter().zip(first) {
         let played = trial.play(turn, Some(&recorded.history.replies)).await?;
-        let must_stop = played.fault.is_some() || trial.has_other_course;
+        let must_stop = played.fault.is_some() || trial.has_diverged;
         turns.push(played);
         if must_stop {
             break;
@@ -85,8 +90,9 @@ async fn play_again<'a>(
     Ok((trial, turns))
 }
 
-/// A call gets the next answer that its arguments got. Failing that it gets the nearest, so that a call which is repeated or
-/// changed goes through, and is found by comparing the writes.
+/// Stand-ins that answer as the tools did in these turns. A call gets the next answer that the same arguments got. If
+/// there is none, it gets the nearest answer, so that a repeated or changed call goes through, and is then found by
+/// comparing the writes.
 fn script_of(turns: &[Played]) -> ToolScript {
     let mut tries = BTreeMap::<&str, Vec<StandIn>>::new();
     let mut script = ToolScript::default();
@@ -111,27 +117,36 @@ fn script_of(turns: &[Played]) -> ToolScript {
     script
 }
 
+fn has_failed_with(turn: &Played, kind: FailureKind) -> bool {
+    turn.report.error.as_ref().is_some_and(|error| error["kind"] == json!(kind))
+}
+
 fn ending(turn: &Played, with_values: bool) -> Ending {
     let report = &turn.report;
-    let mut writes: Vec<_> =
-        turn.writes
-            .iter()
-            .map(|write| {
-                if with_values { json!({"tool": write.tool, "args": write.args}) } else { json!({"tool": write.tool}) }
-            })
-            .collect();
+    let mut writes = Vec::new();
+    for write in &turn.writes {
+        let mut shown = json!({"tool": write.tool});
+        if with_values {
+            shown["args"] = json!(write.args);
+        }
+        writes.push(shown);
+    }
     // Those of parallel steps may come in another order.
     writes.sort_by_cached_key(Value::to_string);
-    let error = report.error.as_ref().map(|error| json!({"step": error["step"], "kind": error["kind"]}));
-    let values = with_values.then(|| json!({"output": report.output, "state": report.state}));
-    Ending { status: json!({"status": report.status, "error": error}), writes, values }
+    Ending {
+        status: report.status,
+        error: report.error.as_ref().map(|error| json!({"step": error["step"], "kind": error["kind"]})),
+        writes,
+        output_and_state: with_values.then(|| (Value::clone(&report.output), report.state.clone())),
+    }
 }
 
 impl Ending {
     fn shown(self) -> Value {
-        let mut shown = self.status;
-        for (name, value) in self.values.iter().filter_map(Value::as_object).flatten() {
-            shown[name] = value.clone();
+        let mut shown = json!({"status": self.status, "error": self.error});
+        if let Some((output, state)) = self.output_and_state {
+            shown["output"] = output;
+            shown["state"] = state;
         }
         shown["writes"] = self.writes.into();
         shown

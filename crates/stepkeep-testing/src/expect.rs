@@ -1,4 +1,4 @@
-//! Holding a run against its expectations.
+//! Checking a run against its expectations.
 
 use serde_json::{Value, json};
 use stepkeep_agent::{DeclaredNames, portable};
@@ -8,24 +8,33 @@ use stepkeep_manifest::Location;
 use stepkeep_manifest::test::{Check, Expect, ExpectedCall, Located, Matcher, Subject};
 
 use crate::history::{Call, History};
-use crate::matching::{contains, equals, fits, names_place};
+use crate::matching::{contains, equals, fits, names_place, pair_up};
 use crate::report::Problem;
 use crate::suite::tools_in;
-use crate::trial::waits;
+use crate::trial::describe_waits;
 
 pub(crate) fn problems(expect: &Expect, report: &Report, history: &History, names: &DeclaredNames) -> Vec<Problem> {
-    let of_status = status_problem(&expect.status, report);
-    let of_checks = expect.checks.iter().filter_map(|check| {
-        unknown_tool(check, history, names).or_else(|| problem(&check.value, &check.at, report, history))
-    });
-    of_status.into_iter().chain(of_checks).collect()
+    let mut problems = Vec::from_iter(status_problem(&expect.status, report));
+    let unmet = unmet_called(&expect.checks, history);
+    for (at, check) in expect.checks.iter().enumerate() {
+        if let Some(problem) = unknown_tool(check, history, names) {
+            problems.push(problem);
+        } else if let Check::Called(expected) = &check.value {
+            if unmet.contains(&at) {
+                problems.push(called_problem(expected, &check.at, history));
+            }
+        } else {
+            problems.extend(problem(&check.value, &check.at, report, history));
+        }
+    }
+    problems
 }
 
 fn status_problem(expected: &Located<Status>, report: &Report) -> Option<Problem> {
     let found = match (report.status, &report.error) {
         (status, _) if status == expected.value => return None,
         (Status::Failed, Some(error)) => format!("has failed: {}", json::to_text(&error["message"])),
-        (Status::Waiting, _) => format!("waits for {}; say under `gates` what people do", waits(report)),
+        (Status::Waiting, _) => format!("waits for {}; say under `gates` what people do", describe_waits(report)),
         (status, _) => format!("is {}", status.name()),
     };
     Some(Problem::new(&expected.at, format!("the run should be {}, and {found}", expected.value.name())))
@@ -53,10 +62,8 @@ fn problem(check: &Check, at: &Location, report: &Report, history: &History) -> 
     match check {
         Check::Value(subject, matcher) => value_problem(*subject, matcher, at, report),
         Check::Calls { calls, any_order } => calls_problem(calls, *any_order, at, history),
-        Check::Called(expected) if !history.sent_calls().any(|call| is_call(expected, call)) => {
-            let made = history.sent_calls().map(|call| shown_call(call, None)).collect();
-            Some(Problem::new(at, "this call was not made").showing(json!([shown_expectation(expected)]), made))
-        }
+        // The entries of `called` are checked together, by `unmet_called`.
+        Check::Called(_) => None,
         Check::NotCalled(expected) => {
             let call = history.sent_calls().find(|call| is_call(expected, call))?;
             fail(format!("`{}` was called, with {}", call.tool(), json::excerpt(&call.effect.request.to_string(), 200)))
@@ -71,7 +78,7 @@ fn problem(check: &Check, at: &Location, report: &Report, history: &History) -> 
             Some(cost) if cost > *most => fail(format!("the run cost ${cost}")),
             Some(_) => None,
         },
-        Check::Called(_) | Check::Visited(_) | Check::NotVisited(_) | Check::MaxModelCalls(_) => None,
+        Check::Visited(_) | Check::NotVisited(_) | Check::MaxModelCalls(_) => None,
     }
 }
 
@@ -94,10 +101,10 @@ fn value_problem(subject: Subject, matcher: &Matcher, at: &Location, report: &Re
         Matcher::Equals(value) if equals(actual, value) => return None,
         Matcher::Equals(value) => (format!("the {name} is not this"), value),
         Matcher::Contains(parts) => {
-            (format!("the {name} does not contain this"), each(parts).iter().find(|part| !contains(actual, part))?)
+            (format!("the {name} does not contain this"), as_list(parts).iter().find(|part| !contains(actual, part))?)
         }
         Matcher::Excludes(parts) => {
-            let part = each(parts).iter().find(|part| contains(actual, part))?;
+            let part = as_list(parts).iter().find(|part| contains(actual, part))?;
             let shown = json::excerpt(&json::to_text(actual), 300);
             return Some(Problem::new(at, format!("the {name} contains {part}: {shown}")));
         }
@@ -111,8 +118,32 @@ fn value_problem(subject: Subject, matcher: &Matcher, at: &Location, report: &Re
     Some(Problem::new(at, message).showing(expected.clone(), actual.clone()))
 }
 
-fn each(parts: &Value) -> &[Value] {
+fn as_list(parts: &Value) -> &[Value] {
     parts.as_array().map_or(std::slice::from_ref(parts), Vec::as_slice)
+}
+
+/// The positions among `checks` of the entries of `called` that have no call of their own.
+fn unmet_called(checks: &[Located<Check>], history: &History) -> Vec<usize> {
+    let (mut positions, mut expected) = (Vec::new(), Vec::new());
+    for (at, check) in checks.iter().enumerate() {
+        if let Check::Called(call) = &check.value {
+            positions.push(at);
+            expected.push(call);
+        }
+    }
+    let made: Vec<_> = history.sent_calls().collect();
+    let met = expectations_met_by(&made, &expected);
+    (0..expected.len()).filter(|&entry| !met.contains(&Some(entry))).map(|entry| positions[entry]).collect()
+}
+
+fn called_problem(expected: &ExpectedCall, at: &Location, history: &History) -> Problem {
+    let message = if history.sent_calls().any(|call| is_call(expected, call)) {
+        "this call was not made often enough; each entry of `called` needs a call of its own"
+    } else {
+        "this call was not made"
+    };
+    let made = history.sent_calls().map(|call| shown_call(call, None)).collect();
+    Problem::new(at, message).showing(json!([shown_expectation(expected)]), made)
 }
 
 fn calls_problem(expected: &[ExpectedCall], any_order: bool, at: &Location, history: &History) -> Option<Problem> {
@@ -127,15 +158,24 @@ fn calls_problem(expected: &[ExpectedCall], any_order: bool, at: &Location, hist
     Some(Problem::new(at, "the calls are not these").showing(expected.iter().map(shown_expectation).collect(), actual))
 }
 
-/// The calls that nothing expects come last. An expectation that says more has the first choice.
-fn in_order_of<'a>(expected: &[ExpectedCall], mut left: Vec<&'a Call>) -> Vec<&'a Call> {
-    let mut by_detail: Vec<_> = expected.iter().enumerate().collect();
-    by_detail.sort_by_cached_key(|(_, call)| std::cmp::Reverse(call.args.as_ref().map(|args| args.to_string().len())));
-    let mut matched = vec![None; expected.len()];
-    for (at, expected) in by_detail {
-        matched[at] = left.iter().position(|call| is_call(expected, call)).map(|found| left.remove(found));
-    }
-    matched.into_iter().flatten().chain(left).collect()
+/// Sorts calls by the expectations that they meet. Those that meet none come last.
+fn in_order_of<'a>(expected: &[ExpectedCall], made: Vec<&'a Call>) -> Vec<&'a Call> {
+    let expected: Vec<_> = expected.iter().collect();
+    let mut sorted: Vec<_> = expectations_met_by(&made, &expected).into_iter().zip(made).collect();
+    sorted.sort_by_key(|(expectation, _)| expectation.unwrap_or(usize::MAX));
+    sorted.into_iter().map(|(_, call)| call).collect()
+}
+
+/// For each call, the position of the one expectation that it meets. Where two expectations compete for a call, the
+/// one that says more gets it.
+fn expectations_met_by(made: &[&Call], expected: &[&ExpectedCall]) -> Vec<Option<usize>> {
+    let mut by_detail: Vec<_> = (0..expected.len()).collect();
+    by_detail
+        .sort_by_cached_key(|&at| std::cmp::Reverse(expected[at].args.as_ref().map(|args| args.to_string().len())));
+    let calls_that_fit =
+        |at: usize| (0..made.len()).filter(|&call| is_call(expected[at], made[call])).collect::<Vec<_>>();
+    let candidates: Vec<_> = by_detail.iter().copied().map(calls_that_fit).collect();
+    pair_up(&candidates, made.len()).into_iter().map(|rank| rank.map(|rank| by_detail[rank])).collect()
 }
 
 fn is_call(expected: &ExpectedCall, call: &Call) -> bool {

@@ -48,7 +48,8 @@ pub(crate) enum Act {
         gate: Box<OpenGate>,
         decision: Decision,
         by: String,
-        has_twin: bool,
+        /// Its step had another gate open.
+        is_ambiguous: bool,
     },
     Signalled {
         event: String,
@@ -118,7 +119,9 @@ struct Reader {
 impl Reader {
     fn read(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::VisitStarted(visit) => drop(self.history.visited.insert(visit.place())),
+            EventKind::VisitStarted(visit) => {
+                self.history.visited.insert(visit.place());
+            }
             EventKind::EffectRequested(effect) if effect.role() == Some("remind") => self.act(event, Act::TimePassed),
             EventKind::EffectRequested(effect) if effect.role() == Some("verify") => self.begin_verify(effect),
             EventKind::TryStarted(effect) => self.begin_try(effect, event.seq),
@@ -140,7 +143,9 @@ impl Reader {
                 self.decide(event, *gate, decision, by);
                 self.gates.remove(gate);
             }
-            EventKind::GateWithdrawn { gate } => drop(self.gates.remove(gate)),
+            EventKind::GateWithdrawn { gate } => {
+                self.gates.remove(gate);
+            }
             EventKind::Ended { ending: Ending::Cancelled { .. }, .. } => self.act(event, Act::Cancelled),
             _ => {}
         }
@@ -164,7 +169,7 @@ impl Reader {
         }
     }
 
-    /// It shows that the call which it looks for has had no answer.
+    /// A `verify` read shows that the call which it checks has had no answer.
     fn begin_verify(&mut self, read: &Effect) {
         let mut sent = self.history.unanswered.values().map(|(call, _)| call);
         if let Some(call) = sent.find(|call| read.id.key.starts_with(&format!("{}/", verify_part(call.seq)))).cloned() {
@@ -197,7 +202,7 @@ impl Reader {
         if let (Some(server), Ok(tools)) = (listed_server(&effect.purpose.name), &answer) {
             self.history.servers.insert(server.into(), Arc::new(tools.clone()));
         } else if let Some(at) = self.continuing(&effect.id) {
-            self.go_on(at, answer);
+            self.add_continuation(at, answer);
         } else if let Some(&at) = self.open.get(&effect.id) {
             let goes_on = answer.as_ref().is_ok_and(|output| output.get(PAGE).is_some() || !is_result(output));
             if goes_on {
@@ -215,7 +220,8 @@ impl Reader {
         self.continued.iter().rev().find(|(first, _)| is_part_of(first)).map(|(_, at)| *at)
     }
 
-    fn go_on(&mut self, call: usize, answer: Result<Value, TryError>) {
+    /// Merges a later page or round into a call's last answer.
+    fn add_continuation(&mut self, call: usize, answer: Result<Value, TryError>) {
         let Some(last) = self.history.calls[call].answers.last_mut() else { return };
         match (last, answer) {
             (_, Err(TryError::Transient { .. })) => {}
@@ -266,8 +272,8 @@ impl Reader {
         let act = if *decision == Decision::Expire {
             Act::TimePassed
         } else {
-            let has_twin = self.gates.values().any(|other| other.gate.id != id && other.place == gate.place);
-            Act::Decided { gate: Box::new(gate.clone()), decision: decision.clone(), by: by.into(), has_twin }
+            let is_ambiguous = self.gates.values().any(|other| other.gate.id != id && other.place == gate.place);
+            Act::Decided { gate: Box::new(gate.clone()), decision: decision.clone(), by: by.into(), is_ambiguous }
         };
         self.act(event, act);
     }

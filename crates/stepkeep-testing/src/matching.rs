@@ -12,7 +12,7 @@ pub(crate) fn fits(actual: &Value, wanted: &Value) -> bool {
         (Value::Array(actual), Value::Array(wanted)) => {
             actual.len() == wanted.len() && actual.iter().zip(wanted).all(|(actual, wanted)| fits(actual, wanted))
         }
-        // 5 is 5.0, but two large integers are not the same for having one nearest float.
+        // 5 equals 5.0. Two integers are compared exactly, since large ones can round to the same float.
         (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => one.as_f64() == other.as_f64(),
         _ => actual == wanted,
     }
@@ -32,6 +32,44 @@ pub(crate) fn contains(actual: &Value, part: &Value) -> bool {
         (Value::String(text), _) => text.contains(&json::to_text(part)),
         _ => fits(actual, part),
     }
+}
+
+/// Pairs as many expectations as possible with a call each, so that no call serves two. `candidates` has, for each
+/// expectation, the positions of the calls that fit it. Returns, for each call, the position of its expectation.
+///
+/// Where there are too few calls, it is the later expectations that go without.
+pub(crate) fn pair_up(candidates: &[Vec<usize>], calls: usize) -> Vec<Option<usize>> {
+    let mut taken_by = vec![None; calls];
+    for expectation in 0..candidates.len() {
+        find_call(expectation, candidates, &mut taken_by, &mut vec![false; calls]);
+    }
+    taken_by
+}
+
+/// Gives an expectation a call that is free, or else one whose expectation can move to another call.
+fn find_call(
+    expectation: usize,
+    candidates: &[Vec<usize>],
+    taken_by: &mut [Option<usize>],
+    tried: &mut [bool],
+) -> bool {
+    if let Some(&free) = candidates[expectation].iter().find(|&&call| taken_by[call].is_none()) {
+        taken_by[free] = Some(expectation);
+        return true;
+    }
+    for &call in &candidates[expectation] {
+        if tried[call] {
+            continue;
+        }
+        tried[call] = true;
+        if let Some(other) = taken_by[call]
+            && find_call(other, candidates, taken_by, tried)
+        {
+            taken_by[call] = Some(expectation);
+            return true;
+        }
+    }
+    false
 }
 
 /// `place` is a step with the path to its child run, as in `each[2]/pay`. It is named by that, or by the step alone.
@@ -59,6 +97,12 @@ mod tests {
             assert_eq!(fits(&actual, &wanted), is_fit, "{wanted}");
             assert!(!equals(&actual, &wanted));
         }
+    }
+
+    #[test]
+    fn an_expectation_moves_to_another_call_to_make_room() {
+        assert_eq!(pair_up(&[vec![0, 1], vec![1, 2], vec![0]], 3), [Some(2), Some(0), Some(1)]);
+        assert_eq!(pair_up(&[vec![0], vec![0]], 2), [Some(0), None]);
     }
 
     #[test]

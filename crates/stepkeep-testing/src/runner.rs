@@ -37,7 +37,7 @@ pub struct Runner {
     pub suites: Vec<Suite>,
 }
 
-/// In trials.
+/// Counts of trials.
 #[derive(Clone, Copy)]
 pub struct Progress {
     pub done: usize,
@@ -123,7 +123,7 @@ impl Runner {
             on_progress(progress);
             outcomes[at].push(outcome);
         }
-        rows.iter().zip(outcomes).map(|(row, outcomes)| self.sum_up(row, outcomes)).collect()
+        rows.iter().zip(outcomes).map(|(row, outcomes)| self.summarize(row, outcomes)).collect()
     }
 
     fn rows(&self) -> Vec<Row> {
@@ -208,7 +208,7 @@ impl Runner {
         Ok(outcome)
     }
 
-    fn sum_up(&self, row: &Row, mut outcomes: Vec<Outcome>) -> CaseReport {
+    fn summarize(&self, row: &Row, mut outcomes: Vec<Outcome>) -> CaseReport {
         let (suite, case) = self.case_of(row);
         let count = |verdict| outcomes.iter().filter(|outcome| outcome.verdict == verdict).count() as u32;
         let (passed, failed, unjudged) = (count(Verdict::Passed), count(Verdict::Failed), count(Verdict::Unjudged));

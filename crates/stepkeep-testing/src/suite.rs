@@ -73,7 +73,7 @@ impl Subject {
     fn check_mention(&self, mention: &Located<Mention>) -> Option<Diagnostic> {
         let DeclaredNames { steps, tools, servers, .. } = &self.names;
         let (what, name, known) = match &mention.value {
-            // A run checks those of a server.
+            // Only a run finds out which tools a server has, so these are checked after it.
             Mention::Tool(_) | Mention::ToolOrServer(_) if !servers.is_empty() => return None,
             Mention::Tool(name) if RESULT_READERS.contains(&name.as_str()) => return None,
             Mention::Tool(name) | Mention::ToolOrServer(name) => ("tool", name.as_str(), tools),

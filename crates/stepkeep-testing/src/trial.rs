@@ -42,8 +42,8 @@ pub(crate) struct Trial<'a> {
     has_lost_a_reply: bool,
     /// The writes that the crash has cut off.
     doubts: HashMap<EffectId, Doubt>,
-    /// After the crash, the run was right to take another course than without it.
-    pub(crate) has_other_course: bool,
+    /// The crash has given the run a good reason to end otherwise than it does without one.
+    pub(crate) has_diverged: bool,
 }
 
 struct Doubt {
@@ -85,7 +85,7 @@ impl<'a> Trial<'a> {
             has_crashed: false,
             has_lost_a_reply: false,
             doubts: HashMap::new(),
-            has_other_course: false,
+            has_diverged: false,
         }
     }
 
@@ -95,10 +95,10 @@ impl<'a> Trial<'a> {
         self.world.begin_turn(replies);
         self.plan.runner.worlds.add(&nonce, &self.world);
         let mut moves = Moves { left: &turn.moves, waits_until: None, timers: 0 };
-        let fault = self.see_through(&id, turn, &mut moves).await;
+        let fault = self.run_to_end(&id, turn, &mut moves).await;
         self.plan.runner.worlds.remove(&nonce);
-        // No gate has opened for it, as with a shell's command, whose model is told to look for itself.
-        self.has_other_course |= self.doubts.drain().any(|(_, doubt)| doubt.decision.is_some() && doubt.gate.is_none());
+        // Some calls in doubt open no gate. For a shell's command, the model is told to find out for itself.
+        self.has_diverged |= self.doubts.drain().any(|(_, doubt)| doubt.decision.is_some() && doubt.gate.is_none());
 
         let engine = self.runtime.engine();
         let (fault, records) = (fault?, engine.records(&id).await?);
@@ -124,14 +124,14 @@ impl<'a> Trial<'a> {
             ..case.settings.clone()
         };
         let request = RunRequest::new(subject.program.clone(), Some(id.clone()), subject.input(turn)?, settings)?;
-        // With no name, its starter is nobody whom `approvers` would rule out.
+        // A run's starter may not approve its gates, so this one has no name.
         let starter = Actor { who: Who::Shared("test".into()), ..Actor::trusted("") };
         self.runtime.service(starter).start(request, DrivenBy::AnyWorker).await?;
         Ok(id)
     }
 
     /// Returns a problem if the script does not fit the run.
-    async fn see_through(&mut self, id: &str, turn: &Turn, moves: &mut Moves<'_>) -> Result<Option<Problem>, Error> {
+    async fn run_to_end(&mut self, id: &str, turn: &Turn, moves: &mut Moves<'_>) -> Result<Option<Problem>, Error> {
         loop {
             self.drive(id).await?;
             if let Some(fault) = self.world.fault() {
@@ -141,7 +141,7 @@ impl<'a> Trial<'a> {
             if self.settle_doubt(&report).await? {
                 continue;
             }
-            if report.status.has_ended() || self.has_other_course {
+            if report.status.has_ended() || self.has_diverged {
                 return Ok(None);
             }
             let next = moves.left.first();
@@ -157,7 +157,7 @@ impl<'a> Trial<'a> {
                 return Ok(None);
             }
             let Some(timer) = self.next_timer(id).await? else {
-                let message = format!("this fits no open gate; the run waits for {}", waits(&report));
+                let message = format!("this fits no open gate; the run waits for {}", describe_waits(&report));
                 return Ok(next.map(|next| Problem::new(&next.at, message)));
             };
             moves.timers += 1;
@@ -187,7 +187,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    /// As another process.
+    /// Takes over from the crashed process, and works out what to decide about each call that the crash has cut off.
     async fn restart(&mut self, id: &str) -> Result<(), Error> {
         self.store.expire_leases();
         self.store = Arc::new(self.store.connect());
@@ -196,19 +196,19 @@ impl<'a> Trial<'a> {
         self.world.note_crash();
         for (call, (effect, seq)) in History::of(&self.runtime.engine().records(id).await?).unanswered {
             self.has_lost_a_reply |= effect.is_model();
-            let decision = match self.world.lost_answer(&call, seq) {
-                _ if !effect.purpose.once => {
-                    self.world.give_again(&call, seq);
-                    None
-                }
-                None => Some(Decision::Approve { args: None }),
-                Some(Ok(value)) => Some(Decision::Answer { value: Arc::new(value) }),
-                Some(Err(_)) => Some(Decision::Reject { reason: None }),
+            let decision = if effect.purpose.once {
+                Some(match self.world.lost_answer(&call, seq) {
+                    None => Decision::Approve { args: None },
+                    Some(Ok(value)) => Decision::Answer { value: Arc::new(value) },
+                    Some(Err(_)) => Decision::Reject { reason: None },
+                })
+            } else {
+                self.world.give_again(&call, seq);
+                None
             };
-            let can_be_in_doubt = effect.purpose.once || effect.purpose.idempotent_write;
-            if can_be_in_doubt && (effect.visit.is_some() || effect.role() == Some("undo")) {
-                // A rejection is not the error that was lost.
-                self.has_other_course |= matches!(decision, Some(Decision::Reject { .. }));
+            if effect.purpose.can_be_in_doubt() && (effect.visit.is_some() || effect.role() == Some("undo")) {
+                // The step will see a rejection, and not the error that was lost.
+                self.has_diverged |= matches!(decision, Some(Decision::Reject { .. }));
                 self.doubts.insert(call, Doubt { decision, gate: None });
             }
         }
@@ -218,39 +218,38 @@ impl<'a> Trial<'a> {
 
     /// Returns whether it has decided a gate that the crash has opened.
     async fn settle_doubt(&mut self, report: &Report) -> Result<bool, Error> {
-        if !self.has_crashed || self.has_other_course {
+        if !self.has_crashed || self.has_diverged {
             return Ok(false);
         }
         self.world.set_in_doubt(false);
         let run = self.runtime.engine().load(&report.id).await?;
         for gate in &report.gates {
             // A model call that was cut off is charged again.
-            self.has_other_course |= gate.kind == GateKind::Budget && self.has_lost_a_reply;
-            let call = run.gate(gate.id).and_then(|gate| gate.effect.as_ref());
-            let Some(doubt) =
-                call.and_then(|call| self.doubts.get_mut(call)).filter(|_| gate.kind == GateKind::InDoubt)
-            else {
+            self.has_diverged |= gate.kind == GateKind::Budget && self.has_lost_a_reply;
+            if gate.kind != GateKind::InDoubt {
                 continue;
-            };
+            }
+            let call = run.gate(gate.id).and_then(|gate| gate.effect.as_ref());
+            let Some(doubt) = call.and_then(|call| self.doubts.get_mut(call)) else { continue };
             match doubt.decision.clone() {
                 Some(decision) if *doubt.gate.get_or_insert(gate.id) == gate.id => {
                     self.decide(report, gate, decision, None).await?;
                     return Ok(true);
                 }
                 // It was sent again and has failed, which does not say that the first try did.
-                _ => self.has_other_course = true,
+                _ => self.has_diverged = true,
             }
         }
         Ok(false)
     }
 
-    /// Returns `false` if there is none that can be made now.
+    /// Makes the next move of `gates`. Returns `false` if none is left, or if it cannot be made yet.
     async fn make_move(&self, report: &Report, moves: &mut Moves<'_>) -> Result<bool, Error> {
         let Some((next, rest)) = moves.left.split_first() else { return Ok(false) };
         let id = &report.id;
         match &next.value {
             Move::Decide { decision, by, gate } => {
-                let Some(gate) = report.gates.iter().find(|open| is_for(gate, open)) else { return Ok(false) };
+                let Some(gate) = report.gates.iter().find(|open| matches_gate(gate, open)) else { return Ok(false) };
                 self.decide(report, gate, decision.clone(), by.as_deref()).await?;
             }
             Move::Signal { event, value } => {
@@ -323,7 +322,7 @@ fn runtime(runner: &Runner, store: &Arc<MemoryStore>, clock: &ManualClock) -> Ru
     )
 }
 
-fn is_for(filter: &GateFilter, gate: &GateReport) -> bool {
+fn matches_gate(filter: &GateFilter, gate: &GateReport) -> bool {
     let has_text = |text: &String| {
         gate.prompt.contains(text) || gate.arguments.as_ref().is_some_and(|args| args.to_string().contains(text))
     };
@@ -333,6 +332,6 @@ fn is_for(filter: &GateFilter, gate: &GateReport) -> bool {
         && filter.when.as_ref().is_none_or(has_text)
 }
 
-pub(crate) fn waits(report: &Report) -> String {
+pub(crate) fn describe_waits(report: &Report) -> String {
     report.waiting_for.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
 }

@@ -95,7 +95,7 @@ enum Given {
     StandIn { tool: String, at: usize },
 }
 
-/// One that has taken effect.
+/// A write that a stand-in has carried out.
 pub(crate) struct Write {
     pub(crate) tool: String,
     pub(crate) args: Data,
@@ -151,7 +151,7 @@ impl World {
         }
     }
 
-    /// Lets the next try have the answer that such a try got.
+    /// Puts the answer that a crash has lost back into the script, for the next try.
     pub(crate) fn give_again(&self, call: &EffectId, seq: u64) {
         let state = &mut *self.state.lock();
         match state.last_tries.remove(call).filter(|(position, _)| *position >= seq) {
@@ -204,7 +204,7 @@ impl World {
 
     fn answer(&self, cx: &ToolContext<'_>, is_idempotent: bool) -> Result<Value, TryError> {
         let (tool, call, position) = (cx.tool_name(), cx.call_id(), cx.engine().position());
-        let is_aside = !cx.engine().is_in_step() && !call.key.starts_with("undo.");
+        let is_notice_or_verify = !cx.engine().is_in_step() && !call.is_in_undo();
         let state = &mut *self.state.lock();
         // No script can know whether a call that a crash has cut off took effect, so the trial settles it as a person would.
         if call.key.starts_with("verify.") && state.is_in_doubt {
@@ -212,14 +212,13 @@ impl World {
         }
         let stand_ins = self.tools.stand_ins.get(tool).map_or(&[][..], |stand_ins| stand_ins);
         let found = stand_ins.iter().enumerate().find(|(at, stand_in)| {
-            stand_in.args.as_ref().is_none_or(|args| fits(&cx.arguments, args))
-                && stand_in
-                    .times
-                    .is_none_or(|times| state.uses.get(&(tool.into(), *at)).is_none_or(|uses| *uses < times))
+            let uses = state.uses.get(&(tool.into(), *at));
+            let is_used_up = stand_in.times.zip(uses).is_some_and(|(times, uses)| *uses >= times);
+            !is_used_up && stand_in.args.as_ref().is_none_or(|args| fits(&cx.arguments, args))
         });
         let Some((at, stand_in)) = found else {
             // Such as the notice of the gate that the crash has opened.
-            if state.has_crashed && is_aside {
+            if state.has_crashed && is_notice_or_verify {
                 return Ok(Value::Null);
             }
             let args = json::excerpt(&cx.arguments.to_string(), 200);
@@ -237,7 +236,7 @@ impl World {
 
         let is_same = |write: &Write| write.call == call && write.idempotency_key == cx.idempotency_key;
         let is_safe_repeat = is_idempotent && state.writes.iter().any(is_same);
-        if !cx.effect.is_read() && !is_aside && stand_in.answer.is_ok() && !is_safe_repeat {
+        if !cx.effect.is_read() && !is_notice_or_verify && stand_in.answer.is_ok() && !is_safe_repeat {
             let idempotency_key = cx.idempotency_key.clone();
             state.writes.push(Write { tool: tool.into(), args: cx.arguments.clone(), call, idempotency_key });
         }
@@ -255,7 +254,7 @@ impl SimpleAction for StandInAction {
     async fn send(&self, cx: &ToolContext<'_>) -> Result<Value, TryError> {
         let answer = self.world.answer(cx, self.is_idempotent);
         if self.world.fault().is_some() {
-            // The trial ends here, before a real model is paid to read of the fault.
+            // The trial is over. Returning the error would only send it to a real model, at a cost.
             std::future::pending::<()>().await;
         }
         Ok(cx.keep_attachments(answer?).await)
