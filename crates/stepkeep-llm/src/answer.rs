@@ -91,23 +91,31 @@ impl Answer {
         match std::mem::replace(&mut self.body, Framing::Unknown) {
             Framing::Unknown => {}
             Framing::Stream(mut events) => events.finish().iter().try_for_each(|event| self.event(event, on_text))?,
-            Framing::Plain(body) => match parse(&String::from_utf8_lossy(&body))? {
-                Value::Array(payloads) => payloads.iter().try_for_each(|payload| self.payload(payload, on_text))?,
-                payload => self.payload(&payload, on_text)?,
-            },
+            Framing::Plain(body) => {
+                let text = String::from_utf8_lossy(&body);
+                match json::parse(&text).map_err(|_| not_json(&text))? {
+                    Value::Array(payloads) => payloads.iter().try_for_each(|payload| self.payload(payload, on_text))?,
+                    payload => self.payload(&payload, on_text)?,
+                }
+            }
         }
         Ok(())
     }
 
     fn event(&mut self, data: &str, on_text: OnText<'_>) -> Result<(), ModelError> {
-        if data == "[DONE]" {
-            self.decoder.done();
-            return Ok(());
+        if let Ok(payload) = json::parse(data) {
+            return self.payload(&payload, on_text);
         }
-        // Some servers leave out the blank line between events.
-        let lines = || data.lines().filter(|line| line.trim() != "[DONE]").map(parse).collect::<Result<Vec<_>, _>>();
-        let payloads = parse(data).map(|payload| vec![payload]).or_else(|error| lines().or(Err(error)))?;
-        payloads.iter().try_for_each(|payload| self.payload(payload, on_text))
+        // Some servers leave out the blank line between events, so each line may be an event of its own.
+        let is_done = |line: &str| line.trim() == "[DONE]";
+        let payloads: Result<Vec<_>, _> = data.lines().filter(|line| !is_done(line)).map(json::parse).collect();
+        for payload in payloads.map_err(|_| not_json(data))? {
+            self.payload(&payload, on_text)?;
+        }
+        if data.lines().any(is_done) {
+            self.decoder.done();
+        }
+        Ok(())
     }
 
     fn payload(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
@@ -129,7 +137,6 @@ fn with_usage(error: ModelError, usage: Option<Usage>) -> ModelError {
     ModelError { wasted: usage.map(|usage| (String::new(), usage)).into_iter().collect(), ..error }
 }
 
-fn parse(text: &str) -> Result<Value, ModelError> {
-    json::parse(text)
-        .map_err(|_| ModelError::new(Class::Transient, format!("the answer is not JSON: {}", words_of_page(text))))
+fn not_json(text: &str) -> ModelError {
+    ModelError::new(Class::Transient, format!("the answer is not JSON: {}", words_of_page(text)))
 }

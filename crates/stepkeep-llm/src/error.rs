@@ -137,7 +137,8 @@ impl ModelError {
         let code =
             [&error["code"], &error["status_code"]].into_iter().find_map(|code| u16::try_from(code.as_u64()?).ok());
         let status = status.or(code.filter(|code| (400..600).contains(code)));
-        let mut message = json::to_text(error.get("message").or(error.get("detail")).unwrap_or(error));
+        let explanation = [&error["message"], &error["detail"]].into_iter().find(|field| !field.is_null());
+        let mut message = json::to_text(explanation.unwrap_or(error));
         if let Some(upstream) = error["metadata"]["raw"].as_str() {
             message = format!("{message} ({upstream})");
         }
@@ -260,6 +261,12 @@ mod tests {
         let body = json!({"error": {"code": 400, "message": "no", "details": [{"reason": "API_KEY_INVALID"}]}});
         assert!(ModelError::of_answer(400, body.to_string().as_bytes()).is_the_endpoints());
         assert!(!ModelError::of_answer(400, b"no").is_the_endpoints());
+    }
+
+    #[test]
+    fn a_null_message_does_not_hide_the_detail() {
+        let body = json!({"message": null, "detail": "No such model."});
+        assert_eq!(ModelError::of_answer(404, body.to_string().as_bytes()).to_string(), "HTTP 404: No such model.");
     }
 
     #[test]

@@ -258,12 +258,15 @@ fn is_openai(base: &Url) -> bool {
 
 /// `OLLAMA_HOST` may lack its scheme, its host or its port.
 fn ollama_url(written: &str) -> String {
-    match written {
-        url if url.contains("://") => url.into(),
-        port if port.starts_with(':') => format!("http://127.0.0.1{port}"),
-        both if both.contains(':') => format!("http://{both}"),
-        host => format!("http://{host}:11434"),
+    if written.contains("://") {
+        return written.into();
     }
+    let (authority, path) = written.split_at(written.find('/').unwrap_or(written.len()));
+    let default_host = if authority.starts_with(':') { "127.0.0.1" } else { "" };
+    // The colons in an IPv6 address, such as `[::1]`, do not begin a port.
+    let has_port = authority.contains(':') && !authority.ends_with(']');
+    let default_port = if has_port { "" } else { ":11434" };
+    format!("http://{default_host}{authority}{default_port}{path}")
 }
 
 #[cfg(test)]
@@ -286,6 +289,14 @@ mod tests {
         assert_eq!(resolve("ollama:a", &[("OLLAMA_HOST", ":80")]), Ok((CHAT, "http://127.0.0.1/v1".into())));
         let regional = [("OPENAI_BASE_URL", "https://eu.api.openai.com/v1"), ("OPENAI_API_KEY", "k")];
         assert_eq!(resolve("openai:m", &regional).unwrap().0, Wire::Responses);
+    }
+
+    #[test]
+    fn ollamas_default_port_follows_any_host() {
+        assert_eq!(ollama_url("[::1]"), "http://[::1]:11434");
+        assert_eq!(ollama_url("[::1]:80"), "http://[::1]:80");
+        assert_eq!(ollama_url("gpu/ollama/v1"), "http://gpu:11434/ollama/v1");
+        assert_eq!(ollama_url("gpu:80/ollama/v1"), "http://gpu:80/ollama/v1");
     }
 
     #[test]

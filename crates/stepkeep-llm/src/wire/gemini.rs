@@ -42,7 +42,8 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
                 filled(said).map(|text| json!({"text": text})).into_iter().chain(slots).collect()
             }
         };
-        for (slot, call) in parts.iter_mut().filter_map(|part| part.get_mut("functionCall")).zip(calls) {
+        let slots = parts.iter_mut().filter_map(|part| part.get_mut("functionCall")).filter(|slot| !slot.is_null());
+        for (slot, call) in slots.zip(calls) {
             *slot = function(call);
         }
         let results = calls.iter().map(|call| {
@@ -182,7 +183,7 @@ impl Decoder for Assembly {
 
 impl Assembly {
     fn take_part(&mut self, part: &Value, on_text: OnText<'_>) {
-        if let Some(call) = part.get("functionCall") {
+        if let Some(call) = part.get("functionCall").filter(|call| !call.is_null()) {
             // A part with no name has more of the last call's arguments.
             if let (Some(last), "") = (self.turn.calls.last_mut(), text(&call["name"])) {
                 let mut all = last.echoed();

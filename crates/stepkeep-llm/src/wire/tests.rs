@@ -238,6 +238,21 @@ fn no_call_runs_from_an_aborted_turn_or_with_anothers_arguments() {
 }
 
 #[test]
+fn done_ends_a_stream_that_has_no_blank_lines() {
+    let bytes = format!("data: {}\ndata: [DONE]\n", json!({"choices": [{"delta": {"content": "Hello"}}]}));
+    assert_eq!(decode(CHAT, [bytes.as_bytes()]).unwrap().0.turn.text, "Hello");
+}
+
+#[test]
+fn a_null_function_call_from_gemini_is_no_call() {
+    let parts = json!([{"text": "Hello", "functionCall": null}, {"functionCall": {"name": "f", "args": {"n": 1}}}]);
+    let bytes = stream(&[json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})]);
+    let reply = decode(Wire::Gemini, [&bytes[..]]).unwrap().0.turn;
+    assert_eq!((reply.text.as_str(), reply.calls.len()), ("Hello", 1));
+    assert_eq!(encode(Wire::Gemini, after(reply, &["done"]))["contents"][1]["parts"], parts);
+}
+
+#[test]
 fn harmony_copes_with_what_gpt_oss_really_writes() {
     let read = |text: &str, finish| {
         let turn = decode(Wire::Harmony, [&harmony(text, finish)[..]]).map(|(completion, _)| completion.turn).ok()?;
