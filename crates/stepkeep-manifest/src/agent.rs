@@ -4,19 +4,21 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::fields::{STATE_MODES, STRATEGIES};
-use crate::in_scope::RUN;
-use crate::reader::Reader;
-use crate::skills;
-use crate::yaml::{Entry, Kind, Node};
 use stepkeep_agent::{Agent, Daily, SEND_MESSAGE, Window};
 use stepkeep_core::Edition;
 use stepkeep_engine::{Limits, Retry};
 use stepkeep_expr::{Names, expand};
 use stepkeep_llm::{Message, Sampling};
 
+use crate::fields::{STATE_MODES, STRATEGIES};
+use crate::in_scope::RUN;
+use crate::reader::Reader;
+use crate::skills;
+use crate::unit::description;
+use crate::yaml::{Entry, Kind, Node};
+
 /// Each is a limit on model calls that fails the run.
-const TURN_LIMITS: [&str; 4] =
+const MODEL_CALL_LIMITS: [&str; 4] =
     ["constraints.max_turns", "reasoning.max_steps", "lifecycle.max_turns", "completion.max_iterations"];
 
 /// Each is a limit on working time. Zero is none.
@@ -33,7 +35,8 @@ const MAX_TOOLS: usize = 128;
 /// Many manifests have `model` in place of `llm`, with the model's `name` and with its settings under `parameters`.
 fn as_llm(model: &Node) -> Node {
     let mut entries = [model.entries(), model.get("parameters").map(Node::entries).unwrap_or_default()].concat();
-    if let Some(name) = if model.is_map() { model.get("name") } else { Some(model) } {
+    let name = if model.is_map() { model.get("name") } else { Some(model) };
+    if let Some(name) = name {
         entries.push(Entry { name: "model".into(), span: name.span.clone(), value: name.clone() });
     }
     Node { span: model.span.clone(), kind: Kind::Map(entries.into()) }
@@ -60,7 +63,7 @@ impl Reader<'_> {
             self.warn(span, format!("`{name}` has {} tools, and providers refuse over {MAX_TOOLS}", tools.len()))
                 .help("choose among an API's operations with `include`");
         }
-        // One that is written inside another file is not the agent of the same name in the next.
+        // Agents of one name that are written inside different files must not share a daily budget.
         let account = if document.is_some() { name.into() } else { format!("{}.{name}", self.name) };
         let in_model = spec.get("model").filter(|_| spec.get("llm").is_none()).map(as_llm);
         let (model, sampling) = match (&in_model, spec.get("llm")) {
@@ -88,13 +91,7 @@ impl Reader<'_> {
             tools: autonomy.apply(tools),
             list_of_skills: skills.map(skills::list_tool),
             messaging: autonomy.rule_for(SEND_MESSAGE),
-            description: spec
-                .get("description")
-                .or(document.and_then(|all| all.at("metadata.description")))
-                .and_then(Node::text)
-                .unwrap_or_default()
-                .trim()
-                .into(),
+            description: description(spec, document),
             daily: self.daily(account, spec),
             timeout: TIMEOUTS
                 .iter()
@@ -113,7 +110,7 @@ impl Reader<'_> {
         agent
     }
 
-    /// OSSA files also list what an agent is good at under this name.
+    /// Other OSSA files use `skills` for a list of what an agent is good at, which has no effect here.
     fn skills_folder(&mut self, node: &Node) -> Option<PathBuf> {
         if node.text().is_none() || !self.reads_newer_fields() {
             self.error_if_strict(&node.span, "`skills` has no effect unless it is the name of a folder");
@@ -136,7 +133,7 @@ impl Reader<'_> {
         exchanges.flatten().collect()
     }
 
-    /// Its variables are needed only if no `--model` replaces it.
+    /// The model as it is written, and with its variables filled. They are needed only if no `--model` replaces it.
     fn model(&mut self, llm: &Node) -> Option<(String, String)> {
         let provider = llm.get("provider").and_then(|provider| self.written(provider));
         let written = match (provider, llm.get("model")) {
@@ -189,9 +186,9 @@ impl Reader<'_> {
             nano_usd: costs.iter().filter_map(|path| self.nano_usd(spec.at(path)?)).chain(own.nano_usd).min(),
             ..own
         };
-        match TURN_LIMITS.iter().filter_map(|path| self.count(spec.at(path)?, 1)).min() {
-            Some(turns) if limits.model_calls.is_none_or(|calls| turns <= calls) => {
-                Limits { model_calls: Some(turns), fail: true, ..limits }
+        match MODEL_CALL_LIMITS.iter().filter_map(|path| self.count(spec.at(path)?, 1)).min() {
+            Some(most) if limits.model_calls.is_none_or(|calls| most <= calls) => {
+                Limits { model_calls: Some(most), fail: true, ..limits }
             }
             _ => limits,
         }

@@ -43,28 +43,40 @@ impl Autonomy {
             rule.is_some()
         });
         Chain::connect(&mut tools);
-        let (mut taken, mut tried): (HashSet<_>, HashMap<_, u32>) =
-            (tools.iter().map(|tool| tool.name.clone()).collect(), HashMap::new());
-        for tool in tools.iter_mut().filter(|tool| portable(&tool.name) != tool.name) {
-            tool.name = portable(&tool.name);
-            let stem = format!("{:.56}", tool.name);
-            while !taken.insert(tool.name.clone()) {
-                tool.name =
-                    format!("{stem}_{}", tried.entry(stem.clone()).and_modify(|number| *number += 1).or_insert(2));
-            }
-        }
+        make_names_portable(&mut tools);
         tools
+    }
+}
+
+/// Renames the tools whose names a provider would refuse. A name that is then taken gets a number.
+fn make_names_portable(tools: &mut [Tool]) {
+    let mut taken: HashSet<_> = tools.iter().map(|tool| tool.name.clone()).collect();
+    let mut last_numbers: HashMap<String, u32> = HashMap::new();
+    for tool in tools.iter_mut().filter(|tool| portable(&tool.name) != tool.name) {
+        tool.name = portable(&tool.name);
+        let stem = format!("{:.56}", tool.name);
+        while !taken.insert(tool.name.clone()) {
+            let number = last_numbers.entry(stem.clone()).or_insert(1);
+            *number += 1;
+            tool.name = format!("{stem}_{number}");
+        }
     }
 }
 
 impl Reader<'_> {
     pub(crate) fn autonomy(&mut self, spec: &Node, document: Option<&Node>, tools: &[Tool]) -> Autonomy {
         let mut names = |path| spec.at(path).map(|node| self.names(node)).unwrap_or_default();
-        let (blocked, mut approved, levels) =
-            (names("autonomy.blocked_actions"), names("autonomy.approval_required"), names("autonomy.level"));
+        let blocked = names("autonomy.blocked_actions");
+        let mut approved = names("autonomy.approval_required");
+        let levels = names("autonomy.level");
         let for_all = if let [(only, _)] = approved.as_slice() { as_flag(only) } else { None };
-        approved.retain(|_| for_all.is_none());
-        approved.extend([Some(spec), document].into_iter().flatten().flat_map(|holder| self.with_policy(holder)));
+        if for_all.is_some() {
+            // It was a flag, and not the name of a tool.
+            approved.clear();
+        }
+        approved.extend(
+            [Some(spec), document].into_iter().flatten().flat_map(|holder| self.tools_needing_approval(holder)),
+        );
         let asks_for_all = for_all == Some(true)
             || levels.iter().any(|(level, _)| level.eq_ignore_ascii_case("supervised"))
             || spec.at("safety.human_in_loop.enabled").and_then(|flag| self.flag(flag)) == Some(true);
@@ -76,13 +88,13 @@ impl Reader<'_> {
         }
         Autonomy {
             asks_for_all,
-            approved: self.protected(&approved, "approved", tools),
-            blocked: self.protected(&blocked, "blocked", tools),
+            approved: self.portable_names(&approved, "approved", tools),
+            blocked: self.portable_names(&blocked, "blocked", tools),
         }
     }
 
-    /// The tools whose permission asks for approval.
-    fn with_policy(&mut self, holder: &Node) -> Vec<(String, Span)> {
+    /// The tools that have `requires_approval` in `holder`'s `tool_permissions`.
+    fn tools_needing_approval(&mut self, holder: &Node) -> Vec<(String, Span)> {
         let asks = self.list(holder.at("governance.authorization.tool_permissions")).iter().filter_map(|permission| {
             self.flag(permission.get("requires_approval")?).filter(|asks| *asks)?;
             let tool = self.required(permission, "tool")?;
@@ -91,8 +103,8 @@ impl Reader<'_> {
         asks.collect()
     }
 
-    /// By the names that models know, which are also those that gates show.
-    fn protected(&mut self, names: &[(String, Span)], how: &str, tools: &[Tool]) -> HashSet<String> {
+    /// The names in the form that models know and gates show. It warns of those that name no tool.
+    fn portable_names(&mut self, names: &[(String, Span)], how: &str, tools: &[Tool]) -> HashSet<String> {
         let known: HashSet<_> = tools.iter().map(|tool| portable(&tool.name)).chain([SEND_MESSAGE.into()]).collect();
         let strays: Vec<_> = names.iter().filter(|(name, _)| !known.contains(&portable(name))).collect();
         if let Some((_, span)) = strays.first() {

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::Definition;
-use crate::load::shown;
+use crate::definition::shown;
 use crate::text::read_text;
 use crate::yaml::Documents;
 
@@ -15,19 +15,19 @@ use crate::yaml::Documents;
 const NAMED: [(&str, &str); 4] = [("steps", "step"), ("tools", "tool"), ("agents", "agent"), ("roles", "role")];
 
 impl Definition {
-    /// The first of its files that can be read and is no longer as it has it.
+    /// The first of its files whose text on the disk differs from its copy. A file that cannot be read is skipped.
     pub fn changed_file(&self) -> Option<String> {
         let has_changed =
             |path: &Path, text: &str| path.is_file() && read_text(File::open(path), None).is_ok_and(|now| now != text);
         self.texts.iter().find(|(path, text)| has_changed(path, text)).map(|(path, _)| shown(path))
     }
 
-    /// Whether any file has another text, wherever it lies.
+    /// Whether the texts of the files differ. Their paths do not count.
     pub fn differs_from(&self, old: &Self) -> bool {
         self.texts.values().collect::<BTreeSet<_>>() != old.texts.values().collect()
     }
 
-    /// Steps that come or go are left out, since only a run can say what that means for it.
+    /// Steps that were added or removed are left out, since what that means depends on the run.
     pub fn changes_since(&self, old: &Self) -> Vec<String> {
         let mut changes = Vec::new();
         for (path, text) in &self.texts {

@@ -11,12 +11,12 @@ use crate::yaml::{Documents, Kind, Node};
 
 /// The error names the line.
 ///
-/// What begins as JSON must be JSON throughout, since YAML would take a slip in it for text.
+/// What begins as JSON must be JSON throughout, since YAML would take a mistake in it for text.
 pub fn parse_data(text: &str) -> Result<Value, String> {
     parse(text, Documents::new(text))
 }
 
-/// For a document that a program has written, which may be far larger and is not searched for slips.
+/// For a document that a program has written, which may be far larger and is not checked for repeated JSON keys.
 pub(crate) fn parse_large_data(text: &str) -> Result<Value, String> {
     json::parse(text).or_else(|_| parse(text, Documents::new(text).with_limit(json::MAX_VALUES)))
 }
@@ -47,7 +47,8 @@ fn without_comments(text: &str) -> String {
             is_escaped = byte == b'\\' && !is_escaped;
             !is_quoted && (byte == b'#' || line.as_bytes()[at..].starts_with(b"//"))
         });
-        Some(&line[..comment.unwrap_or(line.len())]).filter(|line| line.trim_end() != "---").unwrap_or_default()
+        let code = &line[..comment.unwrap_or(line.len())];
+        if code.trim_end() == "---" { "" } else { code }
     });
     lines.collect::<Vec<_>>().join("\n")
 }

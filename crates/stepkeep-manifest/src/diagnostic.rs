@@ -72,9 +72,9 @@ impl Diagnostic {
             let start = source.text[..span.start].rfind('\n').map_or(0, |at| at + 1);
             let text = source.text[start..].split('\n').next().unwrap_or_default();
             let from = span.start - start;
-            let to = Some(span.end.saturating_sub(start))
-                .filter(|to| *to >= from && text.is_char_boundary(*to))
-                .unwrap_or(text.len());
+            // Only the first line of the span is shown.
+            let end = span.end.saturating_sub(start);
+            let to = if end >= from && text.is_char_boundary(end) { end } else { text.len() };
             let snippet = Snippet::source(text).path(name).line_start(line).fold(false);
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(from..to)));
         }

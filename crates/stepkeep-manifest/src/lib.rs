@@ -7,6 +7,7 @@ mod autonomy;
 mod changes;
 mod concurrency;
 mod data;
+mod definition;
 mod diagnostic;
 mod fields;
 mod flow;
@@ -27,8 +28,9 @@ mod yaml;
 
 pub use concurrency::Concurrency;
 pub use data::parse_data;
+pub use definition::Definition;
 pub use diagnostic::{Diagnostic, Diagnostics, Location};
-pub use load::{DeclaredTools, Definition, Manifest};
+pub use load::{DeclaredTools, Manifest};
 pub use schema::schema;
 pub use skills::add_skills;
 pub use text::{ReadError, read_text};

@@ -1,106 +1,24 @@
 //! Loading a file with all that it includes, from the disk or from a run's own copy.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Serialize};
 use stepkeep_agent::{DeclaredNames, Host, Tool, Undos};
-use stepkeep_core::{Data, Edition, MAX_CHILD_DEPTH, Start};
+use stepkeep_core::{Data, MAX_CHILD_DEPTH};
 use stepkeep_engine::Flow;
 use stepkeep_schema::SchemaError;
 
+use crate::definition::{Definition, absolute, shown};
 use crate::diagnostic::{Diagnostic, Diagnostics, Source};
 use crate::fields::TOOLS_FILE;
 use crate::needs::Needs;
 use crate::reader::Reader;
 use crate::text::{ReadError, read_text};
-use crate::tool::Api;
 use crate::unit::{Kind, Unit};
 use crate::yaml::{Documents, Node};
 use crate::{Concurrency, Trigger};
-
-/// The files that a run began with, as they were written. Journals hold this: add to it, and
-/// change nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Definition {
-    pub(crate) file: PathBuf,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    tools: Option<PathBuf>,
-    pub(crate) texts: BTreeMap<PathBuf, String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) apis: Vec<Api>,
-    #[serde(default = "Edition::first")]
-    pub(crate) edition: Edition,
-    /// There is no file but those in `texts`.
-    #[serde(skip)]
-    pub(crate) is_sealed: bool,
-    /// A run has begun with it, so no newer rule may refuse it.
-    #[serde(skip)]
-    pub(crate) is_of_run: bool,
-}
-
-impl Definition {
-    /// Nothing is read until it is loaded.
-    pub fn of_file(file: &Path) -> Self {
-        Self::default().with_file(file)
-    }
-
-    /// Loading it never touches the disk, whatever the texts include.
-    pub fn of_texts(file: PathBuf, tools: Option<PathBuf>, texts: BTreeMap<PathBuf, String>) -> Self {
-        Self { file, tools, texts, is_sealed: true, ..Self::default() }
-    }
-
-    /// `None` for a run of code.
-    pub fn of_run(start: &Start) -> Option<Self> {
-        Self::of_stored(&start.definition)
-    }
-
-    /// The reverse of [`Manifest::stored`].
-    pub fn of_stored(stored: &serde_json::Value) -> Option<Self> {
-        Some(Self { is_of_run: true, ..Self::deserialize(stored).ok()? })
-    }
-
-    /// The outermost file and the tools file, as the user would write them here.
-    pub fn shown_paths(&self) -> (String, Option<String>) {
-        (shown(&self.file), self.tools.as_deref().map(shown))
-    }
-
-    /// Every file that has been read for it.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.texts.keys().chain(self.apis.iter().flat_map(|api| &api.files)).map(PathBuf::as_path)
-    }
-
-    /// The same files, to be read as they now are.
-    pub fn afresh(&self) -> Self {
-        Self { file: self.file.clone(), tools: self.tools.clone(), ..Self::default() }
-    }
-
-    /// The same tools file, for a flow that is read afresh.
-    pub fn with_file(mut self, file: &Path) -> Self {
-        self.texts.retain(|path, _| Some(path) == self.tools.as_ref());
-        self.apis.retain(|api| Some(&api.declared_in) == self.tools.as_ref());
-        Self { file: absolute(file), is_of_run: false, edition: Edition::default(), ..self }
-    }
-
-    /// With `None`, it keeps the tools file that it has.
-    pub fn with_tools(mut self, tools: Option<&Path>) -> Self {
-        let Some(tools) = tools.map(absolute) else { return self };
-        self.texts.remove(&tools);
-        self.apis.retain(|api| api.declared_in != tools);
-        Self { tools: Some(tools), ..self }
-    }
-}
-
-/// With its folder resolved, so that `..` in an include means what it says.
-pub(crate) fn absolute(file: &Path) -> PathBuf {
-    let file = std::path::absolute(file).unwrap_or_else(|_| file.into());
-    file.parent()
-        .zip(file.file_name())
-        .and_then(|(folder, name)| Some(folder.canonicalize().ok()?.join(name)))
-        .unwrap_or(file)
-}
 
 /// A file that has loaded without an error.
 pub struct Manifest {
@@ -129,22 +47,15 @@ impl Manifest {
         let mut loader = Loader::new(definition, host);
 
         loader.add_bindings(functions);
-        let bound = tools.and_then(|tools| loader.bind(&tools));
-        // An implementation counts where the flow declares it.
+        let tools_file_name = tools.and_then(|tools| loader.bind(&tools));
+        // An implementation's `undo` counts only once the flow declares that tool, so forget those of the tools file.
         loader.undos = Undos::default();
-        let unit = loader.unit(&file).map_err(|error| loader.unreadable(&file, &error)).ok().flatten();
-        for (name, _) in loader
-            .bindings
-            .iter()
-            .filter(|(name, binding)| !binding.is_used && !loader.called.contains(*name) && unit.is_some())
-        {
-            let message = format!(
-                "{} implements `{name}`, and no function tool has that name",
-                bound.as_deref().unwrap_or("the program")
-            );
-            let help = "a tool of any other type is really called; to stand in for it, use `stepkeep test`";
-            let help = loader.needs.names.tools.contains(name).then(|| help.into());
-            loader.diagnostics.0.push(Diagnostic { is_error: false, message, help, place: None });
+        let unit = loader.unit(&file).unwrap_or_else(|error| {
+            loader.unreadable(&file, &error);
+            None
+        });
+        if unit.is_some() {
+            loader.warn_of_unused_bindings(tools_file_name.as_deref().unwrap_or("the program"));
         }
         let Loader { host, definition, mut diagnostics, needs, undos, .. } = loader;
         diagnostics.sort();
@@ -242,7 +153,7 @@ pub(crate) struct Loader {
     pub(crate) diagnostics: Diagnostics,
     pub(crate) needs: Needs,
     pub(crate) undos: Undos,
-    /// The tools that are another's `undo`, `verify` or reminder, and so need no other use.
+    /// The tools that are another's `undo`, `verify` or reminder. Their bindings count as used.
     pub(crate) called: HashSet<String>,
     pub(crate) bindings: HashMap<String, Binding>,
     pub(crate) definition: Definition,
@@ -283,7 +194,8 @@ impl Loader {
         }
         let text = self.read(path)?;
         self.definition.texts.insert(path.into(), text.clone());
-        let (source, folder) = (Arc::new(Source { name: shown(path), text }), path.parent().unwrap_or(path).into());
+        let source = Arc::new(Source { name: shown(path), text });
+        let folder = path.parent().unwrap_or(path).into();
         Ok(Reader {
             loader: self,
             source,
@@ -292,8 +204,8 @@ impl Loader {
             name: String::new(),
             strict: true,
             mentions: Vec::new(),
-            links: Vec::new(),
-            memory_owner: None,
+            chain_links: Vec::new(),
+            memory_agent: None,
         })
     }
 
@@ -306,7 +218,7 @@ impl Loader {
         self.diagnostics.0.push(Diagnostic::error(message));
     }
 
-    /// Returns the file's name.
+    /// Takes a tools file's tools as implementations of function tools, and returns the file's name.
     fn bind(&mut self, path: &Path) -> Option<String> {
         let tools = self.tools_file(path)?;
         // Only what the flow declares can be called.
@@ -317,6 +229,19 @@ impl Loader {
 
     fn add_bindings(&mut self, tools: Vec<Tool>) {
         self.bindings.extend(tools.into_iter().map(|tool| (tool.name.clone(), Binding { tool, is_used: false })));
+    }
+
+    /// `origin` names where the implementations come from.
+    fn warn_of_unused_bindings(&mut self, origin: &str) {
+        for (name, binding) in &self.bindings {
+            if binding.is_used || self.called.contains(name) {
+                continue;
+            }
+            let message = format!("{origin} implements `{name}`, and no function tool has that name");
+            let help = "a tool of any other type is really called; to stand in for it, use `stepkeep test`";
+            let help = self.needs.names.tools.contains(name).then(|| help.into());
+            self.diagnostics.0.push(Diagnostic { is_error: false, message, help, place: None });
+        }
     }
 
     fn tools_file(&mut self, path: &Path) -> Option<Vec<Tool>> {
@@ -342,13 +267,10 @@ impl Loader {
         let unit =
             self.reader(path).map(|mut reader| reader.unit(&path.file_stem().unwrap_or_default().to_string_lossy()));
         self.including.pop();
-        unit.inspect(|unit| drop(self.loaded.insert(path.into(), unit.clone())))
+        let unit = unit?;
+        self.loaded.insert(path.into(), unit.clone());
+        Ok(unit)
     }
-}
-
-pub(crate) fn shown(path: &Path) -> String {
-    let here = std::env::current_dir().unwrap_or_default();
-    path.strip_prefix(here).ok().filter(|inside| !inside.as_os_str().is_empty()).unwrap_or(path).display().to_string()
 }
 
 impl Reader<'_> {
@@ -372,8 +294,13 @@ impl Reader<'_> {
         }
         // Reading a pipe or a device could wait for ever.
         let Definition { texts, is_sealed, .. } = &self.loader.definition;
-        let is_odd = !is_sealed && !texts.contains_key(&path) && path.metadata().is_ok_and(|found| !found.is_file());
-        let unit = if is_odd { Err(std::io::Error::other("it is not a file").into()) } else { self.loader.unit(&path) };
+        let is_special_file =
+            !is_sealed && !texts.contains_key(&path) && path.metadata().is_ok_and(|found| !found.is_file());
+        let unit = if is_special_file {
+            Err(std::io::Error::other("it is not a file").into())
+        } else {
+            self.loader.unit(&path)
+        };
         unit.unwrap_or_else(|error| {
             self.error(&node.span, format!("cannot read {}: {error}", shown(&path)));
             None
@@ -388,12 +315,15 @@ impl Reader<'_> {
             match documents.next() {
                 Ok(Some(document)) if document.is_null() => {}
                 Ok(Some(document)) if fits(&document) && document.is_map() => {
-                    if first.is_some() || !documents.next().is_ok_and(|next| next.is_none_or(|next| next.is_null())) {
+                    let is_last = documents.next().is_ok_and(|next| next.is_none_or(|next| next.is_null()));
+                    if first.is_some() || !is_last {
                         self.warn(&document.span, "the file has several documents, and only this one is read");
                     }
                     return Some(document);
                 }
-                Ok(Some(document)) => drop(first.get_or_insert(document)),
+                Ok(Some(document)) => {
+                    first.get_or_insert(document);
+                }
                 Ok(None) if first.as_ref().is_some_and(Node::is_map) => return first,
                 Ok(None) => {
                     let found = first.as_ref().map_or("an empty file", Node::describe);

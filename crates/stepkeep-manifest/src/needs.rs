@@ -1,4 +1,4 @@
-//! What a process must have in order to drive a run. One that lacks any of it leaves the run alone.
+//! What a process must have in order to drive a run. A process that is missing any of it leaves the run alone.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use stepkeep_agent::{Agent, DeclaredNames};
 use stepkeep_core::{Env, Secrets, Settings, Usage};
-
 use stepkeep_expr::{Unset, expand};
 
 use crate::Manifest;
@@ -17,7 +16,7 @@ pub(crate) struct Needs {
     pub(crate) unset: BTreeSet<String>,
     pub(crate) folders: BTreeSet<PathBuf>,
     pub(crate) agents: Vec<Arc<Agent>>,
-    /// The outermost file has one, which so covers every agent.
+    /// The outermost file has a cost limit, so every agent needs a model with a price.
     pub(crate) has_cost_limit: bool,
     pub(crate) names: DeclaredNames,
     pub(crate) tokens: Vec<TokenFile>,
@@ -84,21 +83,28 @@ impl Manifest {
 
     /// In words, with what to do about each. It starts no program and opens no connection.
     pub fn missing_requirements(&self, settings: &Settings) -> BTreeSet<String> {
-        let (needs, host) = (&self.needs, &self.host);
-        let mut missing = needs.missing_for_tools();
-
-        missing.extend(needs.agents.iter().filter_map(|agent| {
-            let (written, models) = agent.models_for(settings);
-            let has_cost_limit = needs.has_cost_limit || agent.limits.nano_usd.or(agent.daily.nano_usd).is_some();
-
-            let unset = expand(written, &host.env).err().map(|unset| unset.to_string());
-            unset.or_else(|| host.models.check(&models).err().map(|error| error.to_string())).or_else(|| {
-                has_cost_limit.then(|| host.models.estimate(&models, &Usage::default()).err()).flatten().map(|model| {
-                    format!("a cost limit needs the price of `{model}`; add [prices.\"{model}\"] to stepkeep.toml")
-                })
-            })
-        }));
+        let mut missing = self.needs.missing_for_tools();
+        missing.extend(self.agents().filter_map(|agent| self.missing_for_model(agent, settings)));
         missing
+    }
+
+    /// The first thing that keeps the agent from calling its model.
+    fn missing_for_model(&self, agent: &Agent, settings: &Settings) -> Option<String> {
+        let (written, models) = agent.models_for(settings);
+        if let Err(unset) = expand(written, &self.host.env) {
+            return Some(unset.to_string());
+        }
+        if let Err(error) = self.host.models.check(&models) {
+            return Some(error.to_string());
+        }
+        let has_cost_limit =
+            self.needs.has_cost_limit || agent.limits.nano_usd.is_some() || agent.daily.nano_usd.is_some();
+        if has_cost_limit && let Err(model) = self.host.models.estimate(&models, &Usage::default()) {
+            return Some(format!(
+                "a cost limit needs the price of `{model}`; add [prices.\"{model}\"] to stepkeep.toml"
+            ));
+        }
+        None
     }
 
     pub fn secrets(&self) -> Secrets {

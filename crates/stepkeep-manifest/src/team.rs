@@ -41,11 +41,12 @@ impl Reader<'_> {
         let first = roles.first().filter(|_| rules.is_empty()).map(|role| &*role.name);
         let named = team.inbox.iter().map(|rule| &rule.to).chain(team.roles.iter().flat_map(|role| &role.talks_to));
         let reached: BTreeSet<_> = named.map(String::as_str).chain(first).collect();
-        for idle in
-            roles.iter().chain(peers).filter(|party| team.roles.len() == roles.len() && !reached.contains(&*party.name))
-        {
-            self.warn(&idle.span, format!("no message can reach `{}`", idle.name))
-                .help("name it in a role's `talks_to`, or in `inbox`");
+        // A role that could not be read might have reached the others.
+        if team.roles.len() == roles.len() {
+            for party in roles.iter().chain(peers).filter(|party| !reached.contains(&*party.name)) {
+                self.warn(&party.span, format!("no message can reach `{}`", party.name))
+                    .help("name it in a role's `talks_to`, or in `inbox`");
+            }
         }
         team
     }

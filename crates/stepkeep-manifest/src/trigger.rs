@@ -184,8 +184,8 @@ impl Reader<'_> {
             "after" => {
                 let status =
                     node.get("status").and_then(|status| self.choice(status, &["completed", "failed", "cancelled"]));
-                let (flow, status) =
-                    (self.text(value)?, status.and_then(Status::from_name).unwrap_or(Status::Completed));
+                let flow = self.text(value)?;
+                let status = status.and_then(Status::from_name).unwrap_or(Status::Completed);
                 if flow == unit.flow.name() {
                     self.error(&value.span, "a flow that runs after itself would never stop; use `every`");
                 }
@@ -231,7 +231,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Only a server needs the secret, so a run does not lack it.
+    /// Only a server needs the secret, so its variable is not among those that a run needs.
     fn webhook(&mut self, node: &Node, name: &Node) -> Option<Trigger> {
         let secret = self.required(node, "secret").and_then(|secret| self.written(secret))?;
         self.note_credentials("secret", secret);
@@ -248,8 +248,7 @@ impl Reader<'_> {
         let written_name = self.text(name)?;
         let when = node.get("if").and_then(|when| self.condition(when, DELIVERY));
         let input = node.get("input").map(|input| self.pattern(input, DELIVERY));
-        let events = node.get("events").map(|events| self.names(events)).unwrap_or_default();
-        let events = events.into_iter().map(|(event, _)| event).collect();
+        let events = self.plain_names(node.get("events"));
         let webhook = self.checked(name, Webhook::new(written_name, secret))?;
         Some(Trigger::Webhook(Arc::new(Webhook { events, when, input, id, signal, ..webhook })))
     }

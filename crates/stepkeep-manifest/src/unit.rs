@@ -41,11 +41,12 @@ impl Kind {
     }
 
     pub(crate) fn of(document: &Node) -> Option<Self> {
-        [Self::Agent, Self::Flow, Self::Team].into_iter().find(|kind| kind.name() == word(document, "kind"))
+        [Self::Agent, Self::Flow, Self::Team].into_iter().find(|kind| kind.name() == lowercase_field(document, "kind"))
     }
 }
 
 impl Unit {
+    /// Whether it takes a message and keeps a conversation, as agents and teams do.
     pub(crate) fn converses(&self) -> bool {
         self.kind != Kind::Flow
     }
@@ -62,8 +63,15 @@ impl Unit {
     }
 }
 
-pub(crate) fn word(document: &Node, name: &str) -> String {
+/// Empty if the field is missing or is not text.
+pub(crate) fn lowercase_field(document: &Node, name: &str) -> String {
     document.get(name).and_then(Node::text).unwrap_or_default().to_lowercase()
+}
+
+/// That of `spec`, or else that of the document's `metadata`.
+pub(crate) fn description(spec: &Node, document: Option<&Node>) -> String {
+    let node = spec.get("description").or_else(|| document?.at("metadata.description"));
+    node.and_then(Node::text).unwrap_or_default().trim().into()
 }
 
 impl Reader<'_> {
@@ -75,7 +83,8 @@ impl Reader<'_> {
             let span = &document.at("metadata.name").unwrap_or(&document).span;
             self.error(span, "a name has 1 to 200 bytes, and no control character");
         }
-        (self.strict, self.name) = (kind != Kind::Agent, name.into());
+        self.strict = kind != Kind::Agent;
+        self.name = name.into();
         self.report_unknown_fields(
             &document,
             match kind {
@@ -85,8 +94,8 @@ impl Reader<'_> {
             },
         );
         let spec = self.required(&document, "spec")?;
-        let description = spec.get("description").or(document.at("metadata.description")).and_then(Node::text);
-        let (description, host) = (description.unwrap_or_default().trim().to_owned(), self.loader.host.clone());
+        let description = description(spec, Some(&document));
+        let host = self.loader.host.clone();
         let mut concurrency = None;
         let (flow, agent, input): (Arc<dyn Flow>, _, _) = match kind {
             Kind::Agent if !spec.is_map() => return self.expected(spec, "a map"),
@@ -109,8 +118,8 @@ impl Reader<'_> {
     }
 
     fn kind(&mut self, document: &Node) -> Option<Kind> {
-        let (span, version) =
-            (|name| document.get(name).unwrap_or(document).span.clone(), word(document, "apiVersion"));
+        let span = |name| document.get(name).unwrap_or(document).span.clone();
+        let version = lowercase_field(document, "apiVersion");
         let is_ossa = ["ossa/v0.2", "ossa/v0.3", "ossa/v0.4", "ossa/v0.5", "ossa/v1"].iter().any(|known| {
             version.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
         });
@@ -128,7 +137,7 @@ impl Reader<'_> {
                     .help(help);
                 return None;
             }
-            None if word(document, "kind") == "test" => {
+            None if lowercase_field(document, "kind") == "test" => {
                 self.error(&span("kind"), "this is a test file").help("run it with `stepkeep test`");
                 return None;
             }
@@ -136,13 +145,13 @@ impl Reader<'_> {
                 let written = document.get("kind").and_then(Node::text).unwrap_or_default();
                 let help = "write `kind: Agent` with `role`, `llm` and `tools` under `spec`, `kind: Flow` for several steps, \
                             or `kind: Team` for agents that talk to each other";
-                return self.wrong_head(&span("kind"), "kind", written, help);
+                return self.unsupported_value(&span("kind"), "kind", written, help);
             }
         };
-        self.wrong_head(&span("apiVersion"), "apiVersion", &version, help)
+        self.unsupported_value(&span("apiVersion"), "apiVersion", &version, help)
     }
 
-    fn wrong_head(&mut self, span: &Span, field: &str, written: &str, help: &str) -> Option<Kind> {
+    fn unsupported_value(&mut self, span: &Span, field: &str, written: &str, help: &str) -> Option<Kind> {
         let message = if written.is_empty() {
             format!("`{field}` is missing")
         } else {

@@ -52,6 +52,11 @@ impl Node {
         if let Kind::Map(entries) = &self.kind { entries } else { &[] }
     }
 
+    /// A list's items, or else the value itself as the only one.
+    pub(crate) fn one_or_many(&self) -> &[Self] {
+        if let Kind::List(items) = &self.kind { items } else { std::slice::from_ref(self) }
+    }
+
     pub(crate) fn entry(&self, name: &str) -> Option<&Entry> {
         self.entries().iter().find(|entry| &*entry.name == name)
     }
@@ -119,13 +124,16 @@ pub(crate) struct Documents<'a> {
     max_values: usize,
 }
 
-/// A list or a map whose end has not come.
+/// A list or a map whose end has not been read yet.
 struct Open {
     start: usize,
+    /// The parser's number for its anchor, or 0 if it has none.
     anchor: usize,
     is_map: bool,
     children: Vec<Node>,
+    /// How many values had been read when it began.
     values_before: usize,
+    /// The levels of nesting in its deepest child.
     height: usize,
 }
 
@@ -139,24 +147,12 @@ impl<'a> Documents<'a> {
     }
 
     pub(crate) fn next(&mut self) -> Result<Option<Node>, Fault> {
+        let mut open = Vec::<Open>::new();
         // For each anchor: its node, and that node's count of values and height.
-        let (mut open, mut anchors) = (Vec::<Open>::new(), HashMap::<usize, (Node, usize, usize)>::new());
+        let mut anchors = HashMap::<usize, (Node, usize, usize)>::new();
         while let Some(event) = self.parser.next_event() {
-            let (event, span) = event.map_err(|error| {
-                let at = error.marker().byte_offset().unwrap_or(0);
-                // The parser points at the value that a tab on a later line seems to continue.
-                let mut tabs = self.text.match_indices('\t').map(|(tab, _)| tab).filter(|tab| *tab + 1 >= at);
-                match tabs
-                    .find(|tab| self.text[..*tab].trim_end_matches(' ').ends_with('\n'))
-                    .filter(|_| error.info().contains("tab"))
-                {
-                    Some(tab) => Fault {
-                        span: tab..tab,
-                        message: "this line is indented with a tab, and YAML takes only spaces".into(),
-                    },
-                    None => Fault { span: at..at, message: format!("this is not valid YAML: {}", error.info()) },
-                }
-            })?;
+            let (event, span) = event
+                .map_err(|error| syntax_fault(self.text, error.marker().byte_offset().unwrap_or(0), &error.info()))?;
             let span = span.byte_range().unwrap_or_default();
             let fault = |message: String| Fault { span: span.clone(), message };
             let too_deep = || fault(format!("this is nested deeper than the limit of {MAX_DEPTH} levels"));
@@ -233,16 +229,33 @@ impl<'a> Documents<'a> {
     }
 }
 
+/// `at` is where the parser has stopped, and `cause` is why.
+fn syntax_fault(text: &str, at: usize, cause: &str) -> Fault {
+    // The parser points at the value that a tab on a later line seems to continue, and not at the tab.
+    if cause.contains("tab") {
+        let mut tabs = text.match_indices('\t').map(|(tab, _)| tab).filter(|tab| *tab + 1 >= at);
+        if let Some(tab) = tabs.find(|tab| text[..*tab].trim_end_matches(' ').ends_with('\n')) {
+            return Fault {
+                span: tab..tab,
+                message: "this line is indented with a tab, and YAML takes only spaces".into(),
+            };
+        }
+    }
+    Fault { span: at..at, message: format!("this is not valid YAML: {cause}") }
+}
+
 /// Pairs keys with values, and then adds what `<<` merges in.
 fn entries(children: &[Node]) -> Result<Vec<Entry>, Fault> {
-    let (mut entries, mut merged, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut entries = Vec::new();
+    let mut merged = Vec::new();
+    let mut seen = HashSet::new();
     for [key, value] in children.as_chunks().0 {
         let fault = |message: String| Fault { span: key.span.clone(), message };
         let Kind::Scalar { text: name, quoted } = &key.kind else {
             return Err(fault("a key must be text; if this is a template, put it in quotes: \"{{ … }}\"".into()));
         };
         if &**name == "<<" && !quoted {
-            let maps = if let Kind::List(maps) = &value.kind { maps } else { std::slice::from_ref(value) };
+            let maps = value.one_or_many();
             if !maps.iter().all(Node::is_map) {
                 return Err(fault("`<<` merges a map, or a list of maps".into()));
             }

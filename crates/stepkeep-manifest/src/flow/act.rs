@@ -69,11 +69,11 @@ impl FileFlow {
         let Some((list, concurrency)) = &body.for_each else { return self.attempt(cx, body, &names).await };
         let list = list.value(&names).map_err(Failure::from).and_then(|list| match Arc::unwrap_or_clone(list) {
             Value::Array(items) => Ok(items),
-            other => Err(schema_error(format!("`for_each` needs a list, and got {}", json::kind(&other)))),
+            other => Err(expression_error(format!("`for_each` needs a list, and got {}", json::kind(&other)))),
         });
         match list {
             Ok(items) => self.for_each(cx, body, &names, items, *concurrency).await,
-            Err(failure) => carry_on(cx, body, failure),
+            Err(failure) => failure_as_output(cx, body, failure),
         }
     }
 
@@ -121,7 +121,7 @@ impl FileFlow {
         };
         cx.attempts(body.retry.unwrap_or(Retry::ONCE), body.timeout, act)
             .await
-            .or_else(|failure| carry_on(cx, body, failure))
+            .or_else(|failure| failure_as_output(cx, body, failure))
     }
 
     async fn perform(&self, cx: &Context, body: &StepBody, names: &Names) -> Result<Data, Failure> {
@@ -148,13 +148,13 @@ impl FileFlow {
                 cx.ask("ask", prompt.text(names)?, schema, body.approvers.clone()).await
             }
             Action::WaitFor(duration) => {
-                let duration = parse_duration(&duration.text(names)?).map_err(schema_error)?;
+                let duration = parse_duration(&duration.text(names)?).map_err(expression_error)?;
                 cx.wait("wait", Wait::For(duration)).await.map(|()| Data::default())
             }
-            Action::WaitUntil(time) => cx
-                .wait("wait", Wait::Until(time.text(names)?.parse().map_err(schema_error)?))
-                .await
-                .map(|()| Data::default()),
+            Action::WaitUntil(time) => {
+                let time = time.text(names)?.parse().map_err(expression_error)?;
+                cx.wait("wait", Wait::Until(time)).await.map(|()| Data::default())
+            }
             Action::Event(name) => cx.event("event", &name.text(names)?).await,
             Action::Child(child, input) => {
                 let input = input.as_ref().map_or(Ok(Arc::new(json!({}))), |input| input.value(names))?;
@@ -188,15 +188,13 @@ impl FileFlow {
 }
 
 /// Under `on_error: continue` a failure is an output, unless it is the run's own code that is wrong.
-fn carry_on(cx: &Context, body: &StepBody, failure: Failure) -> Result<Data, Failure> {
-    match failure.kind {
-        kind if body.continues && kind != FailureKind::Changed => {
-            Ok(Arc::new(json!({"error": failure.at_step(cx.step()).to_value()})))
-        }
-        _ => Err(failure),
+fn failure_as_output(cx: &Context, body: &StepBody, failure: Failure) -> Result<Data, Failure> {
+    if !body.continues_on_error || failure.kind == FailureKind::Changed {
+        return Err(failure);
     }
+    Ok(Arc::new(json!({"error": failure.at_step(cx.step()).to_value()})))
 }
 
-fn schema_error(why: impl ToString) -> Failure {
+fn expression_error(why: impl ToString) -> Failure {
     Failure::new(FailureKind::Expression, why.to_string())
 }

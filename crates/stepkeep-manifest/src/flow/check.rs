@@ -33,20 +33,20 @@ impl Reader<'_> {
         let steps: BTreeSet<_> = graph.steps().iter().map(|step| step.name.as_str()).collect();
         let labels: BTreeSet<_> =
             places.emitted.iter().map(|(label, _)| label.as_str()).chain(steps.iter().copied()).collect();
-        let mut is_whole = graph.starts().next().is_some();
-        if !is_whole {
+        let mut is_well_formed = graph.starts().next().is_some();
+        if !is_well_formed {
             self.error(steps_key, "the flow has no start").help("add `start: true` to its first step");
         }
         for (what, names, known) in [("step", &places.targets, &steps), ("step or label", &places.heard, &labels)] {
             for (name, span) in names.iter().filter(|(name, _)| !known.contains(name.as_str())) {
                 self.unknown(span, what, name, known.iter().copied());
-                is_whole = false;
+                is_well_formed = false;
             }
         }
         let unread = questions::unread(flow, &places.reads, &self.mentions);
         self.check_mentions(flow, &steps);
         // Around a name that is wrong, these would only be noise.
-        if is_whole {
+        if is_well_formed {
             self.check_paths(flow, places);
             for at in unread {
                 let message =

@@ -16,8 +16,11 @@ pub(super) struct Conflict<'g> {
 pub(super) fn conflicts(graph: &Graph) -> Vec<Conflict<'_>> {
     let joins: Vec<_> =
         (0..graph.steps().len()).filter(|&at| matches!(graph.steps()[at].listen, Some(Listen::All(_)))).collect();
+    if joins.is_empty() {
+        return Vec::new();
+    }
     let (mut found, mut work) = (BTreeMap::new(), 0);
-    for (at, router) in graph.steps().iter().enumerate().filter(|_| !joins.is_empty()) {
+    for (at, router) in graph.steps().iter().enumerate() {
         // Each way out, as the steps that it starts and the labels that it emits.
         let mut exits: Vec<(&[String], &[String])> = Vec::new();
         exits.extend(router.live_routes().iter().filter_map(|route| match &route.to {

@@ -1,4 +1,4 @@
-//! A flow as a file declares it. `read` and `step` build one, `check`, `exclusive` and `unread` look it over,
+//! A flow as a file declares it. `read` and `step` build one, `check`, `exclusive` and `questions` look it over,
 //! and `act` and `follow` run it.
 
 mod act;
@@ -50,7 +50,7 @@ struct StepBody {
     /// The flow reads whether its question was approved, and so would fail at an answer in words.
     is_yes_or_no: bool,
     /// A failure becomes its output.
-    continues: bool,
+    continues_on_error: bool,
     patch: Vec<(Op, String, Pattern)>,
     rules: Vec<(Option<Condition>, Then)>,
     /// The condition of `listen: {state: …}`.

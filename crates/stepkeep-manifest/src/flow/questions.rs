@@ -25,7 +25,7 @@ fn successors(flow: &FileFlow, at: usize) -> Vec<usize> {
 pub(super) fn unread(flow: &FileFlow, reads: &[Reads], mentions: &[Mention]) -> Vec<usize> {
     let of_steps = mentions.iter().filter(|mention| mention.path.root == "steps");
     let named: BTreeSet<_> = of_steps.map(|mention| mention.path.keys.first()).collect();
-    // Any step may be meant where its name is worked out.
+    // Where a step's name is computed, as in `steps[name]`, any step may be read.
     if named.contains(&None) {
         return Vec::new();
     }

@@ -82,7 +82,7 @@ impl Reader<'_> {
         if !self.loader.is_outermost() {
             self.warn(&node.span, "`concurrency` has no effect on a child run");
         }
-        let limit = node.get("limit").map_or(Some(NonZeroU32::MIN), |limit| self.limit(limit));
+        let limit = node.get("limit").map_or(Some(NonZeroU32::MIN), |limit| self.nonzero_count(limit));
         let key = match node.get("key") {
             Some(key) => Some(key_rule(self.template(key, CONCURRENCY_KEY)?)),
             None => None,

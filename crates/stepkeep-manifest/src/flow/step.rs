@@ -50,12 +50,8 @@ impl Reader<'_> {
         if &*entry.name == "continue" || !Step::is_name(&entry.name) {
             self.error(&entry.span, "a step's name cannot be empty or `continue`, or hold `/` or `[`");
         }
-        for (name, owners) in
-            COMPANIONS.iter().filter(|(_, owners)| owners.iter().all(|owner| node.entry(owner).is_none()))
-        {
-            if let Some(stray) = node.entry(name) {
-                self.error(&stray.span, format!("`{name}` has no effect without `{}`", owners.join("` or `")));
-            }
+        for (field, needed) in COMPANIONS {
+            self.only_with(node, &[*field], needed);
         }
         let mut step = Step { name: entry.name.to_string(), ..Step::default() };
         step.start = node.get("start").and_then(|flag| self.flag(flag)) == Some(true);
@@ -82,8 +78,8 @@ impl Reader<'_> {
         }
         if let Some((target, span)) = node.get("on_error").and_then(|node| Some((self.text(node)?, node.span.clone())))
         {
-            body.continues = target == "continue";
-            step.on_error = (!body.continues).then_some(target);
+            body.continues_on_error = target == "continue";
+            step.on_error = (!body.continues_on_error).then_some(target);
             places.targets.extend(step.on_error.clone().map(|target| (target, span)));
         }
         for op in Op::ALL {
@@ -151,7 +147,7 @@ impl Reader<'_> {
             "command" => {
                 let mut tool = self.step_command(&step.name, node);
                 tool.parse = node.get("parse").and_then(|flag| self.flag(flag)).unwrap_or(tool.parse);
-                // The step's own timeout is the one that its author means.
+                // The tool's timeout is set past the step's, so that the step's own is the one that fires.
                 tool.timeout = body.timeout.map_or(tool.timeout, |timeout| timeout.saturating_add(2 * GRACE));
                 let args = node.get("args").map(|args| self.pattern(args, scope));
                 let tool = self.with_step_approvers(tool, node, body)?;
@@ -168,9 +164,8 @@ impl Reader<'_> {
         })
     }
 
-    /// Only the author can say that a text is a path, or a run's input could name any file.
+    /// A template gives a path only under `file`. Otherwise a run's input could name any file.
     fn attachments(&mut self, node: &Node, scope: &[&str]) -> Vec<Attached> {
-        let items = if let Kind::List(items) = &node.kind { items } else { std::slice::from_ref(node) };
         let read = |item: &Node| {
             let is_path = item.text().is_some_and(|text| !text.contains("{{") && !text.starts_with("data:"));
             let is_missing = |path: &str| !path.contains("${") && !self.folder.join(path).is_file();
@@ -185,7 +180,7 @@ impl Reader<'_> {
                 None => Some(Attached::Value(self.pattern(item, scope))),
             }
         };
-        items.iter().filter_map(read).collect()
+        node.one_or_many().iter().filter_map(read).collect()
     }
 
     fn with_step_approvers(&mut self, tool: Tool, step: &Node, body: &StepBody) -> Option<Tool> {
@@ -207,15 +202,17 @@ impl Reader<'_> {
             return None;
         };
         let template = self.template(value, scope)?;
-        let fault = template.text(&Names::default()).ok().filter(|_| template.paths().is_empty()).and_then(|literal| {
-            match &**name {
+        if template.paths().is_empty()
+            && let Ok(literal) = template.text(&Names::default())
+        {
+            let fault = match &**name {
                 "for" => parse_duration(&literal).err().map(|fault| fault.to_string()),
                 "until" => literal.parse::<Timestamp>().err().map(|fault| fault.to_string()),
                 _ => literal.is_empty().then(|| "an event needs a name".into()),
+            };
+            if let Some(fault) = fault {
+                self.error(&value.span, fault);
             }
-        });
-        if let Some(fault) = fault {
-            self.error(&value.span, fault);
         }
         Some(match &**name {
             "for" => Action::WaitFor(template),
@@ -248,7 +245,8 @@ impl Reader<'_> {
 
     /// At least one name, each once. Their places go to `noted`, to be checked when all steps are known.
     fn some_names(&mut self, node: &Node, noted: &mut Vec<(String, Span)>) -> Vec<String> {
-        let (names, mut seen) = (self.names(node), std::collections::HashSet::new());
+        let names = self.names(node);
+        let mut seen = std::collections::HashSet::new();
         if matches!(&node.kind, Kind::List(items) if items.is_empty()) {
             self.error(&node.span, "this list needs at least one name");
         }
@@ -291,14 +289,17 @@ impl Reader<'_> {
         }
     }
 
-    /// Holds `output.x` against the step's schema, for the mentions from `from` on.
+    /// Checks each `output.x` against the step's schema, for the mentions from position `from` on.
     fn check_output_keys(&mut self, from: usize, body: &StepBody) {
         let Action::Agent(task) = &body.action else { return };
-        let Some(schema) = task.schema.as_ref().filter(|_| body.for_each.is_none() && !body.continues) else { return };
+        let Some(schema) = &task.schema else { return };
+        // The output is then a list, or may be an error.
+        if body.for_each.is_some() || body.continues_on_error {
+            return;
+        }
         let outputs = self.mentions[from..].iter().filter(|mention| mention.path.root == "output");
-        for (span, key) in
-            outputs.map(|mention| (mention.span.clone(), mention.path.keys.first().cloned())).collect::<Vec<_>>()
-        {
+        let keys: Vec<_> = outputs.map(|mention| (mention.span.clone(), mention.path.keys.first().cloned())).collect();
+        for (span, key) in keys {
             self.check_key(&span, "output", key.as_ref(), schema.source());
         }
     }

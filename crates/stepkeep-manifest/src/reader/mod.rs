@@ -3,6 +3,7 @@
 mod expressions;
 mod unknown;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,15 +23,16 @@ pub(crate) struct Reader<'a> {
     pub(crate) source: Arc<Source>,
     pub(crate) path: PathBuf,
     pub(crate) folder: PathBuf,
-    /// That of the file's agent, flow or team.
+    /// The name of the file's agent, flow or team.
     pub(crate) name: String,
     /// Stepkeep's own formats refuse what they do not know. OSSA is read as it is found.
     pub(crate) strict: bool,
-    /// The paths that expressions have read, until what they lead into is known.
+    /// The paths that expressions read. They are checked later, once the steps, keys and schemas are known.
     pub(crate) mentions: Vec<Mention>,
-    pub(crate) links: Vec<crate::tool::LinkUse>,
-    /// Whose memories the tools that are being read reach. In a tools file, that is not known yet.
-    pub(crate) memory_owner: Option<String>,
+    /// The tools that chains call, until all the tools beside those chains are known.
+    pub(crate) chain_links: Vec<crate::tool::LinkUse>,
+    /// The agent whose memories the tools being read will use. `None` in a tools file, where it is not known yet.
+    pub(crate) memory_agent: Option<String>,
 }
 
 impl Reader<'_> {
@@ -54,14 +56,16 @@ impl Reader<'_> {
         let mut value = read(self);
         if !self.strict {
             for fault in self.loader.diagnostics.0[before..].iter_mut().filter(|fault| fault.is_error) {
-                (fault.is_error, value) = (false, None);
+                value = None;
+                fault.is_error = false;
                 fault.message += ", so this setting has no effect";
             }
         }
         value
     }
 
-    /// For a field that is not filled, and so would be used with its braces. Other programs' own `{{ }}` may stand there.
+    /// For a field that is not a template, where one would be used with its braces. A `{{ }}` that reads none of our
+    /// names is allowed, since it may be meant for another program.
     pub(crate) fn refuse_template(&mut self, field: &str, node: &Node) {
         match &node.kind {
             Kind::Scalar { text, .. } if reads_run_data(text) => {
@@ -91,10 +95,10 @@ impl Reader<'_> {
     }
 
     pub(crate) fn expected<T>(&mut self, node: &Node, what: &str) -> Option<T> {
-        let found = node
-            .text()
-            .filter(|_| !node.is_null())
-            .map_or(node.describe().into(), |text| format!("`{}`", json::excerpt(text, 60)));
+        let found = match node.text() {
+            Some(text) if !node.is_null() => format!("`{}`", json::excerpt(text, 60)),
+            _ => node.describe().into(),
+        };
         self.error(&node.span, format!("expected {what}, found {found}"));
         None
     }
@@ -107,7 +111,7 @@ impl Reader<'_> {
         name: &str,
         known: impl IntoIterator<Item = &'k str>,
     ) {
-        // A search for each of very many would take quadratic time, and they are not all shown.
+        // Looking for a hint for each of very many faults would take quadratic time, and only the first are shown.
         let hint = (self.loader.diagnostics.0.len() < 200).then(|| did_you_mean(name, known));
         self.error(span, format!("there is no {what} `{}`", json::excerpt(name, 80))).help = hint;
     }
@@ -124,6 +128,7 @@ impl Reader<'_> {
         node.text().or_else(|| self.expected(node, "text"))
     }
 
+    /// Notes the variables in this text that are not set and have no default.
     pub(crate) fn need_variables(&mut self, text: &str) {
         for (name, has_default) in variables(text) {
             if !has_default && self.loader.host.env.get(name).is_none() {
@@ -146,12 +151,16 @@ impl Reader<'_> {
         expand(written, &self.loader.host.env).ok()
     }
 
+    /// With its variables filled, or as it is written if one is not set.
     pub(crate) fn text(&mut self, node: &Node) -> Option<String> {
         self.filled(node).or_else(|| node.text().map(String::from))
     }
 
     pub(crate) fn parsed<T>(&mut self, node: &Node, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        let text = node.text().or_else(|| self.expected(node, what)).and_then(|_| self.filled(node))?;
+        if node.text().is_none() {
+            return self.expected(node, what);
+        }
+        let text = self.filled(node)?;
         parse(text.trim()).or_else(|| self.expected(node, what))
     }
 
@@ -168,6 +177,11 @@ impl Reader<'_> {
                 .filter(|count: &f64| count.fract() == 0.0 && *count >= least as f64)
                 .map(|count| count as u64)
         })
+    }
+
+    /// A whole number from 1 up. One that is too large counts as the largest.
+    pub(crate) fn nonzero_count(&mut self, node: &Node) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.count(node, 1)?.try_into().unwrap_or(u32::MAX))
     }
 
     pub(crate) fn flag(&mut self, node: &Node) -> Option<bool> {
@@ -200,8 +214,21 @@ impl Reader<'_> {
 
     /// One name or a list of them, each with its place.
     pub(crate) fn names(&mut self, node: &Node) -> Vec<(String, Span)> {
-        let items = if let Kind::List(items) = &node.kind { items } else { std::slice::from_ref(node) };
-        items.iter().filter_map(|item| Some((self.text(item)?, item.span.clone()))).collect()
+        node.one_or_many().iter().filter_map(|item| Some((self.text(item)?, item.span.clone()))).collect()
+    }
+
+    /// The same without their places, for a field that may be left out.
+    pub(crate) fn plain_names(&mut self, node: Option<&Node>) -> Vec<String> {
+        node.map(Node::one_or_many).unwrap_or_default().iter().filter_map(|item| self.text(item)).collect()
+    }
+
+    /// Refuses each of `fields` that the map has, unless it also has one of `needed`.
+    pub(crate) fn only_with(&mut self, map: &Node, fields: &[&str], needed: &[&str]) {
+        if needed.iter().all(|name| map.entry(name).is_none()) {
+            for stray in fields.iter().filter_map(|field| map.entry(field)) {
+                self.error(&stray.span, format!("`{}` has no effect without `{}`", stray.name, needed.join("` or `")));
+            }
+        }
     }
 
     /// The one of these fields that a map has.

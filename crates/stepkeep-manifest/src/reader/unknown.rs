@@ -46,7 +46,7 @@ struct Stray<'n> {
 
 impl Reader<'_> {
     pub(crate) fn report_unknown_fields(&mut self, document: &Node, table: Table) {
-        let (mut strays, mut idle) = (Vec::new(), Vec::new());
+        let (mut strays, mut ignored) = (Vec::new(), Vec::new());
         self.walk(document, Shape::Object(table), "", &mut strays);
         for Stray { path, entry, table } in strays {
             let known = table.iter().map(|field| field.name);
@@ -61,12 +61,13 @@ impl Reader<'_> {
             } else if help.is_some() {
                 self.warn(&entry.span, format!("`{path}` has no effect")).help = help;
             } else {
-                idle.push((path, &entry.span));
+                ignored.push((path, &entry.span));
             }
         }
-        if let Some((_, span)) = idle.first() {
+        if let Some((_, span)) = ignored.first() {
             let mut seen = std::collections::HashSet::new();
-            let paths: Vec<_> = idle.iter().map(|(path, _)| path.as_str()).filter(|path| seen.insert(*path)).collect();
+            let paths: Vec<_> =
+                ignored.iter().map(|(path, _)| path.as_str()).filter(|path| seen.insert(*path)).collect();
             self.warn(span, format!("these fields have no effect here: {}", paths.join(", ")));
         }
     }
@@ -95,14 +96,17 @@ impl Reader<'_> {
                 self.error_if_strict(&node.span, format!("expected a map for `{path}`, found {}", node.describe()));
             }
             (Shape::ListOf(item), Kind::List(items)) => {
-                items.iter().for_each(|node| self.walk(node, *item, path, strays))
+                for node in items.iter() {
+                    self.walk(node, *item, path, strays);
+                }
             }
             (Shape::MapOf(item), Kind::Map(entries)) => {
-                entries
-                    .iter()
-                    .for_each(|entry| self.walk(&entry.value, *item, &format!("{path}.{}", entry.name), strays));
+                for entry in entries.iter() {
+                    self.walk(&entry.value, *item, &format!("{path}.{}", entry.name), strays);
+                }
             }
             (Shape::Either(shapes), _) => {
+                // The shape that knows most of the node's fields is the one meant. Of equals, it is the first.
                 let fit = |shape: &&Shape| match (shape, &node.kind) {
                     (Shape::Object(table), Kind::Map(_)) => {
                         Some(table.iter().filter(|field| node.entry(field.name).is_some()).count())

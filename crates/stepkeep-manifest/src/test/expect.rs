@@ -16,15 +16,15 @@ impl TestReader<'_> {
         let mut expect =
             Expect { status: self.located(&turn.span, Status::Completed), checks: Vec::new(), rubric: None };
         let Some(node) = turn.get("expect") else { return expect };
-        self.only_with(node, &["any_order"], &["calls"]);
-        self.only_with(node, &["min_score"], &["rubric"]);
+        self.file.only_with(node, &["any_order"], &["calls"]);
+        self.file.only_with(node, &["min_score"], &["rubric"]);
         if let Some(given) = node.get("status")
             && let Some(status) = self.file.choice(given, STATUSES).and_then(Status::from_name)
         {
             expect.status = self.located(&given.span, status);
         }
         if let (Some(entry), Some(text)) = (node.entry("rubric"), self.text(node, "rubric")) {
-            let min_score = node.get("min_score").and_then(|score| self.share(score)).unwrap_or(DEFAULT_MIN_SCORE);
+            let min_score = node.get("min_score").and_then(|score| self.fraction(score)).unwrap_or(DEFAULT_MIN_SCORE);
             expect.rubric = Some(self.located(&entry.span, Rubric { text, min_score }));
         }
         for entry in node.entries() {

@@ -19,7 +19,7 @@ pub(crate) use self::fields::TEST_FILE;
 pub use self::read::is_test;
 use crate::{Diagnostics, Location};
 
-/// It is what could be read, whatever faults it has.
+/// As much of a test file as could be read. Its faults are in `diagnostics`.
 pub struct TestFile {
     /// Its path, as the user would write it.
     pub name: String,

@@ -11,18 +11,19 @@ use stepkeep_core::Settings;
 use super::fields::{MODES, TEST_FILE, TURN};
 use super::{Case, Located, Mention, TestFile, ToolScript, Turn};
 use crate::data::value_of;
-use crate::load::{Loader, absolute, shown};
+use crate::definition::{absolute, shown};
+use crate::load::Loader;
 use crate::reader::Reader;
-use crate::unit::word;
+use crate::unit::lowercase_field;
 use crate::yaml::{Documents, Node, Span};
 use crate::{Definition, Diagnostic, Location};
 
 const MAX_REPEAT: u64 = 10_000;
 
-/// One that is not valid YAML is told by its line.
+/// A text that is not valid YAML counts as one if a line begins with `kind: Test`.
 pub fn is_test(text: &str) -> bool {
     match Documents::new(text).next() {
-        Ok(document) => document.is_some_and(|document| word(&document, "kind") == "test"),
+        Ok(document) => document.is_some_and(|document| lowercase_field(&document, "kind") == "test"),
         Err(_) => text.lines().any(|line| line.starts_with("kind: Test")),
     }
 }
@@ -66,9 +67,9 @@ struct Defaults {
 
 impl TestReader<'_> {
     fn read(mut self) {
-        let Some(document) = self.file.document(|document| word(document, "kind") == "test") else { return };
+        let Some(document) = self.file.document(|document| lowercase_field(document, "kind") == "test") else { return };
         for (field, wanted) in [("kind", "Test"), ("apiVersion", "stepkeep/v1")] {
-            if word(&document, field) != wanted.to_lowercase() {
+            if lowercase_field(&document, field) != wanted.to_lowercase() {
                 let span = &document.get(field).unwrap_or(&document).span;
                 self.file.error(span, format!("a test file has `{field}: {wanted}`"));
                 return;
@@ -83,7 +84,7 @@ impl TestReader<'_> {
         }
         self.test.tools_file =
             spec.get("tools_file").and_then(|node| self.file.text(node)).map(|file| folder.join(file));
-        self.test.models = self.names(spec.get("models")).into_iter().map(|(name, _)| name).collect();
+        self.test.models = self.file.plain_names(spec.get("models"));
         self.test.judge = spec.get("judge").and_then(|node| self.file.text(node));
 
         let defaults = self.defaults(spec, &Defaults { tools: ToolScript::default(), repeat: 1, pass_rate: 1.0 });
@@ -109,7 +110,7 @@ impl TestReader<'_> {
         Defaults {
             tools: self.tool_script(node, outer.tools.clone()),
             repeat: repeat.unwrap_or(outer.repeat),
-            pass_rate: node.get("pass_rate").and_then(|node| self.share(node)).unwrap_or(outer.pass_rate),
+            pass_rate: node.get("pass_rate").and_then(|node| self.fraction(node)).unwrap_or(outer.pass_rate),
         }
     }
 
@@ -176,14 +177,15 @@ impl TestReader<'_> {
         node.map(|node| self.file.names(node)).unwrap_or_default()
     }
 
-    pub(super) fn share(&mut self, node: &Node) -> Option<f64> {
-        let is_share = |share: &f64| *share > 0.0 && *share <= 1.0;
-        self.file.parsed(node, "a number above 0, and at most 1", |text| text.parse().ok().filter(is_share))
+    pub(super) fn fraction(&mut self, node: &Node) -> Option<f64> {
+        let is_fraction = |fraction: &f64| *fraction > 0.0 && *fraction <= 1.0;
+        self.file.parsed(node, "a number above 0, and at most 1", |text| text.parse().ok().filter(is_fraction))
     }
 
     /// The name in this field, which is checked once the tested file is known.
     pub(super) fn mentioned(&mut self, map: &Node, field: &str, kind: fn(String) -> Mention) -> Option<String> {
-        let (span, name) = (&map.get(field)?.span, self.text(map, field)?);
+        let span = &map.get(field)?.span;
+        let name = self.text(map, field)?;
         self.mention(span, kind(name.clone()));
         Some(name)
     }
@@ -191,16 +193,6 @@ impl TestReader<'_> {
     pub(super) fn mention(&mut self, span: &Span, mention: Mention) {
         let located = self.located(span, mention);
         self.test.mentions.push(located);
-    }
-
-    /// For fields that have an effect only beside `needed`.
-    pub(super) fn only_with(&mut self, map: &Node, fields: &[&str], needed: &[&str]) {
-        if needed.iter().all(|name| map.entry(name).is_none()) {
-            for stray in fields.iter().filter_map(|field| map.entry(field)) {
-                let message = format!("`{}` has no effect without `{}`", stray.name, needed.join("` or `"));
-                self.file.error(&stray.span, message);
-            }
-        }
     }
 
     pub(super) fn located<T>(&self, span: &Span, value: T) -> Located<T> {

@@ -13,7 +13,7 @@ use crate::data::value_of;
 use crate::yaml::{Entry, Kind, Node};
 
 impl TestReader<'_> {
-    /// What `node` says of a tool replaces what `script` does.
+    /// Adds the tools of `node` to `script`, replacing any of the same name.
     pub(super) fn tool_script(&mut self, node: &Node, mut script: ToolScript) -> ToolScript {
         for entry in self.file.map(node.get("tools")) {
             self.mention(&entry.span, Mention::Tool(entry.name.to_string()));
@@ -45,7 +45,7 @@ impl TestReader<'_> {
 
     fn stand_in(&mut self, node: &Node) -> Option<StandIn> {
         let given = self.one_of(node, &["result", "error", "no_answer"], "a stand-in")?;
-        self.only_with(node, &["status", "transient"], &["error"]);
+        self.file.only_with(node, &["status", "transient"], &["error"]);
         let answer = match &*given.name {
             "result" => Ok(value_of(&given.value)),
             "error" => Err(self.tool_error(node, &given.value)?),
@@ -71,8 +71,8 @@ impl TestReader<'_> {
     }
 
     pub(super) fn reply(&mut self, node: &Node) -> Option<Reply> {
-        self.only_with(node, &["args"], &["call"]);
-        self.only_with(node, &["transient"], &["error"]);
+        self.file.only_with(node, &["args"], &["call"]);
+        self.file.only_with(node, &["transient"], &["error"]);
         let said = node.entry("say");
         if let (Some(_), Some(error)) = (said, node.entry("error")) {
             self.file.error(&error.span, "a reply cannot have both `say` and `error`");
@@ -131,9 +131,9 @@ impl TestReader<'_> {
 
     fn move_with_fields(&mut self, node: &Node) -> Option<Move> {
         let given = self.one_of(node, &["approve", "reject", "answer", "signal", "wait"], "an entry of `gates`")?;
-        self.only_with(node, &["args"], &["approve"]);
-        self.only_with(node, &["value"], &["signal"]);
-        self.only_with(node, &["by", "step", "tool", "when"], &["approve", "reject", "answer"]);
+        self.file.only_with(node, &["args"], &["approve"]);
+        self.file.only_with(node, &["value"], &["signal"]);
+        self.file.only_with(node, &["by", "step", "tool", "when"], &["approve", "reject", "answer"]);
         let value = &given.value;
         let decision = match &*given.name {
             "wait" => return self.file.duration(value).map(Move::Wait),

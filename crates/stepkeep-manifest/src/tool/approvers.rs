@@ -26,7 +26,7 @@ impl Reader<'_> {
             None => None,
         };
         let count = match node.get("count") {
-            Some(count) => self.limit(count)?,
+            Some(count) => self.nonzero_count(count)?,
             None => NonZeroU32::MIN,
         };
         Some(Approvers::Staff { group, count })
@@ -38,7 +38,7 @@ impl Reader<'_> {
         if !self.reads_newer_fields() {
             return own;
         }
-        // OSSA files have had other things under this name, such as lists of addresses.
+        // Other OSSA files have other things under this name, such as lists of addresses.
         let is_ours = node.text() == Some("user") || node.entry("group").or(node.entry("count")).is_some();
         if !self.strict && !is_ours {
             self.warn(&node.span, "these `approvers` have no effect").help("write `user`, or {group: NAME, count: N}");

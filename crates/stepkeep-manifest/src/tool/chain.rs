@@ -33,7 +33,7 @@ pub(crate) struct LinkUse {
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     reader.one_tool(fields, |reader, name| {
-        reader.object_to_call_settings(fields);
+        reader.refuse_call_settings(fields);
         Some(reader.chain(name, fields.get("calls"), fields.get("output")))
     })
 }
@@ -45,7 +45,8 @@ impl Reader<'_> {
             let links = call.get("parallel").map_or(std::slice::from_ref(call), |links| self.list(Some(links)));
             let before = ids.clone();
             let links = links.iter().filter_map(|link| {
-                let args = link.get("args").map_or(Pattern::Map(Vec::new()), |args| self.over_results(args, &before));
+                let args =
+                    link.get("args").map_or(Pattern::Map(Vec::new()), |args| self.pattern_over_results(args, &before));
                 let [id, tool] = ["id", "tool"].map(|field| {
                     self.required(link, field).and_then(|node| Some((self.text(node)?, node.span.clone())))
                 });
@@ -54,13 +55,14 @@ impl Reader<'_> {
                     self.error(&at, format!("two links have the id `{id}`"));
                 }
                 ids.push(id.clone());
-                self.links.push(LinkUse { chain: name.into(), tool: tool.clone(), span });
+                self.chain_links.push(LinkUse { chain: name.into(), tool: tool.clone(), span });
                 Some(Link { id, tool, args: Arguments::Pattern(args) })
             });
             stages.push(links.collect());
         }
-        let output = output
-            .map(|output| if calls.is_some() { self.over_results(output, &ids) } else { self.pattern(output, CHAIN) });
+        let output = output.map(|output| {
+            if calls.is_some() { self.pattern_over_results(output, &ids) } else { self.pattern(output, CHAIN) }
+        });
         let tool = Tool::new(name, Chain::new(calls.map(|_| stages), output));
         match calls {
             Some(_) => tool,
@@ -72,8 +74,10 @@ impl Reader<'_> {
         }
     }
 
-    fn over_results(&mut self, node: &Node, ids: &[String]) -> Pattern {
-        let (mentioned, pattern) = (self.mentions.len(), self.pattern(node, CHAIN));
+    /// A pattern that may read the results of the links with these ids, and no others.
+    fn pattern_over_results(&mut self, node: &Node, ids: &[String]) -> Pattern {
+        let mentioned = self.mentions.len();
+        let pattern = self.pattern(node, CHAIN);
         for mention in self.mentions.extract_if(mentioned.., |mention| mention.path.root == "calls").collect::<Vec<_>>()
         {
             if let Some(id) = mention.path.keys.first().filter(|id| !ids.contains(id)) {
@@ -85,7 +89,7 @@ impl Reader<'_> {
 
     pub(super) fn check_links(&mut self, tools: &[Tool]) {
         let position = |name: &str| tools.iter().position(|tool| tool.name == name);
-        for LinkUse { chain, tool: name, span } in &std::mem::take(&mut self.links) {
+        for LinkUse { chain, tool: name, span } in &std::mem::take(&mut self.chain_links) {
             match position(name).map(|at| (at, tools[at].action::<Chain>())) {
                 None if tools.iter().any(Tool::is::<Mcp>) => {}
                 None => self.unknown(span, "tool", name, tools.iter().map(|tool| tool.name.as_str())),

@@ -22,7 +22,7 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
             return None;
         };
         let unit = reader.include(file)?;
-        reader.object_to_call_settings(fields);
+        reader.refuse_call_settings(fields);
         let message = json!({"type": "object", "required": ["message"], "properties": {"message": {"type": "string"}}});
         let parameters = if unit.converses() { Schema::new(message).ok() } else { unit.input };
         Some(Tool { parameters, description: unit.description, ..Tool::new(name, ChildRun(unit.flow)) })

@@ -47,7 +47,8 @@ impl Reader<'_> {
     fn mcp(&mut self, fields: Declaration<'_>) -> Tool {
         let named = fields.get("server").or(fields.0.get("name"));
         let name = named.and_then(Node::text).unwrap_or("mcp").to_owned();
-        let (span, oauth) = (&named.unwrap_or(fields.0).span, fields.get("auth").and_then(|auth| self.mcp_auth(auth)));
+        let span = &named.unwrap_or(fields.0).span;
+        let oauth = fields.get("auth").and_then(|auth| self.mcp_auth(auth));
         let entry = match fields.get("command").or(fields.get("endpoint")) {
             Some(_) => {
                 let mut entry = serde_json::json!({"url": fields.get("endpoint").map(Node::as_written)});
@@ -61,18 +62,17 @@ impl Reader<'_> {
         let disabled = entry.iter().filter_map(|(entry, _)| entry["disabledTools"].as_array()).flatten();
         let blocked = disabled.map(json::to_text).collect();
         let mut server = entry.and_then(|(entry, folder)| self.server(&name, entry, &folder, oauth)).map_err(|why| {
-            let lack = format!("the MCP server `{name}` cannot be used: {why}");
-            self.warn(span, &lack);
-            self.loader.needs.missing.insert(lack);
+            let message = format!("the MCP server `{name}` cannot be used: {why}");
+            self.warn(span, &message);
+            self.loader.needs.missing.insert(message);
         });
         if let Ok(server) = &mut server {
             self.confine(&mut server.fixed.transport, fields);
         }
         let tool = self.with_declared_effect(Tool::new(name, Unbound), fields);
-        let include = fields.include().map(|names| self.names(names)).unwrap_or_default();
         let mcp = Mcp {
             server: server.ok().map(Arc::new),
-            include: include.into_iter().map(|(name, _)| name).collect(),
+            include: self.plain_names(fields.include()),
             blocked,
             effect: fields.get("effect").map(|_| tool.effect),
             idempotent: fields.get("idempotent").map(|_| tool.idempotent),
@@ -104,8 +104,8 @@ impl Reader<'_> {
         None
     }
 
-    /// Its entry, and that file's folder. `.mcp.json` belongs to the machine, as `.env` does, and may hold credentials.
-    /// A run keeps no copy.
+    /// The server's entry in `.mcp.json`, and the folder of that file. A run keeps no copy of the file, since it
+    /// belongs to the machine, as `.env` does, and may hold credentials.
     fn listed(&mut self, name: &str, span: &Span) -> Result<(Value, PathBuf), String> {
         for folder in [self.folder.clone(), std::env::current_dir().unwrap_or_default()] {
             let path = folder.join(FILE);

@@ -18,7 +18,7 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// The error follows the file's name.
+    /// The error is worded to follow the file's name in a sentence.
     pub(super) fn find(file: &Value, name: &str, folder: &Path, env: &Env) -> Result<Self, String> {
         let servers =
             ["/mcpServers", "/servers", "/mcp/servers"].iter().find_map(|at| file.pointer(at)).unwrap_or(file);
@@ -39,7 +39,8 @@ impl Entry {
             }
         }
         // Some editors take a whole command line there.
-        if let (Some(Value::String(line)), false) = (fields.get("command"), fields.contains_key("args"))
+        if let Some(Value::String(line)) = fields.get("command")
+            && !fields.contains_key("args")
             && !folder.join(line).exists()
             && let Some(words) = written["command"].as_str().and_then(shlex::split)
         {
@@ -63,10 +64,9 @@ fn with_variables(value: &Value, folder: &Path, env: &Env) -> Result<Value, Stri
 /// Cursor's and VS Code's placeholders. Any other may be meant for a shell, and stays.
 fn translated(text: &str, folder: &Path, env: &Env) -> Result<String, String> {
     let (mut done, mut rest) = (String::new(), text);
-    while let Some((before, inside, after)) = rest.split_once("${").and_then(|(before, open)| {
-        let (inside, after) = open.split_once('}')?;
-        Some((before, inside, after))
-    }) {
+    while let Some((before, open)) = rest.split_once("${")
+        && let Some((inside, after)) = open.split_once('}')
+    {
         done += before;
         done += &match inside.split_once(':').unwrap_or((inside, "")) {
             ("workspaceFolder" | "workspaceRoot", "") => folder.display().to_string(),

@@ -8,5 +8,5 @@ use crate::reader::Reader;
 pub(super) const TYPE: ToolType = ToolType { also_reads: &["include"], ..ToolType::new("memory", &[], read) };
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
-    reader.included(fields, "memory tool", MemoryAction::tools(reader.memory_owner.clone()))
+    reader.included(fields, "memory tool", MemoryAction::tools(reader.memory_agent.clone()))
 }

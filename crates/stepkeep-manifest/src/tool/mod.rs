@@ -30,7 +30,7 @@ pub(crate) use self::http::TokenFile;
 pub(crate) use self::openapi::Api;
 pub(crate) use self::types::{ALL_FIELDS, TYPE_NAMES};
 use self::types::{FUNCTION, TYPES, ToolType};
-use self::writes::Unlinked;
+use self::writes::Deferred;
 use crate::fields::EFFECTS;
 use crate::in_scope::CALL;
 use crate::reader::{Reader, as_flag};
@@ -55,20 +55,22 @@ impl<'n> Declaration<'n> {
 }
 
 impl Reader<'_> {
-    /// `owner` names the agent that has them, if one does. `attempts` replaces the default for idempotent tools.
+    /// `agent_name` names the agent that has them, if one does. `attempts` replaces the default for idempotent tools.
     pub(crate) fn tools<'n>(
         &mut self,
         nodes: impl IntoIterator<Item = &'n Node>,
-        owner: &str,
+        agent_name: &str,
         attempts: Option<u32>,
     ) -> Vec<Tool> {
-        // An agent that is written inside another file is not the one of the same name in the next.
-        self.memory_owner = match (self.name.as_str(), owner) {
+        // Agents of one name that are written inside different files must not share their memories.
+        self.memory_agent = match (self.name.as_str(), agent_name) {
             ("", _) => None,
             (file, agent) if agent.is_empty() || agent == file => Some(file.into()),
             (file, agent) => Some(format!("{file}.{agent}")),
         };
-        let (mut tools, mut unlinked, mut names) = (Vec::new(), Vec::new(), std::collections::HashSet::new());
+        let mut tools = Vec::new();
+        let mut deferred = Vec::new();
+        let mut names = std::collections::HashSet::new();
         for node in nodes.into_iter().filter(|node| node.is_map()) {
             if Declaration(node).get("enabled").and_then(|flag| self.flag(flag)) == Some(false) {
                 continue;
@@ -86,11 +88,14 @@ impl Reader<'_> {
                 for mention in self.mentions.split_off(mentioned).iter().filter(|mention| mention.path.root == "args") {
                     // A setting for all operations may read an argument that only some of them have.
                     let is_its_own = !is_api || own.as_ref().is_some_and(|own| own.span.contains(&mention.span.start));
-                    let Some(schema) = tool.parameters.as_ref().filter(|_| is_its_own) else { continue };
-                    self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
+                    if is_its_own && let Some(schema) = &tool.parameters {
+                        self.check_key(&mention.span, "args", mention.path.keys.first(), schema.source());
+                    }
                 }
                 if tool.is::<Mcp>() || names.insert(tool.name.clone()) {
-                    unlinked.extend(Unlinked::of(tools.len(), &tool, fields).filter(|_| self.reads_newer_fields()));
+                    if self.reads_newer_fields() {
+                        deferred.extend(Deferred::of(tools.len(), &tool, fields));
+                    }
                     tools.push(tool);
                 } else {
                     let span = &node.get("name").unwrap_or(node).span;
@@ -104,7 +109,7 @@ impl Reader<'_> {
         }
         self.check_links(&tools);
         Chain::connect(&mut tools);
-        self.link(&mut tools, &unlinked, owner);
+        self.read_deferred(&mut tools, &deferred, agent_name);
         self.loader.undos.add(&tools);
         self.loader.needs.names.add_tools(&tools);
         tools
@@ -139,7 +144,8 @@ impl Reader<'_> {
         }
         let parameters = ["parameters", "inputSchema", "input_schema"].into_iter().find_map(|name| fields.get(name));
         if let Some(schema) = parameters.and_then(|schema| self.parameters(schema)) {
-            (tool.parameters, tool.fills_defaults) = (Some(schema), true);
+            tool.parameters = Some(schema);
+            tool.fills_defaults = true;
         }
         vec![tool]
     }
@@ -154,7 +160,7 @@ impl Reader<'_> {
     }
 
     /// For a tool that is made of other calls.
-    fn object_to_call_settings(&mut self, fields: Declaration<'_>) {
+    fn refuse_call_settings(&mut self, fields: Declaration<'_>) {
         for name in ["effect", "idempotent", "timeout", "retry", "cache"] {
             if let Some(stray) = fields.get(name) {
                 self.error_if_strict(
@@ -181,7 +187,7 @@ impl Reader<'_> {
         Some(&FUNCTION)
     }
 
-    /// OSSA has long had the types `shell`, `memory` and `search` for tools that its host implements.
+    /// Other OSSA files use the types `shell`, `memory` and `search` for tools that their host implements.
     fn is_implemented_by_host(&mut self, tool_type: &ToolType, node: &Node, fields: Declaration<'_>) -> bool {
         let name = fields.0.get("name");
         let is_bound = name.and_then(Node::text).is_some_and(|name| self.loader.bindings.contains_key(name));
@@ -198,7 +204,8 @@ impl Reader<'_> {
         true
     }
 
-    /// OSSA files have had fields of the newer names, and a run that began before they had an effect goes on without.
+    /// False for a run of the first edition, which ignores fields such as `skills`, `sandbox` and `undo`. Its OSSA
+    /// files may use those names for other things, and it must go on as it began.
     pub(crate) fn reads_newer_fields(&self) -> bool {
         self.loader.definition.edition > Edition::First
     }
@@ -259,7 +266,7 @@ impl Reader<'_> {
         });
         let cache = fields.get("cache").and_then(|node| match tool.effect.is_read() {
             true => self.duration(node),
-            // The declaration stands for reads too.
+            // One declaration gives several tools, and `cache` is for the reads among them.
             false if tool.is::<files::FileAction>() || fields.get("spec").is_some() => None,
             false => self.expected(node, "no `cache` on a tool whose `effect` is not `read`"),
         });

@@ -67,7 +67,7 @@ impl Reader<'_> {
         Some(call)
     }
 
-    /// The tool that `name` names, and arguments that are held against its schema as far as they can be.
+    /// The tool that `name` names, and its arguments, checked against its schema as far as is possible before a run.
     pub(crate) fn tool_call(
         &mut self,
         name: &Node,
@@ -75,13 +75,14 @@ impl Reader<'_> {
         tools: &[Tool],
         scope: &[&str],
     ) -> Option<(Tool, Option<Pattern>)> {
-        let (wanted, pattern) = (self.text(name)?, args.map(|args| self.pattern(args, scope)));
+        let wanted = self.text(name)?;
+        let pattern = args.map(|args| self.pattern(args, scope));
         let Some(tool) = tool_for_step(tools, &wanted) else {
             self.unknown(&name.span, "tool", &wanted, tools.iter().map(|tool| tool.name.as_str()));
             return None;
         };
-        if let Some(schema) =
-            tool.parameters.as_ref().map(|schema| schema.source()).filter(|_| args.is_none_or(Node::is_map))
+        if let Some(schema) = tool.parameters.as_ref().map(|schema| schema.source())
+            && args.is_none_or(Node::is_map)
         {
             for given in args.map_or(&[][..], Node::entries) {
                 self.check_key(&given.span, &wanted, Some(&given.name.to_string()), schema);

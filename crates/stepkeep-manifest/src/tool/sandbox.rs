@@ -6,7 +6,7 @@ use stepkeep_agent::Host;
 use stepkeep_tools::Sandbox;
 
 use super::Declaration;
-use crate::load::shown;
+use crate::definition::shown;
 use crate::reader::Reader;
 
 pub(super) const FIELDS: [&str; 4] = ["sandbox", "network", "readable", "writable"];
@@ -17,7 +17,6 @@ const PRIVATE_FILES: [&str; 3] = [".env", ".mcp.json", "stepkeep.toml"];
 impl Reader<'_> {
     /// `None` if it is to run with all of the user's rights.
     pub(super) fn sandbox(&mut self, fields: Declaration<'_>, is_default: bool) -> Option<Sandbox> {
-        // OSSA files have had fields of these names.
         if !self.reads_newer_fields() {
             return None;
         }

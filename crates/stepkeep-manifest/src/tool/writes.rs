@@ -1,6 +1,5 @@
 //! A tool's `once` and limits, and the settings that name other tools: `verify`, `undo` and `remind`.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use stepkeep_agent::{Chain, ChildRun, Mcp, PlannedCall, Rule, Tool, Undo, Verify, key_rule};
@@ -15,18 +14,20 @@ const FOR_WRITES: [&str; 3] = ["once", "undo", "verify"];
 const LIMITS: [&str; 2] = ["rate_limit", "max_concurrency"];
 
 /// The settings of one tool that can be read only when all the tools beside it are known.
-pub(super) struct Unlinked {
-    /// Its position among those.
+pub(super) struct Deferred {
+    /// The tool's position among those tools.
     at: usize,
     undo: Option<Node>,
     verify: Option<Node>,
     remind: Option<Node>,
 }
 
-impl Unlinked {
+impl Deferred {
     pub(super) fn of(at: usize, tool: &Tool, fields: Declaration<'_>) -> Option<Self> {
         let of_write = |name| fields.get(name).filter(|node| may_write(tool) && node.is_map()).cloned();
-        let (undo, verify, remind) = (of_write("undo"), of_write("verify"), fields.get("remind").cloned());
+        let undo = of_write("undo");
+        let verify = of_write("verify");
+        let remind = fields.get("remind").cloned();
         (undo.is_some() || verify.is_some() || remind.is_some()).then_some(Self { at, undo, verify, remind })
     }
 }
@@ -60,7 +61,7 @@ impl Reader<'_> {
             tool.rate_limit = self.leniently(|reader| reader.rate(node));
         }
         if let Some(node) = fields.get("max_concurrency") {
-            tool.max_concurrency = self.leniently(|reader| reader.limit(node));
+            tool.max_concurrency = self.leniently(|reader| reader.nonzero_count(node));
         }
         tool
     }
@@ -78,17 +79,13 @@ impl Reader<'_> {
         self.parsed(node, "a rate such as 5/s, 100/m or 3/10s", |text| text.parse().ok())
     }
 
-    pub(crate) fn limit(&mut self, node: &Node) -> Option<NonZeroU32> {
-        NonZeroU32::new(self.count(node, 1)?.try_into().unwrap_or(u32::MAX))
-    }
-
     /// Undos come last, so that the tool which one names has its own `verify`. Chains hold copies of tools, and so are
     /// connected again after each change.
-    pub(super) fn link(&mut self, tools: &mut [Tool], unlinked: &[Unlinked], owner: &str) {
-        if unlinked.is_empty() {
+    pub(super) fn read_deferred(&mut self, tools: &mut [Tool], deferred: &[Deferred], agent_name: &str) {
+        if deferred.is_empty() {
             return;
         }
-        for Unlinked { at, verify, remind, .. } in unlinked {
+        for Deferred { at, verify, remind, .. } in deferred {
             let mentioned = self.mentions.len();
             if let Some(node) = verify {
                 tools[*at].verify = self.verify(node, tools).map(Arc::new);
@@ -101,12 +98,12 @@ impl Reader<'_> {
             self.check_argument_mentions(mentioned, &tools[*at]);
         }
         Chain::connect(tools);
-        let with_undo: Vec<_> = unlinked.iter().filter_map(|tool| Some((tool.at, tool.undo.as_ref()?))).collect();
+        let with_undo: Vec<_> = deferred.iter().filter_map(|tool| Some((tool.at, tool.undo.as_ref()?))).collect();
         let names: Vec<_> = with_undo.iter().map(|(at, _)| tools[*at].name.clone()).collect();
         for (at, node) in with_undo {
             let mentioned = self.mentions.len();
             let included = tools[at].action::<Mcp>().map(|server| format!("/{}", server.include.join(",")));
-            let place = format!("{}/{owner}/{}{}", self.name, tools[at].name, included.unwrap_or_default());
+            let place = format!("{}/{agent_name}/{}{}", self.name, tools[at].name, included.unwrap_or_default());
             let call = self.undo(node, tools, &names);
             tools[at].undo = call.map(|call| Arc::new(Undo::new(call, &place, &self.path.to_string_lossy())));
             self.check_argument_mentions(mentioned, &tools[at]);

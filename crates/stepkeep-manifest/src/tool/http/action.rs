@@ -57,8 +57,8 @@ impl SimpleAction for Http {
 
     fn destination(&self, names: &Names) -> Option<Destination> {
         let Settings { headers, auth, full_response } = &self.settings;
-        let owner = auth.as_ref().map_or(Some(String::new()), |auth| auth.identity(names))?;
-        let place = format!("{} {} {owner} {full_response}", self.mapping.method(), self.mapping.identity(names)?);
+        let credential = auth.as_ref().map_or(Some(String::new()), |auth| auth.identity(names))?;
+        let place = format!("{} {} {credential} {full_response}", self.mapping.method(), self.mapping.identity(names)?);
         Destination::filled(place, [&self.endpoint].into_iter().chain(headers.iter().map(|(_, value)| value)), names)
     }
 
@@ -80,12 +80,12 @@ impl SimpleAction for Http {
 impl Http {
     pub(super) fn request(&self, cx: &ToolContext<'_>) -> Result<HttpCall, Failure> {
         let mut unused = cx.arguments.as_object().cloned().unwrap_or_default();
-        remove_read(&mut unused, self.endpoint.paths());
+        remove_used_arguments(&mut unused, self.endpoint.paths());
         for (name, value) in &self.settings.headers {
             // A header that is only made from an argument, as an idempotency key is, does not take its place.
             let holds_argument = value.is_expression() && !name.eq_ignore_ascii_case("idempotency-key");
             if holds_argument && cx.edition().shapes_http_requests() {
-                remove_read(&mut unused, value.paths());
+                remove_used_arguments(&mut unused, value.paths());
             }
         }
         let key = utf8_percent_encode(&cx.idempotency_key, CONTROLS).to_string();
@@ -127,7 +127,7 @@ impl Http {
         let Some(auth) = &self.settings.auth else { return call.send(&cx.host.client, cx.bounds).await };
         let first = auth.credential(cx, None).await?;
         sent.add("token", &first.secret);
-        // A header that the author has written out counts for more.
+        // It goes first, so that a header of the same name under `headers` replaces it.
         call.headers.insert(0, first.header);
         match (call.send(&cx.host.client, cx.bounds).await, auth) {
             (Err(TryError::Final(Failure { status: Some(401), .. })), Auth::Client(_)) => {
@@ -139,7 +139,7 @@ impl Http {
     }
 }
 
-pub(super) fn remove_read<'p>(arguments: &mut Map<String, Value>, paths: impl IntoIterator<Item = &'p Path>) {
+pub(super) fn remove_used_arguments<'p>(arguments: &mut Map<String, Value>, paths: impl IntoIterator<Item = &'p Path>) {
     for name in paths.into_iter().filter(|path| path.root == "args").filter_map(|path| path.keys.first()) {
         arguments.shift_remove(name);
     }

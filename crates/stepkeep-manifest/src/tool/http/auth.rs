@@ -58,7 +58,7 @@ impl Auth {
         Ok(Credential { header: (header.into(), format!("{prefix}{secret}")), secret })
     }
 
-    /// What tells its owner from others, for the cache.
+    /// What tells this credential from others, so that they do not share cached results.
     pub(super) fn identity(&self, names: &stepkeep_expr::Names) -> Option<String> {
         match self {
             Self::Variable(_, value) => value.text(names).ok(),
@@ -167,9 +167,11 @@ impl Reader<'_> {
 
     pub(in crate::tool) fn client_credentials(&mut self, auth: &Node) -> Option<ClientCredentials> {
         let (id, secret) = (self.required(auth, "client_id"), self.required(auth, "client_secret"));
-        let scopes = auth.get("scopes").map(|scopes| self.names(scopes)).unwrap_or_default();
-        let scopes: Vec<_> = scopes.into_iter().map(|(scope, _)| scope).collect();
-        let mut fields = Vec::from_iter((!scopes.is_empty()).then(|| ("scope".into(), scopes.join(" "))));
+        let scopes = self.plain_names(auth.get("scopes"));
+        let mut fields = Vec::new();
+        if !scopes.is_empty() {
+            fields.push(("scope".into(), scopes.join(" ")));
+        }
         for entry in self.map(auth.get("params")) {
             self.note_credentials(&entry.name, entry.value.text().unwrap_or_default());
             fields.push((entry.name.to_string(), self.fixed_text("params", &entry.value)?));

@@ -41,10 +41,13 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
             reader.error_if_strict(&fields.0.span, "this `http` tool has no `endpoint`, and so no implementation");
             return None;
         };
-        let (endpoint, mapping) = (reader.endpoint(endpoint), Arc::new(reader.written_request(fields)));
+        let endpoint = reader.endpoint(endpoint);
+        let mapping = Arc::new(reader.written_request(fields));
         let settings = reader.http_settings(fields);
         let tool = reader.http_tool(name, Http { endpoint: endpoint?, settings, mapping }, fields);
-        if let (Some(paging), false) = (fields.get("paging"), tool.effect.is_read()) {
+        if let Some(paging) = fields.get("paging")
+            && !tool.effect.is_read()
+        {
             reader.error_if_strict(&paging.span, "`paging` has no effect on a tool whose `effect` is not `read`");
         }
         Some(tool)
@@ -81,7 +84,7 @@ impl Reader<'_> {
                 "a list of several pages has no one status, so `full_response` has no effect",
             );
         }
-        // What the pages read is no argument of a model's.
+        // These expressions may read arguments that `paging.next` adds, so they are not checked against the schema.
         let mentioned = self.mentions.len();
         let paging = self.leniently(|reader| reader.paging(node));
         self.mentions.truncate(mentioned);

@@ -67,14 +67,19 @@ impl Action for Paged {
     }
 
     async fn call(&self, invocation: Invocation<'_>) -> Result<Data, Failure> {
-        let (cx, name, limit) = (invocation.cx, &invocation.tool.name, invocation.bounds().max_output);
+        let cx = invocation.cx;
+        let name = &invocation.tool.name;
+        let limit = invocation.bounds().max_output;
         let mut page = self.read_page(&invocation, 1, invocation.arguments.clone(), None).await?;
         if let Some(body) = page.body {
             return Ok(bounded(&invocation, body));
         }
         let first = cx.rewritten(invocation.key).unwrap_or(invocation.arguments.clone());
         let max_pages = self.paging.max_pages.unwrap_or(DEFAULT_MAX_PAGES);
-        let (mut items, mut size, mut seen, mut number) = (Vec::new(), 0, HashSet::new(), 1);
+        let mut items = Vec::new();
+        let mut size = 0;
+        let mut seen = HashSet::new();
+        let mut number = 1;
         loop {
             size += json!(page.items).to_string().len();
             items.extend(page.items);
@@ -116,8 +121,9 @@ impl Paged {
         let mut tool = Tool { max_output: Some(MAX_PAGE), ..of.tool.clone() };
         let mut key = of.key.to_owned();
         if number > 1 {
-            // It is the call that has already been let through, with arguments that the server has chosen.
-            (tool.approval, tool.parameters) = (Approval::Never, None);
+            // The call was approved with its first page, and the server has chosen these arguments.
+            tool.approval = Approval::Never;
+            tool.parameters = None;
             key += &format!(".page.{number}");
         }
         let read = ReadPage { http: self.http.clone(), paging: self.paging.clone(), is_first: number == 1, url };
@@ -239,7 +245,8 @@ fn go_to(call: &mut HttpCall, next: &str) -> Result<(), Failure> {
             next.query_pairs_mut().clear().extend_pairs(others).append_pair(&name, &value);
         }
     }
-    (call.url, call.query) = (next.into(), Vec::new());
+    call.url = next.into();
+    call.query.clear();
     Ok(())
 }
 
@@ -294,7 +301,7 @@ fn as_written(pattern: &Pattern) -> Value {
     }
 }
 
-/// Many APIs leave the cursor out of the last page. So a slip in its name would end the list in silence.
+/// Many APIs leave the cursor out of the last page. A misspelt name looks the same, so a near miss is warned of.
 fn is_missing(path: &Path, page: &Value, cx: &ToolContext<'_>) -> bool {
     let Some(mut value) = page.get(&path.root) else { return false };
     for key in &path.keys {
@@ -318,7 +325,9 @@ impl Reader<'_> {
         let mut pattern = |name| node.get(name).map(|written| self.pattern(written, PAGE));
         let (items, next) = (pattern("items"), pattern("next"));
         for (name, pattern) in [("items", &items), ("next", &next)] {
-            if let (Some(written), true) = (node.get(name), pattern.as_ref().is_some_and(Pattern::is_literal)) {
+            if let Some(written) = node.get(name)
+                && pattern.as_ref().is_some_and(Pattern::is_literal)
+            {
                 self.error(&written.span, format!("`{name}` reads nothing from the page"))
                     .help("write it as in \"{{ body.data }}\"");
             }

@@ -9,7 +9,7 @@ use stepkeep_expr::{Names, Pattern, Template};
 use stepkeep_http::Method;
 use stepkeep_tools::{Body, HttpCall, form_pairs};
 
-use super::action::{Mapping, remove_read};
+use super::action::{Mapping, remove_used_arguments};
 use crate::in_scope::CALL;
 use crate::reader::Reader;
 use crate::tool::Declaration;
@@ -80,14 +80,17 @@ impl Mapping for Written {
         let has_query = matches!(self.method, Method::GET | Method::HEAD | Method::DELETE);
         match &self.body {
             Some(body) if cx.edition().shapes_http_requests() => {
-                remove_read(&mut unused, body.paths());
+                remove_used_arguments(&mut unused, body.paths());
                 call.body = self.format.body(filled(body, &cx.arguments, cx.names())?, |_| false)?;
             }
             _ if has_query => {}
             _ if self.format == Format::Xml => call.body = Body::Json(std::mem::take(&mut unused).into()),
             _ => call.body = self.format.body(std::mem::take(&mut unused).into(), |_| false)?,
         }
-        for (name, value) in unused.iter().filter(|_| has_query) {
+        if !has_query {
+            return Ok(());
+        }
+        for (name, value) in &unused {
             let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             let given = values.iter().filter(|value| !value.is_null());
             call.query.extend(given.map(|value| (name.clone(), json::to_text(value))));
@@ -101,7 +104,7 @@ impl Mapping for Written {
     }
 }
 
-/// A field that is nothing but an argument is left out where that is.
+/// A field that is just one argument, as in `{{ args.note }}`, is left out if that argument was not given.
 fn filled(pattern: &Pattern, arguments: &Value, names: &Names) -> Result<Value, Failure> {
     let Pattern::Map(fields) = pattern else { return Ok(Arc::unwrap_or_clone(pattern.value(names)?)) };
     let is_left_out = |field: &Pattern| match (field, &field.paths()[..]) {

@@ -20,9 +20,9 @@ use self::document::Document;
 use self::operation::{Operation, Place};
 use super::http::{Http, Settings};
 use super::{Declaration, ToolType};
+use crate::definition::shown;
 use crate::fields::Shape::{Any, MapOf, Text};
 use crate::fields::{Table, table};
-use crate::load::shown;
 use crate::reader::Reader;
 use crate::yaml::{Entry, Kind, Node};
 
@@ -76,7 +76,7 @@ pub(crate) struct Api {
 
 fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
     let bound = fields.0.get("name").and_then(Node::text).filter(|name| reader.loader.bindings.contains_key(*name));
-    // OSSA has long had this type for tools that its host implements.
+    // Other OSSA files use this type for tools that their host implements.
     let api = if bound.is_some() { None } else { reader.leniently(|reader| reader.api(fields)) };
     match api {
         Some(api) => reader.operation_tools(&api, fields),
@@ -99,7 +99,7 @@ pub(super) fn with_own_settings(fields: Declaration<'_>, operation: &str) -> Opt
         let all = fields.get("headers").into_iter().chain(own_headers).flat_map(Node::entries);
         headers.value.kind = Kind::Map(all.cloned().collect());
     }
-    // That of the declaration describes no single operation.
+    // The declaration's own `description` is not that of any single operation.
     entries.extend(fields.0.entries().iter().filter(|entry| &*entry.name != "description").cloned());
     Some(Node { span: own.span.clone(), kind: Kind::Map(entries.into()) })
 }
@@ -118,7 +118,7 @@ impl Reader<'_> {
         if let Some(kept) = definition.apis.iter().find(|api| api.declared_in == self.path && api.at == at) {
             return Some(kept.clone());
         }
-        // The run began when this was a function.
+        // The run kept no operations for it, so it was a function when the run began, and stays one.
         if definition.is_of_run && !self.strict {
             return None;
         }

@@ -162,7 +162,8 @@ impl Parameter {
     }
 
     fn in_path(&self, value: &Value) -> String {
-        let (name, words) = (&self.name, self.words(value, percent_encoded));
+        let name = &self.name;
+        let words = self.words(value, percent_encoded);
         match (self.style, self.explode) {
             (Style::Label, true) => format!(".{}", words.join(".")),
             (Style::Label, false) => format!(".{}", words.join(",")),

@@ -1,4 +1,4 @@
-//! Reading a document's operations. A fault in one spares the others.
+//! Reading a document's operations. A fault in one does not affect the others.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ const METHODS: [&str; 7] = ["get", "head", "options", "post", "put", "patch", "d
 /// The specification has the first three ignored, and each call has its own idempotency key.
 const OWN_HEADERS: [&str; 4] = ["accept", "authorization", "content-type", "idempotency-key"];
 
-/// OpenAI takes no longer one.
+/// In characters, to stay within what OpenAI accepts.
 const MAX_DESCRIPTION: usize = 1000;
 
 pub(super) struct Listed {
