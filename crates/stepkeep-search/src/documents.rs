@@ -34,7 +34,7 @@ impl Kind {
     }
 }
 
-/// It changes when its file does.
+/// A file's size, and the time of its last change in nanoseconds.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp(u64, u128);
 
@@ -79,16 +79,12 @@ pub(crate) fn read(root: &Path, file: &str) -> Result<Vec<Passage>, String> {
 
 fn passages(file: &str, bytes: &[u8]) -> Result<Vec<Passage>, Fault> {
     let blank = Passage { file: file.into(), ..Passage::default() };
-    let text = || match String::from_utf8_lossy(bytes) {
-        text if text.contains('\0') => Err(Fault::Unreadable("it is not UTF-8 text".into())),
-        text => Ok(text.trim_start_matches('\u{FEFF}').to_owned()),
-    };
     Ok(match Kind::of(file).ok_or(Fault::UnknownType)? {
-        Kind::Markdown => of_markdown(file, &text()?),
-        Kind::Text => blank.filled_with(&text()?),
+        Kind::Markdown => of_markdown(file, &as_text(bytes)?),
+        Kind::Text => blank.filled_with(&as_text(bytes)?),
         Kind::Html => {
             let plain = html2text::config::plain_no_decorate().raw_mode(true).allow_width_overflow();
-            let markdown = plain.string_from_read(text()?.as_bytes(), HTML_WIDTH);
+            let markdown = plain.string_from_read(as_text(bytes)?.as_bytes(), HTML_WIDTH);
             of_markdown(file, &markdown.map_err(|error| Fault::Damaged(error.to_string()))?)
         }
         Kind::Pdf => {
@@ -96,4 +92,11 @@ fn passages(file: &str, bytes: &[u8]) -> Result<Vec<Passage>, Fault> {
             pages.flat_map(|(text, page)| Passage { page: Some(page), ..blank.clone() }.filled_with(&text)).collect()
         }
     })
+}
+
+fn as_text(bytes: &[u8]) -> Result<String, Fault> {
+    if bytes.contains(&0) {
+        return Err(Fault::Unreadable("it is not UTF-8 text".into()));
+    }
+    Ok(String::from_utf8_lossy(bytes).trim_start_matches('\u{FEFF}').to_owned())
 }

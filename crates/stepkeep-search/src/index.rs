@@ -18,12 +18,12 @@ use crate::watcher::Watcher;
 use crate::{Embed, Passage, Query, SearchError, Source, words};
 
 /// Raise it when passages or words are made in another way.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// So many files go into one commit, so that an index which is cut off keeps most of its work.
 const FILES_PER_COMMIT: usize = 1000;
 
-/// Few servers refuse as many.
+/// For the embedding model. Nearly all servers accept this many.
 const TEXTS_PER_REQUEST: usize = 32;
 
 /// How far down each ranking is read for fusion.
@@ -49,7 +49,7 @@ struct Fields {
 
 pub(crate) struct FolderIndex {
     source: Source,
-    /// Whoever holds this file may write.
+    /// Only the process that has locked this file may write to the index.
     lock: PathBuf,
     index: Index,
     reader: IndexReader,
@@ -57,6 +57,7 @@ pub(crate) struct FolderIndex {
     vectors: Vectors,
     /// With the folder that it watches, since the root may be a link that is moved.
     watcher: Option<(PathBuf, Watcher)>,
+    /// What is wrong with each file that could not be read.
     unread: Vec<String>,
 }
 
@@ -80,7 +81,7 @@ impl FolderIndex {
             Ok((index, reader))
         };
         std::fs::create_dir_all(cache)?;
-        let _writing = hold(&lock)?;
+        let _writing = lock_file(&lock)?;
         let (index, reader) = match open() {
             Ok((index, reader)) if index.validate_checksum().is_ok_and(|damaged| damaged.is_empty()) => (index, reader),
             _ => {
@@ -102,7 +103,8 @@ impl FolderIndex {
         if self.watcher.as_ref().is_some_and(|(watched, watcher)| *watched == root && watcher.is_unchanged()) {
             return Ok(());
         }
-        let (_writing, mut watcher) = (hold(&self.lock)?, Watcher::new());
+        let _writing = lock_file(&self.lock)?;
+        let mut watcher = Watcher::new();
         let found = documents::list(&root, &mut watcher)?;
         let payload = self.index.load_metas()?.payload.unwrap_or_default();
         let mut files: Files = serde_json::from_str(&payload).unwrap_or_default();
@@ -118,7 +120,11 @@ impl FolderIndex {
                     writer.delete_term(Term::from_field_text(self.fields.file, file));
                     files.remove(file);
                     let Some(&stamp) = found.get(file) else { continue };
-                    let fault = documents::read(&root, file).map(|read| passages.extend(read)).err();
+                    let mut fault = None;
+                    match documents::read(&root, file) {
+                        Ok(read) => passages.extend(read),
+                        Err(reason) => fault = Some(reason),
+                    }
                     files.insert(file.clone(), IndexedFile { stamp, fault });
                     while passages.len() >= TEXTS_PER_REQUEST {
                         self.add(&writer, &passages.split_off(passages.len() - TEXTS_PER_REQUEST), embed)?;
@@ -175,7 +181,8 @@ impl FolderIndex {
     }
 }
 
-fn hold(lock: &Path) -> std::io::Result<File> {
+/// Waits for the lock, which lasts until the file is dropped.
+fn lock_file(lock: &Path) -> std::io::Result<File> {
     let file = File::create(lock)?;
     file.lock().map(|()| file)
 }

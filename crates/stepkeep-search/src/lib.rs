@@ -21,7 +21,7 @@ use crate::index::FolderIndex;
 pub use crate::passages::Passage;
 pub use crate::words::{Language, rank};
 
-/// What an index is made of. Each has one of its own.
+/// What an index is made of. Each source has an index of its own.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Source {
     pub root: PathBuf,
@@ -84,11 +84,16 @@ impl Indexes {
             let slot = self.0.lock().entry(source.clone()).or_default().clone();
             let (mut slot, cache, source) = (slot.lock_owned().await, cache.to_owned(), source.clone());
             let work = tokio::task::spawn_blocking(move || {
-                // After a fault it is opened anew.
-                let mut index = slot.take().map_or_else(|| FolderIndex::open(&cache, source), Ok)?;
+                // An error leaves the slot empty, so the next search opens the index anew.
+                let mut index = match slot.take() {
+                    Some(index) => index,
+                    None => FolderIndex::open(&cache, source)?,
+                };
                 index.refresh(embed.as_ref())?;
                 let passages = index.search(&query, vector)?;
-                Ok(Found { passages, unread: slot.insert(index).unread().to_vec() })
+                let unread = index.unread().to_vec();
+                *slot = Some(index);
+                Ok(Found { passages, unread })
             });
             work.await.map_err(std::io::Error::other)?
         })

@@ -38,7 +38,7 @@ impl Passage {
         pieces(text).into_iter().map(|piece| Self { text: piece.into(), ..self.clone() }).collect()
     }
 
-    /// The same, but a heading that would be in no other passage is one by itself.
+    /// The same, but a heading with no text and no subsections becomes a passage by itself, so that it can be found.
     fn of_section(self, text: &str, has_subsections: bool) -> Vec<Self> {
         let is_only_heading = text.trim().is_empty() && !self.heading.is_empty() && !has_subsections;
         if is_only_heading { vec![self] } else { self.filled_with(text) }
@@ -46,16 +46,23 @@ impl Passage {
 }
 
 pub(crate) fn of_markdown(file: &str, markdown: &str) -> Vec<Passage> {
-    let (mut passages, mut headings, mut section) = (Vec::new(), Vec::<(usize, &str)>::new(), String::new());
+    let mut passages = Vec::new();
+    // With their levels, the outermost first.
+    let mut headings = Vec::<(usize, &str)>::new();
+    let mut section = String::new();
     let under = |headings: &[(usize, &str)]| {
         let heading = headings.iter().map(|(_, title)| *title).collect::<Vec<_>>().join(" > ");
         Passage { file: file.into(), heading, ..Passage::default() }
     };
-    let mut is_in_code = false;
+    let mut open_fence = None;
     for line in markdown.lines() {
-        is_in_code ^= line.starts_with("```") || line.starts_with("~~~");
+        match open_fence {
+            None => open_fence = opening_fence(line),
+            Some(fence) if closes_fence(line, fence) => open_fence = None,
+            Some(_) => {}
+        }
         match heading(line) {
-            Some((level, title)) if !is_in_code => {
+            Some((level, title)) if open_fence.is_none() => {
                 let has_subsections = headings.last().is_some_and(|(outer, _)| *outer < level);
                 passages.extend(under(&headings).of_section(&std::mem::take(&mut section), has_subsections));
                 headings.retain(|(outer, _)| *outer < level);
@@ -66,6 +73,19 @@ pub(crate) fn of_markdown(file: &str, markdown: &str) -> Vec<Passage> {
     }
     passages.extend(under(&headings).of_section(&section, false));
     passages
+}
+
+/// The backticks or tildes with which this line begins a block of code, if it does.
+fn opening_fence(line: &str) -> Option<&str> {
+    let mark = line.chars().next().filter(|mark| matches!(mark, '`' | '~'))?;
+    let (fence, rest) = line.split_at(line.len() - line.trim_start_matches(mark).len());
+    let is_inline_code = mark == '`' && rest.contains('`');
+    (fence.len() >= 3 && !is_inline_code).then_some(fence)
+}
+
+/// Only a line of the same marks, and at least as many, ends a block of code.
+fn closes_fence(line: &str, fence: &str) -> bool {
+    line.starts_with(fence) && line.trim_end().chars().all(|mark| fence.contains(mark))
 }
 
 /// With its level.
@@ -103,6 +123,21 @@ mod tests {
             found,
             [("", "lead"), ("A > B", "one\n```\n# code\n```"), ("A > C", "two"), ("E", ""), ("D", "three")]
         );
+    }
+
+    #[test]
+    fn a_block_of_code_ends_only_at_its_own_fence() {
+        for code in [
+            "````\n```\n# code\n````",
+            "```\n~~~~^~~\n# code\n```",
+            "~~~\n```\n# code\n~~~~ ",
+            "```\n```python\n# code\n```",
+            "```inline```",
+        ] {
+            let found = of_markdown("a.md", &format!("# A\n{code}\n# B\ntext"));
+            let headings: Vec<_> = found.iter().map(|passage| &*passage.heading).collect();
+            assert_eq!(headings, ["A", "B"], "{code}");
+        }
     }
 
     #[test]

@@ -14,7 +14,7 @@ const FUSION_OFFSET: f32 = 60.0;
 /// Sums that are kept apart, so that the compiler can add them at once.
 const LANES: usize = 8;
 
-/// Those of each segment's passages, in memory. A segment never changes, except that passages are marked as deleted.
+/// The vectors of each segment's passages, in memory. A segment never changes, except that passages are marked deleted.
 #[derive(Default)]
 pub(crate) struct Vectors(HashMap<SegmentId, Vec<Vec<f32>>>);
 
@@ -29,7 +29,10 @@ impl Vectors {
     ) -> Result<Vec<DocAddress>, SearchError> {
         let (mut known, mut scored) = (std::mem::take(&mut self.0), Vec::new());
         for (ordinal, segment) in (0..).zip(searcher.segment_readers()) {
-            let vectors = known.remove(&segment.segment_id()).map_or_else(|| load(segment, field), Ok)?;
+            let vectors = match known.remove(&segment.segment_id()) {
+                Some(vectors) => vectors,
+                None => load(segment, field)?,
+            };
             for passage in segment.doc_ids_alive() {
                 let vector = &vectors[passage as usize];
                 if vector.len() != query.len() {

@@ -24,7 +24,11 @@ impl Watcher {
     pub(crate) fn watch(&mut self, folder: &Path) {
         use rustix::fs::inotify::{WatchFlags as Flags, add_watch};
         let changes = Flags::CREATE | Flags::DELETE | Flags::MODIFY | Flags::ATTRIB | Flags::MOVE | Flags::MOVE_SELF;
-        self.events.take_if(|events| add_watch(events, folder, changes).is_err());
+        if let Some(events) = &self.events
+            && add_watch(events, folder, changes).is_err()
+        {
+            self.events = None;
+        }
     }
 
     /// The system queues an event as the change is made, so a search that follows a write always knows of it.

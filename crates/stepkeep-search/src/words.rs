@@ -19,7 +19,7 @@ const ANALYZER: &str = "words";
 /// In bytes.
 const MAX_WORD: usize = 80;
 
-/// The least that Tantivy builds an index in.
+/// In bytes. Tantivy refuses to build an index with less.
 pub(crate) const WRITER_MEMORY: usize = 15_000_000;
 
 /// It decides which words are one, such as "reset" and "resetting", and which are too common to count.
@@ -67,7 +67,7 @@ pub(crate) fn ranked_text() -> TextOptions {
     TextOptions::default().set_indexing_options(indexing)
 }
 
-/// Those that have any word of the query, the best first.
+/// The documents that have any word of the query, the best first.
 pub(crate) fn best(
     searcher: &Searcher,
     field: Field,
