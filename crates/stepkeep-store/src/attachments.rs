@@ -27,7 +27,7 @@ pub(crate) fn of_blob(id: &str, stored: &[u8]) -> Result<Option<String>> {
     Ok(serde_json::from_slice(stored).ok())
 }
 
-/// Its conversation keeps those of them that its run has.
+/// The attachments that a line names. Its conversation keeps only those that belong to the line's run.
 pub(crate) fn ids_in(line: &Line) -> Vec<String> {
     Attachment::all_in(&line.content).into_iter().map(|attachment| attachment.id).collect()
 }

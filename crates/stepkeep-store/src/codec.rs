@@ -38,7 +38,7 @@ pub(crate) fn encode(record: &Record) -> Result<Encoded, StoreError> {
 
 pub(crate) fn encode_mail(mail: &Mail) -> String {
     let mut stored = json!(mail);
-    // An earlier version would take it for damage.
+    // Without this, an earlier version would report these kinds of mail as damaged, and not as newer.
     if matches!(mail.request, Request::Wake | Request::Vote { .. } | Request::Steer(_)) {
         stored["version"] = 3.into();
     }

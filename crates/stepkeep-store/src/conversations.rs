@@ -43,7 +43,7 @@ pub trait Conversations: Send + Sync {
         Ok(self.lines_from(conversation, 0).await?.into_iter().map(|(_, line)| line).collect())
     }
 
-    /// The same, each with a number that grows within its conversation, and none with a lower one than `first`.
+    /// The lines numbered `first` or higher, each with its number. Numbers grow within a conversation.
     async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>>;
 
     /// Removes it, or returns `false` if a run holds its topic.

@@ -12,16 +12,17 @@ pub trait Families: Send + Sync {
     /// Gives a run a family, unless it has one. Every append that commits later says so.
     async fn create(&self, id: &str) -> Result<()>;
 
-    /// Another member that has made such a write, if the others have made more of them than this run has reused.
+    /// Another member that has made a write at the same place or with the same request. As many of those writes as this
+    /// run has reused do not count.
     async fn other_writer(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>>;
 
-    /// The same, and if there is none it lists the write. Of members that race, only one finds none.
-    /// A write that is listed already finds none.
+    /// The same, but it lists the write if it finds no other writer. Of members that race, only one finds none.
+    /// If this run has already listed the write, it returns `None`.
     async fn claim_write(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>>;
 
     /// Lists them, whoever else has made them. One that is listed already stays as it is.
     async fn add_writes(&self, id: &str, writes: &[Write]) -> Result<()>;
 
-    /// For one that has definitely not happened.
+    /// For a write that has definitely not happened.
     async fn remove_write(&self, id: &str, write: &Write) -> Result<()>;
 }

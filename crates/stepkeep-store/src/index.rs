@@ -11,9 +11,9 @@ use stepkeep_core::GateId;
 
 use crate::Result;
 
-/// A search goes by the runs of one term if they are no more than this. Otherwise it looks at the newest runs, of which
-/// enough will soon fit.
-pub(crate) const RARE: usize = 1000;
+/// A term is rare if it has no more runs than this. A search with a rare term looks only at that term's runs. Any other
+/// search walks back from the newest run, and soon finds enough that match.
+pub(crate) const MAX_RARE_RUNS: usize = 1000;
 
 /// What is kept of one run, as of the entry at `seq`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +27,8 @@ pub struct Indexed {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct IndexUpdate {
     pub run: u64,
-    /// The `seq` that the index had, or 0. If it now has another, nothing is changed, so no usage is added twice.
+    /// The `seq` that this update goes on from, or 0. If the index has moved on since, the update is dropped, so that no
+    /// usage is added twice.
     pub from: u64,
     pub seq: u64,
     /// The journal's end as it was seen. It is past `seq` if the journal is damaged.
@@ -55,9 +56,9 @@ pub struct DailyUsage {
     /// Counted from 1970, in UTC.
     pub day: i64,
     pub flow: String,
-    /// Empty for what no model has used.
+    /// Empty for totals that belong to no model, such as those of runs and gates.
     pub model: String,
-    /// Empty once they have been forgotten.
+    /// Empty once the user has been forgotten.
     pub user: String,
     #[serde(flatten)]
     pub totals: Totals,
@@ -144,7 +145,7 @@ pub struct UsageFilter {
 
 #[async_trait]
 pub trait Index: Send + Sync {
-    /// For those of these runs that it has.
+    /// A run that is not in the index is left out.
     async fn get(&self, runs: Vec<u64>) -> Result<Vec<Indexed>>;
 
     /// It passes over a run that has been removed.
@@ -161,7 +162,7 @@ pub trait Index: Send + Sync {
     async fn forget(&self, user: &str) -> Result<()>;
 }
 
-/// What comes after every text that begins with this.
+/// An upper bound for the terms that begin with `prefix`.
 pub(crate) fn end_of_prefix(prefix: &str) -> String {
     format!("{prefix}{}", char::MAX)
 }

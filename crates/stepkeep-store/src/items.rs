@@ -1,4 +1,4 @@
-//! Small values that outlast runs, such as business keys. Any process may change one, if it is still as that last read it.
+//! Small values that outlast runs, such as business keys. Any process may change one, by compare-and-swap.
 
 use async_trait::async_trait;
 use stepkeep_core::Timestamp;

@@ -1,7 +1,7 @@
 //! Where journals are kept.
 //!
 //! A store holds no policy. It makes appends atomic and durable, lets one owner at a time append to
-//! a run, and passes mail from everyone else to that owner. `tests/conformance.rs` is the contract.
+//! a run, and passes mail from everyone else to that owner. `tests/conformance` is the contract.
 
 mod attachments;
 mod codec;
@@ -45,13 +45,13 @@ pub struct Header {
     pub original: Option<String>,
     /// Equal for runs that need the same things of a process.
     pub needs: String,
-    /// It can be claimed only once fewer of those before it are unfinished than the queue is wide.
+    /// The run can be claimed only once the queue has room for it.
     pub queue: Option<Queue>,
-    /// Its maker will not claim it, so workers should hear of it.
+    /// The process that creates the run will not claim it, so workers should hear of it.
     pub for_workers: bool,
     /// Encrypted. They are the run's item in [`SECRETS`] until it is completed, cancelled or removed.
     pub secrets: Option<String>,
-    /// Those of its input.
+    /// The files that are attached to its input.
     pub attachments: Vec<AttachedFile>,
 }
 
@@ -59,6 +59,7 @@ pub struct Header {
 pub enum Created {
     /// With the lease, if that was taken in the same transaction.
     New(Option<Taken>),
+    /// The id is in use, or the run that it would be a fork of is gone.
     IdTaken,
 }
 
@@ -72,9 +73,10 @@ pub struct Lease {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim {
     Taken(Taken),
+    /// A process that is alive has the lease.
     Held,
     Ended,
-    /// Its queue is full, and this run is the first that holds it.
+    /// Its queue is full. With the id of the first run that holds the queue.
     Behind(String),
 }
 
@@ -136,7 +138,7 @@ pub struct Batch {
     pub mail_taken: Vec<u64>,
     /// Gives the lease up, unless there is mail still to take.
     pub release: Option<Release>,
-    /// The release stands even so, and the mail stays for a later owner.
+    /// Gives the lease up even if there is mail, which then stays for a later owner.
     pub despite_mail: bool,
 }
 
@@ -164,7 +166,7 @@ pub struct Amendment {
     pub gates_closed: Vec<GateId>,
     /// Replaces [`Header::needs`].
     pub needs: String,
-    /// Queues the run, if it is waiting for anything but its queue.
+    /// Makes a waiting run due, unless it waits for room in its queue.
     pub wakes: bool,
 }
 
@@ -311,8 +313,9 @@ pub struct Filter {
     pub ended_after: Option<u64>,
     /// Only those with a timer or a deadline that is due by then.
     pub wakes_by: Option<Timestamp>,
-    /// Only those made at this time or later, and before that one.
+    /// Only those made at this time or later.
     pub since: Option<Timestamp>,
+    /// Only those made before this time.
     pub until: Option<Timestamp>,
     /// Only those for which the [index](Index) has a term that begins with each of these.
     pub terms: Vec<String>,
@@ -330,7 +333,7 @@ pub trait Store: Send + Sync {
     /// queued, or waiting if its queue is full.
     async fn create(&self, header: Header, first: Record) -> Result<bool>;
 
-    /// The same, for a maker that will drive the run. A store that can take the lease too saves it a commit.
+    /// The same, for a caller that will drive the run. A store may take the lease too, which saves a commit.
     async fn create_to_drive(&self, header: Header, first: Record) -> Result<Created> {
         Ok(if self.create(header, first).await? { Created::New(None) } else { Created::IdTaken })
     }
@@ -412,7 +415,7 @@ pub trait Store: Send + Sync {
     fn items(&self) -> &dyn Items;
 }
 
-/// As the tables have it.
+/// The value of the column `runs.queue`.
 fn queue_key(queue: &Queue) -> String {
     match queue {
         Queue::Topic(topic) => conversations::topic_key(topic),

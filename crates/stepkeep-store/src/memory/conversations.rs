@@ -8,7 +8,7 @@ use crate::{Conversation, ConversationFilter, Conversations, Line, Result};
 #[async_trait]
 impl Conversations for MemoryStore {
     async fn list(&self, filter: ConversationFilter) -> Result<Vec<(u64, Conversation)>> {
-        let tables = self.shared.tables.lock();
+        let tables = self.tables();
         let fits = |conversation: &Conversation| {
             filter
                 .key()
@@ -24,13 +24,13 @@ impl Conversations for MemoryStore {
     }
 
     async fn lines_from(&self, conversation: &Conversation, first: u64) -> Result<Vec<(u64, Line)>> {
-        let tables = self.shared.tables.lock();
+        let tables = self.tables();
         let lines = tables.conversations.get(conversation).and_then(|(_, lines)| lines.get(first as usize..));
         Ok((first..).zip(lines.unwrap_or_default().iter().cloned()).collect())
     }
 
     async fn delete(&self, conversation: &Conversation) -> Result<bool> {
-        let mut tables = self.shared.tables.lock();
+        let mut tables = self.tables();
         let is_free = !tables.queues.contains_key(&crate::conversations::topic_key(&conversation.topic));
         if is_free {
             tables.conversations.remove(conversation);

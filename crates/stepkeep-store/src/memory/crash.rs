@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 
 use super::MemoryStore;
 
-/// Each commit has two crash points: one before it takes effect, and one before its maker learns that it has.
+/// Each commit has two crash points: one before it takes effect, and one before its caller learns that it has.
 #[derive(Default)]
 pub(super) struct Crash {
     at: Option<usize>,

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use stepkeep_core::{Reused, Write};
 
 use super::MemoryStore;
-use super::tables::{Listed, Tables};
+use super::tables::{ListedWrite, Tables};
 use crate::{Families, Result};
 
 impl Tables {
@@ -21,8 +21,8 @@ impl Tables {
     fn add_write(&mut self, id: &str, write: &Write) -> Result<()> {
         let run = self.run(id)?;
         if let Some(family) = run.family {
-            let listed = Listed { family, run: run.number, writer: id.into(), write: write.clone() };
-            self.writes.insert((listed.run, write.seq), listed);
+            let listed = ListedWrite { family, run: run.number, writer: id.into(), write: write.clone() };
+            self.writes.entry((listed.run, write.seq)).or_insert(listed);
         }
         Ok(())
     }

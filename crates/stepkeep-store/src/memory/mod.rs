@@ -18,7 +18,7 @@ use stepkeep_core::{Record, Status};
 use tokio::sync::Notify;
 
 use self::crash::Crash;
-use self::tables::{Stored, Tables};
+use self::tables::{StoredRun, Tables};
 use crate::attachments::ids_in;
 use crate::{
     Amendment, Appended, Attachments, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index,
@@ -29,8 +29,8 @@ use crate::{
 #[derive(Default)]
 pub struct MemoryStore {
     shared: Arc<Shared>,
-    /// The leases of this handle die with it.
-    life: Mutex<Arc<()>>,
+    /// Each of this handle's leases has a weak reference to it, and so ends when it is dropped.
+    liveness: Mutex<Arc<()>>,
     crash: Crash,
 }
 
@@ -43,12 +43,12 @@ struct Shared {
 impl MemoryStore {
     /// Another handle on the same runs, which stands for another process.
     pub fn connect(&self) -> Self {
-        Self { shared: self.shared.clone(), life: Mutex::default(), crash: Crash::default() }
+        Self { shared: self.shared.clone(), liveness: Mutex::default(), crash: Crash::default() }
     }
 
     /// Lets others take this handle's runs over, as when a process has been out of touch for too long.
     pub fn expire_leases(&self) {
-        *self.life.lock() = Arc::default();
+        *self.liveness.lock() = Arc::default();
     }
 
     fn tables(&self) -> MutexGuard<'_, Tables> {
@@ -80,7 +80,9 @@ impl MemoryStore {
             return Ok(kept);
         }
         (run.owner, run.status, run.wake_at) = (None, release.status, release.wake_at);
-        run.checkpoint = release.checkpoint.or(run.checkpoint.take().filter(|_| !release.status.has_ended()));
+        if release.checkpoint.is_some() || release.status.has_ended() {
+            run.checkpoint = release.checkpoint;
+        }
         if release.status.has_ended() {
             run.end_number = Some(end_number);
             tables.leave_queue(&lease.run);
@@ -109,11 +111,12 @@ impl Store for MemoryStore {
         };
         let mut status = Status::Queued;
         if let Some(queue) = &header.queue {
-            let line = tables.queues.entry(queue_key(queue)).or_default();
-            if line.behind.is_empty() && line.has_room(queue.width()) {
-                line.holders.push(header.id.clone());
+            let width = queue.width();
+            let queue = tables.queues.entry(queue_key(queue)).or_default();
+            if queue.behind.is_empty() && queue.has_room(width) {
+                queue.holders.push(header.id.clone());
             } else {
-                line.behind.push_back(header.id.clone());
+                queue.behind.push_back(header.id.clone());
                 status = Status::Waiting;
             }
         }
@@ -121,7 +124,7 @@ impl Store for MemoryStore {
             let item = Item { value, user: Some(header.user.clone()), expires: None };
             tables.items.insert((SECRETS.into(), header.id.clone()), item);
         }
-        let run = Stored {
+        let run = StoredRun {
             number: tables.next_number(),
             header,
             status,
@@ -139,12 +142,12 @@ impl Store for MemoryStore {
     }
 
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
-        self.tables().claim(id, revive, &self.life.lock())
+        self.tables().claim(id, revive, &self.liveness.lock())
     }
 
     async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
         let mut tables = self.tables();
-        let is_wanted = |run: &&Stored| {
+        let is_wanted = |run: &&StoredRun| {
             !due.except_needs.contains(&run.header.needs) && !due.except_flows.contains(&run.header.flow)
         };
         let mut runs: Vec<_> = tables.runs.values().filter(is_wanted).map(|run| tables.summary(run)).collect();
@@ -159,7 +162,7 @@ impl Store for MemoryStore {
         });
         let mut taken = Vec::new();
         for run in runs.iter().take(due.limit) {
-            taken.extend(tables.claim(&run.id, false, &self.life.lock())?.taken());
+            taken.extend(tables.claim(&run.id, false, &self.liveness.lock())?.taken());
         }
         Ok(taken)
     }
@@ -170,12 +173,15 @@ impl Store for MemoryStore {
 
     async fn amend(&self, id: &str, amendment: Amendment) -> Result<bool> {
         let mut tables = self.tables();
-        let (token, is_behind, run) = (tables.next_number(), tables.behind(id).is_some(), tables.run(id)?);
+        let token = tables.next_number();
+        let is_behind = tables.behind(id).is_some();
+        let run = tables.run(id)?;
         if run.owner_alive() || run.journal.len() as u64 != amendment.after {
             return Ok(false);
         }
-        if let Some((lease, _)) = &mut run.owner {
-            *lease = token;
+        // A new token ends the dead owner's lease.
+        if let Some((old_token, _)) = &mut run.owner {
+            *old_token = token;
         }
         run.journal.extend(amendment.records);
         run.gates.retain(|gate| !amendment.gates_closed.contains(gate));
@@ -187,7 +193,11 @@ impl Store for MemoryStore {
     }
 
     async fn abandon(&self, lease: &Lease) -> Result<()> {
-        self.tables().leased(lease).map(|run| (run.owner, run.status) = (None, Status::Queued))
+        let mut tables = self.tables();
+        let run = tables.leased(lease)?;
+        run.owner = None;
+        run.status = Status::Queued;
+        Ok(())
     }
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
@@ -195,7 +205,9 @@ impl Store for MemoryStore {
         if mail.request.cancels() && tables.behind(id).is_some() {
             tables.leave_queue(id);
         }
-        let (number, is_behind, run) = (tables.next_number(), tables.behind(id).is_some(), tables.run(id)?);
+        let number = tables.next_number();
+        let is_behind = tables.behind(id).is_some();
+        let run = tables.run(id)?;
         match &mail.request {
             _ if run.status.has_ended() => return Ok(Posted::RunEnded),
             Request::Decide { gate, .. } if !run.gates.remove(gate) => return Ok(Posted::GateClosed),
@@ -280,20 +292,16 @@ impl Store for MemoryStore {
 
     async fn last_end_number(&self, flow: &str) -> Result<u64> {
         let tables = self.tables();
-        Ok(tables
-            .runs
-            .values()
-            .filter(|run| run.header.flow == flow)
-            .filter_map(|run| run.end_number)
-            .max()
-            .unwrap_or(0))
+        let runs = tables.runs.values().filter(|run| run.header.flow == flow);
+        Ok(runs.filter_map(|run| run.end_number).max().unwrap_or(0))
     }
 
     async fn owners(&self) -> Result<Vec<Owner>> {
         let mut owners = BTreeMap::<_, Vec<_>>::new();
         for run in self.tables().runs.values().filter(|run| run.owner_alive()) {
-            let name = run.owner.iter().map(|(_, life)| format!("{:p}", life.as_ptr())).collect();
-            owners.entry(name).or_default().push(run.header.id.clone());
+            if let Some((_, liveness)) = &run.owner {
+                owners.entry(format!("{:p}", liveness.as_ptr())).or_default().push(run.header.id.clone());
+            }
         }
         Ok(owners.into_iter().map(|(name, runs)| Owner { name, runs, serves: Vec::new() }).collect())
     }

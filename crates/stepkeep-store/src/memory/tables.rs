@@ -12,8 +12,8 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Tables {
-    pub(super) runs: BTreeMap<String, Stored>,
-    /// None is empty.
+    pub(super) runs: BTreeMap<String, StoredRun>,
+    /// A queue is removed when its last run leaves it.
     pub(super) queues: BTreeMap<String, Queue>,
     pub(super) items: BTreeMap<(String, String), Item>,
     pub(super) conversations: BTreeMap<Conversation, (u64, Vec<Line>)>,
@@ -24,7 +24,7 @@ pub(super) struct Tables {
     pub(super) tallies: BTreeMap<String, (i64, Timestamp)>,
     pub(super) marks: BTreeMap<String, String>,
     /// By the number of their run, and their position in it.
-    pub(super) writes: BTreeMap<(u64, u64), Listed>,
+    pub(super) writes: BTreeMap<(u64, u64), ListedWrite>,
     /// The last update of each run, by its number.
     pub(super) index: BTreeMap<u64, IndexUpdate>,
     pub(super) usage: Vec<DailyUsage>,
@@ -43,20 +43,21 @@ impl Queue {
     }
 }
 
-pub(super) struct Listed {
+pub(super) struct ListedWrite {
     pub(super) family: u64,
     pub(super) run: u64,
     pub(super) writer: String,
     pub(super) write: Write,
 }
 
-pub(super) struct Stored {
+pub(super) struct StoredRun {
     pub(super) number: u64,
     pub(super) header: Header,
     pub(super) status: Status,
     pub(super) family: Option<u64>,
     pub(super) end_number: Option<u64>,
     pub(super) wake_at: Option<Timestamp>,
+    /// The lease's token, and the `liveness` of the handle that took it.
     pub(super) owner: Option<(u64, Weak<()>)>,
     pub(super) journal: Vec<Record>,
     pub(super) checkpoint: Option<String>,
@@ -64,9 +65,9 @@ pub(super) struct Stored {
     pub(super) inbox: BTreeMap<u64, Mail>,
 }
 
-impl Stored {
+impl StoredRun {
     pub(super) fn owner_alive(&self) -> bool {
-        self.owner.as_ref().is_some_and(|(_, life)| life.strong_count() > 0)
+        self.owner.as_ref().is_some_and(|(_, liveness)| liveness.strong_count() > 0)
     }
 }
 
@@ -77,11 +78,11 @@ impl Tables {
         self.counter
     }
 
-    pub(super) fn run(&mut self, id: &str) -> Result<&mut Stored> {
+    pub(super) fn run(&mut self, id: &str) -> Result<&mut StoredRun> {
         self.runs.get_mut(id).ok_or_else(|| StoreError::NoSuchRun(id.into()))
     }
 
-    pub(super) fn leased(&mut self, lease: &Lease) -> Result<&mut Stored> {
+    pub(super) fn leased(&mut self, lease: &Lease) -> Result<&mut StoredRun> {
         let run = self.run(&lease.run)?;
         match &run.owner {
             Some((token, _)) if *token == lease.token => Ok(run),
@@ -89,7 +90,7 @@ impl Tables {
         }
     }
 
-    pub(super) fn summary(&self, run: &Stored) -> Summary {
+    pub(super) fn summary(&self, run: &StoredRun) -> Summary {
         let updated = run.journal.last().map(|record| record.time).unwrap_or_default();
         Summary {
             number: run.number,
@@ -126,8 +127,9 @@ impl Tables {
         self.first_holder(queue)
     }
 
-    pub(super) fn claim(&mut self, id: &str, revive: bool, life: &Arc<()>) -> Result<Claim> {
-        let (token, has_ended) = (self.next_number(), self.run(id)?.status.has_ended());
+    pub(super) fn claim(&mut self, id: &str, revive: bool, liveness: &Arc<()>) -> Result<Claim> {
+        let token = self.next_number();
+        let has_ended = self.run(id)?.status.has_ended();
         if has_ended && !revive {
             return Ok(Claim::Ended);
         }
@@ -142,7 +144,7 @@ impl Tables {
         if run.owner_alive() {
             return Ok(Claim::Held);
         }
-        let recovered = run.owner.replace((token, Arc::downgrade(life))).is_some();
+        let recovered = run.owner.replace((token, Arc::downgrade(liveness))).is_some();
         (run.status, run.wake_at, run.end_number) = (Status::Running, None, None);
         let has_family = run.family.is_some();
         let (flow, needs, queue) = (run.header.flow.clone(), run.header.needs.clone(), run.header.queue.clone());

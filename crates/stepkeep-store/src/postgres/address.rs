@@ -9,6 +9,7 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::connection::cause;
 use super::tls::Trust;
 use crate::{Result, StoreError};
 
@@ -53,10 +54,9 @@ impl Address {
             return Err(bad("`schema` takes up to 63 lower-case letters, digits and `_`"));
         }
         let base = with_port_apart(base, &mut rest);
-        let mut config: Config =
-            format!("{base}?{}", rest.join("&")).parse().map_err(|error| bad(&super::link::cause(&error)))?;
-        (trust.checks_issuer, trust.checks_name) =
-            (mode.starts_with("verify") || trust.root.is_some(), mode == "verify-full");
+        let mut config: Config = format!("{base}?{}", rest.join("&")).parse().map_err(|error| bad(&cause(&error)))?;
+        trust.checks_issuer = mode.starts_with("verify") || trust.root.is_some();
+        trust.checks_name = mode == "verify-full";
         config.ssl_mode(match mode.as_str() {
             "disable" => SslMode::Disable,
             "allow" | "prefer" if trust.root.is_none() => SslMode::Prefer,
@@ -111,21 +111,31 @@ fn with_variables(mut config: Config, env: &Env) -> Result<Config, &'static str>
             config.host(host);
         }
     }
-    if let (true, Some(ports)) = (config.get_ports().is_empty(), env.filled("PGPORT")) {
+    if config.get_ports().is_empty()
+        && let Some(ports) = env.filled("PGPORT")
+    {
         for port in ports.split(',') {
             config.port(port.trim().parse().map_err(|_| "PGPORT is not a port's number")?);
         }
     }
-    if let (None, Some(user)) = (config.get_user(), env.filled("PGUSER")) {
+    if config.get_user().is_none()
+        && let Some(user) = env.filled("PGUSER")
+    {
         config.user(user);
     }
-    if let (None, Some(password)) = (config.get_password(), env.filled("PGPASSWORD")) {
+    if config.get_password().is_none()
+        && let Some(password) = env.filled("PGPASSWORD")
+    {
         config.password(password);
     }
-    if let (None, Some(name)) = (config.get_dbname(), env.filled("PGDATABASE")) {
+    if config.get_dbname().is_none()
+        && let Some(name) = env.filled("PGDATABASE")
+    {
         config.dbname(name);
     }
-    if let (None, Some(name)) = (config.get_application_name(), env.filled("PGAPPNAME")) {
+    if config.get_application_name().is_none()
+        && let Some(name) = env.filled("PGAPPNAME")
+    {
         config.application_name(name);
     }
     Ok(config)
@@ -170,7 +180,7 @@ fn with_defaults(mut config: Config) -> Config {
     config
 }
 
-/// The driver tries hosts in turn by itself, but waits for ever on one that accepts the connection and then says nothing.
+/// The driver can try several hosts, but waits for ever on one that accepts the connection and then says nothing.
 fn one_for_each_host(all: Config) -> Vec<Config> {
     let (hosts, addresses, ports) = (all.get_hosts(), all.get_hostaddrs(), all.get_ports());
     let count = hosts.len().max(addresses.len());

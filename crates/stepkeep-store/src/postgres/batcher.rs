@@ -19,7 +19,8 @@ pub(super) struct Batcher<Q, A>(mpsc::UnboundedSender<(Q, Reply<A>)>);
 
 impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     pub(super) fn new(db: &Arc<Db>, serve: Serve<Q, A>) -> Self {
-        let ((requests, mut queue), db) = (mpsc::unbounded_channel(), db.clone());
+        let (requests, mut queue) = mpsc::unbounded_channel();
+        let db = db.clone();
         db.runtime.clone().spawn(async move {
             let mut group = Vec::new();
             while queue.recv_many(&mut group, MAX_GROUP).await > 0 {
@@ -30,7 +31,7 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
                             let _ = reply.send(Ok(answer));
                         }
                     }
-                    // The database refused the statement, maybe for the sake of just one of them.
+                    // The database refused the statement, maybe because of just one request, so each is tried alone.
                     Err(StoreError::Failed(_)) if requests.len() > 1 => {
                         for (request, reply) in requests.chunks(1).zip(replies) {
                             let _ = reply.send(

@@ -3,7 +3,8 @@
 use async_trait::async_trait;
 use stepkeep_core::{Reused, Write};
 
-use super::link::{first, text};
+use super::connection::Params;
+use super::values::{first_value, without_nul};
 use super::{PostgresStore, found};
 use crate::{Families, Result};
 
@@ -18,25 +19,22 @@ pub(super) fn columns(writes: &[Write]) -> (Vec<i64>, Vec<&str>, Vec<&str>) {
 impl Families for PostgresStore {
     async fn create(&self, id: &str) -> Result<()> {
         let create = "UPDATE runs SET family = coalesce(family, number) WHERE id = $1 RETURNING 1";
-        found(id, self.db.writes.query(create, &[&text(id)]).await?.first().map(drop))
+        found(id, self.db.writes.query(create, &[&without_nul(id)]).await?.first().map(drop))
     }
 
     async fn other_writer(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>> {
         let [same_place, same_request] = [reused.same_place, reused.same_request].map(u64::cast_signed);
         let select = "SELECT other_writer($1, $2, $3, $4, $5)";
-        first(&self.db.reads.query(select, &[&id, &write.place, &write.request, &same_place, &same_request]).await?)
+        first_value(
+            &self.db.reads.query(select, &[&id, &write.place, &write.request, &same_place, &same_request]).await?,
+        )
     }
 
     async fn claim_write(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>> {
         let [same_place, same_request, seq] = [reused.same_place, reused.same_request, write.seq].map(u64::cast_signed);
         let claim = "SELECT claim_write($1, $2, $3, $4, $5, $6)";
-        first(
-            &self
-                .db
-                .writes
-                .query(claim, &[&id, &write.place, &write.request, &same_place, &same_request, &seq])
-                .await?,
-        )
+        let params: Params<'_> = &[&id, &write.place, &write.request, &same_place, &same_request, &seq];
+        first_value(&self.db.writes.query(claim, params).await?)
     }
 
     async fn add_writes(&self, id: &str, writes: &[Write]) -> Result<()> {

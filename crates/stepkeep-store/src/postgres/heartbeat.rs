@@ -11,11 +11,11 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::Db;
-use super::link::get;
+use super::values::get;
 use crate::Result;
 
 /// How often the database is asked anyway, since a notification can be lost with its connection.
-pub(super) const POLL: Duration = Duration::from_millis(250);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub(super) struct Notifications {
@@ -49,8 +49,9 @@ pub(super) struct Holdings {
     /// The ids of its calls and its shares.
     pub(super) transients: Mutex<HashSet<String>>,
     pub(super) serves: Mutex<Vec<String>>,
-    /// Keeps the clean-up, which takes the write lock, from running between a claim and its entry here.
-    pub(super) settled: tokio::sync::RwLock<()>,
+    /// A claim holds the read lock until its lease is in `leases`. The clean-up takes the write lock, and so never
+    /// releases a lease that has only just been taken.
+    pub(super) clean_up_lock: tokio::sync::RwLock<()>,
 }
 
 impl Db {
@@ -94,7 +95,7 @@ impl Db {
     }
 
     async fn keep_cleaning_up(&self) {
-        // A run goes to a name that is not alive, so that its next owner knows that it broke off.
+        // A lost run gets an owner that is never alive, so that its next owner recovers it as after a crash.
         const CLEAN_UP: &str = "WITH \
             lost AS (UPDATE runs SET owner = '?' WHERE owner = $1 AND (number << 32) + claims <> ALL ($2)), \
             asked AS (DELETE FROM calls WHERE CASE WHEN caller = $1 THEN id <> ALL ($3) \
@@ -103,7 +104,7 @@ impl Db {
             DELETE FROM owners WHERE expires < now() - lease - interval '1 hour'";
         loop {
             sleep(self.lease.min(Duration::from_secs(5))).await;
-            let _settled = self.holdings.settled.write().await;
+            let _guard = self.holdings.clean_up_lock.write().await;
             let leases: Vec<_> = self.holdings.leases.lock().iter().map(|token| token.cast_signed()).collect();
             let transients: Vec<_> = self.holdings.transients.lock().iter().cloned().collect();
             let _ = self.writes.query_once(CLEAN_UP, &[&self.name, &leases, &transients]).await;
@@ -114,11 +115,15 @@ impl Db {
         const NEWEST: &str = "SELECT (number << 32) + claims, newest FROM runs, \
             LATERAL (SELECT number AS newest FROM inbox WHERE run = runs.number ORDER BY number DESC LIMIT 1) mail WHERE owner = $1";
         loop {
-            let _ = timeout(4 * POLL, self.notifications.mail.notified()).await;
+            let _ = timeout(4 * POLL_INTERVAL, self.notifications.mail.notified()).await;
             let Ok(rows) = self.reads.query(NEWEST, &[&self.name]).await else { continue };
             let number = |row, column| get::<i64>(row, column).ok().map(i64::unsigned_abs);
             let newest: HashMap<_, _> = rows.iter().filter_map(|row| number(row, 0).zip(number(row, 1))).collect();
-            self.notifications.newest_mail.send_if_modified(|known| std::mem::replace(known, newest) != *known);
+            self.notifications.newest_mail.send_if_modified(|known| {
+                let has_changed = *known != newest;
+                *known = newest;
+                has_changed
+            });
         }
     }
 }

@@ -3,20 +3,23 @@
 use std::path::Path;
 
 use super::PostgresStore;
+use super::values::get;
 use crate::sqlite::Snapshot;
 use crate::{Result, StoreError};
 
 /// About how many bytes go in one statement.
-const CHUNK: usize = 4 << 20;
+const BYTES_PER_STATEMENT: usize = 4 << 20;
 
 /// Each table, with the SQLite query that gives its rows as JSON. The cache is left behind.
+/// A width is cut to the most that PostgreSQL's column holds.
 const TABLES: &[(&str, &str)] = &[
     (
         "runs",
         "json_object('number', number, 'id', id, 'flow', flow, 'needs', needs, 'status', status, 'created', created, \
            'updated', updated, 'last', last, 'ended', ended, 'wake_at', iif(status = 'waiting', wake_at, NULL), \
-           'owner', owner, 'claims', claims, 'gated', gated, 'queue', queue, 'place', place, 'width', width, \
-           'user', user, 'original', original, 'family', family, 'end_number', end_number, 'indexed', indexed) FROM runs",
+           'owner', owner, 'claims', claims, 'gated', gated, 'queue', queue, 'place', place, \
+           'width', min(width, 2147483647), 'user', user, 'original', original, 'family', family, \
+           'end_number', end_number, 'indexed', indexed) FROM runs",
     ),
     (
         "journal",
@@ -64,45 +67,37 @@ const TABLES: &[(&str, &str)] = &[
 impl PostgresStore {
     /// Returns how many runs it has copied. This store must be empty, and the other one idle.
     pub async fn import(&self, file: &Path) -> Result<u64> {
-        let (source, failed) = (Snapshot::of(file)?, |error| self.db.writes.failed(&error));
+        let source = Snapshot::of(file)?;
+        let failed = |error| self.db.writes.failed(&error);
         let mut client = self.db.writes.connect().await?.client;
         let transaction = client.transaction().await.map_err(failed)?;
-        transaction
-            .batch_execute("LOCK runs, conversations, marks, tallies, items IN EXCLUSIVE MODE")
-            .await
-            .map_err(failed)?;
-        if !transaction
-            .query("(SELECT FROM runs UNION ALL SELECT FROM conversations UNION ALL SELECT FROM items) LIMIT 1", &[])
-            .await
-            .map_err(failed)?
-            .is_empty()
-        {
+        let lock = "LOCK runs, conversations, marks, tallies, items IN EXCLUSIVE MODE";
+        transaction.batch_execute(lock).await.map_err(failed)?;
+        let any_row = "(SELECT FROM runs UNION ALL SELECT FROM conversations UNION ALL SELECT FROM items) LIMIT 1";
+        if !transaction.query(any_row, &[]).await.map_err(failed)?.is_empty() {
             return Err(StoreError::Occupied(self.db.address.shown.clone()));
         }
-        transaction
-            .batch_execute("DELETE FROM marks; DELETE FROM tallies; DELETE FROM daily_usage")
-            .await
-            .map_err(failed)?;
+        let clear = "DELETE FROM marks; DELETE FROM tallies; DELETE FROM daily_usage";
+        transaction.batch_execute(clear).await.map_err(failed)?;
         for (table, select) in TABLES {
             let insert =
                 format!("INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::text::json)");
-            let mut chunks = source.rows(select, CHUNK);
+            let mut chunks = source.rows(select, BYTES_PER_STATEMENT);
             while let Some(chunk) = chunks.recv().await {
                 transaction.execute(&insert, &[&chunk?]).await.map_err(failed)?;
             }
         }
         for table in ["runs", "inbox", "conversations", "lines"] {
-            let go_on = format!(
+            let set_sequence = format!(
                 "SELECT setval(pg_get_serial_sequence('{table}', 'number'), max(number)) FROM {table}; ANALYZE {table}"
             );
-            transaction.batch_execute(&go_on).await.map_err(failed)?;
+            transaction.batch_execute(&set_sequence).await.map_err(failed)?;
         }
         // Marks and families can name the numbers of runs that have been removed, which must not be given again.
-        let go_on = "SELECT setval('ends', greatest($1::bigint, 1)), setval(pg_get_serial_sequence('runs', 'number'), greatest($2::bigint, 1))";
+        let set_sequences = "SELECT setval('ends', greatest($1::bigint, 1)), setval(pg_get_serial_sequence('runs', 'number'), greatest($2::bigint, 1))";
         let (last_end, last_run) = source.last_numbers()?;
-        transaction.execute(go_on, &[&last_end, &last_run]).await.map_err(failed)?;
-        let runs: i64 =
-            super::link::get(&transaction.query_one("SELECT count(*) FROM runs", &[]).await.map_err(failed)?, 0)?;
+        transaction.execute(set_sequences, &[&last_end, &last_run]).await.map_err(failed)?;
+        let runs: i64 = get(&transaction.query_one("SELECT count(*) FROM runs", &[]).await.map_err(failed)?, 0)?;
         transaction.commit().await.map_err(failed).map(|()| runs.unsigned_abs())
     }
 }

@@ -2,9 +2,9 @@ use async_trait::async_trait;
 use serde_json::json;
 use tokio_postgres::Row;
 
-use super::link::{get, text};
+use super::values::{get, without_nul};
 use super::{Db, PostgresStore};
-use crate::index::{RARE, end_of_prefix};
+use crate::index::{MAX_RARE_RUNS, end_of_prefix};
 use crate::{Index, IndexUpdate, Indexed, Result, Totals, UsageBy, UsageFilter};
 
 /// Whether `search`, which is a JSON array, has a term that begins with each of `terms`.
@@ -26,7 +26,7 @@ impl Index for PostgresStore {
     async fn update(&self, mut updates: Vec<IndexUpdate>) -> Result<()> {
         for usage in updates.iter_mut().flat_map(|update| &mut update.usage) {
             for name in [&mut usage.flow, &mut usage.model, &mut usage.user] {
-                *name = text(name);
+                *name = without_nul(name);
             }
         }
         self.db.writes.query("SELECT update_index($1::text::jsonb)", &[&json!(updates).to_string()]).await.map(drop)
@@ -49,13 +49,13 @@ impl Index for PostgresStore {
             by.column(),
             Totals::each_column(|column| format!("sum({column})::bigint")),
         );
-        let [flow, user] = [filter.flow, filter.user].map(|name| name.as_deref().map(text));
+        let [flow, user] = [filter.flow, filter.user].map(|name| name.as_deref().map(without_nul));
         let rows = self.db.reads.query(&select, &[&filter.first_day, &filter.last_day, &flow, &user]).await?;
         rows.iter().map(|row| Ok((get(row, 0)?, totals(row)?))).collect()
     }
 
     async fn forget(&self, user: &str) -> Result<()> {
-        self.db.writes.query("SELECT forget_usage($1)", &[&text(user)]).await.map(drop)
+        self.db.writes.query("SELECT forget_usage($1)", &[&without_nul(user)]).await.map(drop)
     }
 }
 
@@ -68,13 +68,15 @@ fn totals(row: &Row) -> Result<Totals> {
 }
 
 impl Db {
-    /// The runs of the first of these terms that is [rare](RARE).
+    /// The runs of the first of these terms that is [rare](MAX_RARE_RUNS).
     pub(super) async fn runs_of_rare_term(&self, terms: &[String]) -> Result<Option<Vec<i64>>> {
         for term in terms {
-            let select =
-                format!("SELECT run FROM terms WHERE term >= $1 AND term < $2 ORDER BY term LIMIT {}", RARE + 1);
+            let select = format!(
+                "SELECT run FROM terms WHERE term >= $1 AND term < $2 ORDER BY term LIMIT {}",
+                MAX_RARE_RUNS + 1
+            );
             let rows = self.reads.query(&select, &[term, &end_of_prefix(term)]).await?;
-            if rows.len() <= RARE {
+            if rows.len() <= MAX_RARE_RUNS {
                 return rows.iter().map(|row| get(row, 0)).collect::<Result<_>>().map(Some);
             }
         }

@@ -3,19 +3,20 @@ use stepkeep_core::Timestamp;
 use tokio_postgres::Row;
 
 use super::PostgresStore;
-use super::link::{first, get, text};
+use super::values::{first_value, get, without_nul};
 use crate::{Item, Items, ListedItem, Result};
 
 #[async_trait]
 impl Items for PostgresStore {
     async fn get(&self, namespace: &str, key: &str) -> Result<Option<String>> {
         let select = "SELECT value FROM items WHERE namespace = $1 AND key = $2";
-        first(&self.db.reads.query(select, &[&namespace, &key]).await?)
+        first_value(&self.db.reads.query(select, &[&namespace, &key]).await?)
     }
 
     async fn swap(&self, namespace: &str, key: &str, old: Option<&str>, new: Option<Item>) -> Result<bool> {
         let writes = &self.db.writes;
-        let new = new.map(|item| (item.value, item.user.as_deref().map(text), item.expires.map(Timestamp::millis)));
+        let new =
+            new.map(|item| (item.value, item.user.as_deref().map(without_nul), item.expires.map(Timestamp::millis)));
         let changed = match (old, new) {
             (None, None) => return Ok(Items::get(self, namespace, key).await?.is_none()),
             (None, Some((value, user, expires))) => {
@@ -48,7 +49,7 @@ impl Items for PostgresStore {
 
     async fn of_user(&self, user: &str) -> Result<Vec<ListedItem>> {
         let select = "SELECT namespace, key, value FROM items WHERE \"user\" = $1 ORDER BY namespace, key";
-        self.db.reads.query(select, &[&text(user)]).await?.iter().map(listed).collect()
+        self.db.reads.query(select, &[&without_nul(user)]).await?.iter().map(listed).collect()
     }
 
     async fn remove_expired(&self, now: Timestamp) -> Result<()> {

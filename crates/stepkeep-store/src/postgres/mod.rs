@@ -6,6 +6,7 @@
 mod address;
 mod attachments;
 mod batcher;
+mod connection;
 mod conversations;
 mod families;
 mod heartbeat;
@@ -13,12 +14,12 @@ mod import;
 mod index;
 mod items;
 mod ledger;
-mod link;
 mod pooler;
 mod reads;
 mod schema;
 mod tls;
 mod transient;
+mod values;
 mod writes;
 
 use std::sync::{Arc, Once};
@@ -34,10 +35,11 @@ use tokio_postgres::Row;
 use self::address::Address;
 pub use self::address::without_password;
 use self::batcher::Batcher;
-use self::heartbeat::{Holdings, Notifications, POLL};
-use self::link::{Link, STATEMENT_TIMEOUT, first, get, text};
+use self::connection::{Connection, STATEMENT_TIMEOUT};
+use self::heartbeat::{Holdings, Notifications, POLL_INTERVAL};
 use self::reads::Page;
 pub use self::transient::{Called, Transient};
+use self::values::{first_value, get, without_nul};
 use self::writes::{Append, Creation};
 use crate::{
     Amendment, Appended, Attachments, Batch, Cached, Claim, Conversations, DueQuery, Families, Filter, Header, Index,
@@ -66,9 +68,9 @@ struct Db {
     runtime: Handle,
     name: String,
     lease: Duration,
-    reads: Link,
-    writes: Link,
-    heartbeat: Link,
+    reads: Connection,
+    writes: Connection,
+    heartbeat: Connection,
     heartbeat_started: Once,
     notifications: Arc<Notifications>,
     holdings: Holdings,
@@ -81,14 +83,16 @@ impl PostgresStore {
     /// It opens no connection until [`PostgresStore::connect`].
     pub fn new(url: &str, lease: Duration, env: &Env) -> Result<Self> {
         let failed = |error: std::io::Error| StoreError::Failed(error.to_string());
-        let (address, name, notifications) =
-            (Arc::new(Address::parse(url, env)?), owner_name()?, Arc::<Notifications>::default());
+        let address = Arc::new(Address::parse(url, env)?);
+        let name = owner_name()?;
+        let notifications = Arc::<Notifications>::default();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(failed)?;
-        let link =
-            |time_limit, notifications| Link::new(address.clone(), runtime.handle().clone(), time_limit, notifications);
-        let heartbeat = link((lease / 2).clamp(Duration::from_secs(1), STATEMENT_TIMEOUT), Some(notifications.clone()));
-        let (reads, writes) = (link(STATEMENT_TIMEOUT, None), link(STATEMENT_TIMEOUT, None));
-        let (heartbeat_started, holdings) = (Once::new(), Holdings::default());
+        let connection = |time_limit, notifications| {
+            Connection::new(address.clone(), runtime.handle().clone(), time_limit, notifications)
+        };
+        let heartbeat =
+            connection((lease / 2).clamp(Duration::from_secs(1), STATEMENT_TIMEOUT), Some(notifications.clone()));
+        let (reads, writes) = (connection(STATEMENT_TIMEOUT, None), connection(STATEMENT_TIMEOUT, None));
         let db = Arc::new(Db {
             address,
             runtime: runtime.handle().clone(),
@@ -97,11 +101,12 @@ impl PostgresStore {
             reads,
             writes,
             heartbeat,
-            heartbeat_started,
+            heartbeat_started: Once::new(),
             notifications,
-            holdings,
+            holdings: Holdings::default(),
         });
-        let ((end, ended), retiring) = (oneshot::channel(), db.clone());
+        let (end, ended) = oneshot::channel();
+        let retiring = db.clone();
         let serve = move || {
             runtime.block_on(async {
                 let _ = ended.await;
@@ -123,9 +128,10 @@ impl PostgresStore {
         })
     }
 
-    /// Blocks until the schema is there, in the current format. Unlike what follows, it tries only once.
+    /// Blocks until the schema is there, in the current format. Unlike later calls, it tries to connect only once.
     pub fn connect(&self) -> Result<()> {
-        let (db, (done, result)) = (self.db.clone(), std::sync::mpsc::channel());
+        let db = self.db.clone();
+        let (done, result) = std::sync::mpsc::channel();
         self.db.runtime.spawn(async move { done.send(db.migrate().await) });
         result.recv().unwrap_or_else(|_| Err(StoreError::Failed("its thread has ended".into())))
     }
@@ -135,7 +141,7 @@ impl PostgresStore {
         self.db.retire().await;
     }
 
-    fn forget(&self, lease: &Lease) {
+    fn forget_lease(&self, lease: &Lease) {
         self.db.holdings.leases.lock().remove(&lease.token);
     }
 }
@@ -161,7 +167,7 @@ impl Store for PostgresStore {
 
     async fn claim(&self, id: &str, revive: bool) -> Result<Claim> {
         self.db.start_heartbeat();
-        found(id, self.claims.ask((text(id), revive)).await?)
+        found(id, self.claims.ask((without_nul(id), revive)).await?)
     }
 
     async fn claim_due(&self, due: DueQuery) -> Result<Vec<Taken>> {
@@ -170,14 +176,14 @@ impl Store for PostgresStore {
     }
 
     async fn await_work(&self, _idle_for: Duration) {
-        let _ = tokio::time::timeout(POLL, self.db.notifications.work.notified()).await;
+        let _ = tokio::time::timeout(POLL_INTERVAL, self.db.notifications.work.notified()).await;
     }
 
     async fn append(&self, lease: &Lease, batch: &Batch) -> Result<Appended> {
         let (mut asked, end) = (Instant::now(), batch.after + batch.records.len() as u64);
         let mut appended = Append::outcome(self.appends.ask(Append::new(lease, batch)?).await?, lease, batch.after);
-        // An append leaves at least half a term. If that may have run out since, as it does in a process that
-        // was paused, the caller must not go on to send anything.
+        // After an append, at least half of the lease's time is left. If the answer took longer than that, as in a
+        // process that was paused, the lease may be lost. The caller must not send anything until it is confirmed.
         for _ in 0..MAX_RENEWALS {
             if !matches!(appended, Ok(Appended::Kept { .. })) || asked.elapsed() <= self.db.lease / 2 {
                 break;
@@ -187,7 +193,7 @@ impl Store for PostgresStore {
             appended = Append::outcome(self.appends.ask(nothing).await?, lease, end);
         }
         if matches!(appended, Ok(Appended::Released) | Err(StoreError::Fenced(_))) {
-            self.forget(lease);
+            self.forget_lease(lease);
         }
         appended
     }
@@ -201,29 +207,25 @@ impl Store for PostgresStore {
             WHERE number = $1::bigint >> 32 AND claims = $1 & 4294967295 AND status || '' = 'running' RETURNING announce('work')";
         let abandoned = self.db.writes.query(abandon, &[&lease.token.cast_signed()]).await;
         // If that has failed, the run is given up as soon as the database is back.
-        self.forget(lease);
+        self.forget_lease(lease);
         if abandoned?.is_empty() { Err(StoreError::Fenced(lease.run.clone())) } else { Ok(()) }
     }
 
     async fn post(&self, id: &str, mail: Mail) -> Result<Posted> {
         let decides = if let Request::Decide { gate, .. } = mail.request { Some(i64::from(gate.0)) } else { None };
-        let (letter, cancels) = (crate::codec::encode_mail(&mail), mail.request.cancels());
-        match first(
-            &self
-                .db
-                .writes
-                .query_once("SELECT post($1, $2, $3, $4)", &[&text(id), &letter, &decides, &cancels])
-                .await?,
-        )? {
+        let (encoded, cancels) = (crate::codec::encode_mail(&mail), mail.request.cancels());
+        let post = "SELECT post($1, $2, $3, $4)";
+        let rows = self.db.writes.query_once(post, &[&without_nul(id), &encoded, &decides, &cancels]).await?;
+        match first_value(&rows)? {
             Some("accepted") => Ok(Posted::Accepted),
             Some("closed") => Ok(Posted::GateClosed),
             Some("ended") => Ok(Posted::RunEnded),
-            _ => found(id, None),
+            _ => Err(StoreError::NoSuchRun(id.into())),
         }
     }
 
     async fn inbox(&self, id: &str) -> Result<Vec<(u64, Mail)>> {
-        reads::inbox(id, &found(id, self.inboxes.ask(text(id)).await?)?)
+        reads::inbox(id, &found(id, self.inboxes.ask(without_nul(id)).await?)?)
     }
 
     async fn await_mail(&self, lease: &Lease, after: u64) -> Result<()> {
@@ -234,7 +236,7 @@ impl Store for PostgresStore {
 
     async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Record>> {
         let page = Page {
-            id: text(id),
+            id: without_nul(id),
             after: u32::try_from(after).unwrap_or(u32::MAX).into(),
             limit: limit.try_into().unwrap_or(i64::MAX),
         };
@@ -242,11 +244,11 @@ impl Store for PostgresStore {
     }
 
     async fn checkpoint(&self, id: &str) -> Result<Option<String>> {
-        get(&found(id, self.checkpoints.ask(text(id)).await?)?, 1)
+        get(&found(id, self.checkpoints.ask(without_nul(id)).await?)?, 1)
     }
 
     async fn summary(&self, id: &str) -> Result<Summary> {
-        reads::summary(&found(id, self.summaries.ask(text(id)).await?)?)
+        reads::summary(&found(id, self.summaries.ask(without_nul(id)).await?)?)
     }
 
     async fn list(&self, filter: Filter) -> Result<Vec<Summary>> {
@@ -255,18 +257,18 @@ impl Store for PostgresStore {
 
     async fn count(&self, status: Status) -> Result<u64> {
         let count = self.db.reads.query("SELECT count(*) FROM runs WHERE status = $1", &[&status.name()]).await?;
-        Ok(first(&count)?.map_or(0, i64::unsigned_abs))
+        Ok(first_value(&count)?.map_or(0, i64::unsigned_abs))
     }
 
     async fn backlog(&self) -> Result<u64> {
         let select = "SELECT (SELECT count(*) FROM runs WHERE status = 'queued') \
                       + (SELECT count(*) FROM runs WHERE place = 'behind')";
-        Ok(first(&self.db.reads.query(select, &[]).await?)?.map_or(0, i64::unsigned_abs))
+        Ok(first_value(&self.db.reads.query(select, &[]).await?)?.map_or(0, i64::unsigned_abs))
     }
 
     async fn last_end_number(&self, flow: &str) -> Result<u64> {
         let select = "SELECT max(end_number) FROM runs WHERE flow = $1 AND end_number IS NOT NULL";
-        Ok(first(&self.db.reads.query(select, &[&text(flow)]).await?)?.map_or(0, i64::unsigned_abs))
+        Ok(first_value(&self.db.reads.query(select, &[&without_nul(flow)]).await?)?.map_or(0, i64::unsigned_abs))
     }
 
     async fn owners(&self) -> Result<Vec<Owner>> {
@@ -280,7 +282,8 @@ impl Store for PostgresStore {
             INSERT INTO cache SELECT $1, number, $3, $4, $5 FROM runs WHERE id = $2 ON CONFLICT (key) \
             DO UPDATE SET (run, made, expires, json) = (excluded.run, excluded.made, excluded.expires, excluded.json)";
         let (made, expires) = (cached.made.millis(), cached.expires.millis());
-        self.db.writes.query(keep, &[&key, &text(id), &made, &expires, &cached.value.to_string()]).await.map(drop)
+        let json = cached.value.to_string();
+        self.db.writes.query(keep, &[&key, &without_nul(id), &made, &expires, &json]).await.map(drop)
     }
 
     async fn cache_get(&self, key: &str) -> Result<Option<Cached>> {
@@ -291,7 +294,7 @@ impl Store for PostgresStore {
     }
 
     async fn remove(&self, id: &str) -> Result<bool> {
-        found(id, first(&self.db.writes.query_once("SELECT remove($1)", &[&text(id)]).await?)?)
+        found(id, first_value(&self.db.writes.query_once("SELECT remove($1)", &[&without_nul(id)]).await?)?)
     }
 
     /// Autovacuum gives the space back.

@@ -6,7 +6,7 @@
 use tokio_postgres::{Client, Error, SimpleQueryMessage};
 
 /// Whether two new connections to one host share the server's processes, or move between them.
-pub(super) async fn is_between(one: &Client, other: &Client) -> Result<bool, Error> {
+pub(super) async fn is_pooled(one: &Client, other: &Client) -> Result<bool, Error> {
     // In this order, neither a pooler that reuses its last connection nor one that goes round them all can pass.
     let mut processes = Vec::new();
     for client in [one, one, other, other, one] {

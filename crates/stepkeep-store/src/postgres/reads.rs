@@ -6,7 +6,7 @@ use tokio_postgres::types::ToSql;
 
 use super::Db;
 use super::index::has_terms;
-use super::link::{get, text};
+use super::values::{get, without_nul};
 use crate::{Filter, Mail, Result, StoreError, Summary, codec, queue_key};
 
 const SUMMARY: &str = "number, id, flow, status, owner IS NOT NULL AND EXISTS (SELECT FROM live_owners WHERE name = owner COLLATE \"default\"), \
@@ -61,8 +61,9 @@ impl Db {
     }
 
     pub(super) async fn list(&self, filter: &Filter) -> Result<Vec<Summary>> {
-        let (flow, queue) = (filter.flow.as_deref().map(text), filter.queued_on.as_ref().map(queue_key));
-        let (original, user) = (filter.forked_from.as_deref().map(text), filter.user.as_deref().map(text));
+        let (flow, queue) = (filter.flow.as_deref().map(without_nul), filter.queued_on.as_ref().map(queue_key));
+        let (original, user) =
+            (filter.forked_from.as_deref().map(without_nul), filter.user.as_deref().map(without_nul));
         let (ended, after) = (
             filter.ended_after.map(u64::cast_signed),
             filter.after.map(|after| i64::try_from(after).unwrap_or(i64::MAX)),
@@ -70,17 +71,16 @@ impl Db {
         let (status, wakes) = (filter.status.map(Status::name), filter.wakes_by.map(Timestamp::millis));
         let (beyond, order) = if filter.newest_first { ("number < ?", "DESC") } else { ("number > ?", "ASC") };
         let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::millis));
-        let (few, has_terms) = (
-            self.runs_of_rare_term(&filter.terms).await?,
-            has_terms("(SELECT search FROM summaries WHERE run = number)", "?"),
-        );
-        let ids: Vec<_> = filter.ids.iter().map(|id| text(id)).collect();
-        // These have indexes of their own, which beat any that would save the sort.
+        let rare_runs = self.runs_of_rare_term(&filter.terms).await?;
+        let has_terms = has_terms("(SELECT search FROM summaries WHERE run = number)", "?");
+        let ids: Vec<_> = filter.ids.iter().map(|id| without_nul(id)).collect();
+        // These have indexes of their own, which beat any that would save the sort. Below, `|| ''` and `+ 0`
+        // keep the planner from the index of their column.
         let is_narrow =
-            !filter.ids.is_empty() || queue.is_some() || ended.is_some() || wakes.is_some() || few.is_some();
+            !filter.ids.is_empty() || queue.is_some() || ended.is_some() || wakes.is_some() || rare_runs.is_some();
         let conditions: [(&str, Option<&(dyn ToSql + Sync)>); 13] = [
             ("id = ANY (?)", if ids.is_empty() { None } else { Some(&ids) }),
-            ("number = ANY (?)", few.as_ref().map(|value| value as _)),
+            ("number = ANY (?)", rare_runs.as_ref().map(|value| value as _)),
             ("created >= ?", since.as_ref().map(|value| value as _)),
             ("created < ?", until.as_ref().map(|value| value as _)),
             (&has_terms, if filter.terms.is_empty() { None } else { Some(&filter.terms) }),
@@ -160,8 +160,9 @@ pub(super) fn records(id: &str, after: u64, limit: usize, rows: &[Row]) -> Resul
     let mut records = Vec::with_capacity(rows.len());
     for row in rows {
         let Some(position) = get::<Option<i64>>(row, 1)? else { continue };
-        let (seq, blobs) =
-            (position.unsigned_abs() & u64::from(u32::MAX), get::<Option<Vec<&str>>>(row, 4)?.unwrap_or_default());
+        let seq = position.unsigned_abs() & u64::from(u32::MAX);
+        // Each is a hash, followed by its JSON.
+        let blobs = get::<Option<Vec<&str>>>(row, 4)?.unwrap_or_default();
         let fetch =
             |hash: &str| Ok::<_, StoreError>(blobs.iter().find_map(|blob| blob.strip_prefix(hash)).map(Vec::from));
         let (time, entry) = (Timestamp::from_millis(get(row, 2)?), get::<&str>(row, 3)?);

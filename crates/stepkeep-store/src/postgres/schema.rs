@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use stepkeep_core::Record;
 use tokio_postgres::{Client, Error, GenericClient, Transaction};
 
-use super::heartbeat::POLL;
-use super::link::{first, get};
+use super::heartbeat::POLL_INTERVAL;
+use super::values::{first_value, get};
 use super::{Db, PostgresStore, families, reads};
 use crate::format_2::{RunFacts, find_families, writes_in};
 use crate::{Result, StoreError};
@@ -21,7 +21,7 @@ const FUNCTIONS_VERSION: i32 = 2;
 const OLDER_LEASES_TIMEOUT: Duration = PostgresStore::DEFAULT_LEASE.saturating_add(Duration::from_secs(2));
 
 /// How many runs a migration reads in one statement.
-const CHUNK: usize = 1000;
+const RUNS_PER_STATEMENT: usize = 1000;
 
 #[derive(Clone, Copy)]
 struct Versions {
@@ -54,7 +54,7 @@ impl Db {
 
     async fn check_encoding(&self, client: &Client) -> Result<()> {
         let encoding = client.query("SELECT current_setting('server_encoding')", &[]).await.map_err(self.failed())?;
-        match first::<&str>(&encoding)? {
+        match first_value::<&str>(&encoding)? {
             None | Some("UTF8" | "SQL_ASCII") => Ok(()),
             Some(other) => Err(StoreError::BadUrl(format!(
                 "its database has the encoding {other}, which cannot hold all text; use one in UTF8"
@@ -71,14 +71,14 @@ impl Db {
                 0 => return Ok(()),
                 _ => client.query("SELECT name FROM live_owners LIMIT 1", &[]).await.map_err(self.failed())?,
             };
-            let Some(owner) = first(&owners)? else { return Ok(()) };
+            let Some(owner) = first_value(&owners)? else { return Ok(()) };
             if self.versions(client).await?.format == MIGRATIONS.len() {
                 return Ok(());
             }
             if began.elapsed() > OLDER_LEASES_TIMEOUT {
-                return Err(StoreError::UsedByOlder { store: self.place(), owner });
+                return Err(StoreError::UsedByOlder { store: self.location(), owner });
             }
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -119,7 +119,7 @@ impl Db {
         let failed = self.failed();
         let mut runs = Vec::new();
         let rows = transaction.query("SELECT number, id FROM runs ORDER BY number", &[]).await.map_err(failed)?;
-        for chunk in rows.chunks(CHUNK) {
+        for chunk in rows.chunks(RUNS_PER_STATEMENT) {
             let ids = chunk.iter().map(|row| get(row, 1)).collect::<Result<Vec<&str>>>()?;
             for (row, journal) in chunk.iter().zip(self.journals(transaction, &ids, 1).await?) {
                 runs.push(RunFacts::new(get(row, 0)?, get(row, 1)?, journal.unwrap_or_default().first()));
@@ -129,7 +129,7 @@ impl Db {
         let update = "UPDATE runs SET \"user\" = given.name, original = given.original, family = given.family \
             FROM unnest($1::bigint[], $2::text[], $3::text[], $4::bigint[]) given (number, name, original, family) \
             WHERE runs.number = given.number";
-        for chunk in runs.chunks(CHUNK) {
+        for chunk in runs.chunks(RUNS_PER_STATEMENT) {
             let (numbers, users, originals, families): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
                 chunk.iter().map(|run| (run.number, &run.user, &run.original, run.family)).collect();
             transaction.execute(update, &[&numbers, &users, &originals, &families]).await.map_err(failed)?;
@@ -159,31 +159,33 @@ impl Db {
     async fn versions(&self, client: &impl GenericClient) -> Result<Versions> {
         let (schema, failed) = (&self.address.schema, self.failed());
         let ours = "SELECT bool_or(tablename = 'stepkeep_formats') FROM pg_tables WHERE schemaname = $1";
-        let format = match first(&client.query(ours, &[schema]).await.map_err(failed)?)? {
+        let format = match first_value(&client.query(ours, &[schema]).await.map_err(failed)?)? {
             None => 0,
             Some(false) => {
-                let why =
-                    format!("{} has other tables, and was left as it is; name another with ?schema=NAME", self.place());
+                let why = format!(
+                    "{} has other tables, and was left as it is; name another with ?schema=NAME",
+                    self.location()
+                );
                 return Err(StoreError::BadUrl(why));
             }
             Some(true) => {
                 let rows = client.query("SELECT max(format) FROM stepkeep_formats", &[]).await.map_err(failed)?;
-                first(&rows)?.map_or(0, i32::unsigned_abs)
+                first_value(&rows)?.map_or(0, i32::unsigned_abs)
             }
         };
         let known = MIGRATIONS.len() as u32;
         if format > known {
-            return Err(StoreError::Newer { path: self.place().into(), found: format, known });
+            return Err(StoreError::Newer { path: self.location().into(), found: format, known });
         }
         let mut functions = 0;
         if format == known {
             let rows = client.query("SELECT version FROM stepkeep_functions", &[]).await.map_err(failed)?;
-            functions = first(&rows)?.unwrap_or(0);
+            functions = first_value(&rows)?.unwrap_or(0);
         }
         Ok(Versions { format: format as usize, functions })
     }
 
-    fn place(&self) -> String {
+    fn location(&self) -> String {
         format!("{}, schema {}", self.address.shown, self.address.schema)
     }
 

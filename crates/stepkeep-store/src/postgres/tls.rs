@@ -116,12 +116,12 @@ impl ServerCertVerifier for Verifier {
             },
         };
         match checked {
+            Ok(()) => Ok(ServerCertVerified::assertion()),
             Err(Error::InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            )) if !self.checks_name => Ok(()),
-            checked => checked,
+            )) if !self.checks_name => Ok(ServerCertVerified::assertion()),
+            Err(error) => Err(error),
         }
-        .map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout;
 use tokio_postgres::Row;
 
-use super::heartbeat::POLL;
-use super::link::{first, get, text};
+use super::connection::Params;
+use super::heartbeat::POLL_INTERVAL;
+use super::values::{first_value, get, without_nul};
 use super::{Db, PostgresStore};
 use crate::{Result, random_name};
 
 /// How long a call waits for a pool that has no node, since one may just be starting again.
-const UNSERVED: Duration = Duration::from_secs(5);
+const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Called {
@@ -32,7 +33,8 @@ pub struct Transient {
 
 impl Transient {
     async fn new(db: &Arc<Db>, delete: &'static str) -> Result<Self> {
-        let (id, _settled) = (random_name()?, db.holdings.settled.read().await);
+        let id = random_name()?;
+        let _guard = db.holdings.clean_up_lock.read().await;
         db.holdings.transients.lock().insert(id.clone());
         Ok(Self { db: db.clone(), id, delete })
     }
@@ -47,6 +49,7 @@ impl Drop for Transient {
 }
 
 impl Db {
+    /// For each call: whether it exists and has tries left, its result, and whether a live node serves its pool.
     pub(super) async fn results(&self, ids: &[String]) -> Result<Vec<Row>> {
         let select = "SELECT coalesce(tries <= 3, false), result, EXISTS (SELECT FROM live_owners WHERE pool = ANY (serves)) \
             FROM unnest($1::text[]) WITH ORDINALITY given (wanted, i) LEFT JOIN calls ON id = wanted ORDER BY i";
@@ -58,27 +61,33 @@ impl PostgresStore {
     /// Waits for a node to answer. If that node dies, another takes the call.
     pub async fn call(&self, pool: &str, request: &str) -> Result<Called> {
         let (db, mut last_served) = (&self.db, Instant::now());
-        let (call, mut results) =
-            (Transient::new(db, "DELETE FROM calls WHERE id = $1").await?, db.notifications.result.subscribe());
+        let call = Transient::new(db, "DELETE FROM calls WHERE id = $1").await?;
+        let mut results = db.notifications.result.subscribe();
         let ask = "WITH asked AS (INSERT INTO calls (id, pool, caller, request) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING) SELECT announce('call')";
-        db.writes.query(ask, &[&call.id, &text(pool), &db.owner(), &request]).await?;
+        db.writes.query(ask, &[&call.id, &without_nul(pool), &db.owner(), &request]).await?;
         loop {
-            let _ = timeout(2 * POLL, results.changed()).await;
+            let _ = timeout(2 * POLL_INTERVAL, results.changed()).await;
             let row = self.results.ask(call.id.clone()).await?;
-            match (get(&row, 0)?, get(&row, 1)?, get(&row, 2)?) {
-                (false, ..) => return Ok(Called::Lost),
-                (_, Some(result), _) => return Ok(Called::Answered(result)),
-                (_, None, true) => last_served = Instant::now(),
-                (_, None, false) if last_served.elapsed() > UNSERVED => return Ok(Called::Unserved),
-                (_, None, false) => {}
+            let (has_tries_left, result, is_served): (bool, Option<String>, bool) =
+                (get(&row, 0)?, get(&row, 1)?, get(&row, 2)?);
+            if !has_tries_left {
+                return Ok(Called::Lost);
+            }
+            if let Some(result) = result {
+                return Ok(Called::Answered(result));
+            }
+            if is_served {
+                last_served = Instant::now();
+            } else if last_served.elapsed() > NODE_TIMEOUT {
+                return Ok(Called::Unserved);
             }
         }
     }
 
     /// Makes this process a node of a pool.
     pub async fn serve(&self, pool: &str) -> Result<()> {
-        self.db.holdings.serves.lock().push(text(pool));
-        self.db.owner();
+        self.db.holdings.serves.lock().push(without_nul(pool));
+        self.db.start_heartbeat();
         self.db.renew_lease().await
     }
 
@@ -89,24 +98,23 @@ impl PostgresStore {
               AND (node IS NULL OR node = $1 OR node NOT IN (SELECT name FROM live_owners)) AND caller IN (SELECT name FROM live_owners) \
               ORDER BY asked LIMIT $4 FOR UPDATE SKIP LOCKED)) RETURNING id, tries <= 3";
         let (mut calls, limit) = (self.db.notifications.call.subscribe(), i64::try_from(limit).unwrap_or(i64::MAX));
-        let rows = self.db.writes.query(take, &[&self.db.owner(), &text(pool), &working, &limit]).await?;
+        let rows = self.db.writes.query(take, &[&self.db.owner(), &without_nul(pool), &working, &limit]).await?;
         if rows.is_empty() {
-            let _ = timeout(POLL, calls.changed()).await;
+            let _ = timeout(POLL_INTERVAL, calls.changed()).await;
         }
-        // Read apart, since a node that is paused while a large one comes would hold its row locked.
-        let ids = rows
-            .iter()
-            .filter(|row| get(row, 1).is_ok_and(|is_tried| is_tried))
-            .map(|row| get(row, 0))
-            .collect::<Result<Vec<&str>>>()?;
+        let mut ids = Vec::new();
+        for row in &rows {
+            let has_tries_left: bool = get(row, 1)?;
+            if has_tries_left {
+                ids.push(get::<&str>(row, 0)?);
+            }
+        }
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let requests = self
-            .db
-            .reads
-            .query("SELECT id, request FROM calls WHERE id = ANY ($1) AND result IS NULL", &[&ids])
-            .await?;
+        // The update does not return the requests: a node paused while a large one came would keep its row locked.
+        let select = "SELECT id, request FROM calls WHERE id = ANY ($1) AND result IS NULL";
+        let requests = self.db.reads.query(select, &[&ids]).await?;
         requests.iter().map(|row| Ok((get(row, 0)?, get(row, 1)?))).collect()
     }
 
@@ -129,11 +137,13 @@ impl PostgresStore {
     }
 
     async fn take_share(&self, key: &str, id: &str, amount: u64, limit: u64, lasts: Option<f64>) -> Result<()> {
-        let (db, [amount, limit]) = (&self.db, [amount, limit].map(|count| i64::try_from(count).unwrap_or(i64::MAX)));
+        let db = &self.db;
+        let [amount, limit] = [amount, limit].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
         let mut freed = db.notifications.share.subscribe();
-        let params: super::link::Params<'_> = &[&db.owner(), &db.lease_seconds(), &key, &id, &amount, &limit, &lasts];
-        while first(&db.writes.query("SELECT take_share($1, $2, $3, $4, $5, $6, $7)", params).await?)? != Some(true) {
-            let _ = timeout(2 * POLL, freed.changed()).await;
+        let params: Params<'_> = &[&db.owner(), &db.lease_seconds(), &key, &id, &amount, &limit, &lasts];
+        let take = "SELECT take_share($1, $2, $3, $4, $5, $6, $7)";
+        while first_value(&db.writes.query(take, params).await?)? != Some(true) {
+            let _ = timeout(2 * POLL_INTERVAL, freed.changed()).await;
         }
         Ok(())
     }

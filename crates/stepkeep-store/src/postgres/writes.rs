@@ -4,13 +4,17 @@ use serde_json::{Map, Value, json};
 use stepkeep_core::{Queue, Record, Timestamp};
 
 use super::Db;
-use super::link::{first, get, text};
+use super::connection::Params;
+use super::values::{first_value, get, without_nul};
 use crate::attachments::{ids_in, to_blob};
 use crate::{Amendment, Appended, Batch, Claim, DueQuery, Header, Lease, Result, StoreError, Taken, codec, queue_key};
 
 const CLAIM: &str = "SELECT outcome, token, detail, flow, has_family FROM claim($1, $2, $3, $4) WITH ORDINALITY \
     LEFT JOIN LATERAL (SELECT flow, family IS NOT NULL AS has_family FROM runs WHERE number = token >> 32) run ON true \
     ORDER BY ordinality";
+
+/// The most that the column `runs.width` holds. No queue has that many runs, so a larger width would mean the same.
+const MAX_WIDTH: u32 = i32::MAX.cast_unsigned();
 
 /// A record as the journal's columns.
 struct Columns {
@@ -27,6 +31,7 @@ fn encode(record: &Record, blobs: &mut Map<String, Value>) -> Result<Columns> {
     Ok(Columns { seq: record.seq.cast_signed(), time: record.time.millis(), entry, hashes })
 }
 
+/// One value of each row, for a parameter that is an array.
 fn column<'a, T, C>(rows: impl IntoIterator<Item = &'a T>, of: impl Fn(&'a T) -> C) -> Vec<C>
 where
     T: 'a,
@@ -61,7 +66,7 @@ impl Append {
         let (mut blobs, mut more) = (Map::new(), Map::new());
         let records = batch.records.iter().map(|record| encode(record, &mut blobs)).collect::<Result<_>>()?;
         let lines = batch.lines.iter().map(|(conversation, line)| {
-            let [user, topic, owner, remote] = conversation.key().map(text);
+            let [user, topic, owner, remote] = conversation.key().map(without_nul);
             json!([user, topic, owner, remote, json!(line).to_string(), ids_in(line)])
         });
         let lists = [
@@ -70,9 +75,11 @@ impl Append {
             ("closed", column(&batch.gates_closed, |gate| gate.0.into())),
             ("taken", column(&batch.mail_taken, |number| (*number).into())),
         ];
-        more.extend(
-            lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| (name.into(), list.into())),
-        );
+        for (name, list) in lists {
+            if !list.is_empty() {
+                more.insert(name.into(), list.into());
+            }
+        }
         if !blobs.is_empty() {
             more.insert("blobs".into(), blobs.into());
         }
@@ -109,34 +116,35 @@ impl Append {
 }
 
 impl Db {
-    /// After a lost answer, a second try says that the run exists, which its caller takes as well.
+    /// It is safe to repeat after a lost answer: the second try says that the run exists, and callers accept that too.
     pub(super) async fn create(&self, runs: &[Creation]) -> Result<Vec<bool>> {
         let create = "SELECT * FROM create_runs($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
-        let params: super::link::Params<'_> = &[
-            &column(runs, |run| text(&run.header.id)),
-            &column(runs, |run| text(&run.header.flow)),
+        let params: Params<'_> = &[
+            &column(runs, |run| without_nul(&run.header.id)),
+            &column(runs, |run| without_nul(&run.header.flow)),
             &column(runs, |run| &run.header.needs),
             &column(runs, |run| run.header.queue.as_ref().map(queue_key)),
             &column(runs, |run| run.first.time),
             &column(runs, |run| &run.first.entry),
             &column(runs, |run| &run.first.hashes),
             &column(runs, |run| &run.blobs),
-            &column(runs, |run| text(&run.header.user)),
+            &column(runs, |run| without_nul(&run.header.user)),
             &column(runs, |run| &run.header.original),
             &runs.iter().any(|run| run.header.for_workers),
-            &column(runs, |run| i64::from(run.header.queue.as_ref().map_or(1, Queue::width))),
+            &column(runs, |run| i64::from(run.header.queue.as_ref().map_or(1, Queue::width).min(MAX_WIDTH))),
             &column(runs, |run| &run.header.secrets),
         ];
         self.writes.query(create, params).await?.iter().map(|row| get(row, 0)).collect()
     }
 
     pub(super) async fn append(&self, batches: &[Append]) -> Result<Vec<i64>> {
-        let records = batches
-            .iter()
-            .zip(1..)
-            .flat_map(|(batch, at): (_, i32)| batch.records.iter().map(move |record| (at, batch.token, record)));
-        let records: Vec<_> = records.collect();
-        let params: super::link::Params<'_> = &[
+        let mut records = Vec::new();
+        for (batch, batch_number) in batches.iter().zip(1_i32..) {
+            // Both a token and a position have the run's number in their upper half.
+            let journal_start = batch.token >> 32 << 32;
+            records.extend(batch.records.iter().map(|record| (batch_number, journal_start + record.seq, record)));
+        }
+        let params: Params<'_> = &[
             &self.name,
             &self.lease_seconds(),
             &column(batches, |batch| batch.token),
@@ -144,23 +152,23 @@ impl Db {
             &column(batches, |batch| batch.records.last().map_or(batch.after, |record| record.seq)),
             &column(batches, |batch| batch.records.last().map(|record| record.time)),
             &column(batches, |batch| &batch.more),
-            &column(&records, |(at, ..)| *at),
-            &column(&records, |(_, token, record)| (token >> 32 << 32) + record.seq),
+            &column(&records, |(batch_number, ..)| *batch_number),
+            &column(&records, |(_, position, _)| *position),
             &column(&records, |(.., record)| record.time),
             &column(&records, |(.., record)| &record.entry),
             &column(&records, |(.., record)| &record.hashes),
         ];
         let rows =
             self.writes.query_once("SELECT append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)", params).await?;
-        Ok(first(&rows)?.unwrap_or_default())
+        Ok(first_value(&rows)?.unwrap_or_default())
     }
 
     /// `None` for a run that does not exist.
     pub(super) async fn amend(&self, id: &str, amendment: &Amendment) -> Result<Option<bool>> {
         let mut blobs = Map::new();
         let records = amendment.records.iter().map(|record| encode(record, &mut blobs)).collect::<Result<Vec<_>>>()?;
-        let params: super::link::Params<'_> = &[
-            &text(id),
+        let params: Params<'_> = &[
+            &without_nul(id),
             &amendment.after.cast_signed(),
             &column(&records, |record| record.time),
             &column(&records, |record| &record.entry),
@@ -170,13 +178,13 @@ impl Db {
             &amendment.needs,
             &amendment.wakes,
         ];
-        first(&self.writes.query_once("SELECT amend($1, $2, $3, $4, $5, $6, $7, $8, $9)", params).await?)
+        first_value(&self.writes.query_once("SELECT amend($1, $2, $3, $4, $5, $6, $7, $8, $9)", params).await?)
     }
 
     /// `None` for a run that does not exist.
     pub(super) async fn claim(&self, asked: &[(String, bool)]) -> Result<Vec<Option<Claim>>> {
         let (ids, revives): (Vec<_>, Vec<_>) = asked.iter().cloned().unzip();
-        let _settled = self.holdings.settled.read().await;
+        let _guard = self.holdings.clean_up_lock.read().await;
         let rows = self.writes.query_once(CLAIM, &[&self.name, &self.lease_seconds(), &ids, &revives]).await?;
         let claims = rows.iter().zip(ids).map(|(row, id)| {
             Ok(match get(row, 0)? {
@@ -196,10 +204,10 @@ impl Db {
     }
 
     pub(super) async fn claim_due(&self, due: &DueQuery) -> Result<Vec<Taken>> {
-        let _settled = self.holdings.settled.read().await;
+        let _guard = self.holdings.clean_up_lock.read().await;
         let [limit, window] = [due.limit, due.queue_window()].map(|count| i64::try_from(count).unwrap_or(i64::MAX));
-        let except_flows: Vec<_> = due.except_flows.iter().map(|flow| text(flow)).collect();
-        let params: super::link::Params<'_> =
+        let except_flows: Vec<_> = due.except_flows.iter().map(|flow| without_nul(flow)).collect();
+        let params: Params<'_> =
             &[&self.name, &self.lease_seconds(), &due.now.millis(), &limit, &window, &due.except_needs, &except_flows];
         let mut taken = Vec::new();
         for row in self.writes.query(include_str!("claim_due.sql"), params).await? {

@@ -1,6 +1,6 @@
 //! Leaving nothing of what has been removed.
 
-use super::queries::Db;
+use super::db::Db;
 use super::{Fault, pragma};
 use crate::StoreError;
 

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use rusqlite::{params, params_from_iter};
 
-use super::queries::{Db, failed, limit};
+use super::db::{Db, failed, limit};
 use super::{Fault, SqliteStore};
 use crate::attachments::ids_in;
 use crate::conversations::{read_line, topic_key};

@@ -4,14 +4,15 @@ use async_trait::async_trait;
 use rusqlite::params;
 use stepkeep_core::{Reused, Write};
 
-use super::queries::Db;
+use super::db::Db;
 use super::{Fault, SqliteStore};
 use crate::{Families, Result, StoreError};
 
 impl Db {
     fn other_writer(&self, id: &str, write: &Write, reused: Reused) -> Result<Option<String>, Fault> {
-        let likenesses = [("place", &write.place, reused.same_place), ("request", &write.request, reused.same_request)];
-        for (column, digest, reused) in likenesses {
+        let ways_to_match =
+            [("place", &write.place, reused.same_place), ("request", &write.request, reused.same_request)];
+        for (column, digest, reused) in ways_to_match {
             let select = format!(
                 "SELECT writer FROM runs JOIN writes USING (family) \
                  WHERE id = ? AND run <> number AND writes.{column} = ? ORDER BY run, seq LIMIT 1 OFFSET ?"

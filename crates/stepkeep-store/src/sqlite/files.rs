@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::queries::Db;
+use super::db::Db;
 use super::{Fault, io_error, pragma};
 use crate::{Result, SqliteStore, StoreError};
 
@@ -63,7 +63,7 @@ fn copy(store: &Path, to: &Path) -> Result<u64, Fault> {
     Ok(copy.query_row("SELECT count(*) FROM runs", [], |row| row.get::<_, i64>(0))?.unsigned_abs())
 }
 
-/// A folder that is made for a store is its owner's alone, and keeps the store out of Git.
+/// A folder that is made for a store is private, and keeps the store out of Git.
 pub(super) fn create_folder_of(store: &Path) -> Result<()> {
     let (Some(folder), Some(name)) = (store.parent(), store.file_name()) else { return Ok(()) };
     if folder.as_os_str().is_empty() || folder.is_dir() {
@@ -99,7 +99,7 @@ fn file_id(_: &Path) -> Option<FileId> {
     None
 }
 
-fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+pub(super) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     let mut path = path.as_os_str().to_owned();
     path.push(suffix);
     path.into()

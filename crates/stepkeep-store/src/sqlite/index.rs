@@ -2,9 +2,9 @@ use async_trait::async_trait;
 use rusqlite::{ToSql, params};
 use serde_json::json;
 
-use super::queries::{Db, limit};
+use super::db::{Db, limit};
 use super::{Fault, SqliteStore};
-use crate::index::{RARE, end_of_prefix};
+use crate::index::{MAX_RARE_RUNS, end_of_prefix};
 use crate::{DailyUsage, Index, IndexUpdate, Indexed, IndexedGate, Result, Totals, UsageBy, UsageFilter};
 
 /// Whether `search`, which is a JSON array, has a term that begins with each of those in the next parameter.
@@ -62,14 +62,15 @@ impl Index for SqliteStore {
         let forget = move |db: &Db| {
             let theirs =
                 format!("SELECT day, flow, model, '', {} FROM daily_usage WHERE user = ?", Totals::COLUMNS.join(", "));
-            db.execute(&adding(&theirs), [&user])?;
+            db.execute(&add_usage_sql(&theirs), [&user])?;
             db.execute("DELETE FROM daily_usage WHERE user = ?", [&user]).map(drop)
         };
         self.writer.write(forget).await
     }
 }
 
-fn adding(rows: &str) -> String {
+/// A statement that adds these rows to the totals.
+fn add_usage_sql(rows: &str) -> String {
     let sums = Totals::each_column(|column| format!("{column} = {column} + excluded.{column}"));
     format!("INSERT INTO daily_usage {rows} ON CONFLICT DO UPDATE SET {sums}")
 }
@@ -93,24 +94,24 @@ impl Db {
             let row = params![rank, run, gate.0, json!(terms).to_string(), json];
             self.execute("INSERT INTO gate_summaries VALUES (?, ?, ?, ?, ?)", row)?;
         }
-        let add = adding(&format!("VALUES (?, ?, ?, ?, {})", Totals::each_column(|_| "?".into())));
+        let add = add_usage_sql(&format!("VALUES (?, ?, ?, ?, {})", Totals::each_column(|_| "?".into())));
         for DailyUsage { day, flow, model, user, totals } in &update.usage {
             let values = totals.values();
             let mut row: Vec<&dyn ToSql> = vec![day, flow, model, user];
             row.extend(values.iter().map(|value| value as &dyn ToSql));
             self.execute(&add, &*row)?;
         }
-        let is_done = "UPDATE runs SET indexed = claims WHERE number = ? AND last = ? AND owner IS NULL";
-        self.execute(is_done, [run, last_seq]).map(drop)
+        let mark_indexed = "UPDATE runs SET indexed = claims WHERE number = ? AND last = ? AND owner IS NULL";
+        self.execute(mark_indexed, [run, last_seq]).map(drop)
     }
 
-    /// As a JSON array, the runs of the first of these terms that is [rare](RARE).
+    /// As a JSON array, the runs of the first of these terms that is [rare](MAX_RARE_RUNS).
     pub(super) fn runs_of_rare_term(&self, terms: &[String]) -> Result<Option<String>, Fault> {
         for term in terms {
             let select = "SELECT run FROM terms WHERE term >= ? AND term < ? LIMIT ?";
             let runs: Vec<i64> =
-                self.all(select, params![term, end_of_prefix(term), limit(Some(RARE + 1))], |row| row.get(0))?;
-            if runs.len() <= RARE {
+                self.all(select, params![term, end_of_prefix(term), limit(Some(MAX_RARE_RUNS + 1))], |row| row.get(0))?;
+            if runs.len() <= MAX_RARE_RUNS {
                 return Ok(Some(json!(runs).to_string()));
             }
         }

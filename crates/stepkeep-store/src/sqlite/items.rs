@@ -3,7 +3,7 @@ use rusqlite::{Row, params};
 use stepkeep_core::Timestamp;
 
 use super::SqliteStore;
-use super::queries::Db;
+use super::db::Db;
 use crate::{Item, Items, ListedItem, Result};
 
 const GET: &str = "SELECT value FROM items WHERE namespace = ? AND key = ?";

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use rusqlite::params;
 
 use super::SqliteStore;
-use super::queries::Db;
+use super::db::Db;
 use crate::{Ledger, Result, Tallied, Tally};
 
 #[async_trait]

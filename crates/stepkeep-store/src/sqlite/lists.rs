@@ -4,12 +4,9 @@ use rusqlite::{Params, ToSql, named_params, params_from_iter};
 use serde_json::json;
 use stepkeep_core::{Status, Timestamp};
 
-use super::Fault;
+use super::db::{Db, Result, limit, status};
 use super::index::has_terms;
-use super::queries::{Db, limit, status};
 use crate::{DueQuery, Filter, Owner, StoreError, Summary, queue_key};
-
-type Result<T> = std::result::Result<T, Fault>;
 
 impl Db {
     pub(super) fn summary(&self, id: &str) -> Result<Summary> {
@@ -24,24 +21,25 @@ impl Db {
         let [since, until] = [filter.since, filter.until].map(|time| time.map(Timestamp::millis));
         let terms = (!filter.terms.is_empty()).then(|| json!(filter.terms).to_string());
         let ids = (!filter.ids.is_empty()).then(|| json!(filter.ids).to_string());
-        let (few, has_terms) = (
-            self.runs_of_rare_term(&filter.terms)?,
-            has_terms("(SELECT search FROM summaries WHERE run = runs.number)"),
-        );
-        // A plus keeps SQLite from an index that would save it a sort, and cost it a scan.
-        let narrow = if ids.is_some() || ended.is_some() || wakes.is_some() || queue.is_some() { "+" } else { "" };
-        // One user has few runs, and a status or a flow may have most of the store's.
-        let is_few = filter.user.is_some() || few.is_some();
-        let of_user = if is_few { "+" } else { narrow };
-        let (of_status, of_flow) = (format!("{of_user}status = ?"), if is_few { "+flow = ?" } else { "flow = ?" });
+        let rare_runs = self.runs_of_rare_term(&filter.terms)?;
+        let has_terms = has_terms("(SELECT search FROM summaries WHERE run = runs.number)");
+
+        // A plus before a column keeps SQLite from using its index. These filters have narrow indexes of their own,
+        // which beat one that would save the sort but scan many runs.
+        let is_narrow = ids.is_some() || ended.is_some() || wakes.is_some() || queue.is_some();
+        // A user or a rare term has few runs, and a status or a flow may have most of the store's.
+        let is_few = filter.user.is_some() || rare_runs.is_some();
+        let sort_column = if is_narrow { "+number" } else { "number" };
+        let of_status = if is_narrow || is_few { "+status = ?" } else { "status = ?" };
+        let of_flow = if is_few { "+flow = ?" } else { "flow = ?" };
         let conditions: [(&str, Option<&dyn ToSql>); 13] = [
             ("id IN (SELECT value FROM json_each(?))", ids.as_ref().map(|value| value as _)),
-            ("number IN (SELECT value FROM json_each(?))", few.as_ref().map(|value| value as _)),
+            ("number IN (SELECT value FROM json_each(?))", rare_runs.as_ref().map(|value| value as _)),
             ("created >= ?", since.as_ref().map(|value| value as _)),
             ("created < ?", until.as_ref().map(|value| value as _)),
             (&has_terms, terms.as_ref().map(|value| value as _)),
             ("wake_at <= ?", wakes.as_ref().map(|value| value as _)),
-            (&of_status, status.as_ref().map(|value| value as _)),
+            (of_status, status.as_ref().map(|value| value as _)),
             ("user = ?", filter.user.as_ref().map(|value| value as _)),
             (of_flow, filter.flow.as_ref().map(|value| value as _)),
             ("original = ?", filter.forked_from.as_ref().map(|value| value as _)),
@@ -51,7 +49,7 @@ impl Db {
         ];
         let given = || conditions.iter().filter_map(|(condition, value)| Some((condition, (*value)?)));
         let clauses = format!(
-            "{}{}{} ORDER BY {narrow}number {order} LIMIT {}",
+            "{}{}{} ORDER BY {sort_column} {order} LIMIT {}",
             given().map(|(condition, _)| format!("{condition} AND ")).collect::<String>(),
             if filter.unindexed { "indexed <> claims AND " } else { "" },
             if filter.with_open_gates { "gated" } else { "true" },
@@ -92,7 +90,7 @@ impl Db {
 
     /// In the order of [`Store::claim_due`](crate::Store::claim_due).
     pub(super) fn due(&self, due: &DueQuery) -> Result<Vec<String>> {
-        // A plus keeps SQLite from the index of statuses, where that of alarms is narrower.
+        // A plus keeps SQLite from the index of statuses, where that of timers is narrower.
         const ANY_NEEDS: &str = "\
             timers AS (SELECT id, number, wake_at FROM wanted \
                 WHERE +status = 'waiting' AND wake_at <= :now ORDER BY wake_at LIMIT :limit), \

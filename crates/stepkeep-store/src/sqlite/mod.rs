@@ -3,6 +3,7 @@
 mod attachments;
 mod compact;
 mod conversations;
+mod db;
 mod families;
 mod files;
 mod index;
@@ -10,8 +11,8 @@ mod items;
 mod ledger;
 mod lists;
 mod owner;
-mod queries;
 mod readers;
+mod runs;
 mod schema;
 mod snapshot;
 mod writer;
@@ -22,7 +23,7 @@ use async_trait::async_trait;
 use rusqlite::{Connection, ErrorCode};
 use stepkeep_core::{Record, Status};
 
-use self::queries::Db;
+use self::db::Db;
 use self::readers::Readers;
 pub(crate) use self::snapshot::Snapshot;
 use self::writer::Writer;
@@ -31,7 +32,7 @@ use crate::{
     Index, Items, Lease, Ledger, Mail, Owner, Posted, Result, Store, StoreError, Summary, Taken, codec,
 };
 
-/// In records. A run with more at once has other work to do during their commit.
+/// In records. A larger batch always goes to the writer's thread, since its run has other work to do meanwhile.
 const MAX_SMALL_BATCH: usize = 12;
 
 pub struct SqliteStore {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+use super::files::with_suffix;
 use super::io_error;
 use crate::{Result, owner_name};
 
@@ -16,9 +17,7 @@ pub(super) struct Owners {
 
 impl Owners {
     pub(super) fn beside(store: &Path) -> Self {
-        let mut folder = store.as_os_str().to_owned();
-        folder.push("-owners");
-        Self { folder: folder.into(), own: Mutex::default() }
+        Self { folder: with_suffix(store, "-owners"), own: Mutex::default() }
     }
 
     /// This process's name as an owner. One that only reads never takes a name.

@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::Fault;
-use super::queries::{Db, failed};
+use super::db::{Db, failed};
+use super::writer::answered;
 use crate::Result;
 
 /// With two, one long read does not hold up the short ones.
@@ -48,7 +49,7 @@ impl Readers {
             let _ = db.execute("ROLLBACK", []);
             let _ = reply.send(result.map_err(|fault| fault.at(&db.path)));
         }));
-        answer.await.unwrap_or_else(|_| Err(failed("its thread has ended")))
+        answered(answer).await
     }
 
     fn submit(&self, job: Job) {

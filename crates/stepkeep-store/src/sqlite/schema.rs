@@ -8,8 +8,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, params};
 use stepkeep_core::Record;
 
+use super::db::Db;
 use super::owner::Owners;
-use super::queries::Db;
 use super::{Fault, files, io_error, pragma};
 use crate::format_2::{RunFacts, find_families, writes_in};
 use crate::{Result, StoreError};

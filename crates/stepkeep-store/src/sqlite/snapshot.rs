@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::Fault;
-use super::queries::Db;
+use super::db::Db;
 use crate::{Result, StoreError};
 
 /// Nothing else can write to the store for as long as this lasts.
@@ -23,7 +23,7 @@ impl Snapshot {
         }
     }
 
-    /// The last that it has given to an end, and to a run.
+    /// The last numbers that the store has given to an end and to a run.
     pub(crate) fn last_numbers(&self) -> Result<(i64, i64)> {
         let select = "SELECT last_number, coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'runs'), 0) FROM ends";
         let db = self.0.lock();
@@ -32,33 +32,36 @@ impl Snapshot {
 
     /// The JSON objects that `SELECT {select}` gives, in arrays of about `size` bytes.
     pub(crate) fn rows(&self, select: &str, size: usize) -> mpsc::Receiver<Result<String>> {
-        let ((chunks, rows), db, select) = (mpsc::channel(1), self.0.clone(), format!("SELECT {select}"));
+        let (chunks, receiver) = mpsc::channel(1);
+        let (db, select) = (self.0.clone(), format!("SELECT {select}"));
         tokio::task::spawn_blocking(move || {
             let db = db.lock();
-            let send = |chunk: &mut Vec<String>| {
-                chunks.blocking_send(Ok(format!("[{}]", std::mem::take(chunk).join(",")))).is_ok()
-            };
-            let read = || {
-                let (mut statement, mut chunk, mut bytes) = (db.connection.prepare(&select)?, Vec::new(), 0);
-                for row in statement
-                    .query_map([], |row| Ok(String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into_owned()))?
-                {
-                    chunk.push(row?);
-                    bytes += chunk.last().map_or(0, String::len);
-                    if bytes >= size {
-                        bytes = 0;
-                        if !send(&mut chunk) {
-                            return Ok(());
-                        }
-                    }
-                }
-                send(&mut chunk);
-                Ok(())
-            };
-            if let Err::<(), Fault>(fault) = read() {
+            if let Err(fault) = send_rows(&db, &select, size, &chunks) {
                 let _ = chunks.blocking_send(Err(fault.at(&db.path)));
             }
         });
-        rows
+        receiver
     }
+}
+
+/// It stops early if the receiver has been dropped.
+fn send_rows(db: &Db, select: &str, size: usize, chunks: &mpsc::Sender<Result<String>>) -> Result<(), Fault> {
+    let send = |rows: &[String]| chunks.blocking_send(Ok(format!("[{}]", rows.join(",")))).is_ok();
+    let mut statement = db.connection.prepare(select)?;
+    let rows = statement.query_map([], |row| Ok(String::from_utf8_lossy(row.get_ref(0)?.as_bytes()?).into_owned()))?;
+    let (mut chunk, mut bytes) = (Vec::new(), 0);
+    for row in rows {
+        let row = row?;
+        bytes += row.len();
+        chunk.push(row);
+        if bytes >= size {
+            if !send(&chunk) {
+                return Ok(());
+            }
+            chunk.clear();
+            bytes = 0;
+        }
+    }
+    send(&chunk);
+    Ok(())
 }

@@ -14,8 +14,8 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::Fault;
+use super::db::{Db, failed};
 use super::files::OpenFiles;
-use super::queries::{Db, failed};
 use super::schema::BUSY_TIMEOUT;
 use crate::{Lease, Result, StoreError};
 
@@ -28,7 +28,8 @@ const MAX_GROUP: usize = 1024;
 /// After a commit that took longer, no caller's thread is held up for the next.
 const MAX_QUICK_COMMIT: Duration = Duration::from_millis(2);
 
-/// A run of many steps lets go of its thread this often. Each time, it is apt to move to a core with a cold cache.
+/// How often a run that commits on its own thread yields to other tasks. More often would be slower, since the run may
+/// then move to a core with a cold cache.
 const TIME_SLICE: Duration = Duration::from_millis(5);
 
 trait Write: Send {
@@ -191,7 +192,7 @@ impl Writer {
     }
 }
 
-async fn answered<T>(answer: oneshot::Receiver<Result<T>>) -> Result<T> {
+pub(super) async fn answered<T>(answer: oneshot::Receiver<Result<T>>) -> Result<T> {
     answer.await.unwrap_or_else(|_| Err(failed("its thread has ended")))
 }
 
@@ -228,8 +229,13 @@ impl Shared {
             }
             if polled.elapsed() >= MAIL_POLL {
                 self.wake_watchers(&db);
-                // After a fault, the rest wait for the next poll.
-                while abandoned.pop_if(|lease| !matches!(db.abandon(lease), Err(Fault::Sqlite(_)))).is_some() {}
+                while let Some(lease) = abandoned.last() {
+                    // After a fault, this lease and the rest wait for the next poll.
+                    if let Err(Fault::Sqlite(_)) = db.abandon(lease) {
+                        break;
+                    }
+                    abandoned.pop();
+                }
                 polled = Instant::now();
             }
             if !writes.is_empty() {
@@ -242,7 +248,7 @@ impl Shared {
         }
     }
 
-    /// Takes the writes out, unless they are for the thread. It never waits for another process.
+    /// Commits on the caller's thread, if that needs no waiting. Otherwise it leaves `writes` for the writer's thread.
     fn try_commit_here(&self, writes: &mut Vec<Box<dyn Write>>) {
         let has_other_threads = || Handle::try_current().is_ok_and(|runtime| runtime.metrics().num_workers() > 1);
         if self.is_quiet.load(Ordering::SeqCst)
@@ -252,7 +258,7 @@ impl Shared {
             && db.connection.busy_timeout(Duration::ZERO).is_ok()
         {
             let committed = self.commit(&db, writes);
-            // It only sets a number, and has just worked.
+            // This cannot fail: it only sets a number, and the same call has just worked.
             let _ = db.connection.busy_timeout(BUSY_TIMEOUT);
             if !matches!(committed, Err(StoreError::Locked(_))) {
                 writes.drain(..).for_each(|write| write.answer(&committed));
@@ -382,11 +388,11 @@ mod tests {
         let created = owner.create_to_drive(Header { id: "r".into(), ..Header::default() }, first).await;
         let Ok(Created::New(Some(taken))) = created else { panic!("it is not created and claimed at once") };
 
-        let meddler = Connection::open(&path).unwrap();
-        meddler.execute_batch("CREATE TRIGGER t BEFORE UPDATE ON runs BEGIN SELECT raise(FAIL, 'no'); END").unwrap();
+        let connection = Connection::open(&path).unwrap();
+        connection.execute_batch("CREATE TRIGGER t BEFORE UPDATE ON runs BEGIN SELECT raise(FAIL, 'no'); END").unwrap();
         owner.abandon(&taken.lease).await.unwrap_err();
         assert!(other.summary("r").await.unwrap().owner_alive);
-        meddler.execute_batch("DROP TRIGGER t").unwrap();
+        connection.execute_batch("DROP TRIGGER t").unwrap();
         let taken_over = async {
             while !matches!(other.claim("r", false).await.unwrap(), Claim::Taken(_)) {
                 tokio::time::sleep(MAIL_POLL).await;

@@ -1,13 +1,10 @@
-//! The store's operations in SQL. The writer or a reader supplies the transaction.
+//! Runs in SQL: their leases, queues, journals, mail and cached results.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use rusqlite::{Connection, OptionalExtension, Params, Row, params};
-use stepkeep_core::{Queue, Record, Status, Timestamp};
+use rusqlite::params;
+use stepkeep_core::{GateId, Queue, Record, Status, Timestamp};
 
 use super::Fault;
-use super::owner::Owners;
+use super::db::{self, Db, Result, status};
 use crate::attachments::to_blob;
 use crate::codec::{self, Blob, Encoded};
 use crate::{
@@ -15,15 +12,7 @@ use crate::{
     StoreError, Taken, queue_key,
 };
 
-type Result<T> = std::result::Result<T, Fault>;
-
-const LAST_SEQ: i64 = u32::MAX as i64;
-
-pub(super) struct Db {
-    pub(super) connection: Connection,
-    pub(super) owners: Arc<Owners>,
-    pub(super) path: PathBuf,
-}
+const MAX_SEQ: i64 = u32::MAX as i64;
 
 struct RunRow {
     number: Number,
@@ -34,15 +23,10 @@ struct RunRow {
     needs: String,
     queue: Option<String>,
     width: u32,
-    place: Option<String>,
+    /// It waits for room in its queue.
+    is_behind: bool,
     family: Option<Number>,
     last_seq: u64,
-}
-
-impl RunRow {
-    fn is(&self, place: &str) -> bool {
-        self.place.as_deref() == Some(place)
-    }
 }
 
 struct LeasedRun {
@@ -55,7 +39,7 @@ struct LeasedRun {
 type Number = i64;
 
 fn position(run: Number, seq: u64) -> i64 {
-    (run << 32) + i64::try_from(seq).unwrap_or(LAST_SEQ).min(LAST_SEQ)
+    (run << 32) + i64::try_from(seq).unwrap_or(MAX_SEQ).min(MAX_SEQ)
 }
 
 /// The token includes the run's number, so a lease never fits a later run of the same id.
@@ -63,60 +47,25 @@ fn lease(id: &str, run: Number, claims: i64) -> Lease {
     Lease { run: id.into(), token: position(run, claims.unsigned_abs()).unsigned_abs() }
 }
 
-pub(super) fn status(row: &Row<'_>, column: usize) -> rusqlite::Result<Status> {
-    Status::from_name(row.get_ref(column)?.as_str()?).ok_or(rusqlite::Error::InvalidColumnIndex(column))
-}
-
-pub(super) fn limit(limit: Option<usize>) -> i64 {
-    limit.and_then(|limit| limit.try_into().ok()).unwrap_or(i64::MAX)
-}
-
-pub(super) fn failed(error: impl ToString) -> StoreError {
-    StoreError::Failed(error.to_string())
-}
-
 impl Db {
-    pub(super) fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
-    }
-
-    pub(super) fn one<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: fn(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
-    }
-
-    pub(super) fn all<T>(
-        &self,
-        sql: &str,
-        params: impl Params,
-        read: impl Fn(&Row<'_>) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.connection.prepare_cached(sql)?.query_map(params, read)?.collect::<rusqlite::Result<_>>()?)
-    }
-
     fn run(&self, id: &str) -> Result<RunRow> {
-        let row = self.one(
-            "SELECT number, status, owner, claims, needs, queue, place, flow, family, last, width FROM runs WHERE id = ?",
-            [id],
-            |row| {
-                Ok(RunRow {
-                    number: row.get(0)?,
-                    status: status(row, 1)?,
-                    owner: row.get(2)?,
-                    claims: row.get(3)?,
-                    needs: row.get(4)?,
-                    queue: row.get(5)?, width: row.get(10)?,
-                    place: row.get(6)?,
-                    flow: row.get(7)?,
-                    family: row.get(8)?,
-                    last_seq: row.get::<_, i64>(9)?.unsigned_abs(),
-                })
-            },
-        )?;
+        let select = "SELECT number, status, owner, claims, flow, needs, queue, width, place IS 'behind', family, last \
+                      FROM runs WHERE id = ?";
+        let row = self.one(select, [id], |row| {
+            Ok(RunRow {
+                number: row.get(0)?,
+                status: status(row, 1)?,
+                owner: row.get(2)?,
+                claims: row.get(3)?,
+                flow: row.get(4)?,
+                needs: row.get(5)?,
+                queue: row.get(6)?,
+                width: row.get(7)?,
+                is_behind: row.get(8)?,
+                family: row.get(9)?,
+                last_seq: row.get::<_, i64>(10)?.unsigned_abs(),
+            })
+        })?;
         Ok(row.ok_or_else(|| StoreError::NoSuchRun(id.into()))?)
     }
 
@@ -128,17 +77,19 @@ impl Db {
         let token = lease.token.cast_signed();
         let select =
             "SELECT number, last, family IS NOT NULL FROM runs WHERE number = ? AND claims = ? AND owner IS NOT NULL";
-        let run = self.one(select, [token >> 32, token & LAST_SEQ], |row| {
+        let run = self.one(select, [token >> 32, token & MAX_SEQ], |row| {
             Ok(LeasedRun {
                 number: row.get(0)?,
                 last_seq: row.get::<_, i64>(1)?.unsigned_abs(),
                 has_family: row.get(2)?,
             })
         })?;
-        match run {
-            Some(run) => Ok(run),
-            None => self.run(&lease.run).and(Err(StoreError::Fenced(lease.run.clone()).into())),
+        if let Some(run) = run {
+            return Ok(run);
         }
+        // A run that has been removed gives `NoSuchRun` instead.
+        self.run(&lease.run)?;
+        Err(StoreError::Fenced(lease.run.clone()).into())
     }
 
     /// In the order in which they were started.
@@ -175,13 +126,13 @@ impl Db {
         let insert = "INSERT OR IGNORE INTO runs \
                       (created, updated, last, id, flow, user, original, family, needs, status, queue, width, place, owner, claims) \
                       VALUES (?1, ?1, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        let (now, claims) = (first.time.millis(), owner.is_some());
+        let (now, claims) = (first.time.millis(), i64::from(owner.is_some()));
         let row = params![now, id, flow, user, original, family, needs, status, queue, width, place, owner, claims];
         if self.execute(insert, row)? == 0 {
             return Ok(Created::IdTaken);
         }
         let run = self.connection.last_insert_rowid();
-        self.insert(run, first)?;
+        self.insert_record(run, first)?;
         for file in &header.attachments {
             self.keep_blob(run, &to_blob(file))?;
         }
@@ -204,11 +155,11 @@ impl Db {
         }
         // A run that is revived needs a place in its queue again.
         if let Some(queue) = &run.queue
-            && (run.is("behind") || run.status.has_ended())
+            && (run.is_behind || run.status.has_ended())
         {
             let holders = self.holders(queue)?;
             if let Some(first) = holders.first()
-                && (run.is("behind") || holders.len() >= run.width as usize)
+                && (run.is_behind || holders.len() >= run.width as usize)
             {
                 return Ok(Claim::Behind(first.clone()));
             }
@@ -229,7 +180,7 @@ impl Db {
         Ok(Claim::Taken(Taken { lease, recovered, flow: run.flow, needs: run.needs, has_family }))
     }
 
-    /// `records` stand for the batch's own.
+    /// `records` are the batch's, already encoded.
     pub(super) fn append(&self, lease: &Lease, records: &[Encoded], batch: &Batch) -> Result<Appended> {
         let LeasedRun { number: run, last_seq: actual, has_family } = self.leased(lease)?;
         if actual != batch.after {
@@ -241,10 +192,10 @@ impl Db {
             self.execute("INSERT OR IGNORE INTO gates VALUES (?, ?)", params![run, gate.0])?;
         }
         for gate in &batch.gates_closed {
-            self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run, gate.0])?;
+            self.close_gate(run, *gate)?;
         }
         if !(batch.gates_opened.is_empty() && batch.gates_closed.is_empty()) {
-            self.note_gates(run)?;
+            self.update_gated(run)?;
         }
         for number in &batch.mail_taken {
             self.execute("DELETE FROM inbox WHERE run = ? AND number = ?", [run, number.cast_signed()])?;
@@ -256,7 +207,7 @@ impl Db {
         self.release(run, release).map(|()| Appended::Released)
     }
 
-    /// `records` stand for the amendment's own.
+    /// `records` are the amendment's, already encoded.
     pub(super) fn amend(&self, id: &str, records: &[Encoded], amendment: &Amendment) -> Result<bool> {
         let run = self.run(id)?;
         if run.last_seq != amendment.after || run.owner.as_ref().is_some_and(|owner| self.owners.is_alive(owner)) {
@@ -264,21 +215,21 @@ impl Db {
         }
         self.add_records(run.number, records)?;
         for gate in &amendment.gates_closed {
-            self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run.number, gate.0])?;
+            self.close_gate(run.number, *gate)?;
         }
-        self.note_gates(run.number)?;
+        self.update_gated(run.number)?;
         self.execute(
             "UPDATE runs SET needs = ?, claims = claims + 1 WHERE number = ?",
             params![amendment.needs, run.number],
         )?;
-        if amendment.wakes && run.status == Status::Waiting && !run.is("behind") {
+        if amendment.wakes && run.status == Status::Waiting && !run.is_behind {
             self.execute("UPDATE runs SET status = 'queued', wake_at = NULL WHERE number = ?", [run.number])?;
         }
         Ok(true)
     }
 
     fn add_records(&self, run: Number, records: &[Encoded]) -> Result<()> {
-        records.iter().try_for_each(|record| self.insert(run, record))?;
+        records.iter().try_for_each(|record| self.insert_record(run, record))?;
         if let Some(last) = records.last() {
             let update = "UPDATE runs SET last = ?, updated = ? WHERE number = ?";
             self.execute(update, [last.seq.cast_signed(), last.time.millis(), run])?;
@@ -286,7 +237,12 @@ impl Db {
         Ok(())
     }
 
-    fn note_gates(&self, run: Number) -> Result<()> {
+    /// Returns whether it was open.
+    fn close_gate(&self, run: Number, gate: GateId) -> Result<bool> {
+        Ok(self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run, gate.0])? > 0)
+    }
+
+    fn update_gated(&self, run: Number) -> Result<()> {
         self.execute("UPDATE runs SET gated = EXISTS (SELECT 1 FROM gates WHERE run = ?1) WHERE number = ?1", [run])
             .map(drop)
     }
@@ -334,7 +290,7 @@ impl Db {
         self.execute(uses, params![run, blob.hash]).map(drop)
     }
 
-    fn insert(&self, run: Number, record: &Encoded) -> Result<()> {
+    fn insert_record(&self, run: Number, record: &Encoded) -> Result<()> {
         for blob in &record.blobs {
             self.keep_blob(run, blob)?;
         }
@@ -344,7 +300,7 @@ impl Db {
 
     pub(super) fn abandon(&self, lease: &Lease) -> Result<()> {
         let update = "UPDATE runs SET owner = NULL, status = 'queued' WHERE number = ? AND claims = ?";
-        self.execute(update, [self.leased(lease)?.number, lease.token.cast_signed() & LAST_SEQ]).map(drop)
+        self.execute(update, [self.leased(lease)?.number, lease.token.cast_signed() & MAX_SEQ]).map(drop)
     }
 
     pub(super) fn post(&self, id: &str, mail: &Mail) -> Result<Posted> {
@@ -352,7 +308,7 @@ impl Db {
         match &mail.request {
             _ if run.status.has_ended() => return Ok(Posted::RunEnded),
             Request::Decide { gate, .. } => {
-                if self.execute("DELETE FROM gates WHERE run = ? AND gate = ?", params![run.number, gate.0])? == 0 {
+                if !self.close_gate(run.number, *gate)? {
                     return Ok(Posted::GateClosed);
                 }
             }
@@ -363,8 +319,8 @@ impl Db {
         }
         let (cancels, mail) = (mail.request.cancels(), codec::encode_mail(mail));
         self.execute("INSERT INTO inbox (run, mail) VALUES (?, ?)", params![run.number, mail])?;
-        self.note_gates(run.number)?;
-        if run.status == Status::Waiting && (cancels || !run.is("behind")) {
+        self.update_gated(run.number)?;
+        if run.status == Status::Waiting && (cancels || !run.is_behind) {
             self.execute(
                 "UPDATE runs SET status = 'queued', wake_at = NULL, place = nullif(place, 'behind') WHERE number = ?",
                 [run.number],
@@ -391,13 +347,13 @@ impl Db {
         let RunRow { number: run, last_seq, .. } = self.run(id)?;
         let select = "SELECT position, time, CAST(entry AS BLOB) FROM journal \
                       WHERE position > ? AND position <= ? ORDER BY position LIMIT ?";
-        let range = [position(run, after), position(run, u64::MAX), i64::try_from(limit).unwrap_or(i64::MAX)];
+        let range = [position(run, after), position(run, u64::MAX), db::limit(Some(limit))];
         let rows: Vec<(i64, i64, Vec<u8>)> = self.all(select, range, |row| row.try_into())?;
         let fetch = |hash: &str| {
             self.one("SELECT CAST(json AS BLOB) FROM blobs WHERE hash = unhex(?)", [hash], |row| row.get(0))
         };
         let read = |(position, time, entry): (i64, i64, Vec<u8>)| {
-            codec::decode(id, (position & LAST_SEQ).unsigned_abs(), Timestamp::from_millis(time), &entry, fetch)
+            codec::decode(id, (position & MAX_SEQ).unsigned_abs(), Timestamp::from_millis(time), &entry, fetch)
         };
         let page = rows.into_iter().map(read).collect::<Result<Vec<_>>>()?;
         codec::check_end(id, &page, after, limit, last_seq)?;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{FromSql, ToSql};
+use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Error, Row, Statement};
 
 use super::address::Address;
@@ -32,24 +32,24 @@ const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off; S
 
 pub(super) type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
 
-pub(super) struct Link {
+pub(super) struct Connection {
     address: Arc<Address>,
     runtime: Handle,
     /// After this long without an answer, the connection counts as broken.
     time_limit: Duration,
-    /// With this, it listens.
+    /// If this is set, the connection listens for notifications and passes them here.
     notifications: Option<Arc<Notifications>>,
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
 }
 
 pub(super) struct Session {
     pub(super) client: Client,
-    /// The task that carries it. That would wait for an answer which nobody wants any more.
+    /// The task that serves the socket. It is aborted after a timeout, or it would go on waiting for the answer.
     connection_task: AbortHandle,
     statements: Mutex<HashMap<String, Statement>>,
 }
 
-impl Link {
+impl Connection {
     pub(super) fn new(
         address: Arc<Address>,
         runtime: Handle,
@@ -94,6 +94,7 @@ impl Link {
             };
             // After a fail-over, this may be the old primary.
             let is_standby = error.code() == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+            // Class 08 is a connection failure, and 57P a server that is shutting down or has ended the session.
             let is_broken =
                 error.code().is_none_or(|code| ["08", "57P"].iter().any(|class| code.code().starts_with(class)));
             if is_broken || is_standby {
@@ -102,9 +103,8 @@ impl Link {
             if is_broken && was_sent {
                 return Err(StoreError::Unclear(cause(&error)));
             }
-            if !(is_broken || is_standby || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED))
-                || began.elapsed() > STATEMENT_TIMEOUT
-            {
+            let may_retry = is_broken || is_standby || error.code() == Some(&SqlState::T_R_DEADLOCK_DETECTED);
+            if !may_retry || began.elapsed() > STATEMENT_TIMEOUT {
                 return Err(self.failed(&error));
             }
             tokio::time::sleep(RECONNECT_DELAY).await;
@@ -120,7 +120,7 @@ impl Link {
     pub(super) async fn connect_unless_pooled(&self) -> Result<(Session, Session)> {
         let connect = |host| async move {
             let (one, other) = futures::try_join!(self.open(host), self.open(host))?;
-            if pooler::is_between(&one.client, &other.client).await? {
+            if pooler::is_pooled(&one.client, &other.client).await? {
                 return Ok(None);
             }
             futures::try_join!(self.set_up(one), self.set_up(other)).map(Some)
@@ -224,18 +224,4 @@ pub(super) fn cause(error: &Error) -> String {
         (None, Some(source)) => format!("{error}: {source}"),
         (None, None) => error.to_string(),
     }
-}
-
-pub(super) fn get<'a, T: FromSql<'a>>(row: &'a Row, column: usize) -> Result<T> {
-    row.try_get(column).map_err(|error| StoreError::Failed(cause(&error)))
-}
-
-/// The first column of the first row, if there is one and it is not null.
-pub(super) fn first<'a, T: FromSql<'a>>(rows: &'a [Row]) -> Result<Option<T>> {
-    rows.first().map_or(Ok(None), |row| get(row, 0))
-}
-
-/// A name as a column can hold it. JSON has its own escape for NUL.
-pub(super) fn text(name: &str) -> String {
-    name.replace('\0', "\u{FFFD}")
 }
