@@ -1,35 +1,9 @@
-//! The part of the contract that users, tokens, secrets and votes rely on.
+//! The part of the contract that users, secrets and votes rely on.
 
 use super::*;
 
 fn of_user(id: &str, user: &str) -> Header {
     Header { user: user.into(), ..header(id, "flow") }
-}
-
-pub(super) async fn items_are_listed_by_namespace_and_by_user_until_they_expire(connect: Connect<'_>) {
-    let store = connect();
-    let items = store.items();
-    for (namespace, key, user, expires) in [
-        ("n", "b", Some("ann"), Some(20)),
-        ("n", "a", None, Some(10)),
-        ("m", "c", Some("ann"), None),
-        ("n", "d", Some("bo"), None),
-    ] {
-        let item =
-            Item { value: "v".into(), user: user.map(String::from), expires: expires.map(Timestamp::from_millis) };
-        assert!(items.swap(namespace, key, None, Some(item)).await.unwrap());
-    }
-    let keys = |listed: Vec<ListedItem>| listed.into_iter().map(|item| item.key).collect::<Vec<_>>();
-    assert_eq!(keys(items.list("n").await.unwrap()), ["a", "b", "d"]);
-    assert_eq!(keys(items.of_user("ann").await.unwrap()), ["c", "b"]);
-
-    items.remove_expired(Timestamp::from_millis(10)).await.unwrap();
-    assert_eq!(keys(items.list("n").await.unwrap()), ["b", "d"]);
-    // A new value brings its own user and its own end.
-    assert!(items.swap("n", "b", Some("v"), Some(Item::default())).await.unwrap());
-    items.remove_expired(Timestamp::from_millis(99)).await.unwrap();
-    assert_eq!(keys(items.list("n").await.unwrap()), ["b", "d"]);
-    assert_eq!(keys(items.of_user("ann").await.unwrap()), ["c"]);
 }
 
 pub(super) async fn runs_are_listed_by_user(connect: Connect<'_>) {

@@ -32,8 +32,8 @@ impl Postgres {
     }
 
     fn start(programs: &PathBuf) -> Self {
-        let (folder, port) =
-            (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
+        let folder = tempfile::tempdir().unwrap();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let mut command = Command::new("sh");
         command.args(["-c", SCRIPT]).arg(programs).arg(port.to_string()).current_dir(&folder);
         // It refuses to run as root.
@@ -49,8 +49,8 @@ impl Postgres {
             .stderr(std::fs::File::create(&log).unwrap())
             .spawn()
             .unwrap();
-        let said = BufReader::new(process.stdout.take().unwrap()).lines().next();
-        assert!(said.is_some(), "{}", std::fs::read_to_string(log).unwrap());
+        let ready = BufReader::new(process.stdout.take().unwrap()).lines().next();
+        assert!(ready.is_some(), "{}", std::fs::read_to_string(log).unwrap());
         Self { url: format!("postgres://postgres@127.0.0.1:{port}/postgres"), process, _folder: folder }
     }
 }

@@ -1,7 +1,6 @@
 //! The part of the contract that search, the inbox and usage rely on.
 
 use futures::future::try_join_all;
-use stepkeep_store::{DailyUsage, IndexUpdate, IndexedGate, Totals, UsageBy, UsageFilter};
 
 use super::*;
 
