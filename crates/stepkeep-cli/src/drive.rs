@@ -16,15 +16,13 @@ use tokio::sync::Notify;
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::stops::Stops;
-use crate::terminal::{self, Keyboard, Progress, conclude};
-
-const FRAME: Duration = Duration::from_millis(80);
+use crate::terminal::{self, FRAME, Keyboard, Progress, conclude};
 
 /// How often a question on the screen is checked against what other processes have done.
 const RECHECK: Duration = Duration::from_secs(1);
 
 /// One run, as the command line drives it.
-pub(crate) struct Driving<'a> {
+pub(crate) struct ForegroundRun<'a> {
     project: &'a Project,
     runtime: &'a Runtime,
     service: Service,
@@ -35,8 +33,9 @@ pub(crate) struct Driving<'a> {
     stops: Stops,
 }
 
-/// Drives the runs that were waiting for one that has ended. What goes wrong here is not that one's fault.
-pub(crate) async fn pass_turn_on(project: &Project, runtime: &Runtime, ended: &str) {
+/// Drives the runs that were queued behind one that has ended, on its topic or its `concurrency` key. An error is only
+/// noted, since the command's exit status is about the run that has ended.
+pub(crate) async fn drive_queued_behind(project: &Project, runtime: &Runtime, ended: &str) {
     let drive_queue = async {
         let Some(queue) = project.service(runtime, None).start_of(ended).await?.queue() else { return Ok(()) };
         let stops = Stops::listen()?;
@@ -52,7 +51,7 @@ pub(crate) async fn pass_turn_on(project: &Project, runtime: &Runtime, ended: &s
     }
 }
 
-impl<'a> Driving<'a> {
+impl<'a> ForegroundRun<'a> {
     pub(crate) fn new(
         project: &'a Project,
         runtime: &'a Runtime,
@@ -72,7 +71,7 @@ impl<'a> Driving<'a> {
         })
     }
 
-    /// With the run's own copy of its files.
+    /// Loads the program from the run's own copy of its files.
     pub(crate) async fn of_stored_run(project: &'a Project, runtime: &'a Runtime, id: &'a str) -> Result<Self, Error> {
         let start = project.service(runtime, None).start_of(id).await?;
         Self::new(project, runtime, id, runtime.registry().runnable_program_of(&start)?)
@@ -84,7 +83,7 @@ impl<'a> Driving<'a> {
         let exit = self.conclude(&report)?;
         let has_queue = report.topic.is_some() || self.program.info().concurrency.is_some();
         if has_queue && report.status.has_ended() && !self.was_interrupted() {
-            pass_turn_on(self.project, self.runtime, self.id).await;
+            drive_queued_behind(self.project, self.runtime, self.id).await;
         }
         Ok(exit)
     }
@@ -113,15 +112,20 @@ impl<'a> Driving<'a> {
         self.stops.count() > 0
     }
 
-    /// A question may be on the screen while the run is driven, and stays there after its lease is given up.
-    /// Returns the run if it has ended here.
+    /// Drives the run and asks its gates, both at once, until neither has more to do. A question stays on the screen
+    /// after the lease is given up, and its answer starts another drive. Returns the run if it has ended here.
     async fn until_idle(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
         let keyboard = if self.project.waits { Keyboard::new(&self.project.screen) } else { None };
         let mut stops = self.stops.clone();
-        let mut driving = Box::pin(self.once(intent, leased).fuse());
+        let mut driving = Box::pin(self.drive_once(intent, leased).fuse());
         let mut asking = Box::pin(Fuse::terminated());
-        let (mut asked, mut put_off, mut has_news) = (None, HashSet::new(), false);
-        let (mut frames, mut rechecks) = (tokio::time::interval(FRAME), tokio::time::interval(RECHECK));
+        // The gate that is on the screen, and those that will not be asked again.
+        let mut asked = None;
+        let mut skipped = HashSet::new();
+        // A gate has been decided, so the run needs another drive once the present one is over.
+        let mut needs_drive = false;
+        let mut frames = tokio::time::interval(FRAME);
+        let mut rechecks = tokio::time::interval(RECHECK);
         loop {
             tokio::select! {
                 driven = &mut driving, if !driving.is_terminated() => {
@@ -131,8 +135,11 @@ impl<'a> Driving<'a> {
                     }
                 }
                 decision = &mut asking, if !asking.is_terminated() => match (asked.take(), decision) {
-                    (Some(gate), Some(decision)) => has_news |= self.decide(gate, decision, &mut put_off).await?,
-                    (gate, _) => put_off.extend(gate),
+                    (Some(gate), Some(decision)) => needs_drive |= self.decide(gate, decision, &mut skipped).await?,
+                    (Some(gate), None) => {
+                        skipped.insert(gate);
+                    }
+                    (None, _) => {}
                 },
                 () = stops.next() => {
                     asking.set(Fuse::terminated());
@@ -149,11 +156,15 @@ impl<'a> Driving<'a> {
                 () = self.gates_changed.notified() => {}
                 _ = rechecks.tick(), if asked.is_some() => {}
             }
-            let Some(keyboard) = keyboard.as_ref().filter(|_| stops.count() == 0) else { continue };
-            if driving.is_terminated() && std::mem::take(&mut has_news) {
-                driving.set(self.once(Intent::Continue, None).fuse());
+            let Some(keyboard) = &keyboard else { continue };
+            if stops.count() > 0 {
+                continue;
             }
-            let open = self.gates_to_ask(&put_off).await?;
+            if driving.is_terminated() && needs_drive {
+                needs_drive = false;
+                driving.set(self.drive_once(Intent::Continue, None).fuse());
+            }
+            let open = self.gates_to_ask(&skipped).await?;
             if asked.is_none_or(|asked| open.iter().all(|gate| gate.id != asked)) {
                 // The old question must leave the screen before the new one comes.
                 asking.set(Fuse::terminated());
@@ -168,7 +179,7 @@ impl<'a> Driving<'a> {
         }
     }
 
-    async fn once(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
+    async fn drive_once(&self, intent: Intent, leased: Option<Leased>) -> Result<Option<Run>, runtime::Error> {
         let (progress, gates_changed) = (self.progress.clone(), self.gates_changed.clone());
         let observer = move |event: &Event| {
             use EventKind::{GateDecided, GateOpened, GateWithdrawn, Loaded};
@@ -183,10 +194,11 @@ impl<'a> Driving<'a> {
         self.runtime.drive_here(self.id, &self.program, leased, foreground).await
     }
 
-    async fn gates_to_ask(&self, put_off: &HashSet<GateId>) -> Result<Vec<GateReport>, runtime::Error> {
+    async fn gates_to_ask(&self, skipped: &HashSet<GateId>) -> Result<Vec<GateReport>, runtime::Error> {
         let mut gates = self.service.report(self.id).await?.gates;
-        // One with approvers is left to `approve --by`, since the person at the keyboard has mostly started the run.
-        gates.retain(|gate| gate.kind != GateKind::Event && gate.approvers.is_none() && !put_off.contains(&gate.id));
+        // A gate with approvers is left to `approve --by`. The person at the keyboard has usually started the run, and
+        // so cannot approve it.
+        gates.retain(|gate| gate.kind != GateKind::Event && gate.approvers.is_none() && !skipped.contains(&gate.id));
         Ok(gates)
     }
 
@@ -195,16 +207,16 @@ impl<'a> Driving<'a> {
         &self,
         gate: GateId,
         decision: Decision,
-        put_off: &mut HashSet<GateId>,
+        skipped: &mut HashSet<GateId>,
     ) -> Result<bool, runtime::Error> {
         let Err(error) = self.service.decide(self.id, GateDecision::new(Some(gate), decision)).await else {
             return Ok(true);
         };
         let Some(refusal) = error.refusal() else { return Err(error) };
-        self.project.screen.say(terminal::error_line(&refusal.to_string()));
+        self.project.screen.log(terminal::error_line(&refusal.to_string()));
         let is_late = matches!(refusal, Refusal::TooLate { .. });
         if is_late {
-            put_off.insert(gate);
+            skipped.insert(gate);
         }
         Ok(is_late)
     }

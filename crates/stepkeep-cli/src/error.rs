@@ -17,7 +17,7 @@ pub(crate) enum Error {
     #[error(transparent)]
     Runtime(#[from] runtime::Error),
 
-    /// Unlike the others, it comes after something has changed.
+    /// The run had already changed when this happened, so it is a failure and not a refusal.
     #[error("{cause}\nThe run is as its journal left it. To go on: {resume}")]
     Midway { cause: runtime::Error, resume: String },
     #[error("cannot write the result: {0}")]

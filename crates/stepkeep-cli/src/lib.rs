@@ -21,7 +21,7 @@ use tokio::runtime::Builder;
 use crate::args::{Args, Command};
 use crate::commands::{
     attachments, backup, chat, conversations, decide, files, init, login, memories, migrate, models, read, remove,
-    replay, serve, start, test, tokens, upgrade,
+    replay, serve, start, test, tokens, upgrade, usage,
 };
 use crate::error::{Error, Exit};
 use crate::project::Project;
@@ -39,14 +39,14 @@ pub fn main(arguments: Vec<OsString>, python: Option<Python>) -> u8 {
     let args = Args::read(arguments);
     stepkeep_http::open_files::raise_limit();
     // Other threads need a moment to drop their tasks, which is what stops MCP servers.
-    let (mut runtime, shutdown_grace) = match args.command {
+    let (mut builder, shutdown_grace) = match args.command {
         Command::Serve(_) | Command::Worker(_) | Command::Mcp(_) | Command::Test(_) => {
             (Builder::new_multi_thread(), Duration::from_secs(1))
         }
         _ => (Builder::new_current_thread(), Duration::ZERO),
     };
-    // As much as the main thread has, so that what loads and runs there does so on any.
-    let result = runtime.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
+    // The main thread has this much stack, and whatever loads and runs there must do so on any thread.
+    let result = builder.thread_stack_size(8 << 20).enable_all().build().map_err(Error::System).and_then(|runtime| {
         let result = runtime.block_on(dispatch(args, program_name, python));
         // A local model may still be in the middle of a token.
         runtime.shutdown_timeout(shutdown_grace);
@@ -74,7 +74,7 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Upgrade(args) => upgrade::upgrade(&open(None)?, args).await,
         Command::Show { id, all } => read::show(&open(None)?, &id, all).await,
         Command::Runs(args) => read::runs(&open(None)?, args).await,
-        Command::Usage(among) => commands::usage::usage(&open(None)?, among).await,
+        Command::Usage(filter) => usage::usage(&open(None)?, filter).await,
         Command::Gates => read::gates(&open(None)?).await,
         Command::Events { id, after, follow } => read::events(&open(None)?, &id, after, follow).await,
         Command::Export { id } => read::events(&open(None)?, &id, 0, false).await,
@@ -93,7 +93,7 @@ async fn dispatch(args: Args, program_name: String, python: Option<Python>) -> R
         Command::Memories(args) => memories::memories(&open(None)?, args).await,
         Command::Attachment { id, name } => attachments::attachment(&open(None)?, &id, &name).await,
         Command::Init { kind, file } => init::init(&open(None)?, kind, file),
-        Command::Serve(args) => serve::serve(&open(args.work.lease)?, args).await,
+        Command::Serve(args) => serve::serve(&open(args.worker.lease)?, args).await,
         Command::Mcp(args) => serve::mcp(&open(None)?, args).await,
         Command::Worker(args) => serve::worker(&open(args.lease)?, args).await,
         Command::Workers => serve::workers(&open(None)?).await,

@@ -8,7 +8,7 @@ use stepkeep_engine::{Clock, SystemClock};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber, span};
 
-/// It writes JSON, except to a terminal that has not asked for that.
+/// The log is JSON, unless standard error is a terminal and `--json` was not given.
 pub(crate) fn start(secrets: Secrets, wants_json: bool) {
     let log = Log { secrets, as_json: wants_json || !std::io::stderr().is_terminal() };
     // This fails only if it has been called before.

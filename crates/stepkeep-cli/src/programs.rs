@@ -47,12 +47,13 @@ impl Project {
         }
     }
 
-    /// The one that is named, or else all that the file has.
+    /// The program that the path names, or else all that the file has.
     pub(crate) fn python_programs(&self, path: &PythonPath<'_>) -> Result<Vec<Arc<dyn Program>>, runtime::Error> {
         self.code_loader_for(&path.file.display().to_string())?.load(path.file, path.name, &self.host)
     }
 
-    /// What the run began with, or else `file`. A manifest keeps the run's tools, unless others are given.
+    /// The program in `file`, or without one, the program that the run began with. A manifest keeps the run's tools,
+    /// unless others are given.
     pub(crate) fn program_of(
         &self,
         run: &Start,

@@ -1,14 +1,12 @@
 //! What every command works with: the settings, the store and the models.
 
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use stepkeep_agent::Host;
-use stepkeep_core::{Data, Env, Settings, json};
+use stepkeep_core::{Env, Settings};
 use stepkeep_engine::{Engine, RunSecrets};
-use stepkeep_manifest::read_text;
 use stepkeep_runtime::code::CodeLoader;
 use stepkeep_runtime::{self as runtime, Actor, Config, Location, Options, PeopleConfig, Runtime, Service, read_env};
 use stepkeep_store::{MemoryStore, Store};
@@ -17,8 +15,6 @@ use crate::Python;
 use crate::args::{Global, RunOptions};
 use crate::error::Error;
 use crate::terminal::{self, Screen};
-
-const MAX_INPUT: usize = 64 << 20;
 
 pub(crate) struct Project {
     pub(crate) json: bool,
@@ -31,8 +27,9 @@ pub(crate) struct Project {
     pub(crate) store: Location,
     pub(crate) code_loader: Option<Arc<dyn CodeLoader>>,
     people: PeopleConfig,
+    /// `--store` was given, so the commands that are suggested need it too.
     store_is_named: bool,
-    /// As it was typed.
+    /// The name that this program was called by.
     program_name: String,
 }
 
@@ -45,11 +42,11 @@ impl Project {
     ) -> Result<Self, Error> {
         let here = Path::new("");
         let env = read_env(here)?;
-        let config = Config::read(here, env.clone()).inspect_err(|_| terminal::hide(env.secrets()))?;
+        let config = Config::read(here, env.clone()).inspect_err(|_| terminal::redact_from_stderr(env.secrets()))?;
         let store = Location::new(global.store.clone().unwrap_or(config.default_store().into()), lease, &env);
         let mut host = config.host();
         store.attach_to(&mut host);
-        terminal::hide(host.secrets());
+        terminal::redact_from_stderr(host.secrets());
         let screen = Arc::new(Screen::new(global.json));
 
         #[cfg(feature = "local")]
@@ -84,7 +81,7 @@ impl Project {
         &self.host.env
     }
 
-    /// Makes no store where there is none.
+    /// For a command that must not create a store. If there is none, it gets an empty one in memory.
     pub(crate) fn runtime(&self) -> Result<Runtime, Error> {
         if self.store.is_absent() {
             Ok(self.runtime_on(Arc::new(MemoryStore::default()), Options::default()))
@@ -93,6 +90,7 @@ impl Project {
         }
     }
 
+    /// Creates the store if there is none.
     pub(crate) fn runtime_with_store(&self, options: Options) -> Result<Runtime, Error> {
         Ok(self.runtime_on(self.store.open()?, options))
     }
@@ -112,10 +110,10 @@ impl Project {
 
     /// Whoever has the store may do anything, under the name `by` or else their login name.
     pub(crate) fn service(&self, runtime: &Runtime, by: Option<String>) -> Service {
-        runtime.service(Actor::trusted(self.login(by)))
+        runtime.service(Actor::trusted(self.caller_name(by)))
     }
 
-    /// `inherited` holds what the options leave open.
+    /// A run's settings: those that the options give, and for the rest, `inherited`.
     pub(crate) fn settings(&self, options: &RunOptions, inherited: Settings) -> Settings {
         Settings {
             mode: options.mode.unwrap_or(inherited.mode),
@@ -125,7 +123,7 @@ impl Project {
         }
     }
 
-    /// What `--secret` has given. An error repeats none of it, since that may be a value without its name.
+    /// Reads the `--secret` options. An error does not quote the option, which may be a secret without its name.
     pub(crate) fn secrets(&self, given: &[String]) -> Result<RunSecrets, Error> {
         let read = |given: &String| match (given.split_once('='), self.env().filled(given)) {
             (Some((name, value)), _) => Ok((name.to_owned(), value.to_owned())),
@@ -137,7 +135,8 @@ impl Project {
         given.iter().map(read).collect()
     }
 
-    pub(crate) fn login(&self, by: Option<String>) -> String {
+    /// The name that goes on record: `by`, or else the login name.
+    pub(crate) fn caller_name(&self, by: Option<String>) -> String {
         let from_env =
             || ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| self.env().filled(name)).map(String::from);
         by.or_else(from_env).or_else(user_of_process).unwrap_or("unknown".into())
@@ -148,7 +147,7 @@ impl Project {
         move |cause| Error::Midway { cause, resume: self.command(&format!("resume {id}")) }
     }
 
-    /// A line that runs this program on this store.
+    /// A command line to suggest, which runs this program on this store.
     pub(crate) fn command(&self, words: &str) -> String {
         let program = quoted(&self.program_name);
         let store = self.store_is_named.then(|| format!(" --store {}", quoted(&self.store.shown())));
@@ -156,32 +155,7 @@ impl Project {
     }
 }
 
-/// JSON given in place, as `@FILE`, or as `-` for standard input.
-pub(crate) fn json_argument(flag: &str, given: &str) -> Result<Data, Error> {
-    let (source, text) = match given.strip_prefix('@') {
-        Some(path) => (path, read_text(File::open(path), Some(MAX_INPUT))),
-        None if given == "-" => ("standard input", read_text(Ok(std::io::stdin()), Some(MAX_INPUT))),
-        None => (flag, Ok(given.into())),
-    };
-    let text = text.map_err(|error| Error::Input(format!("cannot read {source}: {error}")))?;
-    if json::has_too_many_values(text.as_bytes()) {
-        return Err(Error::Input(format!("cannot read {source}: {}", json::BadJson::TooManyValues)));
-    }
-    let hint =
-        if source == flag { "; text needs its own quotes, as in '\"yes\"', and a file is given as @FILE" } else { "" };
-    let value = if source == flag {
-        json::parse(&text).map_err(|error| error.to_string())
-    } else {
-        stepkeep_manifest::parse_data(&text)
-    };
-    value.map(Arc::new).map_err(|error| Error::Input(format!("{source} is not valid JSON: {error}{hint}")))
-}
-
-pub(crate) fn context_argument(given: Option<String>) -> Result<Option<Data>, Error> {
-    given.map(|given| json_argument("--context", &given)).transpose()
-}
-
-/// For a shell.
+/// Quotes a word for a shell, if it needs that.
 pub(crate) fn quoted(word: &str) -> String {
     let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:@=+,".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', "'\\''")) }
@@ -190,10 +164,8 @@ pub(crate) fn quoted(word: &str) -> String {
 fn user_of_process() -> Option<String> {
     #[cfg(unix)]
     {
-        let (uid, users) = (
-            rustix::process::getuid().as_raw().to_string(),
-            std::fs::read_to_string("/etc/passwd").unwrap_or_default(),
-        );
+        let uid = rustix::process::getuid().as_raw().to_string();
+        let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
         let entry = users.lines().find(|line| line.split(':').nth(2) == Some(&uid));
         Some(entry.and_then(|line| line.split(':').next()).map_or(format!("uid {uid}"), String::from))
     }

@@ -14,15 +14,15 @@ pub(crate) struct Stops {
 
 impl Stops {
     pub(crate) fn listen() -> Result<Self, Error> {
-        Self::of(true)
+        Self::new(true)
     }
 
     /// Only SIGTERM, for a command to which Ctrl+C means something else.
     pub(crate) fn listen_for_termination() -> Result<Self, Error> {
-        Self::of(false)
+        Self::new(false)
     }
 
-    fn of(with_interrupt: bool) -> Result<Self, Error> {
+    fn new(with_interrupt: bool) -> Result<Self, Error> {
         let (count, stops) = watch::channel(0);
         let first = CancellationToken::new();
         #[cfg(unix)]
@@ -52,7 +52,7 @@ impl Stops {
         let _ = self.count.changed().await;
     }
 
-    /// The first signal cancels it.
+    /// A token that the first signal cancels.
     pub(crate) fn first(&self) -> CancellationToken {
         self.first.clone()
     }

@@ -1,22 +1,31 @@
 //! The command line. Its names are a promise: add to them, and change nothing.
 
+mod decide;
 mod help;
+mod json;
 mod people;
 mod search;
+mod serve;
+mod start;
 mod testing;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use stepkeep_core::{GateId, Mode, Status, parse_duration};
+use stepkeep_core::parse_duration;
 
-pub(crate) use self::people::{Given, Memories, MemoryAction, NewToken, Tokens};
-pub(crate) use self::search::{Among, Runs};
+pub(crate) use self::decide::{Gate, Sender, Steer};
+pub(crate) use self::json::{context_argument, json_argument};
+pub(crate) use self::people::{ConversationAction, Conversations, Memories, MemoryAction, NewToken, Tokens};
+pub(crate) use self::search::{RunFilter, Runs};
+pub(crate) use self::serve::{Mcp, Serve, WorkerOptions};
+pub(crate) use self::start::{Chat, Fork, Run, RunOptions, StartOptions};
 pub(crate) use self::testing::{Case, Test};
+pub(crate) use self::upgrade::Upgrade;
 
 const EXIT_STATUS: &str = "Exit status: 0 completed or queued, 1 failed or cancelled, 2 refused, 3 not finished.";
 
@@ -32,7 +41,7 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    /// Exits if they are wrong, or ask for help.
+    /// Exits the process if the arguments are wrong, or if they ask for help.
     pub(crate) fn read(arguments: Vec<OsString>) -> Self {
         let matches = help::with_groups(Self::command()).get_matches_from(arguments);
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
@@ -142,7 +151,7 @@ pub(crate) enum Command {
     Runs(Runs),
     /// Total runs, tokens, cost and time at gates, for the last 30 days by default
     #[command(after_help = example("usage --since 2030-01-01 --flow support"))]
-    Usage(Among),
+    Usage(RunFilter),
     /// List the open gates of all runs
     #[command(after_help = example("gates --json"))]
     Gates,
@@ -235,7 +244,7 @@ pub(crate) enum Command {
     Mcp(Mcp),
     /// Drive whatever runs are due, with no HTTP
     #[command(after_help = example("worker --concurrency 32"))]
-    Worker(Work),
+    Worker(WorkerOptions),
     /// List the processes that are alive, and the runs that they hold
     #[command(after_help = example("workers --json"))]
     Workers,
@@ -297,131 +306,6 @@ pub(crate) enum Command {
     Completions { shell: Shell },
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Run {
-    /// An agent manifest, a flow or a team, or FILE.py:NAME
-    pub(crate) file: PathBuf,
-    /// Short for --input '{"message": MESSAGE}'
-    pub(crate) message: Option<String>,
-    /// The run's input; `-` reads standard input
-    #[arg(long, value_name = "JSON|@FILE|-", conflicts_with = "message", allow_negative_numbers = true)]
-    pub(crate) input: Option<String>,
-    /// An image or a PDF, added to the input's `attachments`
-    #[arg(long, value_name = "FILE")]
-    pub(crate) attach: Vec<PathBuf>,
-    /// Who the run is for [default: user]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) user: Option<String>,
-    /// Take a turn on this topic of the user's, and go on with its conversation
-    #[arg(long, value_name = "NAME")]
-    pub(crate) topic: Option<String>,
-    #[command(flatten)]
-    pub(crate) given: Given,
-    #[command(flatten)]
-    pub(crate) options: StartOptions,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Chat {
-    /// An agent manifest or a team, or FILE.py:NAME
-    pub(crate) file: PathBuf,
-    /// Who is talking [default: user]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) user: Option<String>,
-    /// The conversation to go on with [default: the agent's or the team's name]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) topic: Option<String>,
-    #[command(flatten)]
-    pub(crate) given: Given,
-    #[command(flatten)]
-    pub(crate) options: RunOptions,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Steer {
-    /// The run
-    pub(crate) id: String,
-    /// The agent reads it before its next call of the model
-    pub(crate) message: String,
-    /// An image or a PDF to send with it
-    #[arg(long, value_name = "FILE")]
-    pub(crate) attach: Vec<PathBuf>,
-    /// Stop the model, its reads and its shell at once, and reject its calls that wait for approval
-    #[arg(long)]
-    pub(crate) interrupt: bool,
-    #[command(flatten)]
-    pub(crate) sender: Sender,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Serve {
-    /// Agents, flows and teams, folders of them, or Python files
-    #[arg(required = true, value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7420")]
-    pub(crate) listen: String,
-    /// With this many runs queued, requests for more get 429
-    #[arg(long, value_name = "RUNS", default_value_t = stepkeep_server::DEFAULT_MAX_QUEUED)]
-    pub(crate) max_queued: u64,
-    #[command(flatten)]
-    pub(crate) options: RunOptions,
-    #[command(flatten)]
-    pub(crate) work: Work,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Mcp {
-    /// Agents, flows and teams, folders of them, or Python files
-    #[arg(required = true, value_name = "PATH")]
-    pub(crate) paths: Vec<PathBuf>,
-    /// Who is at the client, and whom the runs are for [default: the login name starts them, for `user`]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) user: Option<String>,
-    #[command(flatten)]
-    pub(crate) options: RunOptions,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Work {
-    /// The most runs to drive at once. Those that wait do not count [default: 256, or 0 with --serves]
-    #[arg(long, value_name = "RUNS")]
-    pub(crate) concurrency: Option<usize>,
-    /// Remove the runs that ended this long ago, as `prune` does [default: `retention` in stepkeep.toml, else never]
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    pub(crate) retention: Option<Duration>,
-    /// On PostgreSQL: how long this process may be silent before its runs are taken over [default: 15s]
-    #[arg(long, value_name = "DURATION", value_parser = lease)]
-    pub(crate) lease: Option<Duration>,
-    /// On PostgreSQL: answer the calls to nodes:POOL, with this machine's pool or model of that name
-    #[arg(long, value_name = "POOL")]
-    pub(crate) serves: Vec<String>,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Conversations {
-    #[arg(default_value = "list")]
-    pub(crate) action: ConversationAction,
-    /// Only this user's
-    #[arg(long, value_name = "NAME")]
-    pub(crate) user: Option<String>,
-    /// Only those on this topic
-    #[arg(long, value_name = "NAME")]
-    pub(crate) topic: Option<String>,
-    /// Only those that this agent or role keeps
-    #[arg(long, value_name = "NAME")]
-    pub(crate) owner: Option<String>,
-    /// Only those with this party
-    #[arg(long, value_name = "NAME")]
-    pub(crate) remote: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum ConversationAction {
-    List,
-    Show,
-    Delete,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Starter {
     Agent,
@@ -447,94 +331,6 @@ pub(crate) struct Login {
     pub(crate) port: u16,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Fork {
-    /// The run to take results from. It does not change
-    #[arg(value_name = "ID")]
-    pub(crate) original: String,
-    /// Run this file [default: the original's own copy]
-    #[arg(long)]
-    pub(crate) file: Option<PathBuf>,
-    /// Run this step, and all after it, live
-    #[arg(long, value_name = "STEP")]
-    pub(crate) from: Option<String>,
-    /// As for `run`. A fork does not get the original's
-    #[arg(long = "secret", value_name = "NAME[=VALUE]")]
-    pub(crate) secrets: Vec<String>,
-    #[command(flatten)]
-    pub(crate) options: StartOptions,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Upgrade {
-    /// [default: all that are unfinished or can be resumed]
-    #[arg(value_name = "ID")]
-    pub(crate) ids: Vec<String>,
-    /// Only the runs of this flow [default: that of --file]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) flow: Option<String>,
-    /// Move them to this file [default: each run's own]
-    #[arg(long)]
-    pub(crate) file: Option<PathBuf>,
-    /// A step has a new name
-    #[arg(long, value_name = "OLD=NEW", value_parser = rename)]
-    pub(crate) rename: Vec<(String, String)>,
-    /// Say what would change, and change nothing
-    #[arg(long)]
-    pub(crate) dry_run: bool,
-    /// Who upgrades them [default: the login name]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) by: Option<String>,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct StartOptions {
-    /// The new run's id. If it exists with the same input, it is resumed
-    #[arg(long)]
-    pub(crate) id: Option<String>,
-    #[command(flatten)]
-    pub(crate) run: RunOptions,
-    /// Who starts it, and so cannot be one of its `approvers` [default: the login name]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) by: Option<String>,
-    /// Only queue the run
-    #[arg(long)]
-    pub(crate) detach: bool,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct RunOptions {
-    /// Replace every agent's model, as in openai:gpt-4o-mini
-    #[arg(long)]
-    pub(crate) model: Option<String>,
-    /// What a model may do without asking [default: ask]
-    #[arg(long, value_parser = mode())]
-    pub(crate) mode: Option<Mode>,
-    /// Implementations for function tools
-    #[arg(long, value_name = "FILE")]
-    pub(crate) tools: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Gate {
-    /// The run
-    pub(crate) id: String,
-    /// May be left out when just one is open
-    pub(crate) gate: Option<GateId>,
-    #[command(flatten)]
-    pub(crate) sender: Sender,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Sender {
-    /// Who this comes from [default: the login name]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) by: Option<String>,
-    /// Record it, and leave the run for another process to drive
-    #[arg(long)]
-    pub(crate) detach: bool,
-}
-
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Format {
     Mermaid,
@@ -550,27 +346,6 @@ pub(crate) fn completions(shell: Shell) -> String {
 
 fn example(arguments: &str) -> String {
     format!("Example:\n  stepkeep {arguments}")
-}
-
-fn lease(text: &str) -> Result<Duration, String> {
-    let lease = parse_duration(text).map_err(|error| error.to_string())?;
-    if (1..=86_400).contains(&lease.as_secs()) { Ok(lease) } else { Err("a lease is from 1s to 1d".into()) }
-}
-
-fn rename(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((old, new)) if !old.is_empty() && !new.is_empty() => Ok((old.into(), new.into())),
-        _ => Err("write the step's old name and its new one, as in check=review"),
-    }
-}
-
-fn status() -> impl TypedValueParser<Value = Status> {
-    PossibleValuesParser::new(Status::ALL.map(Status::name))
-        .try_map(|name| Status::from_name(&name).ok_or("not a status"))
-}
-
-fn mode() -> impl TypedValueParser<Value = Mode> {
-    PossibleValuesParser::new(["read-only", "ask", "auto"]).try_map(|name| serde_json::from_value(name.into()))
 }
 
 #[cfg(test)]

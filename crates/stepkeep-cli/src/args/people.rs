@@ -1,10 +1,10 @@
-//! The options that are about people: their tokens, and what their runs are given.
+//! The arguments of the commands that are about people: `tokens`, `memories` and `conversations`.
 
 use std::time::Duration;
 
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use stepkeep_core::{parse_duration, parse_label};
+use stepkeep_core::parse_duration;
 use stepkeep_runtime::Role;
 
 use super::example;
@@ -43,19 +43,6 @@ pub(crate) struct NewToken {
     pub(crate) context: Option<String>,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Given {
-    /// An object that templates read as `context`
-    #[arg(long, value_name = "JSON|@FILE")]
-    pub(crate) context: Option<String>,
-    /// A value that tools read as `secrets.NAME`. With no VALUE, that of the variable NAME
-    #[arg(long = "secret", value_name = "NAME[=VALUE]")]
-    pub(crate) secrets: Vec<String>,
-    /// A name and a value to find the run by
-    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
-    pub(crate) labels: Vec<(String, String)>,
-}
-
 fn role() -> impl TypedValueParser<Value = Role> {
     PossibleValuesParser::new(Role::ALL.map(Role::name)).try_map(|name| serde_json::from_value(name.into()))
 }
@@ -78,5 +65,30 @@ pub(crate) struct Memories {
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum MemoryAction {
     List,
+    Delete,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Conversations {
+    #[arg(default_value = "list")]
+    pub(crate) action: ConversationAction,
+    /// Only this user's
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    /// Only those on this topic
+    #[arg(long, value_name = "NAME")]
+    pub(crate) topic: Option<String>,
+    /// Only those that this agent or role keeps
+    #[arg(long, value_name = "NAME")]
+    pub(crate) owner: Option<String>,
+    /// Only those with this party
+    #[arg(long, value_name = "NAME")]
+    pub(crate) remote: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum ConversationAction {
+    List,
+    Show,
     Delete,
 }

@@ -1,9 +1,8 @@
 //! The options that choose among runs.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use stepkeep_core::{Status, Timestamp, parse_duration, parse_label};
 use stepkeep_engine::{Clock, SystemClock};
-
-use super::status;
 
 #[derive(clap::Args)]
 pub(crate) struct Runs {
@@ -19,14 +18,14 @@ pub(crate) struct Runs {
     #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
     pub(crate) labels: Vec<(String, String)>,
     #[command(flatten)]
-    pub(crate) among: Among,
+    pub(crate) filter: RunFilter,
     /// Only the newest N
     #[arg(long, value_name = "N")]
     pub(crate) limit: Option<usize>,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Among {
+pub(crate) struct RunFilter {
     /// Only this flow's
     #[arg(long, value_name = "NAME")]
     pub(crate) flow: Option<String>,
@@ -46,4 +45,9 @@ fn moment(text: &str) -> Result<Timestamp, &'static str> {
         Ok(ago) => Ok(SystemClock.now().minus(ago)),
         Err(_) => Timestamp::parse_time_or_date(text).or(Err("write it as in 7d, 2030-01-31 or 2030-01-31T09:00:00Z")),
     }
+}
+
+fn status() -> impl TypedValueParser<Value = Status> {
+    PossibleValuesParser::new(Status::ALL.map(Status::name))
+        .try_map(|name| Status::from_name(&name).ok_or("not a status"))
 }

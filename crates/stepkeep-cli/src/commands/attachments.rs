@@ -1,6 +1,6 @@
 //! `attachment`, and the files of `--attach`.
 
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -9,8 +9,9 @@ use stepkeep_runtime as runtime;
 
 use crate::error::{Error, Exit};
 use crate::project::Project;
+use crate::terminal;
 
-/// As inline attachments.
+/// Reads the files of `--attach`, as inline attachments.
 pub(super) fn read(files: &[PathBuf]) -> Result<Vec<Value>, Error> {
     files.iter().map(|file| Ok(stepkeep_media::read(file).map_err(runtime::Error::from)?)).collect()
 }
@@ -35,6 +36,5 @@ pub(crate) async fn attachment(project: &Project, id: &str, name: &str) -> Resul
         return Err(Error::Input("an attachment is not text; send it to a file with `> FILE`".into()));
     }
     let (_, bytes) = service.attachment(id, &only.id).await?;
-    std::io::stdout().write_all(&bytes).and_then(|()| std::io::stdout().flush()).map_err(Error::Output)?;
-    Ok(Exit::Completed)
+    terminal::print_bytes(&bytes)
 }

@@ -14,10 +14,10 @@ use stepkeep_runtime::{
 };
 use stepkeep_store::ConversationFilter;
 
-use crate::args::Chat;
-use crate::drive::Driving;
+use crate::args::{Chat, context_argument};
+use crate::drive::ForegroundRun;
 use crate::error::{Error, Exit};
-use crate::project::{Project, context_argument};
+use crate::project::Project;
 use crate::stops::Stops;
 use crate::terminal;
 
@@ -37,16 +37,16 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     let topic = Topic { user, name: args.topic.unwrap_or(name.into()) };
     let on_topic = Settings { user: Some(topic.user.clone()), topic: Some(topic.name.clone()), ..Settings::default() };
     let settings = Settings {
-        context: context_argument(args.given.context)?,
-        labels: args.given.labels.into_iter().collect(),
+        context: context_argument(args.values.context)?,
+        labels: args.values.labels.into_iter().collect(),
         ..project.settings(&args.options, on_topic)
     };
-    let secrets = project.secrets(&args.given.secrets)?;
+    let secrets = project.secrets(&args.values.secrets)?;
     check_requirements(&*program, &settings)?;
     let runtime = project.runtime_with_store(Options::default())?;
     let service = project.service(&runtime, None);
     let mut editor = DefaultEditor::new().map_err(|error| Error::System(std::io::Error::other(error)))?;
-    project.screen.say(terminal::clean(&format!("{} with {}, on the topic {}. {HELP}", topic.user, name, topic.name)));
+    project.screen.log(terminal::clean(&format!("{} with {}, on the topic {}. {HELP}", topic.user, name, topic.name)));
     project.screen.clear();
     if program.agents().iter().all(|agent| agent.stateless) {
         terminal::note("its manifest keeps no conversation, so each message stands alone");
@@ -55,18 +55,19 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         recap(&service, &topic, RECAP).await?;
     }
     // A script that pipes messages in must learn of a turn that failed.
-    let (mut exit, terminations) = (Exit::Completed, Stops::listen_for_termination()?);
+    let mut exit = Exit::Completed;
+    let terminations = Stops::listen_for_termination()?;
     let mut attached = Vec::new();
     loop {
         // A turn that was left at a gate, or that crashed, comes first.
         while let Some(open) = service.topic_holder(&topic).await? {
-            let driving = Driving::of_stored_run(project, &runtime, &open.id).await?;
+            let run = ForegroundRun::of_stored_run(project, &runtime, &open.id).await?;
             terminal::note(&format!("run {} has its turn on this topic, and comes first", open.id));
-            if driving.finish(Intent::Start, None).await? == Exit::Unfinished {
+            if run.finish(Intent::Start, None).await? == Exit::Unfinished {
                 return Ok(Exit::Unfinished);
             }
         }
-        let restore = terminal::keep_modes();
+        let restore = terminal::save_modes();
         let typed = tokio::select! {
             biased;
             () = terminations.first().cancelled_owned() => {
@@ -104,13 +105,14 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
     }
 }
 
-/// It is checked now, so that a bad file costs no message.
+/// The file is checked now, so that a bad one does not make the next message fail.
 async fn attach(path: &str) -> Result<Value, MediaError> {
     let file = stepkeep_media::read(path.as_ref())?;
-    stepkeep_media::check_inline(&file).await.map(|_| file)
+    stepkeep_media::check_inline(&file).await?;
+    Ok(file)
 }
 
-/// Ctrl+C cancels it, and SIGTERM leaves it to be resumed.
+/// Ctrl+C cancels the turn, and SIGTERM leaves it to be resumed.
 async fn take_turn(
     project: &Project,
     runtime: &Runtime,
@@ -121,17 +123,17 @@ async fn take_turn(
     let service = project.service(runtime, None);
     let started = service.start(request, DrivenBy::Caller).await?;
     let id = started.handle.id();
-    let driving = Driving::new(project, runtime, id, program)?;
-    let mut report = driving.drive(Intent::Start, started.leased).await?;
-    if driving.was_interrupted() && terminations.count() == 0 && !report.status.has_ended() {
+    let run = ForegroundRun::new(project, runtime, id, program)?;
+    let mut report = run.drive(Intent::Start, started.leased).await?;
+    if run.was_interrupted() && terminations.count() == 0 && !report.status.has_ended() {
         service.cancel(id, false).await?;
         report = service.report(id).await?;
         if !report.status.has_ended() {
             // It has calls to undo.
-            report = Driving::of_stored_run(project, runtime, id).await?.drive(Intent::Continue, None).await?;
+            report = ForegroundRun::of_stored_run(project, runtime, id).await?.drive(Intent::Continue, None).await?;
         }
     }
-    driving.conclude(&report)
+    run.conclude(&report)
 }
 
 /// `None` at the end of input. Ctrl+C drops what has been typed.

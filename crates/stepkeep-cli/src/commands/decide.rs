@@ -6,10 +6,10 @@ use stepkeep_core::Decision;
 use stepkeep_engine::{GateDecision, Signal};
 use stepkeep_runtime::{Intent, Runtime, SteeringRequest};
 
-use crate::args::{Gate, Sender, Steer};
-use crate::drive::{Driving, pass_turn_on};
+use crate::args::{Gate, Sender, Steer, json_argument};
+use crate::drive::{ForegroundRun, drive_queued_behind};
 use crate::error::{Error, Exit};
-use crate::project::{Project, json_argument};
+use crate::project::Project;
 use crate::terminal::{self, conclude, conclude_detached};
 
 pub(crate) async fn approve(project: &Project, gate: Gate, args: Option<String>) -> Result<Exit, Error> {
@@ -27,7 +27,10 @@ pub(crate) async fn answer(
     value: Option<String>,
     text: Option<String>,
 ) -> Result<Exit, Error> {
-    let value = value.map_or_else(|| Ok(Arc::new(text.into())), |value| json_argument("--value", &value))?;
+    let value = match value {
+        Some(value) => json_argument("--value", &value)?,
+        None => Arc::new(text.into()),
+    };
     decide(project, gate, Decision::Answer { value }).await
 }
 
@@ -41,7 +44,7 @@ pub(crate) async fn signal(
     let value = json_argument("--value", value.as_deref().unwrap_or("null"))?;
     let runtime = project.runtime()?;
     project.service(&runtime, sender.by).signal(id, Signal { event: event.into(), value, delivery: None }).await?;
-    go_on(project, &runtime, id, sender.detach).await
+    drive_or_detach(project, &runtime, id, sender.detach).await
 }
 
 pub(crate) async fn steer(project: &Project, args: Steer) -> Result<Exit, Error> {
@@ -50,7 +53,7 @@ pub(crate) async fn steer(project: &Project, args: Steer) -> Result<Exit, Error>
         SteeringRequest { text: message, attachments: super::attachments::read(&attach)?, interrupt, delivery: None };
     let runtime = project.runtime()?;
     project.service(&runtime, sender.by).steer(&id, request).await?;
-    go_on(project, &runtime, &id, sender.detach).await
+    drive_or_detach(project, &runtime, &id, sender.detach).await
 }
 
 pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>, keep: bool) -> Result<Exit, Error> {
@@ -58,31 +61,30 @@ pub(crate) async fn cancel(project: &Project, id: &str, by: Option<String>, keep
     let service = project.service(&runtime, by);
     service.cancel(id, keep).await?;
     let report = service.report(id).await.map_err(project.midway(id))?;
-    let exit = if report.status.has_ended() {
+    if report.status.has_ended() {
         conclude(project, &report, None)?;
-        pass_turn_on(project, &runtime, id).await;
-        Exit::Completed
-    } else {
-        // It has calls to undo, and that takes its code.
-        go_on(project, &runtime, id, false).await?
-    };
+        drive_queued_behind(project, &runtime, id).await;
+        return Ok(Exit::Completed);
+    }
+    // The run has calls to undo, which needs its code. A run that ends cancelled is a success for this command.
+    let exit = drive_or_detach(project, &runtime, id, false).await?;
     Ok(if exit == Exit::Unfinished { exit } else { Exit::Completed })
 }
 
 async fn decide(project: &Project, Gate { id, gate, sender }: Gate, decision: Decision) -> Result<Exit, Error> {
     let runtime = project.runtime()?;
     project.service(&runtime, sender.by).decide(&id, GateDecision::new(gate, decision)).await?;
-    go_on(project, &runtime, &id, sender.detach).await
+    drive_or_detach(project, &runtime, &id, sender.detach).await
 }
 
 /// Drives a run for which something has been recorded, if this process can.
-async fn go_on(project: &Project, runtime: &Runtime, id: &str, detach: bool) -> Result<Exit, Error> {
+async fn drive_or_detach(project: &Project, runtime: &Runtime, id: &str, detach: bool) -> Result<Exit, Error> {
     let service = project.service(runtime, None);
     if detach {
         return conclude_detached(project, &service, id).await;
     }
-    match Driving::of_stored_run(project, runtime, id).await {
-        Ok(driving) => driving.finish(Intent::Continue, None).await,
+    match ForegroundRun::of_stored_run(project, runtime, id).await {
+        Ok(run) => run.finish(Intent::Continue, None).await,
         Err(why) => {
             terminal::note(&format!("that is recorded, but this process cannot drive the run: {why}"));
             conclude(project, &service.report(id).await.map_err(project.midway(id))?, None)

@@ -1,8 +1,8 @@
 //! `check`, `graph` and `schema`.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
 use serde::Serialize;
 use serde_json::json;
@@ -11,15 +11,19 @@ use stepkeep_draw::Picture;
 use stepkeep_manifest::{Definition, Diagnostic, Diagnostics, Kind};
 use stepkeep_runtime::{self as runtime, FileProgram, Program, definitions_in, is_test_file, tests_in};
 
+use super::folders::FileKind;
 use crate::args::Format;
 use crate::error::{Error, Exit};
 use crate::programs::PythonPath;
 use crate::project::Project;
 use crate::terminal::{self, counted};
 
+const CHECKED_FILES: FileKind =
+    FileKind { list: manifests_and_tests_in, name: "agent, flow or team", hint: "`stepkeep init` writes one" };
+
 pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
-    for file in &files_in(paths)? {
+    for file in &CHECKED_FILES.expand(paths)? {
         let (diagnostics, plan) = check_one(project, file, tools.as_deref());
         let (name, errors) = (file.display().to_string(), diagnostics.errors() as u64);
         if errors > 0 {
@@ -27,15 +31,18 @@ pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>
         }
         if project.json {
             let mut result = json!(plan);
-            (result["file"], result["ok"]) = (name.into(), (errors == 0).into());
+            result["file"] = name.into();
+            result["ok"] = (errors == 0).into();
             result["diagnostics"] = diagnostics.iter().map(to_json).collect();
             results.push(result);
             continue;
         }
         terminal::diagnose(&diagnostics);
         let warnings = diagnostics.iter().count() as u64 - errors;
-        let mut verdict = if errors == 0 { "ok".into() } else { counted(errors, "error") };
-        verdict.extend((warnings > 0).then(|| format!(", {}", counted(warnings, "warning"))));
+        let mut verdict = if errors == 0 { "ok".to_owned() } else { counted(errors, "error") };
+        if warnings > 0 {
+            verdict += &format!(", {}", counted(warnings, "warning"));
+        }
         terminal::print(&terminal::clean(&format!("{name}: {verdict}{plan}")))?;
     }
     if project.json {
@@ -46,10 +53,11 @@ pub(crate) fn check(project: &Project, paths: &[PathBuf], tools: Option<PathBuf>
 
 fn check_one(project: &Project, file: &Path, tools: Option<&Path>) -> (Diagnostics, Plan) {
     if is_test_file(file) {
-        return (
-            super::test::load(project, file).map_or_else(|faults| faults, |suite| suite.test.diagnostics),
-            Plan::default(),
-        );
+        let diagnostics = match super::test::load(project, file) {
+            Ok(suite) => suite.test.diagnostics,
+            Err(diagnostics) => diagnostics,
+        };
+        return (diagnostics, Plan::default());
     }
     match programs_in(project, file, tools) {
         Ok(programs) => {
@@ -68,25 +76,10 @@ fn programs_in(project: &Project, file: &Path, tools: Option<&Path>) -> Result<V
     }
 }
 
-fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
-    let mut files = Vec::new();
-    for path in paths {
-        if !path.is_dir() {
-            files.push(path.clone());
-            continue;
-        }
-        let unreadable = |error| Error::Input(format!("cannot read {}: {error}", path.display()));
-        let mut found = definitions_in(path).map_err(unreadable)?;
-        found.retain(|file| !is_test_file(file));
-        found.extend(tests_in(path).map_err(unreadable)?);
-        if found.is_empty() {
-            return Err(Error::Input(format!(
-                "there is no agent, flow or team in {}; `stepkeep init` writes one",
-                path.display()
-            )));
-        }
-        files.extend(found);
-    }
+fn manifests_and_tests_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = definitions_in(folder)?;
+    files.retain(|file| !is_test_file(file));
+    files.extend(tests_in(folder)?);
     Ok(files)
 }
 
@@ -137,9 +130,15 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.plan.iter().try_for_each(|runs| write!(f, "\n  runs:    {runs}"))?;
-        self.operations.iter().try_for_each(|operation| write!(f, "\n  offers:  {operation}"))?;
-        self.needs.iter().try_for_each(|lack| write!(f, "\n  needs:   {lack}"))?;
+        for line in &self.plan {
+            write!(f, "\n  runs:    {line}")?;
+        }
+        for operation in &self.operations {
+            write!(f, "\n  offers:  {operation}")?;
+        }
+        for requirement in &self.needs {
+            write!(f, "\n  needs:   {requirement}")?;
+        }
         if !self.unbound.is_empty() {
             write!(f, "\n  unbound: {}; bind with --tools, or give each result at a gate", self.unbound.join(", "))?;
         }

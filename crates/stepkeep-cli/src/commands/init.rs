@@ -23,10 +23,14 @@ pub(crate) fn init(project: &Project, starter: Starter, file: Option<PathBuf>) -
     if file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
         return Err(Error::Input("the file has comments, so it is YAML; end its name with .yaml".into()));
     }
-    let (schema, name) = (file.with_file_name(SCHEMA), json!(file.file_stem().unwrap_or_default().to_string_lossy()));
+    let schema = file.with_file_name(SCHEMA);
+    // A JSON string is also a quoted YAML string, whatever the name holds.
+    let name = json!(file.file_stem().unwrap_or_default().to_string_lossy());
     let text = format!("# yaml-language-server: $schema={SCHEMA}\n{}", text.replace("NAME", &name.to_string()));
     let write = || {
-        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(folder) = file.parent() {
+            fs::create_dir_all(folder)?;
+        }
         File::create_new(&file)?.write_all(text.as_bytes())?;
         fs::write(&schema, format!("{:#}\n", stepkeep_manifest::schema()))
     };

@@ -95,7 +95,7 @@ fn open_browser(project: &Project, page: &str) {
     }
 }
 
-/// From the browser, or pasted on standard input.
+/// Waits for the address that the sign-in ends at, which the browser requests or the user pastes on standard input.
 async fn await_redirect(listener: TcpListener, redirect_url: &str) -> Url {
     let (found, mut redirects) = channel(1);
     let pasted = found.clone();
@@ -107,13 +107,16 @@ async fn await_redirect(listener: TcpListener, redirect_url: &str) -> Url {
     loop {
         tokio::select! {
             Some(url) = redirects.recv() => return url,
-            Ok((browser, _)) = listener.accept() => drop(tokio::spawn(greet(browser, redirect_url.into(), found.clone()))),
+            Ok((browser, _)) = listener.accept() => {
+                tokio::spawn(answer_browser(browser, redirect_url.into(), found.clone()));
+            }
         }
     }
 }
 
-/// A browser also asks for an icon, and opens connections that it never uses.
-async fn greet(mut browser: TcpStream, redirect_url: String, found: Sender<Url>) -> Option<()> {
+/// Answers one connection, and sends its address to `found` if it is the callback. A browser also asks for an icon, and
+/// opens connections that it never uses.
+async fn answer_browser(mut browser: TcpStream, redirect_url: String, found: Sender<Url>) -> Option<()> {
     let mut lines = BufReader::new((&mut browser).take(MAX_REQUEST)).lines();
     let request = lines.next_line().await.ok()??;
     while !lines.next_line().await.ok()??.is_empty() {}

@@ -5,7 +5,6 @@ use stepkeep_runtime::Location;
 use stepkeep_store::{PostgresStore, without_password};
 
 use crate::error::{Error, Exit};
-
 use crate::project::Project;
 use crate::terminal::{self, counted};
 

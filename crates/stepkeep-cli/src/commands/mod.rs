@@ -4,6 +4,7 @@ pub(crate) mod chat;
 pub(crate) mod conversations;
 pub(crate) mod decide;
 pub(crate) mod files;
+mod folders;
 pub(crate) mod init;
 pub(crate) mod login;
 pub(crate) mod memories;

@@ -32,7 +32,9 @@ pub(crate) async fn models(project: &Project, mut names: Vec<String>) -> Result<
         names.extend(models.pools.keys().cloned());
         let others = models.pools.values().flat_map(|pool| pool.fallback.clone());
         for name in others.chain([project.default_model.clone().unwrap_or("local".into())]) {
-            names.extend((!names.contains(&name)).then_some(name));
+            if !names.contains(&name) {
+                names.push(name);
+            }
         }
     }
     let mut probes = Vec::new();
@@ -42,14 +44,17 @@ pub(crate) async fn models(project: &Project, mut names: Vec<String>) -> Result<
     }
     let mut probed = join_all(probes).await;
     let secrets = project.host.secrets();
-    probed.iter_mut().for_each(|probed| secrets.redact_text(&mut probed.detail));
+    for endpoint in &mut probed {
+        secrets.redact_text(&mut endpoint.detail);
+    }
     if project.json {
         return terminal::print_json(&probed);
     }
     let rows = probed.into_iter().map(|probed| {
         let slots = probed.max_concurrency.map_or("any".into(), |slots| slots.to_string());
         let status = format!("{} ({})", if probed.ok { "ok" } else { "failing" }, probed.detail);
-        let (server, priced) = (probed.server.unwrap_or("-".into()), if probed.priced { "yes" } else { "no" }.into());
+        let server = probed.server.unwrap_or("-".into());
+        let priced = if probed.priced { "yes" } else { "no" }.into();
         vec![probed.name, probed.model, server, slots, priced, probed.fallback.join(", "), status]
     });
     terminal::print_table(&["NAME", "MODEL", "SERVER", "SLOTS", "PRICED", "FALLBACK", "STATUS"], rows.collect(), "")

@@ -10,10 +10,10 @@ use stepkeep_runtime::Service;
 use stepkeep_runtime::watch::{Tracker, Update};
 use stepkeep_store::{Filter, Summary};
 
-use crate::args::{Among, Runs};
+use crate::args::{RunFilter, Runs};
 use crate::error::{Error, Exit};
 use crate::project::Project;
-use crate::terminal::{self, Lines, Timeline};
+use crate::terminal::{self, StandardOutput, Timeline};
 
 pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit, Error> {
     let engine = project.engine()?;
@@ -45,7 +45,7 @@ pub(crate) async fn show(project: &Project, id: &str, all: bool) -> Result<Exit,
 }
 
 pub(crate) async fn runs(project: &Project, args: Runs) -> Result<Exit, Error> {
-    let Runs { words, status, forked_from, labels, among: Among { flow, user, since, until }, limit } = args;
+    let Runs { words, status, forked_from, labels, filter: RunFilter { flow, user, since, until }, limit } = args;
     let terms = Search { text: Some(words.join(" ")), labels: labels.into_iter().collect(), topic: None }.terms();
     let filter =
         Filter { status, flow, user, forked_from, since, until, terms, limit, newest_first: true, ..Filter::default() };
@@ -56,7 +56,7 @@ pub(crate) async fn runs(project: &Project, args: Runs) -> Result<Exit, Error> {
     if project.json {
         return terminal::print_json(&reports(&service, &runs).await);
     }
-    let rows = service.summaries(runs.clone()).await?.into_iter().zip(runs).map(|(brief, run)| {
+    let rows = service.summaries(runs.clone()).await?.into_iter().zip(runs).map(|(details, run)| {
         let died = if run.status == Status::Running && !run.owner_alive { " (its process died)" } else { "" };
         let took =
             if run.status.has_ended() { terminal::rounded(run.updated.since(run.created)) } else { String::new() };
@@ -66,9 +66,9 @@ pub(crate) async fn runs(project: &Project, args: Runs) -> Result<Exit, Error> {
             format!("{}{died}", run.status.name()),
             format!("{} ago", terminal::rounded(runtime.now().since(run.updated).max(Duration::from_secs(1)))),
             took,
-            brief.cost_usd.map(terminal::dollars).unwrap_or_default(),
+            details.cost_usd.map(terminal::dollars).unwrap_or_default(),
             run.user,
-            terminal::reveal(&json::excerpt(&brief.about, 60)),
+            terminal::reveal(&json::excerpt(&details.about, 60)),
         ]
     });
     let head = ["ID", "FLOW", "STATUS", "UPDATED", "TOOK", "COST", "USER", "INPUT"];
@@ -96,16 +96,16 @@ pub(crate) async fn events(project: &Project, id: &str, after: u64, follow: bool
     if !follow {
         follower = follower.without_waiting();
     }
-    let mut lines = Lines::new();
-    while !lines.is_closed()
+    let mut out = StandardOutput::new();
+    while !out.is_closed()
         && let Some(updates) = follower.updates().await?
     {
         for update in updates {
             if let Update::Record(record) = update {
-                lines.write(&json!(record).to_string())?;
+                out.write_line(&json!(record).to_string())?;
             }
         }
-        lines.flush()?;
+        out.flush()?;
     }
     Ok(Exit::Completed)
 }

@@ -26,7 +26,7 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             )));
         }
     }
-    // So that the totals still count them.
+    // The index takes the runs in first, so that `usage` still counts them.
     engine.refresh_index().await?;
     let (mut removed, mut spared) = (Vec::new(), Vec::new());
     for id in ids {
@@ -38,11 +38,12 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             Err(error) => return Err(error.into()),
         }
     }
-    conclude(project, engine, removed, spared).await
+    compact_and_report(project, engine, removed, spared).await
 }
 
 pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exit, Error> {
-    let (runtime, mut removed, mut spared) = (project.runtime()?, Vec::new(), Vec::new());
+    let runtime = project.runtime()?;
+    let (mut removed, mut spared) = (Vec::new(), Vec::new());
     let each = |id, pruned| match pruned {
         Pruned::Removed => removed.push(id),
         Pruned::Spared(why) => {
@@ -51,7 +52,7 @@ pub(crate) async fn prune(project: &Project, older_than: Duration) -> Result<Exi
         }
     };
     project.service(&runtime, None).prune(older_than, each).await?;
-    conclude(project, runtime.engine(), removed, spared).await
+    compact_and_report(project, runtime.engine(), removed, spared).await
 }
 
 pub(crate) async fn forget(project: &Project, user: &str) -> Result<Exit, Error> {
@@ -66,7 +67,7 @@ pub(crate) async fn forget(project: &Project, user: &str) -> Result<Exit, Error>
     terminal::print(&format!("Removed {runs}, {conversations}, {memories} and {tokens}."))
 }
 
-async fn conclude(
+async fn compact_and_report(
     project: &Project,
     engine: &Engine,
     removed: Vec<String>,

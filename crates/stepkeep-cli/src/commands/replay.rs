@@ -1,6 +1,7 @@
 //! `replay`.
 
 use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
@@ -9,11 +10,14 @@ use stepkeep_engine::{Difference, Engine, EngineError};
 use stepkeep_manifest::{Manifest, read_text};
 use stepkeep_store::StoreError;
 
+use super::folders::FileKind;
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal;
 
 const MAX_EXPORT: usize = 2 << 30;
+
+const EXPORTS: FileKind = FileKind { list: exports_in, name: ".jsonl file", hint: "`stepkeep export` writes one" };
 
 pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) -> Result<Exit, Error> {
     let path = Path::new(run);
@@ -36,7 +40,7 @@ pub(crate) async fn replay(project: &Project, run: &str, file: Option<PathBuf>) 
 /// One export that cannot be replayed does not hide the others.
 async fn replay_folder(project: &Project, folder: &Path, file: Option<&Path>) -> Result<Exit, Error> {
     let (mut results, mut exit) = (Vec::new(), Exit::Completed);
-    for export in exports_in(folder)? {
+    for export in EXPORTS.in_folder(folder)? {
         let name = export.display().to_string();
         let replayed = async { replay_one(project, &name, &read_export(&name)?, file).await };
         let mut result = match replayed.await {
@@ -62,20 +66,13 @@ async fn replay_folder(project: &Project, folder: &Path, file: Option<&Path>) ->
     Ok(exit)
 }
 
-fn exports_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let unreadable = |error| Error::Input(format!("cannot read {}: {error}", folder.display()));
+fn exports_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut exports = Vec::new();
-    for entry in folder.read_dir().map_err(unreadable)? {
-        let path = entry.map_err(unreadable)?.path();
+    for entry in folder.read_dir()? {
+        let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == "jsonl") {
             exports.push(path);
         }
-    }
-    if exports.is_empty() {
-        return Err(Error::Input(format!(
-            "there is no .jsonl file in {}; `stepkeep export` writes one",
-            folder.display()
-        )));
     }
     exports.sort();
     Ok(exports)
@@ -122,7 +119,7 @@ async fn replay_one(project: &Project, name: &str, records: &[Record], file: Opt
     Ok(result)
 }
 
-/// Otherwise it is a run's id.
+/// Whether the argument is the path of an export, and not a run's id.
 pub(super) fn is_export(run: &str) -> bool {
     Path::new(run).is_file() || run.contains('/') || run.ends_with(".jsonl")
 }

@@ -10,7 +10,7 @@ use stepkeep_runtime::{Catalog, ClaimFilter, Location, Node, Options, Program, R
 use tokio::net::TcpListener;
 use tracing::{info, warn};
 
-use crate::args::{Mcp, RunOptions, Serve, Work};
+use crate::args::{Mcp, RunOptions, Serve, WorkerOptions};
 use crate::error::{Error, Exit};
 use crate::programs::PythonPath;
 use crate::project::Project;
@@ -32,7 +32,7 @@ pub(crate) async fn serve(project: &Project, args: Serve) -> Result<Exit, Error>
         None => random_hex(16)?,
     };
     let settings = project.settings(&args.options, Settings::default());
-    let runtime = start_runtime(project, &args.work, settings, DEFAULT_CONCURRENCY)?;
+    let runtime = start_runtime(project, &args.worker, settings, DEFAULT_CONCURRENCY)?;
     served.add_to(&runtime);
     let stops = Stops::listen()?;
 
@@ -61,11 +61,11 @@ pub(crate) async fn mcp(project: &Project, args: Mcp) -> Result<Exit, Error> {
     })?;
     served.add_to(&runtime);
     let serving =
-        stepkeep_server::serve_mcp(runtime.clone(), project.login(args.user), Box::new(input), Box::new(output));
+        stepkeep_server::serve_mcp(runtime.clone(), project.caller_name(args.user), Box::new(input), Box::new(output));
     until_stopped(project, &runtime, &Stops::listen()?, serving).await
 }
 
-/// Manifests are kept up with the disk, and Python files are imported once.
+/// The programs to serve. A manifest is loaded again when its file changes, and a Python file is imported once.
 struct Served {
     catalog: Option<Catalog>,
     python_programs: Vec<Arc<dyn Program>>,
@@ -109,7 +109,7 @@ impl Served {
     }
 }
 
-pub(crate) async fn worker(project: &Project, args: Work) -> Result<Exit, Error> {
+pub(crate) async fn worker(project: &Project, args: WorkerOptions) -> Result<Exit, Error> {
     log::start(project.host.secrets(), project.json);
     let default_concurrency = if args.serves.is_empty() { DEFAULT_CONCURRENCY } else { 0 };
     let runtime = start_runtime(project, &args, Settings::default(), default_concurrency)?;
@@ -133,7 +133,7 @@ pub(crate) async fn workers(project: &Project) -> Result<Exit, Error> {
 /// Also starts the nodes, which end with the process.
 fn start_runtime(
     project: &Project,
-    args: &Work,
+    args: &WorkerOptions,
     settings: Settings,
     default_concurrency: usize,
 ) -> Result<Runtime, Error> {

@@ -6,10 +6,10 @@ use serde_json::json;
 use stepkeep_core::{Settings, Status};
 use stepkeep_runtime::{DrivenBy, Intent, Options, Program, RunRequest, Runtime, with_attachments};
 
-use crate::args::{Fork, Run, StartOptions};
-use crate::drive::Driving;
+use crate::args::{Fork, Run, StartOptions, context_argument, json_argument};
+use crate::drive::ForegroundRun;
 use crate::error::{Error, Exit};
-use crate::project::{Project, context_argument, json_argument};
+use crate::project::Project;
 use crate::terminal::{self, conclude, conclude_detached};
 
 pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
@@ -24,13 +24,13 @@ pub(crate) async fn run(project: &Project, args: Run) -> Result<Exit, Error> {
     let asked = Settings {
         user: args.user,
         topic: args.topic,
-        context: context_argument(args.given.context)?,
-        labels: args.given.labels.into_iter().collect(),
+        context: context_argument(args.values.context)?,
+        labels: args.values.labels.into_iter().collect(),
         ..Settings::default()
     };
     let settings = project.settings(&args.options.run, asked);
     let request = RunRequest::new(program.clone(), args.options.id.clone(), input, settings)?;
-    start(project, program, request.with_secrets(project.secrets(&args.given.secrets)?), args.options).await
+    start(project, program, request.with_secrets(project.secrets(&args.values.secrets)?), args.options).await
 }
 
 pub(crate) async fn fork(project: &Project, args: Fork) -> Result<Exit, Error> {
@@ -55,7 +55,7 @@ async fn resume_on(project: &Project, runtime: &Runtime, id: &str) -> Result<Exi
             return conclude(project, &report, None);
         }
     }
-    Driving::of_stored_run(project, runtime, id).await?.finish(Intent::Resume, None).await
+    ForegroundRun::of_stored_run(project, runtime, id).await?.finish(Intent::Resume, None).await
 }
 
 async fn start(
@@ -66,7 +66,7 @@ async fn start(
 ) -> Result<Exit, Error> {
     let StartOptions { by, detach, .. } = options;
     if !detach && project.store.is_absent() {
-        // A run that is refused leaves no store behind.
+        // Before the store is opened, so that a refusal does not create one.
         request.check_requirements()?;
     }
     let names_no_model = request.settings().model.is_none() && request.settings().default_model.is_none();
@@ -89,5 +89,5 @@ async fn start(
             "no model is named, so a small one runs in this process; for real work, give --model or set STEPKEEP_MODEL",
         );
     }
-    Driving::new(project, &runtime, id, program)?.finish(Intent::Start, started.leased).await
+    ForegroundRun::new(project, &runtime, id, program)?.finish(Intent::Start, started.leased).await
 }

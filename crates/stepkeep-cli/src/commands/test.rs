@@ -9,6 +9,7 @@ use stepkeep_manifest::{Diagnostic, Diagnostics};
 use stepkeep_runtime::{self as runtime, tests_in};
 use stepkeep_testing::{CaseReport, Options, Runner, Subject, Suite, Verdict, Worlds, case_of_run};
 
+use super::folders::FileKind;
 use super::replay::{is_export, read_export};
 use crate::args::{Case, Test};
 use crate::error::{Error, Exit};
@@ -16,10 +17,13 @@ use crate::programs::PythonPath;
 use crate::project::Project;
 use crate::terminal::{self, test_results};
 
+const TEST_FILES: FileKind =
+    FileKind { list: tests_in, name: "test file", hint: "`stepkeep case ID` writes one from a run" };
+
 pub(crate) async fn test(mut project: Project, args: Test) -> Result<Exit, Error> {
     let worlds = Worlds::install(Arc::get_mut(&mut project.host).expect("nothing has been loaded with the host yet"))?;
     let Test { paths, only, crashes, models, repeat, jobs, junit } = args;
-    let suites = load_all(&project, &files_in(&paths)?)?;
+    let suites = load_all(&project, &TEST_FILES.expand(&paths)?)?;
     let default_model = project.default_model.clone();
     let options = Options { only: only.clone(), models, repeat, crashes, jobs: jobs.get(), default_model };
     let runner = Arc::new(Runner { host: project.host.clone(), worlds, options, suites });
@@ -34,11 +38,8 @@ pub(crate) async fn test(mut project: Project, args: Test) -> Result<Exit, Error
     let count = |verdict| reports.iter().filter(|report| report.status == verdict).count();
     let (passed, failed, unjudged) = (count(Verdict::Passed), count(Verdict::Failed), count(Verdict::Unjudged));
     if project.json {
-        terminal::print(
-            &project
-                .host
-                .redacted(&json!({"passed": passed, "failed": failed, "unjudged": unjudged, "cases": reports})),
-        )?;
+        let results = json!({"passed": passed, "failed": failed, "unjudged": unjudged, "cases": reports});
+        terminal::print(&project.host.redacted(&results))?;
     } else {
         terminal::print(&project.host.redacted(&test_results::describe(&reports, began.elapsed())))?;
     }
@@ -52,24 +53,6 @@ fn write_junit(project: &Project, file: &Path, reports: &[CaseReport]) -> Result
     let xml = test_results::junit(reports, |text| project.host.redacted(&text));
     let written = xml.and_then(|xml| std::fs::write(file, xml));
     written.map_err(|error| Error::Input(format!("cannot write {}: {error}", file.display())))
-}
-
-fn files_in(paths: &[PathBuf]) -> Result<Vec<PathBuf>, Error> {
-    let mut files = Vec::new();
-    for path in paths {
-        if !path.is_dir() {
-            files.push(path.clone());
-            continue;
-        }
-        let found = tests_in(path).map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))?;
-        if found.is_empty() {
-            let message =
-                format!("there is no test file in {}; `stepkeep case ID` writes one from a run", path.display());
-            return Err(Error::Input(message));
-        }
-        files.extend(found);
-    }
-    Ok(files)
 }
 
 /// The faults of all files are reported at once, before any case runs.

@@ -3,9 +3,9 @@
 use serde_json::json;
 use stepkeep_runtime::{Options, Person};
 
-use crate::args::{NewToken, Tokens};
+use crate::args::{NewToken, Tokens, context_argument};
 use crate::error::{Error, Exit};
-use crate::project::{Project, context_argument};
+use crate::project::Project;
 use crate::terminal::{self, clean, counted};
 
 pub(crate) async fn tokens(project: &Project, args: Tokens) -> Result<Exit, Error> {
@@ -20,7 +20,7 @@ async fn create(project: &Project, args: NewToken) -> Result<Exit, Error> {
     let NewToken { name, role, groups, expires, flows, context } = args;
     let flows = if flows.is_empty() { None } else { Some(flows) };
     let mut person = Person { groups, flows, context: context_argument(context)?, ..Person::new(name, role) };
-    // One that is refused leaves no store behind.
+    // Before the store is opened, so that a refusal does not create one.
     person.check()?;
     let runtime = project.runtime_with_store(Options::default())?;
     person.expires = expires.map(|lifetime| runtime.now().plus(lifetime));

@@ -40,7 +40,7 @@ fn describe(report: &UpgradeReport, dry_run: bool) -> String {
     lines.join("\n")
 }
 
-/// Runs of which the same is said are shown together.
+/// Runs that have the same text are shown together.
 fn groups<'a>(verb: &str, runs: impl Iterator<Item = (&'a String, String)>) -> Vec<String> {
     let mut groups = std::collections::BTreeMap::<String, Vec<&str>>::new();
     for (id, text) in runs {

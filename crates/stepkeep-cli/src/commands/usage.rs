@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use stepkeep_engine::{UsageQuery, UsageRow, UsageSummary};
 
-use crate::args::Among;
+use crate::args::RunFilter;
 use crate::error::{Error, Exit};
 use crate::project::Project;
 use crate::terminal;
 
-pub(crate) async fn usage(project: &Project, Among { flow, user, since, until }: Among) -> Result<Exit, Error> {
+pub(crate) async fn usage(project: &Project, RunFilter { flow, user, since, until }: RunFilter) -> Result<Exit, Error> {
     let usage = project.service(&project.runtime()?, None).usage(UsageQuery { since, until, flow, user }).await?;
     if project.json {
         return terminal::print_json(&usage);

@@ -32,6 +32,7 @@ impl Drop for Question<'_> {
 }
 
 impl<'a> Keyboard<'a> {
+    /// `None` if there is no person at a terminal to ask.
     pub(crate) fn new(screen: &'a Screen) -> Option<Self> {
         let is_attended = !screen.is_quiet() && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         is_attended.then_some(Self { screen })
@@ -57,9 +58,10 @@ impl<'a> Keyboard<'a> {
             "done by hand" => Some(Decision::Answer { value: Arc::new(true.into()) }),
             "edit" => Some(Decision::Approve { args: Some(self.arguments().await?) }),
             "value" | "it happened" => Some(Decision::Answer { value: self.value(&gate).await? }),
-            "reject" | "not done" | "keep the call" => Some(Decision::Reject {
-                reason: Some(self.line("reason (optional)").await?).filter(|reason| !reason.is_empty()),
-            }),
+            "reject" | "not done" | "keep the call" => {
+                let reason = self.line("reason (optional)").await?;
+                Some(Decision::Reject { reason: if reason.is_empty() { None } else { Some(reason) } })
+            }
             _ => None,
         };
         question.is_open = false;
@@ -92,9 +94,11 @@ impl<'a> Keyboard<'a> {
     async fn value(&self, gate: &GateReport) -> Option<Data> {
         let typed = self.line("value (JSON or text)").await?;
         let wants_text = gate.schema.as_ref().is_some_and(|schema| schema["type"] == "string");
-        Some(Arc::new(
-            json::parse(&typed).ok().filter(|value| value.is_string() || !wants_text).unwrap_or(typed.into()),
-        ))
+        let value = match json::parse(&typed) {
+            Ok(value) if value.is_string() || !wants_text => value,
+            _ => typed.into(),
+        };
+        Some(Arc::new(value))
     }
 
     /// `None` at the end of input.

@@ -26,7 +26,7 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
     if project.json {
         return print_json(report).map(|_| exit);
     }
-    for warning in report.warnings.iter().cloned().chain(doubts(report)) {
+    for warning in warnings(report) {
         warn(&warning);
     }
     for line in undone(report) {
@@ -37,9 +37,8 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
         Status::Completed => {
             let is_terminal = std::io::stdout().is_terminal();
             let text = output_text(&report.output, is_terminal);
-            if !(report.output.is_null()
-                || (is_terminal && streamed.is_some_and(|streamed| clean(streamed).trim() == text.trim())))
-            {
+            let is_on_screen = is_terminal && streamed.is_some_and(|streamed| clean(streamed).trim() == text.trim());
+            if !report.output.is_null() && !is_on_screen {
                 print(text.strip_suffix('\n').unwrap_or(&text))?;
             }
             if project.screen.is_live() {
@@ -61,12 +60,15 @@ pub(crate) fn conclude(project: &Project, report: &Report, streamed: Option<&str
             }
         }
         Status::Cancelled => to_stderr(&format!("Run {id} is cancelled.\n")),
-        status => to_stderr(&format!("Run {id} is {}.\n{}\n", status.name(), way_on(project, report).join("\n"))),
+        status => {
+            to_stderr(&format!("Run {id} is {}.\n{}\n", status.name(), how_to_continue(project, report).join("\n")))
+        }
     }
     Ok(exit)
 }
 
-/// A resume goes on with the run's own copy of its files, which surprises whoever has just mended them.
+/// Suggests `upgrade` if a failed run's file has changed. `resume` alone uses the run's own copy of the file, which
+/// surprises whoever has just fixed it.
 pub(crate) fn note_fix(project: &Project, report: &Report, definition: &Definition) {
     if report.can_revive
         && let Some(file) = definition.changed_file()
@@ -95,26 +97,18 @@ pub(crate) fn describe(project: &Project, report: &Report, timeline: Vec<String>
     let head = format!("Run {} of {} is {}", style(&report.id).bold(), brief(&report.flow, 80), status.bold());
     let origin = report.forked_from.as_ref().map(|original| format!(" as a fork of {original}")).unwrap_or_default();
     let mut parts = vec![vec![head, format!("Started {}{origin}; {}", report.created_at, totals(report))], timeline];
-    parts.push(
-        report
-            .warnings
-            .iter()
-            .cloned()
-            .chain(doubts(report))
-            .map(|warning| format!("Warning: {}", clean(&warning)))
-            .collect(),
-    );
+    parts.push(warnings(report).map(|warning| format!("Warning: {}", clean(&warning))).collect());
     parts.push(undone(report).collect());
     parts.push(match report.status {
         Status::Completed => vec!["Output:".into(), output_text(&report.output, true)],
         Status::Failed => vec![clean(&format!("It failed{}", failure(report)))],
         Status::Cancelled => Vec::new(),
-        _ => way_on(project, report),
+        _ => how_to_continue(project, report),
     });
     parts.iter().filter(|part| !part.is_empty()).map(|part| part.join("\n")).collect::<Vec<_>>().join("\n\n")
 }
 
-/// A gate in full: what is approved must have been shown.
+/// Shows a gate with nothing cut, so that a person sees all that they approve.
 pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
     let mut text = format!(
         "{} ({}) in {}{}: {}",
@@ -124,21 +118,29 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
         gate.step,
         gate.prompt.trim_end()
     );
-    let shown =
-        |value: &Value| Some(value.to_string()).filter(|line| line.len() <= 70).unwrap_or_else(|| format!("{value:#}"));
-    text.extend(gate.arguments.as_ref().map(|arguments| format!("\narguments: {}", shown(arguments))));
-    text.extend(gate.found.as_ref().map(|found| format!("\nfound: {}", shown(found))));
-    text.extend(
-        gate.schema.as_ref().filter(|_| gate.kind == GateKind::Question).map(|schema| format!("\nschema: {schema}")),
-    );
-    text.extend(gate.approvers.as_ref().map(|approvers| format!("\napprovers: {approvers}")));
+    if let Some(arguments) = &gate.arguments {
+        text += &format!("\narguments: {}", json_text(arguments));
+    }
+    if let Some(found) = &gate.found {
+        text += &format!("\nfound: {}", json_text(found));
+    }
+    if let Some(schema) = &gate.schema
+        && gate.kind == GateKind::Question
+    {
+        text += &format!("\nschema: {schema}");
+    }
+    if let Some(approvers) = &gate.approvers {
+        text += &format!("\napprovers: {approvers}");
+    }
     for vote in &gate.votes {
         text += &format!("\n{} by {}", vote.decision.past_tense(), vote.by);
         if let Decision::Answer { value } = &vote.decision {
-            text += &format!(" with {}", shown(value));
+            text += &format!(" with {}", json_text(value));
         }
     }
-    text.extend(gate.deadline.map(|deadline| format!("\ndeadline: {deadline}")));
+    if let Some(deadline) = gate.deadline {
+        text += &format!("\ndeadline: {deadline}");
+    }
     super::reveal(&clean(&text))
         .lines()
         .enumerate()
@@ -146,8 +148,16 @@ pub(super) fn gate_lines(gate: &GateReport) -> Vec<String> {
         .collect()
 }
 
-fn way_on(project: &Project, report: &Report) -> Vec<String> {
-    let (id, mut lines) = (&report.id, Vec::new());
+/// On one line if that is short, and otherwise indented.
+fn json_text(value: &Value) -> String {
+    let line = value.to_string();
+    if line.len() <= 70 { line } else { format!("{value:#}") }
+}
+
+/// What an unfinished run waits for, and the commands that take it further.
+fn how_to_continue(project: &Project, report: &Report) -> Vec<String> {
+    let id = &report.id;
+    let mut lines = Vec::new();
     for gate in report.gates.iter().take(MAX_GATES) {
         let by = if gate.approvers.is_some() { " --by NAME" } else { "" };
         let command = |verb: &str, rest: &str| {
@@ -173,11 +183,8 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
                 reject + "  # leave the call as it is",
             ],
             GateKind::Event => {
-                vec![format!(
-                    "  {}",
-                    project
-                        .command(&clean(&format!("signal {id} {}", quoted(gate.event.as_deref().unwrap_or_default()))))
-                )]
+                let event = quoted(gate.event.as_deref().unwrap_or_default());
+                vec![format!("  {}", project.command(&clean(&format!("signal {id} {event}"))))]
             }
         });
     }
@@ -196,7 +203,9 @@ fn way_on(project: &Project, report: &Report) -> Vec<String> {
             }
             WaitingFor::Turn { delay: Delay::BusinessKey { holder }, .. } => {
                 let line = format!("To see what that needs: {}", project.command(&format!("show {holder}")));
-                lines.extend((!lines.contains(&line)).then_some(line));
+                if !lines.contains(&line) {
+                    lines.push(line);
+                }
             }
             _ => {}
         }
@@ -222,11 +231,13 @@ fn failure(report: &Report) -> String {
     format!("{step}: {}", error["message"].as_str().unwrap_or_default())
 }
 
-fn doubts(report: &Report) -> impl Iterator<Item = String> {
-    report
+/// The run's own warnings, and one for each call in doubt.
+fn warnings(report: &Report) -> impl Iterator<Item = String> {
+    let in_doubt = report
         .in_doubt
         .iter()
-        .map(|call| format!("`{}` in `{}` may or may not have run, with {}", call.tool, call.step, call.arguments))
+        .map(|call| format!("`{}` in `{}` may or may not have run, with {}", call.tool, call.step, call.arguments));
+    report.warnings.iter().cloned().chain(in_doubt)
 }
 
 fn undone(report: &Report) -> impl Iterator<Item = String> {
@@ -242,6 +253,8 @@ fn totals(report: &Report) -> String {
         parts.push(format!("{} tokens in and {} out", usage.input_tokens, usage.output_tokens));
     }
     parts.extend(usage.cost_usd.filter(|cost| *cost > 0.0).map(super::dollars));
-    parts.extend((usage.tool_calls > 0).then(|| counted(usage.tool_calls, "tool call")));
+    if usage.tool_calls > 0 {
+        parts.push(counted(usage.tool_calls, "tool call"));
+    }
     parts.join(", ")
 }

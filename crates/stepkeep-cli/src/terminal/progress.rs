@@ -10,24 +10,28 @@ use stepkeep_core::{EffectId, EffectKind, Timestamp, VisitId, format_duration};
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Source, Visit, VisitEnd};
 
 use super::screen::bar;
-use super::{Screen, brief, clean};
+use super::{FRAME, Screen, brief, clean};
 
 /// A step that has finished this often is a loop, and is no longer logged.
 const MAX_LOGGED: u64 = 20;
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 
 pub(crate) struct Progress {
     screen: Arc<Screen>,
     /// The run is one agent, whose text is shown as it comes and whose one step is not.
     is_one_agent: bool,
     open_visits: BTreeMap<VisitId, Arc<Visit>>,
-    /// Done, and in all. The first count may come before its visit's start is durable.
+    /// How many items of each visit are done, and how many it has. This is kept apart from `open_visits`, since a count
+    /// may arrive before its visit's start is durable.
     items: HashMap<VisitId, (usize, usize)>,
     /// The calls that have been sent, and when.
     calls: BTreeMap<EffectId, (Arc<Effect>, Timestamp)>,
     /// How often each step has finished.
     finished: HashMap<String, u64>,
-    /// The text of the latest model call, and the end of it that is not yet a whole line.
+    /// The text of the latest model call.
     text: String,
+    /// The end of that text, which is not yet a whole line.
     partial: String,
 }
 
@@ -64,7 +68,7 @@ impl Progress {
             }
             EventKind::VisitRetried { visit, error } => {
                 let sign = paint(Style::new().yellow(), "↻");
-                self.screen.say(format!(
+                self.screen.log(format!(
                     "{sign} {} {}",
                     label(visit),
                     dim(&brief(&error.without_traceback().message, 160))
@@ -100,15 +104,13 @@ impl Progress {
         self.end_text();
         if self.calls.values().any(|(call, _)| call.purpose.once) {
             let grace = format_duration(grace);
-            self.screen.say(format!("Stopping: a write gets {grace} to answer. Interrupt again to leave it in doubt."));
+            self.screen.log(format!("Stopping: a write gets {grace} to answer. Interrupt again to leave it in doubt."));
         }
     }
 
     pub(crate) fn draw(&self, now: Timestamp) {
-        let spinner = paint(
-            Style::new().cyan(),
-            ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"][(now.millis() / 80 % 10) as usize],
-        );
+        let frame = now.millis() / FRAME.as_millis() as i64;
+        let spinner = paint(Style::new().cyan(), SPINNER[frame as usize % SPINNER.len()]);
         let since = |time| dim(&format!("{}s", now.since(time).as_secs()));
         let room = Screen::size().0.saturating_sub(3).clamp(2, 12);
         let mut lines = Vec::new();
@@ -159,7 +161,7 @@ impl Progress {
                 VisitEnd::Failed(_) => (paint(Style::new().red(), "✗"), "failed".into()),
                 VisitEnd::Withdrawn => (paint(Style::new().red(), "✗"), "withdrawn".into()),
             };
-            self.screen.say(format!("{sign} {} {}", label(visit), dim(&detail)));
+            self.screen.log(format!("{sign} {} {}", label(visit), dim(&detail)));
         }
         *self.finished.entry(visit.place()).or_default() += 1;
     }
@@ -187,7 +189,7 @@ impl Progress {
     }
 
     fn log_call(&self, call: &Effect, sign: &str, detail: &str) {
-        self.screen.say(format!("  {sign} {} {}", call_label(call), dim(detail)));
+        self.screen.log(format!("  {sign} {} {}", call_label(call), dim(detail)));
     }
 
     /// Moves each line to the log as soon as it is whole or fills the screen's width.
@@ -196,19 +198,19 @@ impl Progress {
         let width = Screen::size().1 - 2;
         for letter in clean(more).chars() {
             match letter {
-                '\n' => self.screen.say(std::mem::take(&mut self.partial)),
+                '\n' => self.screen.log(std::mem::take(&mut self.partial)),
                 _ => self.partial.push(letter),
             }
             if measure_text_width(&self.partial) >= width {
                 let rest = self.partial.split_off(self.partial.rfind(' ').map_or(self.partial.len(), |at| at + 1));
-                self.screen.say(std::mem::replace(&mut self.partial, rest));
+                self.screen.log(std::mem::replace(&mut self.partial, rest));
             }
         }
     }
 
     fn end_text(&mut self) {
         if !self.partial.is_empty() {
-            self.screen.say(std::mem::take(&mut self.partial));
+            self.screen.log(std::mem::take(&mut self.partial));
         }
     }
 }
@@ -231,13 +233,18 @@ pub(super) fn call_label(Effect { purpose, request, .. }: &Effect) -> String {
     }
 }
 
-/// How a shell's command has gone wrong, which for its run is a result like any other.
+/// Says how a shell's command has gone wrong, if it has. The run itself treats that as a result, and not as a failure.
 pub(super) fn shell_fault(effect: &Effect, output: &Value) -> Option<String> {
-    match (effect.purpose.name.as_str(), output["timed_out"].as_bool()?, output["exit"].as_i64()) {
-        ("shell", true, _) => Some("timed out".into()),
-        ("shell", _, None) => Some("cut off".into()),
-        ("shell", _, Some(code)) if code != 0 => Some(format!("exit {code}")),
-        _ => None,
+    if effect.purpose.name != "shell" {
+        return None;
+    }
+    if output["timed_out"].as_bool()? {
+        return Some("timed out".into());
+    }
+    match output["exit"].as_i64() {
+        None => Some("cut off".into()),
+        Some(0) => None,
+        Some(code) => Some(format!("exit {code}")),
     }
 }
 

@@ -1,15 +1,20 @@
 //! Standard error as a log, with a few lines under it that are drawn again and again.
 
 use std::io::IsTerminal;
+use std::time::Duration;
 
 use console::{Term, truncate_str};
 use parking_lot::Mutex;
 
 use super::to_stderr;
 
+/// How often the live lines are drawn.
+pub(crate) const FRAME: Duration = Duration::from_millis(80);
+
 pub(crate) struct Screen {
     /// `--json` was given.
     is_quiet: bool,
+    /// Standard error is a terminal on which lines can be redrawn.
     is_live: bool,
     state: Mutex<State>,
 }
@@ -19,7 +24,7 @@ struct State {
     /// How many live lines are on the screen.
     drawn: usize,
     /// Lines of the log that are not yet written.
-    unsaid: Vec<String>,
+    pending: Vec<String>,
     /// A question is on the screen.
     is_held: bool,
     download: Option<String>,
@@ -40,15 +45,16 @@ impl Screen {
         self.is_quiet
     }
 
+    /// In rows and columns.
     pub(super) fn size() -> (usize, usize) {
         let (rows, columns) = Term::stderr().size();
         (rows.into(), usize::from(columns).max(20))
     }
 
-    /// On a live screen, it appears with the next frame.
-    pub(crate) fn say(&self, line: String) {
+    /// Adds a line to the log. On a live screen, it appears with the next frame.
+    pub(crate) fn log(&self, line: String) {
         if !self.is_quiet {
-            self.state.lock().unsaid.push(line);
+            self.state.lock().pending.push(line);
         }
         if !self.is_live {
             self.clear();
@@ -79,7 +85,7 @@ impl Screen {
         let is_under_way = total.is_none_or(|total| done < total);
         let is_new = std::mem::replace(&mut self.state.lock().download, is_under_way.then_some(line)).is_none();
         if is_new && is_under_way && total.is_none_or(|total| total > 10_000_000) {
-            self.say(format!("Downloading {what}; this happens once."));
+            self.log(format!("Downloading {what}; this happens once."));
         }
     }
 }
@@ -90,7 +96,7 @@ impl State {
             return;
         }
         let mut frame = if self.drawn > 0 { format!("\r\x1b[{}A\x1b[J", self.drawn) } else { String::new() };
-        frame.extend(self.unsaid.drain(..).map(|line| line + "\n"));
+        frame.extend(self.pending.drain(..).map(|line| line + "\n"));
         frame.extend(lines.iter().map(|line| format!("{}\n", truncate_str(line, Screen::size().1 - 1, "…"))));
         self.drawn = lines.len();
         to_stderr(&frame);

@@ -10,9 +10,7 @@ use stepkeep_runtime::watch::Tracker;
 use stepkeep_testing::{CaseReport, Difference, FailedTrial, Progress, Verdict};
 
 use super::screen::bar;
-use super::{Screen, Timeline, brief, clean, columns, diff, dollars, rounded};
-
-const FRAME: Duration = Duration::from_millis(80);
+use super::{FRAME, Screen, Timeline, brief, clean, columns, diff, dollars, rounded};
 
 pub(crate) struct ProgressBar<'a> {
     screen: &'a Screen,
@@ -36,21 +34,23 @@ impl<'a> ProgressBar<'a> {
 pub(crate) fn describe(reports: &[CaseReport], took: Duration) -> String {
     let mut parts = Vec::new();
     for report in reports.iter().filter(|report| report.status != Verdict::Passed) {
-        let heading = style(clean(&title(report))).bold();
-        parts.extend(
-            report.failure.iter().map(|failure| format!("{} {heading}\n{}", mark(report.status), explain(failure))),
-        );
+        if let Some(failure) = &report.failure {
+            let heading = style(clean(&title(report))).bold();
+            parts.push(format!("{} {heading}\n{}", mark(report.status), explain(failure)));
+        }
     }
     parts.extend(reports.chunk_by(|one, other| one.file == other.file).map(table_of_cases));
     parts.extend(table_of_models(reports));
 
-    let counts = [(Verdict::Passed, "passed"), (Verdict::Failed, "failed"), (Verdict::Unjudged, "not judged")].map(
-        |(verdict, word)| {
-            let count = reports.iter().filter(|report| report.status == verdict).count();
-            (count > 0).then(|| format!("{count} {word}"))
-        },
-    );
-    parts.push(format!("{} in {}", counts.into_iter().flatten().collect::<Vec<_>>().join(", "), rounded(took)));
+    let mut counts = Vec::new();
+    for (verdict, word) in [(Verdict::Passed, "passed"), (Verdict::Failed, "failed"), (Verdict::Unjudged, "not judged")]
+    {
+        let count = reports.iter().filter(|report| report.status == verdict).count();
+        if count > 0 {
+            counts.push(format!("{count} {word}"));
+        }
+    }
+    parts.push(format!("{} in {}", counts.join(", "), rounded(took)));
     parts.join("\n\n")
 }
 
@@ -59,6 +59,10 @@ fn title(report: &CaseReport) -> String {
         Some(model) => format!("{} ({model})", report.name),
         None => report.name.clone(),
     }
+}
+
+fn trial_count(report: &CaseReport) -> u32 {
+    report.passed + report.failed + report.unjudged
 }
 
 fn mark(verdict: Verdict) -> String {
@@ -94,7 +98,7 @@ fn timeline(records: &[Record]) -> Option<String> {
 /// A column that no case has a use for is left out.
 fn table_of_cases(reports: &[CaseReport]) -> String {
     let cells = |report: &CaseReport| {
-        let trials = report.passed + report.failed + report.unjudged;
+        let trials = trial_count(report);
         let unjudged = if report.unjudged > 0 { format!(", {} not judged", report.unjudged) } else { String::new() };
         [
             Some(format!("{} {}", mark(report.status), brief(&report.name, 80))),
@@ -108,10 +112,14 @@ fn table_of_cases(reports: &[CaseReport]) -> String {
     };
     let rows: Vec<_> = reports.iter().map(cells).collect();
     let file = clean(&reports[0].file);
-    let head = [file.as_str(), "MODEL", "PASSED", "SCORE", "COST", "TIME", "CRASHES"].into_iter().enumerate();
-    let head = head.map(|(at, name)| rows.iter().any(|row| row[at].is_some()).then(|| style(name).bold().to_string()));
-    let rows = [head.collect::<Vec<_>>()].into_iter().chain(rows.iter().map(|row| row.to_vec()));
-    columns(&rows.map(|row| row.into_iter().map(Option::unwrap_or_default).collect()).collect::<Vec<_>>()).join("\n")
+    let mut head = Vec::new();
+    for (column, name) in [file.as_str(), "MODEL", "PASSED", "SCORE", "COST", "TIME", "CRASHES"].iter().enumerate() {
+        let is_used = rows.iter().any(|row| row[column].is_some());
+        head.push(if is_used { style(name).bold().to_string() } else { String::new() });
+    }
+    let mut table = vec![head];
+    table.extend(rows.into_iter().map(|row| row.map(Option::unwrap_or_default).to_vec()));
+    columns(&table).join("\n")
 }
 
 /// The cost and the time are those of running each case once.
@@ -133,11 +141,7 @@ fn table_of_models(reports: &[CaseReport]) -> Option<String> {
         rows.push(vec![
             brief(model, 60),
             format!("{} of {}", total(|report| u32::from(report.status == Verdict::Passed)), own.len()),
-            format!(
-                "{} of {}",
-                total(|report| report.passed),
-                total(|report| report.passed + report.failed + report.unjudged)
-            ),
+            format!("{} of {}", total(|report| report.passed), total(trial_count)),
             own.iter().map(|report| report.cost_usd).sum::<Option<f64>>().map_or("unknown".into(), dollars),
             format!("{:.2}s", own.iter().map(|report| report.seconds).sum::<f64>()),
         ]);

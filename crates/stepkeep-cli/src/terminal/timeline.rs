@@ -12,6 +12,7 @@ use super::{brief, columns};
 /// Without `--all`, a longer timeline loses its middle.
 const MAX_ROWS: usize = 80;
 
+/// The width of the whole run, in characters.
 const BAR: usize = 20;
 
 /// A row's place in the tree: its parent's, and then its own position in the journal.
@@ -155,7 +156,8 @@ impl Timeline {
 
     fn close(&mut self, key: &[u64], time: Timestamp, note: Option<String>, failed: bool) {
         let Some(row) = self.rows.get_mut(key) else { return };
-        (row.ended, row.failed) = (Some(time), failed);
+        row.ended = Some(time);
+        row.failed = failed;
         row.notes.extend(note.map(|note| brief(&note, 70)));
     }
 

@@ -127,7 +127,10 @@ fn a_models_text_cannot_command_the_terminal() {
 fn a_closed_pipe_is_no_error() {
     let shell = Shell::new();
     shell.agent("");
-    for line in ["run agent.yaml go --id r", "events r", "show r", "schema"] {
+    shell.copy("examples/accounts-payable/scans");
+    shell.flow("steps: {only: {start: true}}");
+    shell.run("run flow.yaml --id scanned --attach scans/paper.png", 0);
+    for line in ["run agent.yaml go --id r", "events r", "show r", "attachment scanned paper.png", "schema"] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let status =
