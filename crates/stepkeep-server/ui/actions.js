@@ -34,9 +34,9 @@ export function askToFork(id, steps) {
 
 /** @type {(id: string, onUpgraded: () => void) => Promise<void>} */
 export async function askToUpgrade(id, onUpgraded) {
-  /** @param {boolean} isTrial @returns {Promise<string[]>} */
-  async function upgrade(isTrial) {
-    const { refused, changes } = await post("upgrades", { runs: [id], dry_run: isTrial, by: session.name });
+  /** @param {boolean} isDryRun @returns {Promise<string[]>} */
+  async function upgrade(isDryRun) {
+    const { refused, changes } = await post("upgrades", { runs: [id], dry_run: isDryRun, by: session.name });
     if (refused.length > 0) throw new Error(`It cannot be upgraded: ${refused[0].reason}`);
     return changes[id];
   }

@@ -1,7 +1,7 @@
 // Requests to the server, and the shapes of its answers.
 
 import { parse } from "./json.js";
-import { forget, session } from "./session.js";
+import { endSession, session } from "./session.js";
 
 /**
  * @typedef {"approval" | "question" | "in_doubt" | "tool" | "budget" | "event" | "undo"} GateKind
@@ -32,10 +32,10 @@ import { forget, session } from "./session.js";
  * @typedef {Record<string, string | number | null | undefined>} Query
  */
 
-export const ENDED = "Your sign-in has ended. Please sign in again.";
+export const SESSION_ENDED = "Your sign-in has ended. Please sign in again.";
 
 /** In milliseconds. A cancel may take 15 seconds. */
-const PATIENCE = 20_000;
+const REQUEST_TIMEOUT = 20_000;
 const UPLOAD_TIMEOUT = 120_000;
 
 /** The server answered, and said no. */
@@ -52,7 +52,7 @@ export class Refusal extends Error {
 export const wasRefused = (error) => error instanceof Refusal && error.status < 500;
 
 /** @param {Error} error @returns {never} */
-function unanswered(error) {
+function throwNetworkError(error) {
   throw new Error(error.name === "TimeoutError" ? "The server does not answer." : "The server cannot be reached.");
 }
 
@@ -64,17 +64,17 @@ export async function request(path, query = {}, init = {}, token = session.token
   // The browser names a form's type itself, with the boundary of its parts.
   const type = init.body instanceof FormData ? undefined : { "content-type": "application/json" };
   const headers = { authorization, ...type, ...init.headers };
-  const options = { signal: AbortSignal.timeout(PATIENCE), ...init, headers };
-  const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, options).catch(unanswered);
+  const options = { signal: AbortSignal.timeout(REQUEST_TIMEOUT), ...init, headers };
+  const answer = await fetch(`v1/${path}?${new URLSearchParams(given)}`, options).catch(throwNetworkError);
   if (answer.ok) return answer;
   const isOurs = token !== "" && token === session.token && !session.link;
-  if (answer.status === 401 && isOurs) forget(ENDED);
+  if (answer.status === 401 && isOurs) endSession(SESSION_ENDED);
   const { detail, errors } = await answer.json().catch(() => ({}));
   throw new Refusal(answer.status, detail ?? `The server answered with status ${answer.status}.`, errors);
 }
 
 /** @param {Response} answer */
-const read = async (answer) => parse(await answer.text().catch(unanswered));
+const read = async (answer) => parse(await answer.text().catch(throwNetworkError));
 
 /** @type {(path: string, query?: Query) => Promise<any>} */
 export const get = async (path, query) => read(await request(path, query));

@@ -1,6 +1,6 @@
 // Chooses the page that the address names.
 
-import { ENDED, get, Refusal } from "./api.js";
+import { SESSION_ENDED, get, Refusal } from "./api.js";
 import { chatPage } from "./chat.js";
 import { comparePage } from "./compare.js";
 import { fill, find, h } from "./dom.js";
@@ -11,7 +11,7 @@ import { poll } from "./live.js";
 import { button, reason } from "./parts.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
-import { forget, mayOperate, session } from "./session.js";
+import { endSession, mayOperate, session } from "./session.js";
 import { identify, signInPage, signOut, takeCredential } from "./signin.js";
 import { startPage } from "./start.js";
 import { usagePage } from "./usage.js";
@@ -36,16 +36,16 @@ const PAGES = new Map([
 const main = find("main");
 let leaving = new AbortController();
 
-/** @param {AbortSignal} signal @param {string} news For the sign-in page. */
-async function open(signal, news) {
+/** @param {AbortSignal} signal @param {string} notice For the sign-in page. */
+async function open(signal, notice) {
   if (!isExact) throw new Error("This browser is too old to keep long numbers exact. Please update it.");
   if (history.state?.link) return linkPage(history.state.link, signal);
   try {
-    if (!(await identify())) return signInPage(news);
+    if (!(await identify())) return signInPage(notice);
   } catch (error) {
     if (!(error instanceof Refusal) || ![401, 403].includes(error.status)) throw error;
     // This routes again.
-    forget(error.status === 401 ? ENDED : error.message);
+    endSession(error.status === 401 ? SESSION_ENDED : error.message);
     throw error;
   }
   const [, section = "", name = "", query] = /^#\/([^/?]*)\/?([^?]*)(.*)/.exec(location.hash) ?? [];
@@ -70,12 +70,13 @@ function failure(error) {
   return h("div", "narrow stack", h("h1", {}, "This cannot be shown"), h("p", "notice failed", reason(error)), again);
 }
 
-async function route(news = "") {
+async function route(notice = "") {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   takeCredential();
   main.ariaBusy = "true";
-  const page = await open(signal, news).catch(failure);
+  const page = await open(signal, notice).catch(failure);
   if (signal.aborted) return;
   drawHeader();
   // A filter keeps its focus through the change that it makes.

@@ -7,10 +7,10 @@ import { draft } from "./drafts.js";
 import { date } from "./format.js";
 import { gateList } from "./gates.js";
 import { poll } from "./live.js";
-import { unanswered } from "./once.js";
+import { pendingId } from "./once.js";
 import { button, empty, labelled, named, revealed, select } from "./parts.js";
 import { session } from "./session.js";
-import { lacks } from "./start.js";
+import { missingRequirements } from "./start.js";
 import { bubble, turnOf } from "./turn.js";
 
 /** @import { Catalog, Summary } from "./api.js" */
@@ -42,7 +42,7 @@ export async function chatPage({ query, signal }) {
   const stored = await conversations(flow);
   const said = stored.filter((each) => each.topic === topic).flatMap(({ messages }) => messages);
   const parts = await Promise.all([earlier(flow, topic, stored), conversation(flow, topic, said, signal)]);
-  return h("div", "narrow chat stack", heading, lacks(partner), ...parts);
+  return h("div", "narrow chat stack", heading, missingRequirements(partner), ...parts);
 }
 
 /** @type {(flow: string) => Promise<Conversation[]>} Each role of a team keeps its own with the user. */
@@ -85,9 +85,13 @@ async function earlier(flow, current, stored) {
 /** @type {(flow: string, topic: string, said: Message[], signal: AbortSignal) => Promise<HTMLElement[]>} */
 async function conversation(flow, topic, said, signal) {
   const [user, key] = [session.name, `chat ${flow} ${topic}`];
-  let [limit, nudge] = [TURNS, () => {}];
-  const [log, gates] = [h("div", { class: "stack", role: "log" }), gateList(signal, () => nudge())];
-  const more = button("Show earlier messages", () => ((limit = Math.min(limit + TURNS, 500)), nudge()), "quiet");
+  let [limit, refreshNow] = [TURNS, () => {}];
+  const [log, gates] = [h("div", { class: "stack", role: "log" }), gateList(signal, () => refreshNow())];
+  function showEarlier() {
+    limit = Math.min(limit + TURNS, 500);
+    refreshNow();
+  }
+  const more = button("Show earlier messages", showEarlier, "quiet");
   const nothing = h("p", "empty", "Nothing has been said yet.");
   const messages = said.map((message) => ({
     ...message,
@@ -98,15 +102,19 @@ async function conversation(flow, topic, said, signal) {
   /** @type {Map<string, ReturnType<typeof turnOf>>} */
   const turns = new Map();
   const { element: composer, box, setRunning } = draft(key, () => composerFor(flow, topic, key));
-  composer.addEventListener("sent", () => (scrollToEnd(), nudge()), { signal });
+  function onSent() {
+    scrollToEnd();
+    refreshNow();
+  }
+  composer.addEventListener("sent", onSent, { signal });
 
   async function refresh() {
     /** @type {{runs: Summary[], next: string | null}} */
     const { runs, next } = await get("summaries", { flow, user, topic, limit });
-    const arrived = runs.find(({ id }) => id === unanswered(key));
+    const arrived = runs.find(({ id }) => id === pendingId(key));
     if (arrived) box.dispatchEvent(new Event("arrived"));
     const shown = runs.map((run) => {
-      const turn = turns.get(run.id) ?? turnOf(run, signal, () => nudge());
+      const turn = turns.get(run.id) ?? turnOf(run, signal, () => refreshNow());
       turns.set(run.id, turn);
       return { element: turn.element, time: run.created_at, updated: turn.update(run) };
     });
@@ -125,7 +133,7 @@ async function conversation(flow, topic, said, signal) {
     setRunning(Boolean(open));
     await gates.show(open ? (await get(runPath(open.id, "gates"))).gates : []);
   }
-  nudge = await poll(signal, refresh);
+  refreshNow = await poll(signal, refresh);
   keepToEnd([log, gates.element], signal);
   return [more, log, nothing, gates.element, composer];
 }

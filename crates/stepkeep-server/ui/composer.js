@@ -4,7 +4,7 @@ import { get, hasEnded, postWithFiles, Refusal, runPath } from "./api.js";
 import { filePicker } from "./attachments.js";
 import { h } from "./dom.js";
 import { dropDraft } from "./drafts.js";
-import { once, settle, unanswered } from "./once.js";
+import { clearPending, once, pendingId } from "./once.js";
 import { button, form, submit } from "./parts.js";
 import { session } from "./session.js";
 
@@ -46,7 +46,7 @@ export function composerFor(flow, topic, key) {
     const { runs } = await get("summaries", { user, queued_on: topic });
     if (box.value === "") return;
     sent = { message: box.value, files: picker.files() };
-    const open = runs.findLast(({ id }) => id !== unanswered(key));
+    const open = runs.findLast(({ id }) => id !== pendingId(key));
     if (!open || !(await steer(open.id, interrupt))) {
       await once(key, (id) =>
         postWithFiles("runs", { id, flow, user, topic, input: { message: sent.message } }, sent.files),
@@ -67,7 +67,7 @@ export function composerFor(flow, topic, key) {
 
   // The answer to a message was lost, and its turn is now on the page.
   box.addEventListener("arrived", () => {
-    settle(key);
+    clearPending(key);
     clear();
     element.querySelector("[role=alert]")?.replaceChildren();
   });

@@ -7,7 +7,7 @@ import { attempts, button, form, submit } from "./parts.js";
 
 /**
  * @param {Choice[]} all
- * @param {boolean} isInDoubt Nothing nudges a person who must first find out what happened.
+ * @param {boolean} isInDoubt No choice is then highlighted, since the person must first find out what happened.
  * @param {(choice: Choice, value?: unknown) => Promise<unknown>} send
  */
 export function controls(all, isInDoubt, send) {
@@ -17,7 +17,7 @@ export function controls(all, isInDoubt, send) {
   /** @type {Map<Choice, {element: HTMLElement, editor?: import("./editor.js").Editor}>} */
   const forms = new Map();
   // Where a value is what is wanted, its form is open from the start.
-  const standing = all[0]?.edit && !isInDoubt ? all[0] : undefined;
+  const initial = all[0]?.edit && !isInDoubt ? all[0] : undefined;
   /** The choice whose form holds something that a plain approval would drop. */
   const edited = () => all.find((choice) => choice.is !== "reject" && forms.get(choice)?.editor?.isChanged());
 
@@ -50,7 +50,7 @@ export function controls(all, isInDoubt, send) {
   /** @param {Choice} choice */
   function formOf(choice) {
     const editor = choice.edit?.();
-    const others = choice === standing ? all.slice(1).map(offer) : button("Back", () => show(standing, true));
+    const others = choice === initial ? all.slice(1).map(offer) : button("Back", () => show(initial, true));
     const buttons = h("div", "buttons", submit(choice.confirm ?? choice.label), others);
     const sendIt = () => (editor ? editor.submit((value) => send(choice, value)) : send(choice));
     return {
@@ -67,6 +67,6 @@ export function controls(all, isInDoubt, send) {
     const field = /** @type {HTMLElement | null} */ (holder.querySelector("input, textarea, select"));
     if (takeFocus) (field ?? holder).focus();
   }
-  show(standing, false);
+  show(initial, false);
   return { element: h("fieldset", "controls stack", holder, problem), hasEdit: () => edited() !== undefined };
 }

@@ -3,7 +3,7 @@
 import { Refusal } from "./api.js";
 import { fill, h } from "./dom.js";
 import { editable, isObject, same } from "./json.js";
-import { input, jsonInput, Unfit } from "./inputs.js";
+import { input, InvalidInput, jsonInput } from "./inputs.js";
 import { attempts, button, labelled, revealed, select } from "./parts.js";
 import { keysOf, labelOf, propertyOf, resolve } from "./schema.js";
 
@@ -119,7 +119,7 @@ function single(place, { control, read, hint }) {
       try {
         return read();
       } catch (error) {
-        if (!(error instanceof Unfit)) throw error;
+        if (!(error instanceof InvalidInput)) throw error;
         mark(fault, error.message);
       }
     },

@@ -6,7 +6,7 @@ import { controls } from "./controls.js";
 import { fill, h, redraw } from "./dom.js";
 import { dropDraft } from "./drafts.js";
 import { date, timeLeft } from "./format.js";
-import { account, isSettled, voteLine } from "./outcome.js";
+import { isSettled, outcomeLines, voteLine } from "./outcome.js";
 import { button, reason, revealed, runLink } from "./parts.js";
 import { question } from "./question.js";
 import { mayDecide, mayOperate, session } from "./session.js";
@@ -27,7 +27,7 @@ export class GateCard {
   #sent = "";
   /** @type {{decision: string, after: string} | undefined} One that got no answer, and the last vote before it. */
   #unanswered;
-  /** When a closed card next asks for news, and how long it then waits. */
+  /** When a closed card next asks for its outcome, and how long it then waits. */
   #next = { at: 0, pause: 200 };
   hasEdit = () => false;
   #isDrawn = false;
@@ -36,8 +36,8 @@ export class GateCard {
   #deadline = h("span", "deadline");
   #body = h("div", "stack");
   #votes = h("div", "notice");
-  #news = h("div", { class: "notice waiting", role: "alert" });
-  #account = h("div", { class: "outcome stack", role: "status" });
+  #notice = h("div", { class: "notice waiting", role: "alert" });
+  #outcomeView = h("div", { class: "outcome stack", role: "status" });
   #controls = h("fieldset");
 
   /** @param {Gate} gate It stays as the person has seen it, and each decision names that. */
@@ -59,8 +59,8 @@ export class GateCard {
       this.#body,
       this.#votes,
       this.#controls,
-      this.#news,
-      this.#account,
+      this.#notice,
+      this.#outcomeView,
     );
     const open = () => this.expand().then(() => this.element.focus());
     fill(this.#body, h("button", { class: "brief", "aria-expanded": "false", click: open }, brief(gate)));
@@ -91,7 +91,7 @@ export class GateCard {
   /** @param {Choice} choice @param {unknown} [value] */
   async send(choice, value) {
     this.#holdHeight();
-    fill(this.#news);
+    fill(this.#notice);
     try {
       await choice.send(value);
       [this.#sent, this.#unanswered] = ["taken", undefined];
@@ -101,7 +101,7 @@ export class GateCard {
       const decision = { edit: "approve", signal: "answer" }[choice.is] ?? choice.is;
       if (!wasRefused(error)) this.#unanswered = { decision, after: this.gate.votes.at(-1)?.at ?? "" };
       const unsure = "No answer came, so your decision may or may not have arrived. This card will say which.";
-      fill(this.#news, wasRefused(error) ? `Your decision was not taken: ${reason(error)}` : unsure);
+      fill(this.#notice, wasRefused(error) ? `Your decision was not taken: ${reason(error)}` : unsure);
     }
     // The list asks again if this fails.
     await this.check().catch(() => {});
@@ -150,14 +150,14 @@ export class GateCard {
       decisions.some(({ by, decision, at }) => by === session.name && decision === sent.decision && at > sent.after)
     ) {
       [this.#sent, this.#unanswered] = ["taken", undefined];
-      fill(this.#news, "Your decision did arrive.");
+      fill(this.#notice, "Your decision did arrive.");
     } else if (this.#sent === "unsure") {
       this.#sent = "refused";
-      fill(this.#news, "Your decision has not arrived. You can make it again.");
+      fill(this.#notice, "Your decision has not arrived. You can make it again.");
     }
   }
 
-  /** @param {Gate} latest The new arguments are not put under a pointer that was about to approve the old. */
+  /** @param {Gate} latest The new arguments are shown only on request, so that a click meant for the old cannot approve them. */
   #outdate(latest) {
     if (!this.#isOutdated) this.#holdHeight();
     this.#isOutdated = this.#controls.disabled = this.box.disabled = true;
@@ -168,13 +168,13 @@ export class GateCard {
       this.element.focus();
     };
     const words = `${latest.votes[0]?.by ?? "Someone"} has edited the arguments, so those above are out of date. `;
-    redraw(this.#news, [latest.digest, this.#sent], () => [words, button("Show the new ones", read, "quiet")]);
+    redraw(this.#notice, [latest.digest, this.#sent], () => [words, button("Show the new ones", read, "quiet")]);
   }
 
   #endOutdated() {
     if (!this.#isOutdated || this.isClosed) return;
     this.#isOutdated = this.#controls.disabled = this.box.disabled = false;
-    redraw(this.#news, null, () => []);
+    redraw(this.#notice, null, () => []);
   }
 
   /** @param {Outcome | undefined} outcome With none, its run has been removed. */
@@ -185,14 +185,14 @@ export class GateCard {
       this.#controls.disabled = this.box.disabled = true;
       this.box.checked = false;
       this.element.classList.add("closed");
-      if (this.#sent === "refused") fill(this.#news, "Your decision was not taken.");
-      if (this.#sent === "") fill(this.#news);
+      if (this.#sent === "refused") fill(this.#notice, "Your decision was not taken.");
+      if (this.#sent === "") fill(this.#notice);
       dropDraft(keyOf(this.gate));
     }
     [this.#outcome, this.#isGone] = [outcome, !outcome];
     const dismiss = () => this.element.dispatchEvent(new Event("dismissed", { bubbles: true }));
-    redraw(this.#account, outcome ?? null, () => [
-      ...(outcome ? account(this.gate, outcome) : [h("p", {}, "Its run has been removed.")]),
+    redraw(this.#outcomeView, outcome ?? null, () => [
+      ...(outcome ? outcomeLines(this.gate, outcome) : [h("p", {}, "Its run has been removed.")]),
       !session.link && button("Dismiss", dismiss, "quiet"),
     ]);
     this.#show();
@@ -211,7 +211,7 @@ export class GateCard {
     const typed = [...this.#controls.querySelectorAll("textarea, input")].some((each) => "value" in each && each.value);
     this.#controls.hidden = !this.isTheirs && !(isClosed && typed && this.#sent !== "taken");
     const isShown = gate.approvers && !isClosed && (this.#isDrawn || gate.votes.length > 0);
-    redraw(this.#votes, [isShown, gate.votes], () => isShown && standing(gate));
+    redraw(this.#votes, [isShown, gate.votes], () => isShown && approvalLines(gate));
   }
 }
 
@@ -223,7 +223,7 @@ function brief({ prompt, arguments: given }) {
 }
 
 /** @param {Gate} gate */
-function standing(gate) {
+function approvalLines(gate) {
   const { approvers, votes, not_yours } = gate;
   const rule = approvers === "user" ? null : approvers;
   const people = rule?.count === 1 ? "one named person" : `${rule?.count} named people`;

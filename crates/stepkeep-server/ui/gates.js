@@ -1,4 +1,4 @@
-// A list of gates, which can be refreshed under a person's hands. No card leaves it until it is dismissed.
+// A list of gates, which can be refreshed while a person is using it. No card leaves it until it is dismissed.
 
 import { find, h } from "./dom.js";
 import { allDrafts, draft } from "./drafts.js";
@@ -7,9 +7,9 @@ import { GateCard, keyOf } from "./gate.js";
 /** @import { Gate } from "./api.js" */
 
 /** With more gates than this, each is one line until it is opened. */
-const FEW = 5;
+const MAX_EXPANDED = 5;
 /** How long a card that has moved takes no click, in milliseconds. */
-const SETTLING = 700;
+const SETTLE_TIME = 700;
 
 /** @param {AbortSignal} signal @param {() => void} onChange */
 export function gateList(signal, onChange) {
@@ -42,7 +42,7 @@ export function gateList(signal, onChange) {
       places.set(element, now);
       if (before === undefined || before === now) continue;
       element.classList.add("settling");
-      setTimeout(() => places.get(element) === now && element.classList.remove("settling"), SETTLING);
+      setTimeout(() => places.get(element) === now && element.classList.remove("settling"), SETTLE_TIME);
     }
   }
   const observer = new ResizeObserver(holdMoved);
@@ -52,24 +52,27 @@ export function gateList(signal, onChange) {
   /** @param {Gate[]} gates New ones go last, so that no other moves. */
   async function show(gates) {
     const listed = new Map(gates.map((gate) => [keyOf(gate), gate]));
-    const news = [...cards].map(([key, card]) => {
+    const updates = [...cards].map(([key, card]) => {
       const gate = listed.get(key);
       return gate ? card.update(gate) : card.check();
     });
     const added = [...listed].filter(([key]) => !cards.has(key) && !dismissed.has(key));
     const made = added.map(async ([key, gate]) => {
       let isNew = false;
-      const card = draft(key, () => ((isNew = true), new GateCard(gate)));
+      const card = draft(key, () => {
+        isNew = true;
+        return new GateCard(gate);
+      });
       cards.set(key, card);
       if (!isNew) await card.update(gate);
-      else if (gates.length <= FEW) await card.expand();
+      else if (gates.length <= MAX_EXPANDED) await card.expand();
       return card.element;
     });
     element.append(...(await Promise.all(made)));
-    await Promise.all(news);
+    await Promise.all(updates);
   }
 
-  /** Such a card may have been decided meanwhile, and would then never be listed again. */
+  /** Adds the cards that someone has typed in. One may have been decided meanwhile, and is then listed no more. */
   function addTypedIn() {
     for (const card of allDrafts().filter((form) => form instanceof GateCard)) {
       cards.set(keyOf(card.gate), card);

@@ -31,17 +31,17 @@ export async function inboxPage({ query, signal }) {
     flag("mine", "Only mine"),
   );
 
-  let [limit, nudge] = [PAGE, () => {}];
-  const list = gateList(signal, () => nudge());
+  let [limit, refreshNow] = [PAGE, () => {}];
+  const list = gateList(signal, () => refreshNow());
   list.addTypedIn();
   const bar = bulkBar(list.cards);
   list.element.addEventListener("change", bar.draw);
   const [total, nothing] = [h("p", { class: "muted", role: "status" }), h("div")];
   const more = button("Show more", () => {
     limit = Math.min(limit + PAGE, MAX_SHOWN);
-    nudge();
+    refreshNow();
   });
-  nudge = await poll(signal, async () => {
+  refreshNow = await poll(signal, async () => {
     /** @type {Inbox} */
     const { gates, count: found } = await get("inbox", { ...wanted, limit });
     await list.show(gates);

@@ -10,7 +10,7 @@ import { select } from "./parts.js";
  */
 
 /** What has been typed cannot be read. */
-export class Unfit extends Error {}
+export class InvalidInput extends Error {}
 
 /** @type {(schema: any, value: unknown) => Input} */
 export function input(schema, given) {
@@ -62,7 +62,7 @@ function json(written) {
   try {
     return parse(written);
   } catch (cause) {
-    throw new Unfit(`This cannot be read as JSON: ${cause instanceof Error ? cause.message : cause}`, { cause });
+    throw new InvalidInput(`This cannot be read as JSON: ${cause instanceof Error ? cause.message : cause}`, { cause });
   }
 }
 
@@ -86,7 +86,7 @@ function number(value) {
   const control = h("input", { value: editable(value), autocomplete: "off" });
   function read() {
     if (/^\s*-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?\s*$/i.test(control.value)) return parse(control.value);
-    throw new Unfit("Give a number, such as 12.5");
+    throw new InvalidInput("Give a number, such as 12.5");
   }
   return { control, read };
 }

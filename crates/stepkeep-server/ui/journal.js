@@ -86,7 +86,7 @@ export class Journal {
         return ["note", "history", "timeout", "steering"].includes(entry.kind) || this.#request(entry, visit);
       case "gate_opened":
         this.#gates.set(entry.gate.id, entry.gate);
-        return wake(this.#effect(entry.gate.effect), "waiting");
+        return reopen(this.#effect(entry.gate.effect), "waiting");
       case "gate_voted":
       case "gate_decided":
         return this.#decide(entry);
@@ -162,7 +162,7 @@ export class Journal {
     const name = entry.name ?? entry.request?.prompt ?? "";
     const row = this.#add(entry, entry.kind, role ? [role, name].filter(Boolean).join(": ") : name, visit);
     this.#rows.set(`${entry.visit} ${entry.key}`, row);
-    wake(row, entry.kind === "child" ? "running" : "waiting");
+    reopen(row, entry.kind === "child" ? "running" : "waiting");
   }
 
   /** @param {Row} row @param {Entry} entry */
@@ -174,7 +174,7 @@ export class Journal {
     }
     row.text = "";
     if (entry.type === "effect_rewritten") row.sent = entry.request;
-    if (entry.type === "effect_started") wake(row, "running");
+    if (entry.type === "effect_started") reopen(row, "running");
     if (entry.type === "effect_finished") end(row, entry, "completed");
     if (entry.type === "effect_failed") end(row, entry, "failed");
     if (entry.type === "effect_retried") {
@@ -210,10 +210,10 @@ export class Journal {
  * A resumed run takes up its failed visits with no new start, so any work in one opens it again.
  * @type {(row: Row | undefined, status: string) => void}
  */
-function wake(row, status) {
+function reopen(row, status) {
   if (!row) return;
   Object.assign(row, { status, last: undefined });
-  wake(row.parent, "running");
+  reopen(row.parent, "running");
 }
 
 /** @type {(row: Row, entry: Entry, status: string) => void} */

@@ -15,15 +15,15 @@ export async function linkPage(token, signal) {
   });
   Object.assign(session, me, { token });
   const path = runPath(me.link?.run ?? "", "gates", me.link?.gate ?? "");
-  const [list, news] = [gateList(signal, () => {}), h("p", { class: "notice", role: "status" })];
+  const [list, notice] = [gateList(signal, () => {}), h("p", { class: "notice", role: "status" })];
   await poll(signal, async () => {
     const gate = await get(path).catch((error) => {
       if (!wasRefused(error)) throw error;
-      // A card gives its own account.
-      if (list.cards.size === 0) fill(news, `Nothing is left for you to decide: ${error.message}`);
+      // A card that is already shown says what became of its gate.
+      if (list.cards.size === 0) fill(notice, `Nothing is left for you to decide: ${error.message}`);
     });
     await list.show(gate ? [gate] : []);
   });
   const about = h("p", "muted", `This link is for ${me.name}, and what you decide goes on record under that name.`);
-  return h("div", "narrow stack", h("h1", {}, "Your decision"), about, list.element, news);
+  return h("div", "narrow stack", h("h1", {}, "Your decision"), about, list.element, notice);
 }

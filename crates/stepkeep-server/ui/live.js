@@ -21,13 +21,13 @@ async function inView() {
  * @type {(signal: AbortSignal, refresh: () => Promise<unknown>, every?: number) => Promise<() => void>}
  */
 export async function poll(signal, refresh, every = 3000) {
-  let nudged = Promise.withResolvers();
+  let woken = Promise.withResolvers();
   async function repeat() {
     for (;;) {
-      await Promise.race([nudged.promise, sleep(every)]);
+      await Promise.race([woken.promise, sleep(every)]);
       await inView();
       if (signal.aborted) return;
-      nudged = Promise.withResolvers();
+      woken = Promise.withResolvers();
       const began = performance.now();
       const trouble = await refresh().then(
         () => "",
@@ -40,14 +40,14 @@ export async function poll(signal, refresh, every = 3000) {
   }
   await refresh();
   repeat();
-  return () => nudged.resolve(null);
+  return () => woken.resolve(null);
 }
 
 /**
  * Reads a run's events into its journal until it ends. `EventSource` cannot send the token, so this uses `fetch`.
- * @type {(id: string, journal: Journal, signal: AbortSignal, onNews: (entries: Entry[]) => void) => Promise<void>}
+ * @type {(id: string, journal: Journal, signal: AbortSignal, onEntries: (entries: Entry[]) => void) => Promise<void>}
  */
-export async function follow(id, journal, signal, onNews) {
+export async function follow(id, journal, signal, onEntries) {
   while (!signal.aborted) {
     await inView();
     // A browser has six connections for each server, so a tab that is out of view gives its own back.
@@ -58,7 +58,7 @@ export async function follow(id, journal, signal, onNews) {
       const answer = await request(runPath(id, "events"), { after: journal.seq }, init);
       for await (const entries of batches(answer)) {
         entries.forEach((entry) => journal.take(entry));
-        onNews(entries);
+        onEntries(entries);
       }
       if (journal.hasEnded) return;
     } catch (error) {

@@ -11,7 +11,7 @@ import { isBlank, readable } from "./values.js";
 /** @import { Child } from "./dom.js" */
 
 /** @type {Record<string, string>} */
-const DEEDS = {
+const DECISION_WORDS = {
   approve: "approved this",
   reject: "rejected this",
   answer: "answered",
@@ -27,17 +27,17 @@ const DEEDS = {
 /** @type {(gate: Gate, vote: Vote) => HTMLElement} */
 export function voteLine(gate, { by, decision, args, reason, verified, at }) {
   const who = by === session.name ? "You" : gate.approvers && !verified ? `${by} (not signed in)` : by;
-  const did = `${DEEDS[`${gate.kind} ${decision}`] ?? DEEDS[decision]}${args ? " as edited" : ""}`;
+  const did = `${DECISION_WORDS[`${gate.kind} ${decision}`] ?? DECISION_WORDS[decision]}${args ? " as edited" : ""}`;
   return h("p", {}, revealed(`${who} ${did} on ${date(at)}.${reason ? ` Reason: ${reason}` : ""}`));
 }
 
-/** @param {Outcome} outcome Whether more news of it is unlikely. */
+/** @param {Outcome} outcome Whether it is unlikely to change again. */
 export const isSettled = ({ calls, run_status }) =>
   hasEnded(run_status) ||
   (run_status === "waiting" && calls.length > 0 && calls.every(({ status }) => status !== "pending"));
 
 /** @type {(gate: Gate, outcome: Outcome) => Child[]} */
-export function account(gate, { status, decisions, calls, run_status, run_error }) {
+export function outcomeLines(gate, { status, decisions, calls, run_status, run_error }) {
   const last = status === "decided" ? decisions.at(-1) : undefined;
   // Any other decision is itself the end of its call.
   const made = gate.tool && last?.decision !== "approve" ? [] : calls;

@@ -6,7 +6,7 @@ import { pretty, reveal } from "./json.js";
 /** @import { Child } from "./dom.js" */
 
 /** Longer text is laid out only when asked for. */
-const LONG = 20_000;
+const MAX_SHOWN = 20_000;
 
 /** @param {string} text */
 export const revealed = (text) =>
@@ -16,8 +16,8 @@ export const revealed = (text) =>
 export function data(value) {
   const text = typeof value === "string" ? value : pretty(value);
   const block = typeof value === "string" ? h("p", { class: "prose", dir: "auto" }) : h("pre");
-  const more = text.length > LONG && button("Show the rest", () => fill(block, revealed(text)), "quiet");
-  fill(block, revealed(text.slice(0, LONG)), more);
+  const more = text.length > MAX_SHOWN && button("Show the rest", () => fill(block, revealed(text)), "quiet");
+  fill(block, revealed(text.slice(0, MAX_SHOWN)), more);
   return block;
 }
 

@@ -13,7 +13,8 @@ import { asRequest, isBlank, readable } from "./values.js";
 
 /** @param {Gate} gate It is drawn whole, so that nothing moves once it is on the page. */
 export async function question(gate) {
-  const [[, help], { old, new: latest }] = [KINDS[gate.kind], gate.arguments ?? {}];
+  const [, help] = KINDS[gate.kind];
+  const { old, new: latest } = gate.arguments ?? {};
   const isReplacement = typeof old === "string" && typeof latest === "string";
   // The arguments are shown in any case.
   const [change] = await Promise.all([

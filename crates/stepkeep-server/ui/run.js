@@ -23,11 +23,15 @@ const MAX_GATES = 50;
 export async function runPage({ name: id, signal }) {
   /** @type {Run} */
   let run = await get(runPath(id));
-  let [isFollowing, followedAt, nudge, lookAround] = [false, "", () => {}, () => {}];
+  let isFollowing = false;
+  let followedAt = "";
+  // `poll` gives these, once it has begun.
+  let refreshNow = () => {};
+  let refreshRelatedNow = () => {};
   const journal = new Journal();
   const past = history(id, journal, () => run.state);
   const picture = graph(id, () => ({ steps: journal.start?.graph, rows: journal.outermost() }), past.choose);
-  const gates = gateList(signal, () => nudge());
+  const gates = gateList(signal, () => refreshNow());
   const [status, figures, relatives] = [h("span", { role: "status" }), h("div", "card overview"), h("div", "meta")];
   const [failed, outcome, queued, changed, given, output] = [1, 2, 3, 4, 5, 6].map(() => h("div", "stack"));
   const moreGates = h(
@@ -36,10 +40,13 @@ export async function runPage({ name: id, signal }) {
     "Find its other requests in the inbox",
   );
   const { problem, attempt } = attempts();
-  const again = () => [nudge, lookAround].forEach((refresh) => refresh());
-  const resume = button("Resume", () => attempt(() => post(runPath(id, "resume"), {}).then(again)), "primary");
-  const upgrade = button("Upgrade", () => attempt(() => askToUpgrade(id, again)));
-  const cancel = button("Cancel run", () => askToCancel(id, again));
+  function refreshAll() {
+    refreshNow();
+    refreshRelatedNow();
+  }
+  const resume = button("Resume", () => attempt(() => post(runPath(id, "resume"), {}).then(refreshAll)), "primary");
+  const upgrade = button("Upgrade", () => attempt(() => askToUpgrade(id, refreshAll)));
+  const cancel = button("Cancel run", () => askToCancel(id, refreshAll));
   const draw = throttled(() => {
     picture.draw();
     past.draw();
@@ -63,11 +70,9 @@ export async function runPage({ name: id, signal }) {
     );
     const result = () => (typeof run.output === "string" ? rich(run.output) : readable(run.output));
     redraw(output, run.output, () => run.output !== null && h("div", "card output", captioned("Output", result())));
-    [resume.hidden, cancel.hidden, moreGates.hidden] = [
-      !run.can_resume,
-      hasEnded(run.status),
-      run.gates.length <= MAX_GATES,
-    ];
+    resume.hidden = !run.can_resume;
+    cancel.hidden = hasEnded(run.status);
+    moreGates.hidden = run.gates.length <= MAX_GATES;
     draw();
     if (!isFollowing) listen();
     const why = run.status === "queued" ? await whyQueued(run) : [];
@@ -77,8 +82,8 @@ export async function runPage({ name: id, signal }) {
     await gates.show(open ? open.gates : []);
   }
 
-  /** What changes seldom. */
-  async function refreshSurroundings() {
+  /** Its forks, and whether its flow has changed. Both change seldom. */
+  async function refreshRelated() {
     const canMove = !hasEnded(run.status) || run.can_resume;
     const [{ runs: forks }, flow] = await Promise.all([
       get("summaries", { forked_from: id }),
@@ -99,17 +104,17 @@ export async function runPage({ name: id, signal }) {
       followedAt = run.updated_at;
       await follow(id, journal, signal, (entries) => {
         draw();
-        if (entries.some(({ time }) => time >= run.updated_at)) nudge();
+        if (entries.some(({ time }) => time >= run.updated_at)) refreshNow();
         if (entries.some(({ type }) => type === "run_upgraded")) picture.load().catch(() => {});
-        if (journal.hasEnded) lookAround();
+        if (journal.hasEnded) refreshRelatedNow();
       });
     }
     isFollowing = false;
   }
 
-  [nudge, lookAround] = await Promise.all([
+  [refreshNow, refreshRelatedNow] = await Promise.all([
     poll(signal, refresh),
-    poll(signal, refreshSurroundings, 10_000),
+    poll(signal, refreshRelated, 10_000),
     picture.load(),
   ]);
   const actions = h(

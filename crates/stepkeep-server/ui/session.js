@@ -10,13 +10,13 @@ const NOBODY = { token: "", name: "", role: "", groups: [], link: null };
 export const session = { ...NOBODY };
 
 const otherTabs = new BroadcastChannel("sign-out");
-otherTabs.addEventListener("message", () => forget("You have signed out in another tab."));
+otherTabs.addEventListener("message", () => endSession("You have signed out in another tab."));
 
 /** @param {"token" | "name"} key */
 export const stored = (key) => sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? "";
 
 /** @type {(token: string, name: string, stay?: boolean) => void} The name is for a token that has none of its own. */
-export function remember(token, name, stay) {
+export function saveSession(token, name, stay) {
   for (const storage of stay ? [sessionStorage, localStorage] : [sessionStorage]) {
     storage.setItem("token", token);
     storage.setItem("name", name);
@@ -25,7 +25,7 @@ export function remember(token, name, stay) {
 }
 
 /** @param {string} why The sign-in page says this. */
-export function forget(why) {
+export function endSession(why) {
   for (const storage of [sessionStorage, localStorage]) {
     storage.removeItem("token");
     storage.removeItem("name");
@@ -34,9 +34,9 @@ export function forget(why) {
   dispatchEvent(new CustomEvent("session", { detail: why }));
 }
 
-export function forgetEverywhere() {
+export function endSessionInAllTabs() {
   otherTabs.postMessage(null);
-  forget("");
+  endSession("");
 }
 
 // The server refuses what a role may not do. These only keep its buttons off the page.

@@ -3,7 +3,7 @@
 import { get, post, Refusal, request } from "./api.js";
 import { h } from "./dom.js";
 import { attempts, button, form, labelled, submit } from "./parts.js";
-import { forgetEverywhere, remember, session, stored } from "./session.js";
+import { endSessionInAllTabs, saveSession, session, stored } from "./session.js";
 
 /** @import { Me } from "./session.js" */
 
@@ -20,7 +20,7 @@ export function takeCredential() {
   if (kind !== "token") return;
   history.replaceState(null, "", "#/");
   const token = new URLSearchParams(`token=${written.replaceAll("+", "%2B")}`).get("token") ?? "";
-  if (token !== stored("token")) remember(token, "");
+  if (token !== stored("token")) saveSession(token, "");
 }
 
 /** Returns whether anybody is signed in. */
@@ -39,7 +39,7 @@ export async function identify() {
 export async function signOut() {
   // A server that cannot be reached must not keep anybody signed in here.
   const ended = request("session", {}, { method: "DELETE" }).catch(() => {});
-  forgetEverywhere();
+  endSessionInAllTabs();
   await ended;
 }
 
@@ -60,18 +60,18 @@ async function finishAtIssuer() {
   const fault = answer.get("error_description") ?? answer.get("error");
   if (fault) throw new Refusal(403, `You were not signed in: ${fault}`);
   const { token } = await post("session", { code: answer.get("code"), iss: answer.get("iss"), challenge });
-  remember(token, "");
+  saveSession(token, "");
 }
 
-/** @param {string} news Why they are here again. */
-export async function signInPage(news) {
+/** @param {string} notice Why they are here again. */
+export async function signInPage(notice) {
   const { oidc } = await get("sign-in");
   const { problem, attempt } = attempts();
   return h(
     "div",
     "card sign-in stack",
     h("div", "name", h("img", { src: "ui/icon.svg", alt: true, width: 32, height: 32 }), h("h1", {}, "Sign in")),
-    news && h("p", { class: "notice waiting", role: "alert" }, news),
+    notice && h("p", { class: "notice waiting", role: "alert" }, notice),
     oidc && button("Sign in with your organisation", () => attempt(beginAtIssuer), "primary"),
     problem,
     oidc
@@ -92,7 +92,7 @@ function tokenForm() {
     });
     if (me.role === "user") throw new Error(FOR_STAFF);
     if (me.name === null && !name.value.trim()) throw new Error("This token is the server's own, so give your name.");
-    remember(token.value.trim(), me.name ?? name.value.trim(), stay.checked);
+    saveSession(token.value.trim(), me.name ?? name.value.trim(), stay.checked);
     dispatchEvent(new Event("session"));
   }
   const fields = [

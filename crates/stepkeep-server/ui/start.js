@@ -48,11 +48,12 @@ export async function startPage({ name }) {
 const about = (flow) => [
   flow.description && h("p", "muted", flow.description),
   ...flow.triggers.map((trigger) => h("small", {}, `Trigger: ${trigger}`)),
-  ...lacks(flow),
+  ...missingRequirements(flow),
 ];
 
 /** @param {Flow} flow */
-export const lacks = (flow) => flow.lacks.map((lack) => h("p", "notice waiting", `It cannot run here: ${lack}`));
+export const missingRequirements = (flow) =>
+  flow.lacks.map((lack) => h("p", "notice waiting", `It cannot run here: ${lack}`));
 
 /** @param {any} schema The files are chosen apart from the form's fields. */
 function withoutAttachments(schema) {

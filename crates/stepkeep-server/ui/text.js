@@ -11,7 +11,7 @@ import { button, revealed } from "./parts.js";
 /** Text with none of this reads the same as Markdown. */
 const MARKS = /[`*_#>[|~\\]|^\s*([-+@=]|\d+[.)])/m;
 const TAGS = new Set("p h3 blockquote pre code ul ol li table thead tr th td em strong s hr".split(" "));
-/** What passes either is folded. */
+/** Text with more lines or more characters than these is folded. */
 const [FOLD_LINES, FOLD_LENGTH] = [16, 1500];
 /** What is longer is shown as it was written. */
 const MAX_MARKDOWN = 100_000;
@@ -97,11 +97,11 @@ export function folded(text, element) {
   const lines = text.split("\n").length;
   if (lines <= FOLD_LINES && text.length <= FOLD_LENGTH) return element;
   const all = `Show all ${lines > FOLD_LINES ? count(lines, "line") : count(text.length, "character")}`;
-  const window = h("div", "folded", element);
+  const frame = h("div", "folded", element);
   const toggle = button(
     all,
-    () => (toggle.textContent = window.classList.toggle("folded") ? all : "Show less"),
+    () => (toggle.textContent = frame.classList.toggle("folded") ? all : "Show less"),
     "quiet",
   );
-  return h("div", {}, window, toggle);
+  return h("div", {}, frame, toggle);
 }

@@ -30,7 +30,7 @@ export function timelineRow(id, row) {
       picture = graph(id, progress, () => {}, row.child.scope);
       picture.load().catch((error) => picture?.element.replaceChildren(error.message));
     }
-    redraw(body, [version, Boolean(picture)], () => [picture?.element, ...particulars(id, row)]);
+    redraw(body, [version, Boolean(picture)], () => [picture?.element, ...detailsOf(id, row)]);
     picture?.draw();
   }
   return { element, draw };
@@ -59,7 +59,7 @@ function line({ kind, title, first, last, errors }, status) {
 }
 
 /** @type {(id: string, row: Row) => Child[]} */
-function particulars(id, row) {
+function detailsOf(id, row) {
   const { kind, first, last } = row;
   const values = {
     Asked: first.prompt,

@@ -28,9 +28,10 @@ export function bubble(isOwn, from, run, time, said, { attachments, partial } = 
   );
 }
 
-/** @param {Summary} first @param {AbortSignal} signal @param {() => void} onNews */
-export function turnOf(first, signal, onNews) {
-  const [{ id, flow, user }, journal] = [first, new Journal()];
+/** @param {Summary} first @param {AbortSignal} signal @param {() => void} onChange */
+export function turnOf(first, signal, onChange) {
+  const { id, flow, user } = first;
+  const journal = new Journal();
   const [element, message, rows, end] = [1, 2, 3, 4].map(() => h("div", "stack"));
   element.append(message, rows, end);
   /** @type {Map<Row, HTMLElement>} */
@@ -62,7 +63,7 @@ export function turnOf(first, signal, onNews) {
     // Mostly it is the last thing that the model wrote.
     const isShown =
       output === undefined || shown.some((row) => row.kind === "model" && row.last?.output?.text === output);
-    const stop = !hasEnded(run.status) && button("Stop", () => askToCancel(id, onNews), "quiet");
+    const stop = !hasEnded(run.status) && button("Stop", () => askToCancel(id, onChange), "quiet");
     redraw(end, [run.status, isShown], () => [
       !isShown && bubble(false, flow, id, run.updated_at, output),
       run.status !== "completed" &&
@@ -108,7 +109,7 @@ export function turnOf(first, signal, onNews) {
     const drawSoon = throttled(draw);
     const following = follow(id, journal, signal, (entries) => {
       drawSoon();
-      if (entries.some(({ seq }) => seq)) onNews();
+      if (entries.some(({ seq }) => seq)) onChange();
     });
     following.then(() => (isFollowing = false));
   }

@@ -77,8 +77,6 @@ export function inBrief(value) {
   /** @param {unknown} field */
   const text = (field) => (typeof field === "string" ? field : JSON.stringify(field));
   const fields = isObject(value) ? Object.entries(/** @type {object} */ (value)) : undefined;
-  return (fields?.map(([key, field]) => `${labelOf(key, {})}: ${text(field)}`).join(" · ") ?? text(value)).slice(
-    0,
-    200,
-  );
+  const line = fields?.map(([key, field]) => `${labelOf(key, {})}: ${text(field)}`).join(" · ") ?? text(value);
+  return line.slice(0, 200);
 }
