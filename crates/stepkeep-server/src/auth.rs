@@ -13,10 +13,10 @@ use crate::problem::Problem;
 use crate::server::Server;
 
 /// How often a stream's token is checked again.
-const RECHECK: Duration = Duration::from_secs(2);
+const RECHECK_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The name on record for the server's own token, unless the request gives another.
-const API: &str = "api";
+const SHARED_NAME: &str = "api";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum AuthError {
@@ -29,7 +29,7 @@ pub(crate) enum AuthError {
 }
 
 impl AuthError {
-    /// Whether nothing could be learnt of the token.
+    /// Whether the token could not be checked, because the store or the issuer is down.
     fn is_outage(&self) -> bool {
         matches!(self, Self::Token(BadToken::Store(_)) | Self::Oidc(OidcError::Unavailable(_)))
     }
@@ -57,7 +57,7 @@ impl Server {
     pub(crate) async fn authenticate(&self, token: Option<&str>, route: &str) -> Result<Who, AuthError> {
         let token = token.ok_or(AuthError::NoToken)?;
         if is_same(token, &self.options.token) {
-            return Ok(Who::Shared(API.into()));
+            return Ok(Who::Shared(SHARED_NAME.into()));
         }
         match (self.runtime.authenticate(token).await, &self.issuer) {
             (Err(BadToken::OtherKind), Some(issuer)) => {
@@ -68,9 +68,9 @@ impl Server {
     }
 
     /// Resolves once the token has expired or been revoked.
-    pub(crate) async fn await_lapse(self: Arc<Self>, token: String, route: String) {
+    pub(crate) async fn await_token_end(self: Arc<Self>, token: String, route: String) {
         loop {
-            tokio::time::sleep(RECHECK).await;
+            tokio::time::sleep(RECHECK_INTERVAL).await;
             if self.authenticate(Some(&token), &route).await.is_err_and(|error| !error.is_outage()) {
                 return;
             }
@@ -83,7 +83,7 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub(crate) fn bears(headers: &HeaderMap, secret: &str) -> bool {
+pub(crate) fn has_bearer_token(headers: &HeaderMap, secret: &str) -> bool {
     bearer(headers).is_some_and(|token| is_same(token, secret))
 }
 

@@ -1,4 +1,4 @@
-//! Taking connections, within bounds that need no token to reach.
+//! Accepting connections. Anyone can open one without a token, so their number and their idle time are limited.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
 
 /// How long a connection may go without the whole head of a request.
-const IDLE: Duration = Duration::from_secs(15);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How long a client may go without reading any of an answer that is waiting for it.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -29,6 +29,7 @@ pub(crate) async fn serve(listener: TcpListener, router: Router, runtime: Runtim
                 Ok((stream, _)) => {
                     connections.spawn(answer(stream, router.clone(), runtime.clone()));
                 }
+                // Such as running out of file descriptors, which an immediate retry would only meet again.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
         }
@@ -43,7 +44,10 @@ async fn answer(stream: TcpStream, router: Router, runtime: Runtime) {
     stream.set_timeout(Some(WRITE_TIMEOUT));
     let (io, service) = (TokioIo::new(Box::pin(stream)), TowerToHyperService::new(router));
     let mut connection = std::pin::pin!(
-        http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(io, service)
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .serve_connection(io, service)
     );
     tokio::select! {
         _ = connection.as_mut() => return,

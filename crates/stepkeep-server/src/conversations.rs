@@ -10,7 +10,7 @@ use stepkeep_runtime::{Deletion, Permission};
 use stepkeep_store::ConversationFilter;
 
 use crate::problem::{Problem, Result};
-use crate::request::{Limit, cut_page, page_size, position};
+use crate::request::{Limit, cut_page, page_size, parse_cursor};
 use crate::route::Route;
 use crate::server::Caller;
 
@@ -61,7 +61,7 @@ pub(crate) struct Deleted {
 
 async fn list(caller: Caller, Query(query): Query<ConversationQuery>) -> Result<Json<ConversationPage>> {
     let ConversationQuery { user, topic, owner, remote, cursor, limit } = query;
-    let (size, after) = (page_size(limit)?, position(cursor.as_deref())?.unwrap_or(0));
+    let (size, after) = (page_size(limit)?, parse_cursor(cursor.as_deref())?.unwrap_or(0));
     let filter = ConversationFilter { user, topic, owner, remote, after, limit: Some(size + 1) };
     let mut found = caller.service.conversations(filter).await?;
     let next = cut_page(&mut found, size, |(number, _)| *number);

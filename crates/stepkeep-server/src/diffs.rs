@@ -21,7 +21,7 @@ pub(crate) enum Piece {
     Diff(String),
 }
 
-/// Markdown would read a diff's marks as lists, and a line of backticks in it as the end of its fence.
+/// Separates the diffs in a text from its prose. Markdown would read a diff's marks as lists, and a line of backticks in it as the end of its fence.
 pub(crate) fn split(text: &str) -> Vec<Piece> {
     let lines: Vec<_> = text.split_inclusive('\n').collect();
     let (mut pieces, mut prose, mut rest) = (Vec::new(), String::new(), &lines[..]);
@@ -47,7 +47,7 @@ type Lines<'a> = &'a [&'a str];
 fn fenced(lines: Lines<'_>) -> Option<(Lines<'_>, Lines<'_>)> {
     let (opening, rest) = lines.split_first()?;
     let language = opening.strip_prefix("```")?.trim_start_matches('`').trim();
-    if !["diff", "patch"].contains(&language) && !begins(rest) {
+    if !["diff", "patch"].contains(&language) && !starts_diff(rest) {
         return None;
     }
     let is_closing = |line: &&str| line.starts_with("```") && line.trim_end().bytes().all(|byte| byte == b'`');
@@ -56,7 +56,7 @@ fn fenced(lines: Lines<'_>) -> Option<(Lines<'_>, Lines<'_>)> {
 }
 
 fn bare(lines: Lines<'_>) -> Option<(Lines<'_>, Lines<'_>)> {
-    if !begins(lines) {
+    if !starts_diff(lines) {
         return None;
     }
     let belongs = |line: &&&str| {
@@ -66,7 +66,7 @@ fn bare(lines: Lines<'_>) -> Option<(Lines<'_>, Lines<'_>)> {
     Some(lines.split_at(lines.iter().take_while(belongs).count()))
 }
 
-fn begins(lines: Lines<'_>) -> bool {
+fn starts_diff(lines: Lines<'_>) -> bool {
     let has = |at: usize, start| lines.get(at).is_some_and(|line| line.starts_with(start));
     has(0, "diff --git ") || has(0, "@@ -") || (has(0, "--- ") && has(1, "+++ ")) || (has(0, "+++ ") && has(1, "@@ -"))
 }

@@ -1,13 +1,10 @@
 //! Readings of one journal: its events, its state at any point, and its graph.
 
-use std::convert::Infallible;
-
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, header};
-use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
-use futures::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,6 +16,7 @@ use stepkeep_runtime::watch::{Text, Update};
 use crate::problem::{Problem, Result};
 use crate::route::Route;
 use crate::server::Caller;
+use crate::streams::sse;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
@@ -40,15 +38,6 @@ pub(crate) fn routes() -> Vec<Route> {
             .query::<GraphQuery>()
             .answers_in("image/svg+xml"),
     ]
-}
-
-/// Asks `next` for events until it has none. It is asked only as fast as the reader reads.
-pub(crate) fn sse<S: Send + 'static, F>(source: S, next: impl Fn(S) -> F + Send + 'static) -> Response
-where
-    F: Future<Output = Option<(Vec<Event>, S)>> + Send + 'static,
-{
-    let events = stream::unfold(source, next).flat_map(stream::iter).map(Ok::<_, Infallible>);
-    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -90,13 +79,7 @@ async fn events(
     Query(query): Query<EventQuery>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let last = headers
-        .get("last-event-id")
-        .filter(|last| !last.is_empty())
-        .map(|last| last.to_str().ok()?.parse::<u32>().ok());
-    let last =
-        last.map(|last| last.ok_or_else(|| Problem::unfit("Last-Event-ID must be an entry's `seq`"))).transpose()?;
-    let after = last.or(query.after).unwrap_or(0).into();
+    let after = last_event_id(&headers)?.or(query.after).unwrap_or(0).into();
     let mut follower = caller.service.follow(&id, after);
     if query.follow == Some(false) {
         follower = follower.without_waiting();
@@ -104,7 +87,7 @@ async fn events(
     // Once the stream has begun, it has no way to say that the journal cannot be read.
     let first = follower.updates().await?;
     let reader = (caller.server.clone(), follower, first, caller.open_stream()?);
-    Ok(sse(reader, |(server, mut follower, mut first, place)| async move {
+    Ok(sse(reader, |(server, mut follower, mut first, permit)| async move {
         let updates = match first.take() {
             Some(updates) => updates,
             // After a fault of the store, the client reconnects.
@@ -113,8 +96,16 @@ async fn events(
         if updates.is_empty() && server.runtime.is_stopped() {
             return None;
         }
-        Some((updates.into_iter().map(to_event).collect(), (server, follower, None, place)))
+        Some((updates.into_iter().map(to_event).collect(), (server, follower, None, permit)))
     }))
+}
+
+fn last_event_id(headers: &HeaderMap) -> Result<Option<u32>> {
+    let Some(header) = headers.get("last-event-id").filter(|header| !header.is_empty()) else { return Ok(None) };
+    match header.to_str().map(str::parse) {
+        Ok(Ok(seq)) => Ok(Some(seq)),
+        _ => Err(Problem::invalid("Last-Event-ID must be an entry's `seq`")),
+    }
 }
 
 async fn watch(caller: Caller, Path(id): Path<String>) -> Result<Response> {
@@ -122,7 +113,7 @@ async fn watch(caller: Caller, Path(id): Path<String>) -> Result<Response> {
     let first = watch.next().await?;
     Ok(sse(
         (caller.server.clone(), watch, first, caller.open_stream()?),
-        |(server, mut watch, mut first, place)| async move {
+        |(server, mut watch, mut first, permit)| async move {
             let events = match first.take() {
                 Some(events) => events,
                 None => watch.next().await.ok()??,
@@ -134,7 +125,7 @@ async fn watch(caller: Caller, Path(id): Path<String>) -> Result<Response> {
                 .iter()
                 .filter_map(|event| event.to_json())
                 .map(|data| Event::default().event(data["type"].as_str().unwrap_or_default()).data(data.to_string()));
-            Some((events.collect(), (server, watch, None, place)))
+            Some((events.collect(), (server, watch, None, permit)))
         },
     ))
 }
@@ -158,15 +149,17 @@ fn to_event(update: Update) -> Event {
 
 async fn state(caller: Caller, Path(id): Path<String>, Query(query): Query<StateQuery>) -> Result<Json<StateAt>> {
     let run = caller.service.run_at(&id, query.seq.map_or(u64::MAX, u64::from)).await?;
-    let view =
-        &run.scope(scope(query.scope)).ok_or_else(|| Problem::missing("the run had no such child at that entry"))?.view;
+    let view = &run
+        .scope(scope(query.scope))
+        .ok_or_else(|| Problem::not_found("the run had no such child at that entry"))?
+        .view;
     let steps = view.steps.iter().map(|(step, (_, output))| (step.clone(), Value::clone(output))).collect();
     Ok(Json(StateAt { seq: run.seq(), state: view.state.to_value(), steps }))
 }
 
 async fn graph(caller: Caller, Path(id): Path<String>, Query(query): Query<GraphQuery>) -> Result<Response> {
     let graph = caller.service.graph(&id, scope(query.scope)).await?;
-    let picture = Picture::new(&*graph.ok_or_else(|| Problem::missing("the run has no such child"))?);
+    let picture = Picture::new(&*graph.ok_or_else(|| Problem::not_found("the run has no such child"))?);
     Ok(([(header::CONTENT_TYPE, "image/svg+xml")], picture.svg()).into_response())
 }
 

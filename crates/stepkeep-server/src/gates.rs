@@ -11,7 +11,7 @@ use stepkeep_runtime::Permission;
 use stepkeep_store::Filter;
 
 use crate::problem::{Problem, Result};
-use crate::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, position};
+use crate::request::{JsonBody, Limit, RawBody, cut_page, delivery, given, page_size, parse_cursor};
 use crate::route::Route;
 use crate::server::Caller;
 
@@ -121,7 +121,7 @@ enum Verb {
 }
 
 async fn list(caller: Caller, Query(query): Query<GateQuery>) -> Result<Json<GatePage>> {
-    let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
+    let (size, after) = (page_size(query.limit)?, parse_cursor(query.cursor.as_deref())?);
     let filter = Filter { with_open_gates: true, flow: query.flow, after, limit: Some(size + 1), ..Filter::default() };
     let mut runs = caller.service.list(filter).await?;
     let next = cut_page(&mut runs, size, |run| run.number);
@@ -129,7 +129,7 @@ async fn list(caller: Caller, Query(query): Query<GateQuery>) -> Result<Json<Gat
 }
 
 async fn show(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateDetails>> {
-    Ok(Json(caller.service.gate(&id, gate.parse().map_err(Problem::missing)?).await?))
+    Ok(Json(caller.service.gate(&id, gate.parse().map_err(Problem::not_found)?).await?))
 }
 
 async fn inbox(caller: Caller, Query(asked): Query<InboxSearch>) -> Result<Json<Inbox>> {
@@ -142,7 +142,7 @@ async fn inbox_of(caller: Caller, Path(id): Path<String>, Query(asked): Query<Fi
 }
 
 async fn outcome(caller: Caller, Path((id, gate)): Path<(String, String)>) -> Result<Json<GateOutcome>> {
-    Ok(Json(caller.service.gate_outcome(&id, gate.parse().map_err(Problem::missing)?).await?))
+    Ok(Json(caller.service.gate_outcome(&id, gate.parse().map_err(Problem::not_found)?).await?))
 }
 
 async fn decide(
@@ -150,14 +150,14 @@ async fn decide(
     Path((id, gate)): Path<(String, String)>,
     JsonBody(asked): JsonBody<Decide>,
 ) -> Result<Json<Report>> {
-    let gate = gate.parse().map_err(Problem::missing)?;
-    let (value, has_value) = (asked.value.clone(), asked.value.is_some_and(|value| !value.is_null()));
-    let decision = match (asked.decision, asked.args, asked.reason, value) {
+    let gate = gate.parse().map_err(Problem::not_found)?;
+    let has_value = asked.value.as_ref().is_some_and(|value| !value.is_null());
+    let decision = match (asked.decision, asked.args, asked.reason, asked.value) {
         (Verb::Approve, args, None, _) if !has_value => Decision::Approve { args },
         (Verb::Reject, None, reason, _) if !has_value => Decision::Reject { reason },
         (Verb::Answer, None, None, Some(value)) => Decision::Answer { value },
         _ => {
-            return Err(Problem::unfit(
+            return Err(Problem::invalid(
                 "`approve` may have `args`, `reject` may have `reason`, and `answer` needs `value`",
             ));
         }

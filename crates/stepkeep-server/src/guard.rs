@@ -24,7 +24,7 @@ use crate::waits::after_wait;
 /// bounds of their own, so a stranger cannot crowd these out.
 const MAX_REQUESTS: usize = 256;
 
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; \
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(crate) struct Guard {
@@ -61,7 +61,7 @@ impl Guard {
         let rule = self.rules.iter().find(|rule| rule.path == path && rule.method == method);
         let permission = match rule {
             Some(rule) => rule.permission,
-            // The router refuses these. A stranger learns that only of a path that is open.
+            // The router answers these with 404 or 405. Without a token, a caller gets that far only on an open path.
             None if self.rules.iter().any(|rule| rule.path == path && rule.permission.is_none()) => None,
             None => Some(Permission::SignedIn),
         };
@@ -76,12 +76,14 @@ impl Guard {
         caller.service.who().require(permission)?;
         request.extensions_mut().insert(caller.clone());
 
-        let Ok(turn) = self.requests.try_acquire_many(u32::from(!is_long)) else {
+        // A long request counts against the limit on streams instead.
+        let permits = if is_long { 0 } else { 1 };
+        let Ok(permit) = self.requests.try_acquire_many(permits) else {
             let detail = format!("the server is answering its limit of {MAX_REQUESTS} requests; try again shortly");
             return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail));
         };
         let response = run(request, next, is_long).await?;
-        drop(turn);
+        drop(permit);
         let response = as_problem(after_wait(&caller, response).await).await;
         let status = response.status();
         if status.is_server_error() && !caller.service.who().may(Permission::ReadAll) {
@@ -90,8 +92,8 @@ impl Guard {
         let is_stream = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "text/event-stream");
         Ok(match token {
             Some(token) if is_stream && caller.service.who().person().is_some() => {
-                let lapse = self.server.clone().await_lapse(token, path.into());
-                response.map(|body| Body::from_stream(body.into_data_stream().take_until(lapse)))
+                let token_ended = self.server.clone().await_token_end(token, path.into());
+                response.map(|body| Body::from_stream(body.into_data_stream().take_until(token_ended)))
             }
             _ => response,
         })
@@ -123,7 +125,7 @@ pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
         tracing::error!(route, "a request failed");
     }
     let fixed = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
@@ -132,18 +134,18 @@ pub(crate) async fn guard(State(guard): State<Arc<Guard>>, request: Request, nex
     response
 }
 
-/// The router's own refusals are plain text, or nothing.
+/// Gives the router's own refusals, which are plain text or empty, the form of a [`Problem`].
 async fn as_problem(response: Response) -> Response {
     let status = response.status();
     let is_problem = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == PROBLEM_JSON);
     if status.as_u16() < 400 || is_problem || response.extensions().get::<OwnProtocol>().is_some() {
         return response;
     }
-    let said = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
+    let body = axum::body::to_bytes(response.into_body(), 4096).await.unwrap_or_default();
     let detail = match status {
         StatusCode::NOT_FOUND => "there is no such route; /openapi.json lists them".into(),
         StatusCode::METHOD_NOT_ALLOWED => "this route takes another method; /openapi.json lists them".into(),
-        _ => String::from_utf8_lossy(&said),
+        _ => String::from_utf8_lossy(&body),
     };
     Problem::new(status, detail).into_response()
 }

@@ -35,17 +35,17 @@ pub(crate) struct Element {
 pub(crate) fn read(text: &str) -> Vec<Node> {
     let nodes = diffs::split(text).into_iter().flat_map(|piece| match piece {
         Piece::Prose(prose) => read_prose(&prose),
-        Piece::Diff(diff) => vec![holding("diff", diff)],
+        Piece::Diff(diff) => vec![text_element("diff", diff)],
     });
     nodes.collect()
 }
 
-/// Text that Markdown would take anything from is left as it is.
+/// Text that would lose any of its words when read as Markdown stays one plain paragraph.
 fn read_prose(text: &str) -> Vec<Node> {
     let events: Vec<_> =
         Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).into_offset_iter().collect();
     if loses_words(text, &events) {
-        return vec![holding("p", text.into())];
+        return vec![text_element("p", text.into())];
     }
     let (mut current, mut parents, mut too_deep) = (Element::default(), Vec::new(), 0);
     for (event, range) in events {
@@ -66,7 +66,7 @@ fn read_prose(text: &str) -> Vec<Node> {
                 let inner = std::mem::replace(&mut current, parents.pop().unwrap_or_default());
                 current.children.push(Node::Element(inner));
             }
-            Event::Code(code) => current.children.push(holding("code", code.into_string())),
+            Event::Code(code) => current.children.push(text_element("code", code.into_string())),
             Event::Rule => current.children.push(Node::Element(Element { tag: "hr", ..Element::default() })),
             Event::SoftBreak | Event::HardBreak => current.add_text("\n"),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => current.add_text(&text),
@@ -77,14 +77,14 @@ fn read_prose(text: &str) -> Vec<Node> {
     current.children
 }
 
-/// As the marks in `2*3*4` and `pkg/__init__.py` are.
+/// Whether the marks are inside a word, as in `2*3*4` and `pkg/__init__.py`, and so are not meant as emphasis.
 fn is_in_a_word(text: &str, emphasis: &Range<usize>) -> bool {
     let joins = |c: char| c.is_ascii_alphanumeric() || c == '/';
     let after = &text[emphasis.end..];
     text[..emphasis.start].ends_with(joins) || after.strip_prefix('.').unwrap_or(after).starts_with(joins)
 }
 
-/// As it does those of a link's title or definition, and of a table's cell that has no column.
+/// Whether the tree would leave words out: those of a link's title or definition, or of a table's cell that has no column.
 fn loses_words(text: &str, events: &[(Event<'_>, Range<usize>)]) -> bool {
     let mut is_shown = vec![false; text.len()];
     for (event, range) in events {
@@ -129,7 +129,7 @@ fn element(tag: Tag<'_>, parent: &Element) -> Element {
     Element { tag, target, children: Vec::new() }
 }
 
-fn holding(tag: &'static str, text: String) -> Node {
+fn text_element(tag: &'static str, text: String) -> Node {
     Node::Element(Element { tag, target: None, children: vec![Node::Text(text)] })
 }
 

@@ -42,7 +42,7 @@ struct MemoryList {
 impl MemoryQuery {
     fn filter<'a>(&'a self, caller: &'a Caller) -> Result<MemoryFilter<'a>> {
         let user = self.user.as_ref().or(caller.service.who().user().map(|user| &user.name));
-        let user = user.ok_or_else(|| Problem::unfit("say whose memories, with `user`"))?;
+        let user = user.ok_or_else(|| Problem::invalid("say whose memories, with `user`"))?;
         Ok(MemoryFilter { user, agent: self.agent.as_deref(), id: self.id.as_deref() })
     }
 }

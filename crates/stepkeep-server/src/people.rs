@@ -110,7 +110,7 @@ async fn mint(caller: Caller, JsonBody(asked): JsonBody<MintToken>) -> Result<(S
     for flow in &flows {
         caller.service.program(flow)?;
     }
-    let lifetime = expires_in.as_deref().map(parse_duration).transpose().map_err(Problem::unfit)?;
+    let lifetime = expires_in.as_deref().map(parse_duration).transpose().map_err(Problem::invalid)?;
     let person = Person { flows: Some(flows), context, secrets, ..Person::new(user, Role::User) };
     Ok((StatusCode::CREATED, Json(caller.service.mint_token(person, lifetime).await?.into())))
 }

@@ -50,12 +50,12 @@ impl Problem {
         Self { status, detail: detail.to_string(), code: None, retry_after: 1, fields: Vec::new() }
     }
 
-    /// The request is well formed, and makes no sense.
-    pub(crate) fn unfit(detail: impl ToString) -> Self {
+    /// The request is well formed, but its content cannot be accepted.
+    pub(crate) fn invalid(detail: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
 
-    pub(crate) fn missing(detail: impl ToString) -> Self {
+    pub(crate) fn not_found(detail: impl ToString) -> Self {
         Self::new(StatusCode::NOT_FOUND, detail)
     }
 
@@ -63,7 +63,7 @@ impl Problem {
         self.status
     }
 
-    /// The store's own words name its files, which only the staff are told.
+    /// Hides the detail of a server error from all but the staff, since the store's messages name its files.
     pub(crate) fn for_caller(self, service: &Service) -> Self {
         if self.status.is_server_error() && !service.who().may(Permission::ReadAll) {
             Self::withheld(self.status)
@@ -117,7 +117,7 @@ impl From<EngineError> for Problem {
     fn from(error: EngineError) -> Self {
         use Refusal as R;
         let status = match &error {
-            EngineError::Refused(R::OffSchema { fault, .. }) => return Self::unfit(&error).at_fields(fault),
+            EngineError::Refused(R::OffSchema { fault, .. }) => return Self::invalid(&error).at_fields(fault),
             EngineError::Store(StoreError::NoSuchRun(_)) | EngineError::Refused(R::UnknownGate { .. }) => {
                 StatusCode::NOT_FOUND
             }
@@ -156,7 +156,7 @@ impl From<Error> for Problem {
         let status = match error {
             Error::Engine(error) => return error.into(),
             Error::Input(ref fault) => {
-                return Self { code: Some("invalid_input"), ..Self::unfit(&error).at_fields(fault) };
+                return Self { code: Some("invalid_input"), ..Self::invalid(&error).at_fields(fault) };
             }
             Error::TooManyRequests(wait) => {
                 return Self { retry_after: wait.as_secs() + 1, ..Self::new(StatusCode::TOO_MANY_REQUESTS, error) };

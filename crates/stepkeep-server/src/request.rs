@@ -43,7 +43,10 @@ impl RawBody {
             Problem::new(StatusCode::BAD_REQUEST, format!("the body is not valid JSON: {}", why.to_string()))
         };
         let text = str::from_utf8(&self.0).map_err(|error| bad(&error))?.trim_start_matches('\u{FEFF}');
-        (!text.trim().is_empty()).then(|| json::parse(text).map_err(|error| bad(&error))).transpose()
+        if text.trim().is_empty() {
+            return Ok(None);
+        }
+        json::parse(text).map(Some).map_err(|error| bad(&error))
     }
 }
 
@@ -60,9 +63,9 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
 
 pub(crate) fn from_object<T: DeserializeOwned>(body: Value) -> Result<T> {
     if !body.is_object() {
-        return Err(Problem::unfit(format!("the body is {}, and must be a JSON object", json::kind(&body))));
+        return Err(Problem::invalid(format!("the body is {}, and must be a JSON object", json::kind(&body))));
     }
-    T::deserialize(body).map_err(|error| Problem::unfit(json::excerpt(&error.to_string(), 300)))
+    T::deserialize(body).map_err(|error| Problem::invalid(json::excerpt(&error.to_string(), 300)))
 }
 
 /// For a field where null is a value, and not the same as leaving it out.
@@ -79,24 +82,26 @@ pub(crate) fn page_size(limit: Option<Limit>) -> Result<usize> {
     match limit {
         None => Ok(50),
         Some(Limit(limit @ 1..=500)) => Ok(limit),
-        Some(_) => Err(Problem::unfit("`limit` must be from 1 to 500")),
+        Some(_) => Err(Problem::invalid("`limit` must be from 1 to 500")),
     }
 }
 
 /// A time, or a date in UTC.
-pub(crate) fn time(given: Option<&str>) -> Result<Option<Timestamp>> {
-    given.map(Timestamp::parse_time_or_date).transpose().map_err(Problem::unfit)
+pub(crate) fn parse_time(given: Option<&str>) -> Result<Option<Timestamp>> {
+    given.map(Timestamp::parse_time_or_date).transpose().map_err(Problem::invalid)
 }
 
 /// Where the page before ended.
-pub(crate) fn position(cursor: Option<&str>) -> Result<Option<u64>> {
-    let read = |cursor: &str| cursor.parse::<i64>().ok().and_then(|number| u64::try_from(number).ok());
-    cursor
-        .map(|cursor| read(cursor).ok_or_else(|| Problem::unfit("`cursor` must be the `next` of an earlier page")))
-        .transpose()
+pub(crate) fn parse_cursor(cursor: Option<&str>) -> Result<Option<u64>> {
+    let Some(cursor) = cursor else { return Ok(None) };
+    // The stores' numbers are signed.
+    match cursor.parse::<i64>().map(u64::try_from) {
+        Ok(Ok(number)) => Ok(Some(number)),
+        _ => Err(Problem::invalid("`cursor` must be the `next` of an earlier page")),
+    }
 }
 
-/// Cuts a list that was asked for with one to spare, and returns the cursor of what follows.
+/// Cuts `found`, which was fetched with a limit of `size + 1`, to a page. Returns the cursor of the next page, if any.
 pub(crate) fn cut_page<T>(found: &mut Vec<T>, size: usize, number: impl Fn(&T) -> u64) -> Option<String> {
     let has_more = found.len() > size;
     found.truncate(size);

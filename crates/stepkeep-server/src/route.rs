@@ -24,7 +24,7 @@ pub(crate) struct Route {
     pub(crate) handler: MethodRouter<Arc<Server>>,
     /// With none, it needs no token.
     pub(crate) permission: Option<Permission>,
-    /// It is bounded as a stream is, and so not as a request.
+    /// It may stay open, so it counts against the limit on streams and not the one on requests.
     pub(crate) is_long: bool,
     summary: &'static str,
     query: Option<Describe>,

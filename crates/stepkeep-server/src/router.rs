@@ -50,15 +50,18 @@ pub(crate) fn router(server: Arc<Server>) -> Router {
     for route in routes {
         router = router.route(route.path, route.handler);
     }
-    let router = router
+    router = router
         .layer(DefaultBodyLimit::max(request::MAX_BODY))
         .layer(Extension(document))
         .layer(Extension(mcp::Transport::new(&server)))
-        .layer(Extension(webhooks::Senders::default()))
-        .layer(Extension(sign_in::UnderWay::default()))
+        .layer(Extension(webhooks::UnverifiedLimit::default()))
+        .layer(Extension(sign_in::SignInLimit::default()))
         .layer(middleware::from_fn_with_state(guard, guard::guard));
-    let origins = server.runtime.people().allowed_origins.clone();
-    if origins.is_empty() { router } else { router.layer(cors(&origins)) }.with_state(server)
+    let origins = &server.runtime.people().allowed_origins;
+    if !origins.is_empty() {
+        router = router.layer(cors(origins));
+    }
+    router.with_state(server)
 }
 
 /// It allows no cookies. A page has only what its token gives it.

@@ -15,7 +15,7 @@ use stepkeep_runtime::{DrivenBy, Permission, RunRequest, SteeringRequest, with_a
 use stepkeep_store::{Filter, Summary};
 
 use crate::problem::{Problem, Result};
-use crate::request::{JsonBody, Limit, cut_page, delivery, given, page_size, position, time};
+use crate::request::{JsonBody, Limit, cut_page, delivery, given, page_size, parse_cursor, parse_time};
 use crate::route::Route;
 use crate::server::Caller;
 use crate::uploads::{JsonOrForm, Upload};
@@ -195,15 +195,15 @@ impl Caller {
 
     async fn page(&self, query: RunQuery) -> Result<Runs<Summary>> {
         let user = query.user.or(self.service.who().user().map(|user| user.name.clone()));
-        let (size, after) = (page_size(query.limit)?, position(query.cursor.as_deref())?);
+        let (size, after) = (page_size(query.limit)?, parse_cursor(query.cursor.as_deref())?);
         let queued_on =
             Settings { user: user.clone(), topic: query.queued_on, ..Settings::default() }.topic().map(Queue::Topic);
-        let label = query.label.as_deref().map(parse_label).transpose().map_err(Problem::unfit)?;
+        let label = query.label.as_deref().map(parse_label).transpose().map_err(Problem::invalid)?;
         let search = Search { text: query.search, labels: label.into_iter().collect(), topic: query.topic };
         let filter = Filter {
             terms: search.terms(),
-            since: time(query.since.as_deref())?,
-            until: time(query.until.as_deref())?,
+            since: parse_time(query.since.as_deref())?,
+            until: parse_time(query.until.as_deref())?,
             status: query.status,
             flow: query.flow,
             user,

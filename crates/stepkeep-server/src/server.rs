@@ -10,7 +10,7 @@ use stepkeep_runtime::{Actor, Runtime, Service, Who};
 
 use crate::oidc::Issuer;
 use crate::problem::{Problem, Result};
-use crate::streams::{Place, Streams};
+use crate::streams::{StreamPermit, Streams};
 
 pub const DEFAULT_MAX_QUEUED: u64 = 100_000;
 
@@ -57,7 +57,7 @@ impl Caller {
         }
     }
 
-    pub(crate) fn open_stream(&self) -> Result<Place> {
+    pub(crate) fn open_stream(&self) -> Result<StreamPermit> {
         self.server.streams.open(self.service.who().user().map(|user| user.name.as_str()))
     }
 }

@@ -23,8 +23,8 @@ use crate::request::JsonBody;
 use crate::route::{OPEN, Route};
 use crate::server::{Api, Caller, Server};
 
-/// Anyone can ask for these, and each may wait for the issuer.
-const MAX_UNDER_WAY: usize = 32;
+/// Sign-in requests that are being answered at once. They need no token, and each may wait for the issuer.
+const MAX_SIGN_INS: usize = 32;
 
 pub(crate) fn routes() -> Vec<Route> {
     vec![
@@ -41,16 +41,16 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 #[derive(Clone)]
-pub(crate) struct UnderWay(Arc<Semaphore>);
+pub(crate) struct SignInLimit(Arc<Semaphore>);
 
-impl Default for UnderWay {
+impl Default for SignInLimit {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(MAX_UNDER_WAY)))
+        Self(Arc::new(Semaphore::new(MAX_SIGN_INS)))
     }
 }
 
-impl UnderWay {
-    fn join(&self) -> Result<SemaphorePermit<'_>> {
+impl SignInLimit {
+    fn acquire(&self) -> Result<SemaphorePermit<'_>> {
         let busy = |_| {
             Problem::new(StatusCode::TOO_MANY_REQUESTS, "too many people are signing in at once; try again shortly")
         };
@@ -96,25 +96,22 @@ async fn ways(State(server): Api) -> Json<Ways> {
     Json(Ways { oidc: server.issuer.is_some() })
 }
 
-async fn begin(State(server): Api, Extension(under_way): Extension<UnderWay>, request: Request) -> Result<Json<Begun>> {
-    let (issuer, _place) = (issuer_of(&server)?, under_way.join()?);
+async fn begin(State(server): Api, Extension(limit): Extension<SignInLimit>, request: Request) -> Result<Json<Begun>> {
+    let (issuer, _permit) = (issuer_of(&server)?, limit.acquire()?);
     let JsonBody(Begin { redirect_uri }) = JsonBody::from_request(request, &()).await?;
-    let (state, challenge) =
-        (random_hex(16)?, Challenge { redirect_uri, verifier: random_hex(32)?, nonce: random_hex(16)? });
+    let state = random_hex(16)?;
+    let challenge = Challenge { redirect_uri, verifier: random_hex(32)?, nonce: random_hex(16)? };
     let url = issuer.sign_in_url(&state, &challenge).await;
-    Ok(Json(Begun {
-        url: url.map_err(|error| AuthError::from(error).refuse(&server, "/v1/sign-in"))?,
-        state,
-        challenge,
-    }))
+    let url = url.map_err(|error| AuthError::from(error).refuse(&server, "/v1/sign-in"))?;
+    Ok(Json(Begun { url, state, challenge }))
 }
 
 async fn finish(
     State(server): Api,
-    Extension(under_way): Extension<UnderWay>,
+    Extension(limit): Extension<SignInLimit>,
     request: Request,
 ) -> Result<(StatusCode, Json<NewToken>)> {
-    let (issuer, _place) = (issuer_of(&server)?, under_way.join()?);
+    let (issuer, _permit) = (issuer_of(&server)?, limit.acquire()?);
     let JsonBody(Finish { code, iss, challenge }) = JsonBody::from_request(request, &()).await?;
     let person = issuer.redeem(&code, iss.as_deref(), &challenge).await;
     let person = person.map_err(|error| AuthError::from(error).refuse(&server, "/v1/session"))?;
@@ -129,5 +126,8 @@ async fn sign_out(caller: Caller, headers: HeaderMap) -> Result<Json<Value>> {
 }
 
 fn issuer_of(server: &Server) -> Result<&Arc<Issuer>> {
-    server.issuer.as_ref().ok_or_else(|| Problem::missing("this server has no issuer; add [oidc] to its stepkeep.toml"))
+    server
+        .issuer
+        .as_ref()
+        .ok_or_else(|| Problem::not_found("this server has no issuer; add [oidc] to its stepkeep.toml"))
 }

@@ -1,9 +1,13 @@
-//! The bounds on answers that stay open.
+//! Answers that stay open: the limits on their number, and server-sent events.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::problem::{Problem, Result};
@@ -22,13 +26,13 @@ struct Open {
 }
 
 /// A stream counts until this is dropped.
-pub(crate) struct Place {
+pub(crate) struct StreamPermit {
     open: Arc<Mutex<Open>>,
     user: Option<String>,
 }
 
 impl Streams {
-    pub(crate) fn open(&self, user: Option<&str>) -> Result<Place> {
+    pub(crate) fn open(&self, user: Option<&str>) -> Result<StreamPermit> {
         let full = |limit| {
             Problem::new(StatusCode::TOO_MANY_REQUESTS, format!("the limit of {limit} streams is reached; close one"))
         };
@@ -44,18 +48,30 @@ impl Streams {
             *own += 1;
         }
         open.all += 1;
-        Ok(Place { open: self.0.clone(), user: user.map(String::from) })
+        Ok(StreamPermit { open: self.0.clone(), user: user.map(String::from) })
     }
 }
 
-impl Drop for Place {
+impl Drop for StreamPermit {
     fn drop(&mut self) {
         let mut open = self.open.lock();
         open.all -= 1;
-        if let Some(user) = self.user.take()
-            && let Some(own @ 2..) = open.by_user.remove(&user)
+        if let Some(user) = &self.user
+            && let Some(own) = open.by_user.get_mut(user)
         {
-            open.by_user.insert(user, own - 1);
+            *own -= 1;
+            if *own == 0 {
+                open.by_user.remove(user);
+            }
         }
     }
+}
+
+/// Server-sent events. Asks `next` for more until it has none. It is asked only as fast as the reader reads.
+pub(crate) fn sse<S: Send + 'static, F>(source: S, next: impl Fn(S) -> F + Send + 'static) -> Response
+where
+    F: Future<Output = Option<(Vec<Event>, S)>> + Send + 'static,
+{
+    let events = stream::unfold(source, next).flat_map(stream::iter).map(Ok::<_, Infallible>);
+    ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()
 }

@@ -60,7 +60,7 @@ async fn upgrade(caller: Caller, JsonBody(asked): JsonBody<UpgradeRuns>) -> Resu
     let UpgradeRuns { runs, flow, rename, dry_run, by } = asked;
     // A caller's empty list must not stand for every run in the store.
     if runs.is_empty() && flow.is_none() {
-        return Err(Problem::unfit("name the `runs` to upgrade, or their `flow`"));
+        return Err(Problem::invalid("name the `runs` to upgrade, or their `flow`"));
     }
     let request = UpgradeRequest { ids: runs, flow, target: UpgradeTarget::Current, renames: rename, dry_run };
     Ok(Json(caller.service_as(by).upgrade(request).await?))

@@ -85,7 +85,7 @@ impl Form {
                 }
             }
         }
-        Err(Problem::unfit(format!("the form passes the limit of {MAX_PARTS} parts")))
+        Err(Problem::invalid(format!("the form passes the limit of {MAX_PARTS} parts")))
     }
 }
 
@@ -102,12 +102,12 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonOrForm<T> {
         let busy = |_| {
             Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many uploads are arriving at once; try again shortly")
         };
-        let _turn = FORMS.try_acquire().map_err(busy)?;
+        let _permit = FORMS.try_acquire().map_err(busy)?;
         let Form { mut fields, files } = Form::read(read_body(request).await?, boundary).await?;
         for (name, field) in fields.iter_mut().filter(|(name, _)| JSON_FIELDS.contains(&name.as_str())) {
             let parsed = json::parse(field.as_str().unwrap_or_default());
             *field =
-                parsed.map_err(|error| Problem::unfit(format!("the field `{name}` is not valid JSON: {error}")))?;
+                parsed.map_err(|error| Problem::invalid(format!("the field `{name}` is not valid JSON: {error}")))?;
         }
         let uploads = files.iter().map(|(name, bytes)| json!({"name": name, "base64": media::encode(bytes)}));
         fields.insert("attachments".into(), uploads.collect());

@@ -8,7 +8,7 @@ use stepkeep_engine::{UsageQuery, UsageSummary};
 use stepkeep_runtime::Permission;
 
 use crate::problem::Result;
-use crate::request::time;
+use crate::request::parse_time;
 use crate::route::Route;
 use crate::server::Caller;
 
@@ -32,6 +32,6 @@ async fn usage(
     caller: Caller,
     Query(Period { since, until, flow, user }): Query<Period>,
 ) -> Result<Json<UsageSummary>> {
-    let query = UsageQuery { since: time(since.as_deref())?, until: time(until.as_deref())?, flow, user };
+    let query = UsageQuery { since: parse_time(since.as_deref())?, until: parse_time(until.as_deref())?, flow, user };
     Ok(Json(caller.service.usage(query).await?))
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use crate::problem::{Problem, Result};
 use crate::server::Caller;
-use crate::streams::Place;
+use crate::streams::StreamPermit;
 
 const MAX_WAIT_SECONDS: u32 = 300;
 
@@ -26,7 +26,7 @@ pub(crate) struct WaitQuery {
 pub(crate) struct Wait {
     run: String,
     limit: Duration,
-    _place: Arc<Place>,
+    _permit: Arc<StreamPermit>,
 }
 
 impl WaitQuery {
@@ -34,10 +34,10 @@ impl WaitQuery {
         let seconds = match self.wait {
             None | Some(0) => return Ok(None),
             Some(seconds @ ..=MAX_WAIT_SECONDS) => seconds,
-            Some(_) => return Err(Problem::unfit(format!("`wait` is at most {MAX_WAIT_SECONDS} seconds"))),
+            Some(_) => return Err(Problem::invalid(format!("`wait` is at most {MAX_WAIT_SECONDS} seconds"))),
         };
-        let (limit, place) = (Duration::from_secs(seconds.into()), Arc::new(caller.open_stream()?));
-        Ok(Some(Extension(Wait { run: run.into(), limit, _place: place })))
+        let (limit, permit) = (Duration::from_secs(seconds.into()), Arc::new(caller.open_stream()?));
+        Ok(Some(Extension(Wait { run: run.into(), limit, _permit: permit })))
     }
 }
 

@@ -12,12 +12,12 @@ use stepkeep_runtime::watch::{Effect, Event, EventKind, Visit};
 use super::interrupts::Position;
 
 pub(super) struct Mapper {
-    /// The client has all up to here.
+    /// The client already has all events up to here.
     start: Position,
     graph: Arc<Graph>,
     kind: Kind,
     events: Vec<Value>,
-    /// As the client has them. Only a snapshot of all can take one back.
+    /// A copy of the client's messages. The only way to retract one is to send a snapshot of all the others.
     messages: Vec<Value>,
     /// The id of the message that each model is writing.
     writing: BTreeMap<EffectId, String>,
@@ -65,12 +65,12 @@ impl Mapper {
             EventKind::VisitEnded { visit, .. } => self.end_step(visit.id),
             EventKind::Text { effect, text } if self.is_streamed(effect) => self.write(effect, text, event.seq),
             EventKind::Message { effect, text } if self.is_streamed(effect) => self.last_text.clone_from(text),
-            EventKind::TryStarted(effect) | EventKind::TryFailed { effect, .. } => self.take_back(&effect.id),
+            EventKind::TryStarted(effect) | EventKind::TryFailed { effect, .. } => self.retract_text(&effect.id),
             EventKind::EffectRequested(effect) if is_shown_call(effect) => self.begin_call(effect),
             EventKind::EffectEnded { effect, result, .. } if is_shown_call(effect) => {
                 self.end_call(effect, result, event.seq)
             }
-            EventKind::EffectEnded { effect, result: Err(_), .. } => self.take_back(&effect.id),
+            EventKind::EffectEnded { effect, result: Err(_), .. } => self.retract_text(&effect.id),
             EventKind::EffectEnded { effect, .. } => self.end_text(&effect.id),
             _ => {}
         }
@@ -82,7 +82,7 @@ impl Mapper {
         }
     }
 
-    /// As a message, if it is text that no model has been seen to write.
+    /// Sends the run's output as a message, if it is text that has not just been streamed.
     pub(super) fn add_output(&mut self, output: &Value) {
         if let Some(text) = output.as_str().filter(|text| !text.is_empty() && text.trim() != self.last_text.trim()) {
             let id = format!("{}-output", self.start.run);
@@ -157,8 +157,8 @@ impl Mapper {
         }
     }
 
-    /// For the text of a try that has failed.
-    fn take_back(&mut self, call: &EffectId) {
+    /// Removes the text of a failed try from the client.
+    fn retract_text(&mut self, call: &EffectId) {
         let Some(id) = self.writing.get(call).cloned() else { return };
         self.end_text(call);
         self.messages.retain(|message| message["id"] != id);

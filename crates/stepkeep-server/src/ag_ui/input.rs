@@ -33,18 +33,18 @@ impl RunAgentInput {
     pub(super) async fn start(&self, caller: &Caller, program: &Arc<dyn Program>) -> Result<String> {
         let (info, who) = (program.info(), caller.service.who());
         let message = self.messages.iter().rev().find(|message| message["role"] == "user");
-        let (input, cause) = match (self.forwarded_props.get("input"), message) {
+        let (input, message_id) = match (self.forwarded_props.get("input"), message) {
             (Some(input), _) if info.kind == Kind::Flow => (Arc::new(input.clone()), json!(self.run_id)),
             (_, Some(message)) => {
                 (input_of(&message["content"])?, message.get("id").cloned().unwrap_or(json!(self.run_id)))
             }
             (_, None) => {
-                return Err(Problem::unfit(
+                return Err(Problem::invalid(
                     "`messages` has none from the user; a flow can also take `forwardedProps.input`",
                 ));
             }
         };
-        let sender = json!([info.name, who.name(), who.person().is_some(), self.thread_id, cause]);
+        let sender = json!([info.name, who.name(), who.person().is_some(), self.thread_id, message_id]);
         let id = format!("r{:.24}", json::digest_list(&[&sender, &input]));
         let topic = (info.kind != Kind::Flow).then(|| self.thread_id.clone());
         let settings = Settings { topic, ..caller.server.runtime.settings().clone() };
@@ -57,8 +57,9 @@ impl RunAgentInput {
 }
 
 fn input_of(content: &Value) -> Result<Data> {
-    let refusal =
-        || Problem::unfit("a message's `content` is text, or a list of texts, images and PDFs whose source is `data`");
+    let refusal = || {
+        Problem::invalid("a message's `content` is text, or a list of texts, images and PDFs whose source is `data`")
+    };
     if content.is_string() {
         return Ok(Arc::new(json!({"message": content})));
     }

@@ -10,6 +10,7 @@ use stepkeep_engine::{GateDecision, GateReport, Refusal, Report};
 use stepkeep_runtime::{Error, Permission, Service};
 
 use crate::problem::{Problem, Result};
+use crate::reports;
 
 /// How far a client has been told of a run.
 #[derive(Clone)]
@@ -34,7 +35,7 @@ enum ResumeStatus {
     Cancelled,
 }
 
-/// Those that the caller can decide. `call_at` gives the id under which a gate's call has been streamed.
+/// An interrupt for each gate that the caller can decide. `call_at` gives the id under which a gate's call has been streamed.
 pub(super) async fn of_gates(
     service: &Service,
     report: &Report,
@@ -47,14 +48,14 @@ pub(super) async fn of_gates(
         let is_for_a_page =
             matches!(gate.kind, GateKind::Approval | GateKind::Budget | GateKind::Question | GateKind::Tool);
         let has_voted = gate.votes.iter().any(|vote| vote.by == service.who().name());
-        if is_for_a_page && !has_voted && is_callers(service, gate).await {
+        if is_for_a_page && !has_voted && may_decide(service, gate).await {
             interrupts.push(of_gate(gate, here, call_at(gate.id)));
         }
     }
     interrupts
 }
 
-async fn is_callers(service: &Service, gate: &GateReport) -> bool {
+async fn may_decide(service: &Service, gate: &GateReport) -> bool {
     service.who().may(Permission::Decide)
         && (gate.approvers.is_none()
             || service.gate(&gate.run, gate.id).await.is_ok_and(|details| details.not_yours.is_none()))
@@ -95,11 +96,10 @@ fn wants_approval(gate: &GateReport) -> bool {
 
 /// For a run that waits for someone or something else.
 pub(super) fn waiting(report: &Report, here: &Position) -> Value {
-    let waits: Vec<_> = report.waiting_for.iter().map(ToString::to_string).collect();
     json!({
         "id": format!("{}/{}", here.run, here.seq),
         "reason": "stepkeep:waiting",
-        "message": format!("This waits for {}.", waits.join("; ")),
+        "message": format!("This waits for {}.", reports::waiting_for(report)),
         "metadata": {"run": here.run},
     })
 }
@@ -108,14 +108,16 @@ pub(super) fn waiting(report: &Report, here: &Position) -> Value {
 pub(super) async fn resume(service: &Service, flow: &str, answers: &[ResumeEntry]) -> Result<Position> {
     let (position, _) = read_id(&answers[0].interrupt_id)?;
     let report = service.report(&position.run).await?;
-    let (mut decisions, mut is_given_up) = (Vec::new(), false);
+    let (mut decisions, mut should_cancel) = (Vec::new(), false);
     for answer in answers {
         let (own, gate) = read_id(&answer.interrupt_id)?;
         if own.run != report.id || report.flow != flow {
-            return Err(Problem::unfit(format!("the interrupts of one request must all be from one run of `{flow}`")));
+            return Err(Problem::invalid(format!(
+                "the interrupts of one request must all be from one run of `{flow}`"
+            )));
         }
         let Some((gate, digest)) = gate else {
-            is_given_up |= answer.status == ResumeStatus::Cancelled;
+            should_cancel |= answer.status == ResumeStatus::Cancelled;
             continue;
         };
         if let Some(open) = report.gates.iter().find(|open| open.id == gate) {
@@ -129,13 +131,13 @@ pub(super) async fn resume(service: &Service, flow: &str, answers: &[ResumeEntry
     for decision in decisions {
         unless_overtaken(service.decide(&report.id, decision).await)?;
     }
-    if is_given_up {
+    if should_cancel {
         unless_overtaken(service.cancel(&report.id, false).await)?;
     }
     Ok(position)
 }
 
-/// The stream then shows how the run stands now.
+/// Ignores a refusal that only says that the gate or the run has moved on. The stream then shows how the run stands now.
 fn unless_overtaken(result: Result<(), Error>) -> Result<(), Error> {
     use Refusal::{Edited, Ended, GateClosed, TooLate, Voted};
     match result {
@@ -151,7 +153,7 @@ fn unless_overtaken(result: Result<(), Error>) -> Result<(), Error> {
     }
 }
 
-/// With its gate and that gate's digest, if it has one.
+/// Reads `RUN/SEQ`, or `RUN/SEQ/GATE/DIGEST` for the interrupt of a gate.
 fn read_id(id: &str) -> Result<(Position, Option<(GateId, &str)>)> {
     let read = || {
         let parts: Vec<_> = id.split('/').collect();
@@ -163,7 +165,7 @@ fn read_id(id: &str) -> Result<(Position, Option<(GateId, &str)>)> {
         Some((Position { run: run.into(), seq: seq.parse().ok()? }, gate))
     };
     read().ok_or_else(|| {
-        Problem::unfit(format!("`{}` is not the id of one of this server's interrupts", json::excerpt(id, 100)))
+        Problem::invalid(format!("`{}` is not the id of one of this server's interrupts", json::excerpt(id, 100)))
     })
 }
 
@@ -172,13 +174,15 @@ fn decision(answer: &ResumeEntry, gate: &GateReport) -> Result<Decision> {
         return Ok(Decision::Reject { reason: None });
     }
     let payload =
-        answer.payload.as_ref().ok_or_else(|| Problem::unfit("an interrupt that is resolved needs a `payload`"))?;
+        answer.payload.as_ref().ok_or_else(|| Problem::invalid("an interrupt that is resolved needs a `payload`"))?;
+    if !wants_approval(gate) {
+        return Ok(Decision::Answer { value: Arc::new(payload.clone()) });
+    }
     match payload["approved"].as_bool() {
-        _ if !wants_approval(gate) => Ok(Decision::Answer { value: Arc::new(payload.clone()) }),
         Some(true) => Ok(Decision::Approve {
             args: payload.get("editedArgs").filter(|args| !args.is_null()).cloned().map(Arc::new),
         }),
         Some(false) => Ok(Decision::Reject { reason: payload["reason"].as_str().map(String::from) }),
-        None => Err(Problem::unfit("the `payload` of an approval needs `approved`, as true or false")),
+        None => Err(Problem::invalid("the `payload` of an approval needs `approved`, as true or false")),
     }
 }

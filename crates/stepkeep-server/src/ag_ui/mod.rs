@@ -22,12 +22,12 @@ use stepkeep_store::Summary;
 use self::events::Mapper;
 use self::input::RunAgentInput;
 use self::interrupts::Position;
-use crate::events::sse;
 use crate::problem::{Problem, Result};
+use crate::reports;
 use crate::request::JsonBody;
 use crate::route::Route;
 use crate::server::Caller;
-use crate::streams::Place;
+use crate::streams::{StreamPermit, sse};
 
 /// A stream stays open for a timer that is due within this time.
 const MAX_PAUSE: Duration = Duration::from_secs(60);
@@ -44,16 +44,16 @@ pub(crate) fn routes() -> Vec<Route> {
 }
 
 async fn run(caller: Caller, Path(name): Path<String>, JsonBody(asked): JsonBody<RunAgentInput>) -> Result<Response> {
-    let (program, place) = (caller.service.program(&name)?, caller.open_stream()?);
+    let (program, permit) = (caller.service.program(&name)?, caller.open_stream()?);
     let start = match asked.resume.as_deref() {
         Some(answers @ [_, ..]) => interrupts::resume(&caller.service, &name, answers).await?,
         _ => Position { run: asked.start(&caller, &program).await?, seq: 0 },
     };
     let ids = json!({"threadId": asked.thread_id, "runId": asked.run_id});
-    let started = with(&ids, json!({"type": "RUN_STARTED"}));
+    let started = with_ids(&ids, json!({"type": "RUN_STARTED"}));
     let graph = program.flow(caller.server.runtime.host()).graph();
     let mapper = Mapper::new(start.clone(), graph, program.info().kind, asked.messages);
-    let stream = Stream { watch: caller.service.watch(&start.run), caller, start, ids, mapper, _place: place };
+    let stream = Stream { watch: caller.service.watch(&start.run), caller, start, ids, mapper, _permit: permit };
 
     Ok(sse(Some((stream, Some(started))), |state| async move {
         let (mut stream, first) = state?;
@@ -74,20 +74,20 @@ struct Stream {
     /// The client's own, for its thread and its run.
     ids: Value,
     mapper: Mapper,
-    _place: Place,
+    _permit: StreamPermit,
 }
 
 impl Stream {
-    /// Also says whether they are the last.
+    /// Returns the next events, and whether they are the last.
     async fn next(&mut self) -> (Vec<Value>, bool) {
         let last = self.advance().await.unwrap_or_else(|error| {
             let detail = Problem::from(error).for_caller(&self.caller.service).detail;
             Some(json!({"type": "RUN_ERROR", "code": "unavailable", "message": format!("{detail}; the same request goes on with this run")}))
         });
-        if last.is_some() {
+        let is_last = last.is_some();
+        if is_last {
             self.mapper.close_all();
         }
-        let is_last = last.is_some();
         (self.mapper.take_events().into_iter().chain(last).collect(), is_last)
     }
 
@@ -112,11 +112,11 @@ impl Stream {
         if events.is_empty() && self.caller.server.runtime.is_stopped() { Err(Error::ShutDown) } else { Ok(None) }
     }
 
-    /// Otherwise it will soon go on by itself.
+    /// `false` if the run will soon go on by itself, so that the stream can stay open.
     async fn has_to_wait(&self, run: &Summary) -> Result<bool, Error> {
         let service = &self.caller.service;
         if let Some(holder) = &run.behind {
-            return Ok(service.summary(holder).await.is_ok_and(|holder| holder.status == Status::Waiting));
+            return Ok(reports::is_waiting(service, holder).await);
         }
         let is_far = run.wake_at.is_none_or(|time| time.since(self.caller.server.runtime.now()) > MAX_PAUSE);
         Ok(is_far || service.is_at_gate(&run.id).await?)
@@ -124,8 +124,8 @@ impl Stream {
 
     /// `None` if the client has been told of this very wait, and has come back to see it end.
     async fn interruption(&mut self) -> Result<Option<Value>, Error> {
-        let (service, here) =
-            (&self.caller.service, Position { run: self.start.run.clone(), seq: self.watch.position() });
+        let service = &self.caller.service;
+        let here = Position { run: self.start.run.clone(), seq: self.watch.position() };
         let report = service.report(&here.run).await?;
         let mut open = interrupts::of_gates(service, &report, &here, |gate| self.mapper.call_at(gate)).await;
         if open.is_empty() {
@@ -160,11 +160,12 @@ impl Stream {
     }
 
     fn finished(&self, outcome: Value) -> Value {
-        with(&self.ids, json!({"type": "RUN_FINISHED", "outcome": outcome}))
+        with_ids(&self.ids, json!({"type": "RUN_FINISHED", "outcome": outcome}))
     }
 }
 
-fn with(ids: &Value, mut event: Value) -> Value {
-    (event["threadId"], event["runId"]) = (ids["threadId"].clone(), ids["runId"].clone());
+fn with_ids(ids: &Value, mut event: Value) -> Value {
+    event["threadId"] = ids["threadId"].clone();
+    event["runId"] = ids["runId"].clone();
     event
 }

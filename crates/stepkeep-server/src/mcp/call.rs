@@ -38,8 +38,9 @@ pub(super) struct Call<'a> {
 /// What a call waits for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Until {
-    /// Or any gate, so that the client can say at once who is needed.
+    /// Any gate ends the wait, so that the client can say at once who is needed.
     EndOrGate,
+    /// Only a question that the client can answer does.
     EndOrQuestion,
 }
 
@@ -51,13 +52,14 @@ pub(super) struct RequestState {
     gates: BTreeMap<String, GateId>,
 }
 
-pub(super) fn takes_forms(context: &RequestContext<RoleServer>) -> bool {
+pub(super) fn supports_forms(context: &RequestContext<RoleServer>) -> bool {
     let elicitation = context.client_capabilities().and_then(|client| client.elicitation);
     elicitation.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
 impl Call<'_> {
-    pub(super) async fn attend(&self, until: Until) -> Result<CallToolResponse, Error> {
+    /// Waits for the run, and asks the client its questions. A run that takes too long gives a task, or a result that says so.
+    pub(super) async fn await_result(&self, until: Until) -> Result<CallToolResponse, Error> {
         let service = &self.caller.service;
         let has_tasks =
             self.is_stateless() && self.context.client_capabilities().is_some_and(|client| client.supports_tasks());
@@ -67,33 +69,33 @@ impl Call<'_> {
             if has_tasks && !report.status.has_ended() {
                 return Ok(CreateTaskResult::new(results::task(service, &report)).into());
             }
-            let questions = if takes_forms(self.context) { open_questions(service, &report) } else { Vec::new() };
-            let Some(first) = questions.first() else { return self.as_it_stands().await };
+            let questions = if supports_forms(self.context) { open_questions(service, &report) } else { Vec::new() };
+            let Some(first) = questions.first() else { return self.current_result().await };
             if self.is_stateless() {
                 return Ok(self.ask_in_result(&questions).into());
             }
             if !self.ask_now(first).await? {
-                return self.as_it_stands().await;
+                return self.current_result().await;
             }
         }
     }
 
     /// For a call that comes again with answers. A question that has none is asked again.
-    pub(super) async fn go_on(
+    pub(super) async fn resume_with(
         &self,
         state: &RequestState,
         responses: InputResponses,
     ) -> Result<CallToolResponse, Error> {
         let by_gate =
             responses.into_iter().filter_map(|(key, response)| Some((state.gates.get(&key)?.to_string(), response)));
-        if take_responses(&self.caller.service, self.run, by_gate.collect()).await? {
-            self.attend(Until::EndOrGate).await
+        if apply_responses(&self.caller.service, self.run, by_gate.collect()).await? {
+            self.await_result(Until::EndOrGate).await
         } else {
-            self.as_it_stands().await
+            self.current_result().await
         }
     }
 
-    pub(super) async fn as_it_stands(&self) -> Result<CallToolResponse, Error> {
+    pub(super) async fn current_result(&self) -> Result<CallToolResponse, Error> {
         let service = &self.caller.service;
         Ok(results::result(service, &service.report(self.run).await?).await.into())
     }
@@ -139,12 +141,15 @@ impl Call<'_> {
             let mut watch = self.caller.service.watch(self.run);
             while let Ok(Some(events)) = watch.next().await {
                 for event in &events {
-                    let Some(message) = progress_message(event).filter(|_| event.seq > progress.seq) else { continue };
+                    if event.seq <= progress.seq {
+                        continue;
+                    }
+                    let Some(message) = progress_message(event) else { continue };
                     *progress = Progress { seq: event.seq, count: progress.count + 1 };
-                    let notice =
+                    let notification =
                         ProgressNotificationParam::new(token.clone(), progress.count.into()).with_message(message);
                     // A client that has left changes nothing for the run.
-                    let _ = self.context.peer.notify_progress(notice).await;
+                    let _ = self.context.peer.notify_progress(notification).await;
                 }
             }
         }
@@ -153,10 +158,10 @@ impl Call<'_> {
 
     /// A question's key is its step's name, where that tells it from the others.
     fn ask_in_result(&self, questions: &[Question<'_>]) -> InputRequiredResult {
-        let (mut requests, mut state) =
-            (InputRequests::new(), RequestState { run: self.run.into(), gates: BTreeMap::new() });
+        let mut requests = InputRequests::new();
+        let mut state = RequestState { run: self.run.into(), gates: BTreeMap::new() };
         for question in questions {
-            let (gate, step) = (question.0.id, &question.0.step);
+            let (gate, step) = (question.gate.id, &question.gate.step);
             let key =
                 if step.is_empty() || requests.contains_key(step) { format!("{step}/{gate}") } else { step.clone() };
             requests.insert(key.clone(), question.input_request());
@@ -173,18 +178,22 @@ impl Call<'_> {
             () = self.caller.server.runtime.stopped() => return Ok(false),
         };
         let Ok(result) = asked else { return Ok(false) };
-        take_responses(service, self.run, [(question.0.id.to_string(), json!(result))].into()).await
+        apply_responses(service, self.run, [(question.gate.id.to_string(), json!(result))].into()).await
     }
 }
 
-/// `responses` are by their gates, and any for one that is not open is passed over. Returns `false` if the user has put a form away.
-pub(super) async fn take_responses(service: &Service, run: &str, mut responses: InputResponses) -> Result<bool, Error> {
+/// `responses` are by their gates, and any for one that is not open is passed over. Returns `false` if the user has dismissed a form.
+pub(super) async fn apply_responses(
+    service: &Service,
+    run: &str,
+    mut responses: InputResponses,
+) -> Result<bool, Error> {
     let (report, mut are_all_decided) = (service.report(run).await?, true);
     for question in open_questions(service, &report) {
-        if let Some(response) = responses.remove(&question.0.id.to_string()) {
+        if let Some(response) = responses.remove(&question.gate.id.to_string()) {
             let result = ElicitResult::deserialize(response)
                 .map_err(|fault| Error::Unfit(format!("a response is no answer to a form: {fault}")))?;
-            are_all_decided &= question.take_form(service, result).await?;
+            are_all_decided &= question.apply_form(service, result).await?;
         }
     }
     Ok(are_all_decided)

@@ -19,7 +19,7 @@ use stepkeep_engine::Refusal;
 use stepkeep_runtime::{DrivenBy, Error, Permission, Program, RunRequest, Runtime, Service};
 use stepkeep_store::StoreError;
 
-use super::call::{Call, RequestState, Until, take_responses, takes_forms};
+use super::call::{Call, RequestState, Until, apply_responses, supports_forms};
 use super::questions::open_questions;
 use super::repeats::{ID_PREFIX, Repeats};
 use super::results;
@@ -85,14 +85,14 @@ impl ServerHandler for Handler {
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {
         let service = &self.caller(&context.extensions)?.service;
-        let report = async { service.report(own_run(&request.task_id)?).await };
+        let report = async { service.report(mcp_run(&request.task_id)?).await };
         let report = report.await.map_err(|error| protocol_error(service, error))?;
-        Ok(GetTaskResult::new(results::detailed_task(service, &report, takes_forms(&context)).await))
+        Ok(GetTaskResult::new(results::detailed_task(service, &report, supports_forms(&context)).await))
     }
 
     async fn update_task(&self, request: UpdateTaskParams, context: Context) -> Result<(), ErrorData> {
         let service = &self.caller(&context.extensions)?.service;
-        let taken = async { take_responses(service, own_run(&request.task_id)?, request.input_responses).await };
+        let taken = async { apply_responses(service, mcp_run(&request.task_id)?, request.input_responses).await };
         taken.await.map(drop).map_err(|error| protocol_error(service, error))
     }
 
@@ -115,7 +115,7 @@ impl Handler {
             .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
     }
 
-    /// What a model could mend is an error in the result, where it reads that. Any other is the protocol's.
+    /// An error that a model could mend goes into the result, where the model reads it. Any other is a protocol error.
     async fn answer(
         &self,
         caller: &Caller,
@@ -131,8 +131,8 @@ impl Handler {
                 let unknown =
                     || ErrorData::invalid_params("this `requestState` is not one that this server has given", None);
                 let state: RequestState = serde_json::from_str(&state).map_err(|_| unknown())?;
-                let call = Call { caller, context, run: own_run(&state.run).map_err(|_| unknown())? };
-                call.go_on(&state, request.input_responses.unwrap_or_default()).await
+                let call = Call { caller, context, run: mcp_run(&state.run).map_err(|_| unknown())? };
+                call.resume_with(&state, request.input_responses.unwrap_or_default()).await
             }
             (None, Some(program), _) => self.start(caller, context, program, arguments).await,
             (None, None, GET_RUN | ANSWER_RUN | CANCEL_RUN) => follow(caller, context, &request.name, arguments).await,
@@ -176,7 +176,7 @@ impl Handler {
             }
             _ => error,
         })?;
-        let answer = Call { caller, context, run: &noted.run }.attend(Until::EndOrGate).await?;
+        let answer = Call { caller, context, run: &noted.run }.await_result(Until::EndOrGate).await?;
         noted.answered(caller).await;
         Ok(answer)
     }
@@ -190,17 +190,17 @@ async fn follow(
     arguments: JsonObject,
 ) -> Result<CallToolResponse, Error> {
     let (service, run) = (&caller.service, tools::text(&arguments, "run")?);
-    let call = Call { caller, context, run: own_run(&run)? };
+    let call = Call { caller, context, run: mcp_run(&run)? };
     match tool {
-        GET_RUN => call.attend(Until::EndOrQuestion).await,
+        GET_RUN => call.await_result(Until::EndOrQuestion).await,
         CANCEL_RUN => {
             cancel(service, &run).await?;
-            call.as_it_stands().await
+            call.current_result().await
         }
         _ => {
             let (report, id) = (service.report(&run).await?, tools::text(&arguments, "question")?);
             let Some(question) =
-                open_questions(service, &report).into_iter().find(|question| question.0.id.to_string() == id)
+                open_questions(service, &report).into_iter().find(|question| question.gate.id.to_string() == id)
             else {
                 let id = json::excerpt(&id, 20);
                 return Err(Error::Unfit(format!(
@@ -208,21 +208,21 @@ async fn follow(
                 )));
             };
             question.answer(service, arguments.get("answer").cloned().unwrap_or_default()).await?;
-            call.attend(Until::EndOrGate).await
+            call.await_result(Until::EndOrGate).await
         }
     }
 }
 
 /// One that has ended stays as it is.
 async fn cancel(service: &Service, run: &str) -> Result<(), Error> {
-    match service.cancel(own_run(run)?, false).await {
+    match service.cancel(mcp_run(run)?, false).await {
         Err(error) if matches!(error.refusal(), Some(Refusal::Ended { .. })) => Ok(()),
         cancelled => cancelled,
     }
 }
 
-/// Other runs have ids that a model could guess.
-fn own_run(id: &str) -> Result<&str, Error> {
+/// Refuses a run that was not started through MCP, since a model could guess the id of one.
+fn mcp_run(id: &str) -> Result<&str, Error> {
     if id.starts_with(ID_PREFIX) { Ok(id) } else { Err(StoreError::NoSuchRun(json::excerpt(id, 140)).into()) }
 }
 

@@ -95,7 +95,7 @@ impl Transport {
             .filter_map(|url| Some(Url::parse(url).ok()?.origin().ascii_serialization()));
         let on_this_machine = ["http://localhost:*", "http://127.0.0.1:*", "http://[::1]:*"].map(String::from);
         let origins = own.chain(runtime.people().allowed_origins.clone()).chain(on_this_machine);
-        // A page that reaches it under another host's name still lacks a token, and is told by its origin.
+        // The Host header is not checked: a page that uses DNS rebinding has no token, and its origin is refused.
         let mut config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_allowed_origins(origins)
@@ -116,11 +116,11 @@ async fn answer(
     head: Parts,
     body: RawBody,
 ) -> Result<Response> {
-    let place = caller.open_stream()?;
+    let permit = caller.open_stream()?;
     // A call has its answer when the server stops, and a session's own stream would never end.
     let (is_endless, stopped) = (head.method == Method::GET, caller.server.runtime.stopped());
     let end = async move {
-        let _place = place;
+        let _permit = permit;
         if is_endless { stopped.await } else { std::future::pending().await }
     };
     let answered = transport.0.handle(Request::from_parts(head, Body::from(body.0))).await;
@@ -131,8 +131,10 @@ async fn answer(
 
 /// As RFC 9728 has it.
 async fn metadata(server: Api, headers: HeaderMap) -> Result<Json<Value>> {
-    let issuer =
-        server.issuer.as_ref().ok_or_else(|| Problem::missing("this server has no [oidc]; give the client a token"))?;
+    let issuer = server
+        .issuer
+        .as_ref()
+        .ok_or_else(|| Problem::not_found("this server has no [oidc]; give the client a token"))?;
     let mut metadata = json!({
         "resource": format!("{}{PATH}", address(&server, &headers)),
         "resource_name": "Stepkeep",
@@ -153,7 +155,7 @@ pub(crate) fn challenge(server: &Server, route: &str, headers: &HeaderMap) -> Op
     format!("Bearer resource_metadata=\"{}{METADATA}{PATH}\"", address(server, headers)).parse().ok()
 }
 
-/// What a token for this route alone has in `aud`. A request's own word for the server's address cannot decide that.
+/// The `aud` of a token that is only for this route. It needs `public_url`, since a request's Host header cannot be trusted.
 pub(crate) fn audience(server: &Server, route: &str) -> Option<String> {
     let public_url = server.runtime.host().public_url.as_ref()?;
     (route == PATH).then(|| format!("{public_url}{PATH}"))

@@ -15,11 +15,13 @@ use stepkeep_schema::{fill_defaults, flatten};
 const FIELD: &str = "answer";
 
 /// A gate that a client may answer.
-pub(super) struct Question<'a>(pub(super) &'a GateReport);
+pub(super) struct Question<'a> {
+    pub(super) gate: &'a GateReport,
+}
 
 /// A form is flat, and has only simple fields.
 enum Form {
-    /// The question's own schema is one.
+    /// The question's own schema is already a form.
     Own(ElicitationSchema),
     /// The answer is its one field.
     Value(ElicitationSchema),
@@ -38,18 +40,18 @@ pub(super) fn open_questions<'a>(service: &Service, report: &'a Report) -> Vec<Q
         };
         gate.kind == GateKind::Question && !gate.is_yes_or_no && is_theirs && service.who().may(Permission::Decide)
     };
-    report.gates.iter().filter(is_for_client).map(Question).collect()
+    report.gates.iter().filter(is_for_client).map(|gate| Question { gate }).collect()
 }
 
 impl Question<'_> {
-    /// With none of its own it takes text, which cannot pass for an approval.
+    /// A question without a schema takes text, which cannot be mistaken for an approval.
     pub(super) fn schema(&self) -> Value {
-        self.0.schema.as_deref().map_or(json!({"type": "string"}), flatten)
+        self.gate.schema.as_deref().map_or(json!({"type": "string"}), flatten)
     }
 
     pub(super) fn elicitation(&self) -> ElicitRequestParams {
         let (Form::Own(requested_schema) | Form::Value(requested_schema) | Form::Json(requested_schema)) = self.form();
-        ElicitRequestParams::FormElicitationParams { meta: None, message: self.0.prompt.clone(), requested_schema }
+        ElicitRequestParams::FormElicitationParams { meta: None, message: self.gate.prompt.clone(), requested_schema }
     }
 
     pub(super) fn input_request(&self) -> InputRequest {
@@ -74,8 +76,8 @@ impl Question<'_> {
         Form::Json(ElicitationSchema::deserialize(as_json).expect("one field of text is a form"))
     }
 
-    /// Returns `false` if the user has only put the form away, which leaves the question open.
-    pub(super) async fn take_form(&self, service: &Service, result: ElicitResult) -> Result<bool, Error> {
+    /// Returns `false` if the user has dismissed the form, which leaves the question open.
+    pub(super) async fn apply_form(&self, service: &Service, result: ElicitResult) -> Result<bool, Error> {
         let mut content = result.content.unwrap_or(json!({}));
         match (result.action, self.form()) {
             (ElicitationAction::Accept, Form::Own(_)) => {
@@ -95,7 +97,7 @@ impl Question<'_> {
     }
 
     pub(super) async fn answer(&self, service: &Service, value: Value) -> Result<(), Error> {
-        if self.0.schema.is_none() && !value.is_string() {
+        if self.gate.schema.is_none() && !value.is_string() {
             return Err(Error::Unfit("the answer must be text".into()));
         }
         if json::too_deep(&value) {
@@ -105,6 +107,6 @@ impl Question<'_> {
     }
 
     async fn decide(&self, service: &Service, decision: Decision) -> Result<(), Error> {
-        service.decide(&self.0.run, GateDecision::new(Some(self.0.id), decision)).await
+        service.decide(&self.gate.run, GateDecision::new(Some(self.gate.id), decision)).await
     }
 }

@@ -9,6 +9,7 @@ use stepkeep_runtime::Service;
 
 use super::questions::{Question, open_questions};
 use super::tools::{ANSWER_RUN, GET_RUN, object};
+use crate::reports;
 
 const POLL_INTERVAL_MS: u64 = 1000;
 
@@ -21,13 +22,13 @@ pub(super) async fn result(service: &Service, report: &Report) -> CallToolResult
             CallToolResult::success([text].into_iter().chain(files(service, report).await).collect())
         }
         Status::Failed | Status::Cancelled => {
-            let why = report.error.as_ref().map_or("it was cancelled".into(), |error| json::to_text(&error["message"]));
+            let why = reports::why_no_output(report);
             structured["error"] = json!(why);
             error(format!("Run {} has no result: {why}", report.id))
         }
         Status::Queued | Status::Running | Status::Waiting => {
             let questions = open_questions(service, report);
-            let shown = |question: &Question<'_>| json!({"id": question.0.id, "prompt": question.0.prompt, "schema": question.schema()});
+            let shown = |question: &Question<'_>| json!({"id": question.gate.id, "prompt": question.gate.prompt, "schema": question.schema()});
             structured["waiting_for"] = json!(report.waiting_for);
             structured["questions"] = questions.iter().map(shown).collect();
             CallToolResult::success(vec![ContentBlock::text(what_next(report, &questions))])
@@ -43,10 +44,14 @@ pub(super) fn error(message: String) -> CallToolResult {
 
 /// For the caller's model, which must not start the work again.
 fn what_next(report: &Report, questions: &[Question<'_>]) -> String {
-    let mut text = format!("Run {} has started and has not ended. {}", report.id, standing(report, questions));
+    let mut text = format!("Run {} has started and has not ended. {}", report.id, status_message(report, questions));
     for question in questions {
-        text +=
-            &format!("\nQuestion {}: {}\nIts answer must fit {}", question.0.id, question.0.prompt, question.schema());
+        text += &format!(
+            "\nQuestion {}: {}\nIts answer must fit {}",
+            question.gate.id,
+            question.gate.prompt,
+            question.schema()
+        );
     }
     if questions.is_empty() {
         text + &format!("\nIt goes on by itself, so do not start it again. Call `{GET_RUN}` for its result.")
@@ -55,19 +60,16 @@ fn what_next(report: &Report, questions: &[Question<'_>]) -> String {
     }
 }
 
-fn standing(report: &Report, questions: &[Question<'_>]) -> String {
-    let is_for_inbox = |id| questions.iter().all(|question| question.0.id != id);
+fn status_message(report: &Report, questions: &[Question<'_>]) -> String {
+    let is_for_inbox = |id| questions.iter().all(|question| question.gate.id != id);
     let in_inbox = report.gates.iter().filter(|gate| gate.kind != GateKind::Event && is_for_inbox(gate.id));
     let prompts: Vec<_> = in_inbox.map(|gate| json::excerpt(&gate.prompt, 300)).collect();
-    match (prompts.is_empty(), report.status) {
-        (false, _) => format!("It waits for a person to decide this in Stepkeep's inbox: {}", prompts.join("; ")),
-        (true, Status::Waiting) => {
-            format!(
-                "It waits for {}.",
-                report.waiting_for.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
-            )
-        }
-        (true, _) => "It is at work.".into(),
+    if !prompts.is_empty() {
+        format!("It waits for a person to decide this in Stepkeep's inbox: {}", prompts.join("; "))
+    } else if report.status == Status::Waiting {
+        format!("It waits for {}.", reports::waiting_for(report))
+    } else {
+        "It is at work.".into()
     }
 }
 
@@ -94,12 +96,13 @@ pub(super) fn task(service: &Service, report: &Report) -> Task {
     if report.status.has_ended() {
         return task;
     }
-    task.with_poll_interval_ms(POLL_INTERVAL_MS).with_status_message(standing(report, &open_questions(service, report)))
+    task.with_poll_interval_ms(POLL_INTERVAL_MS)
+        .with_status_message(status_message(report, &open_questions(service, report)))
 }
 
 /// A run that has failed is a task that has completed with an error for its result.
-pub(super) async fn detailed_task(service: &Service, report: &Report, takes_forms: bool) -> DetailedTask {
-    let questions = if takes_forms { open_questions(service, report) } else { Vec::new() };
+pub(super) async fn detailed_task(service: &Service, report: &Report, supports_forms: bool) -> DetailedTask {
+    let questions = if supports_forms { open_questions(service, report) } else { Vec::new() };
     let payload = match report.status {
         Status::Completed | Status::Failed => {
             let result: Value = json!(result(service, report).await);
@@ -110,7 +113,7 @@ pub(super) async fn detailed_task(service: &Service, report: &Report, takes_form
         _ => TaskPayload::InputRequired {
             input_requests: questions
                 .iter()
-                .map(|question| (question.0.id.to_string(), question.input_request()))
+                .map(|question| (question.gate.id.to_string(), question.input_request()))
                 .collect(),
         },
     };

@@ -9,7 +9,7 @@ use stepkeep_store::{Item, Items};
 
 const NAMESPACE: &str = "mcp sessions";
 
-/// A client then begins another.
+/// After this long, a client has to begin another session.
 const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 
 /// In bytes. A session with a larger handshake lasts only as long as its server remembers it.

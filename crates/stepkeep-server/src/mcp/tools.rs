@@ -23,7 +23,7 @@ pub(super) struct Start {
     pub(super) key: Option<String>,
 }
 
-/// Its own, if MCP allows that.
+/// The name of a program's tool: its own name, if MCP allows that.
 pub(super) fn name_of(info: &Info) -> String {
     let is_allowed =
         info.name.len() <= 128 && info.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
@@ -61,7 +61,10 @@ pub(super) fn of_program(program: &dyn Program) -> Tool {
         own => own.into(),
     };
     let agents = program.agents();
-    let output = agents.last().filter(|_| info.kind == Kind::Agent).and_then(|agent| agent.output_schema.as_ref());
+    let output = match agents.last() {
+        Some(agent) if info.kind == Kind::Agent => agent.output_schema.as_ref(),
+        _ => None,
+    };
     tool(name_of(info), description, schema, output.map_or(json!({}), |schema| flatten(schema.source())))
 }
 
@@ -111,7 +114,7 @@ pub(super) fn object(value: Value) -> JsonObject {
     }
 }
 
-/// Arguments are always an object, so any other input is one of them.
+/// Whether the input goes in an argument `input`. A tool's arguments must be an object, and a flow's input need not be.
 fn is_wrapped(info: &Info) -> bool {
     info.input_schema.as_ref().and_then(|schema| schema.get("type")).is_some_and(|kind| kind != "object")
 }

@@ -27,7 +27,7 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(5);
 const REFRESH_AFTER: Duration = Duration::from_secs(600);
 /// How far ahead the issuer's clock may be, in seconds.
 const CLOCK_SKEW: u64 = 60;
-const MAX_REMEMBERED: usize = 10_000;
+const MAX_VERIFIED: usize = 10_000;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum OidcError {
@@ -48,15 +48,15 @@ pub(crate) struct Issuer {
     client_secret: Option<Result<String, OidcError>>,
     /// It is kept through any outage of the issuer.
     published: Mutex<Option<Arc<Published>>>,
-    /// When it was last asked for that, with what came of it.
+    /// When `published` was last fetched, and the result.
     last_fetch: tokio::sync::Mutex<Option<(Instant, Fetched)>>,
-    /// By the hashes of tokens that have been checked, since a signature costs more than most requests.
-    remembered: Mutex<HashMap<String, Arc<Person>>>,
+    /// A cache of people by the hashes of their tokens, since checking a signature costs more than most requests.
+    verified: Mutex<HashMap<String, Arc<Person>>>,
 }
 
 impl Issuer {
     pub(crate) fn new(config: OidcConfig, host: &Host) -> Self {
-        // The crate cannot choose for itself in a program that has turned its other back end on too.
+        // jsonwebtoken cannot choose a back end by itself in a program that has enabled both.
         let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
         let client_secret = config.client_secret_env.as_ref().map(|name| {
             let unset =
@@ -69,11 +69,11 @@ impl Issuer {
             client_secret,
             published: Mutex::default(),
             last_fetch: tokio::sync::Mutex::default(),
-            remembered: Mutex::default(),
+            verified: Mutex::default(),
         }
     }
 
-    /// The token may also be meant for `resource` alone, which is what this request is for.
+    /// `resource` is the address of the route that is asked for, if that counts as an audience beside the server's own.
     pub(crate) async fn authenticate(
         self: &Arc<Self>,
         token: &str,
@@ -81,18 +81,18 @@ impl Issuer {
     ) -> Result<Arc<Person>, OidcError> {
         self.refresh_if_old();
         let hash = sha256(token.as_bytes()) + resource.as_deref().unwrap_or_default();
-        let remembered = self.remembered.lock().get(&hash).cloned();
-        let person = match remembered {
+        let verified = self.verified.lock().get(&hash).cloned();
+        let person = match verified {
             Some(person) => person,
             None => {
                 let own = self.config.audience.as_ref().unwrap_or(&self.config.client_id);
                 let audiences: Vec<_> = [own].into_iter().chain(&resource).map(String::as_str).collect();
                 let person = Arc::new(claims::person(&self.config, &self.verify(token, &audiences).await?)?);
-                let mut remembered = self.remembered.lock();
-                if remembered.len() >= MAX_REMEMBERED {
-                    remembered.clear();
+                let mut verified = self.verified.lock();
+                if verified.len() >= MAX_VERIFIED {
+                    verified.clear();
                 }
-                remembered.insert(hash, person.clone());
+                verified.insert(hash, person.clone());
                 person
             }
         };
@@ -123,7 +123,8 @@ impl Issuer {
         rules.set_issuer(&[&self.config.issuer]);
         rules.set_audience(audiences);
         rules.set_required_spec_claims(&["iss", "aud", "exp", "sub"]);
-        (rules.validate_nbf, rules.leeway) = (true, CLOCK_SKEW);
+        rules.validate_nbf = true;
+        rules.leeway = CLOCK_SKEW;
         let mut result = Err(OidcError::Refused("the JWT's key is not one that the issuer has published".into()));
         for key in published.keys_for(key_id, algorithm) {
             result = decode(token, key, &rules).map(|decoded| decoded.claims).map_err(refused);
@@ -153,7 +154,7 @@ impl Issuer {
         match &result {
             Ok(published) => {
                 *self.published.lock() = Some(published.clone());
-                self.remembered.lock().clear();
+                self.verified.lock().clear();
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot fetch the issuer's keys; any that were fetched before still count")

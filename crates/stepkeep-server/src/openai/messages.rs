@@ -32,7 +32,7 @@ pub(super) async fn input(messages: &[ChatMessage], is_on_topic: bool) -> Result
     // Some clients put instructions after the user's message.
     let is_said = |message: &ChatMessage| !matches!(message.role.as_str(), "system" | "developer");
     let Some(at) = messages.iter().rposition(is_said).filter(|at| messages[*at].role == "user") else {
-        return Err(Problem::unfit("the last of `messages` that is no system message must have the role `user`"));
+        return Err(Problem::invalid("the last of `messages` that is no system message must have the role `user`"));
     };
     let (mut texts, mut files) = (Vec::new(), Vec::new());
     for part in messages[at].parts()? {
@@ -41,7 +41,7 @@ pub(super) async fn input(messages: &[ChatMessage], is_on_topic: bool) -> Result
             Part::File(file) => files.push(file),
             Part::Other => {
                 let detail = "the last message's `content` can hold only text, and images and PDFs as `data:` URIs";
-                return Err(Problem::unfit(detail));
+                return Err(Problem::invalid(detail));
             }
         }
     }
@@ -62,7 +62,7 @@ impl ChatMessage {
             Value::Null => Ok(Vec::new()),
             Value::String(text) => Ok(vec![Part::Text(text)]),
             Value::Array(parts) => Ok(parts.iter().map(read_part).collect()),
-            _ => Err(Problem::unfit("a message's `content` must be text, or a list of parts")),
+            _ => Err(Problem::invalid("a message's `content` must be text, or a list of parts")),
         }
     }
 

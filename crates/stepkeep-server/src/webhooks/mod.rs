@@ -1,40 +1,41 @@
 //! Webhooks. A sender learns which run it has reached, and nothing of that run.
 
+mod body;
 mod sender;
 
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, Path, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use stepkeep_core::{Data, format_duration};
 use stepkeep_engine::Signal;
 use stepkeep_expr::{Names, Template};
 use stepkeep_manifest::Webhook;
-use stepkeep_media as media;
 use stepkeep_runtime::{DrivenBy, Program, RunRequest, Who};
 use stepkeep_store::StoreError;
 use tokio::sync::Semaphore;
 
 use self::sender::{Kind, Sender, SignatureError, TOLERANCE};
-use crate::auth::bears;
+use crate::auth::has_bearer_token;
 use crate::problem::{Problem, Result};
 use crate::request::{RawBody, delivery, delivery_of};
 use crate::route::{OPEN, Route};
 use crate::server::{Api, Server};
-use crate::uploads::Form;
 
-/// Bounds the bodies that are held before anyone knows who sent them.
+/// Bodies that are held at once before their signatures have been checked.
+const MAX_UNVERIFIED: usize = 64;
+
 #[derive(Clone)]
-pub(crate) struct Senders(Arc<Semaphore>);
+pub(crate) struct UnverifiedLimit(Arc<Semaphore>);
 
-impl Default for Senders {
+impl Default for UnverifiedLimit {
     fn default() -> Self {
-        Self(Arc::new(Semaphore::new(64)))
+        Self(Arc::new(Semaphore::new(MAX_UNVERIFIED)))
     }
 }
 
@@ -66,7 +67,7 @@ enum Outcome {
 async fn fire(
     State(server): Api,
     Path(name): Path<String>,
-    Extension(senders): Extension<Senders>,
+    Extension(unverified): Extension<UnverifiedLimit>,
     headers: HeaderMap,
     request: Request,
 ) -> Result<Response> {
@@ -78,13 +79,13 @@ async fn fire(
     let (program, hook) = server.runtime.registry().webhook(&name).ok_or_else(refusal)?;
     let secret = hook.secret.as_ref().map_err(|_| refusal())?;
     let sender = Sender::of(&headers);
-    let is_known = bears(&headers, secret) || sender.shows(secret);
+    let is_known = has_bearer_token(&headers, secret) || sender.has_gitlab_token(secret);
     if !is_known && sender.kind == Kind::Other {
         return Err(refusal());
     }
     let busy =
         |_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many webhooks are arriving at once; try again shortly");
-    let permit = if is_known { None } else { Some(senders.0.try_acquire().map_err(busy)?) };
+    let permit = if is_known { None } else { Some(unverified.0.try_acquire().map_err(busy)?) };
     let body = RawBody::from_request(request, &()).await?;
     if !is_known {
         sender.check_signature(&body.0, secret, server.runtime.now()).map_err(|error| match error {
@@ -112,15 +113,12 @@ async fn answer(
     body: &RawBody,
 ) -> Result<Response> {
     let sender = Sender::of(headers);
-    let body = Arc::new(match read_files(body, headers).await? {
-        Some(with_files) => with_files,
-        None => read_body(body, headers, sender.kind)?,
-    });
+    let body = Arc::new(body::read(body, headers, sender.kind).await?);
     let (status, fired) = if sender.is_probing(&body) {
         skipped()
     } else {
         let signed = sender.delivery_id(&body).map(|id| delivery_of(id.as_bytes(), &hook.name));
-        take(server, program, hook, &body, sender.event(&body), signed.or(delivery(headers, &hook.name))).await?
+        deliver(server, program, hook, &body, sender.event(&body), signed.or(delivery(headers, &hook.name))).await?
     };
     // Slack takes only 200 for a success, and shows its user any other body than the one that it has asked for.
     Ok(match sender.kind {
@@ -129,59 +127,12 @@ async fn answer(
     })
 }
 
-/// For a body that is an image or a PDF, or a multipart form. A mail may carry files of any type, so others are only named.
-async fn read_files(RawBody(body): &RawBody, headers: &HeaderMap) -> Result<Option<Value>> {
-    let Form { mut fields, files } = match Form::boundary(headers) {
-        _ if media::media_type(body).is_some() => {
-            Form { fields: Map::new(), files: vec![("body".into(), body.clone())] }
-        }
-        // What was signed as JSON must not pass for a form, by a header that no signature covers.
-        Some(boundary) if body.starts_with(b"--") => Form::read(body.clone(), boundary).await?,
-        _ => return Ok(None),
-    };
-    let (attached, others): (Vec<_>, Vec<_>) = files.iter().partition(|(_, bytes)| media::media_type(bytes).is_some());
-    fields.insert("attachments".into(), attached.iter().map(|(name, bytes)| media::inline(name, bytes)).collect());
-    if !others.is_empty() {
-        fields.insert("other_files".into(), others.iter().map(|(name, _)| name.as_str()).collect());
-    }
-    Ok(Some(fields.into()))
-}
-
-/// `curl -d` calls JSON a form too, so JSON is tried first.
-fn read_body(body: &RawBody, headers: &HeaderMap, sender: Kind) -> Result<Value> {
-    let is_form = headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"application/x-www-form-urlencoded"));
-    // What another sender has signed, with its time in front, must not pass as a form that GitHub's scheme has signed.
-    let may_be_form = is_form && (sender != Kind::GitHub || body.0.starts_with(b"payload="));
-    let is_meant_as_json = matches!(body.0.trim_ascii_start().first(), Some(b'{' | b'['));
-    let mut value = match body.json() {
-        Err(_) if may_be_form && !is_meant_as_json => read_form(&body.0)?,
-        value => value?.unwrap_or(json!({})),
-    };
-    if let (Kind::Slack, Value::Object(fields)) = (sender, &mut value) {
-        // Slack's older credential.
-        fields.shift_remove("token");
-    }
-    Ok(value)
-}
-
-/// GitHub and Slack put JSON in a field `payload`. Any other form gives its fields, as text.
-fn read_form(body: &[u8]) -> Result<Value> {
-    let fields: Map<_, _> = form_urlencoded::parse(body).map(|(name, text)| (name.into(), text.into())).collect();
-    match fields.get("payload") {
-        Some(Value::String(payload)) if fields.len() == 1 => {
-            Ok(RawBody(payload.clone().into()).json()?.unwrap_or(json!({})))
-        }
-        _ => Ok(fields.into()),
-    }
-}
-
 fn skipped() -> (StatusCode, Json<Fired>) {
     (StatusCode::OK, Json(Fired { outcome: Outcome::Skipped, id: None }))
 }
 
-async fn take(
+/// Starts a run, or signals one, unless the webhook's `events` or `if` leave this delivery out.
+async fn deliver(
     server: &Server,
     program: Arc<dyn Program>,
     hook: &Webhook,
@@ -191,14 +142,14 @@ async fn take(
 ) -> Result<(StatusCode, Json<Fired>)> {
     let is_listed = hook.events.is_empty() || event.as_ref().is_some_and(|event| hook.events.contains(event));
     let names = Names::default().with("input", body).with("event", &Arc::new(event.into()));
-    let unfit =
-        |fault: stepkeep_expr::ExprError| Problem::unfit(format!("the body does not fit this webhook: {fault}"));
-    if !is_listed || !hook.when.as_ref().map_or(Ok(true), |when| when.holds(&names)).map_err(unfit)? {
+    let invalid =
+        |fault: stepkeep_expr::ExprError| Problem::invalid(format!("the body does not fit this webhook: {fault}"));
+    if !is_listed || !hook.when.as_ref().map_or(Ok(true), |when| when.holds(&names)).map_err(invalid)? {
         return Ok(skipped());
     }
-    let input = hook.input.as_ref().map_or(Ok(body.clone()), |input| input.value(&names)).map_err(unfit)?;
+    let input = hook.input.as_ref().map_or(Ok(body.clone()), |input| input.value(&names)).map_err(invalid)?;
     let fill = |template: &Option<Template>| {
-        template.as_ref().map(|template| template.text(&names)).transpose().map_err(unfit)
+        template.as_ref().map(|template| template.text(&names)).transpose().map_err(invalid)
     };
     let service = server.service(Who::Shared(format!("webhook {}", hook.name)));
     let flow = &program.info().name;

@@ -57,8 +57,8 @@ impl<'a> Sender<'a> {
         self.header(&format!("webhook-{name}")).or(self.header(&format!("svix-{name}")))
     }
 
-    /// As GitLab does.
-    pub(super) fn shows(&self, secret: &str) -> bool {
+    /// GitLab signs nothing, and sends the secret itself.
+    pub(super) fn has_gitlab_token(&self, secret: &str) -> bool {
         self.header("x-gitlab-token").is_some_and(|token| is_same(token, secret.trim()))
     }
 

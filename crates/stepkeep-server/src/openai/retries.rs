@@ -22,7 +22,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_PAUSE: Duration = Duration::from_secs(60);
 const PAGE: usize = 500;
 
-pub(crate) async fn run_id(
+pub(super) async fn run_id(
     caller: &Caller,
     headers: &HeaderMap,
     program: &Info,
