@@ -13,13 +13,13 @@ pub(crate) struct Address {
     pub(crate) base: Url,
     /// Vertex AI has paths of its own.
     pub(crate) is_vertex: bool,
-    /// With its header. `authorization` holds it as a bearer token.
+    /// The name of the header that carries the key, and the key. In `authorization` it is sent as a bearer token.
     pub(crate) key: Option<(&'static str, Key)>,
     pub(crate) headers: Vec<(String, String)>,
 }
 
 impl Address {
-    /// `wire` may be another than the address began with.
+    /// `wire` can differ from `self.wire`, since a profile may switch formats after a refusal.
     pub(crate) fn to_complete(&self, wire: Wire, model: &str, key: Option<&str>) -> Result<Request, ModelError> {
         let gemini = format!("models/{}:streamGenerateContent", model.trim_start_matches("models/"));
         let path = match wire {
@@ -74,7 +74,7 @@ impl Address {
         Ok(request)
     }
 
-    /// A server's error may quote these, and no variable need hold them.
+    /// The credentials to redact from a server's error. The host cannot know those that come from no variable.
     pub(crate) fn secrets(&self, key: Option<&str>) -> Secrets {
         let mut secrets = Secrets::default();
         if !matches!(self.key, Some((_, Key::Fixed(_)))) {

@@ -25,7 +25,7 @@ pub(crate) struct Answer {
     version: Option<String>,
 }
 
-/// Told by the first byte, since servers mislabel their answers.
+/// It is detected from the first byte, since servers mislabel their answers.
 enum Framing {
     Unknown,
     Plain(Vec<u8>),
@@ -69,7 +69,7 @@ impl Answer {
         Ok(self.decoder.continuation())
     }
 
-    /// The error, with what the provider has said that it charges.
+    /// Adds to the error the usage that the provider has reported so far.
     pub(crate) fn charged(&self, error: ModelError) -> ModelError {
         with_usage(error, self.decoder.usage())
     }
@@ -79,12 +79,15 @@ impl Answer {
         let Self { decoder, filter, version, .. } = self;
         let (usage, may_begin_in_thought) = (decoder.usage(), decoder.may_begin_in_thought());
         let unfinished = || ModelError::new(Class::Transient, "the answer ended before it was complete");
-        let turn = decoder.finish(&|text| filter.lock().push(text, on_text));
-        let mut turn = turn.and_then(|turn| turn.ok_or_else(unfinished)).map_err(|error| with_usage(error, usage))?;
+        let mut reply = match decoder.finish(&|text| filter.lock().push(text, on_text)) {
+            Ok(Some(reply)) => reply,
+            Ok(None) => return Err(with_usage(unfinished(), usage)),
+            Err(error) => return Err(with_usage(error, usage)),
+        };
         filter.lock().finish(on_text);
-        turn.text = without_thought(&turn.text, may_begin_in_thought).into();
-        turn.version = version.unwrap_or_default();
-        Ok(Completion::new(turn, usage))
+        reply.text = without_thought(&reply.text, may_begin_in_thought).into();
+        reply.version = version.unwrap_or_default();
+        Ok(Completion::new(reply, usage))
     }
 
     fn end_body(&mut self, on_text: OnText<'_>) -> Result<(), ModelError> {
@@ -132,7 +135,7 @@ impl Answer {
     }
 }
 
-/// The model's name is added by whoever knows it.
+/// The model's name is left empty, for `Remote::attributed` to fill in.
 fn with_usage(error: ModelError, usage: Option<Usage>) -> ModelError {
     ModelError { wasted: usage.map(|usage| (String::new(), usage)).into_iter().collect(), ..error }
 }

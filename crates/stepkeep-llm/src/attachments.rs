@@ -13,7 +13,7 @@ use crate::{Class, Message, ModelError, Request};
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
     pub base64: String,
-    /// That of a PDF. It is read once for all the calls of a task.
+    /// The text of a PDF. It is extracted once for all the calls of a task.
     #[serde(skip)]
     text: OnceCell<String>,
 }
@@ -86,7 +86,7 @@ impl Request {
         Ok((readable, warnings))
     }
 
-    /// The error says why there is none, and what to do.
+    /// The text to send in place of an attachment. The error says why there is none, and what to do.
     async fn text_for(&self, attachment: &Attachment) -> Result<&str, &'static str> {
         let contents = self.contents.get(&attachment.id).ok_or("it is not stored for this user; attach it again")?;
         if !attachment.is_pdf() {

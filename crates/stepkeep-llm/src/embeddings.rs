@@ -21,7 +21,7 @@ pub(crate) fn encode(model: &str, texts: &[String]) -> Value {
     json!({"model": model, "input": texts, "encoding_format": "float"})
 }
 
-/// A vector for each of so many texts, in their order.
+/// One vector for each text that was sent, in their order. `texts` is how many were sent.
 pub(crate) fn decode(body: &[u8], texts: usize) -> Result<Vec<Vec<f32>>, ModelError> {
     let unreadable = |why: String| ModelError::new(Class::Invalid, format!("its embeddings cannot be read: {why}"));
     let Answer { mut data } = serde_json::from_slice(body).map_err(|error| unreadable(error.to_string()))?;

@@ -24,7 +24,7 @@ pub enum Class {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{}{message}", class.lead())]
+#[error("{}{message}", class.prefix())]
 pub struct ModelError {
     pub class: Class,
     pub message: String,
@@ -38,7 +38,7 @@ pub struct ModelError {
 }
 
 impl Class {
-    fn lead(self) -> &'static str {
+    fn prefix(self) -> &'static str {
         match self {
             Self::Transient | Self::Invalid => "",
             Self::RateLimit => "rate limit: ",
@@ -101,22 +101,24 @@ impl ModelError {
     }
 
     /// Whether the fault lies with where the call went, so that another endpoint may do better.
-    pub(crate) fn is_the_endpoints(&self) -> bool {
+    pub(crate) fn is_endpoint_fault(&self) -> bool {
         self.class.is_transient()
             || self.class == Class::Quota
             || self.is_key_refused
             || matches!(self.status, Some(401 | 403 | 404 | 429 | 500..))
     }
 
-    /// Of two errors of one try, the one that gives most hope for the next.
-    pub(crate) fn or(self, later: Self) -> Self {
-        let wasted = [&self.wasted[..], &later.wasted].concat();
-        let best = std::cmp::min_by_key(self, later, |error| (!error.class.is_transient(), error.retry_after));
+    /// Of this and an earlier error of the same try, keeps the one that allows the soonest retry, with what both have
+    /// wasted.
+    pub(crate) fn merged_with(self, earlier: Option<Self>) -> Self {
+        let Some(earlier) = earlier else { return self };
+        let wasted = [&earlier.wasted[..], &self.wasted].concat();
+        let best = std::cmp::min_by_key(earlier, self, |error| (!error.class.is_transient(), error.retry_after));
         Self { wasted, ..best }
     }
 
-    /// The same, with what an earlier error of the same try has wasted.
-    pub(crate) fn after(mut self, earlier: Option<Self>) -> Self {
+    /// Adds what an earlier error of the same try has wasted.
+    pub(crate) fn with_waste_of(mut self, earlier: Option<Self>) -> Self {
         self.wasted.extend(earlier.into_iter().flat_map(|earlier| earlier.wasted));
         self
     }
@@ -259,8 +261,8 @@ mod tests {
     #[test]
     fn a_bad_key_fails_over_whatever_its_status() {
         let body = json!({"error": {"code": 400, "message": "no", "details": [{"reason": "API_KEY_INVALID"}]}});
-        assert!(ModelError::of_answer(400, body.to_string().as_bytes()).is_the_endpoints());
-        assert!(!ModelError::of_answer(400, b"no").is_the_endpoints());
+        assert!(ModelError::of_answer(400, body.to_string().as_bytes()).is_endpoint_fault());
+        assert!(!ModelError::of_answer(400, b"no").is_endpoint_fault());
     }
 
     #[test]

@@ -18,7 +18,7 @@ pub(crate) enum Quirk {
     ShortAnswers,
     /// In Chat Completions, refuses `max_tokens`, and may refuse tools.
     PrefersResponses,
-    /// Wants `reasoning_content` on every turn that has calls.
+    /// Wants `reasoning_content` on every reply that has calls.
     NeedsReasoningBack,
 }
 
@@ -56,7 +56,7 @@ pub(crate) fn quirks_of(model: &str) -> &'static [Quirk] {
     FAMILIES.iter().find(|(family, since, _)| fits(family, *since)).map_or(&[], |(_, _, quirks)| quirks)
 }
 
-/// From the words after the family's. One other word may come first, as in `sonnet-4-5`.
+/// Reads the version from the words after the family's name. One other word may come first, as in `sonnet-4-5`.
 fn version(words: &[&str]) -> Version {
     let number = |at: usize| words.get(at).filter(|word| word.len() <= 2)?.trim_start_matches('v').parse().ok();
     let starts_with_digit = words.first().is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));

@@ -35,7 +35,7 @@ impl Key {
         Self::Command(KeyCommand { argv, folder, env, last: Mutex::default() })
     }
 
-    /// With `refused`, a command is run again unless it has given a newer key since.
+    /// `refused` is a key that the server has just turned down. A command is run again if that is its latest.
     pub(crate) async fn get(&self, refused: Option<&str>) -> Result<String, ModelError> {
         match self {
             Self::Fixed(key) => Ok(key.clone()),
@@ -48,10 +48,15 @@ impl Key {
             }
             Self::Command(command) => {
                 let mut last = command.last.lock().await;
-                match &*last {
-                    Some((key, at)) if at.elapsed() < REUSE_FOR && refused != Some(key) => Ok(key.clone()),
-                    _ => Ok(last.insert((command.run().await?, Instant::now())).0.clone()),
+                if let Some((key, at)) = &*last
+                    && at.elapsed() < REUSE_FOR
+                    && refused != Some(key)
+                {
+                    return Ok(key.clone());
                 }
+                let key = command.run().await?;
+                *last = Some((key.clone(), Instant::now()));
+                Ok(key)
             }
         }
     }
@@ -88,7 +93,7 @@ fn one_line(text: &str, source: &str) -> Result<String, ModelError> {
     }
 }
 
-/// Another endpoint may have its key.
+/// It counts as a refused key, so that a pool goes on to an endpoint whose key may be available.
 fn unavailable(message: String) -> ModelError {
     ModelError { is_key_refused: true, ..ModelError::new(Class::Invalid, message) }
 }

@@ -10,7 +10,7 @@ use stepkeep_core::{Attachment, Data, Usage, json};
 
 use crate::Contents;
 
-/// A guess on the low side: most text has four.
+/// Most text has four, so token counts that use this err on the high side.
 const BYTES_PER_TOKEN: usize = 3;
 
 /// What a message costs besides its text.
@@ -29,7 +29,7 @@ pub struct Request {
     pub schema: Option<Data>,
     #[serde(flatten)]
     pub sampling: Sampling,
-    /// Those of its attachments, by their ids. They are added as it is sent, so no journal has them.
+    /// The contents of its attachments, by their ids. They are added as it is sent, so no journal has them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub contents: BTreeMap<String, Arc<Contents>>,
     #[serde(skip)]
@@ -77,12 +77,13 @@ pub enum Message {
         attachments: Vec<Attachment>,
     },
     Assistant(Turn),
-    /// One result for each call of the turn before, in call order. Position is the only link.
+    /// One result for each call of the reply before, in call order. Position is the only link.
     Tool {
         results: Vec<ToolResult>,
     },
 }
 
+/// A model's reply to one request: text, calls of tools, or both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Turn {
@@ -100,7 +101,7 @@ pub struct Turn {
     pub partial: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native: Option<Native>,
-    /// It was written with the `native` items of all earlier turns left out, so they must stay out.
+    /// It was written with the `native` items of all earlier replies left out, so they must stay out.
     #[serde(skip_serializing_if = "Not::not")]
     pub drops_earlier_native: bool,
     /// What the provider calls the model that answered, if that is not the name that was asked for.
@@ -139,7 +140,7 @@ pub struct ToolResult {
 pub struct Completion {
     pub turn: Turn,
     pub usage: Option<Usage>,
-    /// For the run, such as of a setting that was left out.
+    /// Warnings for the run to record, such as that a setting was left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     /// What other endpoints charged for this call before they failed, each with its model.
@@ -166,15 +167,15 @@ impl Message {
     pub fn bytes(&self) -> usize {
         let text = match self {
             Self::User { text, .. } => text.len(),
-            Self::Assistant(turn) => {
-                turn.text.len() + turn.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+            Self::Assistant(reply) => {
+                reply.text.len() + reply.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
             }
             Self::Tool { results } => results.iter().map(|result| result.text.len()).sum(),
         };
         self.attachments().map(|attachment| Request::bytes_in(attachment.tokens())).fold(text, usize::saturating_add)
     }
 
-    /// The same, for these as a part of a request.
+    /// The size of these messages in a request, with the overhead of each.
     pub fn bytes_of(messages: &[Arc<Self>]) -> usize {
         messages.iter().map(|message| message.bytes() + MESSAGE_OVERHEAD).sum()
     }
@@ -209,7 +210,7 @@ impl Request {
         usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
     }
 
-    /// Those of its system prompt and its tools.
+    /// The size of its system prompt and its tools.
     pub fn fixed_bytes(&self) -> usize {
         let tools =
             self.tools.iter().map(|tool| tool.name.len() + tool.description.len() + tool.parameters.to_string().len());
@@ -234,7 +235,7 @@ impl ToolCall {
         }
     }
 
-    /// The same, also where the object has been encoded twice, as text in JSON.
+    /// Like [`Self::parsed`], but also accepts an object that has been encoded twice, as a JSON string.
     pub fn unwrapped(&self) -> Result<Value, String> {
         if self.arguments.trim_start().starts_with('"')
             && let Ok(arguments) = serde_json::from_str(&self.arguments)
@@ -244,7 +245,7 @@ impl ToolCall {
         self.parsed()
     }
 
-    /// For sending back: servers refuse a history with broken JSON in it.
+    /// The arguments to send back in a history. Broken JSON becomes `{}`, since servers refuse it there.
     pub fn echoed(&self) -> Value {
         self.unwrapped().unwrap_or_else(|_| json!({}))
     }
@@ -255,7 +256,7 @@ impl ToolResult {
         Self { text: text.into(), failed: true, ..Self::default() }
     }
 
-    /// For formats that have no flag for an error.
+    /// The text, marked if the call failed, for formats that have no flag for an error.
     pub fn marked(&self) -> String {
         if self.failed { format!("Error: {}", self.text) } else { self.text.clone() }
     }

@@ -42,6 +42,7 @@ pub struct Models {
     pub stall_timeout: Duration,
     /// Stands between a pool and each of its endpoints.
     pub wrap: Option<Box<Wrap>>,
+    /// The pools that have been used so far, by name.
     open: Mutex<HashMap<String, Arc<Pool>>>,
 }
 
@@ -61,16 +62,19 @@ impl Models {
         }
     }
 
-    /// Says what this process lacks for them, without calling any.
+    /// Checks that this process has what they need, such as keys, without calling any.
     pub fn check(&self, names: &[&str]) -> Result<(), ModelError> {
         self.chain(names).into_iter().try_for_each(|name| self.pool(name).map(drop))
     }
 
     /// The most that a call can cost, wherever it lands, or else the name of a model with no price.
     pub fn estimate(&self, names: &[&str], usage: &Usage) -> Result<u64, String> {
-        self.reach(names)
-            .map(|spec| self.cost(&spec.model, usage).ok_or(spec.model.to_string()))
-            .try_fold(0, |most, cost| Ok(cost?.max(most)))
+        let mut most = 0;
+        for spec in self.reach(names) {
+            let cost = self.cost(&spec.model, usage).ok_or_else(|| spec.model.to_string())?;
+            most = cost.max(most);
+        }
+        Ok(most)
     }
 
     /// Every endpoint that a call can land on.
@@ -111,7 +115,7 @@ impl Models {
             let mut failed = ModelError::new(Class::Invalid, "no model is named");
             for endpoint in self.endpoints(name)? {
                 match self.model(&endpoint)?.embed(texts).await {
-                    Err(error) if error.is_the_endpoints() => failed = error,
+                    Err(error) if error.is_endpoint_fault() => failed = error,
                     result => return result,
                 }
             }
@@ -132,17 +136,17 @@ impl Models {
                     completion.wasted.extend(failed.into_iter().flat_map(|failed| failed.wasted));
                     return Ok(completion);
                 }
-                // Another model may read more.
-                Err(error) if !error.is_the_endpoints() && error.class != Class::Overflow => {
-                    return Err(error.after(failed));
+                // An overflow falls back too, since another model may have a larger context.
+                Err(error) if !error.is_endpoint_fault() && error.class != Class::Overflow => {
+                    return Err(error.with_waste_of(failed));
                 }
-                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+                Err(error) => failed = Some(error.merged_with(failed)),
             }
         }
         Err(failed.unwrap_or(ModelError::new(Class::Invalid, "no model is named")))
     }
 
-    /// What the provider says that it charged is better than a price list, though not than the user's own price.
+    /// Sets the cost. The user's own price comes first, then what the provider says it charged, then the price list.
     fn priced(&self, model: &str, usage: Usage) -> Usage {
         match model.parse() {
             Ok(model) if usage.cost_nano_usd.is_none() || self.prices.contains_key(&model) => {
@@ -219,8 +223,16 @@ impl Models {
             return Ok(pool.clone());
         }
         let specs = self.endpoints(name)?;
-        let wrapped = |spec| Ok((spec, self.wrap.iter().fold(self.model(spec)?, |model, wrap| wrap(spec, model))));
-        let pool = Pool::new(specs.iter().map(wrapped).collect::<Result<_, ModelError>>()?);
-        Ok(open.entry(name.into()).or_insert(pool).clone())
+        let mut endpoints = Vec::new();
+        for spec in &specs {
+            let mut model = self.model(spec)?;
+            if let Some(wrap) = &self.wrap {
+                model = wrap(spec, model);
+            }
+            endpoints.push((spec, model));
+        }
+        let pool = Pool::new(endpoints);
+        open.insert(name.into(), pool.clone());
+        Ok(pool)
     }
 }

@@ -78,20 +78,24 @@ impl PriceList {
         let counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
         let request = PriceRequest::new(&model.name, &counts).with_provider_id(provider);
         let listed = |list: &Calculator| Some((list.calculate(&request).ok()?.total_price * 1e9).round() as u64);
-        self.0.as_deref().and_then(listed).or_else(|| newer(model, usage)).or_else(|| listed(Calculator::bundled()))
+        self.0
+            .as_deref()
+            .and_then(listed)
+            .or_else(|| cost_of_newer(model, usage))
+            .or_else(|| listed(Calculator::bundled()))
     }
 }
 
-fn newer(model: &ModelName, usage: &Usage) -> Option<u64> {
+fn cost_of_newer(model: &ModelName, usage: &Usage) -> Option<u64> {
     // Bedrock puts the maker's name first, and charges more for a model that is tied to a region.
     let name = match model.name.strip_prefix("global.") {
         Some(name) => name.split_once('.')?.1,
         None if model.provider == "bedrock" => return None,
         None => &model.name,
     };
-    let is_it =
+    let is_named =
         |known: &str| name.strip_prefix(known).is_some_and(|date| date.chars().all(|c| "-@0123456789".contains(c)));
-    let (_, [input, output, cached, written]) = NEWER.iter().find(|(known, _)| is_it(known))?;
+    let (_, [input, output, cached, written]) = NEWER.iter().find(|(known, _)| is_named(known))?;
     let is_long = name.starts_with("gpt") && usage.input_tokens > LONG_CONTEXT;
     let (for_input, for_output) = if is_long { (2.0, 1.5) } else { (1.0, 1.0) };
     let price = Price {
@@ -106,10 +110,10 @@ fn newer(model: &ModelName, usage: &Usage) -> Option<u64> {
 fn provider_in_list(model: &ModelName) -> Option<&str> {
     let name = model.name.as_str();
     // Under `openai`, any other name is an open model on somebody's own server.
-    let is_openais =
+    let is_openai_model =
         (name.contains("gpt") && !name.contains("gpt-oss")) || matches!(name.as_bytes(), [b'o', b'0'..=b'9', ..]);
     match model.provider.as_str() {
-        "openai" | "openai-chat" | "openai-responses" if is_openais => Some("openai"),
+        "openai" | "openai-chat" | "openai-responses" if is_openai_model => Some("openai"),
         "bedrock" => Some("aws"),
         "vertex" => Some("google"),
         "xai" => Some("x-ai"),

@@ -12,7 +12,7 @@ use crate::{Class, Message, ModelError, ModelName, Request, Sampling, Takes};
 struct Optional {
     /// What a warning calls it.
     name: &'static str,
-    /// Where the formats have it.
+    /// JSON pointers to where the formats have it.
     places: &'static [&'static str],
     /// What refusals call it, in lower case and with no `_`.
     words: &'static [&'static str],
@@ -35,7 +35,7 @@ const PRESENCE_PENALTY: Optional = Optional {
     words: &["presencepenalty", "penalty"],
 };
 
-/// Of several that one refusal names, the first goes. A limit on tokens is not here: budgets count on it.
+/// If a refusal names several, the first is dropped. A limit on tokens is not here: budgets count on it.
 const OPTIONAL: &[Optional] = &[
     TOP_P,
     TEMPERATURE,
@@ -78,7 +78,7 @@ pub(crate) struct Profile {
     refused: Vec<&'static Optional>,
     /// What Chat Completions calls the limit on tokens.
     pub(crate) limit_field: &'static str,
-    /// Its server has refused the limit on tokens that was sent for want of one.
+    /// Its server has refused the default limit on tokens, which is sent when the agent sets none.
     refuses_default_limit: bool,
     pub(crate) echo: Echo,
     /// Its chat template refuses two messages in a row from the user.
@@ -95,12 +95,12 @@ impl Profile {
     pub(crate) fn new(wire: Wire, model: &ModelName) -> Self {
         let quirks = quirks_of(&model.name);
         let has = |quirk| quirks.contains(&quirk);
-        let is_openais = wire == Wire::Chat(Dialect::OpenAi) || has(Quirk::PrefersResponses);
+        let has_openai_limit = wire == Wire::Chat(Dialect::OpenAi) || has(Quirk::PrefersResponses);
         Self {
             wire,
             quirks,
             refused: Vec::new(),
-            limit_field: if is_openais { "max_completion_tokens" } else { "max_tokens" },
+            limit_field: if has_openai_limit { "max_completion_tokens" } else { "max_tokens" },
             refuses_default_limit: false,
             echo: match wire {
                 Wire::Chat(Dialect::Common) if has(Quirk::NeedsReasoningBack) => Echo::OnEveryCall,
@@ -119,7 +119,7 @@ impl Profile {
         self.quirks.contains(&quirk)
     }
 
-    /// For a format that demands a limit on tokens, where this many more are to be thought with.
+    /// The limit on tokens for a format that demands one. `thinking` is how many the model may spend on thinking.
     pub(crate) fn default_limit(&self, thinking: u64) -> u64 {
         if self.refuses_default_limit || self.has(Quirk::ShortAnswers) {
             4096
@@ -130,7 +130,7 @@ impl Profile {
         }
     }
 
-    /// The body of a request, and warnings of what it lacks.
+    /// The body of a request, and warnings of what was changed or left out.
     pub(crate) fn encode(&self, request: &Request, model: &ModelName) -> (Encoded, Vec<String>) {
         let mut body = self.wire.encode_all(request, model, self);
         let mut warnings: Vec<_> = self.changes.iter().map(|change| format!("`{model}` {change}")).collect();
@@ -202,6 +202,7 @@ impl Profile {
         true
     }
 
+    /// Changes how the request is written, and drops nothing from it. Returns whether it has.
     fn learn_form(&mut self, refusal: &Refusal, request: &Request) -> bool {
         let mut next = self.clone();
         let (is_chat, has_limit) = (matches!(self.wire, Wire::Chat(_)), request.sampling.max_tokens.is_some());
@@ -289,7 +290,7 @@ impl Refusal {
 }
 
 fn has_native(request: &Request) -> bool {
-    request.messages.iter().any(|message| matches!(&**message, Message::Assistant(turn) if turn.native.is_some()))
+    request.messages.iter().any(|message| matches!(&**message, Message::Assistant(reply) if reply.native.is_some()))
 }
 
 fn is_in(body: &Value, field: &Optional) -> bool {

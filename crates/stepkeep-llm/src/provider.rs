@@ -211,7 +211,7 @@ impl Lookup<'_> {
                 return Ok(Some((if *variable == "ANTHROPIC_AUTH_TOKEN" { "authorization" } else { header }, key)));
             }
         }
-        let is_vendors = Url::parse(self.preset.base).is_ok_and(|usual| usual.origin() == base.origin());
+        let is_vendor_host = Url::parse(self.preset.base).is_ok_and(|usual| usual.origin() == base.origin());
         match self.preset.name {
             "vertex" if self.is_express() => {
                 Err(self.unset("GOOGLE_CLOUD_PROJECT, or GOOGLE_API_KEY for express mode"))
@@ -221,13 +221,13 @@ impl Lookup<'_> {
                 self.model
             ))),
             "azure" | "bedrock" => Err(self.unset(variables[0])),
-            _ if is_vendors && base.scheme() == "https" => Err(self.unset(variables[0])),
+            _ if is_vendor_host && base.scheme() == "https" => Err(self.unset(variables[0])),
             // A server of the user's own may need none.
             _ => Ok(None),
         }
     }
 
-    /// Of two with one name, the later counts.
+    /// If two headers have the same name, the later one is sent.
     fn headers(&self, wire: Wire) -> Result<Vec<(String, String)>, ModelError> {
         let mut headers = Vec::new();
         if wire == Wire::Anthropic && self.preset.name != "vertex" {

@@ -23,8 +23,8 @@ const MAX_CONTINUATIONS: usize = 16;
 /// Past this many, all are forgotten and learned anew.
 const MAX_PROFILES: usize = 256;
 
-/// In bytes, for one answer.
-const MAX_EMBEDDINGS: usize = 64 << 20;
+/// The most bytes in one answer of embeddings.
+const MAX_EMBEDDINGS_BYTES: usize = 64 << 20;
 
 pub(crate) struct Remote {
     model: ModelName,
@@ -54,12 +54,12 @@ impl Model for Remote {
         let key = self.key(None).await?;
         let mut request = self.address.to_embed(key.as_deref())?;
         *request.body_mut() = Some(embeddings::encode(&self.model.name, texts).to_string().into());
-        let mut response = self.unless_stalled(self.client.send(request)).await?.map_err(broken)?;
+        let mut response = self.send(request).await?;
         if !response.status().is_success() {
-            return Err(self.attributed(self.unless_stalled(refusal(&mut response)).await?, key.as_deref()));
+            return Err(self.attributed(self.unless_stalled(read_error(&mut response)).await?, key.as_deref()));
         }
-        let read = self.unless_stalled(read_up_to(&mut response, MAX_EMBEDDINGS)).await?;
-        let (body, _) = read.map_err(|error| broken(SendError::new(&self.address.base, error)))?;
+        let read = self.unless_stalled(read_up_to(&mut response, MAX_EMBEDDINGS_BYTES)).await?;
+        let (body, _) = read.map_err(|error| connection_error(SendError::new(&self.address.base, error)))?;
         embeddings::decode(&body, texts.len())
     }
 
@@ -70,13 +70,13 @@ impl Model for Remote {
     async fn probe(&self) -> Result<(), ModelError> {
         let key = self.key(None).await?;
         let request = self.address.to_list_models(key.as_deref())?;
-        let mut response = self.unless_stalled(self.client.send(request)).await?.map_err(broken)?;
+        let mut response = self.send(request).await?;
         // The clouds keep no list at this address.
         let has_no_list = response.status() == 404 && matches!(self.model.provider.as_str(), "bedrock" | "vertex");
         if response.status().is_success() || has_no_list {
             return Ok(());
         }
-        Err(self.attributed(refusal(&mut response).await, key.as_deref()))
+        Err(self.attributed(read_error(&mut response).await, key.as_deref()))
     }
 }
 
@@ -113,12 +113,13 @@ impl Remote {
                 Ok(mut completion) => {
                     // Only now is it certain that the refusals were read rightly.
                     if last_refusal.is_some() {
-                        self.remember(settings, profile.for_later_requests());
+                        self.keep_profile(settings, profile.for_later_requests());
                     }
-                    let turn = &mut completion.turn;
-                    (turn.model, turn.drops_earlier_native) = (self.model.to_string(), profile.omits_native);
-                    if turn.version == self.model.name {
-                        turn.version.clear();
+                    let reply = &mut completion.turn;
+                    reply.model = self.model.to_string();
+                    reply.drops_earlier_native = profile.omits_native;
+                    if reply.version == self.model.name {
+                        reply.version.clear();
                     }
                     return Ok(Completion { warnings, ..completion });
                 }
@@ -126,18 +127,19 @@ impl Remote {
             };
             let sent = profile.encode(request, &self.model).0.fields;
             if !(profile.learn(&error, request, &sent) || profile.learn_attachments(&error, request)) {
-                // A gateway may pass on advice about a path that it does not have.
+                // A gateway may pass on advice to use a path that it does not serve. Its refusal says more.
                 return Err(if error.status == Some(404) { last_refusal.unwrap_or(error) } else { error });
             }
             last_refusal = Some(error);
         }
     }
 
-    /// Only the bytes are kept while the answer is awaited. They come with warnings of what they lack.
+    /// The body and its warnings. It is returned as bytes, so that no JSON tree stays in memory during the call.
     fn encode(&self, profile: &Profile, request: &Request, continuation: Option<String>) -> (Vec<u8>, Vec<String>) {
         let (mut body, warnings) = profile.encode(request, &self.model);
-        if let (true, Wire::Anthropic, Some(fields)) =
-            (self.address.is_vertex, profile.wire, body.fields.as_object_mut())
+        if self.address.is_vertex
+            && profile.wire == Wire::Anthropic
+            && let Some(fields) = body.fields.as_object_mut()
         {
             fields.shift_remove("model");
             fields.insert("anthropic_version".into(), "vertex-2023-10-16".into());
@@ -148,13 +150,13 @@ impl Remote {
         (body.to_bytes(), warnings)
     }
 
-    /// For an attachment that this model cannot take, with its server's own words.
+    /// Adds the model's name and its server's last refusal to an error about an attachment that it cannot take.
     fn explained(&self, error: ModelError, refusal: Option<&ModelError>) -> ModelError {
         let said = refusal.map(|refusal| format!(" (it said: {refusal})")).unwrap_or_default();
         ModelError { message: format!("{}: {}{said}", self.model, error.message), ..error }
     }
 
-    fn remember(&self, settings: String, profile: Profile) {
+    fn keep_profile(&self, settings: String, profile: Profile) {
         let mut learned = self.learned.lock();
         if learned.len() >= MAX_PROFILES {
             learned.clear();
@@ -204,9 +206,9 @@ impl Remote {
         for requests in 1..=MAX_CONTINUATIONS {
             let mut sent = self.address.to_complete(profile.wire, &self.model.name, key)?;
             *sent.body_mut() = Some(body.into());
-            let mut response = self.unless_stalled(self.client.send(sent)).await?.map_err(broken)?;
+            let mut response = self.send(sent).await?;
             if !response.status().is_success() {
-                return Err(Box::pin(self.unless_stalled(refusal(&mut response))).await?);
+                return Err(Box::pin(self.unless_stalled(read_error(&mut response))).await?);
             }
             let cut = self.read(&mut response, answer, on_text).await?;
             if cut.is_some() || requests == MAX_CONTINUATIONS {
@@ -225,7 +227,7 @@ impl Remote {
         answer: &mut Answer,
         on_text: OnText<'_>,
     ) -> Result<Option<ModelError>, ModelError> {
-        let cut = |error| broken(SendError::new(&self.address.base, error));
+        let cut = |error| connection_error(SendError::new(&self.address.base, error));
         loop {
             match self.unless_stalled(response.chunk()).await.and_then(|chunk| chunk.map_err(cut)) {
                 Ok(Some(bytes)) => answer.feed(&bytes, on_text)?,
@@ -233,6 +235,10 @@ impl Remote {
                 Err(cut) => return Ok(Some(cut)),
             }
         }
+    }
+
+    async fn send(&self, request: stepkeep_http::Request) -> Result<Response, ModelError> {
+        self.unless_stalled(self.client.send(request)).await?.map_err(connection_error)
     }
 
     async fn unless_stalled<T>(&self, wait: impl Future<Output = T>) -> Result<T, ModelError> {
@@ -244,11 +250,11 @@ impl Remote {
     }
 }
 
-fn broken(error: SendError) -> ModelError {
+fn connection_error(error: SendError) -> ModelError {
     ModelError::new(Class::Transient, error.to_string())
 }
 
-async fn refusal(response: &mut Response) -> ModelError {
+async fn read_error(response: &mut Response) -> ModelError {
     let (body, _) = read_up_to(response, 64 << 10).await.unwrap_or_default();
     let mut error = ModelError::of_answer(response.status().as_u16(), &body);
     error.retry_after = retry_after(response.headers()).or(error.retry_after);

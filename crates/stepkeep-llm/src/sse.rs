@@ -12,11 +12,12 @@ impl Events {
     pub(crate) fn feed(&mut self, bytes: &[u8]) -> Vec<String> {
         let mut events = Vec::new();
         for &byte in bytes {
-            match (byte, std::mem::replace(&mut self.after_carriage_return, byte == b'\r')) {
-                (b'\n', true) => {}
-                (b'\n' | b'\r', _) => events.extend(self.end_line()),
+            match byte {
+                b'\n' if self.after_carriage_return => {}
+                b'\n' | b'\r' => events.extend(self.end_line()),
                 _ => self.line.push(byte),
             }
+            self.after_carriage_return = byte == b'\r';
         }
         events
     }
@@ -36,7 +37,10 @@ impl Events {
         if let Some(data) = line.strip_prefix(b"data:") {
             self.data.extend(data.iter().chain(b"\n"));
         }
-        let data = line.is_empty().then(|| std::mem::take(&mut self.data))?;
+        if !line.is_empty() {
+            return None;
+        }
+        let data = std::mem::take(&mut self.data);
         let data = String::from_utf8_lossy(data.trim_ascii());
         (!data.is_empty() && !data.starts_with(':')).then(|| data.into_owned())
     }

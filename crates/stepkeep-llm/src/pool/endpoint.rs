@@ -1,4 +1,4 @@
-//! How much room one endpoint has, and whether it is well.
+//! How much room one endpoint has, and whether it is healthy.
 
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
@@ -28,8 +28,9 @@ pub(super) struct Endpoint {
     /// The last minute's calls, each with its time and its tokens.
     recent: VecDeque<(Instant, u64)>,
     failures: u32,
-    /// How long it is resting for, and until when.
-    rest: Option<(Duration, Instant)>,
+    /// After repeated failures: how long it is left alone for, and until when.
+    cooldown: Option<(Duration, Instant)>,
+    /// Set by a server's `Retry-After`.
     paused_until: Option<Instant>,
 }
 
@@ -43,7 +44,7 @@ impl Endpoint {
             tickets: 0,
             recent: VecDeque::new(),
             failures: 0,
-            rest: None,
+            cooldown: None,
             paused_until: None,
         }
     }
@@ -52,7 +53,7 @@ impl Endpoint {
         self.max_concurrency.is_some_and(|most| self.in_flight >= most)
     }
 
-    /// For choosing between endpoints: its share in use with one more call, and how much it has had.
+    /// For choosing between endpoints: its share in use with one more call, and how many calls it has had.
     pub(super) fn load(&self) -> (u64, u64) {
         ((self.in_flight + 1) * 1_000_000 / self.max_concurrency.unwrap_or(256), self.tickets)
     }
@@ -61,36 +62,40 @@ impl Endpoint {
         self.paused_until.filter(|until| *until > now)
     }
 
-    pub(super) fn resting_until(&self, now: Instant) -> Option<Instant> {
-        self.rest.map(|(_, until)| until).filter(|until| *until > now)
+    pub(super) fn cooling_until(&self, now: Instant) -> Option<Instant> {
+        self.cooldown.map(|(_, until)| until).filter(|until| *until > now)
     }
 
     /// When its rate limits will let a call of this size through, if not now. One that is larger
     /// than a whole minute's tokens goes alone.
     pub(super) fn limited_until(&self, tokens: u64, now: Instant) -> Option<Instant> {
         let (mut requests, mut sum) = (1, tokens);
-        let mut newest_first = self.recent.iter().rev().take_while(|(time, _)| *time + MINUTE > now);
-        let too_many = newest_first.find(|(_, tokens)| {
-            (requests, sum) = (requests + 1, sum.saturating_add(*tokens));
-            self.requests_per_minute.is_some_and(|most| requests > most)
+        for (time, tokens) in self.recent.iter().rev().take_while(|(time, _)| *time + MINUTE > now) {
+            requests += 1;
+            sum = sum.saturating_add(*tokens);
+            if self.requests_per_minute.is_some_and(|most| requests > most)
                 || self.tokens_per_minute.is_some_and(|most| sum > most)
-        });
-        too_many.map(|(time, _)| *time + MINUTE)
+            {
+                return Some(*time + MINUTE);
+            }
+        }
+        None
     }
 
     /// Returns the call's ticket.
     pub(super) fn admit(&mut self, tokens: u64, now: Instant) -> u64 {
-        (self.in_flight, self.tickets) = (self.in_flight + 1, self.tickets + 1);
+        self.in_flight += 1;
+        self.tickets += 1;
         while self.recent.front().is_some_and(|(time, _)| *time + MINUTE <= now) {
             self.recent.pop_front();
         }
-        if self.requests_per_minute.or(self.tokens_per_minute).is_some() {
+        if self.requests_per_minute.is_some() || self.tokens_per_minute.is_some() {
             self.recent.push_back((now, tokens));
         }
-        // This call is the probe, and the others stay away for a longer rest unless it succeeds.
-        if let Some((rest, _)) = self.rest.filter(|(_, until)| *until <= now) {
-            let rest = (rest * 2).min(MINUTE);
-            self.rest = Some((rest, now + rest));
+        // This call is the probe, and the others stay away for a longer cooldown unless it succeeds.
+        if let Some((cooldown, _)) = self.cooldown.filter(|(_, until)| *until <= now) {
+            let cooldown = (cooldown * 2).min(MINUTE);
+            self.cooldown = Some((cooldown, now + cooldown));
         }
         self.tickets
     }
@@ -99,18 +104,20 @@ impl Endpoint {
         self.in_flight -= 1;
     }
 
-    pub(super) fn learn(&mut self, ticket: u64, result: &Result<Completion, ModelError>, now: Instant) {
+    pub(super) fn record_result(&mut self, ticket: u64, result: &Result<Completion, ModelError>, now: Instant) {
         match result {
             Err(ModelError { retry_after: Some(pause), class: Class::RateLimit | Class::Transient, .. }) => {
                 self.paused_until = self.paused_until.max(Some(now + MAX_PAUSE.min(*pause)));
             }
-            Err(error) if error.is_the_endpoints() => {
+            Err(error) if error.is_endpoint_fault() => {
                 self.failures = self.failures.saturating_add(1);
-                self.rest =
-                    self.rest.or((self.failures >= FAILURE_THRESHOLD).then(|| (FIRST_COOLDOWN, now + FIRST_COOLDOWN)));
+                if self.cooldown.is_none() && self.failures >= FAILURE_THRESHOLD {
+                    self.cooldown = Some((FIRST_COOLDOWN, now + FIRST_COOLDOWN));
+                }
             }
-            _ => (self.failures, self.rest) = (0, None),
+            _ => (self.failures, self.cooldown) = (0, None),
         }
+        // The call was counted by an estimate of its tokens. What it really used replaces that.
         let used = result.as_ref().ok().and_then(|completion| completion.usage);
         let counted =
             usize::try_from(self.tickets - ticket).ok().and_then(|back| self.recent.iter_mut().nth_back(back));

@@ -1,6 +1,7 @@
 //! One name for several endpoints. Every model is a pool, if only of one.
 //!
-//! A pool's limits and health are those that this process sees. [`Models::wrap`](crate::Models::wrap) can add others'.
+//! A pool's limits and health are those that this process sees. [`Models::wrap`](crate::Models::wrap) can add those
+//! of other processes.
 
 mod endpoint;
 mod queue;
@@ -8,7 +9,7 @@ mod queue;
 mod tests;
 
 use std::num::NonZeroU64;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -110,7 +111,7 @@ impl Pool {
             };
             let (name, model) = &self.models[slot.endpoint];
             let result = model.complete(request, on_text).await;
-            self.queue.lock().endpoints[slot.endpoint].learn(slot.ticket, &result, Instant::now());
+            self.queue.lock().endpoints[slot.endpoint].record_result(slot.ticket, &result, Instant::now());
             demand.tried.push(slot.endpoint);
             match result {
                 Ok(mut completion) => {
@@ -120,8 +121,8 @@ impl Pool {
                     completion.wasted.extend(failed.into_iter().flat_map(|failed| failed.wasted));
                     return Ok(completion);
                 }
-                Err(error) if !error.is_the_endpoints() => return Err(error.after(failed)),
-                Err(error) => failed = Some(failed.map_or(error.clone(), |earlier| earlier.or(error))),
+                Err(error) if !error.is_endpoint_fault() => return Err(error.with_waste_of(failed)),
+                Err(error) => failed = Some(error.merged_with(failed)),
             }
         }
     }
@@ -129,17 +130,21 @@ impl Pool {
     fn dispatch(self: &Arc<Self>) {
         let (grants, wake) = self.queue.lock().dispatch(Instant::now(), oneshot::Sender::is_closed);
         // Sent outside the lock, since a slot that nobody takes is dropped here.
-        for (grant, verdict) in grants {
-            let _ = grant.send(verdict.map(|(endpoint, ticket)| Slot { pool: self.clone(), endpoint, ticket }));
+        for (grant, placement) in grants {
+            let _ = grant.send(placement.map(|(endpoint, ticket)| Slot { pool: self.clone(), endpoint, ticket }));
         }
         let mut alarm = self.alarm.lock();
-        let wake = wake.filter(|wake| alarm.is_none_or(|set| *wake < set || set <= Instant::now()));
-        if let (Some(wake), Ok(runtime)) = (wake, tokio::runtime::Handle::try_current()) {
+        if let Some(wake) = wake
+            && alarm.is_none_or(|set| wake < set || set <= Instant::now())
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
             let pool = Arc::downgrade(self);
             *alarm = Some(wake);
             runtime.spawn(async move {
                 tokio::time::sleep_until(wake).await;
-                Weak::upgrade(&pool).inspect(Self::dispatch);
+                if let Some(pool) = pool.upgrade() {
+                    pool.dispatch();
+                }
             });
         }
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History, Media};
+use super::history::{AnsweredCall, Exchange, History, Media};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::{portable, with_portable_names};
-use super::{Decoder, Wire, append, arguments, count, drop_unset, filled, items, text, thinking_budget};
+use super::{Decoder, Wire, append, arguments, count, drop_unset, items, non_empty, text, thinking_budget};
 use crate::family::Quirk;
 use crate::profile::Profile;
 use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
@@ -23,13 +23,12 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
         _ if blocks.is_empty() => {}
         _ => messages.push((role, blocks)),
     };
-    let text_block = |text: &str| filled(text.trim()).map(|_| json!({"type": "text", "text": text}));
-    let call_block = |call: &Answered<'_>| json!({"type": "tool_use", "id": call.id, "name": call.name(), "input": call.call.echoed()});
+    let text_block = |text: &str| non_empty(text.trim()).map(|_| json!({"type": "text", "text": text}));
     add("user", history.opening().and_then(text_block).into_iter().collect());
     for exchange in &history.0 {
         match exchange {
             Exchange::User(text, media) => add("user", media.iter().map(media_block).chain(text_block(text)).collect()),
-            Exchange::Turn { text: said, calls, native } => {
+            Exchange::Assistant { text: said, calls, native } => {
                 let mut unsent = calls.iter();
                 let echoed =
                     native.iter().flat_map(|native| items(native)).filter_map(|block| match text(&block["type"]) {
@@ -40,7 +39,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
                     });
                 let plain = text_block(said).into_iter().chain(calls.iter().map(call_block));
                 add("assistant", if native.is_some() { echoed.collect() } else { plain.collect() });
-                let results = calls.iter().map(|Answered { id, result, media, .. }| {
+                let results = calls.iter().map(|AnsweredCall { id, result, media, .. }| {
                     let content: Value = if media.is_empty() {
                         result.text.as_str().into()
                     } else {
@@ -52,10 +51,10 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
             }
         }
     }
-    let tools = request
-        .tools
-        .iter()
-        .map(|tool| json!({"name": tool.name, "description": tool.description, "input_schema": with_portable_names(portable(&tool.parameters))}));
+    let tools = request.tools.iter().map(|tool| {
+        let schema = with_portable_names(portable(&tool.parameters));
+        json!({"name": tool.name, "description": tool.description, "input_schema": schema})
+    });
     let sampling = &request.sampling;
     let format = native_schema(request)
         .filter(|schema| is_strict(schema))
@@ -78,11 +77,11 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
     json!({
         "model": model,
         "max_tokens": max_tokens,
-        "system": filled(&request.system),
+        "system": non_empty(&request.system),
         "messages": messages.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect::<Value>(),
         "tools": tools.collect::<Value>(),
         "stream": true,
-        // A write to the cache costs extra, so it is asked for only where a next turn is likely.
+        // A write to the cache costs extra, so it is asked for only where another request is likely to follow.
         "cache_control": (!request.tools.is_empty() || history.0.len() > 1).then(|| json!({"type": "ephemeral"})),
         "thinking": thinking,
         "output_config": (output != json!({})).then_some(output),
@@ -91,13 +90,17 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str, prof
     })
 }
 
+fn call_block(call: &AnsweredCall<'_>) -> Value {
+    json!({"type": "tool_use", "id": call.id, "name": call.name(), "input": call.call.echoed()})
+}
+
 fn media_block(media: &Media<'_>) -> Value {
     let kind = if media.attachment.is_pdf() { "document" } else { "image" };
     json!({"type": kind, "source": {"type": "base64", "media_type": media.attachment.media_type, "data": media.base64}})
 }
 
 #[derive(Default)]
-pub(super) struct Assembly {
+pub(super) struct AnthropicDecoder {
     /// Each block, with the JSON of its input so far.
     blocks: BTreeMap<u64, (Map<String, Value>, String)>,
     usage: Map<String, Value>,
@@ -105,15 +108,17 @@ pub(super) struct Assembly {
     explanation: String,
 }
 
-impl Assembly {
+impl AnthropicDecoder {
     fn take_message(&mut self, message: &Value, usage: &Value) {
         // Later counts are totals, not increments.
         let counts = usage.as_object().into_iter().flatten().filter(|(_, count)| !count.is_null());
         self.usage.extend(counts.map(|(name, count)| (name.clone(), count.clone())));
-        if let Some(stop) = filled(text(&message["stop_reason"])) {
+        if let Some(stop) = non_empty(text(&message["stop_reason"])) {
             (self.stop, self.explanation) = (stop.into(), text(&message["stop_details"]["explanation"]).into());
         }
-        (0..).zip(items(&message["content"])).for_each(|(index, block)| self.start_block(index, block));
+        for (index, block) in (0..).zip(items(&message["content"])) {
+            self.start_block(index, block);
+        }
     }
 
     fn start_block(&mut self, index: u64, block: &Value) {
@@ -121,7 +126,7 @@ impl Assembly {
     }
 }
 
-impl Decoder for Assembly {
+impl Decoder for AnthropicDecoder {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
         let (index, delta) = (count(&payload["index"]), &payload["delta"]);
         match text(&payload["type"]) {
@@ -135,7 +140,9 @@ impl Decoder for Assembly {
                 for name in ["text", "thinking", "signature"].into_iter().filter(|name| delta[name].is_string()) {
                     append(block, name, text(&delta[name]));
                 }
-                filled(text(&delta["text"])).into_iter().for_each(on_text);
+                if let Some(more) = non_empty(text(&delta["text"])) {
+                    on_text(more);
+                }
             }
             _ => {}
         }
@@ -163,19 +170,21 @@ impl Decoder for Assembly {
     fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let cut = match self.stop.as_str() {
             "" => return Ok(None),
-            "refusal" => return Err(ModelError::new(Class::Refusal, filled(&self.explanation).unwrap_or("refusal"))),
+            "refusal" => {
+                return Err(ModelError::new(Class::Refusal, non_empty(&self.explanation).unwrap_or("refusal")));
+            }
             "schema_enforcement_failed" => return Err(ModelError::new(Class::Transient, self.stop)),
             stop => matches!(stop, "max_tokens" | "model_context_window_exceeded" | "pause_turn"),
         };
-        let (mut turn, mut blocks) = (Turn { cut, ..Turn::default() }, Vec::new());
+        let (mut reply, mut blocks) = (Turn { cut, ..Turn::default() }, Vec::new());
         for (mut block, input) in self.blocks.into_values() {
             if let Ok(input) = stepkeep_core::json::parse(&input) {
                 block.insert("input".into(), input);
             }
             let block = Value::from(block);
             match text(&block["type"]) {
-                "text" => turn.text += text(&block["text"]),
-                "tool_use" => turn.calls.push(ToolCall {
+                "text" => reply.text += text(&block["text"]),
+                "tool_use" => reply.calls.push(ToolCall {
                     id: text(&block["id"]).into(),
                     name: text(&block["name"]).into(),
                     arguments: if input.is_empty() { arguments(&block["input"]) } else { input },
@@ -185,7 +194,7 @@ impl Decoder for Assembly {
             blocks.push(block);
         }
         let is_plain = blocks.iter().all(|block| block["type"] == "text" || block["type"] == "tool_use");
-        turn.native = (!is_plain).then(|| Wire::Anthropic.native(blocks.into()));
-        Ok(Some(turn))
+        reply.native = (!is_plain).then(|| Wire::Anthropic.native(blocks.into()));
+        Ok(Some(reply))
     }
 }

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History, Media, RESULTS_MEDIA};
+use super::history::{AnsweredCall, Exchange, History, Media, RESULTS_MEDIA};
 use super::strict::native_schema;
 use super::tool_schema::portable;
-use super::{Decoder, Wire, arguments, count, drop_unset, filled, items, text, thinking_budget};
+use super::{Decoder, Wire, arguments, count, drop_unset, items, non_empty, text, thinking_budget};
 use crate::family::Quirk;
 use crate::profile::Profile;
 use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
@@ -22,16 +22,17 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
                 contents.push(from_user(text, media));
                 continue;
             }
-            Exchange::Turn { text, calls, native } => (text, calls, native),
+            Exchange::Assistant { text, calls, native } => (text, calls, native),
         };
         // An id goes back only if the model itself sent it.
-        let with_id = |mut value: Value, call: &Answered<'_>| {
+        let with_id = |mut value: Value, call: &AnsweredCall<'_>| {
             if call.id == call.call.id {
                 value["id"] = call.id.as_str().into();
             }
             value
         };
-        let function = |call: &Answered<'_>| with_id(json!({"name": call.name(), "args": call.call.echoed()}), call);
+        let function =
+            |call: &AnsweredCall<'_>| with_id(json!({"name": call.name(), "args": call.call.echoed()}), call);
         let mut parts: Vec<_> = match native {
             Some(native) => items(native).iter().filter(|part| part.is_object()).cloned().collect(),
             None => {
@@ -39,7 +40,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
                     0 => json!({"functionCall": {}, "thoughtSignature": UNSIGNED}),
                     _ => json!({"functionCall": {}}),
                 });
-                filled(said).map(|text| json!({"text": text})).into_iter().chain(slots).collect()
+                non_empty(said).map(|text| json!({"text": text})).into_iter().chain(slots).collect()
             }
         };
         let slots = parts.iter_mut().filter_map(|part| part.get_mut("functionCall")).filter(|slot| !slot.is_null());
@@ -52,7 +53,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
         });
         let both = [("model", parts), ("user", results.collect())].into_iter().filter(|(_, parts)| !parts.is_empty());
         contents.extend(both.map(|(role, parts)| json!({"role": role, "parts": parts})));
-        // Only the newest models take them inside a result.
+        // Only the newest models take attachments inside a result.
         let media = Media::of_results(calls);
         if !media.is_empty() {
             contents.push(from_user(RESULTS_MEDIA, &media));
@@ -85,7 +86,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, profile: &Profile
     });
     drop_unset(&mut config);
     json!({
-        "systemInstruction": filled(&request.system).map(|text| json!({"parts": [{"text": text}]})),
+        "systemInstruction": non_empty(&request.system).map(|text| json!({"parts": [{"text": text}]})),
         "contents": contents,
         "tools": (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}])),
         "generationConfig": config,
@@ -99,20 +100,21 @@ fn from_user(text: &str, media: &[Media<'_>]) -> Value {
 }
 
 #[derive(Default)]
-pub(super) struct Assembly {
-    turn: Turn,
+pub(super) struct GeminiDecoder {
+    reply: Turn,
     parts: Vec<Value>,
     finish: String,
     explanation: String,
     usage: Option<Usage>,
     continuation: Option<String>,
-    /// That of the requests before this one, in an answer that has been continued.
+    /// The usage of the requests before this one, in an answer that has been continued.
     earlier_usage: Option<Usage>,
 }
 
-impl Decoder for Assembly {
+impl Decoder for GeminiDecoder {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
-        if let Some(usage) = Some(&payload["usageMetadata"]).filter(|usage| usage["promptTokenCount"].is_number()) {
+        let usage = &payload["usageMetadata"];
+        if usage["promptTokenCount"].is_number() {
             let sum = |a: &str, b: &str| count(&usage[a]).saturating_add(count(&usage[b]));
             self.usage = Some(Usage {
                 input_tokens: sum("promptTokenCount", "toolUsePromptTokenCount"),
@@ -123,16 +125,18 @@ impl Decoder for Assembly {
             });
         }
         let feedback = &payload["promptFeedback"];
-        if let Some(reason) = filled(text(&feedback["blockReason"])) {
+        if let Some(reason) = non_empty(text(&feedback["blockReason"])) {
             let message = format!("the prompt was blocked: {reason} {}", text(&feedback["blockReasonMessage"]));
             return Err(ModelError::new(Class::Refusal, message.trim_end()));
         }
         let candidate = &payload["candidates"][0];
-        items(&candidate["content"]["parts"]).iter().for_each(|part| self.take_part(part, on_text));
-        if let Some(reason) = filled(text(&candidate["finishReason"])) {
+        for part in items(&candidate["content"]["parts"]) {
+            self.take_part(part, on_text);
+        }
+        if let Some(reason) = non_empty(text(&candidate["finishReason"])) {
             (self.finish, self.explanation) = (reason.into(), text(&candidate["finishMessage"]).into());
         }
-        if let Some(token) = filled(text(&candidate["continuationToken"])) {
+        if let Some(token) = non_empty(text(&candidate["continuationToken"])) {
             self.continuation = Some(token.into());
         }
         Ok(())
@@ -144,7 +148,8 @@ impl Decoder for Assembly {
         }
         let token = self.continuation.take()?;
         self.finish.clear();
-        (self.earlier_usage, self.usage) = (self.usage(), None);
+        self.earlier_usage = self.usage();
+        self.usage = None;
         Some(token)
     }
 
@@ -154,7 +159,7 @@ impl Decoder for Assembly {
 
     fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
         let ended = |class| Err(ModelError::new(class, format!("{} {}", self.finish, self.explanation).trim_end()));
-        self.turn.cut = match self.finish.as_str() {
+        self.reply.cut = match self.finish.as_str() {
             "" => return Ok(None),
             "STOP" => false,
             "MAX_TOKENS" | "CONTINUATION" => true,
@@ -174,18 +179,20 @@ impl Decoder for Assembly {
             "MISSING_THOUGHT_SIGNATURE" | "PUP_LIMITED_DISABLED" => return ended(Class::Invalid),
             _ => return ended(Class::Transient),
         };
-        let is_plain = self.turn.calls.is_empty() && self.parts.iter().all(|part| part["thoughtSignature"].is_null());
-        let Self { turn, parts, .. } = *self;
+        let is_plain = self.reply.calls.is_empty() && self.parts.iter().all(|part| part["thoughtSignature"].is_null());
+        let Self { reply, parts, .. } = *self;
         let native = (!is_plain).then(|| Wire::Gemini.native(parts.into()));
-        Ok(Some(Turn { native, ..turn }))
+        Ok(Some(Turn { native, ..reply }))
     }
 }
 
-impl Assembly {
+impl GeminiDecoder {
     fn take_part(&mut self, part: &Value, on_text: OnText<'_>) {
         if let Some(call) = part.get("functionCall").filter(|call| !call.is_null()) {
             // A part with no name has more of the last call's arguments.
-            if let (Some(last), "") = (self.turn.calls.last_mut(), text(&call["name"])) {
+            if text(&call["name"]).is_empty()
+                && let Some(last) = self.reply.calls.last_mut()
+            {
                 let mut all = last.echoed();
                 for (name, value) in call["args"].as_object().into_iter().flatten() {
                     all[name] = value.clone();
@@ -194,9 +201,9 @@ impl Assembly {
                 return;
             }
             let (id, name) = (text(&call["id"]).into(), text(&call["name"]).into());
-            self.turn.calls.push(ToolCall { id, name, arguments: arguments(&call["args"]) });
-        } else if let Some(more) = filled(text(&part["text"])).filter(|_| part["thought"] != true) {
-            self.turn.text += more;
+            self.reply.calls.push(ToolCall { id, name, arguments: arguments(&call["args"]) });
+        } else if let Some(more) = non_empty(text(&part["text"])).filter(|_| part["thought"] != true) {
+            self.reply.text += more;
             on_text(more);
         }
         let is_bare =

@@ -18,10 +18,10 @@ pub(super) struct History<'a>(pub(super) Vec<Exchange<'a>>);
 
 pub(super) enum Exchange<'a> {
     User(&'a str, Vec<Media<'a>>),
-    Turn { text: &'a str, calls: Vec<Answered<'a>>, native: Option<&'a Value> },
+    Assistant { text: &'a str, calls: Vec<AnsweredCall<'a>>, native: Option<&'a Value> },
 }
 
-pub(super) struct Answered<'a> {
+pub(super) struct AnsweredCall<'a> {
     /// Unique in the request, and the same in every later request.
     pub(super) id: String,
     pub(super) call: &'a ToolCall,
@@ -44,8 +44,8 @@ impl<'a> Media<'a> {
         attachments.iter().filter_map(with_bytes).collect()
     }
 
-    /// Those of a turn's results, for a format that takes them only from the user.
-    pub(super) fn of_results(calls: &[Answered<'a>]) -> Vec<Self> {
+    /// The attachments in these calls' results, for a format that takes them only from the user.
+    pub(super) fn of_results(calls: &[AnsweredCall<'a>]) -> Vec<Self> {
         calls.iter().flat_map(|call| call.media.iter().copied()).collect()
     }
 
@@ -55,30 +55,33 @@ impl<'a> Media<'a> {
 }
 
 impl<'a> History<'a> {
-    /// It has the native items of the format `wire`, if one is named.
+    /// It keeps the native items that this model wrote in the format `wire`. With no `wire` it keeps none.
     pub(super) fn new(request: &'a Request, model: &ModelName, wire: Option<&str>) -> Self {
         let (model, mut taken, mut exchanges) = (model.to_string(), HashSet::new(), Vec::new());
-        let drops_native = |message: &Message| matches!(message, Message::Assistant(turn) if turn.drops_earlier_native && turn.model == model);
+        let drops_native = |message: &Message| match message {
+            Message::Assistant(reply) => reply.drops_earlier_native && reply.model == model,
+            _ => false,
+        };
         let native_from = request.messages.iter().rposition(|message| drops_native(message)).unwrap_or(0);
         for (at, message) in request.messages.iter().enumerate() {
-            let turn = match &**message {
+            let reply = match &**message {
                 Message::User { text, attachments } => {
                     let text = if text.trim().is_empty() { NO_TEXT } else { text };
                     exchanges.push(Exchange::User(text, Media::all(attachments, request)));
                     continue;
                 }
                 Message::Tool { .. } => continue,
-                Message::Assistant(turn) => turn,
+                Message::Assistant(reply) => reply,
             };
-            if turn.calls.is_empty() && turn.text.trim().is_empty() {
-                exchanges.push(Exchange::Turn { text: NO_TEXT, calls: Vec::new(), native: None });
+            if reply.calls.is_empty() && reply.text.trim().is_empty() {
+                exchanges.push(Exchange::Assistant { text: NO_TEXT, calls: Vec::new(), native: None });
                 continue;
             }
             let results = match request.messages.get(at + 1).map(|next| &**next) {
                 Some(Message::Tool { results }) => results.as_slice(),
                 _ => &[],
             };
-            let is_own = turn.model == model;
+            let is_own = reply.model == model;
             let answer = |(position, call): (usize, &'a ToolCall)| {
                 // Nine letters and digits pass every known validator.
                 let derived = (position..).map(|number| format!("c{at:04x}{number:04x}"));
@@ -90,12 +93,16 @@ impl<'a> History<'a> {
                     result.text = NO_OUTPUT.into();
                 }
                 let media = results.get(position).map(|result| Media::all(&result.attachments, request));
-                Answered { id, call, result, media: media.unwrap_or_default() }
+                AnsweredCall { id, call, result, media: media.unwrap_or_default() }
             };
-            let calls = turn.calls.iter().enumerate().map(answer).collect();
+            let calls = reply.calls.iter().enumerate().map(answer).collect();
             let native =
-                turn.native.as_ref().filter(|native| is_own && at >= native_from && wire == Some(&native.wire));
-            exchanges.push(Exchange::Turn { text: &turn.text, calls, native: native.map(|native| &native.items) });
+                reply.native.as_ref().filter(|native| is_own && at >= native_from && wire == Some(&native.wire));
+            exchanges.push(Exchange::Assistant {
+                text: &reply.text,
+                calls,
+                native: native.map(|native| &native.items),
+            });
         }
         Self(exchanges)
     }
@@ -106,7 +113,7 @@ impl<'a> History<'a> {
     }
 }
 
-impl Answered<'_> {
+impl AnsweredCall<'_> {
     /// A name that the model made up may be one that its own server refuses in a history.
     pub(super) fn name(&self) -> &str {
         let name = &self.call.name;

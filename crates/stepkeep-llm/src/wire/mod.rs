@@ -99,7 +99,7 @@ impl Wire {
         }
     }
 
-    /// As it is first sent to this model.
+    /// The body as it is first sent to this model, before any refusal has changed it.
     pub fn encode(self, request: &Request, model: &ModelName) -> Value {
         Profile::new(self, model).encode(request, model).0.to_value()
     }
@@ -122,7 +122,7 @@ impl Wire {
         Encoded { fields, messages }
     }
 
-    /// Reads an answer that needs no waiting for.
+    /// Decodes an answer whose bytes have all arrived.
     pub fn decode<'a>(
         self,
         request: &Request,
@@ -136,10 +136,10 @@ impl Wire {
 
     pub(crate) fn decoder(self, request: &Request) -> Box<dyn Decoder> {
         match self {
-            Self::Chat(_) => Box::<chat::Assembly>::default(),
-            Self::Responses => Box::<responses::Assembly>::default(),
-            Self::Anthropic => Box::<anthropic::Assembly>::default(),
-            Self::Gemini => Box::<gemini::Assembly>::default(),
+            Self::Chat(_) => Box::<chat::ChatDecoder>::default(),
+            Self::Responses => Box::<responses::ResponsesDecoder>::default(),
+            Self::Anthropic => Box::<anthropic::AnthropicDecoder>::default(),
+            Self::Gemini => Box::<gemini::GeminiDecoder>::default(),
             Self::Harmony => Box::new(harmony::Parser::new(request)),
         }
     }
@@ -179,15 +179,17 @@ fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn filled(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty())
+fn non_empty(text: &str) -> Option<&str> {
+    if text.is_empty() { None } else { Some(text) }
 }
 
 /// Adds streamed text to a field.
 fn append(fields: &mut Map<String, Value>, name: &str, more: &str) {
     match fields.get_mut(name) {
         Some(Value::String(text)) => text.push_str(more),
-        _ => drop(fields.insert(name.into(), more.into())),
+        _ => {
+            fields.insert(name.into(), more.into());
+        }
     }
 }
 

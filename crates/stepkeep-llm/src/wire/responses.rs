@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 use stepkeep_core::Usage;
 
-use super::history::{Answered, Exchange, History, Media};
+use super::history::{AnsweredCall, Exchange, History, Media};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::portable;
-use super::{Decoder, Wire, arguments, count, filled, items, text};
+use super::{Decoder, Wire, arguments, count, items, non_empty, text};
 use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
 pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
@@ -14,16 +14,18 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
     for exchange in &history.0 {
         match exchange {
             Exchange::User(text, media) => input.push(json!({"role": "user", "content": content(text, media)})),
-            Exchange::Turn { text, calls, native } => {
+            Exchange::Assistant { text, calls, native } => {
                 match native {
                     Some(native) => input.extend(echo(items(native), calls)),
                     None => {
-                        input.extend(filled(text).map(|text| json!({"role": "assistant", "content": text})));
+                        input.extend(non_empty(text).map(|text| json!({"role": "assistant", "content": text})));
                         input.extend(calls.iter().map(|call| with_call(json!({"type": "function_call"}), call)));
                     }
                 }
-                let result = |call: &Answered<'_>| json!({"type": "function_call_output", "call_id": call.id, "output": content(&call.result.marked(), &call.media)});
-                input.extend(calls.iter().map(result));
+                for call in calls {
+                    let output = content(&call.result.marked(), &call.media);
+                    input.push(json!({"type": "function_call_output", "call_id": call.id, "output": output}));
+                }
             }
         }
     }
@@ -37,7 +39,7 @@ pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> V
     let cannot_reason = ["gpt-3", "gpt-4", "chatgpt"].iter().any(|family| model.starts_with(family));
     json!({
         "model": model,
-        "instructions": filled(&request.system),
+        "instructions": non_empty(&request.system),
         "input": input,
         "tools": tools.collect::<Value>(),
         "text": format,
@@ -65,19 +67,19 @@ fn content(text: &str, media: &[Media<'_>]) -> Value {
     media.iter().map(part).chain([json!({"type": "input_text", "text": text})]).collect()
 }
 
-fn with_call(mut item: Value, call: &Answered<'_>) -> Value {
+fn with_call(mut item: Value, call: &AnsweredCall<'_>) -> Value {
     item["call_id"] = call.id.as_str().into();
     item["name"] = call.name().into();
     item["arguments"] = call.call.echoed().to_string().into();
     item
 }
 
-/// A turn's own items. Reasoning that the server could not read back, or that nothing follows, is
-/// refused, and so are the ids of the items that came with it.
-fn echo(native: &[Value], calls: &[Answered<'_>]) -> Vec<Value> {
+/// A reply's own items, to send back. The server refuses reasoning that it cannot read back or that nothing follows,
+/// so that is left out. It would then refuse the ids of the other items, so those go too.
+fn echo(native: &[Value], calls: &[AnsweredCall<'_>]) -> Vec<Value> {
     let is_lost = |at: usize| {
         let is_readable =
-            filled(text(&native[at]["encrypted_content"])).is_some() || !items(&native[at]["content"]).is_empty();
+            non_empty(text(&native[at]["encrypted_content"])).is_some() || !items(&native[at]["content"]).is_empty();
         native[at]["type"] == "reasoning"
             && (!is_readable || native[at..].iter().all(|item| item["type"] == "reasoning"))
     };
@@ -93,15 +95,15 @@ fn echo(native: &[Value], calls: &[Answered<'_>]) -> Vec<Value> {
 }
 
 #[derive(Default)]
-pub(super) struct Assembly {
+pub(super) struct ResponsesDecoder {
     items: Vec<Value>,
-    /// The item that is being written. A turn cut at the limit may never finish it.
+    /// The item that is being written. A reply cut at the limit may never finish it.
     open: Option<Value>,
     streamed: String,
     response: Option<Value>,
 }
 
-impl Decoder for Assembly {
+impl Decoder for ResponsesDecoder {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
         match text(&payload["type"]) {
             "response.output_text.delta" => {
@@ -145,11 +147,13 @@ impl Decoder for Assembly {
         }
         let parts = || output.iter().filter(|item| item["type"] == "message").flat_map(|item| items(&item["content"]));
         let refusal: String = parts().map(|part| text(&part["refusal"])).collect();
-        let cut = match text(&response["incomplete_details"]["reason"]) {
-            _ if !refusal.is_empty() => return Err(ModelError::new(Class::Refusal, refusal)),
-            "content_filter" => return Err(ModelError::new(Class::Refusal, "content_filter")),
-            _ => response["status"] == "incomplete",
-        };
+        if !refusal.is_empty() {
+            return Err(ModelError::new(Class::Refusal, refusal));
+        }
+        if response["incomplete_details"]["reason"] == "content_filter" {
+            return Err(ModelError::new(Class::Refusal, "content_filter"));
+        }
+        let cut = response["status"] == "incomplete";
         let calls = output.iter().filter(|item| item["type"] == "function_call").map(|item| ToolCall {
             id: text(&item["call_id"]).into(),
             name: text(&item["name"]).into(),
@@ -159,13 +163,13 @@ impl Decoder for Assembly {
         let is_plain = output
             .iter()
             .all(|item| item["type"] == "function_call" || (item["type"] == "message" && item["phase"].is_null()));
-        let turn = Turn {
+        let reply = Turn {
             text: if said.is_empty() { streamed } else { said },
             calls: calls.collect(),
             cut,
             native: (!is_plain).then(|| Wire::Responses.native(output.into())),
             ..Turn::default()
         };
-        Ok(Some(turn))
+        Ok(Some(reply))
     }
 }

@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 
 use crate::Request;
 use crate::profile::{Echo, Profile};
-use crate::wire::history::{Answered, Exchange, History, Media, RESULTS_MEDIA};
+use crate::wire::history::{AnsweredCall, Exchange, History, Media, RESULTS_MEDIA};
 use crate::wire::strict::{is_strict, native_schema};
 use crate::wire::tool_schema::portable;
-use crate::wire::{Dialect, filled};
+use crate::wire::{Dialect, non_empty};
 
 #[derive(Default, Serialize)]
 struct ChatMessage<'a> {
@@ -86,7 +86,7 @@ pub(in crate::wire) fn messages(
     dialect: Dialect,
     profile: &Profile,
 ) -> Option<Box<RawValue>> {
-    let mut messages = Vec::from_iter(filled(&request.system).map(|text| ChatMessage::new("system", text)));
+    let mut messages = Vec::from_iter(non_empty(&request.system).map(|text| ChatMessage::new("system", text)));
     let alternates = profile.alternates || dialect == Dialect::Mistral;
     // The chat template of gpt-oss shows only the first call of a message.
     let calls_per_message = if model.contains("gpt-oss") { 1 } else { usize::MAX };
@@ -96,7 +96,7 @@ pub(in crate::wire) fn messages(
                 add_from_user(&mut messages, text, media, alternates);
                 continue;
             }
-            Exchange::Turn { text, calls, native } => (*text, calls, *native),
+            Exchange::Assistant { text, calls, native } => (*text, calls, *native),
         };
         let native = native.filter(|_| profile.echo != Echo::Never).unwrap_or(&Value::Null);
         let mut said = ChatMessage { native: native["fields"].as_object(), ..ChatMessage::new("assistant", text) };
@@ -139,7 +139,7 @@ impl<'a> ChatMessage<'a> {
 }
 
 impl<'a> ChatCall<'a> {
-    fn new(answered: &'a Answered<'_>, extra_content: &'a Value) -> Self {
+    fn new(answered: &'a AnsweredCall<'_>, extra_content: &'a Value) -> Self {
         let function = Function { name: answered.name(), arguments: answered.call.echoed().to_string() };
         Self { id: &answered.id, r#type: "function", function, extra_content }
     }

@@ -6,14 +6,14 @@ use serde_json::{Map, Value, json};
 use stepkeep_core::Usage;
 
 pub(super) use self::encode::{fields, messages};
-use super::{Decoder, Dialect, Wire, append, arguments, count, filled, items, text};
+use super::{Decoder, Dialect, Wire, append, arguments, count, items, non_empty, text};
 use crate::{Class, ModelError, OnText, ToolCall, Turn};
 
 #[derive(Default)]
-pub(super) struct Assembly {
+pub(super) struct ChatDecoder {
     text: String,
     refusal: String,
-    calls: Vec<Partial>,
+    calls: Vec<PartialCall>,
     /// What must go back with the message, under the names that it came by.
     fields: Map<String, Value>,
     details: Vec<Map<String, Value>>,
@@ -23,13 +23,13 @@ pub(super) struct Assembly {
 }
 
 #[derive(Default)]
-struct Partial {
+struct PartialCall {
     index: Option<u64>,
     call: ToolCall,
     extra: Value,
 }
 
-impl Decoder for Assembly {
+impl Decoder for ChatDecoder {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
         if let Some(usage) =
             [&payload["usage"], &payload["x_groq"]["usage"]].into_iter().find(|usage| usage.is_object())
@@ -43,14 +43,16 @@ impl Decoder for Assembly {
         let is_whole = !choice["delta"].is_object() && choice["message"].is_object();
         let delta = if is_whole { &choice["message"] } else { &choice["delta"] };
         let parts = items(&delta["content"]).iter().filter(|part| part["type"] == "text").map(|part| &part["text"]);
-        for more in parts.chain([&delta["content"]]).filter_map(|part| filled(text(part))) {
+        for more in parts.chain([&delta["content"]]).filter_map(|part| non_empty(text(part))) {
             self.text += more;
             on_text(more);
         }
         self.refusal += text(&delta["refusal"]);
         self.take_reasoning(delta);
-        items(&delta["tool_calls"]).iter().for_each(|fragment| self.take_call(fragment, is_whole));
-        if let Some(reason) = filled(text(&choice["finish_reason"])) {
+        for fragment in items(&delta["tool_calls"]) {
+            self.take_call(fragment, is_whole);
+        }
+        if let Some(reason) = non_empty(text(&choice["finish_reason"])) {
             self.finish = Some(reason.into());
         }
         self.complete |= is_whole || self.finish.is_some();
@@ -70,12 +72,13 @@ impl Decoder for Assembly {
     }
 
     fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
-        let cut = match self.finish.as_deref() {
-            _ if !self.complete => return Ok(None),
-            _ if !self.refusal.is_empty() => return Err(ModelError::new(Class::Refusal, self.refusal)),
-
-            reason => is_cut(reason.unwrap_or_default())?,
-        };
+        if !self.complete {
+            return Ok(None);
+        }
+        if !self.refusal.is_empty() {
+            return Err(ModelError::new(Class::Refusal, self.refusal));
+        }
+        let cut = is_cut(self.finish.as_deref().unwrap_or_default())?;
         if !self.details.is_empty() {
             self.fields.insert("reasoning_details".into(), self.details.into());
         }
@@ -88,10 +91,10 @@ impl Decoder for Assembly {
     }
 }
 
-impl Assembly {
+impl ChatDecoder {
     fn take_reasoning(&mut self, delta: &Value) {
         for name in ["reasoning", "reasoning_content"] {
-            if let Some(more) = filled(text(&delta[name])) {
+            if let Some(more) = non_empty(text(&delta[name])) {
                 append(&mut self.fields, name, more);
             }
         }
@@ -112,7 +115,9 @@ impl Assembly {
                         append(last, name, more)
                     }
                     Value::Null => {}
-                    _ => drop(last.insert(name.clone(), field.clone())),
+                    _ => {
+                        last.insert(name.clone(), field.clone());
+                    }
                 }
             }
         }
@@ -138,7 +143,7 @@ impl Assembly {
             !(is_whole || has_other_id || has_other_name || begins_anew)
         });
         let at = continued.unwrap_or_else(|| {
-            self.calls.push(Partial { index, ..Partial::default() });
+            self.calls.push(PartialCall { index, ..PartialCall::default() });
             self.calls.len() - 1
         });
         let partial = &mut self.calls[at];
@@ -155,7 +160,7 @@ impl Assembly {
     }
 }
 
-/// What a finish reason says of its turn.
+/// Whether a finish reason means that the reply ended at the token limit. Some reasons are errors.
 pub(super) fn is_cut(reason: &str) -> Result<bool, ModelError> {
     match reason {
         "content_filter" => Err(ModelError::new(Class::Refusal, reason)),

@@ -1,21 +1,22 @@
-//! From a streamed completion to a turn, past the slips that gpt-oss is known for.
+//! From a streamed completion to a reply, past the slips that gpt-oss is known for.
 
 use serde_json::Value;
 use stepkeep_core::Usage;
 
 use super::{CHANNEL, CONSTRAIN, MESSAGE, START, TOKENS};
 use crate::wire::chat::{is_cut, read_usage};
-use crate::wire::{Decoder, Wire, filled, text};
+use crate::wire::{Decoder, Wire, non_empty, text};
 use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
 
 #[derive(Default)]
 pub(in crate::wire) struct Parser {
+    /// The names of the request's tools.
     declared: Vec<String>,
     /// The start of what may be a control token.
     held: String,
-    /// A completion begins in the middle of one.
+    /// The header of the message that is being read. A completion begins in the middle of a header.
     header: String,
-    body: Option<(Address, String)>,
+    body: Option<(MessageKind, String)>,
     analysis: Vec<String>,
     preamble: String,
     answer: Option<String>,
@@ -28,7 +29,7 @@ pub(in crate::wire) struct Parser {
     usage: Option<Usage>,
 }
 
-enum Address {
+enum MessageKind {
     Analysis,
     Preamble,
     Answer,
@@ -37,9 +38,13 @@ enum Address {
 
 impl Decoder for Parser {
     fn take(&mut self, payload: &Value, on_text: OnText<'_>) -> Result<(), ModelError> {
-        self.usage = Some(&payload["usage"]).filter(|usage| usage.is_object()).map(read_usage).or(self.usage);
+        if payload["usage"].is_object() {
+            self.usage = Some(read_usage(&payload["usage"]));
+        }
         let choice = &payload["choices"][0];
-        self.finish = filled(text(&choice["finish_reason"])).map(String::from).or(self.finish.take());
+        if let Some(reason) = non_empty(text(&choice["finish_reason"])) {
+            self.finish = Some(reason.into());
+        }
         let unread = std::mem::take(&mut self.held) + text(&choice["text"]);
         let mut rest = unread.as_str();
         while let Some(at) = rest.find('<') {
@@ -98,9 +103,9 @@ impl Parser {
     fn text(&mut self, text: &str, on_text: OnText<'_>) {
         match &mut self.body {
             _ if self.has_overrun || text.is_empty() => {}
-            Some((address, body)) => {
+            Some((kind, body)) => {
                 *body += text;
-                if matches!(address, Address::Answer | Address::Preamble) {
+                if matches!(kind, MessageKind::Answer | MessageKind::Preamble) {
                     on_text(text);
                 }
             }
@@ -114,10 +119,12 @@ impl Parser {
             (CONSTRAIN | CHANNEL, None) => self.header += token,
             (CONSTRAIN | MESSAGE, Some(_)) => {}
             (MESSAGE, None) => {
-                let address = self.address();
-                self.has_overrun = !self.calls.is_empty() && !matches!(address, Address::Function(_));
-                (self.header, self.body) =
-                    (String::new(), Some((address, String::new())).filter(|_| !self.has_overrun));
+                let kind = self.message_kind();
+                self.has_overrun = !self.calls.is_empty() && !matches!(kind, MessageKind::Function(_));
+                self.header.clear();
+                if !self.has_overrun {
+                    self.body = Some((kind, String::new()));
+                }
             }
             _ => {
                 self.end_message();
@@ -129,10 +136,10 @@ impl Parser {
     fn end_message(&mut self) {
         let header = std::mem::take(&mut self.header);
         match self.body.take() {
-            Some((Address::Analysis, body)) => self.analysis.push(body),
-            Some((Address::Preamble, body)) => self.preamble += &body,
-            Some((Address::Answer, body)) => *self.answer.get_or_insert_default() += &body,
-            Some((Address::Function(name), arguments)) => {
+            Some((MessageKind::Analysis, body)) => self.analysis.push(body),
+            Some((MessageKind::Preamble, body)) => self.preamble += &body,
+            Some((MessageKind::Answer, body)) => *self.answer.get_or_insert_default() += &body,
+            Some((MessageKind::Function(name), arguments)) => {
                 self.calls.push(ToolCall { id: String::new(), name, arguments })
             }
             None if !header.contains("<|") => self.stray += header.trim(),
@@ -141,27 +148,28 @@ impl Parser {
     }
 
     /// A recipient makes a message a call, on any channel.
-    fn address(&self) -> Address {
+    fn message_kind(&self) -> MessageKind {
         let words =
             || self.header.split(|c: char| c.is_whitespace() || "<|>".contains(c)).filter(|word| !word.is_empty());
-        let is_a_tools = words().any(|word| word.starts_with("functions."));
+        // The model has made up a tool's result.
+        let is_from_tool = words().any(|word| word.starts_with("functions."));
         let channel = self.header.split_once(CHANNEL).and_then(|(_, rest)| rest.split([' ', '<']).next());
         match (words().find_map(|word| word.strip_prefix("to=")), channel) {
-            _ if is_a_tools => Address::Analysis,
+            _ if is_from_tool => MessageKind::Analysis,
             (Some(recipient), _) => {
                 let name = recipient.strip_prefix("functions.").unwrap_or(recipient);
-                let is_declared = |name: &&str| self.declared.iter().any(|declared| declared == name);
-                Address::Function(
-                    Some(name)
-                        .filter(is_declared)
-                        .or(name.strip_suffix("json").filter(is_declared))
-                        .unwrap_or(name)
-                        .into(),
-                )
+                let is_declared = |name: &str| self.declared.iter().any(|declared| declared == name);
+                // The content type may be run together with the name, as in `lookjson`.
+                match name.strip_suffix("json") {
+                    Some(shorter) if !is_declared(name) && is_declared(shorter) => {
+                        MessageKind::Function(shorter.into())
+                    }
+                    _ => MessageKind::Function(name.into()),
+                }
             }
-            (None, Some("final")) => Address::Answer,
-            (None, Some("commentary")) => Address::Preamble,
-            (None, _) => Address::Analysis,
+            (None, Some("final")) => MessageKind::Answer,
+            (None, Some("commentary")) => MessageKind::Preamble,
+            (None, _) => MessageKind::Analysis,
         }
     }
 }

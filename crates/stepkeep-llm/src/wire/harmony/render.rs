@@ -3,20 +3,22 @@
 use super::{CALL, CHANNEL, CONSTRAIN, END, MESSAGE, START, types};
 use crate::Request;
 use crate::wire::history::{Exchange, History};
-use crate::wire::{filled, items, text};
+use crate::wire::{items, non_empty, text};
 
 pub(super) fn prompt(request: &Request, history: &History<'_>) -> String {
     let mut prompt = message("system", &system(request), END);
-    prompt.extend(filled(&developer(request)).map(|developer| message("developer", developer, END)));
-    let last_answer =
-        history.0.iter().rposition(|exchange| matches!(exchange, Exchange::Turn { calls, .. } if calls.is_empty()));
+    prompt.extend(non_empty(&developer(request)).map(|developer| message("developer", developer, END)));
+    let last_answer = history
+        .0
+        .iter()
+        .rposition(|exchange| matches!(exchange, Exchange::Assistant { calls, .. } if calls.is_empty()));
     for (at, exchange) in history.0.iter().enumerate() {
         let (said, calls, native) = match exchange {
             Exchange::User(text, _) => {
                 prompt += &message("user", text, END);
                 continue;
             }
-            Exchange::Turn { text, calls, native } => (text, calls, native),
+            Exchange::Assistant { text, calls, native } => (text, calls, native),
         };
         // Reasoning is kept only until its turn has reached an answer.
         for analysis in native.filter(|_| last_answer.is_none_or(|last| at > last)).into_iter().flat_map(items) {
@@ -66,8 +68,8 @@ fn system(request: &Request) -> String {
 fn developer(request: &Request) -> String {
     let functions: String = request.tools.iter().map(types::function).collect();
     let sections = [
-        filled(&request.system).map(|instructions| format!("# Instructions\n\n{instructions}")),
-        filled(&functions)
+        non_empty(&request.system).map(|instructions| format!("# Instructions\n\n{instructions}")),
+        non_empty(&functions)
             .map(|all| format!("# Tools\n\n## functions\n\nnamespace functions {{\n\n{all}}} // namespace functions")),
         request.schema.as_ref().map(|schema| format!("# Response Formats\n\n## answer\n\n{schema}")),
     ];

@@ -44,12 +44,15 @@ impl Writer<'_> {
         }
         let literals = schema.get("const").map_or(items(&schema["enum"]), std::slice::from_ref);
         let variants = [&schema["anyOf"], &schema["oneOf"]].into_iter().flat_map(items);
-        let names = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-        match variants.map(|variant| self.kind(variant, indent)).collect::<Vec<_>>() {
-            _ if !literals.is_empty() => union(literals.iter().map(Value::to_string).collect()),
-            kinds if !kinds.is_empty() => union(kinds),
-            _ => union(names.iter().map(|name| self.named(text(name), schema, indent)).collect()),
+        let kinds: Vec<_> = variants.map(|variant| self.kind(variant, indent)).collect();
+        if !literals.is_empty() {
+            return union(literals.iter().map(Value::to_string).collect());
         }
+        if !kinds.is_empty() {
+            return union(kinds);
+        }
+        let names = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+        union(names.iter().map(|name| self.named(text(name), schema, indent)).collect())
     }
 
     fn named(&self, name: &str, schema: &Value, indent: &str) -> String {
