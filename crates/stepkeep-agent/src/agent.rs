@@ -29,14 +29,14 @@ pub struct Agent {
     pub context_prompt: Option<Rule<String>>,
     /// Exchanges that come before every task.
     pub examples: Vec<Message>,
-    /// As its author wrote it, and with its variables filled.
+    /// Its name as the author wrote it, and the same with its variables filled in.
     pub model: Option<(String, String)>,
     /// For when that model cannot be reached.
     pub fallback_models: Vec<String>,
     /// How long an answer serves an equal request.
     pub cache: Option<Duration>,
     pub sampling: Sampling,
-    /// A run of an earlier edition has neither `model` nor `sampling`, since it began without.
+    /// A run of an earlier edition than this ignores `model` and `sampling`, since it began without them.
     pub model_since: Edition,
     /// For model calls.
     pub retry: Retry,
@@ -44,7 +44,7 @@ pub struct Agent {
     /// A read that is made before each task. Its text tells the model which skills there are.
     pub list_of_skills: Option<Arc<Tool>>,
     pub limits: Limits,
-    /// Its rule for `send_message`, should it be a role. `None` blocks that tool.
+    /// The approval rule for `send_message`, if the agent is a team's role. `None` blocks that tool.
     pub messaging: Option<Approval>,
     pub daily: Daily,
     /// How long calls may be under way for one task.
@@ -101,8 +101,9 @@ impl Agent {
         if settings.edition >= self.model_since { self.sampling.clone() } else { Sampling::default() }
     }
 
-    /// The first `asked` of the messages end with the task. Any others are another agent's work on it.
-    pub(crate) fn open(
+    /// Starts the transcript of a task. The first `asked` of the messages end with the task's prompt, and any after
+    /// those are another agent's work on it.
+    pub(crate) fn open_transcript(
         &self,
         cx: &Context,
         history: History,
@@ -139,11 +140,13 @@ impl Agent {
         transcript: &mut Transcript,
         schema: Option<&Schema>,
     ) -> Result<Data, Failure> {
-        let (mut retries, mut was_asked_again, mut writes) = (0, false, BTreeSet::new());
+        let mut retries = 0;
+        let mut was_asked_again = false;
+        let mut writes = BTreeSet::new();
         loop {
             transcript.read_steering(cx).await?;
             transcript.fit(cx, host, self).await?;
-            let turn = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
+            let reply = match (transcript.ask(cx, host, self).await, &self.fallback_text) {
                 (Err(failure), _) if failure.fault == Some(ModelFault::Overflow) => {
                     if Box::pin(transcript.make_room(cx, host, self)).await? {
                         continue;
@@ -155,41 +158,41 @@ impl Agent {
                     cx.warn(format!("no model could be reached, so `{}` gave its fallback text: {failure}", self.name));
                     return Ok(Arc::new(text.as_str().into()));
                 }
-                (turn, _) => turn?,
+                (result, _) => result?,
             };
             transcript.history.keep_cut(cx);
-            if turn.partial && !cx.is_root() {
-                // The message is for the agent that has asked this one.
+            if reply.partial && !cx.is_root() {
+                // The message that interrupted it is for the root's agent, which has called this one.
                 return Err(Failure::new(FailureKind::Tool, "it was stopped, since a new message has come"));
             }
-            if turn.partial {
-                transcript.history.add_line(cx, &LineContent::said(transcript.calls(), &turn));
+            if reply.partial {
+                transcript.history.add_line(cx, &LineContent::said(transcript.calls(), &reply));
                 // Another task of the step may have read the message.
                 if !transcript.read_steering(cx).await? {
                     transcript.push(Message::user("Go on."));
                 }
                 continue;
             }
-            if turn.cut {
+            if reply.cut {
                 let lost =
-                    if turn.calls.is_empty() { "its answer may be incomplete" } else { "its calls were not made" };
+                    if reply.calls.is_empty() { "its answer may be incomplete" } else { "its calls were not made" };
                 cx.warn(format!("`{}` reached the model's token limit in step `{}`, so {lost}", self.name, cx.step()));
             }
-            if !turn.calls.is_empty() {
-                let results = self.make_calls(cx, host, &turn, transcript).await?;
+            if !reply.calls.is_empty() {
+                let results = self.make_calls(cx, host, &reply, transcript).await?;
                 transcript.push_results(results);
-                let called = turn.calls.iter().filter_map(|call| find(&self.tools, &call.name).ok());
+                let called = reply.calls.iter().filter_map(|call| find(&self.tools, &call.name).ok());
                 writes.extend(called.filter(|tool| !tool.effect.is_read()).map(|tool| tool.name.as_str()));
                 continue;
             }
-            if transcript.read_steering_after_answer(cx, &turn).await? {
+            if transcript.read_steering_after_answer(cx, &reply).await? {
                 continue;
             }
-            let checked = schema.map(|schema| answer::checked(&turn.text, schema));
+            let checked = schema.map(|schema| answer::checked(&reply.text, schema));
             if !matches!(checked, Some(Ok(_)))
-                && !turn.cut
+                && !reply.cut
                 && cx.run().settings.edition.mends_model_output()
-                && let Some(fault) = NonAnswer::in_answer(&turn.text, &self.tools)
+                && let Some(fault) = NonAnswer::in_answer(&reply.text, &self.tools)
             {
                 // A model may only be echoing a write that it has made, and must not be told to make it again.
                 let may_be_echo = matches!(fault, NonAnswer::CallAsText { tool } if writes.contains(tool));
@@ -200,7 +203,7 @@ impl Agent {
                 }
                 cx.warn(format!("in step `{}`, `{}` {fault}", cx.step(), self.name));
             }
-            let Some(checked) = checked else { return Ok(Arc::new(turn.text.into())) };
+            let Some(checked) = checked else { return Ok(Arc::new(reply.text.into())) };
             match checked {
                 Ok(value) => return Ok(Arc::new(value)),
                 Err(fault) if retries < MAX_OUTPUT_RETRIES => {

@@ -60,7 +60,7 @@ impl Agent {
         let settings = &cx.run().settings;
         let user = (cx.is_root() && settings.topic.is_some()).then(|| settings.user().to_owned());
         let remote = if self.stateless { None } else { cx.senders().last().cloned().or(user) };
-        let Asked { mut earlier, prompt, attachments } = read_input(&cx.view().input);
+        let AgentInput { mut earlier, prompt, attachments } = read_input(&cx.view().input);
         if remote.is_some() {
             earlier.clear();
         }
@@ -70,14 +70,14 @@ impl Agent {
 }
 
 /// What an agent makes of a flow's input.
-pub(crate) struct Asked {
+pub(crate) struct AgentInput {
     /// The messages that a caller brings along as `history`.
     earlier: Vec<Message>,
     pub(crate) prompt: String,
     attachments: Vec<Attach>,
 }
 
-pub(crate) fn read_input(input: &Data) -> Asked {
+pub(crate) fn read_input(input: &Data) -> AgentInput {
     let message = |said: &Value| match (said["role"].as_str()?, said["content"].as_str()?) {
         ("assistant", text) => Some(Message::assistant(text)),
         (_, text) => Some(user_message(text, &Attachment::all_in(&said["attachments"]))),
@@ -98,5 +98,5 @@ pub(crate) fn read_input(input: &Data) -> Asked {
             (Vec::new(), text)
         }
     };
-    Asked { earlier, prompt, attachments: vec![Attach::Value(Arc::new(attachments))] }
+    AgentInput { earlier, prompt, attachments: vec![Attach::Value(Arc::new(attachments))] }
 }

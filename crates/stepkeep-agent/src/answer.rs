@@ -12,11 +12,11 @@ use crate::Tool;
 const CALL_MARKERS: [&str; 7] =
     ["<tool_call>", "<function=", "<function_call>", "<invoke name=", "[TOOL_CALLS]", "<|python_tag|>", "<｜tool▁call"];
 
-/// A turn that ends the task, though the model cannot have meant it to.
+/// A reply that ends the task, though the model cannot have meant it to.
 #[derive(Debug, PartialEq)]
 pub(crate) enum NonAnswer<'a> {
     Empty,
-    /// It is never made, since the model may have been quoting it.
+    /// A call that is written as text. It is never made, since the model may have been quoting it.
     CallAsText {
         tool: &'a str,
     },
@@ -60,7 +60,7 @@ impl fmt::Display for NonAnswer<'_> {
     }
 }
 
-/// For an answer that is nothing but a call in JSON.
+/// The tool's name, if the answer is nothing but a call in JSON.
 fn name_in_call(text: &str) -> Option<String> {
     let value = json::parse(if text.starts_with("```") { fenced(text)? } else { text }).ok()?;
     let first = value.get(0).unwrap_or(&value);
@@ -69,7 +69,7 @@ fn name_in_call(text: &str) -> Option<String> {
     if has_arguments { call["name"].as_str().or(call["tool"].as_str()).map(String::from) } else { None }
 }
 
-/// The error says what is wrong, in words for the model.
+/// The answer as a value that fits the schema. The error says what is wrong, in words for the model.
 pub(crate) fn checked(text: &str, schema: &Schema) -> Result<Value, String> {
     let value = json::parse(text).or_else(|error| fenced(text).map_or(Err(error), json::parse));
     let bare = Value::from(text.trim());

@@ -22,7 +22,7 @@ pub enum Attach {
     File { path: String, folder: PathBuf, is_confined: bool },
 }
 
-/// Checks and stores those that are not stored yet.
+/// A task's attachments. Any that are not stored yet are checked and stored.
 pub(crate) async fn resolve(cx: &Context, given: &[Attach]) -> Result<Vec<Attachment>, Failure> {
     let mut attachments = Vec::new();
     for (at, given) in given.iter().enumerate() {
@@ -95,8 +95,9 @@ fn refused(error: media::MediaError) -> Failure {
     Failure::new(FailureKind::Schema, error.to_string())
 }
 
-/// Stores those in a tool's result, and leaves their descriptions. A bad one becomes a note, since the call has happened.
-pub(crate) async fn keep_those_in(cx: &Context, result: &mut Value) {
+/// Stores the attachments in a tool's result, and leaves their descriptions in their place. A bad one becomes a note
+/// rather than an error, since the call has already happened.
+pub(crate) async fn store_all_in(cx: &Context, result: &mut Value) {
     for place in Attachment::places_in(result) {
         *place = match store(cx, place).await {
             Ok(attachment) => json!(attachment),
@@ -118,12 +119,12 @@ pub(crate) fn for_model(value: &Data) -> (String, Vec<Attachment>) {
     for place in Attachment::places_in(&mut value) {
         *place = mention(place["name"].as_str().unwrap_or_default()).into();
     }
-    // As the blocks of an MCP tool's result are.
+    // A list of texts, such as the blocks of an MCP tool's result, is shown as lines.
     let lines = value.as_array().and_then(|items| items.iter().map(Value::as_str).collect::<Option<Vec<_>>>());
     (lines.map_or_else(|| json::to_text(&value), |lines| lines.join("\n")), attachments)
 }
 
-/// Its text names them, since most formats send an image without its name.
+/// The text also names each attachment, since most formats send an image without its name.
 pub(crate) fn user_message(text: &str, attachments: &[Attachment]) -> Message {
     let unnamed = attachments.iter().map(|attachment| mention(&attachment.name)).filter(|name| !text.contains(name));
     let text = [text.to_owned()].into_iter().chain(unnamed).collect::<Vec<_>>().join("\n");

@@ -14,33 +14,33 @@ use crate::window::FullResult;
 use crate::{Agent, Caller, Host, Tool, attachments};
 
 impl Agent {
-    /// Makes a turn's calls at once. The results are in call order, however they finish.
+    /// Makes a reply's calls at once. The results are in call order, however they finish.
     pub(crate) async fn make_calls(
         &self,
         cx: &Context,
         host: &Arc<Host>,
-        turn: &Turn,
+        reply: &Turn,
         transcript: &Transcript,
     ) -> Result<Vec<FullResult>, Failure> {
         let (number, history, window) = (transcript.calls(), &transcript.history, transcript.window());
-        let share = window.map(|window| window.share(turn.calls.len()));
-        history.add_line(cx, &LineContent::Calls { number, turn: turn.clone() });
-        let results = turn.calls.iter().enumerate().map(|(position, call)| async move {
+        let share = window.map(|window| window.share(reply.calls.len()));
+        history.add_line(cx, &LineContent::Calls { number, reply: reply.clone() });
+        let results = reply.calls.iter().enumerate().map(|(position, call)| async move {
             let key = format!("tool.{number}.{position}");
             let tool = match window {
                 Some(window) if call.name == window.reader().name => Ok(window.reader()),
                 _ => find(&self.tools, &call.name),
             };
             let outcome = match &tool {
-                _ if turn.cut => Err(Failure::new(
+                _ if reply.cut => Err(Failure::new(
                     FailureKind::Model,
                     "your turn was cut at the token limit, so none of its calls was made; write less",
                 )),
                 Ok(tool) => make_call(cx, host, &key, tool, call).await,
                 Err(failure) => Err(failure.clone()),
             };
-            let full = FullResult::new(self.word(cx, &key, call, outcome)?, tool.ok());
-            // A later turn cannot read the rest.
+            let full = FullResult::new(self.result_for_model(cx, &key, call, outcome)?, tool.ok());
+            // The conversation's copy names no reader, since a later turn cannot read the rest.
             let result = share.map_or_else(|| full.result.clone(), |share| full.shown(share, None));
             for file in full.result.attachments.iter().filter(|file| !result.attachments.contains(file)) {
                 cx.warn(format!("`{}` has no room in the window of `{}`, and was left out", file.name, self.name));
@@ -51,7 +51,7 @@ impl Agent {
         join_all(results).await.into_iter().collect()
     }
 
-    fn word(
+    fn result_for_model(
         &self,
         cx: &Context,
         key: &str,
@@ -72,9 +72,10 @@ impl Agent {
             }
             // The code no longer matches the journal, and no model can mend that.
             Err(failure) if failure.kind == FailureKind::Changed => return Err(failure),
-            Err(failure) => ToolResult::failure(
-                [failure.message].into_iter().chain(self.fallback_text.clone()).collect::<Vec<_>>().join("\n"),
-            ),
+            Err(failure) => match &self.fallback_text {
+                Some(fallback) => ToolResult::failure(format!("{}\n{fallback}", failure.message)),
+                None => ToolResult::failure(failure.message),
+            },
         };
         if let Some(edited) = edited_arguments(cx, key)
             && call.parsed().is_ok_and(|written| written != *edited)

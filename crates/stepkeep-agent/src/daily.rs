@@ -8,8 +8,8 @@ use stepkeep_store::{StoreError, Tallied, Tally};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// No agent's account begins so.
-const USER: &str = "\nuser ";
+/// Begins the account of a user. No agent's account can begin with it.
+const USER_PREFIX: &str = "\nuser ";
 
 #[derive(Clone, Debug, Default)]
 pub struct Daily {
@@ -28,11 +28,11 @@ pub(crate) struct Reservation<'a> {
 impl Daily {
     /// The same limits, on an account that does not show whose it is.
     pub(crate) fn of_user(&self, user: &str) -> Self {
-        Self { account: format!("{USER}{}", json::sha256(user.as_bytes())), ..self.clone() }
+        Self { account: format!("{USER_PREFIX}{}", json::sha256(user.as_bytes())), ..self.clone() }
     }
 
-    fn owner(&self) -> String {
-        if self.account.starts_with(USER) { "the run's user".into() } else { format!("`{}`", self.account) }
+    fn holder(&self) -> String {
+        if self.account.starts_with(USER_PREFIX) { "the run's user".into() } else { format!("`{}`", self.account) }
     }
 
     pub(crate) async fn reserve(&self, cx: &Context, estimate: Spend) -> Result<Reservation<'_>, TryError> {
@@ -51,15 +51,14 @@ impl Daily {
                 }
                 Ok(Tallied::Refused(used)) => {
                     let [limit, used, next] = [limit as f64, used as f64, amount as f64].map(|count| count / scale);
-                    let advice = match next > limit {
-                        true => "raise the limit or lower `llm.maxTokens`, and fork the run".into(),
-                        false => {
-                            format!("resume the run once calls under way have ended, or else after {}", day.plus(DAY))
-                        }
+                    let advice = if next > limit {
+                        "raise the limit or lower `llm.maxTokens`, and fork the run".into()
+                    } else {
+                        format!("resume the run once calls under way have ended, or else after {}", day.plus(DAY))
                     };
                     let message = format!(
                         "{} has used {used} of its {limit} {unit} a day, and the next call may take {next}; {advice}",
-                        self.owner()
+                        self.holder()
                     );
                     Failure::new(FailureKind::Limit, message).into()
                 }
@@ -92,7 +91,7 @@ impl Reservation<'_> {
     }
 }
 
-/// Leaves room for sums.
+/// Capped far below `i64::MAX`, so that the store's sums cannot overflow.
 fn signed(count: u64) -> i64 {
     count.min(1 << 60).cast_signed()
 }

@@ -13,8 +13,8 @@ use tempfile::{NamedTempFile, TempDir};
 /// Its items say, for each run, which folder it last worked in.
 const FOLDERS: &str = "folders";
 
-/// The file that says whose folder it is in.
-const RUN_ID: &str = "run";
+/// The file in a run's folder that holds the run's id.
+const RUN_ID_FILE: &str = "run";
 
 #[derive(Default)]
 pub struct DataFolder {
@@ -29,7 +29,7 @@ pub struct RunFolder {
     pub work: PathBuf,
     /// For a program's own files, which are no part of the work.
     pub scratch: PathBuf,
-    /// Why it lacks files that earlier calls have made. It is given once.
+    /// Why files that earlier calls have made may be missing. Only the first call to find that out is told.
     pub loss: Option<&'static str>,
 }
 
@@ -38,7 +38,7 @@ impl DataFolder {
         Self { path: Some(path), is_chosen: true, ..Self::default() }
     }
 
-    /// It counts unless one has been chosen.
+    /// Sets the path, unless there is one already.
     pub fn default_to(&mut self, path: PathBuf) {
         self.path.get_or_insert(path);
     }
@@ -52,7 +52,7 @@ impl DataFolder {
         self.create().map(|path| path.join("search"))
     }
 
-    /// Makes it if need be.
+    /// The run's folder, which is made if need be.
     pub(crate) async fn of_run(&self, cx: &Context) -> Result<RunFolder, Failure> {
         let failed = |why: &dyn ToString| {
             let message = format!("the run's folder cannot be made: {}; see to `data_folder`", why.to_string());
@@ -80,7 +80,7 @@ impl DataFolder {
         Ok(RunFolder { work: home.join("work"), scratch: home.join("tmp"), loss })
     }
 
-    /// Also returns what tells this folder from the same run's on another machine.
+    /// Makes a run's folder. Returns its path, and a random identity that tells it from that run's on another machine.
     fn prepare(&self, id: &str, prefix: &str) -> io::Result<(PathBuf, String)> {
         let of_id = folder_of(&self.create()?, id);
         let (home, identity) = (of_id.join(prefix), of_id.join(prefix).join("identity"));
@@ -88,7 +88,7 @@ impl DataFolder {
             std::fs::create_dir_all(home.join(folder))?;
         }
         if !identity.exists() {
-            std::fs::write(of_id.join(RUN_ID), id)?;
+            std::fs::write(of_id.join(RUN_ID_FILE), id)?;
             let mut draft = NamedTempFile::new_in(&home)?;
             write!(draft, "{prefix}{}", random_hex(8).map_err(io::Error::other)?)?;
             // Another call of the run may have been quicker.
@@ -113,12 +113,15 @@ impl DataFolder {
 
     /// The runs that have a folder here, where all of those are known to be this store's.
     pub fn own_runs(&self) -> Vec<String> {
-        let (Some(path), false) = (self.path(), self.is_chosen) else { return Vec::new() };
+        if self.is_chosen {
+            return Vec::new();
+        }
+        let Some(path) = self.path() else { return Vec::new() };
         let folders = path.join("runs").read_dir().into_iter().flatten().flatten();
-        folders.filter_map(|folder| std::fs::read_to_string(folder.path().join(RUN_ID)).ok()).collect()
+        folders.filter_map(|folder| std::fs::read_to_string(folder.path().join(RUN_ID_FILE)).ok()).collect()
     }
 
-    /// Only its owner can read it, as with the store.
+    /// Makes the data folder. As with the store, only this user can read it.
     fn create(&self) -> io::Result<PathBuf> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]

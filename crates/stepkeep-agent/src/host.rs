@@ -16,7 +16,7 @@ use crate::{Daily, DataFolder, StandIns, Tool, Undos};
 const NEEDED_ON_WINDOWS: [&str; 9] =
     ["PATH", "PATHEXT", "SYSTEMROOT", "SYSTEMDRIVE", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"];
 
-/// What a process lends to the runs that it drives.
+/// What a process offers to the runs that it drives.
 pub struct Host {
     pub env: Env,
     pub client: Arc<Client>,
@@ -38,9 +38,9 @@ pub struct Host {
     pub public_url: Option<String>,
     /// For each user that runs are started for.
     pub user_budget: Daily,
-    /// Those of the tools that steps in code may call.
+    /// The undos of the tools that steps in code may call.
     pub undos: Mutex<Undos>,
-    /// Those of tools that were declared in code, by name.
+    /// The credentials of tools that were declared in code, each as a name and a value.
     credentials: Mutex<BTreeSet<(String, String)>>,
 }
 

@@ -38,7 +38,7 @@ pub use planned::{Links, PlannedCall, Reminder, send_notices};
 pub use stand_ins::{DeclaredNames, ModelCall, StandIns};
 use stepkeep_engine::Engine;
 pub use task::{Escalation, Task};
-pub use team::{INBOX, InboxRule, Judge, Messenger, Peer, Role, SEND_MESSAGE, Team};
+pub use team::{INBOX, InboxRule, Judge, Peer, Role, SEND_MESSAGE, Team};
 pub use tool::{
     Action, Caller, ChildRun, Destination, Function, Invocation, SimpleAction, Tool, ToolContext, Unbound, Undo, Undos,
     Verify, portable,

@@ -23,7 +23,7 @@ pub struct PlannedCall {
     pub when: Option<Rule<bool>>,
 }
 
-/// Has a notice or a reminder made once for each of some people, with `approver` and their own `link` in scope.
+/// The people who each get their own notice or reminder. Its arguments can read `approver` and that person's `link`.
 #[derive(Clone)]
 pub struct Links {
     /// One name, or a list of them.
@@ -55,13 +55,11 @@ impl Links {
 
 impl PlannedCall {
     pub fn new(tool: Tool, args: Option<Pattern>) -> Self {
-        Self {
-            tool,
-            args: Arc::new(move |names| arguments(args.as_ref(), names)),
-            unfilled: None,
-            links: None,
-            when: None,
-        }
+        Self::with_rule(tool, Arc::new(move |names| arguments(args.as_ref(), names)))
+    }
+
+    fn with_rule(tool: Tool, args: Rule<Data>) -> Self {
+        Self { tool, args, unfilled: None, links: None, when: None }
     }
 
     /// For code. Each parameter gets the argument of its name in the call of `original`, but one called `output` gets that
@@ -80,7 +78,7 @@ impl PlannedCall {
             }
             Ok(Arc::new(args.into()))
         };
-        Self { tool, args: Arc::new(args), unfilled, links: None, when: None }
+        Self { unfilled, ..Self::with_rule(tool, Arc::new(args)) }
     }
 
     pub(crate) async fn make(&self, cx: &Context, host: &Arc<Host>, key: &str, names: &Names) -> Result<Data, Failure> {
@@ -88,7 +86,7 @@ impl PlannedCall {
         self.tool.call(cx, host, key, (self.args)(names)?, Caller::Step).await
     }
 
-    /// Such a call opens no gate, and so would pass its tool's approvers by.
+    /// Refuses a tool that has approvers. A planned call opens no gate, so they would never be asked.
     pub fn check(&self) -> Result<(), String> {
         match self.tool.approvers {
             Some(_) => {
@@ -98,8 +96,8 @@ impl PlannedCall {
         }
     }
 
-    /// As a notice or a reminder. One person's call that fails does not keep the others from theirs.
-    async fn tell(
+    /// Makes the call as a notice or a reminder of this gate. If one person's call fails, the others are still made.
+    async fn notify(
         &self,
         cx: &Context,
         host: &Arc<Host>,
@@ -108,7 +106,9 @@ impl PlannedCall {
         gate: &GateReport,
     ) -> Result<(), Failure> {
         let mut fields = json!(gate);
-        if let (Some(fields), false) = (fields.as_object_mut(), cx.run().settings.edition.tells_of_approvers()) {
+        if !cx.run().settings.edition.tells_of_approvers()
+            && let Some(fields) = fields.as_object_mut()
+        {
             fields.retain(|name, _| !["found", "approvers", "votes", "digest"].contains(&name.as_str()));
         }
         let names = names.clone().with("gate", &Arc::new(fields));
@@ -119,15 +119,15 @@ impl PlannedCall {
         }
         let Some(links) = &self.links else { return self.make(cx, host, key, &names).await.map(drop) };
         let base = host.link_base().map_err(|why| Failure::new(FailureKind::Tool, why))?;
-        let mut told = Ok(());
+        let mut outcome = Ok(());
         for person in links.people(&names)? {
             let Some((cx, token)) = cx.with_link(gate, &person, links.lifetime)? else { continue };
             let key = format!("{key}.{:.12}", json::sha256(person.as_bytes()));
             let link = Arc::new(format!("{base}/#link={token}").into());
             let names = names.clone().with("link", &link).with("approver", &Arc::new(person.into()));
-            told = told.and(self.make(&cx, host, &key, &names).await.map(drop));
+            outcome = outcome.and(self.make(&cx, host, &key, &names).await.map(drop));
         }
-        told
+        outcome
     }
 }
 
@@ -145,13 +145,13 @@ pub async fn send_notices(
     names: Names,
     gate: &GateReport,
 ) -> Result<(), Failure> {
-    let mut told = Ok(());
+    let mut outcome = Ok(());
     for (key, notice) in ["agent", "flow"].into_iter().zip(notices) {
         if let Some(notice) = notice {
-            told = told.and(notice.tell(cx, host, key, &names, gate).await);
+            outcome = outcome.and(notice.notify(cx, host, key, &names, gate).await);
         }
     }
-    told
+    outcome
 }
 
 /// A call that is made if a gate is still open after this long.
@@ -172,10 +172,10 @@ impl Reminder {
             }
             Ok(Arc::new(parameters_from(&schema, &values).into()))
         });
-        Self { after, call: Arc::new(PlannedCall { tool, args, unfilled: None, links, when: None }) }
+        Self { after, call: Arc::new(PlannedCall { links, ..PlannedCall::with_rule(tool, args) }) }
     }
 
-    /// As the engine takes them. Their arguments see `names` and `gate`.
+    /// Converts reminders to the engine's form. Their arguments see `names` and `gate`.
     pub fn bind(reminders: &[Self], host: &Arc<Host>, names: &Names) -> Vec<engine::Reminder> {
         let bind = |reminder: &Self| {
             let bound = Arc::new((reminder.call.clone(), host.clone(), names.clone()));
@@ -183,7 +183,7 @@ impl Reminder {
                 let bound = bound.clone();
                 async move {
                     let (call, host, names) = &*bound;
-                    call.tell(&cx, host, "call", names, &gate).await
+                    call.notify(&cx, host, "call", names, &gate).await
                 }
                 .boxed()
             };

@@ -1,4 +1,4 @@
-//! One piece of work for an agent, and its way up to a second agent.
+//! One piece of work for an agent, and its escalation to a second agent.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -27,12 +27,12 @@ pub struct Task<'a> {
     pub escalation: Option<Escalation<'a>>,
 }
 
-type Judge<'a> = dyn Fn(&Data) -> Result<bool, Failure> + Send + Sync + 'a;
+type IsTooWeak<'a> = dyn Fn(&Data) -> Result<bool, Failure> + Send + Sync + 'a;
 
 /// Who takes the task over if the first agent fails, or if its answer is judged too weak.
 pub struct Escalation<'a> {
     pub to: &'a Agent,
-    pub when: Box<Judge<'a>>,
+    pub when: Box<IsTooWeak<'a>>,
 }
 
 impl<'a> Task<'a> {
@@ -90,7 +90,8 @@ impl<'a> Task<'a> {
         attached: &[Attachment],
         messages: &mut Vec<Arc<Message>>,
     ) -> Result<Data, Failure> {
-        let cx = &agent.timeout.map_or_else(|| cx.clone(), |_| cx.part("timed")).limited(agent.limits);
+        let cx = if agent.timeout.is_some() { cx.part("timed") } else { cx.clone() };
+        let cx = &cx.limited(agent.limits);
         let schema = self.schema.or(agent.output_schema.as_ref());
         let mut transcript = None::<Transcript>;
         let work = async {
@@ -100,7 +101,7 @@ impl<'a> Task<'a> {
             };
             let agent = prepared(cx, host, agent).await?;
             let asked = messages.len().min(self.earlier.len() + 1);
-            let transcript = transcript.insert(agent.open(cx, history, messages.clone(), asked, schema)?);
+            let transcript = transcript.insert(agent.open_transcript(cx, history, messages.clone(), asked, schema)?);
             let answer = agent.converse(cx, host, transcript, schema).await?;
             transcript.condense_for_later_turns(cx, &agent);
             transcript.history.add_line(cx, &LineContent::Answered { text: json::to_text(&answer) });
@@ -118,7 +119,7 @@ impl<'a> Task<'a> {
     }
 }
 
-/// With what only a run can tell: the tools of its servers, and its skills.
+/// The agent with what is only known at run time: the tools of its MCP servers, and its list of skills.
 async fn prepared<'a>(cx: &Context, host: &Arc<Host>, agent: &'a Agent) -> Result<Cow<'a, Agent>, Failure> {
     let mut prepared = Cow::Borrowed(agent);
     if agent.tools.iter().any(|tool| tool.is::<Mcp>() || tool.is::<Chain>() || MemoryAction::has_no_agent(tool)) {

@@ -8,7 +8,6 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::{Map, Value};
 use stepkeep_core::{Data, Failure};
-
 use stepkeep_expr::{Names, Pattern};
 
 pub use self::written::parameters;
@@ -34,9 +33,9 @@ pub struct Link {
 
 #[derive(Clone)]
 pub enum Arguments {
-    /// An author's.
+    /// Written by an author, with templates.
     Pattern(Pattern),
-    /// A model's, which is never compiled.
+    /// Written by a model. They are never compiled as templates.
     Written(Value),
 }
 
@@ -73,10 +72,15 @@ impl Action for Chain {
         let (cx, arguments) = &invocation.approved().await?;
         let (host, caller) = (invocation.host, invocation.caller.of_links());
 
-        let stages = self.stages.clone().map_or_else(|| written::stages(&arguments["calls"]), Ok)?;
+        let stages = match &self.stages {
+            Some(stages) => stages.clone(),
+            None => written::stages(&arguments["calls"])?,
+        };
         let tools = &mcp::expand(cx, host, &self.tools).await?;
         let unknown = |failure: Failure| Failure { message: format!("none of the chain ran: {failure}"), ..failure };
-        stages.iter().flatten().try_for_each(|link| find(tools, &link.tool).map(drop)).map_err(unknown)?;
+        for link in stages.iter().flatten() {
+            find(tools, &link.tool).map_err(unknown)?;
+        }
         let names = |results: &Data| Names::default().with("args", arguments).with("calls", results);
         let mut results: Data = Arc::new(Map::new().into());
         for (number, stage) in stages.iter().enumerate() {
@@ -109,6 +113,9 @@ impl Action for Chain {
                 });
             }
         }
-        Ok(self.output.as_ref().map_or(Ok(results.clone()), |output| output.value(&names(&results)))?)
+        match &self.output {
+            Some(output) => Ok(output.value(&names(&results))?),
+            None => Ok(results),
+        }
     }
 }

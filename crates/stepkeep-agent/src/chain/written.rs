@@ -42,9 +42,10 @@ pub(super) fn stages(calls: &Value) -> Result<Vec<Vec<Link>>, Failure> {
                 )));
             }
             let args = link.get("args").cloned().unwrap_or(json!({}));
-            replace(&args, &mut |path| match earlier().any(|old| Some(&old.id.as_str()) == path.first()) {
-                true => Ok(Value::Null),
-                false => {
+            replace(&args, &mut |path| {
+                if earlier().any(|old| Some(&old.id.as_str()) == path.first()) {
+                    Ok(Value::Null)
+                } else {
                     Err(invalid(format!("`{id}` reads `calls.{}`, which does not come before it", path.join("."))))
                 }
             })?;
@@ -70,6 +71,7 @@ pub(super) fn fill(args: &Value, results: &Value) -> Result<Value, Failure> {
     if json::too_deep(&filled) { Err(invalid(json::BadJson::TooDeep.to_string())) } else { Ok(filled) }
 }
 
+/// Replaces each `{{ calls.PATH }}` by what `find` gives for the path. One that is a whole text keeps its value's type.
 fn replace(value: &Value, find: &mut impl FnMut(&[&str]) -> Result<Value, Failure>) -> Result<Value, Failure> {
     let text = match value {
         Value::String(text) => text,
@@ -80,8 +82,8 @@ fn replace(value: &Value, find: &mut impl FnMut(&[&str]) -> Result<Value, Failur
         other => return Ok(other.clone()),
     };
     let (mut filled, mut rest) = (String::new(), text.as_str());
-    while let Some((before, (inside, after))) =
-        rest.split_once("{{").and_then(|(before, tag)| Some((before, tag.split_once("}}")?)))
+    while let Some((before, tag)) = rest.split_once("{{")
+        && let Some((inside, after)) = tag.split_once("}}")
     {
         let path = inside
             .trim()

@@ -1,7 +1,7 @@
 //! The earlier turns that a model is sent, and what is done when they are too many.
 //!
-//! A journal holds where the history ended and a digest of it, but not its words. A conversation is
-//! so stored once however long it grows, and a replay needs none of it.
+//! A journal holds where the history ended and a digest of it, but not its words. So a conversation
+//! is stored once however long it grows, and a replay needs none of it.
 
 use std::sync::Arc;
 
@@ -47,9 +47,9 @@ pub(crate) struct History {
     summary: Option<String>,
     /// The turns that are sent. Every decision is taken from this, since a replay has no `turns`.
     sent: std::ops::Range<usize>,
-    /// It is kept only once the model has taken what is left.
+    /// A cut that is not yet in the conversation. It is added only once the model has accepted the shorter request.
     new_cut: Option<usize>,
-    /// Stands for all that is sent.
+    /// A digest of all that is sent.
     pub(crate) digest: Value,
 }
 
@@ -64,21 +64,22 @@ impl History {
         attachments: &[Attachment],
     ) -> Result<Self, Failure> {
         let mut reading = Reading::begin(cx, &host.conversations, &parties).await;
+        // It stays `None` if the journal already has the mark, as on a resume or a replay.
         let mut now = None;
         let look = || {
             let extent = reading.finish(cx, &parties);
             let history = now.insert(Self::of(reading.turns.clone()));
             let (turns, cut, outside) = (history.sent.end, history.sent.start, history.outside(agent.window, text));
             // Lines are only ever added, and no two turns have one name.
-            let said_here = reading.said_here(cx, &parties, &extent);
-            let digest = json::digest(&json!([extent.last_turn, extent.stored_lines, said_here, outside]));
+            let own_lines = reading.own_lines_digest(cx, &parties, &extent);
+            let digest = json::digest(&json!([extent.last_turn, extent.stored_lines, own_lines, outside]));
             json!(HistoryMark { extent, digest, turns, cut, outside })
         };
         let found = HistoryMark::deserialize(&*cx.note_history(look).await?).unwrap_or_default();
         let history = match now {
             Some(history) => history,
             None => {
-                let turns = reading.again(cx, &parties, &found.extent).await;
+                let turns = reading.into_turns_at(cx, &parties, &found.extent).await;
                 Self { deleted: found.turns.saturating_sub(turns.len()), ..Self::of(turns) }
             }
         };
@@ -92,6 +93,7 @@ impl History {
         Ok(history)
     }
 
+    /// A history of one made-up turn that holds this text, for a request that summarises it.
     pub(crate) fn of_text(text: String, digest: Value) -> Self {
         let turn = [Message::user(text), Message::assistant("I have read it.")].map(Arc::new);
         Self { turns: Turns::of_one(turn.into()), sent: 0..1, digest, ..Self::default() }
@@ -105,18 +107,21 @@ impl History {
         position.checked_sub(self.deleted).map_or(&[], |position| self.turns.messages(position))
     }
 
-    /// How many turns must go for the rest to fit. A summary takes half the window with it, so that it
-    /// serves for the turns to come.
+    /// How many turns must go for the rest to fit. If they are to be summarised, enough go to free half the
+    /// window, so that the next few turns need no new summary.
     fn outside(&self, window: Window, new: &str) -> usize {
-        let first_that_fits = |share: u64| {
+        let first_that_fits = |divisor: u64| {
             let (mut count, mut bytes) = (1, new.len() + self.summary.as_ref().map_or(0, String::len));
-            let too_much = self.sent.clone().rev().find(|at| {
-                count += self.turn(*at).len() as u64;
-                bytes += self.turn(*at).iter().map(|message| message.bytes()).sum::<usize>();
-                window.max_messages.is_some_and(|most| count > most / share)
-                    || window.max_tokens.is_some_and(|most| Request::tokens_in(bytes) > most / share)
-            });
-            too_much.map_or(self.sent.start, |at| at + 1)
+            for at in self.sent.clone().rev() {
+                count += self.turn(at).len() as u64;
+                bytes += self.turn(at).iter().map(|message| message.bytes()).sum::<usize>();
+                if window.max_messages.is_some_and(|most| count > most / divisor)
+                    || window.max_tokens.is_some_and(|most| Request::tokens_in(bytes) > most / divisor)
+                {
+                    return at + 1;
+                }
+            }
+            self.sent.start
         };
         match first_that_fits(1) {
             first if first > self.sent.start && window.summarize => first_that_fits(2),
@@ -126,11 +131,11 @@ impl History {
 
     /// Leaves out the older half, for good. Returns `false` if there is nothing to leave out.
     pub(crate) async fn halve(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<bool, Failure> {
-        let is_possible = !self.sent.is_empty();
-        if is_possible {
-            self.cut(cx, host, agent, self.sent.start + self.sent.len().div_ceil(2)).await?;
+        if self.sent.is_empty() {
+            return Ok(false);
         }
-        Ok(is_possible)
+        self.cut(cx, host, agent, self.sent.start + self.sent.len().div_ceil(2)).await?;
+        Ok(true)
     }
 
     async fn cut(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent, turns: usize) -> Result<(), Failure> {
@@ -142,7 +147,10 @@ impl History {
                 .await?;
         }
         self.digest = json::digest(&json!([self.digest, turns, summary])).into();
-        (self.sent.start, self.summary) = (turns, summary.or(self.summary.take()));
+        self.sent.start = turns;
+        if summary.is_some() {
+            self.summary = summary;
+        }
         self.new_cut = Some(turns);
         Ok(())
     }
@@ -172,13 +180,14 @@ impl History {
         if let Some(room) = room {
             // A summary is not counted as messages of the conversation.
             let mut room = room.less(Size { messages: 0, ..Size::of(&messages) });
-            let too_much = sent.clone().rfind(|at| {
-                let size = Size::of(self.turn(*at));
-                let fits = room.holds(size);
+            for at in self.sent.clone().rev() {
+                let size = Size::of(self.turn(at));
+                if !room.holds(size) {
+                    sent.start = at + 1;
+                    break;
+                }
                 room = room.less(size);
-                !fits
-            });
-            sent.start = too_much.map_or(sent.start, |at| at + 1);
+            }
         }
         messages.extend(sent.flat_map(|at| self.turn(at)).cloned());
         messages
@@ -191,13 +200,13 @@ impl History {
     }
 }
 
-/// Providers refuse calls in a request that offers no tools.
+/// A message as plain text, to be summarised. That request offers no tools, so providers would refuse real calls in it.
 pub(crate) fn as_text(message: &Message) -> String {
     match message {
         Message::User { text, .. } => format!("User: {text}"),
-        Message::Assistant(turn) => {
-            let calls = turn.calls.iter().map(|call| format!(" [calls {} {}]", call.name, call.arguments));
-            format!("Assistant: {}{}", turn.text, calls.collect::<String>())
+        Message::Assistant(reply) => {
+            let calls = reply.calls.iter().map(|call| format!(" [calls {} {}]", call.name, call.arguments));
+            format!("Assistant: {}{}", reply.text, calls.collect::<String>())
         }
         Message::Tool { results } => results.iter().map(|result| format!("[result: {}]", result.marked())).collect(),
     }

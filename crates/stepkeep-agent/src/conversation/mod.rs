@@ -31,7 +31,7 @@ pub(crate) enum LineContent {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
     },
-    /// A message that was added to the turn, after the model's answer of this number.
+    /// A message that was added to the turn, after the model's reply of this number.
     Steered {
         number: usize,
         position: usize,
@@ -39,7 +39,7 @@ pub(crate) enum LineContent {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
     },
-    /// An answer that such a message has followed, or cut short.
+    /// A reply that did not end the turn, since such a message followed it or cut it short.
     Said {
         number: usize,
         text: String,
@@ -49,15 +49,16 @@ pub(crate) enum LineContent {
     Stopped {
         text: String,
     },
-    /// This record stands for so many of the turn's first rounds of calls.
+    /// Later turns read `record` in place of the turn's first `rounds` rounds of calls.
     Condensed {
         rounds: usize,
         record: String,
     },
-    /// The owner's model made calls, in its answer of this number.
+    /// The agent's model made calls, in its reply of this number.
     Calls {
         number: usize,
-        turn: Turn,
+        #[serde(rename = "turn")]
+        reply: Turn,
     },
     /// Each result is a line of its own, so that a turn which is cut short keeps those that came.
     Result {
@@ -70,7 +71,7 @@ pub(crate) enum LineContent {
     },
     /// The turn was too long for the model, even by itself.
     Overflowed,
-    /// The owner's own message, which begins a turn of the remote party's.
+    /// The agent's own message to the remote party, which begins a turn of that party's.
     Sent {
         text: String,
     },
@@ -89,8 +90,8 @@ impl LineContent {
         Self::Heard { text: text.into(), attachments: Vec::new() }
     }
 
-    pub(crate) fn said(number: usize, answer: &Turn) -> Self {
-        Self::Said { number, text: answer.text.clone(), partial: answer.partial }
+    pub(crate) fn said(number: usize, reply: &Turn) -> Self {
+        Self::Said { number, text: reply.text.clone(), partial: reply.partial }
     }
 
     pub(crate) fn add_to(&self, cx: &Context, parties: &Parties) {

@@ -24,7 +24,7 @@ pub(crate) struct RecentConversations(Recent<Conversation, Stored>);
 #[derive(Clone, Default)]
 struct Stored {
     turns: Turns,
-    /// That of its last line in the store.
+    /// The number of its last line in the store.
     last_number: u64,
     size: usize,
 }
@@ -45,11 +45,12 @@ pub(super) struct Reading {
     stored: Turns,
     pub(super) turns: Turns,
     own_lines: usize,
-    /// Stands for its own lines, if it has any.
+    /// A digest of the run's own lines, if it has any.
     digest: Option<Value>,
 }
 
-/// Of the run's own lines, each has those before the first turn that was under way.
+/// The run's latest reading of each conversation, for its next turn to go on from. Each stops before the first line of
+/// a turn that was still under way.
 #[derive(Default)]
 struct ReadingsOfRun(Mutex<BTreeMap<Parties, Reading>>);
 
@@ -67,7 +68,7 @@ impl Reading {
         Self { turns: stored.clone(), stored, own_lines: 0, digest: None }
     }
 
-    /// Goes on through all that the run has said by now.
+    /// Reads the rest of the lines that this run has added, and returns how far it has read.
     pub(super) fn finish(&mut self, cx: &Context, parties: &Parties) -> Extent {
         let own = cx.own_lines(parties, self.own_lines);
         let is_answer = |line: &&OwnLine| line.content["type"] == "answered" || line.content["type"] == "replied";
@@ -88,7 +89,7 @@ impl Reading {
     }
 
     /// What stands for the run's own lines in the digest of a history.
-    pub(super) fn said_here(&self, cx: &Context, parties: &Parties, extent: &Extent) -> Value {
+    pub(super) fn own_lines_digest(&self, cx: &Context, parties: &Parties, extent: &Extent) -> Value {
         if cx.run().settings.edition.chains_history_digests() {
             return json!(self.digest.as_slice());
         }
@@ -96,15 +97,12 @@ impl Reading {
         own.filter(|line| !extent.under_way.contains(&line.turn)).map(|line| json!(line.content)).collect()
     }
 
-    /// The turns as an earlier [`Reading::finish`] has found them.
-    pub(super) async fn again(self, cx: &Context, parties: &Parties, extent: &Extent) -> Turns {
+    /// The turns as they were when [`Reading::finish`] returned this extent.
+    pub(super) async fn into_turns_at(self, cx: &Context, parties: &Parties, extent: &Extent) -> Turns {
         let is_same = |stored: &Turns| stored.lines == extent.stored_lines && stored.last_turn == extent.last_turn;
         let mut stored = self.stored;
         if !is_same(&stored) {
-            stored = Turns::default();
-            for line in lines_of_other_runs(cx, parties).await.iter().take(extent.stored_lines) {
-                stored.add(&line.turn, &line.content);
-            }
+            stored = Turns::of_lines(lines_of_other_runs(cx, parties).await.iter().take(extent.stored_lines));
         }
         // The conversation may have been deleted since, and begun again.
         let mut reading = Self::after(if is_same(&stored) { stored } else { Turns::default() });
@@ -126,11 +124,7 @@ impl Reading {
 impl RecentConversations {
     async fn of_other_runs(&self, cx: &Context, parties: &Parties) -> Turns {
         let Some(topic) = cx.run().turn_on() else {
-            let mut turns = Turns::default();
-            for line in lines_of_other_runs(cx, parties).await {
-                turns.add(&line.turn, &line.content);
-            }
-            return turns;
+            return Turns::of_lines(&lines_of_other_runs(cx, parties).await);
         };
         let (conversation, own) = (Conversation { topic, parties: parties.clone() }, cx.run().turn_prefix());
         let (mut stored, new) = self.with_new_lines(cx, &conversation, &own).await;
@@ -138,7 +132,8 @@ impl RecentConversations {
             new.split_at(new.iter().position(|(_, line)| line.turn.starts_with(&own)).unwrap_or(new.len()));
         for (number, line) in before_own {
             stored.turns.add(&line.turn, &line.content);
-            (stored.last_number, stored.size) = (*number, stored.size + json::size(&line.content) + LINE_OVERHEAD);
+            stored.last_number = *number;
+            stored.size += json::size(&line.content) + LINE_OVERHEAD;
         }
         let mut turns = stored.turns.clone();
         if !before_own.is_empty() && stored.size >= MIN_KEPT {
@@ -151,7 +146,8 @@ impl RecentConversations {
         turns
     }
 
-    /// What is known has no turn with the prefix `own`.
+    /// The cached part of a conversation, and the stored lines after it. A cached part is not used if it has a turn of
+    /// this run, whose names begin with `own`.
     async fn with_new_lines(&self, cx: &Context, conversation: &Conversation, own: &str) -> (Stored, Vec<(u64, Line)>) {
         if let Some(known) = self.0.get(conversation).filter(|known| !known.turns.has_any_with_prefix(own)) {
             let mut lines = cx.stored_lines(conversation, known.last_number).await.into_iter();
@@ -166,7 +162,7 @@ impl RecentConversations {
     }
 }
 
-/// For a fork, those before its original's.
+/// For a fork, only the lines before the first of its original's.
 async fn lines_of_other_runs(cx: &Context, parties: &Parties) -> Vec<Line> {
     let Some(topic) = cx.run().settings.topic() else { return Vec::new() };
     let (own, original) = (cx.run().turn_prefix(), cx.run().past.as_ref().map(|past| &past.run));

@@ -7,6 +7,7 @@ use rpds::{RedBlackTreeMapSync, VectorSync};
 use serde::Deserialize;
 use stepkeep_core::{Data, json};
 use stepkeep_llm::{Message, ToolResult, Turn};
+use stepkeep_store::Line;
 
 use super::LineContent;
 use crate::attachments::user_message;
@@ -14,11 +15,11 @@ use crate::attachments::user_message;
 const UNANSWERED: &str = "This call has no result, since its turn ended first. It may or may not have been made.";
 
 /// How many characters of each text are kept in a turn that has overflowed.
-const OVERFLOWED: usize = 200;
+const OVERFLOW_EXCERPT_CHARS: usize = 200;
 
 /// What lies between a turn's first message and its answer.
-enum Step {
-    /// With the number of the model's answer.
+enum Event {
+    /// A reply that has calls, with its number.
     Calls(usize, Turn),
     Message(Message),
 }
@@ -40,7 +41,7 @@ pub(super) struct Turns {
 #[derive(Clone, Default)]
 struct LinesOfTurn {
     lines: Vec<Data>,
-    /// Most turns of a long conversation are never sent.
+    /// Built on first use, since most turns of a long conversation are never sent.
     messages: OnceLock<Vec<Arc<Message>>>,
 }
 
@@ -48,6 +49,14 @@ impl Turns {
     pub(super) fn of_one(messages: Vec<Arc<Message>>) -> Self {
         let turn = LinesOfTurn { lines: Vec::new(), messages: messages.into() };
         Self { turns: [turn].into_iter().collect(), ..Self::default() }
+    }
+
+    pub(super) fn of_lines<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Self {
+        let mut turns = Self::default();
+        for line in lines {
+            turns.add(&line.turn, &line.content);
+        }
+        turns
     }
 
     pub(super) fn add(&mut self, turn: &str, line: &Data) {
@@ -58,7 +67,8 @@ impl Turns {
         let added_to = &mut self.turns[self.positions[turn]];
         added_to.lines.push(line.clone());
         added_to.messages.take();
-        (self.lines, self.last_turn) = (self.lines + 1, Some(turn.into()));
+        self.lines += 1;
+        self.last_turn = Some(turn.into());
         if line["type"] == "cut"
             && let Ok(LineContent::Cut { turns, summary }) = LineContent::deserialize(&**line)
             && turns >= self.cut
@@ -79,7 +89,7 @@ impl Turns {
         self.positions.range(prefix.to_owned()..).next().is_some_and(|(turn, _)| turn.starts_with(prefix))
     }
 
-    /// There are none past its end.
+    /// The messages of the turn at this position, or none if there is no such turn.
     pub(super) fn messages(&self, position: usize) -> &[Arc<Message>] {
         self.turns.get(position).map_or(&[], |turn| turn.messages.get_or_init(|| messages(&turn.lines)))
     }
@@ -91,59 +101,62 @@ pub(crate) fn partial_answer(shown: &str) -> Message {
     )
 }
 
-/// One turn as a model reads it. However it ended, each call has a result and the owner speaks last.
+/// One turn as a model reads it. However it ended, each call has a result and the agent speaks last.
 fn messages(turn: &[Data]) -> Vec<Arc<Message>> {
-    let (mut told, mut attached) = ("(This message has been deleted.)".to_owned(), Vec::new());
-    let (mut steps, mut results) = (Vec::new(), HashMap::<_, ToolResult>::new());
+    let (mut prompt, mut attached) = ("(This message has been deleted.)".to_owned(), Vec::new());
+    let (mut events, mut results) = (Vec::new(), HashMap::<_, ToolResult>::new());
     let (mut answer, mut stopped, mut condensed) = (None, None, None);
     for said in turn.iter().flat_map(|line| LineContent::deserialize(&**line)) {
         stopped = None;
         match said {
-            LineContent::Heard { text, attachments } => (told, attached) = (text, attachments),
-            LineContent::Calls { number, turn } => {
-                // A retry may have got another answer in its place.
-                steps.retain(|step| !matches!(step, Step::Calls(earlier, _) if *earlier == number));
-                steps.push(Step::Calls(number, turn));
+            LineContent::Heard { text, attachments } => (prompt, attached) = (text, attachments),
+            LineContent::Calls { number, reply } => {
+                // A retry may have got another reply in its place.
+                events.retain(|event| !matches!(event, Event::Calls(earlier, _) if *earlier == number));
+                events.push(Event::Calls(number, reply));
             }
             LineContent::Result { number, position, result } => {
                 results.insert((number, position), result);
             }
             LineContent::Steered { text, attachments, .. } => {
-                steps.push(Step::Message(user_message(&text, &attachments)))
+                events.push(Event::Message(user_message(&text, &attachments)))
             }
-            LineContent::Said { text, partial: true, .. } => steps.push(Step::Message(partial_answer(&text))),
-            LineContent::Said { text, .. } => steps.push(Step::Message(Message::assistant(text))),
+            LineContent::Said { text, partial: true, .. } => events.push(Event::Message(partial_answer(&text))),
+            LineContent::Said { text, .. } => events.push(Event::Message(Message::assistant(text))),
             LineContent::Stopped { text } => stopped = Some(partial_answer(&text)),
             LineContent::Condensed { rounds, record } => condensed = Some((rounds, record)),
             LineContent::Answered { text } => answer = Some(text),
-            LineContent::Sent { text } => (told, answer) = (format!("You wrote to me: {text}"), Some("Noted.".into())),
-            LineContent::Replied { text } => told += &format!("\n\nI replied: {text}"),
+            LineContent::Sent { text } => {
+                (prompt, answer) = (format!("You wrote to me: {text}"), Some("Noted.".into()))
+            }
+            LineContent::Replied { text } => prompt += &format!("\n\nI replied: {text}"),
             LineContent::Overflowed => {
-                (told, attached) = (json::excerpt(&told, OVERFLOWED), Vec::new());
+                (prompt, attached) = (json::excerpt(&prompt, OVERFLOW_EXCERPT_CHARS), Vec::new());
                 for result in results.values_mut() {
-                    (result.text, result.attachments) = (json::excerpt(&result.text, OVERFLOWED), Vec::new());
+                    (result.text, result.attachments) =
+                        (json::excerpt(&result.text, OVERFLOW_EXCERPT_CHARS), Vec::new());
                 }
-                steps.retain(|step| matches!(step, Step::Calls(..)));
+                events.retain(|event| matches!(event, Event::Calls(..)));
             }
             LineContent::Cut { .. } => {}
         }
     }
     if let Some((rounds, record)) = condensed {
-        let ends_of_rounds = (1..).zip(&steps).filter(|(_, step)| matches!(step, Step::Calls(..)));
+        let ends_of_rounds = (1..).zip(&events).filter(|(_, event)| matches!(event, Event::Calls(..)));
         let covered = ends_of_rounds.take(rounds).last().map_or(0, |(end, _)| end);
-        steps.drain(..covered);
-        told += &format!("\n\n{record}");
+        events.drain(..covered);
+        prompt += &format!("\n\n{record}");
     }
 
-    let mut messages = vec![user_message(&told, &attached)];
-    for step in steps {
-        match step {
-            Step::Message(message) => messages.push(message),
-            Step::Calls(number, turn) => {
+    let mut messages = vec![user_message(&prompt, &attached)];
+    for event in events {
+        match event {
+            Event::Message(message) => messages.push(message),
+            Event::Calls(number, reply) => {
                 let result =
                     |position| results.remove(&(number, position)).unwrap_or_else(|| ToolResult::failure(UNANSWERED));
-                let results = (0..turn.calls.len()).map(result).collect();
-                messages.extend([Message::Assistant(turn), Message::Tool { results }]);
+                let results = (0..reply.calls.len()).map(result).collect();
+                messages.extend([Message::Assistant(reply), Message::Tool { results }]);
             }
         }
     }

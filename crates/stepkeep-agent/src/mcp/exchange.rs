@@ -52,7 +52,7 @@ impl Action for McpTool {
     }
 }
 
-/// Otherwise it only says how the call goes on.
+/// Whether a recorded output is the call's result, rather than a request for input or a task to wait for.
 pub fn is_result(output: &Value) -> bool {
     output.get(NEEDS_INPUT).is_none() && output.get(TASK).is_none()
 }
@@ -63,7 +63,7 @@ pub(super) struct Exchange<'a> {
     pub(super) tool: &'a McpTool,
 }
 
-/// By a digest of their questions. A server that begins again asks again, and nobody need answer twice.
+/// People's answers, by a digest of their questions, so that nobody answers twice when a server repeats a question.
 pub(super) type Answers = HashMap<String, Value>;
 
 impl Exchange<'_> {
@@ -72,13 +72,13 @@ impl Exchange<'_> {
         if is_result(&output) {
             return Ok(output);
         }
-        let result = self.go_on(key, &first, output).await;
+        let result = self.run_rounds(key, &first, output).await;
         self.cx.conclude(key, &first, &result).await;
         result
     }
 
-    async fn go_on(&self, key: &str, first: &Call, mut output: Data) -> Result<Data, Failure> {
-        // It is the call that has already been let through, and that holds the business key.
+    async fn run_rounds(&self, key: &str, first: &Call, mut output: Data) -> Result<Data, Failure> {
+        // The first call has been approved and holds the business key, so later rounds need neither.
         let request = self.cx.rewritten(key).unwrap_or(first.request.clone());
         let again =
             Call { request, approval: Approval::Never, cache: None, undo: None, business_key: None, ..first.clone() };
@@ -121,6 +121,7 @@ impl Exchange<'_> {
             std::future::pending::<()>().await;
         };
         let call = Box::pin(self.invocation.unless_interrupted(call));
+        // `answering` never ends, so the call always comes first.
         let Either::Left((reply, _)) = select(call, Box::pin(answering)).await else {
             return std::future::pending().await;
         };
@@ -155,7 +156,7 @@ impl Exchange<'_> {
             parts.insert(0, output);
         }
         let mut output = if parts.len() == 1 { parts.remove(0) } else { parts.into() };
-        attachments::keep_those_in(self.cx, &mut output).await;
+        attachments::store_all_in(self.cx, &mut output).await;
         output
     }
 

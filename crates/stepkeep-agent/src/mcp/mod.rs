@@ -23,7 +23,7 @@ use crate::tool::{find, shortened};
 use crate::{Action, Host, Invocation, Tool, portable};
 
 /// With a server's name after it, this names the call that lists its tools.
-const LIST: &str = "tools of ";
+const LIST_CALL_PREFIX: &str = "tools of ";
 
 /// A server as its declaration has it. The declaration's other settings pass to each of its tools.
 #[derive(Clone, Default)]
@@ -74,7 +74,7 @@ impl Tool {
 
 /// The server whose tools are listed by a call of this name.
 pub fn listed_server(call: &str) -> Option<&str> {
-    call.strip_prefix(LIST)
+    call.strip_prefix(LIST_CALL_PREFIX)
 }
 
 /// Asks the servers among these tools for theirs, and calls the one with this tool's name.
@@ -121,12 +121,7 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
                 .into_iter()
                 .chain((2..).map(|number| format!("{prefixed:.56}_{number}")));
             let hints = &listed["annotations"];
-            let hinted = match (hints["readOnlyHint"] == true, hints["destructiveHint"] == false) {
-                (true, _) => Impact::Read,
-                (_, true) => Impact::Write,
-                _ => Impact::Destructive,
-            };
-            let effect = mcp.effect.unwrap_or(hinted);
+            let effect = mcp.effect.unwrap_or_else(|| hinted_impact(hints));
             all.push(Tool {
                 name: names.find(|name| taken.insert(name.clone())).unwrap_or_default(),
                 description: listed["description"].as_str().unwrap_or_default().into(),
@@ -149,9 +144,22 @@ pub(crate) async fn expand(cx: &Context, host: &Arc<Host>, tools: &[Tool]) -> Re
     Ok(all)
 }
 
+/// What a server's annotations say of a tool. With none, it counts as destructive.
+fn hinted_impact(hints: &Value) -> Impact {
+    if hints["readOnlyHint"] == true {
+        Impact::Read
+    } else if hints["destructiveHint"] == false {
+        Impact::Write
+    } else {
+        Impact::Destructive
+    }
+}
+
 async fn list(cx: &Context, host: &Arc<Host>, position: usize, declared: &Tool, mcp: &Mcp) -> Result<Data, Failure> {
-    let call =
-        Call { retry: declared.retry, ..Call::new(EffectKind::Tool, format!("{LIST}{}", declared.name), json!({})) };
+    let call = Call {
+        retry: declared.retry,
+        ..Call::new(EffectKind::Tool, format!("{LIST_CALL_PREFIX}{}", declared.name), json!({}))
+    };
     let bounds = Bounds::new(declared.timeout, 0);
     let send = |_| async {
         if let Some(tools) = host.stand_ins.as_ref().and_then(|stand_ins| stand_ins.tools_of_server(cx, &declared.name))

@@ -25,14 +25,14 @@ pub struct Memory {
     pub time: Timestamp,
 }
 
-/// Those of one user.
+/// The memories of one user.
 pub struct Memories<'a> {
     pub items: &'a dyn Items,
     pub user: &'a str,
 }
 
 impl Memories<'_> {
-    /// Newest first. With no agent, those of all.
+    /// Newest first. With no agent, it lists the memories of every agent.
     pub async fn list(&self, agent: Option<&str>) -> Result<Vec<Memory>, StoreError> {
         let mut memories: Vec<_> = self.listed(agent).await?.iter().filter_map(read).collect();
         memories.sort_by_key(|memory| std::cmp::Reverse(memory.time));

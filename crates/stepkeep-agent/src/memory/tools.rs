@@ -16,10 +16,10 @@ use crate::{Destination, SimpleAction, Tool, ToolContext};
 /// For one agent and one user. A recall reads them all.
 const MAX_MEMORIES: usize = 1000;
 
-/// In characters.
-const MAX_TEXT: usize = 2000;
+const MAX_TEXT_CHARS: usize = 2000;
 
-const RECALLED: usize = 10;
+/// How many memories one recall returns.
+const MAX_RECALLED: usize = 10;
 
 #[derive(Clone)]
 pub struct MemoryAction {
@@ -38,7 +38,7 @@ enum Operation {
 impl MemoryAction {
     pub fn tools(agent: Option<String>) -> Vec<Tool> {
         let tool = |operation, name: &str, parameter: &str, description: &str| {
-            let properties = json!({parameter: {"type": "string", "maxLength": MAX_TEXT}});
+            let properties = json!({parameter: {"type": "string", "maxLength": MAX_TEXT_CHARS}});
             let parameters = json!({"type": "object", "properties": properties, "required": [parameter], "additionalProperties": false});
             let tool = Tool {
                 description: description.into(),
@@ -62,7 +62,7 @@ impl MemoryAction {
         tool.action::<Self>().is_some_and(|action| action.agent.is_none())
     }
 
-    /// For tools that were declared in code, apart from any agent.
+    /// Binds to this agent any memory tools that were declared in code without one.
     pub(crate) fn give_to(agent: &str, tools: &mut [Tool]) {
         for tool in tools {
             if let Some(&Self { agent: None, operation }) = tool.action::<Self>() {
@@ -127,9 +127,9 @@ async fn remember(cx: &ToolContext<'_>, memories: &Memories<'_>, agent: &str, te
 /// Those that share words with the query come first, and the newest fill the rest: a query may use other words.
 fn recall(newest_first: Vec<Memory>, query: &str) -> Result<Value, TryError> {
     let texts: Vec<_> = newest_first.iter().map(|memory| memory.text.as_str()).collect();
-    let best = stepkeep_search::rank(query, &texts, RECALLED).map_err(|error| failure(error.to_string()))?;
+    let best = stepkeep_search::rank(query, &texts, MAX_RECALLED).map_err(|error| failure(error.to_string()))?;
     let others = (0..texts.len()).filter(|at| !best.contains(at));
-    let recalled = best.iter().copied().chain(others).take(RECALLED).map(|at| &newest_first[at]);
+    let recalled = best.iter().copied().chain(others).take(MAX_RECALLED).map(|at| &newest_first[at]);
     Ok(recalled.map(|memory| json!({"id": memory.id, "text": memory.text, "time": memory.time})).collect())
 }
 

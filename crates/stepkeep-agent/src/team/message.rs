@@ -15,12 +15,12 @@ use crate::{Action, AgentFlow, Invocation, Tool};
 
 pub const SEND_MESSAGE: &str = "send_message";
 
-/// One role's way to those that it talks to, for the length of one turn.
-pub struct Messenger {
+/// The action behind one role's `send_message`. It lasts for one turn.
+pub(super) struct Messenger {
     team: Arc<Team>,
     sender: String,
     stateless: bool,
-    /// Messages to one recipient take their turns in call order.
+    /// Each has a lock, so that messages to one recipient go one at a time, in call order.
     recipients: Vec<(String, Mutex<()>)>,
 }
 
@@ -52,7 +52,7 @@ impl Messenger {
     async fn send(&self, cx: &Context, arguments: &Data) -> Result<Data, Failure> {
         let [to, text] = ["to", "message"].map(|field| arguments[field].as_str().unwrap_or_default());
         let refuse = |message: String| Failure::new(FailureKind::Tool, message);
-        let Some((turn, peer)) = self.recipient(to) else {
+        let Some((lock, peer)) = self.recipient(to) else {
             let hint = did_you_mean(to, self.recipients.iter().map(|(name, _)| name.as_str()));
             return Err(refuse(format!("you cannot write to `{}`; {hint}", json::excerpt(to, 100))));
         };
@@ -68,14 +68,15 @@ impl Messenger {
             schema.check(&input).map_err(unfit)?;
         }
 
-        let _turn = turn.lock().await;
+        let _guard = lock.lock().await;
         let ours = Parties { owner: self.sender.clone(), remote: recipient.clone() };
         let theirs = Parties { owner: recipient, remote: self.sender.clone() };
         let record = |here: LineContent, there: LineContent| {
-            for (said, parties, is_due) in [(here, &ours, !self.stateless), (there, &theirs, !peer.converses)] {
-                if is_due {
-                    said.add_to(cx, parties);
-                }
+            if !self.stateless {
+                here.add_to(cx, &ours);
+            }
+            if !peer.converses {
+                there.add_to(cx, &theirs);
             }
         };
         record(LineContent::Sent { text: text.into() }, LineContent::heard(text));
@@ -89,7 +90,7 @@ impl Messenger {
 
     fn recipient(&self, to: &str) -> Option<(&Mutex<()>, Peer)> {
         let own = to.strip_prefix(&self.team.name).and_then(|rest| rest.strip_prefix('.'));
-        let (name, turn) = self.recipients.iter().find(|(name, _)| name == to || Some(name.as_str()) == own)?;
+        let (name, lock) = self.recipients.iter().find(|(name, _)| name == to || Some(name.as_str()) == own)?;
         let role = self.team.role(name).map(|role| Peer {
             name: name.clone(),
             description: String::new(),
@@ -98,7 +99,7 @@ impl Messenger {
             schema: None,
             converses: true,
         });
-        Some((turn, role.or_else(|| self.team.peers.iter().find(|peer| peer.name == *name).cloned())?))
+        Some((lock, role.or_else(|| self.team.peers.iter().find(|peer| peer.name == *name).cloned())?))
     }
 }
 

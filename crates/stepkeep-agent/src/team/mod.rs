@@ -10,7 +10,8 @@ use stepkeep_core::{Data, Failure, FailureKind, Graph, Next, Outcome, Route, Ste
 use stepkeep_engine::{Context, Flow, GateReport, Limits};
 use stepkeep_schema::Schema;
 
-pub use self::message::{Messenger, SEND_MESSAGE};
+use self::message::Messenger;
+pub use self::message::SEND_MESSAGE;
 use crate::agent_flow::read_input;
 use crate::{Agent, Host, PlannedCall, Tool, names, send_notices};
 
@@ -54,7 +55,7 @@ pub type Judge = dyn Fn(&Data, &str, &str) -> Result<bool, Failure> + Send + Syn
 
 #[derive(Clone)]
 pub struct InboxRule {
-    /// In words and as code. Without it, the rule takes every message.
+    /// The condition as its author wrote it, and compiled. Without it, the rule takes every message.
     pub when: Option<(String, Arc<Judge>)>,
     pub to: String,
 }
@@ -89,7 +90,7 @@ impl Team {
         self.roles.iter().find(|role| role.name == name)
     }
 
-    /// A role's agent, under the name `team.role` and with its way to the others.
+    /// A role's agent, under the name `team.role` and with the tool `send_message` if it talks to others.
     fn member(self: &Arc<Self>, role: &Role) -> Agent {
         let mut agent = Agent { name: format!("{}.{}", self.name, role.name), ..role.agent.clone() };
         if !role.talks_to.is_empty()
@@ -104,7 +105,11 @@ impl Team {
         let (input, sender) = (&cx.view().input, cx.senders().last().map_or(cx.run().settings.user(), String::as_str));
         let text = read_input(input).prompt;
         for rule in &self.inbox {
-            if rule.when.as_ref().map_or(Ok(true), |(_, holds)| holds(input, &text, sender))? {
+            let takes_message = match &rule.when {
+                Some((_, holds)) => holds(input, &text, sender)?,
+                None => true,
+            };
+            if takes_message {
                 return Ok(&rule.to);
             }
         }

@@ -68,7 +68,8 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    /// The call as the engine takes it. `destination` is asked for a cache, which `None` skips, and for an upgrade.
+    /// The call as the engine takes it. `destination` goes into the cache's key, and into the fingerprint that an
+    /// upgrade compares. If it gives `None`, the call is not cached.
     pub(crate) fn to_call(&self, destination: impl Fn() -> Option<Destination>) -> Call {
         let tool = self.tool;
         let cache = tool.cache.and_then(|lasts| {
@@ -110,7 +111,8 @@ impl Invocation<'_> {
                 let names = Names::default().in_run(self.cx.run());
                 Arc::new(move |arguments| rule(&names.clone().with("args", arguments)))
             };
-            (call.business_key, call.own_key) = (tool.once.clone().map(bind), tool.idempotency_key.clone().map(bind));
+            call.business_key = tool.once.clone().map(bind);
+            call.own_key = tool.idempotency_key.clone().map(bind);
         }
         call
     }
@@ -123,12 +125,12 @@ impl Invocation<'_> {
         }
     }
 
-    /// By its business key, a step may get the result of a model's call.
+    /// Parses the result for a step. With `once`, it may be text that was recorded for a model's call.
     pub(crate) fn read_result(&self, output: Data) -> Data {
         if self.tool.once.is_some() && self.parses() { self.tool.for_step(output) } else { output }
     }
 
-    /// A model reads a tool's text as it was written.
+    /// Whether the output is parsed as JSON. A model always gets a tool's text as it was written.
     pub(crate) fn parses(&self) -> bool {
         self.tool.parse && self.caller != Caller::Model
     }
@@ -200,6 +202,7 @@ impl Invocation<'_> {
     }
 }
 
+/// A `verify` that looks at nothing, and says that the call has happened with this result.
 fn always_finding(result: Value) -> Verify {
     let output = Arc::new(result);
     let look = move |_, _| Box::pin(ready(Ok(Finding { output: output.clone(), has_happened: true }))) as _;

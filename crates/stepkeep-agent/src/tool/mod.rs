@@ -36,7 +36,7 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Option<Schema>,
-    /// Whether a call gets the defaults in `parameters`. Code and servers have their own, and tell what was left out.
+    /// Whether a call gets the defaults in `parameters`. Functions and MCP servers apply their own, so they get none.
     pub fills_defaults: bool,
     pub action: Arc<dyn Action>,
     pub effect: Impact,
@@ -62,7 +62,7 @@ pub struct Tool {
     pub rate_limit: Option<Rate>,
     pub max_concurrency: Option<NonZeroU32>,
     pub reminders: Vec<Reminder>,
-    /// It loads a skill, whose text stays in the window when older work leaves that.
+    /// It loads a skill. A skill's text is kept when older work is left out of the window.
     pub gives_instructions: bool,
 }
 
@@ -82,7 +82,7 @@ impl Caller {
 
     fn max_output(self, edition: Edition) -> usize {
         match self {
-            // It is shown only the two ends of this, and can read the rest.
+            // The window shows a model only the two ends of a long result, and lets it read the rest.
             Self::Model if edition.bounds_tasks() => 1 << 20,
             Self::Model | Self::Link => 100_000,
             Self::Step => 16 << 20,
@@ -96,9 +96,9 @@ impl Tool {
         Self::with_defaults(name.into(), Arc::new(action))
     }
 
+    /// Not generic, so that it is compiled once for all types of tool.
     fn with_defaults(name: String, action: Arc<dyn Action>) -> Self {
         let effect = action.default_effect();
-
         let tool = Self {
             name,
             description: String::new(),
@@ -204,12 +204,17 @@ impl Tool {
         self.parameters.as_ref().map(|schema| schema.source().clone()).unwrap_or_default()
     }
 
-    /// A result that may have been recorded for a model, which gets JSON as text.
+    /// A result as a step expects it. If it was recorded for a model, its JSON is still text, and is parsed here.
     pub(crate) fn for_step(&self, output: Data) -> Data {
-        let text = output
-            .as_str()
-            .filter(|text| self.parse && !self.is::<Function>() && text.trim_start().starts_with(['{', '[']));
-        text.and_then(|text| json::parse(text).ok()).map_or(output.clone(), Arc::new)
+        if self.parse
+            && !self.is::<Function>()
+            && let Some(text) = output.as_str()
+            && text.trim_start().starts_with(['{', '['])
+            && let Ok(parsed) = json::parse(text)
+        {
+            return Arc::new(parsed);
+        }
+        output
     }
 
     /// No write is sent that could not be undone or verified as its author means it to be.
@@ -275,7 +280,7 @@ pub fn portable(name: &str) -> String {
         .collect()
 }
 
-/// By its own name, or by the one that models know it by.
+/// Finds a tool by its own name, or by the [`portable`] one that models know it by.
 pub(crate) fn find<'a>(tools: &'a [Tool], name: &str) -> Result<&'a Tool, Failure> {
     let found = tools
         .iter()

@@ -15,7 +15,7 @@ use crate::names::{call_names, with_secrets};
 use crate::{Host, RunFolder, attachments};
 
 /// How many characters of a tool's own words a failure keeps.
-const MAX_ERROR: usize = 2000;
+const MAX_ERROR_CHARS: usize = 2000;
 
 #[async_trait]
 pub trait SimpleAction: Send + Sync + 'static {
@@ -33,7 +33,7 @@ pub trait SimpleAction: Send + Sync + 'static {
         0
     }
 
-    /// `None` if that cannot be told now, and the call then passes the cache by.
+    /// `None` if that cannot be told now, and the call is then not cached.
     fn destination(&self, _names: &Names) -> Option<Destination> {
         Some(Destination::default())
     }
@@ -133,7 +133,7 @@ impl<'a> ToolContext<'a> {
         self.read_as(output, self.invocation.parses())
     }
 
-    /// The same, where JSON is only how the value has travelled, and so is parsed for a model too.
+    /// Like [`Self::read`], for output that is a value serialised as JSON. It is parsed even for a model.
     pub fn read_value(&self, output: Output) -> Value {
         self.read_as(output, self.invocation.tool.parse)
     }
@@ -142,13 +142,13 @@ impl<'a> ToolContext<'a> {
         self.invocation.read(output, parse)
     }
 
-    /// With its final newline too.
+    /// The output as text, with any final newline kept.
     pub fn read_whole_text(&self, output: Output) -> Value {
         self.invocation.warn_of_limits(&output);
         output.into_text(self.invocation.cx.secrets()).into()
     }
 
-    /// With its end too, if it was cut.
+    /// The output as text. If it was cut, its end is shown as well as its start.
     pub fn read_both_ends(&self, output: Output) -> String {
         self.invocation.warn_of_limits(&output);
         output.into_text_with_end(self.bounds.max_output / 2, self.invocation.cx.secrets())
@@ -156,7 +156,7 @@ impl<'a> ToolContext<'a> {
 
     /// Stores the images and PDFs that are inline in a result, and leaves their descriptions there.
     pub async fn keep_attachments(&self, mut result: Value) -> Value {
-        attachments::keep_those_in(self.invocation.cx, &mut result).await;
+        attachments::store_all_in(self.invocation.cx, &mut result).await;
         result
     }
 
@@ -271,8 +271,8 @@ pub(crate) fn shortened(cx: &Context, mut error: TryError) -> TryError {
     let failure = error.failure_mut();
     cx.secrets().redact_text(&mut failure.message);
     let chars: Vec<_> = failure.message.chars().collect();
-    if chars.len() > MAX_ERROR {
-        let (head, tail) = (&chars[..MAX_ERROR / 2], &chars[chars.len() - MAX_ERROR / 2..]);
+    if chars.len() > MAX_ERROR_CHARS {
+        let (head, tail) = (&chars[..MAX_ERROR_CHARS / 2], &chars[chars.len() - MAX_ERROR_CHARS / 2..]);
         failure.message = head.iter().chain(&['\n', '…', '\n']).chain(tail).collect();
     }
     error

@@ -37,7 +37,7 @@ pub struct Undos {
     /// By where they were declared.
     tools: HashMap<String, Arc<Tool>>,
     /// The names of the writes that have none.
-    without: HashSet<String>,
+    writes_without_undo: HashSet<String>,
 }
 
 impl Undos {
@@ -46,7 +46,7 @@ impl Undos {
             if let Some(undo) = &tool.undo {
                 self.tools.insert(undo.declared_in.clone(), Arc::new(tool.clone()));
             } else if !tool.effect.is_read() {
-                self.without.insert(tool.name.clone());
+                self.writes_without_undo.insert(tool.name.clone());
             }
         }
     }
@@ -55,7 +55,7 @@ impl Undos {
         self.tools.extend(others.tools.clone());
     }
 
-    /// For the runs of a program that has these. Those that the host knows come second.
+    /// The undoer for a program's runs. It looks in these undos first, and then in the host's.
     pub fn undoer(self: Arc<Self>, host: Arc<Host>) -> Arc<dyn Undoer> {
         Arc::new(HostedUndos { own: self, host })
     }
@@ -85,7 +85,7 @@ impl HostedUndos {
         if named.is_empty() {
             named = of_host.named(name);
         }
-        if named.len() > 1 || self.own.without.contains(name) {
+        if named.len() > 1 || self.own.writes_without_undo.contains(name) {
             named.retain(|tool| tool.undo.as_ref().map(|undo| place(&undo.declared_in)) == declared_in.map(place));
         }
         if named.len() == 1 { named.pop() } else { None }

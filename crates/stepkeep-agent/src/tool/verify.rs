@@ -33,7 +33,11 @@ impl Verify {
         let bound = Arc::new((self.clone(), host.clone(), own_key));
         let look = move |cx: Context, attempt: Try| {
             let bound = bound.clone();
-            async move { bound.0.look(&cx, &bound.1, bound.2.as_ref(), attempt).await }.boxed()
+            async move {
+                let (verify, host, own_key) = &*bound;
+                verify.look(&cx, host, own_key.as_ref(), attempt).await
+            }
+            .boxed()
         };
         engine::Verify { look: Arc::new(look), resends: self.resends }
     }

@@ -27,7 +27,7 @@ impl Transcript {
         let (key, (label, models)) = (self.key(), agent.models_for(&cx.run().settings));
         let (added, whole) = self.next_request(cx)?;
         let origin = Origin { run: cx.run().id.clone(), conversation: cx.unique_name() };
-        let request = Request { origin, ..self.completed(whole.clone()) };
+        let request = Request { origin, ..self.with_history(whole.clone()) };
         let output_tokens = whole.sampling.max_tokens.unwrap_or(ASSUMED_OUTPUT);
         let guess = Usage { input_tokens: request.input_tokens(), output_tokens, ..Usage::default() };
         let cost_nano_usd = host.models.estimate(&models, &guess).ok();
@@ -37,21 +37,25 @@ impl Transcript {
             estimate: Spend::from(Usage { cost_nano_usd, ..guess }),
             priced: cost_nano_usd.is_some(),
             cache: agent.cache.map(|lasts| Cache { lasts, scope: json!(models) }),
-            is_result: |turn| turn["cut"] != true && turn["partial"] != true,
+            is_result: |reply| reply["cut"] != true && reply["partial"] != true,
             ..Call::new(EffectKind::Model, label, added.clone())
         };
         let send = |attempt| self.try_once(cx, host, agent, &call, &request, attempt);
         let output = cx.call(&key, call.clone(), send).await?;
-        let turn = Turn::deserialize(&*output).map_err(unreadable)?;
+        let reply = Turn::deserialize(&*output).map_err(unreadable)?;
 
-        self.sent = cx.rewritten(&key).map_or(Ok(whole), |rewritten| self.with_recorded(&rewritten))?;
-        (self.unsent, self.is_note_new) = (Request::default(), false);
+        self.sent = match cx.rewritten(&key) {
+            Some(rewritten) => self.with_recorded(&rewritten)?,
+            None => whole,
+        };
+        self.unsent = Request::default();
+        self.is_note_new = false;
         // Ids and reasoning differ from one provider to the next, and are no part of what was asked.
-        let calls: Vec<_> = turn.calls.iter().map(|call| [&call.name, &call.arguments]).collect();
-        self.digest = json::digest(&json!([self.digest, added, turn.text, calls])).into();
-        let said = if turn.partial { partial_answer(&turn.text) } else { Message::Assistant(turn.clone()) };
+        let calls: Vec<_> = reply.calls.iter().map(|call| [&call.name, &call.arguments]).collect();
+        self.digest = json::digest(&json!([self.digest, added, reply.text, calls])).into();
+        let said = if reply.partial { partial_answer(&reply.text) } else { Message::Assistant(reply.clone()) };
         self.sent.messages.push(Arc::new(said));
-        Ok(turn)
+        Ok(reply)
     }
 
     /// What the call adds, as the journal will have it, and all that has then been sent.
@@ -64,12 +68,15 @@ impl Transcript {
         let written = Arc::new(written);
         let mut added = written.clone();
         cx.secrets().redact(&mut added);
-        let whole =
-            if Arc::ptr_eq(&added, &written) { self.with(self.unsent.clone()) } else { self.with_recorded(&added)? };
+        let whole = if Arc::ptr_eq(&added, &written) {
+            self.extended_by(self.unsent.clone())
+        } else {
+            self.with_recorded(&added)?
+        };
         Ok((added, whole))
     }
 
-    /// Within the daily budgets. `request` is sent unless a hook has rewritten the call.
+    /// Makes one try, within the daily budgets. `request` is sent unless a hook has rewritten the call.
     async fn try_once(
         &self,
         cx: &Context,
@@ -81,7 +88,7 @@ impl Transcript {
     ) -> Result<Reply, TryError> {
         let mut request = Cow::Borrowed(request);
         if !Arc::ptr_eq(&attempt.request, &call.request) {
-            let rewritten = self.completed(self.with_recorded(&attempt.request)?);
+            let rewritten = self.with_history(self.with_recorded(&attempt.request)?);
             request = Cow::Owned(Request { origin: request.origin.clone(), ..rewritten });
         }
         self.add_contents(cx, &mut request).await;
@@ -117,7 +124,7 @@ impl Transcript {
         Ok(Reply { output: json!(completion.turn), usage: completion.usage })
     }
 
-    /// An interruption ends it with the text that has been shown.
+    /// Sends the request. If a message interrupts it, the reply is partial, and has the text that was shown by then.
     async fn complete(
         &self,
         cx: &Context,
@@ -133,20 +140,23 @@ impl Transcript {
         if self.is_summary {
             return Ok(host.models.complete(models, request, &|_| {}).await?);
         }
-        let mut writing = Writing { cx, history: &self.history, stream: cx.text_stream(&self.key()), has_ended: false };
-        let on_text = |text: &str| writing.stream.push(text);
+        let mut guard =
+            StreamGuard { cx, history: &self.history, stream: cx.text_stream(&self.key()), has_ended: false };
+        let on_text = |text: &str| guard.stream.push(text);
         let completion = match select(pin!(cx.interrupted()), host.models.complete(models, request, &on_text)).await {
             Either::Left(_) => None,
             Either::Right((completion, _)) => Some(completion),
         };
-        writing.has_ended = true;
-        match completion {
-            Some(completion) => Ok(completion.inspect(|_| writing.stream.finish())?),
-            None => Ok(Completion::new(Turn { text: writing.stream.shown(), partial: true, ..Turn::default() }, None)),
-        }
+        guard.has_ended = true;
+        let Some(completion) = completion else {
+            return Ok(Completion::new(Turn { text: guard.stream.shown(), partial: true, ..Turn::default() }, None));
+        };
+        let completion = completion?;
+        guard.stream.finish();
+        Ok(completion)
     }
 
-    /// Only those that are still sent stay in memory.
+    /// Gives the request the bytes of its attachments. Those that it no longer has are dropped from memory.
     async fn add_contents(&self, cx: &Context, request: &mut Cow<'_, Request>) {
         let mut contents = BTreeMap::new();
         for attachment in request.attachments() {
@@ -164,15 +174,16 @@ impl Transcript {
     }
 }
 
-/// A stopped call is only dropped. This then notes what its user has seen, for the next turn.
-struct Writing<'a> {
+/// A stopped call gets no error: its future is just dropped. This guard then notes what the user has seen, for the next
+/// turn.
+struct StreamGuard<'a> {
     cx: &'a Context,
     history: &'a History,
     stream: TextStream<'a>,
     has_ended: bool,
 }
 
-impl Drop for Writing<'_> {
+impl Drop for StreamGuard<'_> {
     fn drop(&mut self) {
         if self.has_ended || std::thread::panicking() || !self.cx.is_stopping() {
             return;

@@ -9,17 +9,17 @@ use stepkeep_llm::{Message, Request};
 
 use super::Transcript;
 use crate::conversation::{History, LineContent, SUMMARY_PART, as_text};
-use crate::window::{FullResult, Size, TaskWindow, ends};
+use crate::window::{FullResult, Size, TaskWindow, without_middle};
 use crate::{Agent, Host};
 
 /// Work of more bytes than this is likelier than the earlier turns to have overflowed a context.
 const LARGE_WORK: usize = 24_000;
 
 /// The bytes that a request for a summary has besides its text.
-const SUMMARY_PROMPT: usize = 400;
+const SUMMARY_PROMPT_BYTES: usize = 400;
 
 impl Transcript {
-    /// See [`Agent::open`] for `asked`.
+    /// See [`Agent::open_transcript`] for `asked`.
     pub(crate) fn with_window(mut self, cx: &Context, agent: &Agent, mut asked: usize) -> Self {
         let (examples, first) = (self.examples, &mut self.unsent);
         let before = first.fixed_bytes() + Message::bytes_of(&first.messages[..examples]);
@@ -97,6 +97,7 @@ impl Transcript {
         }
     }
 
+    /// The messages after the task's own, sent or not.
     fn work(&self) -> Vec<Arc<Message>> {
         // A hook may have taken messages out of the first request.
         let head = if self.sent.messages.is_empty() { self.head } else { self.head.min(self.sent.messages.len()) };
@@ -135,7 +136,8 @@ impl Transcript {
         has_shrunk
     }
 
-    /// All but the latest. The calls stay, so that the model does not make them again.
+    /// Shortens all results but the latest, and returns whether there were any. The calls stay,
+    /// so that the model does not make them again.
     fn elide_results(&mut self) -> bool {
         let has_results =
             self.sent.messages.iter().skip(self.elided).any(|message| matches!(**message, Message::Tool { .. }));
@@ -161,10 +163,10 @@ impl Transcript {
             vec![Arc::new(Message::user(format!("Summarise the conversation above, in at most {words} words.")))];
         let sampling = agent.sampling_for(&cx.run().settings);
         let first = Request { system: system.into(), messages, sampling, ..Request::default() };
-        let text = ends(text, agent.window.size().bytes.saturating_sub(SUMMARY_PROMPT));
+        let text = without_middle(text, agent.window.size().bytes.saturating_sub(SUMMARY_PROMPT_BYTES));
         let mut transcript = Self { is_summary: true, ..Self::new(first, 0, History::of_text(text, digest)) };
         match transcript.ask(&cx.part(&format!("{SUMMARY_PART}{part}")), host, agent).await {
-            Ok(turn) => Ok(Some(json::excerpt(&turn.text, agent.window.summary_chars()))),
+            Ok(reply) => Ok(Some(json::excerpt(&reply.text, agent.window.summary_chars()))),
             // Unlike an outage, this would fail every later turn too.
             Err(failure) if failure.kind == FailureKind::Model && failure.fault != Some(ModelFault::Unreachable) => {
                 cx.warn(format!(

@@ -41,11 +41,11 @@ pub(crate) struct Transcript {
     elided: usize,
     /// Its text is not shown as it comes.
     is_summary: bool,
-    /// Those of its attachments that have been read from the store.
+    /// The contents of the attachments that have been read from the store, by their ids.
     contents: Mutex<BTreeMap<String, Arc<Contents>>>,
-    /// Whether the last answer came from a model just now, and not from the journal.
+    /// Whether the last reply came from a model just now, and not from the journal.
     is_live: AtomicBool,
-    /// The call before which it has last read what was added to the turn.
+    /// The number of the last call before which it found steering messages, so that it does not read them twice.
     steered_before: usize,
 }
 
@@ -66,7 +66,7 @@ impl Transcript {
         self.push(Message::Tool { results });
     }
 
-    /// Without the examples.
+    /// All its messages but the examples.
     pub(crate) fn into_messages(self) -> Vec<Arc<Message>> {
         let mut messages: Vec<_> = self.sent.messages.into_iter().chain(self.unsent.messages).collect();
         let head = self.head.min(messages.len());
@@ -88,13 +88,15 @@ impl Transcript {
     }
 
     /// As the model is to get it: with the earlier turns, and with the record of any work that has been left out.
-    fn completed(&self, mut whole: Request) -> Request {
-        for message in
-            whole.messages.iter_mut().take(self.elided).filter(|message| matches!(***message, Message::Tool { .. }))
-        {
-            let Message::Tool { results } = Arc::make_mut(message) else { continue };
-            for result in results {
-                result.text = json::excerpt(&result.text, 200);
+    fn with_history(&self, mut whole: Request) -> Request {
+        for message in whole.messages.iter_mut().take(self.elided) {
+            // `make_mut` copies a message, so it is kept for those that change.
+            if matches!(**message, Message::Tool { .. })
+                && let Message::Tool { results } = Arc::make_mut(message)
+            {
+                for result in results {
+                    result.text = json::excerpt(&result.text, 200);
+                }
             }
         }
         let [examples, head] = [self.examples, self.head].map(|at| at.min(whole.messages.len()));
@@ -105,7 +107,7 @@ impl Transcript {
     }
 
     /// What has been sent, and what the next call adds.
-    fn with(&self, added: Request) -> Request {
+    fn extended_by(&self, added: Request) -> Request {
         if self.sent.messages.is_empty() {
             return added;
         }
@@ -116,7 +118,7 @@ impl Transcript {
     }
 
     fn with_recorded(&self, added: &Data) -> Result<Request, Failure> {
-        Ok(self.with(Request::deserialize(&**added).map_err(unreadable)?))
+        Ok(self.extended_by(Request::deserialize(&**added).map_err(unreadable)?))
     }
 }
 

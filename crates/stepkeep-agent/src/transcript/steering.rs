@@ -10,13 +10,14 @@ use crate::attachments::user_message;
 use crate::conversation::LineContent;
 
 impl Transcript {
-    /// Before a call. Returns whether there were any.
+    /// Reads them before a call of the model. Returns whether there were any.
     pub(crate) async fn read_steering(&mut self, cx: &Context) -> Result<bool, Failure> {
         let messages = self.steering(cx, !cx.has(&key_of(self.calls + 1))).await?;
         Ok(self.add_steering(cx, messages))
     }
 
-    /// If there are any, the task goes on. An answer from the journal is final, since its step has gone on with it.
+    /// Returns whether there were any, in which case the task goes on.
+    /// An answer from the journal is final, since its step has gone on with it.
     pub(crate) async fn read_steering_after_answer(&mut self, cx: &Context, answer: &Turn) -> Result<bool, Failure> {
         let is_live = *self.is_live.get_mut();
         let messages = self.steering(cx, is_live).await?;

@@ -13,7 +13,7 @@ use stepkeep_llm::{Message, Request, ToolResult, ToolSpec};
 
 use self::record::Record;
 use self::results::Results;
-pub(crate) use self::results::{FullResult, Share, ends};
+pub(crate) use self::results::{FullResult, Share, without_middle};
 use crate::Tool;
 
 /// The most that a record takes where only the number of messages is bounded.
@@ -63,11 +63,11 @@ impl Size {
     }
 
     pub(crate) fn less(self, other: Self) -> Self {
-        self.with(other, usize::saturating_sub)
+        self.combine(other, usize::saturating_sub)
     }
 
     fn plus(self, other: Self) -> Self {
-        self.with(other, usize::saturating_add)
+        self.combine(other, usize::saturating_add)
     }
 
     pub(crate) fn half(self) -> Self {
@@ -78,8 +78,8 @@ impl Size {
         self.half().half()
     }
 
-    fn with(self, other: Self, combine: fn(usize, usize) -> usize) -> Self {
-        Self { bytes: combine(self.bytes, other.bytes), messages: combine(self.messages, other.messages) }
+    fn combine(self, other: Self, each: fn(usize, usize) -> usize) -> Self {
+        Self { bytes: each(self.bytes, other.bytes), messages: each(self.messages, other.messages) }
     }
 }
 
@@ -111,9 +111,18 @@ impl TaskWindow {
         let free = whole.less(fixed);
         let reserved = if has_history { whole.quarter() } else { Size::default() };
         let least = Size { bytes: whole.bytes / 4, messages: MIN_MESSAGES };
-        let room = free.less(reserved).with(least, usize::max);
-        let (record, note) = (Record::default(), None);
-        Self { whole, free, reserved, room, record, note, results, is_reader_offered: false, needs_reader: false }
+        let room = free.less(reserved).combine(least, usize::max);
+        Self {
+            whole,
+            free,
+            reserved,
+            room,
+            record: Record::default(),
+            note: None,
+            results,
+            is_reader_offered: false,
+            needs_reader: false,
+        }
     }
 
     /// Whether the prompt, the tools and the task leave too little of it.
@@ -129,24 +138,27 @@ impl TaskWindow {
         self.results.reader()
     }
 
-    /// Its spec, the first time that there is something to read.
+    /// The reader's spec, the first time that there is something for it to read.
     pub(crate) fn offer_reader(&mut self) -> Option<ToolSpec> {
-        let is_due = self.needs_reader && !self.is_reader_offered;
-        self.is_reader_offered |= is_due;
-        is_due.then(|| self.reader().spec())
+        if !self.needs_reader || self.is_reader_offered {
+            return None;
+        }
+        self.is_reader_offered = true;
+        Some(self.reader().spec())
     }
 
-    /// What each result of a turn with so many calls may take. A task that has filled its window once is a long one, and
-    /// with smaller results it goes longer between two records.
+    /// What each result may take, for a reply with this many calls. It also sets the reader's limit to match.
+    ///
+    /// A task that has filled its window once is a long one. With smaller results, work is left out less often.
     pub(crate) fn share(&self, calls: usize) -> Share {
-        let (room, of_turn) = (self.room.bytes, self.room.bytes / 2 / calls.max(1));
+        let (room, per_call) = (self.room.bytes, self.room.bytes / 2 / calls.max(1));
         let usual = if self.note.is_some() { room / 16 } else { room / 4 };
-        let share = Share::new(usual.min(of_turn), (room / 4).min(of_turn), of_turn);
+        let share = Share::new(usual.min(per_call), (room / 4).min(per_call), per_call);
         self.results.set_read_limit(share);
         share
     }
 
-    /// Takes a turn's results, and returns them as the model is to see them.
+    /// Takes the results of one reply's calls, and returns them as the model is to see them.
     pub(crate) fn add_results(&mut self, results: Vec<FullResult>) -> Vec<ToolResult> {
         let count = results.len();
         self.results.extend(results);
@@ -167,15 +179,14 @@ impl TaskWindow {
         let latest = work.iter().rposition(|message| matches!(**message, Message::Assistant(_)))?;
         let beside_record = self.room.less(Size { bytes: self.record_limit(), messages: 1 });
         if !beside_record.holds(Size::of(&work[latest..])) {
-            // Such as a call with very long arguments. What the user has said since must still be read.
-            return Some(
-                latest
-                    + 1
-                    + usize::from(matches!(work.get(latest + 1).map(|next| &**next), Some(Message::Tool { .. }))),
-            );
+            // Even the latest reply is too large, as a call with very long arguments can be. It goes with its results,
+            // but what the user has said since stays.
+            let has_results = work.get(latest + 1).is_some_and(|next| matches!(**next, Message::Tool { .. }));
+            return Some(if has_results { latest + 2 } else { latest + 1 });
         }
-        let (mut left, mut first_kept) =
-            (Size { bytes: self.room.bytes / 8, messages: self.room.messages / 2 }, latest);
+        // Only a little is kept, so that many requests can follow before more must go. It begins with a reply.
+        let mut left = Size { bytes: self.room.bytes / 8, messages: self.room.messages / 2 };
+        let mut first_kept = latest;
         for at in (0..work.len()).rev() {
             let size = Size::of(&work[at..=at]);
             if !left.holds(size) {
@@ -200,7 +211,8 @@ impl TaskWindow {
         self.record.add(messages, seen, summary, tools);
         self.results.set_list_of_calls(self.record.list_of_calls());
         let note = self.record.to_text(self.record_limit(), Some(&self.reader().name));
-        (self.note, self.needs_reader) = (Some(Arc::new(Message::user(note))), true);
+        self.note = Some(Arc::new(Message::user(note)));
+        self.needs_reader = true;
     }
 
     pub(crate) fn summary(&self) -> Option<&str> {
@@ -215,8 +227,11 @@ impl TaskWindow {
     /// What the work leaves for earlier turns. It shrinks a quarter at a time, so that most requests keep their start.
     pub(crate) fn room_for_history(&self, work: &[Arc<Message>]) -> Size {
         let round_up = |used: usize, step: usize| used.checked_next_multiple_of(step).unwrap_or(used);
-        let used = self.used(work).with(self.whole.quarter(), round_up);
-        self.free.less(used).with(self.reserved.with(self.free.less(self.used(work)), usize::min), usize::max)
+        let used = self.used(work);
+        let left = self.free.less(used.combine(self.whole.quarter(), round_up));
+        // Rounding must not take the reserved room, as long as that is really free.
+        let reserved = self.reserved.combine(self.free.less(used), usize::min);
+        left.combine(reserved, usize::max)
     }
 
     pub(crate) fn used(&self, work: &[Arc<Message>]) -> Size {

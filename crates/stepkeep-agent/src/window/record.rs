@@ -6,8 +6,8 @@ use std::sync::Arc;
 use stepkeep_core::{json, text};
 use stepkeep_llm::{Message, ToolCall, ToolResult};
 
-use super::ends;
 use super::results::LIST_OF_CALLS;
+use super::without_middle;
 use crate::Tool;
 use crate::tool::find;
 
@@ -20,10 +20,10 @@ const MAX_READS: usize = 20;
 #[derive(Default)]
 pub(super) struct Record {
     calls: Vec<RecordedCall>,
-    /// How many of the model's answers had calls.
+    /// How many of the model's replies had calls.
     rounds: usize,
     from_user: Vec<String>,
-    /// Those of skills.
+    /// The texts of the skills that were loaded.
     instructions: Vec<String>,
     summary: Option<String>,
 }
@@ -51,13 +51,15 @@ impl RecordedCall {
 impl Record {
     /// Of these messages, only the first `seen` are quoted.
     pub(super) fn add(&mut self, messages: &[Arc<Message>], seen: usize, summary: Option<String>, tools: &[Tool]) {
-        self.summary = summary.or(self.summary.take());
+        if summary.is_some() {
+            self.summary = summary;
+        }
         for (at, message) in messages.iter().enumerate() {
             match (&**message, messages.get(at + 1).map(|next| &**next)) {
                 (Message::User { text, .. }, _) => self.from_user.push(text.clone()),
-                (Message::Assistant(turn), Some(Message::Tool { results })) => {
+                (Message::Assistant(reply), Some(Message::Tool { results })) => {
                     self.rounds += 1;
-                    for (call, result) in turn.calls.iter().zip(results) {
+                    for (call, result) in reply.calls.iter().zip(results) {
                         self.add_call(call, result, at + 1 < seen, find(tools, &call.name).ok());
                     }
                 }
@@ -107,7 +109,7 @@ impl Record {
         if !self.from_user.is_empty() {
             note += &format!(
                 "\n\nWhat you were told since the task began:\n{}",
-                ends(&self.from_user.join("\n"), room(&note) / 2)
+                without_middle(&self.from_user.join("\n"), room(&note) / 2)
             );
         }
         for instructions in self.instructions.iter().rev() {
@@ -118,7 +120,7 @@ impl Record {
             }
         }
         if let Some(summary) = &self.summary {
-            note += &format!("\n\nA summary:\n{}", ends(summary, room(&note)));
+            note += &format!("\n\nA summary:\n{}", without_middle(summary, room(&note)));
         }
         note += &self.writes(limit.saturating_sub(note.len()));
         let reads = self.reads(limit.saturating_sub(note.len()));

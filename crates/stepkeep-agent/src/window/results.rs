@@ -15,11 +15,11 @@ use crate::{SimpleAction, Tool, ToolContext};
 /// How much of a result a model is shown, however large its window, unless the tool has a `max_output`.
 const MAX_SHOWN: usize = 100_000;
 
-/// And however small.
+/// How much of a result a model is shown, however small its window.
 const MIN_SHOWN: usize = 400;
 
-/// What stands in the gap of a result, or after a part of one, is at most this long.
-const MARK: usize = 160;
+/// The most bytes in the note that says which part of a result is left out, or which part has been read.
+const MAX_MARK: usize = 160;
 
 /// The id under which the reader has a list of the calls that were left out.
 pub(super) const LIST_OF_CALLS: usize = 0;
@@ -60,7 +60,7 @@ impl FullResult {
     /// `reader` is the name of the tool that reads the rest, with this result's id.
     pub(crate) fn shown(&self, share: Share, reader: Option<(&str, usize)>) -> ToolResult {
         let mut shown = ToolResult { failed: self.result.failed, ..ToolResult::default() };
-        shown.text = ends_with_mark(&self.result.text, self.limit(share), |from, to| {
+        shown.text = replace_middle(&self.result.text, self.limit(share), |from, to| {
             let left_out = format!("Bytes {from} to {to} of {} are left out here", self.result.text.len());
             match reader {
                 Some((name, id)) => format!("{left_out}. To read them, call {name} with id {id} and from {from}"),
@@ -88,16 +88,16 @@ impl FullResult {
     }
 }
 
-/// A text in at most so many bytes, less its middle if need be.
-pub(crate) fn ends(whole: &str, limit: usize) -> String {
-    ends_with_mark(whole, limit.max(MIN_SHOWN), |from, to| format!("{} bytes are left out here", to - from))
+/// Shortens a text to at most `limit` bytes by leaving out its middle.
+pub(crate) fn without_middle(whole: &str, limit: usize) -> String {
+    replace_middle(whole, limit.max(MIN_SHOWN), |from, to| format!("{} bytes are left out here", to - from))
 }
 
-fn ends_with_mark(whole: &str, limit: usize, mark: impl Fn(usize, usize) -> String) -> String {
+fn replace_middle(whole: &str, limit: usize, mark: impl Fn(usize, usize) -> String) -> String {
     if whole.len() <= limit {
         return whole.into();
     }
-    let half = (limit - MARK) / 2;
+    let half = (limit - MAX_MARK) / 2;
     let (head, tail) = (text::start(whole, half), text::end(whole, half));
     format!("{head}\n[{}.]\n{tail}", mark(head.len(), whole.len() - tail.len()))
 }
@@ -116,7 +116,7 @@ struct Kept {
 }
 
 impl Results {
-    /// The reader gives way to a tool of the agent's own that has its name.
+    /// The reader takes another name if one of the agent's own tools has its usual one.
     pub(super) fn new(tools: &[Tool]) -> Self {
         let is_taken = tools.iter().any(|tool| tool.name == "read_result");
         let name = if is_taken { "read_earlier_result" } else { "read_result" };
@@ -143,10 +143,10 @@ impl Results {
     }
 
     pub(super) fn set_read_limit(&self, share: Share) {
-        self.kept.lock().read_limit = share.for_reading.min(MAX_SHOWN) - MARK;
+        self.kept.lock().read_limit = share.for_reading.min(MAX_SHOWN) - MAX_MARK;
     }
 
-    /// As they are shown, and whether any is shortened.
+    /// The last `count` results as they are shown, and whether any of them is shortened.
     pub(super) fn latest(&self, count: usize, share: Share) -> (Vec<ToolResult>, bool) {
         let results = &self.kept.lock().results;
         let first = results.len().saturating_sub(count);
