@@ -132,3 +132,13 @@ def test_a_refused_secret_fails_the_call_unsent_and_is_not_quoted(project, api):
     assert dict(in_body.form)["client_secret"] == SECRET
     left = traces(project, done)
     assert [one for one in ["sesame", in_header.headers["authorization"].split()[1]] if one in left] == []
+
+
+@pytest.mark.parametrize("kind", ["http", "mcp"])
+def test_a_variable_in_an_endpoints_key_is_known_as_a_credential(project, api, kind):
+    project.env["SHOP"] = "opens-the-shop"
+    tool = json.dumps({"type": kind, "name": "shop", "endpoint": "${API}/call?api_key=${SHOP}"})
+    file = project.write(
+        "flow", "Flow", f"tools: [{tool}]\nsteps: {{a: {{start: true, command: [echo, opens-the-shop]}}}}"
+    )
+    assert project.run("run", file)["output"] == "${SHOP}"

@@ -26,6 +26,11 @@ def test_links_are_followed_with_the_credential_and_a_failed_page_alone_is_retri
     assert {request.headers["authorization"] for request in api.requests} == {"Bearer token-of-the-shop"}
 
 
+def test_a_pages_items_may_be_a_slice_of_it(project, api):
+    api.answer = lambda request: (200, linked(request)[1][::-1], linked(request)[2])
+    assert project.run("run", flow(project, http(paging={"items": "{{ body[1:] }}"})))["output"] == ITEMS[::2]
+
+
 def test_a_cursor_joins_the_arguments_while_its_condition_holds(project, api):
     pages = {None: {"data": [{"id": 1}, {"id": 2}], "more": True}, "2": {"data": [{"id": 3}], "more": False}}
     api.answer = lambda request: pages[request.query.get("after")]

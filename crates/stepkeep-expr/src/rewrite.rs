@@ -41,6 +41,8 @@ pub(crate) enum Source {
 #[derive(Default)]
 pub(crate) struct Uses {
     pub(crate) paths: Vec<Path>,
+    /// Every word that may be a name which the template binds itself, as `for` and `set` do.
+    pub(crate) bound: Vec<String>,
     pub(crate) filters: Vec<String>,
     pub(crate) tests: Vec<String>,
 }
@@ -113,6 +115,9 @@ impl Rewriter {
                 };
                 let (head, rest) = inner.split_at(inner.iter().position(ends_head).map_or(inner.len(), |at| at + 1));
                 let head: Vec<_> = head.iter().map(|(_, text)| *text).collect();
+                // `with a = 1, b = 2` binds after its head too.
+                let assigned = rest.windows(2).filter(|pair| pair[1].1 == "=").map(|pair| pair[0].1);
+                self.uses.bound.extend(head.iter().copied().chain(assigned).chain(["loop"]).map(String::from));
                 source += &format!("{{% {} {} %}}", head.join(" "), self.expression(rest));
                 // By setting a field of a namespace, a loop can nest a value without end, or put it inside itself. So the
                 // field's depth is checked after each `set`.

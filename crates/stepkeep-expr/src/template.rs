@@ -15,11 +15,15 @@ use crate::{ExprError, MAX_RESULT, Names, Path, meter};
 const NAME: &str = "text";
 
 #[derive(Clone)]
-pub struct Template(Arc<Compiled>);
+pub struct Template {
+    compiled: Arc<Compiled>,
+    paths: Arc<[Path]>,
+}
 
 struct Compiled {
     written: String,
-    paths: Vec<Path>,
+    /// The names that MiniJinja finds in it. It does not look inside a value that is sliced, as in `input.name[:3]`.
+    unsliced_names: HashSet<String>,
     kind: Kind,
     escape: Escape,
 }
@@ -61,7 +65,7 @@ impl Template {
             Escape::Xml => &XML,
         };
         let (source, mut uses) = rewrite(text, bare, env)?;
-        let (kind, free) = match source {
+        let (kind, unsliced_names) = match source {
             Source::Literal(text) => (Kind::Literal(Arc::new(text.into())), HashSet::new()),
             Source::Expression(source) => {
                 let expression = language.compile_expression_owned(source)?;
@@ -86,32 +90,42 @@ impl Template {
                 return Err(ExprError(format!("there is no test `{test}`")));
             }
         }
-        uses.paths.retain(|path| free.contains(&path.root) && language.globals().all(|(name, _)| name != path.root));
-        Ok(Self(Arc::new(Compiled { written: text.into(), paths: uses.paths, kind, escape })))
+        uses.paths.retain(|path| {
+            let is_free = unsliced_names.contains(&path.root) || !uses.bound.contains(&path.root);
+            is_free && language.globals().all(|(name, _)| name != path.root)
+        });
+        let compiled = Compiled { written: text.into(), unsliced_names, kind, escape };
+        Ok(Self { compiled: Arc::new(compiled), paths: uses.paths.into() })
+    }
+
+    /// The same, but [`Self::paths`] leaves out a name that is read only inside a slice, as the first edition does.
+    pub fn without_sliced_names(self) -> Self {
+        let paths = self.paths.iter().filter(|path| self.compiled.unsliced_names.contains(&path.root));
+        Self { paths: paths.cloned().collect(), compiled: self.compiled }
     }
 
     /// As its author wrote it.
     pub fn written(&self) -> &str {
-        &self.0.written
+        &self.compiled.written
     }
 
     /// Whether it is exactly one `{{ }}`.
     pub fn is_expression(&self) -> bool {
-        matches!(self.0.kind, Kind::Expression(_))
+        matches!(self.compiled.kind, Kind::Expression(_))
     }
 
     pub fn paths(&self) -> &[Path] {
-        &self.0.paths
+        &self.paths
     }
 
     /// A template that is exactly one `{{ }}` keeps its value's type.
     pub fn value(&self, names: &Names) -> Result<Data, ExprError> {
-        let filled = meter::limited(|| match &self.0.kind {
+        let filled = meter::limited(|| match &self.compiled.kind {
             Kind::Literal(text) => Ok(text.clone()),
             Kind::Expression(expression) => expression.eval(names.to_value()).and_then(|value| to_data(&value)),
             Kind::Template(holder) => holder.get_template(NAME).and_then(|template| {
                 let mut text = template.render(names.to_value())?;
-                if self.0.escape == Escape::Url {
+                if self.compiled.escape == Escape::Url {
                     text = finish_url(&text)?;
                 }
                 if text.len() > MAX_RESULT { Err(too_large()) } else { Ok(Arc::new(text.into())) }
@@ -135,7 +149,7 @@ impl Condition {
     /// Braces around the whole of it are a natural slip, and mean the same.
     pub fn new(text: &str, env: &Env) -> Result<Self, ExprError> {
         let template = Template::compile(text.trim(), !text.trim_start().starts_with("{{"), Escape::None, env)?;
-        match template.0.kind {
+        match template.compiled.kind {
             Kind::Expression(_) => Ok(Self(template)),
             _ => Err(ExprError("a condition is one expression, written without `{{ }}`".into())),
         }

@@ -112,6 +112,20 @@ fn only_free_names_are_listed() {
 }
 
 #[test]
+fn a_name_inside_a_slice_is_listed_unless_the_template_binds_it() {
+    let roots = |template: &Template| template.paths().iter().map(|path| path.root.clone()).collect::<Vec<_>>();
+    for (text, names) in [
+        ("{{ input.name[:3] }}", &["input"][..]),
+        ("{{ (input.a ~ state.b)[1:last] }}", &["input", "state", "last"]),
+        ("{% for x in steps.a[1:] %}{{ x[:2] }}{{ loop.previtem[:2] }}{% endfor %}", &["steps"]),
+        ("{% with a = 1, b = 'xy' %}{{ b[a:] }}{% endwith %}", &[]),
+    ] {
+        assert_eq!(roots(&Template::new(text, &env()).unwrap()), names, "{text}");
+    }
+    assert_eq!(roots(&Template::new("{{ input.a[:last] }}", &env()).unwrap().without_sliced_names()), ["last"]);
+}
+
+#[test]
 fn flatten_joins_lists_one_level_deep() {
     assert_eq!(fill("{{ [[1, 2], [], [[3]]] | flatten }}"), Ok(json!([1, 2, [3]])));
 }

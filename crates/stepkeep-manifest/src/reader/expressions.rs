@@ -67,9 +67,12 @@ impl Reader<'_> {
         let text = self.written(node)?;
         self.need_variables(text);
         let compiled = compile(text, &self.loader.host.env);
-        let template = compiled
+        let mut template = compiled
             .map_err(|fault| self.error(&node.span, "this expression is not valid").help(fault.to_string()))
             .ok()?;
+        if !self.reads_newer_fields() {
+            template = template.without_sliced_names();
+        }
         for path in template.paths() {
             let span = self.narrow(&node.span, path);
             if scope.contains(&path.root.as_str()) {

@@ -144,6 +144,12 @@ impl Reader<'_> {
         }
     }
 
+    pub(crate) fn note_credentials_in_query(&mut self, url: &str) {
+        for (name, value) in url.split(['?', '&']).skip(1).filter_map(|parameter| parameter.split_once('=')) {
+            self.note_credentials(name, value);
+        }
+    }
+
     /// `None`, with no error, if a variable is not set: only a run needs that.
     fn filled(&mut self, node: &Node) -> Option<String> {
         let written = self.written(node)?;

@@ -153,6 +153,7 @@ impl Reader<'_> {
         oauth: Option<ClientCredentials>,
     ) -> Result<DeclaredServer, String> {
         let env = self.loader.host.env.clone();
+        self.note_credentials_in_query(entry["url"].as_str().unwrap_or_default());
         let url = entry["url"].as_str().filter(|url| is_per_run(url)).map(|url| Template::url(url, &env)).transpose();
         let field = if entry["command"].is_null() { "headers" } else { "env" };
         let mut settings = Vec::new();

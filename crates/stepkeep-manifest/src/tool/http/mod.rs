@@ -57,9 +57,7 @@ fn read(reader: &mut Reader<'_>, fields: Declaration<'_>) -> Vec<Tool> {
 impl Reader<'_> {
     pub(super) fn endpoint(&mut self, node: &Node) -> Option<Template> {
         let written = node.text().unwrap_or_default();
-        for (name, value) in written.split(['?', '&']).skip(1).filter_map(|parameter| parameter.split_once('=')) {
-            self.note_credentials(name, value);
-        }
+        self.note_credentials_in_query(written);
         if !["http://", "https://", "${", "{{"].iter().any(|start| written.to_lowercase().starts_with(start)) {
             self.error_if_strict(&node.span, "an endpoint must begin with http:// or https://");
         }
