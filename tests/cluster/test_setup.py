@@ -40,6 +40,14 @@ def test_a_sqlite_store_moves_in_whole(project, outside, db):
     assert db.sql("SELECT (SELECT count(*) FROM stepkeep.blobs) + (SELECT count(*) FROM stepkeep.journal)") == "0"
 
 
+def test_a_damaged_large_value_is_replaced_by_the_next_run_that_has_it(project, db):
+    flow, text = project.write("ask", "Flow", ASK), "long " * 1000
+    project.run("run", flow, text, "--id", "first", status=3)
+    assert db.sql("UPDATE stepkeep.blobs SET json = replace(json, 'long', 'lung') WHERE json LIKE '%long%' RETURNING 1")
+    project.run("run", flow, text, "--id", "second", status=3)
+    assert [project.run("approve", run)["output"] for run in ("second", "first")] == [{"message": text}] * 2
+
+
 def test_a_schema_of_others_or_of_a_later_version_is_left_alone(project, db):
     db.sql("CREATE TABLE public.orders ()")
     assert "has other tables" in project.run("runs", "--store", f"{db.url}?schema=public", status=2)

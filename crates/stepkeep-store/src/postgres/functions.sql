@@ -26,6 +26,8 @@ END $$;
 CREATE OR REPLACE FUNCTION keep_blobs(of_run bigint, given jsonb) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(hashtextextended(current_schema() || ' blobs', 0));
+    -- A copy that has been damaged is replaced, not shared. `ON CONFLICT DO UPDATE` would lock the sound ones too.
+    UPDATE blobs SET json = given ->> hash WHERE hash = ANY (ARRAY(SELECT jsonb_object_keys(given))) AND json <> given ->> hash;
     INSERT INTO blobs SELECT key, value FROM jsonb_each_text(given) ON CONFLICT DO NOTHING;
     INSERT INTO blob_uses SELECT of_run, jsonb_object_keys(given) ON CONFLICT DO NOTHING;
 END $$;
@@ -86,14 +88,6 @@ BEGIN
     END LOOP;
     PERFORM announce('work') WHERE for_workers;
 END $$;
-
--- For processes from before queues had a width, and runs had secrets.
-CREATE OR REPLACE FUNCTION create_runs(ids text[], flows text[], needs_of text[], topics text[], times bigint[], entries text[], hashes text[],
-    blobs_of text[], users text[], originals text[], for_workers boolean)
-RETURNS SETOF boolean LANGUAGE sql AS $$
-    SELECT create_runs(ids, flows, needs_of, topics, times, entries, hashes, blobs_of, users, originals, for_workers,
-        array_fill(1::bigint, ARRAY[cardinality(ids)]), NULL)
-$$;
 
 -- `outcome` is 'taken', 'recovered', 'held', 'behind', 'ended' or 'missing'.
 -- `detail` is the run's needs, or the first holder of its queue.

@@ -15,7 +15,7 @@ use crate::{Result, StoreError};
 const MIGRATIONS: &[&str] = &[include_str!("format_1.sql"), include_str!("format_2.sql")];
 
 const FUNCTIONS: &str = include_str!("functions.sql");
-const FUNCTIONS_VERSION: i32 = 2;
+const FUNCTIONS_VERSION: i32 = 3;
 
 /// How long an upgrade waits for the leases of older processes to end, since those may have been killed.
 const OLDER_LEASES_TIMEOUT: Duration = PostgresStore::DEFAULT_LEASE.saturating_add(Duration::from_secs(2));
