@@ -38,21 +38,21 @@ fuzz_target!(|data: &[u8]| {
     let whole = parse(&[&text], finish);
     assert_eq!(parse(&pieces, finish), whole);
 
-    let Ok(Completion { turn, .. }) = whole.0 else { return };
-    let body = echo(Wire::Harmony, &turn);
-    let thoughts = turn.native.as_ref().filter(|_| !turn.calls.is_empty());
+    let Ok(Completion { reply, .. }) = whole.0 else { return };
+    let body = echo(Wire::Harmony, &reply);
+    let thoughts = reply.native.as_ref().filter(|_| !reply.calls.is_empty());
     let thoughts = thoughts.map_or(0, |native| native.items.as_array().unwrap().len());
-    let said = usize::from(turn.calls.is_empty() || !turn.text.is_empty());
-    assert_eq!(prompt(&body).matches("<|").count(), 4 + 4 * (thoughts + said) + 9 * turn.calls.len());
+    let said = usize::from(reply.calls.is_empty() || !reply.text.is_empty());
+    assert_eq!(prompt(&body).matches("<|").count(), 4 + 4 * (thoughts + said) + 9 * reply.calls.len());
 
-    // A blank turn is sent with a placeholder for its text.
-    if turn.calls.is_empty() && turn.text.trim().is_empty() {
+    // A blank reply is sent with a placeholder for its text.
+    if reply.calls.is_empty() && reply.text.trim().is_empty() {
         return;
     }
     // What is rendered reads back the same, as far as the result of the first call.
-    let again = parse(&[prompt(&body).split_once("<|end|>").unwrap().1], "stop").0.unwrap().turn;
-    assert_eq!(again.text, turn.text.replace("<|", "< |"));
-    assert_eq!(again.calls.first().map(|call| call.echoed()), turn.calls.first().map(|call| call.echoed()));
+    let again = parse(&[prompt(&body).split_once("<|end|>").unwrap().1], "stop").0.unwrap().reply;
+    assert_eq!(again.text, reply.text.replace("<|", "< |"));
+    assert_eq!(again.calls.first().map(|call| call.echoed()), reply.calls.first().map(|call| call.echoed()));
 });
 
 fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| { mutate(data, size, max_size, seed) });

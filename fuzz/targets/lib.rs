@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use stepkeep_llm::{Completion, Message, ModelError, Request, ToolSpec, Turn, Wire};
+use stepkeep_llm::{Completion, Message, ModelError, ModelReply, Request, ToolSpec, Wire};
 
 /// Changes a whole line, or a value in a line of JSON. Changed bytes alone seldom get past the syntax.
 pub fn mutate(data: &mut [u8], size: usize, max_size: usize, seed: u32) -> usize {
@@ -64,8 +64,8 @@ pub fn decode<'a>(wire: Wire, chunks: impl IntoIterator<Item = &'a [u8]>) -> (Re
     (decoded, streamed.into_inner().unwrap())
 }
 
-/// The request that sends a turn back to the model that wrote it.
-pub fn echo(wire: Wire, turn: &Turn) -> Value {
-    let turn = Message::Assistant(Turn { model: "some:model".into(), ..turn.clone() });
-    wire.encode(&Request { messages: vec![Arc::new(turn)], ..Request::default() }, &"some:model".parse().unwrap())
+/// The request that sends a reply back to the model that wrote it.
+pub fn echo(wire: Wire, reply: &ModelReply) -> Value {
+    let reply = Message::Assistant(ModelReply { model: "some:model".into(), ..reply.clone() });
+    wire.encode(&Request { messages: vec![Arc::new(reply)], ..Request::default() }, &"some:model".parse().unwrap())
 }

@@ -19,7 +19,7 @@ fuzz_target!(|data: &[u8]| {
         let Ok(completion) = whole.0 else { continue };
         let stored = serde_json::to_string(&completion).unwrap();
         assert_eq!(serde_json::from_str::<Completion>(&stored).unwrap(), completion, "{wire:?}");
-        assert!(echo(wire, &completion.turn).is_object());
+        assert!(echo(wire, &completion.reply).is_object());
     }
 });
 

@@ -72,7 +72,7 @@ class Attempt:
         self._answers: deque[Answer] = deque()
         self._waiters: dict[str, tuple[Branch, Waiter]] = {}
         self._answers_taken = 0
-        self._last_batch: tuple[int, bool] | None = (0, True)
+        self._last_update: tuple[int, bool] | None = (0, True)
         """The answers taken, and whether it was at work. `None` if there are requests or cancels to send."""
 
         self._thread_poll: asyncio.TimerHandle | None = None
@@ -144,7 +144,7 @@ class Attempt:
             if self._waiters.pop(key, None) is not None:
                 branch.count_wait(-1)
                 self.native.cancel(key)
-                self._last_batch = None
+                self._last_update = None
 
     def perform_blocking(self, branch: Branch, effect: _native.Effect) -> Answer:
         key, waiter = branch.next_key(), concurrent.futures.Future[Answer]()
@@ -167,7 +167,7 @@ class Attempt:
         self._waiters[key] = branch, waiter
         branch.count_wait(+1)
         self.tracker.moved.add(branch)
-        self._last_batch = None
+        self._last_update = None
 
     def _deliver(self, answer: Answer) -> None:
         self._answers_taken += 1
@@ -206,7 +206,7 @@ class Attempt:
         self._plain_timeouts.pop(timeout.key, None)
         if self._durable_timeouts.pop(timeout.key, None) is not None:
             self.native.cancel(timeout.key)
-            self._last_batch = None
+            self._last_update = None
 
     # Running the code, and telling the runtime
 
@@ -227,7 +227,7 @@ class Attempt:
         self._is_scheduled = bool(self._ready)
         if self._ready:
             self.loop.call_soon(self._run, context=contextvars.Context())
-        self._send_batch()
+        self._send_update()
 
     def _run_ready(self) -> None:
         for _ in range(MAX_ROUNDS):
@@ -243,7 +243,7 @@ class Attempt:
                     # Its task holds it, for whoever awaits that.
                     pass
 
-    def _send_batch(self, *, looks_at_threads: bool = False) -> None:
+    def _send_update(self, *, looks_at_threads: bool = False) -> None:
         self.tracker.update()
         is_working = self._is_working(looks_at_threads)
         for timeout in [*self._plain_timeouts.values()]:
@@ -251,17 +251,17 @@ class Attempt:
             covers_effect = timeout.branch.effects_below and not self.tracker.is_at_work(timeout.branch)
             if timeout.can_be_durable and (covers_effect or not is_working):
                 self._make_durable(timeout)
-        batch = self._answers_taken, is_working or bool(self._plain_timeouts)
-        if batch != self._last_batch:
-            self._last_batch = batch
-            self.native.settle(*batch)
+        update = self._answers_taken, is_working or bool(self._plain_timeouts)
+        if update != self._last_update:
+            self._last_update = update
+            self.native.settle(*update)
 
     def _make_durable(self, timeout: Timeout) -> None:
         if timeout.timer is not None:
             timeout.timer.cancel()
         self._durable_timeouts[timeout.key] = self._plain_timeouts.pop(timeout.key)
         self.native.request(timeout.key, _native.Effect.deadline(timeout.when() - self.loop.time()))
-        self._last_batch = None
+        self._last_update = None
 
     def _is_working(self, looks_at_threads: bool) -> bool:
         if not self._waiters or self._ready or self.tracker.has_task_at_work():
@@ -275,7 +275,7 @@ class Attempt:
     def _poll_threads(self) -> None:
         self._thread_poll = None
         if not self.is_closed:
-            self._send_batch(looks_at_threads=True)
+            self._send_update(looks_at_threads=True)
 
     def _finish(self, result: Outcome | BaseException) -> None:
         if isinstance(result, Outcome) and self.unawaited_call is not None:

@@ -15,7 +15,7 @@ class Tracker:
     def __init__(self, note_branch: Callable[[str, bool], None] | None) -> None:
         """`note_branch` is told when a branch begins or ceases to be at work or in a queue."""
         self.moved: set[Branch] = set()
-        """Only these are looked at again, so a batch does not cost the number of branches."""
+        """Only these are looked at again, so an update does not cost the number of branches."""
         self._note_branch = note_branch
         self._tasks: set[Branch] = set()
         self._working: set[Branch] = set()

@@ -18,6 +18,11 @@ def test_arguments_that_nothing_else_reads_go_in_the_query_or_the_body(project, 
     assert (posted.target, json.loads(posted.body)) == ("/orders/a%2Fb%3F", {"why": "x&y"})
 
 
+def test_an_argument_that_is_only_sliced_is_sent_too(project, api):
+    project.run("run", flow(project, http(method="POST", endpoint="${API}/{{ args.id[:2] }}"), args={"id": "eu-7"}))
+    assert [(request.target, json.loads(request.body)) for request in api.requests] == [("/eu", {"id": "eu-7"})]
+
+
 @pytest.mark.parametrize(
     ("args", "cause"), [({"id": ".."}, "`..`"), ({"id": ""}, "empty"), ({"id": 1, "owner": "you"}, "fixed")]
 )

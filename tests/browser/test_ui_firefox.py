@@ -3,9 +3,11 @@
 import json
 import shutil
 import subprocess
+from contextlib import suppress
 
 import pytest
 from harness import TOKEN, until
+from marionette_driver.errors import ElementClickInterceptedException
 from marionette_driver.marionette import Marionette
 from pages import shop
 
@@ -36,7 +38,13 @@ def test_a_person_chats_edits_a_call_and_reads_the_run(firefox, project, outside
         return firefox.find_element("xpath", path)
 
     def press(name):
-        find(f"//*[self::button or self::a][. = '{name}']").click()
+        def click():
+            # A card that has just moved takes no clicks for a moment.
+            with suppress(ElementClickInterceptedException):
+                find(f"//*[self::button or self::a][. = '{name}']").click()
+                return True
+
+        until(click)
 
     def fill(label, text):
         control = find(f"//label[span = '{label}']/input | //textarea[@aria-label = '{label}']")

@@ -2,11 +2,13 @@
 
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 from harness import TOKEN, calls, says, until
 from served import DEPLOYER, ECHO, TALKER, begin, decide, runs, serve, start, streams
+from tables import Tables
 
 HI = [{"role": "user", "content": "hi"}]
 
@@ -176,3 +178,23 @@ def test_clients_that_hang_up_give_their_places_back(project, stream):
     for peer in peers:
         peer.close()
     until(lambda: server.send(events).status == 200, seconds=30)
+
+
+def test_a_stream_does_not_tell_a_user_why_the_server_has_failed(project, outside):
+    server, release = serve(project, talker=TALKER), threading.Event()
+    outside.model = lambda messages: streams("Hel", release, "lo")
+    token = server.send("/v1/tokens", {"user": "ann", "flows": ["talker"]}).json["token"]
+    asked = {"model": "talker", "messages": HI, "stream": True}
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(server.send, "/v1/chat/completions", asked, {"authorization": f"Bearer {token}"})
+        until(lambda: outside.requests)
+        Tables(project).damage(runs(server)[0]["id"], "entry", lambda entry: b"{")
+        release.set()
+    last = json.loads(answer.result().text.rsplit("data: ", 1)[1])
+    assert last["detail"] == "the server cannot answer this now; try again shortly"
+
+
+def test_the_link_to_a_run_has_the_servers_public_address(project, outside):
+    project.env["STEPKEEP_PUBLIC_URL"], outside.model = "https://runs.example.com", lambda messages: calls(deploy={})
+    answered = serve(project, deployer=DEPLOYER).send("/v1/chat/completions", {"model": "deployer", "messages": HI})
+    assert "https://runs.example.com/#/runs/" in answered.json["choices"][0]["message"]["content"]

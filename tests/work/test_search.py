@@ -135,6 +135,18 @@ def test_meaning_is_fused_with_words_and_only_what_changes_is_embedded_again(pro
     assert embedded(outside) == ["when", "Parcels come on Mondays."]
 
 
+def test_a_key_from_a_command_serves_all_embeddings_until_it_is_refused(project, outside):
+    def takes_only_the_second_key(request):
+        is_second = request.headers["authorization"] == "Bearer key-0123456789-2"
+        return embeddings(request) if is_second else (401, {"error": {"message": "expired"}})
+
+    outside.api = takes_only_the_second_key
+    command = '["sh", "-c", "echo >> fetches; echo key-0123456789-$(($(wc -l < fetches)))"]'
+    (project.folder / "stepkeep.toml").write_text(f"[providers.openai]\napi_key_command = {command}")
+    assert files(search(project, "money", FUSED))[0] == "deep/returns.html"
+    assert len(outside.hits("/v1/embeddings")) > 2
+
+
 @pytest.mark.parametrize("answer", [(401, {"error": {"message": "no key"}}), {"data": []}, "nonsense"])
 def test_a_failed_embedding_is_an_error_of_the_tool_and_spoils_no_index(project, outside, answer):
     outside.api = lambda request: answer if len(request.json["input"]) > 1 else embeddings(request)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use stepkeep_core::{Data, Failure, FailureKind};
 use stepkeep_engine::Context;
-use stepkeep_llm::{ToolCall, ToolResult, Turn};
+use stepkeep_llm::{ModelReply, ToolCall, ToolResult};
 
 use crate::conversation::LineContent;
 use crate::tool::{edited_arguments, find};
@@ -19,7 +19,7 @@ impl Agent {
         &self,
         cx: &Context,
         host: &Arc<Host>,
-        reply: &Turn,
+        reply: &ModelReply,
         transcript: &Transcript,
     ) -> Result<Vec<FullResult>, Failure> {
         let (number, history, window) = (transcript.calls(), &transcript.history, transcript.window());

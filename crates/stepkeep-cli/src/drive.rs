@@ -47,7 +47,7 @@ pub(crate) async fn drive_queued_behind(project: &Project, runtime: &Runtime, en
         Ok::<_, Error>(())
     };
     if let Err(error) = drive_queue.await {
-        terminal::note(&format!("the run whose turn is next is left queued: {error}"));
+        terminal::note(&format!("the next run in the queue is left there: {error}"));
     }
 }
 

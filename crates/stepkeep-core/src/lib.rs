@@ -53,7 +53,7 @@ pub use queue::{Concurrency, Delay, Queue};
 pub use recording::{CANCEL, RecordedEffect, RecordedEnd, RecordedVisit, Recording};
 pub use secrets::{Secrets, percent_encoded};
 pub use settings::{Edition, Labels, Mode, Settings, parse_label};
-pub use spend::{Spend, Usage};
+pub use spend::{Spend, Usage, to_nano_usd, to_usd};
 pub use state::{Change, Op, Slot, State};
 pub use status::Status;
 pub use steering::Steering;

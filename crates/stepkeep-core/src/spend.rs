@@ -29,9 +29,18 @@ pub struct Usage {
     pub cost_nano_usd: Option<u64>,
 }
 
+/// Costs are counted in billionths of a dollar, so that their sums are exact.
+pub fn to_nano_usd(dollars: f64) -> u64 {
+    (dollars * 1e9).round() as u64
+}
+
+pub fn to_usd(nano_usd: u64) -> f64 {
+    nano_usd as f64 / 1e9
+}
+
 impl Usage {
     pub fn cost_usd(&self) -> Option<f64> {
-        self.cost_nano_usd.map(|nano| nano as f64 / 1e9)
+        self.cost_nano_usd.map(to_usd)
     }
 }
 

@@ -26,7 +26,7 @@ pub enum WaitingFor {
         key: String,
         holder: String,
     },
-    Turn {
+    Delayed {
         step: String,
         call: String,
         delay: Delay,
@@ -78,13 +78,13 @@ impl fmt::Display for WaitingFor {
             Self::Undisclosed => write!(f, "something that needs nothing of you"),
             Self::Topic { holder } => write!(f, "run `{holder}`, which holds its topic"),
             Self::Key { key, holder } => write!(f, "run `{holder}`, which holds the `concurrency` key `{key}`"),
-            Self::Turn { step, call, delay: Delay::RateLimit { turn, .. } } => {
+            Self::Delayed { step, call, delay: Delay::RateLimit { turn, .. } } => {
                 write!(f, "{step}: the `rate_limit` of `{call}`, until about {turn}")
             }
-            Self::Turn { step, call, delay: Delay::MaxConcurrency } => {
+            Self::Delayed { step, call, delay: Delay::MaxConcurrency } => {
                 write!(f, "{step}: the `max_concurrency` of `{call}`")
             }
-            Self::Turn { step, call, delay: Delay::BusinessKey { holder } } => {
+            Self::Delayed { step, call, delay: Delay::BusinessKey { holder } } => {
                 write!(f, "{step}: run `{holder}`, whose call of `{call}` has the same `once` key and is not settled")
             }
             Self::Undo { step, call } => write!(f, "{step}: the undo of `{call}`"),
@@ -156,7 +156,7 @@ fn wait_of(effect: &EffectState, step: impl Fn() -> String) -> Option<WaitingFor
     Some(match (&effect.progress, &effect.delayed) {
         _ if effect.gate.is_some() => return None,
         (Progress::Done(_), _) => return None,
-        (_, Some((delay, _))) => WaitingFor::Turn { step: step(), call: call(), delay: delay.clone() },
+        (_, Some((delay, _))) => WaitingFor::Delayed { step: step(), call: call(), delay: delay.clone() },
         (Progress::Requested, _) if effect.purpose.kind == EffectKind::Timer => {
             WaitingFor::Timer { step: step(), until: effect.due()? }
         }

@@ -98,7 +98,7 @@ impl Template {
         Ok(Self { compiled: Arc::new(compiled), paths: uses.paths.into() })
     }
 
-    /// The same, but [`Self::paths`] leaves out a name that is read only inside a slice, as the first edition does.
+    /// The same, but [`Self::paths`] leaves out a name that is read only inside a slice.
     pub fn without_sliced_names(self) -> Self {
         let paths = self.paths.iter().filter(|path| self.compiled.unsliced_names.contains(&path.root));
         Self { paths: paths.cloned().collect(), compiled: self.compiled }

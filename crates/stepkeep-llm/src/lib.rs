@@ -1,4 +1,4 @@
-//! Models. Callers see one [`Request`] and one [`Turn`]; each provider translates at the edge.
+//! Models. Callers see one [`Request`] and one [`ModelReply`]; each provider translates at the edge.
 
 mod address;
 mod answer;
@@ -23,7 +23,7 @@ mod wire;
 use async_trait::async_trait;
 pub use attachments::{Contents, Takes};
 pub use error::{Class, ModelError};
-pub use message::{Completion, Message, Native, Origin, Request, Sampling, ToolCall, ToolResult, ToolSpec, Turn};
+pub use message::{Completion, Message, ModelReply, Native, Origin, Request, Sampling, ToolCall, ToolResult, ToolSpec};
 pub use models::{Models, Provider};
 pub use name::ModelName;
 pub use pool::{EndpointSpec, PoolSpec};

@@ -76,7 +76,7 @@ pub enum Message {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         attachments: Vec<Attachment>,
     },
-    Assistant(Turn),
+    Assistant(ModelReply),
     /// One result for each call of the reply before, in call order. Position is the only link.
     Tool {
         results: Vec<ToolResult>,
@@ -86,7 +86,7 @@ pub enum Message {
 /// A model's reply to one request: text, calls of tools, or both.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Turn {
+pub struct ModelReply {
     /// The `provider:name` that wrote it.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub model: String,
@@ -138,7 +138,8 @@ pub struct ToolResult {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Completion {
-    pub turn: Turn,
+    #[serde(rename = "turn")]
+    pub reply: ModelReply,
     pub usage: Option<Usage>,
     /// Warnings for the run to record, such as that a setting was left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -149,8 +150,8 @@ pub struct Completion {
 }
 
 impl Completion {
-    pub fn new(turn: Turn, usage: Option<Usage>) -> Self {
-        Self { turn, usage, ..Self::default() }
+    pub fn new(reply: ModelReply, usage: Option<Usage>) -> Self {
+        Self { reply, usage, ..Self::default() }
     }
 }
 
@@ -160,7 +161,7 @@ impl Message {
     }
 
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self::Assistant(Turn { text: text.into(), ..Turn::default() })
+        Self::Assistant(ModelReply { text: text.into(), ..ModelReply::default() })
     }
 
     /// Its size as a model reads it. An attachment counts as the text that would cost as much.

@@ -44,6 +44,8 @@ pub struct Models {
     pub wrap: Option<Box<Wrap>>,
     /// The pools that have been used so far, by name.
     open: Mutex<HashMap<String, Arc<Pool>>>,
+    /// The same for embeddings, so that a key from a command is not fetched for each batch.
+    embedders: Mutex<HashMap<String, Vec<Arc<dyn Model>>>>,
 }
 
 impl Models {
@@ -59,6 +61,7 @@ impl Models {
             stall_timeout: Duration::from_secs(300),
             wrap: None,
             open: Mutex::default(),
+            embedders: Mutex::default(),
         }
     }
 
@@ -94,7 +97,7 @@ impl Models {
                 Ok(mut completion) => {
                     if let Some(usage) = completion.usage {
                         let wasted = completion.wasted.iter().map(|(model, usage)| self.priced(model, *usage));
-                        let own = self.priced(&completion.turn.model, usage);
+                        let own = self.priced(&completion.reply.model, usage);
                         completion.usage = Some(wasted.fold(own, |sum, usage| sum + usage));
                     }
                     Ok(completion)
@@ -113,8 +116,8 @@ impl Models {
     pub fn embed<'a>(&'a self, name: &'a str, texts: &'a [String]) -> BoxFuture<'a, Result<Vec<Vec<f32>>, ModelError>> {
         Box::pin(async move {
             let mut failed = ModelError::new(Class::Invalid, "no model is named");
-            for endpoint in self.endpoints(name)? {
-                match self.model(&endpoint)?.embed(texts).await {
+            for model in self.embedders(name)? {
+                match model.embed(texts).await {
                     Err(error) if error.is_endpoint_fault() => failed = error,
                     result => return result,
                 }
@@ -215,6 +218,16 @@ impl Models {
             }
         }
         chain
+    }
+
+    fn embedders(&self, name: &str) -> Result<Vec<Arc<dyn Model>>, ModelError> {
+        let mut embedders = self.embedders.lock();
+        if let Some(models) = embedders.get(name) {
+            return Ok(models.clone());
+        }
+        let models = self.endpoints(name)?.iter().map(|spec| self.model(spec)).collect::<Result<Vec<_>, _>>()?;
+        embedders.insert(name.into(), models.clone());
+        Ok(models)
     }
 
     fn pool(&self, name: &str) -> Result<Arc<Pool>, ModelError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use genai_prices::{Calculator, PriceRequest, UsageKey};
 use serde::Deserialize;
-use stepkeep_core::Usage;
+use stepkeep_core::{Usage, to_nano_usd};
 
 use crate::ModelName;
 
@@ -77,7 +77,7 @@ impl PriceList {
         ];
         let counts = genai_prices::Usage::from(counts.map(|(key, count)| (key, count as f64)));
         let request = PriceRequest::new(&model.name, &counts).with_provider_id(provider);
-        let listed = |list: &Calculator| Some((list.calculate(&request).ok()?.total_price * 1e9).round() as u64);
+        let listed = |list: &Calculator| Some(to_nano_usd(list.calculate(&request).ok()?.total_price));
         self.0
             .as_deref()
             .and_then(listed)

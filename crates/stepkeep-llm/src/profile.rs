@@ -202,7 +202,7 @@ impl Profile {
         true
     }
 
-    /// Changes how the request is written, and drops nothing from it. Returns whether it has.
+    /// Changes how the request is written, and keeps all its settings. Returns whether it has.
     fn learn_form(&mut self, refusal: &Refusal, request: &Request) -> bool {
         let mut next = self.clone();
         let (is_chat, has_limit) = (matches!(self.wire, Wire::Chat(_)), request.sampling.max_tokens.is_some());

@@ -44,23 +44,16 @@ impl Model for Remote {
             Err(refusal) if refusal.is_key_refused => refusal,
             result => return result,
         };
-        match self.key(key.as_deref()).await? {
-            newer if newer != key => self.complete_with(newer.as_deref(), request, on_text).await,
-            _ => Err(refusal),
-        }
+        self.complete_with(self.key_after(refusal, key).await?.as_deref(), request, on_text).await
     }
 
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
         let key = self.key(None).await?;
-        let mut request = self.address.to_embed(key.as_deref())?;
-        *request.body_mut() = Some(embeddings::encode(&self.model.name, texts).to_string().into());
-        let mut response = self.send(request).await?;
-        if !response.status().is_success() {
-            return Err(self.attributed(self.unless_stalled(read_error(&mut response)).await?, key.as_deref()));
-        }
-        let read = self.unless_stalled(read_up_to(&mut response, MAX_EMBEDDINGS_BYTES)).await?;
-        let (body, _) = read.map_err(|error| connection_error(SendError::new(&self.address.base, error)))?;
-        embeddings::decode(&body, texts.len())
+        let refusal = match self.embed_with(key.as_deref(), texts).await {
+            Err(refusal) if refusal.is_key_refused => refusal,
+            result => return result,
+        };
+        self.embed_with(self.key_after(refusal, key).await?.as_deref(), texts).await
     }
 
     fn server(&self) -> Option<String> {
@@ -92,6 +85,24 @@ impl Remote {
         }
     }
 
+    /// A newer key than the refused one, or else the refusal.
+    async fn key_after(&self, refusal: ModelError, refused: Option<String>) -> Result<Option<String>, ModelError> {
+        let newer = self.key(refused.as_deref()).await?;
+        if newer == refused { Err(refusal) } else { Ok(newer) }
+    }
+
+    async fn embed_with(&self, key: Option<&str>, texts: &[String]) -> Result<Vec<Vec<f32>>, ModelError> {
+        let mut request = self.address.to_embed(key)?;
+        *request.body_mut() = Some(embeddings::encode(&self.model.name, texts).to_string().into());
+        let mut response = self.send(request).await?;
+        if !response.status().is_success() {
+            return Err(self.attributed(self.unless_stalled(read_error(&mut response)).await?, key));
+        }
+        let read = self.unless_stalled(read_up_to(&mut response, MAX_EMBEDDINGS_BYTES)).await?;
+        let (body, _) = read.map_err(|error| connection_error(SendError::new(&self.address.base, error)))?;
+        embeddings::decode(&body, texts.len())
+    }
+
     /// Asks again for as long as each refusal names something that can be changed.
     async fn complete_with(
         &self,
@@ -115,7 +126,7 @@ impl Remote {
                     if last_refusal.is_some() {
                         self.keep_profile(settings, profile.for_later_requests());
                     }
-                    let reply = &mut completion.turn;
+                    let reply = &mut completion.reply;
                     reply.model = self.model.to_string();
                     reply.drops_earlier_native = profile.omits_native;
                     if reply.version == self.model.name {

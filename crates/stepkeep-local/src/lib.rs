@@ -91,7 +91,7 @@ impl Model for LocalModel {
             on_text(&text);
         }
         let mut completion = work.await.map_err(invalid)??;
-        completion.turn.model = format!("local:{}", self.name);
+        completion.reply.model = format!("local:{}", self.name);
         Ok(completion)
     }
 }

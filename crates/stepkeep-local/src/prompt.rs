@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 use stepkeep_core::json;
-use stepkeep_llm::{Message, Request, ToolCall, ToolSpec, Turn};
+use stepkeep_llm::{Message, ModelReply, Request, ToolCall, ToolSpec};
 
 /// A role, and what it says.
 pub(crate) type Line = (&'static str, String);
@@ -104,9 +104,9 @@ impl<'a> Prompt<'a> {
         if self.has_tools() { written.strip_prefix(ANSWER).map(str::trim_start) } else { Some(written) }
     }
 
-    pub(crate) fn reply(&self, written: &str, cut: bool) -> Turn {
+    pub(crate) fn reply(&self, written: &str, cut: bool) -> ModelReply {
         if let Some(answer) = self.answer_in(written) {
-            return Turn { text: answer.trim_end().into(), cut, ..Turn::default() };
+            return ModelReply { text: answer.trim_end().into(), cut, ..ModelReply::default() };
         }
         let (name, rest) = written.split_once('(').unwrap_or((written, ""));
         let values = rest.strip_suffix(')').and_then(|values| json::parse(&format!("[{values}]")).ok());
@@ -116,7 +116,11 @@ impl<'a> Prompt<'a> {
             }
             _ => rest.into(),
         };
-        Turn { calls: vec![ToolCall { id: String::new(), name: name.into(), arguments }], cut, ..Turn::default() }
+        ModelReply {
+            calls: vec![ToolCall { id: String::new(), name: name.into(), arguments }],
+            cut,
+            ..ModelReply::default()
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `limits` and `retry`, which flows, steps, agents and tools share.
 
+use stepkeep_core::to_nano_usd;
 use stepkeep_engine::{Limits, Retry};
 
 use crate::reader::Reader;
@@ -19,7 +20,7 @@ impl Reader<'_> {
     }
 
     pub(crate) fn nano_usd(&mut self, node: &Node) -> Option<u64> {
-        let nano = (self.number(node)? * 1e9).round() as u64;
+        let nano = to_nano_usd(self.number(node)?);
         if nano == 0 { self.expected(node, "a cost above 0") } else { Some(nano) }
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use pyo3::PyResult;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
-use stepkeep_core::{Data, json};
+use stepkeep_core::{Data, json, to_nano_usd};
 use stepkeep_engine::{Limits, Retry};
 use stepkeep_schema::Schema;
 
@@ -65,7 +65,7 @@ pub(crate) struct LimitOptions {
 
 impl From<LimitOptions> for Limits {
     fn from(LimitOptions { visits, model_calls, tokens, cost_usd, on_exceed }: LimitOptions) -> Self {
-        let nano_usd = cost_usd.map(|dollars| (dollars * 1e9).round() as u64);
+        let nano_usd = cost_usd.map(to_nano_usd);
         Self { visits, model_calls, tokens, nano_usd, fail: on_exceed == "fail" }
     }
 }

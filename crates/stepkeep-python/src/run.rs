@@ -126,9 +126,7 @@ impl Run {
     }
 
     fn export(&self, done: Py<PyAny>) -> PyResult<Operation> {
-        self.spawn(None, done, async |run, service| {
-            Ok(service.records(run.id()).await?.iter().map(|record| format!("{}\n", json!(record))).collect::<String>())
-        })
+        self.spawn(None, done, async |run, service| Ok(service.export(run.id()).await?))
     }
 
     fn watch(&self) -> Watch {

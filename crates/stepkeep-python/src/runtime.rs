@@ -190,11 +190,7 @@ impl Runtime {
 
     fn gates(&self, done: Py<PyAny>) -> PyResult<Operation> {
         let service = self.service();
-        self.bridge.get().spawn(done, async move {
-            let runs = service.list(Filter { with_open_gates: true, ..Filter::default() }).await?;
-            let (reports, _unreadable) = service.reports(&runs).await;
-            Ok(json!(reports.into_iter().flat_map(|report| report.gates).collect::<Vec<_>>()).to_string())
-        })
+        self.bridge.get().spawn(done, async move { Ok(json!(service.open_gates().await?).to_string()) })
     }
 
     fn conversations(&self, user: Option<String>, topic: Option<String>, done: Py<PyAny>) -> PyResult<Operation> {

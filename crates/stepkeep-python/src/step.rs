@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use serde_json::Value;
 use stepkeep_core::{Change, Data, Failure, Next, View};
-use stepkeep_runtime::code::external::{self, Answer, End, Turn};
+use stepkeep_runtime::code::external::{self, Answer, End, Update};
 use stepkeep_runtime::code::{StepContext, StepOutput};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
@@ -18,7 +18,7 @@ use crate::json;
 
 const EARLY_REQUESTS: usize = 128;
 
-/// It gathers a turn, and sends that on `settle`, `finish` or `fail`.
+/// It gathers an update, and sends that on `settle`, `finish` or `fail`.
 #[pyclass(frozen)]
 pub(crate) struct Attempt {
     #[pyo3(get)]
@@ -31,8 +31,8 @@ pub(crate) struct Attempt {
     is_resumed: bool,
     context: Data,
     view: View,
-    turn: Mutex<Turn>,
-    turns: UnboundedSender<Turn>,
+    update: Mutex<Update>,
+    updates: UnboundedSender<Update>,
 }
 
 #[pymethods]
@@ -51,31 +51,31 @@ impl Attempt {
     }
 
     fn request(&self, key: String, effect: &Effect) -> PyResult<()> {
-        let turn = &mut *self.turn.lock();
-        turn.requests.push((key, effect.take()?));
+        let update = &mut *self.update.lock();
+        update.requests.push((key, effect.take()?));
         // The runtime can begin on a large fan-out while the code asks for the rest.
-        if turn.requests.len() >= EARLY_REQUESTS && !self.is_resumed {
-            self.send(Turn { requests: std::mem::take(&mut turn.requests), is_partial: true, ..Turn::default() });
+        if update.requests.len() >= EARLY_REQUESTS && !self.is_resumed {
+            self.send(Update { requests: std::mem::take(&mut update.requests), is_partial: true, ..Update::default() });
         }
         Ok(())
     }
 
     fn cancel(&self, key: String) {
-        self.turn.lock().cancels.push(key);
+        self.update.lock().cancels.push(key);
     }
 
     /// The effect's result does not fit the type that the step wants.
     fn note_unfit(&self, key: String) {
-        self.turn.lock().unfit.push(key);
+        self.update.lock().unfit.push(key);
     }
 
     /// Whether a branch is at work, or waits for a lock. It matters only if the attempt `is_resumed`.
     fn note_branch(&self, path: String, is_active: bool) {
-        self.turn.lock().active_branches.push((path, is_active));
+        self.update.lock().active_branches.push((path, is_active));
     }
 
     fn settle(&self, answers_taken: u64, is_working: bool) {
-        self.send(Turn { answers_taken, is_working, ..self.take_turn() });
+        self.send(Update { answers_taken, is_working, ..self.take_update() });
     }
 
     /// `changed` holds the fields of the state that differ, as they are now. With no `labels`, the step emits its name.
@@ -87,25 +87,25 @@ impl Attempt {
             let old = self.view.state.get(key).map_or(Value::Array(Vec::new()), |old| old.to_value());
             Change::between(key, &old, new)
         });
-        self.send(Turn { end: Some(End::Returned(output, changes.collect())), ..self.take_turn() });
+        self.send(Update { end: Some(End::Returned(output, changes.collect())), ..self.take_update() });
         Ok(())
     }
 
     /// `raised` has the keys of the effects whose errors the step has let through.
     fn fail(&self, failure: &str, raised: Vec<String>) -> PyResult<()> {
-        self.send(Turn { end: Some(End::Raised(json::options(failure)?, raised)), ..self.take_turn() });
+        self.send(Update { end: Some(End::Raised(json::options(failure)?, raised)), ..self.take_update() });
         Ok(())
     }
 }
 
 impl Attempt {
-    fn take_turn(&self) -> Turn {
-        std::mem::take(&mut self.turn.lock())
+    fn take_update(&self) -> Update {
+        std::mem::take(&mut self.update.lock())
     }
 
     /// An attempt that has been put away takes no more.
-    fn send(&self, turn: Turn) {
-        let _ = self.turns.send(turn);
+    fn send(&self, update: Update) {
+        let _ = self.updates.send(update);
     }
 }
 
@@ -127,7 +127,7 @@ impl Drop for CloseGuard {
 /// Calls `step.start(attempt, heard)`, then `step.answer(id, answers)` as effects end, and perhaps `step.close(id)`.
 pub(crate) fn attempt(step: Target, cx: StepContext, heard: Value) -> BoxFuture<'static, Result<StepOutput, Failure>> {
     Box::pin(async move {
-        let ((sender, turns), id) = (unbounded_channel(), next_id());
+        let ((sender, updates), id) = (unbounded_channel(), next_id());
         let attempt = Attempt {
             id,
             run_id: cx.run_id().into(),
@@ -135,15 +135,15 @@ pub(crate) fn attempt(step: Target, cx: StepContext, heard: Value) -> BoxFuture<
             is_resumed: cx.is_resumed(),
             context: cx.context(),
             view: cx.view().clone(),
-            turn: Mutex::default(),
-            turns: sender,
+            update: Mutex::default(),
+            updates: sender,
         };
         step.post("start", (attempt, heard.to_string()));
         let mut guard = CloseGuard { step: step.clone(), id, has_result: false };
         let send_answers = move |answers: Vec<Answer>| {
             step.post("answer", (id, answers.into_iter().map(for_python).collect::<Vec<_>>()));
         };
-        let result = external::run(cx, turns, send_answers).await;
+        let result = external::run(cx, updates, send_answers).await;
         guard.has_result = true;
         result
     })

@@ -28,7 +28,7 @@ pub enum Error {
     NotPermitted(String),
     /// The request is well formed, and makes no sense.
     #[error("{0}")]
-    Unfit(String),
+    InvalidRequest(String),
     #[error(transparent)]
     Media(#[from] MediaError),
     #[error("this run has no such attachment")]

@@ -15,6 +15,7 @@ mod location;
 mod people;
 mod program;
 mod registry;
+mod removal;
 mod retention;
 mod runtime;
 mod service;
@@ -35,6 +36,7 @@ pub use program::{
     CodeProgram, FileProgram, Info, Program, TriggerMismatch, amended, check_requirements, stored_as, with_trigger,
 };
 pub use registry::Registry;
+pub use removal::Remover;
 pub use runtime::{Options, Runtime};
 pub use service::{
     Actor, Deletion, DrivenBy, Forgotten, MemoryFilter, Pruned, RunRequest, Service, StartedRun, SteeringRequest,

@@ -8,7 +8,7 @@ use stepkeep_agent::{Host, with_policy};
 use stepkeep_core::{Settings, Status, Timestamp};
 use stepkeep_engine::{Clock, Engine, Hook, Stay};
 use stepkeep_manifest::Trigger;
-use stepkeep_store::{Store, StoreError};
+use stepkeep_store::Store;
 use tracing::warn;
 
 use crate::code::CodeLoader;
@@ -105,17 +105,6 @@ impl Runtime {
     /// It bypasses the service's authorisation and redaction, so it is only for whoever has the store itself.
     pub fn engine(&self) -> &Engine {
         &self.0.engine
-    }
-
-    /// Removes a run with its folder, or returns `false` if it has not ended. It authorises nothing. Refresh the index
-    /// first, so that the totals of usage still count the run.
-    pub async fn remove_run(&self, id: &str) -> Result<bool, StoreError> {
-        let store = self.engine().store();
-        let is_removed = store.remove(id).await?;
-        if is_removed {
-            self.host().data_folder.remove_run(id, store.items()).await?;
-        }
-        Ok(is_removed)
     }
 
     pub(crate) fn worker(&self) -> &Worker {

@@ -10,6 +10,9 @@ pub fn fill_defaults(schema: &Value, value: &mut Value) {
 }
 
 fn fill(schema: &Parts<'_>, value: &mut Value) {
+    if schema.is_empty() {
+        return;
+    }
     let Some(schema) = schema.branch_for(value) else { return };
     match value {
         Value::Array(items) => {

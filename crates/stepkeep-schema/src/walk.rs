@@ -30,6 +30,11 @@ impl<'s> Parts<'s> {
     }
 
     /// The ways in which a value can fit: one for each branch of an `anyOf` or a `oneOf`.
+    /// Whether the schema says nothing of this place.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
     fn branches(&self) -> Vec<Self> {
         let choices: Vec<_> = self.keyword("anyOf").chain(self.keyword("oneOf")).take(1).flat_map(list).collect();
         if choices.is_empty() {

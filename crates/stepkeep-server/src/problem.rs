@@ -161,7 +161,7 @@ impl From<Error> for Problem {
             Error::TooManyRequests(wait) => {
                 return Self { retry_after: wait.as_secs() + 1, ..Self::new(StatusCode::TOO_MANY_REQUESTS, error) };
             }
-            Error::Unfit(_) | Error::Media(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::InvalidRequest(_) | Error::Media(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::UnknownFlow { .. } | Error::NoToken(_) | Error::NoAttachment => StatusCode::NOT_FOUND,
             Error::Forbidden { .. } | Error::NotPermitted(_) => StatusCode::FORBIDDEN,
             Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,

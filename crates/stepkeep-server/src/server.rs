@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use axum::http::StatusCode;
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
 use stepkeep_core::json;
 use stepkeep_runtime::{Actor, Runtime, Service, Who};
 
 use crate::oidc::Issuer;
 use crate::problem::{Problem, Result};
+use crate::request::origin;
 use crate::streams::{StreamPermit, Streams};
 
 pub const DEFAULT_MAX_QUEUED: u64 = 100_000;
@@ -33,6 +34,11 @@ impl Server {
     pub(crate) fn new(runtime: Runtime, options: Options) -> Self {
         let issuer = runtime.people().oidc.clone().map(|config| Arc::new(Issuer::new(config, runtime.host())));
         Self { runtime, options, issuer, streams: Streams::default() }
+    }
+
+    /// For links to this server: its `public_url`, or else where this request has reached it.
+    pub(crate) fn address(&self, headers: &HeaderMap) -> String {
+        self.runtime.host().public_url.clone().unwrap_or_else(|| origin(headers))
     }
 
     pub(crate) fn service(&self, who: Who) -> Service {

@@ -113,7 +113,7 @@ fn replies(replies: &[Reply]) -> Value {
             fields["task"] = json!(reply.task);
         }
         let turn = match &reply.answer {
-            Ok(completion) => &completion.turn,
+            Ok(completion) => &completion.reply,
             Err(error) => {
                 fields["error"] = json!(error.failure().message);
                 fields["transient"] = matches!(error, TryError::Transient { .. }).into();
@@ -144,7 +144,7 @@ fn servers(history: &History) -> Value {
     let mut names: HashSet<&str> = history.calls.iter().map(Call::tool).collect();
     // A call that was denied or rejected was never sent, but its tool must still be there.
     for completion in history.replies.iter().flat_map(|reply| &reply.answer) {
-        names.extend(completion.turn.calls.iter().map(|call| call.name.as_str()));
+        names.extend(completion.reply.calls.iter().map(|call| call.name.as_str()));
     }
     for (_, act) in &history.acts {
         if let Act::Decided { gate, .. } = act

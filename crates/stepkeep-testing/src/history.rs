@@ -10,7 +10,7 @@ use stepkeep_core::{
     Data, Decision, EffectId, EffectKind, Ending, Failure, FailureKind, Gate, GateId, GateKind, Record, Timestamp,
     TryError, Usage, VisitId, verify_part,
 };
-use stepkeep_llm::{Completion, Turn};
+use stepkeep_llm::{Completion, ModelReply};
 use stepkeep_manifest::test::Reply;
 use stepkeep_runtime::watch::{Effect, Event, EventKind, Source, Tracker};
 
@@ -163,7 +163,7 @@ impl Reader {
         }
         unanswered.insert(id.clone(), (effect.clone(), seq));
         if effect.is_model() && !is_summary_call(&id.key) {
-            self.tasks.number(&place_of(effect), id);
+            self.tasks.number(&effect.place(), id);
         } else if effect.calls_a_tool() && self.continuing(id).is_none() && !self.open.contains_key(id) {
             self.add_call(effect, true);
         }
@@ -236,9 +236,9 @@ impl Reader {
         if is_summary_call(&effect.id.key) {
             return;
         }
-        let place = place_of(effect);
+        let place = effect.place();
         let task = Some(self.tasks.number(&place, &effect.id));
-        let answer = answer.map(|turn| Completion::new(Turn::deserialize(turn).unwrap_or_default(), usage));
+        let answer = answer.map(|turn| Completion::new(ModelReply::deserialize(turn).unwrap_or_default(), usage));
         self.history.replies.push(Reply { step: Some(place), task, when: None, answer });
     }
 
@@ -281,10 +281,6 @@ impl Reader {
 
 fn no_answer() -> TryError {
     TryError::Unanswered(Failure::new(FailureKind::Timeout, "it gave no answer"))
-}
-
-fn place_of(effect: &Effect) -> String {
-    effect.visit.as_ref().map(|visit| visit.place()).unwrap_or_default()
 }
 
 fn without_page(mut output: Value) -> Value {

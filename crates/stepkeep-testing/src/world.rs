@@ -9,7 +9,7 @@ use serde_json::Value;
 use stepkeep_agent::{Action, DataFolder, Host, ModelCall, SimpleAction, StandIns, Tool, ToolContext, is_summary_call};
 use stepkeep_core::{Data, EffectId, Env, Failure, FailureKind, TryError, Usage, json};
 use stepkeep_engine::{Context, EngineError, Keyring, random_hex};
-use stepkeep_llm::{Completion, Message, Request, Turn};
+use stepkeep_llm::{Completion, Message, ModelReply, Request};
 use stepkeep_manifest::test::{Reply, ToolScript};
 use tokio::sync::Notify;
 
@@ -181,7 +181,7 @@ impl World {
         let state = &mut *self.state.lock();
         let replies = state.replies.as_mut()?;
         if is_summary_call(&id.key) {
-            let turn = Turn { text: "A summary of the earlier work.".into(), ..Turn::default() };
+            let turn = ModelReply { text: "A summary of the earlier work.".into(), ..ModelReply::default() };
             return Some(Ok(with_usage(Completion::new(turn, None), call)));
         }
         let (task, asked) = (state.tasks.number(&place, &id), last_user_text(call.request));
@@ -272,7 +272,7 @@ fn last_user_text(request: &Request) -> &str {
 /// An estimate, so that budgets and `max_cost_usd` have something to count.
 fn with_usage(mut completion: Completion, call: &ModelCall<'_>) -> Completion {
     completion.usage.get_or_insert_with(|| {
-        let output_tokens = Request::tokens_in(Message::Assistant(completion.turn.clone()).bytes());
+        let output_tokens = Request::tokens_in(Message::Assistant(completion.reply.clone()).bytes());
         let usage = Usage { input_tokens: call.request.input_tokens(), output_tokens, ..Usage::default() };
         Usage { cost_nano_usd: call.host.models.estimate(call.models, &usage).ok(), ..usage }
     });

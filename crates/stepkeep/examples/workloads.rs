@@ -118,7 +118,7 @@ impl<I: Json + Clone> Case<I> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Ok([_, store, face, workload, size]) = <[_; 5]>::try_from(std::env::args().collect::<Vec<_>>()) else {
+    let Ok([_, store, api, workload, size]) = <[_; 5]>::try_from(std::env::args().collect::<Vec<_>>()) else {
         return Err("give a store, `rust` or `yaml`, a workload and a size".into());
     };
     let builder = Runtime::builder().default_model("openai:instant").tool(add).tool(double);
@@ -127,7 +127,7 @@ async fn main() -> Result<()> {
     let size: u64 = size.parse()?;
     let (steps, sum) = (if workload == "many" { STEPS_PER_RUN } else { size }, size * size.saturating_sub(1));
     let (runtime, workload, answer) = (&runtime, workload.as_str(), "The sum is 3.");
-    let seconds = match (face.as_str(), workload) {
+    let seconds = match (api.as_str(), workload) {
         ("rust", "turns" | "crowd") => {
             let agent = Agent::new("adder", "You add numbers.").tool(add);
             Case::new(agent.into(), QUESTION.to_owned(), answer).time(runtime, workload, size).await?
@@ -142,12 +142,12 @@ async fn main() -> Result<()> {
             case.time(runtime, workload, size).await?
         }
         _ => {
-            let case = match (face.as_str(), workload) {
+            let case = match (api.as_str(), workload) {
                 ("yaml", "chain" | "many") => Case::new(load("chain")?, json!({"steps": steps}), steps),
                 ("yaml", "growth") => Case::new(load("growth")?, json!({"steps": size, "text": text(0, 1017)}), size),
                 ("yaml", "fan-out") => Case::new(load("fan_out_pure")?, json!({"items": size}), sum),
                 ("yaml", "turns" | "crowd") => Case::new(load("agent")?, json!({"message": QUESTION}), answer),
-                _ => return Err(format!("there is no workload `{face} {workload}`").into()),
+                _ => return Err(format!("there is no workload `{api} {workload}`").into()),
             };
             case.time(runtime, workload, size).await?
         }

@@ -2,6 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use stepkeep_agent::Mcp;
+use stepkeep_core::to_nano_usd;
 
 use crate::{Tool, Tools};
 
@@ -133,7 +134,7 @@ impl Limits {
 
     /// A call to a model with no price is then denied.
     pub fn cost_usd(mut self, dollars: f64) -> Self {
-        self.0.nano_usd = Some((dollars * 1e9).round() as u64);
+        self.0.nano_usd = Some(to_nano_usd(dollars));
         self
     }
 

@@ -127,7 +127,7 @@ impl Error {
             | E::Forbidden { .. }
             | E::QueueFull(_)
             | E::NotPermitted(_)
-            | E::Unfit(_)
+            | E::InvalidRequest(_)
             | E::Media(_)
             | E::NoAttachment
             | E::IdTaken(_)

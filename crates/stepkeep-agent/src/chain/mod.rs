@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::future::join_all;
 use serde_json::{Map, Value};
-use stepkeep_core::{Data, Failure};
+use stepkeep_core::{Data, Failure, FailureKind};
 use stepkeep_expr::{Names, Pattern};
 
 pub use self::written::parameters;
@@ -101,6 +101,10 @@ impl Action for Chain {
                         ..failure
                     }),
                 }
+            }
+            // No model may hear of this one, and go on as if a tool had failed.
+            if let Some(changed) = failures.iter().find(|failure| failure.kind == FailureKind::Changed) {
+                return Err(changed.clone());
             }
             if let Some(first) = failures.first() {
                 // Whoever tries again must know what has already happened.

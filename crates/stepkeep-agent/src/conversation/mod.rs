@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stepkeep_core::{Attachment, Parties, Timestamp};
 use stepkeep_engine::Context;
-use stepkeep_llm::{ToolResult, Turn};
+use stepkeep_llm::{ModelReply, ToolResult};
 use stepkeep_store::{Conversation, ConversationFilter, Line, Store, StoreError};
 
 pub use self::history::is_summary_call;
@@ -58,7 +58,7 @@ pub(crate) enum LineContent {
     Calls {
         number: usize,
         #[serde(rename = "turn")]
-        reply: Turn,
+        reply: ModelReply,
     },
     /// Each result is a line of its own, so that a turn which is cut short keeps those that came.
     Result {
@@ -90,7 +90,7 @@ impl LineContent {
         Self::Heard { text: text.into(), attachments: Vec::new() }
     }
 
-    pub(crate) fn said(number: usize, reply: &Turn) -> Self {
+    pub(crate) fn said(number: usize, reply: &ModelReply) -> Self {
         Self::Said { number, text: reply.text.clone(), partial: reply.partial }
     }
 

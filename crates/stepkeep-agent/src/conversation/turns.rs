@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use rpds::{RedBlackTreeMapSync, VectorSync};
 use serde::Deserialize;
 use stepkeep_core::{Data, json};
-use stepkeep_llm::{Message, ToolResult, Turn};
+use stepkeep_llm::{Message, ModelReply, ToolResult};
 use stepkeep_store::Line;
 
 use super::LineContent;
@@ -20,7 +20,7 @@ const OVERFLOW_EXCERPT_CHARS: usize = 200;
 /// What lies between a turn's first message and its answer.
 enum Event {
     /// A reply that has calls, with its number.
-    Calls(usize, Turn),
+    Calls(usize, ModelReply),
     Message(Message),
 }
 

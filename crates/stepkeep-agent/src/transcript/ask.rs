@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::json;
 use stepkeep_core::{Data, EffectKind, Failure, FailureKind, Spend, TryError, Usage, json};
 use stepkeep_engine::{Cache, Call, Context, Reply, TextStream, Try};
-use stepkeep_llm::{Completion, Contents, Message, Origin, Request, Turn};
+use stepkeep_llm::{Completion, Contents, Message, ModelReply, Origin, Request};
 
 use super::{Transcript, unreadable};
 use crate::conversation::{History, LineContent, partial_answer};
@@ -21,7 +21,7 @@ use crate::{Agent, Host, ModelCall};
 const ASSUMED_OUTPUT: u64 = 512;
 
 impl Transcript {
-    pub(crate) async fn ask(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<Turn, Failure> {
+    pub(crate) async fn ask(&mut self, cx: &Context, host: &Arc<Host>, agent: &Agent) -> Result<ModelReply, Failure> {
         self.calls += 1;
         *self.is_live.get_mut() = false;
         let (key, (label, models)) = (self.key(), agent.models_for(&cx.run().settings));
@@ -42,7 +42,7 @@ impl Transcript {
         };
         let send = |attempt| self.try_once(cx, host, agent, &call, &request, attempt);
         let output = cx.call(&key, call.clone(), send).await?;
-        let reply = Turn::deserialize(&*output).map_err(unreadable)?;
+        let reply = ModelReply::deserialize(&*output).map_err(unreadable)?;
 
         self.sent = match cx.rewritten(&key) {
             Some(rewritten) => self.with_recorded(&rewritten)?,
@@ -121,7 +121,7 @@ impl Transcript {
             cx.warn(warning);
         }
         self.is_live.store(true, Ordering::Relaxed);
-        Ok(Reply { output: json!(completion.turn), usage: completion.usage })
+        Ok(Reply { output: json!(completion.reply), usage: completion.usage })
     }
 
     /// Sends the request. If a message interrupts it, the reply is partial, and has the text that was shown by then.
@@ -149,7 +149,10 @@ impl Transcript {
         };
         guard.has_ended = true;
         let Some(completion) = completion else {
-            return Ok(Completion::new(Turn { text: guard.stream.shown(), partial: true, ..Turn::default() }, None));
+            return Ok(Completion::new(
+                ModelReply { text: guard.stream.shown(), partial: true, ..ModelReply::default() },
+                None,
+            ));
         };
         let completion = completion?;
         guard.stream.finish();

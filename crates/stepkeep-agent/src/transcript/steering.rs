@@ -3,7 +3,7 @@
 use serde_json::json;
 use stepkeep_core::{Failure, Steering};
 use stepkeep_engine::Context;
-use stepkeep_llm::Turn;
+use stepkeep_llm::ModelReply;
 
 use super::{Transcript, key_of};
 use crate::attachments::user_message;
@@ -18,7 +18,11 @@ impl Transcript {
 
     /// Returns whether there were any, in which case the task goes on.
     /// An answer from the journal is final, since its step has gone on with it.
-    pub(crate) async fn read_steering_after_answer(&mut self, cx: &Context, answer: &Turn) -> Result<bool, Failure> {
+    pub(crate) async fn read_steering_after_answer(
+        &mut self,
+        cx: &Context,
+        answer: &ModelReply,
+    ) -> Result<bool, Failure> {
         let is_live = *self.is_live.get_mut();
         let messages = self.steering(cx, is_live).await?;
         if !messages.is_empty() {

@@ -62,7 +62,7 @@ pub(crate) async fn chat(project: &Project, args: Chat) -> Result<Exit, Error> {
         // A turn that was left at a gate, or that crashed, comes first.
         while let Some(open) = service.topic_holder(&topic).await? {
             let run = ForegroundRun::of_stored_run(project, &runtime, &open.id).await?;
-            terminal::note(&format!("run {} has its turn on this topic, and comes first", open.id));
+            terminal::note(&format!("run {} is unfinished on this topic, and comes first", open.id));
             if run.finish(Intent::Start, None).await? == Exit::Unfinished {
                 return Ok(Exit::Unfinished);
             }

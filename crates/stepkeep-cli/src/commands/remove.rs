@@ -26,11 +26,10 @@ pub(crate) async fn rm(project: &Project, ids: Vec<String>) -> Result<Exit, Erro
             )));
         }
     }
-    // The index takes the runs in first, so that `usage` still counts them.
-    engine.refresh_index().await?;
+    let remover = runtime.remover().await?;
     let (mut removed, mut spared) = (Vec::new(), Vec::new());
     for id in ids {
-        match runtime.remove_run(&id).await {
+        match remover.remove(&id).await {
             Ok(true) => removed.push(id),
             // It has just been resumed.
             Ok(false) => spared.push(id),

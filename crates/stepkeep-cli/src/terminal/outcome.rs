@@ -201,7 +201,7 @@ fn how_to_continue(project: &Project, report: &Report) -> Vec<String> {
                 lines.push(format!("To see what that needs: {}", project.command(&format!("show {holder}"))));
                 needs_process = false;
             }
-            WaitingFor::Turn { delay: Delay::BusinessKey { holder }, .. } => {
+            WaitingFor::Delayed { delay: Delay::BusinessKey { holder }, .. } => {
                 let line = format!("To see what that needs: {}", project.command(&format!("show {holder}")));
                 if !lines.contains(&line) {
                     lines.push(line);

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use stepkeep_core::{EffectId, EffectKind, Entry, GateId, GateKind, Labels, Record, Status, Timestamp, Usage, json};
+use stepkeep_core::{
+    EffectId, EffectKind, Entry, GateId, GateKind, Labels, Record, Status, Timestamp, Usage, json, to_usd,
+};
 use stepkeep_store::{Summary, Totals};
 
 use super::usage::{UsageDelta, totals_of};
@@ -56,7 +58,7 @@ impl From<Summary> for SummaryReport {
 impl SummaryReport {
     pub(super) fn new(run: Summary, overview: Overview) -> Self {
         let Overview { topic, labels, about, failure, nano_usd, has_unpriced_calls, .. } = overview;
-        let cost_usd = if has_unpriced_calls { None } else { nano_usd.map(|nano| nano as f64 / 1e9) };
+        let cost_usd = if has_unpriced_calls { None } else { nano_usd.map(to_usd) };
         let forked_from = run.forked_from.clone();
         let failure = failure.map(|(_, message)| message);
         Self { topic, forked_from, labels, about, failure, cost_usd, ..run.into() }

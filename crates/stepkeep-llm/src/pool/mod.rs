@@ -115,8 +115,8 @@ impl Pool {
             demand.tried.push(slot.endpoint);
             match result {
                 Ok(mut completion) => {
-                    if completion.turn.model.is_empty() {
-                        completion.turn.model = name.to_string();
+                    if completion.reply.model.is_empty() {
+                        completion.reply.model = name.to_string();
                     }
                     completion.wasted.extend(failed.into_iter().flat_map(|failed| failed.wasted));
                     return Ok(completion);

@@ -11,7 +11,7 @@ use super::tool_schema::{portable, with_portable_names};
 use super::{Decoder, Wire, append, arguments, count, drop_unset, items, non_empty, text, thinking_budget};
 use crate::family::Quirk;
 use crate::profile::Profile;
-use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, ModelReply, OnText, Request, ToolCall};
 
 const MIN_THINKING_BUDGET: u64 = 1024;
 
@@ -167,7 +167,7 @@ impl Decoder for AnthropicDecoder {
         (!self.usage.is_empty()).then_some(usage)
     }
 
-    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<ModelReply>, ModelError> {
         let cut = match self.stop.as_str() {
             "" => return Ok(None),
             "refusal" => {
@@ -176,7 +176,7 @@ impl Decoder for AnthropicDecoder {
             "schema_enforcement_failed" => return Err(ModelError::new(Class::Transient, self.stop)),
             stop => matches!(stop, "max_tokens" | "model_context_window_exceeded" | "pause_turn"),
         };
-        let (mut reply, mut blocks) = (Turn { cut, ..Turn::default() }, Vec::new());
+        let (mut reply, mut blocks) = (ModelReply { cut, ..ModelReply::default() }, Vec::new());
         for (mut block, input) in self.blocks.into_values() {
             if let Ok(input) = stepkeep_core::json::parse(&input) {
                 block.insert("input".into(), input);

@@ -9,7 +9,7 @@ use super::tool_schema::portable;
 use super::{Decoder, Wire, arguments, count, drop_unset, items, non_empty, text, thinking_budget};
 use crate::family::Quirk;
 use crate::profile::Profile;
-use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, ModelReply, OnText, Request, ToolCall};
 
 /// Google's documented stand-in for the signature of a call that another model made.
 const UNSIGNED: &str = "skip_thought_signature_validator";
@@ -101,7 +101,7 @@ fn from_user(text: &str, media: &[Media<'_>]) -> Value {
 
 #[derive(Default)]
 pub(super) struct GeminiDecoder {
-    reply: Turn,
+    reply: ModelReply,
     parts: Vec<Value>,
     finish: String,
     explanation: String,
@@ -157,7 +157,7 @@ impl Decoder for GeminiDecoder {
         self.earlier_usage.into_iter().chain(self.usage).reduce(|earlier, last| earlier + last)
     }
 
-    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
+    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<ModelReply>, ModelError> {
         let ended = |class| Err(ModelError::new(class, format!("{} {}", self.finish, self.explanation).trim_end()));
         self.reply.cut = match self.finish.as_str() {
             "" => return Ok(None),
@@ -182,7 +182,7 @@ impl Decoder for GeminiDecoder {
         let is_plain = self.reply.calls.is_empty() && self.parts.iter().all(|part| part["thoughtSignature"].is_null());
         let Self { reply, parts, .. } = *self;
         let native = (!is_plain).then(|| Wire::Gemini.native(parts.into()));
-        Ok(Some(Turn { native, ..reply }))
+        Ok(Some(ModelReply { native, ..reply }))
     }
 }
 

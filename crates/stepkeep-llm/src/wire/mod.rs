@@ -19,7 +19,7 @@ use stepkeep_core::Usage;
 use self::history::History;
 use crate::answer::Answer;
 use crate::profile::Profile;
-use crate::{Completion, ModelError, ModelName, Native, OnText, Request, Turn};
+use crate::{Completion, ModelError, ModelName, ModelReply, Native, OnText, Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
@@ -84,7 +84,7 @@ pub(crate) trait Decoder: Send {
     fn usage(&self) -> Option<Usage>;
 
     /// `None` if the answer never said that it was complete.
-    fn finish(self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Turn>, ModelError>;
+    fn finish(self: Box<Self>, on_text: OnText<'_>) -> Result<Option<ModelReply>, ModelError>;
 }
 
 impl Wire {

@@ -7,7 +7,7 @@ use super::history::{AnsweredCall, Exchange, History, Media};
 use super::strict::{is_strict, native_schema};
 use super::tool_schema::portable;
 use super::{Decoder, Wire, arguments, count, items, non_empty, text};
-use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, ModelReply, OnText, Request, ToolCall};
 
 pub(super) fn encode(request: &Request, history: &History<'_>, model: &str) -> Value {
     let mut input = Vec::new();
@@ -138,7 +138,7 @@ impl Decoder for ResponsesDecoder {
         })
     }
 
-    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
+    fn finish(self: Box<Self>, _: OnText<'_>) -> Result<Option<ModelReply>, ModelError> {
         let Self { items: mut output, open, streamed, response: Some(response) } = *self else { return Ok(None) };
         if items(&response["output"]).len() > output.len() {
             output = items(&response["output"]).into();
@@ -163,12 +163,12 @@ impl Decoder for ResponsesDecoder {
         let is_plain = output
             .iter()
             .all(|item| item["type"] == "function_call" || (item["type"] == "message" && item["phase"].is_null()));
-        let reply = Turn {
+        let reply = ModelReply {
             text: if said.is_empty() { streamed } else { said },
             calls: calls.collect(),
             cut,
             native: (!is_plain).then(|| Wire::Responses.native(output.into())),
-            ..Turn::default()
+            ..ModelReply::default()
         };
         Ok(Some(reply))
     }

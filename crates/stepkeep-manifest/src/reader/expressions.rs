@@ -70,6 +70,7 @@ impl Reader<'_> {
         let mut template = compiled
             .map_err(|fault| self.error(&node.span, "this expression is not valid").help(fault.to_string()))
             .ok()?;
+        // The first edition overlooked these names, and its runs must go on as they began.
         if !self.reads_newer_fields() {
             template = template.without_sliced_names();
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use stepkeep_core::{Decision, Failure, FailureKind, ModelFault, TryError, json};
-use stepkeep_llm::{Completion, ToolCall, Turn};
+use stepkeep_llm::{Completion, ModelReply, ToolCall};
 
 use super::fields::PLAIN_MOVES;
 use super::read::TestReader;
@@ -90,7 +90,7 @@ impl TestReader<'_> {
         let answer = if &*given.name == "error" {
             Err(self.model_error(node, &given.value)?)
         } else {
-            Ok(Completion::new(Turn { text: text.unwrap_or_default(), calls, ..Turn::default() }, None))
+            Ok(Completion::new(ModelReply { text: text.unwrap_or_default(), calls, ..ModelReply::default() }, None))
         };
         Some(Reply {
             step: self.mentioned(node, "step", Mention::Step),

@@ -145,7 +145,7 @@ async fn read_only_fails_a_step_that_would_write() {
 async fn no_call_of_a_turn_cut_at_the_token_limit_is_made() {
     let world = World::new(0);
     world.script(|request| match &**request.messages.last().unwrap() {
-        Message::User { .. } => Ok(stepkeep_llm::Turn { cut: true, ..calls(&[("look", json!({"n": 1}))]) }),
+        Message::User { .. } => Ok(stepkeep_llm::ModelReply { cut: true, ..calls(&[("look", json!({"n": 1}))]) }),
         _ => Ok(says(&last_told(request))),
     });
     let report = world.run(&world.load("steps: {work: {start: true, agent: a, prompt: go}}")).await;

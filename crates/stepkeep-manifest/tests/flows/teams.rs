@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use stepkeep_core::{Decision, GateKind};
-use stepkeep_llm::{Message, Request, Turn};
+use stepkeep_llm::{Message, ModelReply, Request};
 use stepkeep_manifest::Manifest;
 
 use crate::faulty::Fault;
@@ -16,7 +16,7 @@ fn team(world: &World, spec: &str) -> Manifest {
 
 /// Each role makes its calls, if it has any, and then answers with the last that it was told.
 fn script(world: &World, first: impl Fn(&str) -> Vec<(&'static str, Value)> + Send + Sync + 'static) {
-    let turn = move |request: &Request| -> Turn {
+    let turn = move |request: &Request| -> ModelReply {
         match (&**request.messages.last().unwrap(), first(&request.system)) {
             (Message::User { .. }, made) if !made.is_empty() => calls(&made),
             _ => says(&format!("{}({})", request.system, last_told(request))),

@@ -49,6 +49,20 @@ async fn a_chain_that_fails_says_what_has_happened() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_changed_link_fails_the_run_though_a_link_beside_it_has_failed_too() {
+    let world = World::new(0);
+    let paying = |n: u32| {
+        let links =
+            format!("{{id: a, tool: look, args: {{n: 1, fail: true}}}}, {{id: b, tool: pay, args: {{n: {n}}}}}");
+        caller(&world, &format!("{{type: chain, name: both, calls: [{{parallel: [{links}]}}]}}"), "", "both", json!({}))
+    };
+    let gate = world.run(&paying(1)).await.gates.remove(0);
+    world.decide("r", gate.id, APPROVE).await;
+    assert_eq!(world.drive("r", &paying(2)).await.error.unwrap()["kind"], "changed");
+    assert_eq!((world.sent("pay"), world.model_calls()), (json!([]), 1));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_model_cannot_chain_its_way_around_the_manifests_rules() {
     let plan = json!({"calls": [{"id": "a", "tool": "look", "args": {"n": 1}}, {"id": "b", "tool": "pay", "args": {"n": "{{ calls.a }}"}}]});
     for (rule, gates) in [("blocked_actions", 0), ("approval_required", 1)] {

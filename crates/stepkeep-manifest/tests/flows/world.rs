@@ -12,14 +12,14 @@ use stepkeep_core::{
     Decision, Edition, Env, Failure, FailureKind, Impact, Mode, Past, Record, Secrets, Timestamp, TryError, Usage,
 };
 use stepkeep_engine::{Clock, DriveOptions, Engine, GateDecision, Identity, NewRun, Report, Stay};
-use stepkeep_llm::{Completion, Message, Model, ModelError, OnText, Provider, Request, ToolCall, Turn};
+use stepkeep_llm::{Completion, Message, Model, ModelError, ModelReply, OnText, Provider, Request, ToolCall};
 use stepkeep_manifest::{Definition, Diagnostics, Manifest};
 use stepkeep_store::MemoryStore;
 use tokio::time::{Instant, sleep};
 
 use crate::faulty::{Contact, Fault, Faulty, Trip};
 
-type Script = dyn Fn(&Request) -> Result<Turn, ModelError> + Send + Sync;
+type Script = dyn Fn(&Request) -> Result<ModelReply, ModelError> + Send + Sync;
 type Service = dyn Fn(&str, &Value) -> Result<Value, String> + Send + Sync;
 
 /// A call that reached the outside.
@@ -53,17 +53,17 @@ pub(crate) struct World {
     folder: tempfile::TempDir,
 }
 
-pub(crate) fn says(text: &str) -> Turn {
-    Turn { text: text.into(), ..Turn::default() }
+pub(crate) fn says(text: &str) -> ModelReply {
+    ModelReply { text: text.into(), ..ModelReply::default() }
 }
 
-pub(crate) fn calls(calls: &[(&str, Value)]) -> Turn {
+pub(crate) fn calls(calls: &[(&str, Value)]) -> ModelReply {
     let call = |(name, args): &(&str, Value)| ToolCall {
         id: String::new(),
         name: (*name).into(),
         arguments: args.to_string(),
     };
-    Turn { calls: calls.iter().map(call).collect(), ..Turn::default() }
+    ModelReply { calls: calls.iter().map(call).collect(), ..ModelReply::default() }
 }
 
 pub(crate) fn last_told(request: &Request) -> String {
@@ -110,7 +110,7 @@ impl World {
         }
     }
 
-    pub(crate) fn script(&self, script: impl Fn(&Request) -> Result<Turn, ModelError> + Send + Sync + 'static) {
+    pub(crate) fn script(&self, script: impl Fn(&Request) -> Result<ModelReply, ModelError> + Send + Sync + 'static) {
         self.outside.lock().script = Arc::new(script);
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use stepkeep_agent::Daily;
-use stepkeep_core::parse_duration;
+use stepkeep_core::{parse_duration, to_nano_usd};
 use stepkeep_engine::Rate;
 use stepkeep_http::{Url, is_loopback};
 
@@ -105,7 +105,7 @@ fn rate<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Rate>, D::Error> {
 
 fn nano_usd<'de, D: Deserializer<'de>>(field: D) -> Result<Option<u64>, D::Error> {
     match f64::deserialize(field)? {
-        dollars if dollars >= 0.0 => Ok(Some((dollars * 1e9).round() as u64)),
+        dollars if dollars >= 0.0 => Ok(Some(to_nano_usd(dollars))),
         _ => Err(D::Error::custom("a budget must be a number of dollars, 0 or more")),
     }
 }

@@ -64,15 +64,17 @@ impl Person {
             check_context(context)?;
         }
         if self.flows.as_ref().is_some_and(Vec::is_empty) {
-            return Err(Error::Unfit("name the `flows` that this user may start".into()));
+            return Err(Error::InvalidRequest("name the `flows` that this user may start".into()));
         }
         if self.name == DEFAULT_USER {
-            return Err(Error::Unfit(format!(
+            return Err(Error::InvalidRequest(format!(
                 "`{DEFAULT_USER}` stands for runs that name no user; choose another name"
             )));
         }
         if self.role != Role::User && (self.flows.is_some() || self.context.is_some() || !self.secrets.is_empty()) {
-            return Err(Error::Unfit("only the role `user` has flows, a context or secrets of its own".into()));
+            return Err(Error::InvalidRequest(
+                "only the role `user` has flows, a context or secrets of its own".into(),
+            ));
         }
         Ok(())
     }

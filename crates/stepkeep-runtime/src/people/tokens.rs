@@ -80,7 +80,9 @@ pub(crate) struct Tokens<'a> {
 impl Tokens<'_> {
     pub(crate) async fn create_named(&self, person: &Person) -> Result<String, Error> {
         if person.role == Role::User && !person.groups.is_empty() {
-            return Err(Error::Unfit("a user is never among the approvers of a group; leave `--group` out".into()));
+            return Err(Error::InvalidRequest(
+                "a user is never among the approvers of a group; leave `--group` out".into(),
+            ));
         }
         // The random part has a fixed length, so the name needs nothing to end it.
         let token =

@@ -25,7 +25,7 @@ pub fn with_attachments(mut input: Data, attachments: Vec<Value>) -> Result<Data
     match fields.and_then(|fields| fields.entry("attachments").or_insert(json!([])).as_array_mut()) {
         Some(listed) => listed.extend(attachments),
         None => {
-            return Err(Error::Unfit(
+            return Err(Error::InvalidRequest(
                 "files go into the input's list `attachments`, so the input must be an object".into(),
             ));
         }
@@ -66,7 +66,7 @@ impl Service {
             bytes += file.attachment.size;
             if files.len() == MAX_FILES || bytes > MAX_BYTES {
                 let (name, megabytes) = (file.attachment.name, MAX_BYTES >> 20);
-                return Err(Error::Unfit(format!(
+                return Err(Error::InvalidRequest(format!(
                     "with `{name}` the attachments pass the limit of {MAX_FILES} files or {megabytes} MiB; send fewer at once"
                 )));
             }

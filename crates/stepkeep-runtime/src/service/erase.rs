@@ -1,4 +1,4 @@
-//! Removing a run, or all that is one user's. The index is refreshed first, so that the totals still count what goes.
+//! Removing a run, or all that is one user's.
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -22,8 +22,7 @@ impl Service {
     pub fn remove<'a>(&'a self, id: &'a str) -> ServiceFuture<'a, ()> {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
-            self.engine().refresh_index().await?;
-            if !self.runtime.remove_run(id).await? {
+            if !self.runtime.remover().await?.remove(id).await? {
                 return Err(Error::Unfinished(id.into()));
             }
             Ok(self.engine().store().compact().await?)
@@ -43,10 +42,10 @@ impl Service {
 
             // Their tokens go first, so that they cannot start a run while the rest is being removed.
             let tokens = self.runtime.tokens().remove_those_of_user(user).await?;
-            self.engine().refresh_index().await?;
+            let remover = self.runtime.remover().await?;
             let mut runs = 0;
             for run in store.list(of_user).await? {
-                match self.runtime.remove_run(&run.id).await {
+                match remover.remove(&run.id).await {
                     Ok(true) => runs += 1,
                     Ok(false) => return Err(Error::Unfinished(run.id)),
                     Err(StoreError::NoSuchRun(_)) => {}

@@ -7,7 +7,7 @@ use stepkeep_core::Timestamp;
 use stepkeep_store::{Filter, StoreError, Summary};
 
 use super::{Service, ServiceFuture};
-use crate::{Error, Permission};
+use crate::{Error, Permission, Remover};
 
 /// How many runs are listed at a time.
 const BATCH: usize = 500;
@@ -32,8 +32,7 @@ impl Service {
         Box::pin(async move {
             self.who().require(Permission::Administer)?;
             let cutoff = self.engine().now().minus(older_than);
-            // So that the totals still count every run that had ended by then.
-            self.engine().refresh_index().await?;
+            let remover = self.runtime.remover().await?;
             let mut after = None;
             loop {
                 let mut batch = self.list(Filter { after, limit: Some(BATCH), ..Filter::default() }).await?;
@@ -41,7 +40,7 @@ impl Service {
                 let is_last = batch.len() < BATCH || batch.iter().all(|run| run.created > cutoff);
                 after = batch.last().map(|run| run.number);
                 batch.retain(|run| is_old(run, cutoff));
-                let prune = |run: Summary| async move { (self.prune_run(&run.id).await, run.id) };
+                let prune = |run: Summary| async move { (self.prune_run(remover, &run.id).await, run.id) };
                 let mut results = stream::iter(batch).map(prune).buffered(CONCURRENCY);
                 while let Some((pruned, id)) = results.next().await {
                     if let Some(pruned) = pruned? {
@@ -56,12 +55,12 @@ impl Service {
     }
 
     /// `None` if another process has removed it.
-    async fn prune_run(&self, id: &str) -> Result<Option<Pruned>, Error> {
+    async fn prune_run(&self, remover: Remover<'_>, id: &str) -> Result<Option<Pruned>, Error> {
         let removed = match self.report(id).await {
             Ok(report) if !report.in_doubt.is_empty() => {
                 return Ok(Some(Pruned::Spared("it has a call in doubt".into())));
             }
-            Ok(_) => self.runtime.remove_run(id).await,
+            Ok(_) => remover.remove(id).await,
             Err(error) if matches!(error.store_error(), Some(StoreError::NoSuchRun(_))) => return Ok(None),
             Err(error) => return Ok(Some(Pruned::Spared(error.to_string()))),
         };

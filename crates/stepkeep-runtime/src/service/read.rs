@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use stepkeep_core::{Entry, Graph, Queue, Record, Run, ScopeId, Start, Status, Topic};
-use stepkeep_engine::{EngineError, Report, SummaryReport, UsageQuery, UsageSummary};
+use stepkeep_engine::{EngineError, GateReport, Report, SummaryReport, UsageQuery, UsageSummary};
 use stepkeep_store::{Filter, Owner, Summary};
 
 use super::{Service, ServiceFuture};
@@ -43,6 +43,18 @@ impl Service {
             reports.retain(|report| report.user == user.name);
         }
         (reports.into_iter().map(|report| self.view_of(report)).collect(), unreadable)
+    }
+
+    /// The open gates of all runs that can be read.
+    pub async fn open_gates(&self) -> Result<Vec<GateReport>, Error> {
+        let runs = self.list(Filter { with_open_gates: true, ..Filter::default() }).await?;
+        let (reports, _unreadable) = self.reports(&runs).await;
+        Ok(reports.into_iter().flat_map(|report| report.gates).collect())
+    }
+
+    /// A run's whole journal as JSON Lines.
+    pub async fn export(&self, id: &str) -> Result<String, Error> {
+        Ok(self.records(id).await?.iter().map(|record| format!("{}\n", serde_json::json!(record))).collect())
     }
 
     fn view_of(&self, report: Report) -> Report {

@@ -26,7 +26,7 @@ impl Service {
             self.authorize(Permission::Start, id).await?;
             self.authorize_mail(id).await?.redact_text(&mut text);
             if text.trim().is_empty() && attachments.is_empty() {
-                return Err(Error::Unfit("the message is empty; to end the turn, cancel its run".into()));
+                return Err(Error::InvalidRequest("the message is empty; to end the turn, cancel its run".into()));
             }
             let mut attachments = Arc::new(attachments.into());
             self.keep_attachments(&mut attachments, id).await?;

@@ -30,7 +30,7 @@ impl Service {
             self.who().require(Permission::Administer)?;
             let lifetime = lifetime.unwrap_or(DEFAULT_LIFETIME);
             if lifetime.is_zero() || lifetime > MAX_LIFETIME {
-                return Err(Error::Unfit(format!(
+                return Err(Error::InvalidRequest(format!(
                     "a token's life must be above 0, and at most {}",
                     format_duration(MAX_LIFETIME)
                 )));

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use stepkeep_agent::Host;
 use stepkeep_core::{Data, EffectKind, Env, Timestamp, Usage, json};
-use stepkeep_llm::{Message, ModelName, Turn};
+use stepkeep_llm::{Message, ModelName, ModelReply};
 
 use super::exporter::{Exporter, attributes};
 use super::span::{Span, Subject};
@@ -77,7 +77,7 @@ impl Traces {
                 (format!("execute_tool {}", purpose.name), facts)
             }
             Subject::Call { purpose, request, output, usage } => {
-                let reply = output.and_then(|output| Turn::deserialize(&**output).ok());
+                let reply = output.and_then(|output| ModelReply::deserialize(&**output).ok());
                 let answered = reply.as_ref().and_then(|reply| reply.model.parse::<ModelName>().ok());
                 let version = reply.as_ref().map(|reply| reply.version.clone()).filter(|version| !version.is_empty());
                 let counted = |count: fn(&Usage) -> u64| usage.as_ref().map(count).filter(|count| *count > 0);

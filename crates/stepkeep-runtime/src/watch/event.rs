@@ -175,6 +175,11 @@ pub struct Effect {
 }
 
 impl Effect {
+    /// That of its visit, or empty for an effect of the run itself.
+    pub fn place(&self) -> String {
+        self.visit.as_ref().map(|visit| visit.place()).unwrap_or_default()
+    }
+
     pub fn is_model(&self) -> bool {
         self.purpose.kind == EffectKind::Model
     }

@@ -27,8 +27,8 @@ impl Event {
                 event["request"] = json!(effect.request);
                 event
             }
-            EventKind::Text { effect, text } => json!({"type": "text", "step": step_of(effect), "text": text}),
-            EventKind::Message { effect, text } => json!({"type": "message", "step": step_of(effect), "text": text}),
+            EventKind::Text { effect, text } => json!({"type": "text", "step": effect.place(), "text": text}),
+            EventKind::Message { effect, text } => json!({"type": "message", "step": effect.place(), "text": text}),
             EventKind::EffectEnded { effect, result, .. } if effect.is_call() => {
                 with_result(of_call("call_ended", effect), result.as_ref())
             }
@@ -42,7 +42,7 @@ impl Event {
                 json!({"type": "gate_closed", "gate": gate, "by": by, "verified": verified})
             }
             EventKind::GateWithdrawn { gate } => json!({"type": "gate_closed", "gate": gate}),
-            EventKind::Wait { effect, until } => json!({"type": "waiting", "step": step_of(effect), "until": until}),
+            EventKind::Wait { effect, until } => json!({"type": "waiting", "step": effect.place(), "until": until}),
             EventKind::Ended { ending, .. } => json!({"type": "ended", "status": ending.status()}),
             _ => return None,
         };
@@ -51,12 +51,8 @@ impl Event {
     }
 }
 
-fn step_of(effect: &Effect) -> String {
-    effect.visit.as_ref().map(|visit| visit.place()).unwrap_or_default()
-}
-
 fn of_call(kind: &str, effect: &Effect) -> Value {
-    json!({"type": kind, "step": step_of(effect), "name": effect.purpose.name, "is_model": effect.is_model()})
+    json!({"type": kind, "step": effect.place(), "name": effect.purpose.name, "is_model": effect.is_model()})
 }
 
 fn with_result(mut event: Value, result: Result<&Data, &Failure>) -> Value {

@@ -224,7 +224,7 @@ impl Tracker {
             open.effect.clone()
         });
         let path = parent.as_ref().map_or_else(String::new, |parent| {
-            let place = parent.visit.as_ref().map(|visit| visit.place()).unwrap_or_default();
+            let place = parent.place();
             match parent.purpose.item {
                 Some(item) => format!("{place}[{item}]/"),
                 None => format!("{place}/"),

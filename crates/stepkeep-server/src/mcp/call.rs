@@ -192,7 +192,7 @@ pub(super) async fn apply_responses(
     for question in open_questions(service, &report) {
         if let Some(response) = responses.remove(&question.gate.id.to_string()) {
             let result = ElicitResult::deserialize(response)
-                .map_err(|fault| Error::Unfit(format!("a response is no answer to a form: {fault}")))?;
+                .map_err(|fault| Error::InvalidRequest(format!("a response is no answer to a form: {fault}")))?;
             are_all_decided &= question.apply_form(service, result).await?;
         }
     }

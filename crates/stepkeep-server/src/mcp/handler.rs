@@ -161,7 +161,7 @@ impl Handler {
         caller.service.who().require(Permission::Start)?;
         let (info, whole) = (program.info(), Value::from(arguments.clone()));
         if json::too_deep(&whole) {
-            return Err(Error::Unfit("the arguments are nested too deeply".into()));
+            return Err(Error::InvalidRequest("the arguments are nested too deeply".into()));
         }
         let tools::Start { input, topic, key } = tools::start_of(info, arguments)?;
         let input = program.accept(Arc::new(input)).map_err(Error::Input)?;
@@ -172,7 +172,7 @@ impl Handler {
         let request = RunRequest::new(program.clone(), Some(noted.run.clone()), input, settings)?;
         caller.service.start(request, DrivenBy::AnyWorker).await.map_err(|error| match error.refusal() {
             Some(Refusal::OtherRun { .. }) => {
-                Error::Unfit("this `idempotency_key` was used with other arguments; give a new one".into())
+                Error::InvalidRequest("this `idempotency_key` was used with other arguments; give a new one".into())
             }
             _ => error,
         })?;
@@ -203,7 +203,7 @@ async fn follow(
                 open_questions(service, &report).into_iter().find(|question| question.gate.id.to_string() == id)
             else {
                 let id = json::excerpt(&id, 20);
-                return Err(Error::Unfit(format!(
+                return Err(Error::InvalidRequest(format!(
                     "run {run} has no open question `{id}`; approvals are decided in Stepkeep's inbox"
                 )));
             };

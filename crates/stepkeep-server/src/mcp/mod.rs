@@ -32,7 +32,7 @@ use self::repeats::Repeats;
 use self::sessions::Sessions;
 use crate::guard::OwnProtocol;
 use crate::problem::{Problem, Result};
-use crate::request::{MAX_BODY, RawBody, origin};
+use crate::request::{MAX_BODY, RawBody};
 use crate::route::{OPEN, Route};
 use crate::server::{Api, Caller, DEFAULT_MAX_QUEUED, Options, Server};
 
@@ -136,7 +136,7 @@ async fn metadata(server: Api, headers: HeaderMap) -> Result<Json<Value>> {
         .as_ref()
         .ok_or_else(|| Problem::not_found("this server has no [oidc]; give the client a token"))?;
     let mut metadata = json!({
-        "resource": format!("{}{PATH}", address(&server, &headers)),
+        "resource": format!("{}{PATH}", server.address(&headers)),
         "resource_name": "Stepkeep",
         "authorization_servers": [issuer.config.issuer],
         "bearer_methods_supported": ["header"],
@@ -152,15 +152,11 @@ pub(crate) fn challenge(server: &Server, route: &str, headers: &HeaderMap) -> Op
     if route != PATH || server.issuer.is_none() {
         return None;
     }
-    format!("Bearer resource_metadata=\"{}{METADATA}{PATH}\"", address(server, headers)).parse().ok()
+    format!("Bearer resource_metadata=\"{}{METADATA}{PATH}\"", server.address(headers)).parse().ok()
 }
 
 /// The `aud` of a token that is only for this route. It needs `public_url`, since a request's Host header cannot be trusted.
 pub(crate) fn audience(server: &Server, route: &str) -> Option<String> {
     let public_url = server.runtime.host().public_url.as_ref()?;
     (route == PATH).then(|| format!("{public_url}{PATH}"))
-}
-
-fn address(server: &Server, headers: &HeaderMap) -> String {
-    server.runtime.host().public_url.clone().unwrap_or_else(|| origin(headers))
 }

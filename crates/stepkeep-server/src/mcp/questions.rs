@@ -87,8 +87,11 @@ impl Question<'_> {
             (ElicitationAction::Accept, Form::Value(_)) => self.answer(service, content[FIELD].clone()).await?,
             (ElicitationAction::Accept, Form::Json(_)) => {
                 let value = json::parse(content[FIELD].as_str().unwrap_or_default());
-                self.answer(service, value.map_err(|fault| Error::Unfit(format!("the answer is not JSON: {fault}")))?)
-                    .await?;
+                self.answer(
+                    service,
+                    value.map_err(|fault| Error::InvalidRequest(format!("the answer is not JSON: {fault}")))?,
+                )
+                .await?;
             }
             (ElicitationAction::Decline, _) => self.decide(service, Decision::Reject { reason: None }).await?,
             _ => return Ok(false),
@@ -98,10 +101,10 @@ impl Question<'_> {
 
     pub(super) async fn answer(&self, service: &Service, value: Value) -> Result<(), Error> {
         if self.gate.schema.is_none() && !value.is_string() {
-            return Err(Error::Unfit("the answer must be text".into()));
+            return Err(Error::InvalidRequest("the answer must be text".into()));
         }
         if json::too_deep(&value) {
-            return Err(Error::Unfit("the answer is nested too deeply".into()));
+            return Err(Error::InvalidRequest("the answer is nested too deeply".into()));
         }
         self.decide(service, Decision::Answer { value: Arc::new(value) }).await
     }

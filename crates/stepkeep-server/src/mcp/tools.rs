@@ -142,7 +142,7 @@ pub(super) fn start_of(info: &Info, mut arguments: JsonObject) -> Result<Start, 
 }
 
 pub(super) fn text(arguments: &JsonObject, name: &str) -> Result<String, Error> {
-    optional_text(arguments, name)?.ok_or_else(|| Error::Unfit(format!("the argument `{name}` is missing")))
+    optional_text(arguments, name)?.ok_or_else(|| Error::InvalidRequest(format!("the argument `{name}` is missing")))
 }
 
 /// Models often send empty text for what they mean to leave out.
@@ -150,6 +150,6 @@ fn optional_text(arguments: &JsonObject, name: &str) -> Result<Option<String>, E
     match arguments.get(name) {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
-        Some(_) => Err(Error::Unfit(format!("the argument `{name}` must be text"))),
+        Some(_) => Err(Error::InvalidRequest(format!("the argument `{name}` must be text"))),
     }
 }

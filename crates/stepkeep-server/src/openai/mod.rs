@@ -20,7 +20,7 @@ use stepkeep_runtime::{DrivenBy, Info, Kind, Permission, Program, RunRequest};
 use self::completion::Completion;
 use self::messages::ChatMessage;
 use crate::problem::{Problem, Result};
-use crate::request::{JsonBody, origin};
+use crate::request::JsonBody;
 use crate::route::Route;
 use crate::server::Caller;
 use crate::streams::sse;
@@ -86,7 +86,8 @@ async fn complete(caller: Caller, headers: HeaderMap, JsonBody(asked): JsonBody<
     let id = retries::run_id(&caller, &headers, info, &input, &settings).await?;
     let request = RunRequest::new(program.clone(), Some(id), input, settings)?;
     let permit = caller.open_stream()?;
-    let mut completion = Completion::new(caller.clone(), request.id().to_owned(), info, &origin(&headers));
+    let mut completion =
+        Completion::new(caller.clone(), request.id().to_owned(), info, &caller.server.address(&headers));
     caller.service.start(request, DrivenBy::AnyWorker).await?;
 
     if asked.stream != Some(true) {

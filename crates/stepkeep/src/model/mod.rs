@@ -199,7 +199,10 @@ impl<M: Model> llm::Model for Adapter<M> {
             output_tokens,
             ..Default::default()
         });
-        Ok(llm::Completion::new(llm::Turn { text, calls: calls.collect(), cut, ..llm::Turn::default() }, usage))
+        Ok(llm::Completion::new(
+            llm::ModelReply { text, calls: calls.collect(), cut, ..llm::ModelReply::default() },
+            usage,
+        ))
     }
 }
 

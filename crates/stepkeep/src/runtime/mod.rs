@@ -21,7 +21,6 @@ use serde_json::Value;
 use stepkeep_core::Settings;
 use stepkeep_manifest::Definition;
 use stepkeep_runtime::{self as runtime, Actor, ClaimFilter, DrivenBy, FileProgram, RunRequest, Service};
-use stepkeep_store::Filter;
 
 pub use self::builder::{Builder, Mode};
 pub use self::events::{Entry, Events};
@@ -114,11 +113,8 @@ impl Runtime {
 
     /// The open gates of all runs that can be read.
     pub async fn gates(&self) -> Result<Vec<Gate>, Error> {
-        let service = self.service();
-        let runs =
-            service.list(Filter { with_open_gates: true, ..Filter::default() }).await.map_err(Error::of_runtime)?;
-        let (reports, _) = service.reports(&runs).await;
-        Ok(reports.into_iter().flat_map(|report| report.gates).map(Gate::of).collect())
+        let gates = self.service().open_gates().await.map_err(Error::of_runtime)?;
+        Ok(gates.into_iter().map(Gate::of).collect())
     }
 
     /// Call this at start-up. Of the runs whose code this runtime has, it drives on those that crashed,

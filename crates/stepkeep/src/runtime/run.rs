@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use serde_json::json;
 use stepkeep_engine::{GateDecision, RunSecrets, Signal};
 use stepkeep_runtime::{Program, RunHandle, RunRequest, Service, SteeringRequest, Until};
 
@@ -113,8 +112,7 @@ impl Run {
 
     /// Its whole journal as JSON Lines, for [`testing::replay`](crate::testing::replay).
     pub async fn export(&self) -> Result<String, Error> {
-        let records = self.service().records(self.id()).await.map_err(Error::of_runtime)?;
-        Ok(records.iter().map(|record| format!("{}\n", json!(record))).collect())
+        self.service().export(self.id()).await.map_err(Error::of_runtime)
     }
 
     async fn until(&self, until: Until) -> Result<Report, Error> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use stepkeep_runtime::watch::{self, Effect, EventKind, VisitEnd};
+use stepkeep_runtime::watch::{self, EventKind, VisitEnd};
 
 use super::report::system_time;
 use super::{Run, Status};
@@ -78,7 +78,6 @@ impl Watch {
 
 impl Event {
     fn of(kind: EventKind) -> Option<Self> {
-        let step_of = |effect: &Effect| effect.visit.as_ref().map(|visit| visit.place()).unwrap_or_default();
         Some(match kind {
             EventKind::VisitStarted(visit) => Self::StepStarted { step: visit.place() },
             EventKind::Patch { visit, changes } => Self::StateChanged {
@@ -94,15 +93,15 @@ impl Event {
                 Self::StepEnded { step: visit.place(), result }
             }
             EventKind::TryStarted(effect) => Self::CallStarted {
-                step: step_of(&effect),
+                step: effect.place(),
                 name: effect.purpose.name.clone(),
                 is_model: effect.is_model(),
                 request: Value::clone(&effect.request),
             },
-            EventKind::Text { effect, text } => Self::Text { step: step_of(&effect), text },
-            EventKind::Message { effect, text } => Self::Message { step: step_of(&effect), text },
+            EventKind::Text { effect, text } => Self::Text { step: effect.place(), text },
+            EventKind::Message { effect, text } => Self::Message { step: effect.place(), text },
             EventKind::EffectEnded { effect, result, .. } if effect.is_call() => Self::CallEnded {
-                step: step_of(&effect),
+                step: effect.place(),
                 name: effect.purpose.name.clone(),
                 is_model: effect.is_model(),
                 result: result.map(Arc::unwrap_or_clone).map_err(Error::of),
@@ -112,7 +111,7 @@ impl Event {
             }
             EventKind::GateDecided { gate, by, .. } => Self::GateClosed { gate: gate.to_string(), by: Some(by) },
             EventKind::GateWithdrawn { gate } => Self::GateClosed { gate: gate.to_string(), by: None },
-            EventKind::Wait { effect, until } => Self::Waiting { step: step_of(&effect), until: system_time(until) },
+            EventKind::Wait { effect, until } => Self::Waiting { step: effect.place(), until: system_time(until) },
             EventKind::Ended { ending, .. } => Self::Ended { status: Status::of(ending.status()) },
             _ => return None,
         })

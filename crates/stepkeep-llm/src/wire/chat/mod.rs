@@ -3,11 +3,11 @@
 mod encode;
 
 use serde_json::{Map, Value, json};
-use stepkeep_core::Usage;
+use stepkeep_core::{Usage, to_nano_usd};
 
 pub(super) use self::encode::{fields, messages};
 use super::{Decoder, Dialect, Wire, append, arguments, count, items, non_empty, text};
-use crate::{Class, ModelError, OnText, ToolCall, Turn};
+use crate::{Class, ModelError, ModelReply, OnText, ToolCall};
 
 #[derive(Default)]
 pub(super) struct ChatDecoder {
@@ -71,7 +71,7 @@ impl Decoder for ChatDecoder {
         self.usage
     }
 
-    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<Turn>, ModelError> {
+    fn finish(mut self: Box<Self>, _: OnText<'_>) -> Result<Option<ModelReply>, ModelError> {
         if !self.complete {
             return Ok(None);
         }
@@ -87,7 +87,7 @@ impl Decoder for ChatDecoder {
         let has_native = !self.fields.is_empty() || extras.iter().any(|extra| !extra.is_null());
         let native =
             has_native.then(|| Wire::Chat(Dialect::Common).native(json!({"fields": self.fields, "calls": extras})));
-        Ok(Some(Turn { text: self.text, calls, cut, native, ..Turn::default() }))
+        Ok(Some(ModelReply { text: self.text, calls, cut, native, ..ModelReply::default() }))
     }
 }
 
@@ -181,7 +181,7 @@ pub(super) fn read_usage(usage: &Value) -> Usage {
         cached_tokens: count(&details["cached_tokens"]).max(count(&usage["prompt_cache_hit_tokens"])),
         cache_write_tokens: count(&details["cache_write_tokens"]),
         reasoning_tokens: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
-        cost_nano_usd: charged_usd(usage).map(|usd| (usd * 1e9).round() as u64),
+        cost_nano_usd: charged_usd(usage).map(to_nano_usd),
     }
 }
 

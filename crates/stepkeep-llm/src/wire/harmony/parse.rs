@@ -6,7 +6,7 @@ use stepkeep_core::Usage;
 use super::{CHANNEL, CONSTRAIN, MESSAGE, START, TOKENS};
 use crate::wire::chat::{is_cut, read_usage};
 use crate::wire::{Decoder, Wire, non_empty, text};
-use crate::{Class, ModelError, OnText, Request, ToolCall, Turn};
+use crate::{Class, ModelError, ModelReply, OnText, Request, ToolCall};
 
 #[derive(Default)]
 pub(in crate::wire) struct Parser {
@@ -77,7 +77,7 @@ impl Decoder for Parser {
         self.usage
     }
 
-    fn finish(mut self: Box<Self>, on_text: OnText<'_>) -> Result<Option<Turn>, ModelError> {
+    fn finish(mut self: Box<Self>, on_text: OnText<'_>) -> Result<Option<ModelReply>, ModelError> {
         let Some(finish) = self.finish.take() else { return Ok(None) };
         let held = std::mem::take(&mut self.held);
         self.text(&held, on_text);
@@ -91,7 +91,7 @@ impl Decoder for Parser {
             None => return Err(ModelError::new(Class::Transient, "the model wrote neither an answer nor a call")),
         };
         let native = (!analysis.is_empty()).then(|| Wire::Harmony.native(analysis.into()));
-        Ok(Some(Turn { text, calls, cut, native, ..Turn::default() }))
+        Ok(Some(ModelReply { text, calls, cut, native, ..ModelReply::default() }))
     }
 }
 

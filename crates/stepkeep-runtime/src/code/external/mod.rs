@@ -1,6 +1,6 @@
 //! Steps whose code runs on other threads, as Python's does, and talks to its run by messages.
 //!
-//! The code sends a [`Turn`] whenever it has come as far as it can, and gets an [`Answer`] for each effect. When the
+//! The code sends an [`Update`] whenever it has come as far as it can, and gets an [`Answer`] for each effect. When the
 //! step runs again, three rules keep concurrent code on the path that it took before:
 //!
 //! - Results come in the order in which they were recorded, each after the requests that came before it.
@@ -18,9 +18,9 @@ pub use self::effect::Effect;
 pub use self::session::run;
 use super::StepOutput;
 
-/// What the code has done since its last turn.
+/// What the code has done since its last update.
 #[derive(Default)]
-pub struct Turn {
+pub struct Update {
     /// Each with its key. That is the path of its branch, whose segments hold a dot, and then a segment with none.
     pub requests: Vec<(String, Effect)>,
     /// The keys of the effects that it no longer waits for.

@@ -10,17 +10,17 @@ use tokio::time::{Instant, sleep_until};
 
 use super::earlier::{Earlier, Slot};
 use super::running::{Ended, Running};
-use super::{Answer, Effect, End, Turn};
+use super::{Answer, Effect, End, Update};
 use crate::code::{StepContext, StepOutput};
 
 /// How long results and new writes wait for code that is at work to come to a request that the journal has. It may
 /// never come there, and never stop working either, as with a heartbeat.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Makes the effects that the turns ask for, until one ends the step and every write has been settled.
+/// Makes the effects that the updates ask for, until one ends the step and every write has been settled.
 pub async fn run(
     cx: StepContext,
-    mut turns: mpsc::UnboundedReceiver<Turn>,
+    mut updates: mpsc::UnboundedReceiver<Update>,
     send_answers: impl Fn(Vec<Answer>),
 ) -> Result<StepOutput, Failure> {
     let mut session = Session::new(cx);
@@ -29,10 +29,10 @@ pub async fn run(
         let catch_up_by = session.catch_up_by;
         tokio::select! {
             biased;
-            turn = turns.recv() => match turn {
-                Some(mut turn) => match turn.end.take() {
-                    Some(end) => return session.finish(turn, end).await,
-                    None => session.take_turn(turn),
+            update = updates.recv() => match update {
+                Some(mut update) => match update.end.take() {
+                    Some(end) => return session.finish(update, end).await,
+                    None => session.take_update(update),
                 },
                 None => return Err(Failure::new(FailureKind::Crash, "the step's code has gone without a result")),
             },
@@ -79,7 +79,7 @@ struct Session {
 /// What is known of the code.
 #[derive(Default)]
 struct Code {
-    has_ended_turn: bool,
+    has_sent_whole_update: bool,
     answers_sent: u64,
     answers_taken: u64,
     /// Its last answer was from the journal, so it may yet ask for more of those.
@@ -91,7 +91,7 @@ struct Code {
 impl Code {
     /// Whether it has acted on every answer, and said what came of that.
     fn is_settled(&self) -> bool {
-        self.has_ended_turn && self.answers_taken == self.answers_sent
+        self.has_sent_whole_update && self.answers_taken == self.answers_sent
     }
 
     /// Whether it can do nothing more until it gets an answer.
@@ -131,31 +131,31 @@ impl Session {
         }
     }
 
-    fn take_turn(&mut self, turn: Turn) {
+    fn take_update(&mut self, update: Update) {
         let code = &mut self.code;
-        code.has_ended_turn = !turn.is_partial;
-        if code.has_ended_turn {
-            code.answers_taken = turn.answers_taken;
-            code.is_working = turn.is_working;
+        code.has_sent_whole_update = !update.is_partial;
+        if code.has_sent_whole_update {
+            code.answers_taken = update.answers_taken;
+            code.is_working = update.is_working;
         }
-        for (path, is_active) in turn.active_branches {
+        for (path, is_active) in update.active_branches {
             if is_active {
                 code.active_branches.insert(path);
             } else {
                 code.active_branches.remove(&path);
             }
         }
-        for (key, effect) in turn.requests {
+        for (key, effect) in update.requests {
             self.take_request(key, effect);
         }
-        for key in turn.cancels {
+        for key in update.cancels {
             if self.cancelled_before.remove(&key).is_none() {
                 self.held_writes.retain(|(held, ..)| *held != key);
                 let part = self.part_of(&key);
                 self.running.cancel(key, part);
             }
         }
-        self.note_unfit(&turn.unfit);
+        self.note_unfit(&update.unfit);
         if !self.earlier.expects_writes() {
             self.start_held_writes();
         }
@@ -288,9 +288,9 @@ impl Session {
     }
 
     /// Cancels all that is running. Of the last requests, only those in the journal count: one may be in doubt.
-    async fn finish(mut self, last_turn: Turn, end: End) -> Result<StepOutput, Failure> {
-        self.note_unfit(&last_turn.unfit);
-        for (key, effect) in last_turn.requests {
+    async fn finish(mut self, last_update: Update, end: End) -> Result<StepOutput, Failure> {
+        self.note_unfit(&last_update.unfit);
+        for (key, effect) in last_update.requests {
             if let Ok(slot @ Slot { is_new: false, .. }) = self.earlier.claim(&self.cx.engine, &key, &effect) {
                 self.running.start(&self.cx, key, slot, effect);
             }
