@@ -32,7 +32,7 @@ use crate::faulty::{Contact, Fault, Faulty, Trip};
 use crate::world::TestClock;
 
 /// Far longer than any run needs once the storm is over.
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 struct Simulation {
     store: MemoryStore,
@@ -93,7 +93,7 @@ impl Simulation {
 
     /// Returns the journals, once all runs are over and whatever was still on the wire has arrived.
     async fn play(&self, everyone: impl Future) -> Vec<Vec<Record>> {
-        let ended = timeout(PATIENCE, everyone).await;
+        let ended = timeout(TIMEOUT, everyone).await;
         let journals = || self.runs.iter().chain(&self.forks).map(|run| self.journal(run)).collect::<Vec<_>>();
         let at_the_end = journals();
         if std::env::var_os("SEED").is_some() && std::env::var_os("SEEDS").is_none() {
