@@ -27,6 +27,9 @@ def before_call(context, case, kwargs):
     if path.endswith("/watch"):
         case.path_parameters = {"id": ["echo0", "talker0", "broken0", "none"][number % 4]}
         return
+    # Names are also taken from earlier answers, and it must not revoke its own token.
+    if (case.path_parameters or {}).get("name") == "fuzzer":
+        case.path_parameters["name"] = "another"
     if number % 5 == 0:
         return
     flow = ["ask", "event", "echo", "broken", "talker"][number // 5 % 5]
