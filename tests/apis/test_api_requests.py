@@ -23,6 +23,13 @@ def test_an_argument_that_is_only_sliced_is_sent_too(project, api):
     assert [(request.target, json.loads(request.body)) for request in api.requests] == [("/eu", {"id": "eu-7"})]
 
 
+def test_a_field_that_slices_an_argument_does_not_stand_for_it(project, api):
+    body = {"region": "{{ args.id[:2] }}", "note": "{{ (args.note | default('none'))[:9] }}"}
+    project.run("run", flow(project, http(method="DELETE", body=body), args={"id": "eu-7"}))
+    [request] = api.requests
+    assert (request.target, json.loads(request.body)) == ("/call?id=eu-7", {"region": "eu", "note": "none"})
+
+
 @pytest.mark.parametrize(
     ("args", "cause"), [({"id": ".."}, "`..`"), ({"id": ""}, "empty"), ({"id": 1, "owner": "you"}, "fixed")]
 )

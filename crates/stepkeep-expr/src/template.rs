@@ -98,10 +98,10 @@ impl Template {
         Ok(Self { compiled: Arc::new(compiled), paths: uses.paths.into() })
     }
 
-    /// The same, but [`Self::paths`] leaves out a name that is read only inside a slice.
+    /// The same, but with only its [`Self::unsliced_paths`].
     pub fn without_sliced_names(self) -> Self {
-        let paths = self.paths.iter().filter(|path| self.compiled.unsliced_names.contains(&path.root));
-        Self { paths: paths.cloned().collect(), compiled: self.compiled }
+        let paths = self.unsliced_paths().cloned().collect();
+        Self { paths, compiled: self.compiled }
     }
 
     /// As its author wrote it.
@@ -116,6 +116,11 @@ impl Template {
 
     pub fn paths(&self) -> &[Path] {
         &self.paths
+    }
+
+    /// Leaves out a name that is read only inside a slice.
+    pub fn unsliced_paths(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().filter(|path| self.compiled.unsliced_names.contains(&path.root))
     }
 
     /// A template that is exactly one `{{ }}` keeps its value's type.
@@ -190,11 +195,20 @@ impl Pattern {
 
     /// All that its templates read.
     pub fn paths(&self) -> Vec<&Path> {
+        self.templates().into_iter().flat_map(Template::paths).collect()
+    }
+
+    /// The [`Template::unsliced_paths`] of all its templates.
+    pub fn unsliced_paths(&self) -> Vec<&Path> {
+        self.templates().into_iter().flat_map(Template::unsliced_paths).collect()
+    }
+
+    fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Literal(_) => Vec::new(),
-            Self::Template(template) => template.paths().iter().collect(),
-            Self::List(items) => items.iter().flat_map(Self::paths).collect(),
-            Self::Map(fields) => fields.iter().flat_map(|(_, field)| field.paths()).collect(),
+            Self::Template(template) => vec![template],
+            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
+            Self::Map(fields) => fields.iter().flat_map(|(_, field)| field.templates()).collect(),
         }
     }
 

@@ -81,12 +81,12 @@ impl Http {
     pub(super) fn request(&self, cx: &ToolContext<'_>) -> Result<HttpCall, Failure> {
         let mut unused = cx.arguments.as_object().cloned().unwrap_or_default();
         // An address such as `/shards/{{ args.id[:2] }}` has only a part of the argument, so that is still sent.
-        remove_used_arguments(&mut unused, self.endpoint.clone().without_sliced_names().paths());
+        remove_used_arguments(&mut unused, self.endpoint.unsliced_paths());
         for (name, value) in &self.settings.headers {
             // A header that is only made from an argument, as an idempotency key is, does not take its place.
             let holds_argument = value.is_expression() && !name.eq_ignore_ascii_case("idempotency-key");
             if holds_argument && cx.edition().shapes_http_requests() {
-                remove_used_arguments(&mut unused, value.clone().without_sliced_names().paths());
+                remove_used_arguments(&mut unused, value.unsliced_paths());
             }
         }
         let key = utf8_percent_encode(&cx.idempotency_key, CONTROLS).to_string();

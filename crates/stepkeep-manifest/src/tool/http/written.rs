@@ -80,7 +80,7 @@ impl Mapping for Written {
         let has_query = matches!(self.method, Method::GET | Method::HEAD | Method::DELETE);
         match &self.body {
             Some(body) if cx.edition().shapes_http_requests() => {
-                remove_used_arguments(&mut unused, body.paths());
+                remove_used_arguments(&mut unused, body.unsliced_paths());
                 call.body = self.format.body(filled(body, &cx.arguments, cx.names())?, |_| false)?;
             }
             _ if has_query => {}
@@ -107,7 +107,7 @@ impl Mapping for Written {
 /// A field that is just one argument, as in `{{ args.note }}`, is left out if that argument was not given.
 fn filled(pattern: &Pattern, arguments: &Value, names: &Names) -> Result<Value, Failure> {
     let Pattern::Map(fields) = pattern else { return Ok(Arc::unwrap_or_clone(pattern.value(names)?)) };
-    let is_left_out = |field: &Pattern| match (field, &field.paths()[..]) {
+    let is_left_out = |field: &Pattern| match (field, &field.unsliced_paths()[..]) {
         (Pattern::Template(template), [path]) if template.is_expression() && path.root == "args" => {
             path.keys.first().is_some_and(|name| arguments.get(name).is_none())
         }
