@@ -40,8 +40,10 @@ fuzz_target!(|data: &[u8]| {
 
     let Ok(Completion { reply, .. }) = whole.0 else { return };
     let body = echo(Wire::Harmony, &reply);
-    let thoughts = reply.native.as_ref().filter(|_| !reply.calls.is_empty());
-    let thoughts = thoughts.map_or(0, |native| native.items.as_array().unwrap().len());
+    let thoughts = match &reply.native {
+        Some(native) if !reply.calls.is_empty() => native.items.as_array().unwrap().len(),
+        _ => 0,
+    };
     let said = usize::from(reply.calls.is_empty() || !reply.text.is_empty());
     assert_eq!(prompt(&body).matches("<|").count(), 4 + 4 * (thoughts + said) + 9 * reply.calls.len());
 

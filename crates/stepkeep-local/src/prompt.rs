@@ -60,11 +60,11 @@ impl<'a> Prompt<'a> {
                     ("user", format!("Tools:\n{tools}\nTask: {text}"))
                 }
                 Message::User { text, .. } => ("user", text.clone()),
-                Message::Assistant(turn) if !turn.calls.is_empty() => {
-                    ("assistant", turn.calls.iter().map(write_call).collect::<Vec<_>>().join("\n"))
+                Message::Assistant(reply) if !reply.calls.is_empty() => {
+                    ("assistant", reply.calls.iter().map(write_call).collect::<Vec<_>>().join("\n"))
                 }
-                Message::Assistant(turn) if self.has_tools() => ("assistant", format!("{ANSWER} {}", turn.text)),
-                Message::Assistant(turn) => ("assistant", turn.text.clone()),
+                Message::Assistant(reply) if self.has_tools() => ("assistant", format!("{ANSWER} {}", reply.text)),
+                Message::Assistant(reply) => ("assistant", reply.text.clone()),
                 Message::Tool { results } => {
                     let results: Vec<_> = results.iter().map(|result| result.marked().trim().to_owned()).collect();
                     ("user", format!("Result:\n{}\n\nTask: {task}", results.join("\n")))

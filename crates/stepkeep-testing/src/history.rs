@@ -238,7 +238,7 @@ impl Reader {
         }
         let place = effect.place();
         let task = Some(self.tasks.number(&place, &effect.id));
-        let answer = answer.map(|turn| Completion::new(ModelReply::deserialize(turn).unwrap_or_default(), usage));
+        let answer = answer.map(|reply| Completion::new(ModelReply::deserialize(reply).unwrap_or_default(), usage));
         self.history.replies.push(Reply { step: Some(place), task, when: None, answer });
     }
 

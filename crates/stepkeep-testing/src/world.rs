@@ -181,8 +181,8 @@ impl World {
         let state = &mut *self.state.lock();
         let replies = state.replies.as_mut()?;
         if is_summary_call(&id.key) {
-            let turn = ModelReply { text: "A summary of the earlier work.".into(), ..ModelReply::default() };
-            return Some(Ok(with_usage(Completion::new(turn, None), call)));
+            let reply = ModelReply { text: "A summary of the earlier work.".into(), ..ModelReply::default() };
+            return Some(Ok(with_usage(Completion::new(reply, None), call)));
         }
         let (task, asked) = (state.tasks.number(&place, &id), last_user_text(call.request));
         let is_for_this_call = |reply: &Reply| {

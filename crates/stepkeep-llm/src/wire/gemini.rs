@@ -202,7 +202,9 @@ impl GeminiDecoder {
             }
             let (id, name) = (text(&call["id"]).into(), text(&call["name"]).into());
             self.reply.calls.push(ToolCall { id, name, arguments: arguments(&call["args"]) });
-        } else if let Some(more) = non_empty(text(&part["text"])).filter(|_| part["thought"] != true) {
+        } else if part["thought"] != true
+            && let Some(more) = non_empty(text(&part["text"]))
+        {
             self.reply.text += more;
             on_text(more);
         }

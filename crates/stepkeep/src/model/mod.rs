@@ -223,13 +223,13 @@ fn attachments(request: &llm::Request) -> Vec<(usize, Attachment)> {
 fn message(message: &llm::Message) -> Message {
     match message {
         llm::Message::User { text, .. } => Message::User(text.clone()),
-        llm::Message::Assistant(turn) => {
-            let calls = turn
+        llm::Message::Assistant(reply) => {
+            let calls = reply
                 .calls
                 .iter()
                 .map(|call| ToolCall { id: call.id.clone(), name: call.name.clone(), arguments: call.echoed() })
                 .collect();
-            Message::Assistant(Reply { text: turn.text.clone(), calls, tokens: None, cut: turn.cut })
+            Message::Assistant(Reply { text: reply.text.clone(), calls, tokens: None, cut: reply.cut })
         }
         llm::Message::Tool { results } => Message::Results(
             results.iter().map(|result| ToolResult { text: result.text.clone(), failed: result.failed }).collect(),
